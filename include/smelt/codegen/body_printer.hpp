@@ -1,0 +1,38 @@
+// The part of the emitter that is the same for every target: the instructions of a function's body.
+//
+// Instruction N defines %vN. The module around the body defines %sN for scalar N, %task, and the memories' pointers.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "smelt/core/error.hpp"
+#include "smelt/schedule/loop_ir.hpp"
+
+namespace smelt::codegen {
+
+/// LLVM's spelling of a type. A bf16 is an i16, because its conversions are done on the bits.
+std::string type_name(schedule::Type type);
+std::string constant_text(DType dtype, core::Number number);
+
+/// How a module names a memory: `ptr addrspace(3)` and `@m2`, say.
+struct Pointer {
+  int address_space = 0;
+  std::string name;
+
+  std::string type() const { return address_space == 0 ? "ptr" : fmt::format("ptr addrspace({})", address_space); }
+};
+
+struct PrintedBody {
+  std::string locals;  // belongs in the entry block
+  std::string instructions;
+  std::string declarations;
+};
+
+PrintedBody print_body(const schedule::Function& function, const std::vector<Pointer>& memories);
+
+}  // namespace smelt::codegen
+
+#ifndef SMELT_COMPILED
+#include "smelt/codegen/body_printer.ipp"
+#endif

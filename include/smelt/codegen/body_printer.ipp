@@ -1,0 +1,285 @@
+#pragma once
+
+#include "smelt/codegen/body_printer.hpp"
+
+namespace smelt::codegen {
+
+SMELT_INLINE std::string type_name(schedule::Type type) {
+  constexpr const char* names[] = {"float", "half", "i16", "double", "i8", "i8", "i32", "i64", "i1"};
+  const char* element = names[static_cast<int>(type.dtype)];
+  return type.lanes == 1 ? element : fmt::format("<{} x {}>", type.lanes, element);
+}
+
+SMELT_INLINE std::string constant_text(DType dtype, core::Number number) {
+  const auto single = static_cast<float>(number.real);
+  if (dtype == DType::f16) return fmt::format("0xH{:04X}", Float16(single).bits);
+  if (dtype == DType::bf16) return std::to_string(BFloat16(single).bits);
+  if (core::is_float(dtype)) return fmt::format("0x{:016X}", std::bit_cast<std::uint64_t>(number.real));
+  return std::to_string(number.integer);
+}
+
+class BodyPrinter {
+ public:
+  BodyPrinter(const schedule::Function& function, const std::vector<Pointer>& memories)
+      : body_(function.body), memories_(memories), names_(body_.size()) {}
+
+  PrintedBody print() {
+    for (current_ = 0; current_ < std::ssize(body_); ++current_) print(body_[current_]);
+    return std::move(printed_);
+  }
+
+ private:
+  using Instruction = schedule::Instruction;
+  using Opcode = schedule::Opcode;
+  using MapOp = graph::MapOp;
+  using Type = schedule::Type;
+
+  void append(fmt::string_view format, fmt::format_args arguments) {
+    printed_.instructions += fmt::vformat(format, arguments);
+    printed_.instructions += '\n';
+  }
+
+  template <class... Arguments>
+  void line(fmt::string_view format, const Arguments&... arguments) {
+    append(format, fmt::make_format_args(arguments...));
+  }
+
+  /// Prints an instruction with a result. The last one for a loop IR instruction gives that its name.
+  const std::string& define_with(fmt::string_view format, fmt::format_args arguments) {
+    std::string& name = names_[current_];
+    const std::string text = fmt::vformat(format, arguments);
+    name = name.empty() ? fmt::format("%v{}", current_) : name + "_";
+    line("  {} = {}", name, text);
+    return name;
+  }
+
+  template <class... Arguments>
+  const std::string& define(fmt::string_view format, const Arguments&... arguments) {
+    return define_with(format, fmt::make_format_args(arguments...));
+  }
+
+  struct Typed {
+    std::string type;
+    std::string value;
+  };
+
+  Typed operand(const Instruction& instruction, int position) const {
+    const int id = instruction.operands[position];
+    return {type_name(body_[id].type), names_[id]};
+  }
+
+  std::string text(const Instruction& instruction, int position) const {
+    const int id = instruction.operands[position];
+    return fmt::format("{} {}", type_name(body_[id].type), names_[id]);
+  }
+
+  void call(const std::string& result, const std::string& callee, const std::vector<Typed>& arguments) {
+    std::string types;
+    std::string values;
+    for (const auto& [type, value] : arguments) {
+      types += fmt::format("{}{}", types.empty() ? "" : ", ", type);
+      values += fmt::format("{}{} {}", values.empty() ? "" : ", ", type, value);
+    }
+    const std::string declaration = fmt::format("declare {} @llvm.{}({})\n", result, callee, types);
+    if (printed_.declarations.find(declaration) == std::string::npos) printed_.declarations += declaration;
+    if (result == "void") return line("  call void @llvm.{}({})", callee, values);
+    define("call {} @llvm.{}({})", result, callee, values);
+  }
+
+  /// The suffix that picks an intrinsic's overload.
+  static std::string overload(Type type) {
+    const bool is_float = core::is_float(type.dtype) && type.dtype != DType::bf16;
+    return fmt::format("{}{}{}", type.lanes == 1 ? "" : fmt::format("v{}", type.lanes), is_float ? "f" : "i",
+                       8 * size_of(type.dtype));
+  }
+
+  void call_lanewise(const Instruction& instruction, const char* intrinsic) {
+    std::vector<Typed> arguments;
+    arguments.reserve(instruction.operands.size());
+    for (int i = 0; i < std::ssize(instruction.operands); ++i) arguments.push_back(operand(instruction, i));
+    call(type_name(instruction.type), fmt::format("{}.{}", intrinsic, overload(instruction.type)), arguments);
+  }
+
+  static std::string splat(Type type, core::Number number) {
+    const std::string element = constant_text(type.dtype, number);
+    return type.lanes == 1 ? element : fmt::format("splat ({} {})", type_name({type.dtype}), element);
+  }
+
+  static std::string sequence(DType dtype, const std::vector<int>& lanes) {
+    std::string list;
+    for (const int lane : lanes) list += fmt::format("{}{} {}", list.empty() ? "" : ", ", type_name({dtype}), lane);
+    return fmt::format("<{}>", list);
+  }
+
+  void binary(const Instruction& instruction, const char* mnemonic) {
+    define("{} {}, {}", mnemonic, text(instruction, 0), names_[instruction.operands[1]]);
+  }
+
+  void print(const Instruction& instruction) {
+    const std::string type = type_name(instruction.type);
+    std::string& name = names_[current_];
+    switch (instruction.opcode) {
+      case Opcode::literal: name = splat(instruction.type, instruction.number); break;
+      case Opcode::sequence: name = sequence(instruction.type.dtype, instruction.lanes); break;
+      case Opcode::scalar: name = fmt::format("%s{}", instruction.slot); break;
+      case Opcode::task: name = "%task"; break;
+      case Opcode::thread: call("i32", "nvvm.read.ptx.sreg.tid.x", {}); break;
+      case Opcode::map: print_map(instruction); break;
+      case Opcode::fma: call_lanewise(instruction, "fma"); break;
+      case Opcode::shift_left: binary(instruction, "shl"); break;
+      case Opcode::shift_right: binary(instruction, "lshr"); break;
+      case Opcode::divide_unsigned: binary(instruction, "udiv"); break;
+      case Opcode::remainder_unsigned: binary(instruction, "urem"); break;
+      case Opcode::bitcast: define("bitcast {} to {}", text(instruction, 0), type); break;
+      case Opcode::extract: define("extractelement {}, i32 {}", text(instruction, 0), instruction.slot); break;
+      case Opcode::insert:
+        define("insertelement {}, {}, i32 {}", text(instruction, 0), text(instruction, 1), instruction.slot);
+        break;
+      case Opcode::shuffle:
+        define("shufflevector {}, {}, <{} x i32> {}", text(instruction, 0), text(instruction, 1),
+               instruction.type.lanes, sequence(DType::i32, instruction.lanes));
+        break;
+      case Opcode::exchange:
+        call("i32", "nvvm.shfl.sync.bfly.i32",
+             {{"i32", "-1"}, operand(instruction, 0), {"i32", std::to_string(instruction.slot)}, {"i32", "31"}});
+        break;
+      case Opcode::load:
+      case Opcode::store:
+      case Opcode::prefetch: print_access(instruction); break;
+      case Opcode::local: printed_.locals += fmt::format("  %l{} = alloca {}\n", current_, type); break;
+      case Opcode::read: define("load {}, ptr %l{}", type, instruction.operands[0]); break;
+      case Opcode::write: line("  store {}, ptr %l{}", text(instruction, 1), instruction.operands[0]); break;
+      case Opcode::barrier: call("void", "nvvm.barrier0", {}); break;
+      default: print_control(instruction);
+    }
+  }
+
+  void print_control(const Instruction& instruction) {
+    const int opener = instruction.operands[0];
+    switch (instruction.opcode) {
+      case Opcode::loop:
+        line("  br label %enter{0}\nenter{0}:\n  br label %loop{0}\nloop{0}:", current_);
+        define("phi {0} [0, %enter{1}], [%next{1}, %latch{1}]", type_name(instruction.type), current_);
+        break;
+      case Opcode::end_loop:
+        line("  br label %latch{0}\nlatch{0}:\n  %next{0} = add nuw nsw {1}, 1", opener, text(instruction, 0));
+        line("  %more{0} = icmp ugt {1}, %next{0}", opener, text(body_[opener], 0));
+        line("  br i1 %more{0}, label %loop{0}, label %done{0}\ndone{0}:", opener);
+        break;
+      case Opcode::branch: line("  br {1}, label %then{0}, label %else{0}\nthen{0}:", current_, text(instruction, 0)); break;
+      case Opcode::otherwise: line("  br label %done{0}\nelse{0}:", opener); break;
+      default: line("  br label %done{0}\ndone{0}:", opener);
+    }
+  }
+
+  void print_map(const Instruction& instruction) {
+    const DType dtype = body_[instruction.operands[0]].type.dtype;
+    const auto by_type = [&](const char* on_floats, const char* on_signed, const char* on_unsigned) {
+      binary(instruction, core::is_float(dtype) ? on_floats : core::is_signed_integer(dtype) ? on_signed : on_unsigned);
+    };
+    switch (instruction.op) {
+      case MapOp::cast: print_cast(instruction, dtype, instruction.type.dtype); break;
+      case MapOp::negate: define("fneg {}", text(instruction, 0)); break;
+      case MapOp::abs: call_lanewise(instruction, "fabs"); break;
+      case MapOp::floor: call_lanewise(instruction, "floor"); break;
+      case MapOp::ceil: call_lanewise(instruction, "ceil"); break;
+      case MapOp::round: call_lanewise(instruction, "rint"); break;
+      case MapOp::trunc: call_lanewise(instruction, "trunc"); break;
+      case MapOp::sqrt: call_lanewise(instruction, "sqrt"); break;
+      case MapOp::add: by_type("fadd", "add", "add"); break;
+      case MapOp::subtract: by_type("fsub", "sub", "sub"); break;
+      case MapOp::multiply: by_type("fmul", "mul", "mul"); break;
+      case MapOp::divide: by_type("fdiv", "sdiv", "udiv"); break;
+      case MapOp::logical_and: binary(instruction, "and"); break;
+      case MapOp::logical_or: binary(instruction, "or"); break;
+      case MapOp::logical_xor: binary(instruction, "xor"); break;
+      case MapOp::equal: by_type("fcmp oeq", "icmp eq", "icmp eq"); break;
+      case MapOp::not_equal: by_type("fcmp une", "icmp ne", "icmp ne"); break;
+      case MapOp::less: by_type("fcmp olt", "icmp slt", "icmp ult"); break;
+      case MapOp::less_equal: by_type("fcmp ole", "icmp sle", "icmp ule"); break;
+      case MapOp::select: define("select {}, {}, {}", text(instruction, 0), text(instruction, 1), text(instruction, 2)); break;
+      default: core::throw_internal_error("the builder expands every operation that LLVM lacks");
+    }
+  }
+
+  void print_cast(const Instruction& instruction, DType from, DType to) {
+    if (from == DType::bf16 || to == DType::bf16) return print_bfloat_cast(instruction, to);
+    const bool widens = from == DType::boolean || size_of(to) > size_of(from);
+    const bool from_signed = core::is_signed_integer(from);
+    const char* mnemonic = widens ? (from_signed ? "sext" : "zext") : size_of(to) < size_of(from) ? "trunc" : "bitcast";
+    if (core::is_float(to)) mnemonic = core::is_float(from) ? (widens ? "fpext" : "fptrunc") : from_signed ? "sitofp" : "uitofp";
+    const bool may_overflow = core::is_float(from) && !core::is_float(to);
+    if (may_overflow) mnemonic = core::is_signed_integer(to) ? "fptosi" : "fptoui";
+    const std::string type = type_name(instruction.type);
+    define("{} {} to {}", mnemonic, text(instruction, 0), type);
+    // Out of range, LLVM's result is poison, which would spread to whatever uses it.
+    if (may_overflow) define("freeze {} {}", type, names_[current_]);
+  }
+
+  void print_bfloat_cast(const Instruction& instruction, DType to) {
+    const Type word{DType::i32, instruction.type.lanes};
+    const std::string words = type_name(word);
+    const auto with = [&](const char* mnemonic, const std::string& value, std::int64_t constant) {
+      return define("{} {} {}, {}", mnemonic, words, value, splat(word, {0, constant}));
+    };
+    const Typed source = operand(instruction, 0);
+    if (to == DType::f32) {
+      const std::string bits = with("shl", define("zext {} {} to {}", source.type, source.value, words), 16);
+      define("bitcast {} {} to {}", words, bits, type_name(instruction.type));
+      return;
+    }
+    const std::string bits = define("bitcast {} {} to {}", source.type, source.value, words);
+    const std::string bias = with("add", with("and", with("lshr", bits, 16), 1), 0x7FFF);
+    const std::string rounded = with("lshr", define("add {} {}, {}", words, bits, bias), 16);
+    const std::string is_number = define("fcmp ord {0} {1}, {1}", source.type, source.value);
+    define("select {0} {1}, {2} {3}, {2} {4}", type_name({DType::boolean, word.lanes}), is_number, words, rounded,
+           splat(word, {0, 0x7FC0}));
+    define("trunc {} {} to {}", words, names_[current_], type_name(instruction.type));
+  }
+
+  void print_access(const Instruction& instruction) {
+    const Pointer& memory = memories_[instruction.slot];
+    const Type type = instruction.type;
+    const std::string element = type_name({type.dtype});
+    const bool is_scattered = body_[instruction.operands[0]].type.lanes > 1;
+    const bool is_load = instruction.opcode == Opcode::load;
+
+    // The constant goes last for one address, where it folds into the instruction, and first for many.
+    const std::string constant = fmt::format("i64 {}", instruction.number.integer);
+    const std::string moving = text(instruction, 0);
+    define("getelementptr {}, {} {}, {}", element, memory.type(), memory.name, is_scattered ? constant : moving);
+    Typed address{memory.type(), define("getelementptr {}, {} {}, {}", element, memory.type(), names_[current_],
+                                        is_scattered ? moving : constant)};
+    if (instruction.opcode == Opcode::prefetch) {
+      return call("void", "prefetch.p0", {address, {"i32", "0"}, {"i32", "2"}, {"i32", "1"}});
+    }
+    const int mask_position = is_load ? 1 : 2;
+    const bool is_masked = std::ssize(instruction.operands) > mask_position;
+    if (!is_masked && !is_scattered) {
+      if (!is_load) return line("  store {}, {} {}, align {}", text(instruction, 1), address.type, address.value, instruction.alignment);
+      define("load {}, {} {}, align {}", type_name(type), address.type, address.value, instruction.alignment);
+      return;
+    }
+    const Type flags{DType::boolean, type.lanes};
+    const Typed mask = is_masked ? operand(instruction, mask_position) : Typed{type_name(flags), splat(flags, {0, 1})};
+    const Typed alignment{"i32", std::to_string(size_of(type.dtype))};
+    if (is_scattered) address.type = fmt::format("<{} x ptr>", type.lanes);
+    const std::string callee =
+        fmt::format("masked.{}.{}.{}p0", is_scattered ? (is_load ? "gather" : "scatter") : (is_load ? "load" : "store"),
+                    overload(type), is_scattered ? fmt::format("v{}", type.lanes) : "");
+    if (is_load) return call(type_name(type), callee, {address, alignment, mask, {type_name(type), "zeroinitializer"}});
+    call("void", callee, {operand(instruction, 1), address, alignment, mask});
+  }
+
+  const std::vector<Instruction>& body_;
+  const std::vector<Pointer>& memories_;
+  std::vector<std::string> names_;
+  int current_ = 0;
+  PrintedBody printed_;
+};
+
+SMELT_INLINE PrintedBody print_body(const schedule::Function& function, const std::vector<Pointer>& memories) {
+  return BodyPrinter(function, memories).print();
+}
+
+}  // namespace smelt::codegen

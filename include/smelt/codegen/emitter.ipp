@@ -1,0 +1,128 @@
+// The module around a body: its globals and the target's calling convention.
+#pragma once
+
+#include "smelt/codegen/body_printer.hpp"
+#include "smelt/codegen/emitter.hpp"
+
+namespace smelt::codegen {
+
+class ModulePrinter {
+ public:
+  ModulePrinter(const schedule::Function& function, const schedule::Target& target)
+      : function_(function), target_(target) {
+    for (const schedule::Memory& memory : function.memories) declare(memory);
+    for (int slot = 0; slot < std::ssize(function.scalars); ++slot) {
+      pass(type_name({function.scalars[slot]}), "", fmt::format("%s{}", slot));
+    }
+    body_ = print_body(function, pointers_);
+  }
+
+  std::string print() const {
+    return fmt::format("target triple = \"{}\"\n{}\n{}\n{}", triple_of(target_), globals_,
+                       target_.is_gpu ? gpu_kernel() : cpu_functions(), body_.declarations);
+  }
+
+ private:
+  static constexpr int global_space = 1;
+  static constexpr int shared_space = 3;
+
+  void declare(const schedule::Memory& memory) {
+    using schedule::Space;
+    const bool is_global = memory.space == Space::table || (memory.space == Space::scratch && target_.is_gpu);
+    const int address_space = !target_.is_gpu ? 0 : memory.space == Space::scratch ? shared_space : global_space;
+    const Pointer pointer{address_space, fmt::format("{}m{}", is_global ? "@" : "%", pointers_.size())};
+    pointers_.push_back(pointer);
+
+    const std::string attributes = fmt::format(" noalias{} align {}", memory.writable ? "" : " readonly", memory.alignment);
+    if (is_global) {
+      define_global(memory, pointer);
+    } else if (memory.space == Space::argument) {
+      pass(pointer.type(), attributes, pointer.name);
+    } else {
+      unpacking_ += fmt::format("  {} = getelementptr i8, ptr %scratch, i64 {}\n", pointer.name, scratch_used_);
+      add_parameter(pointer.type(), attributes, pointer.name);
+      scratch_used_ += scratch_bytes(memory);
+    }
+  }
+
+  void define_global(const schedule::Memory& memory, const Pointer& pointer) {
+    const std::string element = type_name({memory.dtype == DType::boolean ? DType::u8 : memory.dtype});
+    std::string contents;
+    for (const core::Number number : memory.contents) {
+      contents += fmt::format("{}{} {}", contents.empty() ? "" : ", ", element, constant_text(memory.dtype, number));
+    }
+    globals_ += fmt::format("{} = internal addrspace({}) {} [{} x {}] {}, align {}\n", pointer.name,
+                            pointer.address_space, memory.writable ? "global" : "constant", memory.elements, element,
+                            memory.writable ? "undef" : fmt::format("[{}]", contents), memory.alignment);
+  }
+
+  void add_parameter(const std::string& type, const std::string& attributes, const std::string& name) {
+    parameters_ += fmt::format("{}{}{} {}", parameters_.empty() ? "" : ", ", type, attributes, name);
+  }
+
+  void pass(const std::string& type, const std::string& attributes, const std::string& name) {
+    unpacking_ += fmt::format("  {0}.at = getelementptr i64, ptr %arguments, i64 {1}\n  {0} = load {2}, ptr {0}.at\n",
+                              name, passed_++, type);
+    add_parameter(type, attributes, name);
+  }
+
+  std::string gpu_kernel() const {
+    return fmt::format(R"(define ptx_kernel void @{0}({1}) convergent nounwind {{
+entry:
+{2}  %task = call i32 @llvm.nvvm.read.ptx.sreg.ctaid.x()
+{3}  ret void
+}}
+
+!nvvm.annotations = !{{!0, !1}}
+!0 = !{{ptr @{0}, !"kernel", i32 1}}
+!1 = !{{ptr @{0}, !"maxntidx", i32 {4}}}
+declare i32 @llvm.nvvm.read.ptx.sreg.ctaid.x())",
+                       function_.name, parameters_, body_.locals, body_.instructions, function_.threads);
+  }
+
+  /// LLVM takes `noalias` only from parameters, so the entry point unpacks the arguments and calls the body.
+  std::string cpu_functions() const {
+    return fmt::format(R"(define internal void @tasks({1}, i64 %first, i64 %end) #0 {{
+entry:
+{2}  br label %each
+each:
+  %task = phi i64 [%first, %entry], [%following, %finished]
+{3}  br label %finished
+finished:
+  %following = add nuw nsw i64 %task, 1
+  %unfinished = icmp ult i64 %following, %end
+  br i1 %unfinished, label %each, label %exit
+exit:
+  ret void
+}}
+
+define void @{0}(ptr %arguments, i64 %first, i64 %end, ptr %scratch) #0 {{
+{4}  call void @tasks({1}, i64 %first, i64 %end)
+  ret void
+}}
+
+attributes #0 = {{ noinline nounwind "no-builtins" "min-legal-vector-width"="{5}" "prefer-vector-width"="{5}" }})",
+                       function_.name, parameters_, body_.locals, body_.instructions, unpacking_,
+                       8 * target_.vector_bytes);
+  }
+
+  const schedule::Function& function_;
+  const schedule::Target& target_;
+  std::vector<Pointer> pointers_;
+  std::string globals_;
+  std::string parameters_;
+  std::string unpacking_;
+  int passed_ = 0;
+  std::int64_t scratch_used_ = 0;
+  PrintedBody body_;
+};
+
+SMELT_INLINE std::string triple_of(const schedule::Target& target) {
+  return target.is_gpu ? "nvptx64-nvidia-cuda" : "x86_64-unknown-linux-gnu";
+}
+
+SMELT_INLINE std::string emit_module(const schedule::Function& function, const schedule::Target& target) {
+  return ModulePrinter(function, target).print();
+}
+
+}  // namespace smelt::codegen

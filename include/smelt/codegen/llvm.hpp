@@ -1,0 +1,27 @@
+// Compiles LLVM IR with an LLVM that is opened on first need.
+#pragma once
+
+#include <string>
+
+#include "smelt/schedule/target.hpp"
+
+namespace smelt::codegen {
+
+/// PTX text for a GPU, or a relocatable ELF object for a CPU.
+std::string compile_module(const std::string& module, const schedule::Target& target);
+
+/// Everything besides the module's text that decides what `compile_module` returns, but for LLVM's version:
+/// the code of any version is right, and a warm cache must not need LLVM.
+std::string compile_options(const schedule::Target& target);
+
+/// The PTX ISA version, times ten, that first had `architecture`. Throws for one that Smelt does not support.
+int ptx_version(const std::string& architecture);
+
+/// The newest supported architecture whose PTX a GPU of this compute capability can run.
+std::string architecture_for(int major, int minor);
+
+}  // namespace smelt::codegen
+
+#ifndef SMELT_COMPILED
+#include "smelt/codegen/llvm.ipp"
+#endif

@@ -1,0 +1,50 @@
+// A tensor without its static element type: what the runtime and the file readers pass around.
+#pragma once
+
+#include <memory>
+
+#include "smelt/core/buffer.hpp"
+#include "smelt/core/dtype.hpp"
+#include "smelt/core/shape.hpp"
+
+namespace smelt::core {
+
+struct Array {
+  std::shared_ptr<const Buffer> owner;  // null when the memory is the user's
+  std::byte* data = nullptr;            // the element at index zero
+  DType dtype = DType::f32;
+  Device device = Device::cpu();
+  Shape shape;
+  Strides strides;
+  std::uint64_t constant_id = 0;  // not zero for a snapshot that never changes; never reused
+};
+
+/// The description is immutable and shared; the elements are not.
+using ArrayHandle = std::shared_ptr<const Array>;
+
+/// A contiguous array whose elements are not set.
+ArrayHandle allocate_array(DType dtype, const Shape& shape, Device device);
+/// A contiguous copy of row-major elements in host memory.
+ArrayHandle upload_array(DType dtype, const Shape& shape, Device device, const void* elements);
+/// An array over memory that the caller keeps alive. Without strides it is contiguous.
+ArrayHandle wrap_array(DType dtype, const Shape& shape, const Strides& strides, Device device, void* data);
+
+/// Copies the elements to host memory in row-major order.
+void read_elements(const Array& array, void* elements);
+/// A contiguous copy on `device`.
+ArrayHandle copy_array(const Array& array, Device device);
+
+bool is_contiguous(const Array& array);
+
+/// The bytes from an array's lowest element to the end of its highest, relative to `data`.
+struct Footprint {
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+};
+Footprint footprint(const Array& array);
+
+}  // namespace smelt::core
+
+#ifndef SMELT_COMPILED
+#include "smelt/core/array.ipp"
+#endif

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstring>
+
+#include "smelt/core/array.hpp"
+
+namespace smelt::core {
+
+inline std::size_t size_in_bytes(DType dtype, const Shape& shape) { return shape.numel() * size_of(dtype); }
+
+SMELT_INLINE ArrayHandle allocate_array(DType dtype, const Shape& shape, Device device) {
+  auto buffer = std::make_shared<const Buffer>(device, size_in_bytes(dtype, shape));
+  std::byte* data = buffer->data();
+  return std::make_shared<const Array>(Array{std::move(buffer), data, dtype, device, shape, contiguous_strides(shape)});
+}
+
+SMELT_INLINE ArrayHandle upload_array(DType dtype, const Shape& shape, Device device, const void* elements) {
+  ArrayHandle array = allocate_array(dtype, shape, device);
+  if (array->data != nullptr) memory_of(device).upload(array->data, elements, size_in_bytes(dtype, shape));
+  return array;
+}
+
+SMELT_INLINE ArrayHandle wrap_array(DType dtype, const Shape& shape, const Strides& strides, Device device,
+                                    void* data) {
+  if (shape.numel() > 0 && data == nullptr) fail("wrap: the pointer is null, but the shape {} has elements", shape);
+  if (!strides.empty() && strides.size() != shape.extents().size()) {
+    fail("wrap: the shape {} needs {} strides, but got {}", shape, shape.rank(), Shape(strides));
+  }
+  if (reinterpret_cast<std::uintptr_t>(data) % size_of(dtype) != 0) {
+    fail("wrap: the pointer is not aligned to the {} bytes of an {}", size_of(dtype), dtype);
+  }
+  return std::make_shared<const Array>(Array{nullptr, static_cast<std::byte*>(data), dtype, device, shape,
+                                             strides.empty() ? contiguous_strides(shape) : strides});
+}
+
+SMELT_INLINE bool is_contiguous(const Array& array) {
+  if (array.shape.numel() == 0) return true;
+  std::int64_t expected = 1;
+  for (int axis = array.shape.rank() - 1; axis >= 0; --axis) {
+    if (array.shape[axis] != 1 && array.strides[axis] != expected) return false;
+    expected *= array.shape[axis];
+  }
+  return true;
+}
+
+SMELT_INLINE Footprint footprint(const Array& array) {
+  Footprint bytes{0, size_of(array.dtype)};
+  for (int axis = 0; axis < array.shape.rank(); ++axis) {
+    if (array.shape[axis] == 0) return {};
+    const std::int64_t reach = (array.shape[axis] - 1) * array.strides[axis] * size_of(array.dtype);
+    (reach < 0 ? bytes.begin : bytes.end) += reach;
+  }
+  return bytes;
+}
+
+SMELT_INLINE void read_elements(const Array& array, void* elements) {
+  const std::int64_t count = array.shape.numel();
+  const std::int64_t size = size_of(array.dtype);
+  if (count == 0) return;
+  if (is_contiguous(array)) return memory_of(array.device).download(elements, array.data, count * size);
+
+  const std::byte* source = array.data;
+  std::vector<std::byte> staged;
+  if (!array.device.is_cpu()) {
+    const Footprint bytes = footprint(array);
+    staged.resize(bytes.end - bytes.begin);
+    memory_of(array.device).download(staged.data(), array.data + bytes.begin, staged.size());
+    source = staged.data() - bytes.begin;
+  }
+  std::vector<std::int64_t> position(array.shape.rank(), 0);
+  std::int64_t offset = 0;
+  for (std::int64_t element = 0; element < count; ++element) {
+    std::memcpy(static_cast<std::byte*>(elements) + element * size, source + offset * size, size);
+    for (int axis = array.shape.rank() - 1; axis >= 0; --axis) {
+      offset += array.strides[axis];
+      if (++position[axis] < array.shape[axis]) break;
+      offset -= array.strides[axis] * position[axis];
+      position[axis] = 0;
+    }
+  }
+}
+
+SMELT_INLINE ArrayHandle copy_array(const Array& array, Device device) {
+  if (array.device.is_cpu() && is_contiguous(array)) return upload_array(array.dtype, array.shape, device, array.data);
+  ArrayHandle host = allocate_array(array.dtype, array.shape, Device::cpu());
+  read_elements(array, host->data);
+  return device.is_cpu() ? host : upload_array(array.dtype, array.shape, device, host->data);
+}
+
+}  // namespace smelt::core

@@ -1,0 +1,33 @@
+// Hashes that are the same in every process and release, so that they may name files.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+namespace smelt::core {
+
+constexpr std::uint64_t hash_combine(std::uint64_t hash, std::uint64_t word) {
+  hash = (hash ^ word) * 0x9E3779B97F4A7C15ULL;
+  return hash ^ (hash >> 32);
+}
+
+/// 64-bit FNV-1a.
+constexpr std::uint64_t hash_bytes(std::string_view bytes) {
+  std::uint64_t hash = 0xCBF29CE484222325ULL;
+  for (const char byte : bytes) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001B3ULL;
+  return hash;
+}
+
+/// The flat encoding of a value, under which tables look it up.
+using Words = std::vector<std::int64_t>;
+
+struct WordsHash {
+  std::size_t operator()(const Words& words) const {
+    std::uint64_t hash = 1;
+    for (const std::int64_t word : words) hash = hash_combine(hash, word);
+    return hash;
+  }
+};
+
+}  // namespace smelt::core

@@ -1,0 +1,114 @@
+#pragma once
+
+#include <algorithm>
+#include <tuple>
+
+#include "smelt/fuse/family.hpp"
+
+namespace smelt::fuse {
+
+/// One side of a product.
+struct Factor {
+  Factor(const Kernel& kernel, TermId id) : term(id), needed(kernel.needed_by({id})) {
+    Variables axes = kernel.outer;
+    for (const Variable axis : kernel.stages[0].axes) axes.push_back(axis);
+    for (const Variable axis : axes) elements *= kernel.depends_on(needed, axis) ? axis.extent : 1;
+    for (const TermId part : needed) {
+      const Term& leaf = kernel.terms[part];
+      if (leaf.kind == Term::Kind::scalar) is_constant = false;
+      if (leaf.kind != Term::Kind::load) continue;
+      is_constant = is_constant && kernel.parameters[leaf.slot].is_constant;
+      std::int64_t reads = 1;
+      for (const Variable axis : axes) reads *= leaf.index.depends_on(axis) ? axis.extent : 1;
+      is_window = is_window || reads > leaf.index.range().high - leaf.index.range().low + 1;
+    }
+  }
+
+  /// Greater for the factor that should be on the right.
+  auto fitness() const {
+    constexpr std::int64_t fills_a_vector = 16;
+    return std::tuple(!is_window, std::min(graph::volume(own_axes), fills_a_vector), is_constant, -elements);
+  }
+
+  TermId term;
+  std::vector<TermId> needed;
+  Variables own_axes;
+  std::int64_t elements = 1;
+  bool is_constant = true;
+  bool is_window = false;
+};
+
+SMELT_INLINE std::optional<Contraction> as_contraction(const Kernel& kernel) {
+  constexpr std::int64_t fewest_columns = 4;
+  if (kernel.reductions() != 1 || !kernel.stages[1].axes.empty()) return std::nullopt;
+  const Stage& sum = kernel.stages[0];
+  const Term& product = kernel.terms[sum.value];
+  if (sum.op != MapOp::add || product.kind != Term::Kind::map || product.op != MapOp::multiply) return std::nullopt;
+  if (!core::is_float(product.dtype)) return std::nullopt;
+
+  Factor first(kernel, product.operands[0]);
+  Factor second(kernel, product.operands[1]);
+  Variables batch;
+  for (const Variable axis : kernel.outer) {
+    const bool in_first = kernel.depends_on(first.needed, axis);
+    const bool in_second = kernel.depends_on(second.needed, axis);
+    (in_first == in_second ? batch : in_first ? first.own_axes : second.own_axes).push_back(axis);
+  }
+  const bool swapped = first.fitness() > second.fitness();
+  const Factor& left = swapped ? second : first;
+  const Factor& right = swapped ? first : second;
+  if (right.is_window || left.own_axes.empty() || graph::volume(right.own_axes) < fewest_columns) return std::nullopt;
+  return Contraction{left.term, right.term, batch, left.own_axes, right.own_axes, sum.axes, right.is_constant};
+}
+
+/// About the cycles that a stage takes at one outer point when lanes run along `axis`, or along none.
+inline double stage_cost(const Kernel& kernel, const Stage& stage, Variable axis) {
+  constexpr std::int64_t typical_lanes = 16;
+  constexpr double gather_cost = 16;
+  const auto access_cost = [&](const Index& offset, std::int64_t widest_cheap_stride) {
+    const std::int64_t stride = offset.stride(axis).value_or(-1);
+    return stride >= 0 && stride <= widest_cheap_stride ? std::max(static_cast<double>(stride), 0.5) : gather_cost;
+  };
+  double cost = 1;
+  for (const Term* load : kernel.loads_of(kernel.needed_by(stage))) cost += access_cost(load->index, 4);
+  for (const Store& store : stage.stores) cost += 1.5 * access_cost(store.offset, 1);
+  const auto vectors = static_cast<double>(core::ceil_div(axis.extent, typical_lanes));
+  return cost * static_cast<double>(graph::volume(stage.axes)) * vectors / static_cast<double>(axis.extent);
+}
+
+SMELT_INLINE void choose_family(Kernel& kernel) {
+  constexpr double folding_cost = 12;
+  constexpr std::int64_t most_taps = 64;
+  constexpr Variable no_axis{-1, 1};
+  if (as_contraction(kernel)) {
+    kernel.family = Family::contraction;
+    return;
+  }
+
+  double best_cost = __builtin_inf();
+  auto best = kernel.outer.end();
+  for (auto axis = kernel.outer.begin(); axis != kernel.outer.end(); ++axis) {
+    double cost = 0;
+    for (const Stage& stage : kernel.stages) cost += stage_cost(kernel, stage, *axis);
+    if (cost <= best_cost) {
+      best_cost = cost;
+      best = axis;
+    }
+  }
+  double row_cost = folding_cost * kernel.reductions();
+  std::int64_t taps = 1;
+  for (const Stage& stage : kernel.stages) {
+    row_cost += stage_cost(kernel, stage, stage.axes.empty() ? no_axis : stage.axes.back());
+    taps = std::max(taps, graph::volume(stage.axes));
+  }
+
+  if (kernel.reductions() > 0 && row_cost < best_cost) {
+    kernel.family = Family::row;
+    return;
+  }
+  if (best != kernel.outer.end()) std::rotate(best, best + 1, kernel.outer.end());
+  const bool is_window = taps <= most_taps && kernel.stages.back().axes.empty();
+  kernel.family = kernel.reductions() == 0 ? Family::pointwise : is_window ? Family::window : Family::column;
+}
+
+}  // namespace smelt::fuse

@@ -1,0 +1,46 @@
+// Decides which nodes are stored, and which are computed where they are used.
+//
+//   relu(conv(x) * s) -> pool      =>      group 0: conv, multiply, relu      group 1: pool, which loads group 0
+//
+// Nodes are visited from the outputs back, so a node's turn comes when all its uses are known, each with the index at
+// which it is wanted. It is inlined into them if that is cheap enough, and otherwise becomes the root of a new group.
+#pragma once
+
+#include "smelt/graph/graph.hpp"
+
+namespace smelt::fuse {
+
+/// A node at one index within one group.
+struct Instance {
+  graph::NodeId node = 0;
+  int group = 0;
+  graph::Indices index = {};
+  bool is_inlined = false;  // or else loaded
+  std::vector<int> operands = {};
+  graph::Variables reduced = {};
+};
+
+/// A kernel to be. Variable i is axis i of its roots' shape, and the reductions' variables follow.
+struct Group {
+  Shape shape = {};
+  bool is_constant = false;
+  std::vector<int> roots = {};
+  std::vector<int> instances = {};  // each before its operands
+  int variable_count = 0;
+  /// For each axis, how many neighbours share the reductions' results. Empty if there is no reduction.
+  std::vector<std::int64_t> sharing = {};
+};
+
+struct Grouping {
+  std::vector<Instance> instances;
+  std::vector<Group> groups;  // each before those that it loads from
+};
+
+Grouping group_nodes(const graph::Graph& graph, const std::vector<graph::NodeId>& outputs,
+                     const std::vector<int>& constant_inputs);
+
+}  // namespace smelt::fuse
+
+#ifndef SMELT_COMPILED
+#include "smelt/fuse/grouping.ipp"
+#endif

@@ -1,0 +1,275 @@
+#pragma once
+
+#include <algorithm>
+
+#include "smelt/fuse/grouping.hpp"
+#include "smelt/fuse/traits.hpp"
+
+namespace smelt::fuse {
+
+class Grouper {
+ public:
+  Grouper(const graph::Graph& graph, std::vector<Traits> traits)
+      : graph_(graph), traits_(std::move(traits)), uses_(graph.size()) {}
+
+  Grouping run() {
+    for (NodeId id = graph_.size() - 1; id >= 0; --id) {
+      if (traits_[id].is_output ? graph_[id].shape.numel() > 0 : !uses_[id].empty()) place(id);
+    }
+    return std::move(result_);
+  }
+
+ private:
+  using NodeId = graph::NodeId;
+  using Primitive = graph::Primitive;
+
+  // A kernel's size bounds its compile time, and its arguments must fit in a launch.
+  static constexpr int most_instances = 400;
+  static constexpr int most_arguments = 48;
+  static constexpr std::int64_t most_index_atoms = 200;
+  // Storing an element and loading it again takes about as long as this many instructions.
+  static constexpr double round_trip_cost = 48;
+  // A broadcast value is often hoisted out of its loop, but not always.
+  static constexpr std::int64_t most_broadcast_cost = 128;
+
+  struct Budget {
+    int instances = 0;
+    int arguments = 0;
+    bool is_exclusive = false;  // its reduction needs a kernel to itself
+  };
+
+  void place(NodeId id) {
+    const std::vector<int> uses = uses_[id];
+    const bool is_leaf = graph_[id].operands.empty();
+    const bool is_output = traits_[id].is_output;
+    const bool inlines = is_leaf || (can_inline(id) && (!is_output || can_store_from_use(id)));
+    for (const int use : uses) {
+      if (inlines) {
+        expand(use);
+      } else {
+        group_of(use).instances.push_back(use);
+      }
+    }
+    if (inlines && !is_output) return;
+    if (inlines && !is_leaf) return group_of(uses[0]).roots.push_back(uses[0]);
+
+    const int group = uses.empty() ? sibling_or_new_group(id) : new_group(id);
+    const int root = add_instance(id, group, own_axes(id));
+    result_.groups[group].roots.push_back(root);
+    expand(root);
+  }
+
+  Group& group_of(int instance) { return result_.groups[result_.instances[instance].group]; }
+
+  graph::Indices own_axes(NodeId id) const {
+    const graph::Variables axes = axes_of(id);
+    return {axes.begin(), axes.end()};
+  }
+
+  graph::Variables axes_of(NodeId id) const { return graph::axes_of(graph_[id].shape); }
+
+  int new_group(NodeId root) {
+    const Shape& shape = graph_[root].shape;
+    result_.groups.push_back({.shape = shape, .is_constant = traits_[root].is_constant, .variable_count = shape.rank()});
+    budgets_.emplace_back();
+    return static_cast<int>(budgets_.size()) - 1;
+  }
+
+  /// An output that nothing reads may share a kernel with others of its shape.
+  int sibling_or_new_group(NodeId id) {
+    const NodeId reduction = traits_[id].reduction;
+    for (int group = static_cast<int>(budgets_.size()) - 1; group >= 0; --group) {
+      const Group& sibling = result_.groups[group];
+      const Budget& budget = budgets_[group];
+      if (sibling.shape != graph_[id].shape || sibling.is_constant || budget.is_exclusive) continue;
+      const bool has_room = 2 * budget.instances < most_instances && 2 * budget.arguments < most_arguments;
+      const NodeId pending = traits_[result_.instances[sibling.roots[0]].node].reduction;
+      if (!has_room || (pending >= 0 && is_exclusive(pending))) break;
+      if (reduction >= 0 && (is_exclusive(reduction) || !can_stage(id, group, own_axes(id)))) break;
+      ++budgets_[group].arguments;
+      return group;
+    }
+    return new_group(id);
+  }
+
+  bool can_store_from_use(NodeId id) {
+    if (uses_[id].size() != 1) return false;
+    const int use = uses_[id][0];
+    return group_of(use).shape == graph_[id].shape && result_.instances[use].index == own_axes(id);
+  }
+
+  bool can_inline(NodeId id) {
+    const Traits& traits = traits_[id];
+    for (const int use : uses_[id]) {
+      if (!has_room(use) || (traits.is_foldable && !group_of(use).is_constant)) return false;
+    }
+    if (graph_[id].primitive == Primitive::reindex || traits.is_expanded) return true;
+    if (traits.reduction < 0) return is_cheap_to_repeat(id);
+    return uses_[id].size() == 1 && can_stage(id, result_.instances[uses_[id][0]].group, result_.instances[uses_[id][0]].index);
+  }
+
+  /// A kernel is not cut at a window or a product, which would store far more than it saves, until it is far too big.
+  bool has_room(int use) {
+    const Instance& instance = result_.instances[use];
+    const Budget& budget = budgets_[instance.group];
+    const bool is_costly_cut =
+        traits_[instance.node].is_expanded && graph_[instance.node].shape.numel() > group_of(use).shape.numel();
+    const int slack = is_costly_cut ? 4 : 1;
+    std::int64_t atoms = 0;
+    for (const graph::Index& index : instance.index) atoms += index.complexity();
+    return budget.instances < slack * most_instances && budget.arguments < slack * most_arguments &&
+           atoms < slack * most_index_atoms;
+  }
+
+  bool is_cheap_to_repeat(NodeId id) {
+    const std::int64_t cost = traits_[id].cost;
+    double evaluations = 0;
+    for (const int use : uses_[id]) {
+      const std::int64_t points = graph::volume(variables_in(result_.instances[use].index));
+      if (points < group_of(use).shape.numel() && cost > most_broadcast_cost) return false;
+      evaluations += static_cast<double>(points);
+    }
+    const double repeats = evaluations / static_cast<double>(graph_[id].shape.numel()) - 1;
+    return repeats * static_cast<double>(cost) <= round_trip_cost;
+  }
+
+  static graph::Variables variables_in(const graph::Indices& indices) {
+    graph::Variables variables;
+    for (const graph::Index& index : indices) {
+      index.for_each_atom([&](const graph::Atom& atom) {
+        if (atom.kind == graph::Atom::Kind::variable && !contains(variables, atom.variable)) variables.push_back(atom.variable);
+      });
+    }
+    return variables;
+  }
+
+  /// For each axis of `shape`, the length of the runs along it over which `indices` stay the same.
+  static std::vector<std::int64_t> sharing_of(const Shape& shape, const graph::Indices& indices) {
+    std::vector<std::int64_t> runs;
+    for (const graph::Variable axis : graph::axes_of(shape)) {
+      std::int64_t run = axis.extent;
+      for (const graph::Index& index : indices) {
+        index.for_each_atom([&](const graph::Atom& atom) {
+          const std::int64_t divisor = atom.right.constant();
+          if (atom.kind == graph::Atom::Kind::quotient && atom.left == axis && run % divisor == 0) run = divisor;
+        });
+      }
+      // The guess is right if the position within a run drops out.
+      const graph::Variable within{INT32_MAX, run};
+      const graph::Bindings split(axis, graph::Variable{axis.id, axis.extent / run} * run + within);
+      for (const graph::Index& index : indices) {
+        if (index.substitute(split).depends_on(within)) run = 1;
+      }
+      runs.push_back(run);
+    }
+    return runs;
+  }
+
+  /// A contraction has a schedule of its own, and a few long sums must be split to keep a machine busy.
+  bool is_exclusive(NodeId reduction) const {
+    constexpr std::int64_t few = 16;
+    constexpr std::int64_t long_sum = 1 << 15;
+    const std::int64_t results = graph_[reduction].shape.numel();
+    const std::int64_t length = graph_[graph_[reduction].operands[0]].shape.numel() / results;
+    return is_contraction(graph_, reduction) || (results < few && length > long_sum);
+  }
+
+  /// Whether the reduction under `id` can be a stage of `group`, with none of its results computed twice.
+  bool can_stage(NodeId id, int group, const graph::Indices& index) const {
+    const Group& host = result_.groups[group];
+    for (const graph::Variable variable : variables_in(index)) {
+      if (variable.id >= host.shape.rank()) return false;
+    }
+    const std::vector<std::int64_t> sharing = sharing_of(host.shape, index);
+    const std::int64_t sharers = Shape(sharing).numel();
+    if (host.shape.numel() / sharers > graph_[id].shape.numel() || budgets_[group].is_exclusive) return false;
+    if (is_exclusive(traits_[id].reduction)) return host.sharing.empty() && sharers == 1;
+    return host.sharing.empty() || host.sharing == sharing;
+  }
+
+  int add_instance(NodeId id, int group, const graph::Indices& index) {
+    result_.instances.push_back({id, group, index});
+    ++budgets_[group].instances;
+    return static_cast<int>(result_.instances.size()) - 1;
+  }
+
+  /// Records that `group` wants a node at `index`. Until it is inlined, the node counts as an argument.
+  int want(NodeId id, int group, const graph::Indices& index) {
+    bool is_new_argument = true;
+    for (const int use : uses_[id]) {
+      if (result_.instances[use].group != group) continue;
+      if (result_.instances[use].index == index) return use;
+      is_new_argument = false;
+    }
+    if (is_new_argument) ++budgets_[group].arguments;
+    uses_[id].push_back(add_instance(id, group, index));
+    return uses_[id].back();
+  }
+
+  /// Computes an instance in its group, which then wants its operands.
+  void expand(int use) {
+    Instance instance = result_.instances[use];
+    const graph::Node& node = graph_[instance.node];
+    Group& group = result_.groups[instance.group];
+    instance.is_inlined = true;
+    group.instances.push_back(use);
+    if (node.primitive != Primitive::input && node.primitive != Primitive::scalar && is_first_in_group(use)) {
+      --budgets_[instance.group].arguments;
+    }
+    if (node.primitive == Primitive::reduce) {
+      group.sharing = sharing_of(group.shape, instance.index);
+      budgets_[instance.group].is_exclusive = is_exclusive(instance.node);
+    }
+    for (const NodeId operand : node.operands) {
+      instance.operands.push_back(want(operand, instance.group, operand_index(instance, graph_[operand].shape)));
+    }
+    result_.instances[use] = std::move(instance);
+  }
+
+  bool is_first_in_group(int use) const {
+    const Instance& instance = result_.instances[use];
+    for (const int other : uses_[instance.node]) {
+      if (result_.instances[other].group == instance.group) return other == use;
+    }
+    return false;
+  }
+
+  graph::Indices operand_index(Instance& instance, const Shape& operand) {
+    const graph::Node& node = graph_[instance.node];
+    const int added_axes = node.shape.rank() - operand.rank();
+    graph::Indices index;
+    for (int axis = 0; axis < operand.rank(); ++axis) {
+      if (operand[axis] == 1) {
+        index.emplace_back(0);
+      } else if (node.primitive == Primitive::reindex) {
+        index.push_back(node.indices[axis].substitute(graph::Bindings(instance.index)));
+      } else if (node.primitive == Primitive::reduce && node.shape[axis] == 1) {
+        instance.reduced.push_back({result_.groups[instance.group].variable_count++, operand[axis]});
+        index.emplace_back(instance.reduced.back());
+      } else {
+        index.push_back(instance.index[axis + added_axes]);
+      }
+    }
+    return index;
+  }
+
+  const graph::Graph& graph_;
+  std::vector<Traits> traits_;
+  std::vector<std::vector<int>> uses_;
+  std::vector<Budget> budgets_;
+  Grouping result_;
+};
+
+SMELT_INLINE Grouping group_nodes(const graph::Graph& graph, const std::vector<graph::NodeId>& outputs,
+                                  const std::vector<int>& constant_inputs) {
+  // An epilogue is stored so as to stay with its reduction. That is in vain where the reduction has other readers and
+  // is stored anyway, which is known only afterwards: so a first pass finds those, and a second one uses them.
+  std::vector<int> stored(graph.size(), 0);
+  const Grouping first = Grouper(graph, find_traits(graph, outputs, constant_inputs, stored)).run();
+  for (const Group& group : first.groups) {
+    if (!group.sharing.empty()) stored[first.instances[group.roots[0]].node] = 1;
+  }
+  return Grouper(graph, find_traits(graph, outputs, constant_inputs, stored)).run();
+}
+
+}  // namespace smelt::fuse

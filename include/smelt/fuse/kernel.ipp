@@ -1,0 +1,111 @@
+#pragma once
+
+#include "smelt/fuse/kernel.hpp"
+
+namespace smelt::fuse {
+
+SMELT_INLINE TermId Kernel::add(Term term) {
+  terms.push_back(std::move(term));
+  return static_cast<TermId>(terms.size()) - 1;
+}
+
+SMELT_INLINE TermId Kernel::guard(TermId value, const Mask& mask, core::Number fill) {
+  const DType dtype = terms[value].dtype;
+  const bool masks_itself = terms[value].kind == Term::Kind::load && terms[value].mask == mask && fill.bits() == 0;
+  if (mask.always() || masks_itself) return value;
+  const TermId condition = add({.kind = Term::Kind::test, .dtype = DType::boolean, .mask = mask});
+  const TermId otherwise = add({.kind = Term::Kind::literal, .dtype = dtype, .number = fill});
+  return add({.kind = Term::Kind::map, .dtype = dtype, .op = MapOp::select, .operands = {condition, value, otherwise}});
+}
+
+SMELT_INLINE std::vector<TermId> Kernel::needed_by(const std::vector<TermId>& roots) const {
+  std::vector<int> wanted(terms.size(), 0);
+  for (const TermId root : roots) wanted[root] = 1;
+  for (std::size_t id = terms.size(); id-- > 0;) {
+    for (const TermId operand : terms[id].operands) wanted[operand] |= wanted[id];
+  }
+  std::vector<TermId> needed;
+  for (TermId id = 0; id < std::ssize(terms); ++id) {
+    if (wanted[id] != 0) needed.push_back(id);
+  }
+  return needed;
+}
+
+SMELT_INLINE std::vector<TermId> Kernel::needed_by(const Stage& stage) const {
+  std::vector<TermId> roots;
+  if (stage.value >= 0) roots.push_back(stage.value);
+  for (const Store& store : stage.stores) roots.push_back(store.value);
+  return needed_by(roots);
+}
+
+SMELT_INLINE std::vector<const Term*> Kernel::loads_of(const std::vector<TermId>& needed) const {
+  std::vector<const Term*> loads;
+  for (const TermId id : needed) {
+    if (terms[id].kind == Term::Kind::load) loads.push_back(&terms[id]);
+  }
+  return loads;
+}
+
+SMELT_INLINE const Term* Kernel::largest_load(const std::vector<TermId>& needed) const {
+  const Term* largest = nullptr;
+  std::int64_t widest = -1;
+  for (const Term* load : loads_of(needed)) {
+    const graph::Range reach = load->index.range();
+    if (reach.high - reach.low > widest) {
+      widest = reach.high - reach.low;
+      largest = load;
+    }
+  }
+  return largest;
+}
+
+SMELT_INLINE bool Kernel::depends_on(const std::vector<TermId>& needed, Variable variable) const {
+  for (const TermId id : needed) {
+    if (terms[id].index.depends_on(variable) || terms[id].mask.depends_on(variable)) return true;
+  }
+  return false;
+}
+
+SMELT_INLINE void Kernel::for_each_index(core::FunctionRef<void(const Index&)> visit) const {
+  for (const Stage& stage : stages) {
+    for (const TermId id : needed_by(stage)) {
+      visit(terms[id].index);
+      for (const Index& condition : terms[id].mask.conditions()) visit(condition);
+    }
+    for (const Store& store : stage.stores) visit(store.offset);
+  }
+}
+
+SMELT_INLINE void Kernel::substitute(const Bindings& bindings) {
+  for (Term& term : terms) {
+    term.index = term.index.substitute(bindings);
+    term.mask = term.mask.substitute(bindings);
+  }
+  for (Store& store : stages.back().stores) store.offset = store.offset.substitute(bindings);
+}
+
+SMELT_INLINE void Kernel::substitute_guarded(Variable axis, const Index& index) {
+  std::vector<Term*> affected;
+  for (Term& term : terms) {
+    if (term.kind == Term::Kind::load && (term.index.depends_on(axis) || term.mask.depends_on(axis))) {
+      affected.push_back(&term);
+    }
+  }
+  substitute({axis, index});
+  for (Term* load : affected) load->mask.require_within(index, axis.extent);
+}
+
+SMELT_INLINE std::int64_t first_step(const Index& index, Variable axis) {
+  if (const auto stride = index.stride(axis)) return *stride;
+  Bindings origin;
+  index.for_each_atom([&](const graph::Atom& atom) { origin.bind(atom.variable, 0); });
+  const std::int64_t start = index.substitute(origin).constant();
+  return index.substitute(origin.bind(axis, 1)).constant() - start;
+}
+
+SMELT_INLINE const char* name_of(Family family) {
+  constexpr const char* names[] = {"pointwise", "window", "column", "row", "contraction"};
+  return names[static_cast<int>(family)];
+}
+
+}  // namespace smelt::fuse

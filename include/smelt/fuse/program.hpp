@@ -1,0 +1,52 @@
+// Turns a graph into kernels and the buffers between them.
+#pragma once
+
+#include "smelt/fuse/kernel.hpp"
+#include "smelt/graph/graph.hpp"
+
+namespace smelt::fuse {
+
+/// How a tensor that the caller supplies lies in memory.
+struct Placement {
+  Strides strides = {};
+  int alignment = 1;
+};
+
+struct Input {
+  Placement placement = {};
+  bool is_constant = false;
+};
+
+struct Output {
+  graph::NodeId node = 0;
+  Placement placement = {};
+  std::vector<int> same_as = {};   // inputs that are this very memory, element for element
+  std::vector<int> overlaps = {};  // inputs that share memory with it in any other way
+  bool overlaps_output = false;
+};
+
+struct Request {
+  const graph::Graph& graph;
+  std::vector<Input> inputs;
+  std::vector<Output> outputs;
+};
+
+struct Buffer {
+  Index layout;  // the offset of an element; variable i is its position along axis i
+  Parameter parameter;
+};
+
+/// The buffers start with the request's inputs and then its outputs. A kernel that writes a constant buffer needs to
+/// run only once. The outputs get what they would if every input were read before any of them was written.
+struct Program {
+  std::vector<Buffer> buffers;
+  std::vector<Kernel> kernels;
+};
+
+Program make_program(const Request& request);
+
+}  // namespace smelt::fuse
+
+#ifndef SMELT_COMPILED
+#include "smelt/fuse/program.ipp"
+#endif

@@ -1,0 +1,225 @@
+// Writes each group out as a kernel, and gives each result its buffer.
+#pragma once
+
+#include <algorithm>
+
+#include "smelt/core/buffer.hpp"
+#include "smelt/fuse/axes.hpp"
+#include "smelt/fuse/grouping.hpp"
+#include "smelt/fuse/layout.hpp"
+#include "smelt/fuse/program.hpp"
+
+namespace smelt::fuse {
+
+class ProgramWriter {
+ public:
+  explicit ProgramWriter(const Request& request) : request_(request), graph_(request.graph), buffer_of_(graph_.size(), -1) {
+    std::vector<graph::NodeId> outputs;
+    std::vector<int> constant_inputs;
+    for (const Output& output : request.outputs) outputs.push_back(output.node);
+    for (const Input& input : request.inputs) constant_inputs.push_back(input.is_constant ? 1 : 0);
+    grouping_ = group_nodes(graph_, outputs, constant_inputs);
+    term_of_.resize(grouping_.instances.size());
+  }
+
+  Program write() {
+    add_supplied_buffers();
+    for (int group = static_cast<int>(grouping_.groups.size()) - 1; group >= 0; --group) write_kernel(group);
+    std::sort(postponed_.begin(), postponed_.end());
+    for (const int output : postponed_) write_copy(output);
+    return std::move(program_);
+  }
+
+ private:
+  using Kind = Term::Kind;
+  using Primitive = graph::Primitive;
+
+  int output_buffer(int output) const { return static_cast<int>(request_.inputs.size()) + output; }
+
+  void set_buffer(int id, DType dtype, const Index& layout, int alignment, bool is_constant) {
+    program_.buffers[id] = {layout, {id, dtype, layout.range(), alignment, is_constant}};
+  }
+
+  void add_supplied_buffers() {
+    program_.buffers.resize(request_.inputs.size() + request_.outputs.size());
+    const auto supply = [&](int id, const graph::Node& node, const Placement& placement, bool is_constant) {
+      set_buffer(id, node.dtype, strided_layout(node.shape, placement.strides), placement.alignment, is_constant);
+    };
+    for (graph::NodeId id = 0; id < graph_.size(); ++id) {
+      if (graph_[id].primitive != Primitive::input) continue;
+      const Input& input = request_.inputs[graph_[id].slot];
+      supply(graph_[id].slot, graph_[id], input.placement, input.is_constant);
+    }
+    for (int output = 0; output < std::ssize(request_.outputs); ++output) {
+      supply(output_buffer(output), graph_[request_.outputs[output].node], request_.outputs[output].placement, false);
+    }
+  }
+
+  /// Whether `group` may write an output at once: nothing reads the old contents later, nor another element of them
+  /// meanwhile.
+  bool can_write_now(const Output& output, int group) const {
+    if (output.overlaps_output) return false;
+    if (output.same_as.empty() && output.overlaps.empty()) return true;
+    const Variables axes = graph::axes_of(grouping_.groups[group].shape);
+    for (const Instance& read : grouping_.instances) {
+      const graph::Node& node = graph_[read.node];
+      if (node.primitive != Primitive::input || read.group > group) continue;
+      if (std::count(output.overlaps.begin(), output.overlaps.end(), node.slot) > 0) return false;
+      if (std::count(output.same_as.begin(), output.same_as.end(), node.slot) == 0) continue;
+      if (read.group < group || read.index != graph::Indices(axes.begin(), axes.end())) return false;
+    }
+    return true;
+  }
+
+  int parameter_for(int buffer) {
+    for (int slot = 0; slot < std::ssize(kernel_.parameters); ++slot) {
+      if (kernel_.parameters[slot].buffer == buffer) return slot;
+    }
+    kernel_.parameters.push_back(program_.buffers[buffer].parameter);
+    return static_cast<int>(kernel_.parameters.size()) - 1;
+  }
+
+  TermId load(int buffer, const graph::Node& node, const graph::Indices& index) {
+    Term term{.kind = Kind::load, .dtype = node.dtype, .slot = parameter_for(buffer)};
+    term.index = program_.buffers[buffer].layout.substitute(Bindings(index));
+    for (int axis = 0; axis < node.shape.rank(); ++axis) term.mask.require_within(index[axis], node.shape[axis]);
+    return kernel_.add(std::move(term));
+  }
+
+  TermId translate(const Instance& instance) {
+    const graph::Node& node = graph_[instance.node];
+    if (!instance.is_inlined) return load(buffer_of_[instance.node], node, instance.index);
+    Term term{.dtype = node.dtype, .op = node.op, .slot = node.slot, .number = node.number};
+    for (const int operand : instance.operands) term.operands.push_back(term_of_[operand]);
+    switch (node.primitive) {
+      case Primitive::input: return load(node.slot, node, instance.index);
+      case Primitive::reindex:
+        return kernel_.guard(term.operands[0], node.mask.substitute(Bindings(instance.index)), node.number);
+      case Primitive::scalar: term.kind = Kind::scalar; break;
+      case Primitive::literal: term.kind = Kind::literal; break;
+      case Primitive::map: term.kind = Kind::map; break;
+      case Primitive::iota:
+        term.kind = Kind::index;
+        term.index = node.indices[0].substitute(Bindings(instance.index));
+        break;
+      case Primitive::reduce:
+        term.kind = Kind::stage;
+        term.slot = static_cast<int>(kernel_.stages.size());
+        kernel_.stages.push_back({instance.reduced, node.op, term.operands[0]});
+        term.operands.clear();
+    }
+    return kernel_.add(std::move(term));
+  }
+
+  void note_operator(const Instance& instance) {
+    const graph::Node& node = graph_[instance.node];
+    std::vector<std::string_view>& names = kernel_.operators;
+    if (!instance.is_inlined || node.operands.empty() || node.origin.empty()) return;
+    if (std::find(names.begin(), names.end(), node.origin) == names.end()) names.push_back(node.origin);
+  }
+
+  /// Axes along which the reductions' results change are outer. The rest are the last stage's.
+  void add_last_stage(const Group& group) {
+    Stage last;
+    Bindings split;
+    for (const Variable axis : graph::axes_of(group.shape)) {
+      const std::int64_t run = group.sharing.empty() ? 1 : group.sharing[axis.id];
+      const Variable high = kernel_.new_variable(axis.extent / run);
+      const Variable low = kernel_.new_variable(run);
+      if (high.extent > 1) kernel_.outer.push_back(high);
+      if (low.extent > 1) last.axes.push_back(low);
+      split.bind(axis, high * run + low);
+    }
+    for (const int root : group.roots) last.stores.push_back({0, flatten(graph::axes_of(group.shape)), term_of_[root]});
+    kernel_.stages.push_back(std::move(last));
+    kernel_.substitute(split);
+  }
+
+  /// The buffers that get a root: the outputs that can take it now, and a new one if it must wait or is no output.
+  std::vector<int> destinations(graph::NodeId id, int group) {
+    std::vector<int> buffers;
+    bool must_wait = false;
+    for (int output = 0; output < std::ssize(request_.outputs); ++output) {
+      if (request_.outputs[output].node != id) continue;
+      if (can_write_now(request_.outputs[output], group)) {
+        buffers.push_back(output_buffer(output));
+        read_in_place(output);
+      } else {
+        postponed_.push_back(output);
+        must_wait = true;
+      }
+    }
+    if (buffers.empty() || must_wait) {
+      buffers.push_back(static_cast<int>(program_.buffers.size()));
+      program_.buffers.emplace_back();
+      set_buffer(buffers.back(), graph_[id].dtype, natural_layout(kernel_), core::buffer_alignment,
+                 grouping_.groups[group].is_constant);
+    }
+    buffer_of_[id] = buffers.back();
+    return buffers;
+  }
+
+  /// Parameters are promised not to alias, so memory that is both read and written must be a single one.
+  void read_in_place(int output) {
+    const std::vector<int>& same = request_.outputs[output].same_as;
+    for (Term& term : kernel_.terms) {
+      if (term.kind == Kind::load && std::count(same.begin(), same.end(), kernel_.parameters[term.slot].buffer) > 0) {
+        term.slot = parameter_for(output_buffer(output));
+      }
+    }
+  }
+
+  void write_kernel(int id) {
+    const Group& group = grouping_.groups[id];
+    kernel_ = {};
+    kernel_.shape = group.shape;
+    kernel_.variable_count = group.variable_count;
+    for (auto instance = group.instances.rbegin(); instance != group.instances.rend(); ++instance) {
+      term_of_[*instance] = translate(grouping_.instances[*instance]);
+      note_operator(grouping_.instances[*instance]);
+    }
+    add_last_stage(group);
+    split_axes(kernel_);
+
+    std::vector<Store> stores;
+    for (std::size_t root = 0; root < group.roots.size(); ++root) {
+      const Store& row_major = kernel_.stages.back().stores[root];
+      for (const int buffer : destinations(grouping_.instances[group.roots[root]].node, id)) {
+        const Index offset = offset_in(program_.buffers[buffer].layout, group.shape, row_major.offset);
+        stores.push_back({parameter_for(buffer), offset, row_major.value});
+      }
+    }
+    kernel_.stages.back().stores = std::move(stores);
+    finish_kernel();
+  }
+
+  void write_copy(int output) {
+    const graph::NodeId id = request_.outputs[output].node;
+    kernel_ = {};
+    kernel_.shape = graph_[id].shape;
+    kernel_.outer = graph::axes_of(kernel_.shape);
+    kernel_.variable_count = kernel_.shape.rank();
+    const TermId value = load(buffer_of_[id], graph_[id], {kernel_.outer.begin(), kernel_.outer.end()});
+    const int buffer = output_buffer(output);
+    kernel_.stages.push_back({.stores = {{parameter_for(buffer), program_.buffers[buffer].layout, value}}});
+    finish_kernel();
+  }
+
+  void finish_kernel() {
+    arrange_axes(kernel_);
+    program_.kernels.push_back(std::move(kernel_));
+  }
+
+  const Request& request_;
+  const graph::Graph& graph_;
+  Grouping grouping_;
+  std::vector<int> buffer_of_;
+  std::vector<TermId> term_of_;
+  std::vector<int> postponed_;  // outputs that are copied into place at the end
+  Kernel kernel_;
+  Program program_;
+};
+
+SMELT_INLINE Program make_program(const Request& request) { return ProgramWriter(request).write(); }
+
+}  // namespace smelt::fuse

@@ -1,0 +1,33 @@
+// What fusion needs to know of each node about all that lies upstream of it.
+#pragma once
+
+#include "smelt/graph/graph.hpp"
+
+namespace smelt::fuse {
+
+struct Traits {
+  bool is_output = false;
+  /// The instructions that one element takes, if all that can be inlined is.
+  std::int64_t cost = 0;
+  /// A reduction of which this node is an epilogue, or -1. Computing the node twice would repeat that too.
+  graph::NodeId reduction = -1;
+  /// Whether it has more elements than what it is made from, as windows and outer products do.
+  bool is_expanded = false;
+  /// Whether it is the same in every run.
+  bool is_constant = false;
+  /// Whether it is also worth computing once and keeping.
+  bool is_foldable = false;
+};
+
+/// `stored` marks nodes that are known to be stored, so that what follows them is no epilogue.
+std::vector<Traits> find_traits(const graph::Graph& graph, const std::vector<graph::NodeId>& outputs,
+                                const std::vector<int>& constant_inputs, const std::vector<int>& stored);
+
+/// Whether a reduction sums products in which each factor serves several results.
+bool is_contraction(const graph::Graph& graph, graph::NodeId reduction);
+
+}  // namespace smelt::fuse
+
+#ifndef SMELT_COMPILED
+#include "smelt/fuse/traits.ipp"
+#endif

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <algorithm>
+
+#include "smelt/fuse/traits.hpp"
+
+namespace smelt::fuse {
+
+SMELT_INLINE bool is_contraction(const graph::Graph& graph, graph::NodeId reduction) {
+  const graph::Node& sum = graph[reduction];
+  const graph::Node& product = graph[sum.operands[0]];
+  if (sum.op != graph::MapOp::add || product.primitive != graph::Primitive::map || product.op != graph::MapOp::multiply) {
+    return false;
+  }
+  for (const graph::NodeId factor : product.operands) {
+    const Shape& shape = graph[factor].shape;
+    bool is_reused = false;
+    for (int back = 1; back <= sum.shape.rank(); ++back) {
+      is_reused = is_reused || (sum.shape[-back] > 1 && (back > shape.rank() || shape[-back] == 1));
+    }
+    if (!is_reused || shape.numel() == 1) return false;
+  }
+  return true;
+}
+
+SMELT_INLINE std::vector<Traits> find_traits(const graph::Graph& graph, const std::vector<graph::NodeId>& outputs,
+                                             const std::vector<int>& constant_inputs, const std::vector<int>& stored) {
+  using graph::Primitive;
+  constexpr std::int64_t most_cost = 1 << 20;
+  constexpr std::int64_t negligible_bytes = 1 << 16;
+  constexpr std::int64_t varies = INT64_MAX;
+
+  std::vector<Traits> all(graph.size());
+  for (const graph::NodeId output : outputs) all[output].is_output = true;
+  std::vector<std::int64_t> source_elements(graph.size(), 1);
+  std::vector<std::int64_t> constant_bytes(graph.size(), 0);  // of the largest constant upstream
+
+  for (graph::NodeId id = 0; id < graph.size(); ++id) {
+    const graph::Node& node = graph[id];
+    const std::int64_t elements = node.shape.numel();
+    const std::int64_t bytes = elements * size_of(node.dtype);
+    Traits& traits = all[id];
+    if (node.primitive == Primitive::map) traits.cost = cost_of(node.op);
+
+    graph::NodeId previous = -1;
+    for (const graph::NodeId operand : node.operands) {
+      if (std::exchange(previous, operand) == operand) continue;
+      source_elements[id] = std::max(source_elements[id], source_elements[operand]);
+      constant_bytes[id] = std::max(constant_bytes[id], constant_bytes[operand]);
+      // An operand that is repeated here is priced on its own account.
+      if (graph[operand].shape.numel() < elements || stored[operand] != 0) continue;
+      traits.cost = std::min(traits.cost + all[operand].cost, most_cost);
+      const graph::NodeId reduction = all[operand].reduction;
+      if (reduction >= 0 && (traits.reduction < 0 || is_contraction(graph, reduction))) traits.reduction = reduction;
+    }
+
+    if (node.primitive == Primitive::reduce) {
+      traits.cost = 0;
+      traits.reduction = id;
+    }
+    if (node.primitive == Primitive::input) constant_bytes[id] = constant_inputs[node.slot] != 0 ? bytes : varies;
+    if (node.primitive == Primitive::scalar || (traits.is_output && !node.operands.empty())) constant_bytes[id] = varies;
+    if (node.primitive == Primitive::input || node.primitive == Primitive::reduce) source_elements[id] = elements;
+    source_elements[id] = std::min(source_elements[id], elements);
+    traits.is_expanded = elements > source_elements[id];
+    traits.is_constant = constant_bytes[id] != varies && !traits.is_output;
+    traits.is_foldable = (node.primitive == Primitive::map || node.primitive == Primitive::reduce) &&
+                         traits.is_constant && constant_bytes[id] > 0 &&
+                         bytes <= std::max(constant_bytes[id], negligible_bytes);
+  }
+  return all;
+}
+
+}  // namespace smelt::fuse

@@ -1,0 +1,206 @@
+// Questions about indices, and the containers of them. The arithmetic is in simplify.ipp.
+#pragma once
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "smelt/graph/index.hpp"
+
+namespace smelt::graph {
+
+SMELT_INLINE Index::Index(std::int64_t constant) : constant_(constant) {}
+SMELT_INLINE Index::Index(Summand summand) { summands_.push_back(std::move(summand)); }
+SMELT_INLINE Index::Index(Variable variable) {
+  if (variable.extent <= 1) return;
+  summands_.push_back({std::make_shared<const Atom>(Atom{.variable = variable, .range = {0, variable.extent - 1}})});
+}
+SMELT_INLINE Index::Index(const Index& other) = default;
+SMELT_INLINE Index::Index(Index&& other) noexcept = default;
+SMELT_INLINE Index& Index::operator=(const Index& other) = default;
+SMELT_INLINE Index& Index::operator=(Index&& other) noexcept = default;
+SMELT_INLINE Index::~Index() = default;
+
+SMELT_INLINE Range Index::range() const {
+  Range total{constant_, constant_};
+  for (const auto& [atom, factor] : summands_) {
+    total.low += factor * (factor > 0 ? atom->range.low : atom->range.high);
+    total.high += factor * (factor > 0 ? atom->range.high : atom->range.low);
+  }
+  return total;
+}
+
+SMELT_INLINE std::int64_t Index::magnitude() const {
+  std::int64_t sum = std::abs(constant_);
+  std::int64_t inner = 0;
+  for (const auto& [atom, factor] : summands_) {
+    sum += std::abs(factor) * std::max(std::abs(atom->range.low), std::abs(atom->range.high));
+    inner = std::max({inner, atom->left.magnitude(), atom->right.magnitude()});
+  }
+  return std::max(sum, inner);
+}
+
+SMELT_INLINE bool Index::is_multiple_of(std::int64_t divisor) const {
+  for (const Summand& summand : summands_) {
+    if (summand.factor % divisor != 0) return false;
+  }
+  return constant_ % divisor == 0;
+}
+
+SMELT_INLINE void Index::for_each_atom(core::FunctionRef<void(const Atom&)> visit) const {
+  for (const Summand& summand : summands_) {
+    visit(*summand.atom);
+    summand.atom->left.for_each_atom(visit);
+    summand.atom->right.for_each_atom(visit);
+  }
+}
+
+SMELT_INLINE std::int64_t Index::complexity() const {
+  std::int64_t count = 0;
+  for_each_atom([&](const Atom&) { ++count; });
+  return count;
+}
+
+SMELT_INLINE bool Index::depends_on(Variable variable) const { return stride(variable) != 0; }
+
+SMELT_INLINE std::optional<std::int64_t> Index::stride(Variable variable) const {
+  std::int64_t step = 0;
+  for (const auto& [atom, factor] : summands_) {
+    if (atom->left.depends_on(variable) || atom->right.depends_on(variable)) return std::nullopt;
+    if (atom->kind == Atom::Kind::variable && atom->variable.id == variable.id) step = factor;
+  }
+  return step;
+}
+
+SMELT_INLINE std::int64_t Index::evaluate(const std::vector<std::int64_t>& values) const {
+  std::int64_t sum = constant_;
+  for (const auto& [atom, factor] : summands_) {
+    const std::int64_t left = atom->left.evaluate(values);
+    const std::int64_t right = atom->right.evaluate(values);
+    switch (atom->kind) {
+      case Atom::Kind::variable: sum += factor * values[atom->variable.id]; break;
+      case Atom::Kind::quotient: sum += factor * (left / right); break;
+      case Atom::Kind::remainder: sum += factor * (left % right); break;
+      case Atom::Kind::minimum: sum += factor * std::min(left, right); break;
+    }
+  }
+  return sum;
+}
+
+SMELT_INLINE void Index::encode(core::Words& words) const {
+  words.push_back(std::ssize(summands_));
+  words.push_back(constant_);
+  for (const auto& [atom, factor] : summands_) {
+    words.push_back(factor);
+    words.push_back(static_cast<std::int64_t>(atom->kind));
+    if (atom->kind == Atom::Kind::variable) {
+      words.push_back(atom->variable.id);
+      words.push_back(atom->variable.extent);
+    } else {
+      atom->left.encode(words);
+      atom->right.encode(words);
+    }
+  }
+}
+
+SMELT_INLINE std::string to_string(const Index& index) {
+  std::string text;
+  for (const auto& [atom, factor] : index.summands()) {
+    const std::string left = to_string(atom->left);
+    const std::string right = to_string(atom->right);
+    if (!text.empty()) text += " + ";
+    if (factor != 1) text += fmt::format("{}*", factor);
+    switch (atom->kind) {
+      case Atom::Kind::variable: text += fmt::format("i{}", atom->variable.id); break;
+      case Atom::Kind::quotient: text += fmt::format("(({}) / {})", left, right); break;
+      case Atom::Kind::remainder: text += fmt::format("(({}) % {})", left, right); break;
+      case Atom::Kind::minimum: text += fmt::format("min({}, {})", left, right); break;
+    }
+  }
+  if (text.empty()) return std::to_string(index.constant());
+  return index.constant() == 0 ? text : fmt::format("{} + {}", text, index.constant());
+}
+
+SMELT_INLINE std::int64_t volume(const Variables& variables) {
+  std::int64_t product = 1;
+  for (const Variable variable : variables) product *= variable.extent;
+  return product;
+}
+
+SMELT_INLINE bool contains(const Variables& variables, Variable variable) {
+  return std::find(variables.begin(), variables.end(), variable) != variables.end();
+}
+
+SMELT_INLINE Index flatten(const Variables& variables) {
+  Index position;
+  for (const Variable variable : variables) position = position * variable.extent + variable;
+  return position;
+}
+
+SMELT_INLINE Bindings::Bindings(const Indices& values) : values_(values) {
+  for (int id = 0; id < std::ssize(values); ++id) ids_.push_back(id);
+}
+
+SMELT_INLINE Bindings& Bindings::bind(Variable variable, const Index& value) {
+  const auto slot = std::find(ids_.begin(), ids_.end(), variable.id) - ids_.begin();
+  if (slot < std::ssize(ids_)) {
+    values_[slot] = value;
+  } else {
+    ids_.push_back(variable.id);
+    values_.push_back(value);
+  }
+  return *this;
+}
+
+SMELT_INLINE Bindings& Bindings::bind_digits(const Variables& variables, const Index& position) {
+  Index rest = position;
+  for (std::size_t digit = variables.size(); digit-- > 0;) {
+    bind(variables[digit], digit == 0 ? rest : rest % variables[digit].extent);
+    rest = rest / variables[digit].extent;
+  }
+  return *this;
+}
+
+SMELT_INLINE const Index* Bindings::find(Variable variable) const {
+  const auto slot = std::find(ids_.begin(), ids_.end(), variable.id) - ids_.begin();
+  return slot < std::ssize(ids_) ? &values_[slot] : nullptr;
+}
+
+SMELT_INLINE Mask& Mask::require_nonnegative(const Index& index) {
+  const Range range = index.range();
+  if (range.low >= 0 || never()) return *this;
+  if (range.high < 0) {
+    conditions_.assign(1, Index(-1));
+  } else if (std::find(conditions_.begin(), conditions_.end(), index) == conditions_.end()) {
+    conditions_.push_back(index);
+  }
+  return *this;
+}
+
+SMELT_INLINE Mask& Mask::require_within(const Index& index, std::int64_t extent) {
+  return require_nonnegative(index).require_nonnegative(extent - 1 - index);
+}
+
+SMELT_INLINE Mask& Mask::require(const Mask& other) {
+  for (const Index& condition : other.conditions_) require_nonnegative(condition);
+  return *this;
+}
+
+SMELT_INLINE bool Mask::depends_on(Variable variable) const {
+  for (const Index& condition : conditions_) {
+    if (condition.depends_on(variable)) return true;
+  }
+  return false;
+}
+
+SMELT_INLINE Mask Mask::substitute(const Bindings& bindings) const {
+  Mask result;
+  for (const Index& condition : conditions_) result.require_nonnegative(condition.substitute(bindings));
+  return result;
+}
+
+SMELT_INLINE void Mask::encode(core::Words& words) const {
+  words.push_back(std::ssize(conditions_));
+  for (const Index& condition : conditions_) condition.encode(words);
+}
+
+}  // namespace smelt::graph

@@ -1,0 +1,18 @@
+// The meaning of a graph: one node at a time, one element at a time, with the C library's mathematics.
+// It is the reference against which compiled code is tested, and is never used to run a program.
+#pragma once
+
+#include "smelt/core/array.hpp"
+#include "smelt/graph/graph.hpp"
+
+namespace smelt::graph {
+
+/// The row-major elements of the node `result`.
+std::vector<core::Number> interpret(const Graph& graph, NodeId result, const std::vector<core::ArrayHandle>& inputs,
+                                    const std::vector<core::Number>& scalars);
+
+}  // namespace smelt::graph
+
+#ifndef SMELT_COMPILED
+#include "smelt/graph/interpreter.ipp"
+#endif

@@ -1,0 +1,36 @@
+// The scalar operations that `map` and `reduce` apply.
+#pragma once
+
+#include "smelt/core/number.hpp"
+
+namespace smelt::graph {
+
+/// Integers wrap. Their division rounds towards zero, and gives zero for a zero divisor.
+/// `minimum` and `maximum` return a NaN operand. `round` takes ties to even.
+enum class MapOp : std::uint8_t {
+  // clang-format off
+  cast, negate, abs, floor, ceil, round, trunc, logical_not,
+  add, subtract, multiply, minimum, maximum, logical_and, logical_or, logical_xor, select,
+  equal, not_equal, less, less_equal,
+  divide, sqrt,
+  exp, expm1, log, log1p, tanh, erf, sin, cos, pow,
+  // clang-format on
+};
+
+constexpr bool is_comparison(MapOp op) { return op >= MapOp::equal && op <= MapOp::less_equal; }
+constexpr bool is_transcendental(MapOp op) { return op >= MapOp::exp; }
+
+/// Roughly how many instructions an operation takes.
+constexpr int cost_of(MapOp op) {
+  if (op == MapOp::pow) return 60;
+  return is_transcendental(op) ? 16 : op >= MapOp::divide ? 6 : 1;
+}
+
+/// The value that a reduction with `op` (add, multiply, minimum or maximum) starts from.
+inline core::Number identity_of(MapOp op, DType type) {
+  if (op == MapOp::minimum) return core::Number::highest(type);
+  if (op == MapOp::maximum) return core::Number::lowest(type);
+  return core::Number::of(type, op == MapOp::multiply ? 1.0 : 0.0);
+}
+
+}  // namespace smelt::graph

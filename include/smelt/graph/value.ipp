@@ -1,0 +1,165 @@
+// Builds nodes. Empty tensors fold away here, so that a node with elements never has an operand without any.
+#pragma once
+
+#include "smelt/graph/reindex.hpp"
+
+namespace smelt::graph {
+
+SMELT_INLINE const Shape& Value::shape() const { return (*graph_)[id_].shape; }
+SMELT_INLINE DType Value::dtype() const { return (*graph_)[id_].dtype; }
+SMELT_INLINE std::string_view Value::caller() const { return graph_->current_operator(); }
+SMELT_INLINE Value Value::literal(double number) const {
+  return graph::literal(*graph_, dtype(), core::Number::of(dtype(), number));
+}
+
+SMELT_INLINE Value input(Graph& graph, int slot, DType dtype, const Shape& shape) {
+  return {graph, graph.add({.primitive = Primitive::input, .dtype = dtype, .shape = shape, .slot = slot})};
+}
+
+SMELT_INLINE Value scalar(Graph& graph, int slot, DType dtype) {
+  return {graph, graph.add({.primitive = Primitive::scalar, .dtype = dtype, .slot = slot})};
+}
+
+SMELT_INLINE Value literal(Graph& graph, DType dtype, core::Number number) {
+  return {graph, graph.add({.primitive = Primitive::literal, .dtype = dtype, .number = number})};
+}
+
+SMELT_INLINE Shape used_extents(const Shape& shape, const Indices& indices) {
+  std::vector<std::int64_t> extents;
+  for (const Variable axis : axes_of(shape)) {
+    bool used = axis.extent == 0;
+    for (const Index& index : indices) used = used || index.depends_on(axis);
+    extents.push_back(used ? axis.extent : 1);
+  }
+  return extents;
+}
+
+SMELT_INLINE Value iota(Graph& graph, const Shape& shape, const Index& index) {
+  if (index.is_constant()) return literal(graph, DType::i64, {0, index.constant()});
+  const Indices indices(1, index);
+  return {graph, graph.add({.primitive = Primitive::iota,
+                            .dtype = DType::i64,
+                            .shape = used_extents(shape, indices),
+                            .indices = indices})};
+}
+
+inline Value make_map(MapOp op, DType dtype, std::initializer_list<Value> operands) {
+  Graph& graph = operands.begin()->graph();
+  Node node{.primitive = Primitive::map, .dtype = dtype, .op = op};
+  bool is_element = false;
+  for (const Value operand : operands) is_element = is_element || operand.is_element();
+  for (const Value operand : operands) {
+    if (is_element && !operand.is_element() && operand.rank() > 0) {
+      core::fail("{}: an element in index notation meets a whole tensor {}; index that tensor too", operand.caller(),
+                 operand.shape());
+    }
+    node.shape = core::broadcast_shapes(operand.caller(), node.shape, operand.shape());
+    node.operands.push_back(operand.id());
+  }
+  return {graph, graph.add(std::move(node)), is_element};
+}
+
+inline void require_same_type(Value a, Value b) {
+  if (a.dtype() == b.dtype()) return;
+  core::fail("{}: the operands have the types {} and {}; cast one of them", a.caller(), a.dtype(), b.dtype());
+}
+
+inline void require_whole_tensor(Value x) {
+  if (x.is_element()) core::fail("{}: needs a whole tensor, but got an element in index notation", x.caller());
+}
+
+SMELT_INLINE Value map(MapOp op, Value x) { return make_map(op, x.dtype(), {x}); }
+
+SMELT_INLINE Value map(MapOp op, const Argument& a, const Argument& b) {
+  const Value left = a.beside(b);
+  const Value right = b.beside(a);
+  require_same_type(left, right);
+  return make_map(op, is_comparison(op) ? DType::boolean : left.dtype(), {left, right});
+}
+
+SMELT_INLINE Value where(Value condition, const Argument& a, const Argument& b) {
+  const Value left = a.beside(b);
+  const Value right = b.beside(a);
+  require_same_type(left, right);
+  return make_map(MapOp::select, left.dtype(), {condition, left, right});
+}
+
+SMELT_INLINE Value cast(Value x, DType dtype) { return x.dtype() == dtype ? x : make_map(MapOp::cast, dtype, {x}); }
+
+SMELT_INLINE Value reindex(Value x, const Shape& shape, const Indices& indices, core::Number fill, const Mask& mask) {
+  require_whole_tensor(x);
+  core::ensure(std::ssize(indices) == x.rank(), "a reindex has an index for each axis of its operand");
+  Node node{.primitive = Primitive::reindex, .dtype = x.dtype(), .shape = shape, .operands = {x.id()}, .mask = mask};
+  bool is_identity = shape == x.shape();
+  for (const Variable axis : axes_of(x.shape())) {
+    node.mask.require_within(indices[axis.id], axis.extent);
+    is_identity = is_identity && indices[axis.id] == axis;
+  }
+  if (is_identity && node.mask.always()) return x;
+  if (shape.numel() == 0 || x.shape().numel() == 0 || node.mask.never()) {
+    node.operands = {literal(x.graph(), x.dtype(), fill).id()};
+    node.mask = {};
+  } else {
+    node.indices = indices;
+    if (!node.mask.always()) node.number = fill;
+  }
+  return {x.graph(), x.graph().add(std::move(node))};
+}
+
+SMELT_INLINE Value reduce(MapOp op, Value x, const std::vector<int>& axes) {
+  require_whole_tensor(x);
+  std::vector<std::int64_t> extents = x.shape().extents();
+  for (const int axis : axes) extents[axis] = 1;
+  const Shape shape(extents);
+  if (shape == x.shape()) return x;
+  if (x.shape().numel() == 0) return broadcast_to(literal(x.graph(), x.dtype(), identity_of(op, x.dtype())), shape);
+  return {x.graph(), x.graph().add({.primitive = Primitive::reduce,
+                                    .dtype = x.dtype(),
+                                    .shape = shape,
+                                    .operands = {x.id()},
+                                    .op = op})};
+}
+
+SMELT_INLINE Value mean(Value x, const std::vector<int>& axes) {
+  double count = 1;
+  for (const int axis : axes) count *= static_cast<double>(x.shape()[axis]);
+  return sum(x, axes) / count;
+}
+
+SMELT_INLINE std::vector<int> axes_from(Value x, int first) {
+  std::vector<int> axes;
+  for (int axis = first; axis < x.rank(); ++axis) axes.push_back(axis);
+  return axes;
+}
+
+SMELT_INLINE Value view(Value x, const core::View& view) {
+  Indices indices(view.origin.begin(), view.origin.end());
+  std::vector<std::int64_t> extents;
+  for (const core::ViewAxis& axis : view.axes) {
+    const Variable position{static_cast<int>(extents.size()), axis.extent};
+    if (axis.source >= 0) indices[axis.source] = indices[axis.source] + position * axis.step;
+    extents.push_back(axis.extent);
+  }
+  return reindex(x, extents, indices);
+}
+
+SMELT_INLINE Value reshape(Value x, const Shape& shape) {
+  const Shape target = core::infer_reshape(x.caller(), x.shape(), shape);
+  Indices indices(x.rank());
+  if (target.numel() == 0) return reindex(x, target, indices);
+  Index position = flatten(axes_of(target));
+  for (int axis = x.rank() - 1; axis >= 0; --axis) {
+    indices[axis] = position % x.shape()[axis];
+    position = position / x.shape()[axis];
+  }
+  return reindex(x, target, indices);
+}
+
+SMELT_INLINE Value broadcast_to(Value x, const Shape& shape) {
+  if (!core::broadcasts_to(x.shape(), shape)) {
+    core::fail("{}: the shape {} does not broadcast to {}", x.caller(), x.shape(), shape);
+  }
+  return view(x, core::expand_view(x.shape(), shape));
+}
+
+}  // namespace smelt::graph

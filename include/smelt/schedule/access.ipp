@@ -1,0 +1,162 @@
+// Chooses the instructions for a load or a store from the form of its offset and mask.
+//
+//   the lanes' offsets     CPU                               GPU
+//   adjacent               one access, masked if need be     one access if aligned and unmasked, or else one a lane
+//   a few elements apart   one wide load and a shuffle       one access a lane
+//   anything else          a gather or a scatter             one access a lane
+//
+// The part of a mask that is the same in all lanes becomes a branch.
+#pragma once
+
+#include <algorithm>
+
+#include "smelt/schedule/builder.hpp"
+
+namespace smelt::schedule {
+
+struct Builder::Access {
+  int memory = 0;
+  int lanes = 1;
+  Index offset = {};
+  Index first = {};  // the offset of lane zero
+  std::optional<std::int64_t> stride = {};
+  Mask uniform = {};
+  Mask varying = {};
+  bool by_lane = false;
+};
+
+/// Booleans are bytes in memory.
+constexpr DType stored_as(DType dtype) { return dtype == DType::boolean ? DType::u8 : dtype; }
+
+inline int lanes_of(const Index& index) {
+  std::int64_t lanes = 1;
+  index.for_each_atom([&](const graph::Atom& atom) {
+    if (atom.variable.id == lane(1).id) lanes = std::max(lanes, atom.variable.extent);
+  });
+  return static_cast<int>(lanes);
+}
+
+SMELT_INLINE Builder::Access Builder::analyze(int memory, const Index& offset, const Mask& mask) const {
+  Access access{memory, lanes_of(offset), offset, offset.substitute({lane(1), 0}), offset.stride(lane(1))};
+  for (const Index& condition : mask.conditions()) {
+    // Division keeps the sign, and drops the lane from a bound that falls between two vectors.
+    const Index coarse = condition / lanes_of(condition);
+    if (coarse.depends_on(lane(1))) {
+      access.varying.require_nonnegative(condition);
+      access.lanes = lanes_of(condition);
+    } else {
+      access.uniform.require_nonnegative(coarse);
+    }
+  }
+  if (target_.is_gpu && access.lanes > 1) {
+    const Memory& place = function_.memories[memory];
+    const bool aligned = access.first.is_multiple_of(access.lanes) &&
+                         place.alignment >= std::min<std::int64_t>(access.lanes * size_of(place.dtype), target_.vector_bytes);
+    access.by_lane = access.stride != 1 || !access.varying.always() || !aligned;
+  }
+  return access;
+}
+
+SMELT_INLINE Instruction Builder::address(Opcode opcode, int memory, const Index& offset, int lanes) {
+  const Memory& place = function_.memories[memory];
+  const std::int64_t size = size_of(place.dtype);
+  std::int64_t alignment = size;
+  while (alignment < std::min<std::int64_t>(place.alignment, lanes * size) && offset.is_multiple_of(2 * alignment / size)) {
+    alignment *= 2;
+  }
+  const Type type{stored_as(place.dtype), lanes};
+  const Index moving = offset - offset.constant();
+  return {.opcode = opcode,
+          .type = type,
+          .operands = {value_of(moving, index_type(moving)).id},
+          .slot = memory,
+          .number = {0, offset.constant()},
+          .alignment = static_cast<int>(alignment)};
+}
+
+SMELT_INLINE Register Builder::load_lanes(const Access& access) {
+  constexpr std::int64_t widest_stride = 4;
+  const std::int64_t stride = access.lanes == 1 ? 1 : access.stride.value_or(0);
+  if (stride > 1 && stride <= widest_stride) {
+    // The mask keeps the wide load off the elements between the wanted ones, and off those past the last.
+    std::vector<int> spread(std::bit_ceil(static_cast<std::size_t>(access.lanes * stride)), access.lanes);
+    std::vector<int> wanted;
+    for (int position = 0; position < access.lanes; ++position) {
+      wanted.push_back(static_cast<int>(position * stride));
+      spread[wanted.back()] = position;
+    }
+    const Register mask = broadcast(holds(access.varying), access.lanes);
+    Instruction load = address(Opcode::load, access.memory, access.first, static_cast<int>(spread.size()));
+    load.operands.push_back(pick_lanes(mask, zero(*this, mask.type), spread).id);
+    const Register wide = emit(std::move(load));
+    return pick_lanes(wide, wide, wanted);
+  }
+  Instruction load = address(Opcode::load, access.memory, stride == 1 ? access.first : access.offset, access.lanes);
+  if (stride != 1) load.operands[0] = broadcast({this, load.operands[0], function_.body[load.operands[0]].type}, access.lanes).id;
+  if (!access.varying.always()) load.operands.push_back(holds(access.varying).id);
+  return emit(std::move(load));
+}
+
+SMELT_INLINE Register Builder::load_stored(const Access& access) {
+  if (access.uniform.always()) return load_lanes(access);
+  const Local loaded = local(zero(*this, {stored_as(function_.memories[access.memory].dtype), access.lanes}));
+  when(access.uniform, [&] { loaded.set(load_lanes(access)); });
+  return loaded.get();
+}
+
+SMELT_INLINE Register Builder::load(int memory, const Index& offset, const Mask& mask) {
+  const auto make = [&] {
+    const Access access = analyze(memory, offset, mask);
+    if (!access.by_lane) return cast(load_stored(access), core::arithmetic_type(function_.memories[memory].dtype));
+    std::vector<Register> elements;
+    for (int position = 0; position < access.lanes; ++position) {
+      const Bindings here(lane(1), position);
+      elements.push_back(load(memory, offset.substitute(here), mask.substitute(here)));
+    }
+    return make_vector(elements);
+  };
+  if (function_.memories[memory].writable) return make();
+  core::Words key{static_cast<int>(Opcode::load), memory};
+  offset.encode(key);
+  mask.encode(key);
+  return remembered(key, make);
+}
+
+SMELT_INLINE void Builder::store_lanes(const Access& access, Register value) {
+  if (access.by_lane) {
+    for (int position = 0; position < access.lanes; ++position) {
+      const Bindings here(lane(1), position);
+      const Access element = analyze(access.memory, access.offset.substitute(here), access.varying.substitute(here));
+      when(element.uniform, [&] { store_lanes(element, extract(value, position)); });
+    }
+    return;
+  }
+  core::ensure(access.lanes == lanes_of(access.offset), "each lane stores to a place of its own");
+  Instruction store = address(Opcode::store, access.memory, access.stride == 1 ? access.first : access.offset, access.lanes);
+  store.operands.push_back(broadcast(value, access.lanes).id);
+  if (!access.varying.always()) store.operands.push_back(holds(access.varying).id);
+  emit(std::move(store));
+}
+
+SMELT_INLINE void Builder::store(int memory, const Index& offset, Register value, const Mask& mask) {
+  const Access access = analyze(memory, offset, mask);
+  when(access.uniform, [&] { store_lanes(access, cast(value, stored_as(function_.memories[memory].dtype))); });
+}
+
+SMELT_INLINE Register Builder::lookup(int memory, Register offsets) {
+  const DType dtype = function_.memories[memory].dtype;
+  std::vector<Register> elements;
+  elements.reserve(offsets.type.lanes);
+  for (int position = 0; position < offsets.type.lanes; ++position) {
+    elements.push_back(emit({.opcode = Opcode::load,
+                             .type = {dtype},
+                             .operands = {extract(offsets, position).id},
+                             .slot = memory,
+                             .alignment = static_cast<int>(size_of(dtype))}));
+  }
+  return make_vector(elements);
+}
+
+SMELT_INLINE void Builder::prefetch(int memory, const Index& offset) { emit(address(Opcode::prefetch, memory, offset, 1)); }
+
+}  // namespace smelt::schedule

@@ -1,0 +1,184 @@
+// Instructions, control flow and indices. Loads and stores are in access.ipp.
+#pragma once
+
+#include "smelt/core/buffer.hpp"
+#include "smelt/schedule/builder.hpp"
+
+namespace smelt::schedule {
+
+// Far above any kernel's variable, so that an unbound one cannot pass for a loop's.
+inline constexpr int first_loop_variable = 1 << 20;
+
+SMELT_INLINE Builder::Builder(const Target& target, std::string name) : target_(target) {
+  function_.name = std::move(name);
+}
+
+SMELT_INLINE Register Builder::remembered(const core::Words& key, core::FunctionRef<Register()> make) {
+  if (const auto entry = known_.find(key); entry != known_.end()) return entry->second;
+  const Register value = make();
+  known_order_.push_back(&known_.emplace(key, value).first->first);
+  return value;
+}
+
+SMELT_INLINE void Builder::scope(Body body) {
+  const std::size_t outer = known_order_.size();
+  body();
+  for (; known_order_.size() > outer; known_order_.pop_back()) known_.erase(known_.find(*known_order_.back()));
+}
+
+SMELT_INLINE Register Builder::emit(Instruction instruction) {
+  const auto append = [&] {
+    function_.body.push_back(std::move(instruction));
+    return Register{this, static_cast<int>(function_.body.size()) - 1, function_.body.back().type};
+  };
+  if (instruction.opcode >= Opcode::exchange) return append();
+  core::Words key{static_cast<int>(instruction.opcode),
+                  static_cast<int>(instruction.type.dtype),
+                  instruction.type.lanes,
+                  static_cast<int>(instruction.op),
+                  instruction.slot,
+                  instruction.number.bits()};
+  for (const int operand : instruction.operands) key.push_back(operand);
+  for (const int position : instruction.lanes) key.push_back(position);
+  return remembered(key, append);
+}
+
+SMELT_INLINE int Builder::argument(DType dtype, int alignment, bool writable) {
+  function_.memories.push_back({Space::argument, dtype, 0, alignment, writable});
+  return static_cast<int>(function_.memories.size()) - 1;
+}
+
+SMELT_INLINE int Builder::scratch(DType dtype, std::int64_t elements) {
+  function_.memories.push_back({Space::scratch, dtype, elements, core::buffer_alignment, true});
+  return static_cast<int>(function_.memories.size()) - 1;
+}
+
+SMELT_INLINE int Builder::table(DType dtype, std::vector<core::Number> contents) {
+  const std::int64_t elements = std::ssize(contents);
+  function_.memories.push_back({Space::table, dtype, elements, core::buffer_alignment, false, std::move(contents)});
+  return static_cast<int>(function_.memories.size()) - 1;
+}
+
+SMELT_INLINE Register Builder::scalar(DType dtype) {
+  const int slot = static_cast<int>(function_.scalars.size());
+  function_.scalars.push_back(passed_as(dtype));
+  return cast(emit({.opcode = Opcode::scalar, .type = {passed_as(dtype)}, .slot = slot}), core::arithmetic_type(dtype));
+}
+
+SMELT_INLINE Index Builder::name(Register value, std::int64_t extent) {
+  variables_.push_back(value);
+  return Variable{first_loop_variable + static_cast<int>(variables_.size()) - 1, extent};
+}
+
+SMELT_INLINE Index Builder::task(std::int64_t count) {
+  function_.tasks = count;
+  return name(emit({.opcode = Opcode::task, .type = {target_.is_gpu ? DType::i32 : DType::i64}}), count);
+}
+
+SMELT_INLINE Index Builder::thread(int count) {
+  function_.threads = count;
+  return name(emit({.opcode = Opcode::thread, .type = {DType::i32}}), count);
+}
+
+SMELT_INLINE void Builder::loop(const Index& count, LoopBody body) {
+  const std::int64_t most = count.range().high;
+  when(Mask().require_nonnegative(count - 1), [&] {
+    if (most == 1) return body(0);
+    const Register limit = value_of(count, index_type(count));
+    const Register counter = emit({.opcode = Opcode::loop, .type = limit.type, .operands = {limit.id}});
+    scope([&] { body(name(counter, most)); });
+    emit({.opcode = Opcode::end_loop, .operands = {counter.id}});
+  });
+}
+
+SMELT_INLINE void Builder::when(const Mask& mask, Body body) {
+  if (mask.always()) return body();
+  if (!mask.never()) when(holds(mask), body);
+}
+
+SMELT_INLINE void Builder::when(Register condition, Body body) {
+  core::ensure(condition.type == Type{DType::boolean}, "a branch has one condition for all lanes");
+  const Register branch = emit({.opcode = Opcode::branch, .operands = {condition.id}});
+  scope(body);
+  emit({.opcode = Opcode::otherwise, .operands = {branch.id}});
+  emit({.opcode = Opcode::end_branch, .operands = {branch.id}});
+}
+
+SMELT_INLINE void Builder::when(const Mask& mask, Body body, Body otherwise) {
+  if (mask.always()) return body();
+  if (mask.never()) return otherwise();
+  when(holds(mask), body);
+  Instruction end = std::move(function_.body.back());
+  function_.body.pop_back();
+  scope(otherwise);
+  emit(std::move(end));
+}
+
+SMELT_INLINE void Builder::barrier() { emit({.opcode = Opcode::barrier}); }
+
+SMELT_INLINE Local Builder::local(Register initial) {
+  const Local variable{emit({.opcode = Opcode::local, .type = initial.type})};
+  variable.set(initial);
+  return variable;
+}
+
+SMELT_INLINE Register Local::get() const {
+  return slot.builder->emit({.opcode = Opcode::read, .type = slot.type, .operands = {slot.id}});
+}
+
+SMELT_INLINE void Local::set(Register value) const {
+  core::ensure(value.type.dtype == slot.type.dtype, "a local keeps its type");
+  slot.builder->emit({.opcode = Opcode::write, .operands = {slot.id, broadcast(value, slot.type.lanes).id}});
+}
+
+/// 32 bits where the range allows and they are cheaper: on a GPU, and in a CPU's vectors.
+SMELT_INLINE DType Builder::index_type(const Index& index) const {
+  const bool prefers_narrow = target_.is_gpu || index.depends_on(lane(1));
+  return prefers_narrow && index.magnitude() < INT32_MAX ? DType::i32 : DType::i64;
+}
+
+SMELT_INLINE Index Builder::let(const Index& index, std::int64_t extent) {
+  core::ensure(!index.depends_on(lane(1)), "a named index is the same in all lanes");
+  if (index.is_constant()) return index;
+  return name(value_of(index, index_type(index)), extent);
+}
+
+SMELT_INLINE Register Builder::value_of(const graph::Atom& atom, DType dtype) {
+  using Kind = graph::Atom::Kind;
+  if (atom.kind == Kind::variable && atom.variable.id == lane(1).id) {
+    Instruction sequence{.opcode = Opcode::sequence, .type = {dtype, static_cast<int>(atom.variable.extent)}};
+    for (int position = 0; position < sequence.type.lanes; ++position) sequence.lanes.push_back(position);
+    return emit(std::move(sequence));
+  }
+  if (atom.kind == Kind::variable) {
+    core::ensure(atom.variable.id >= first_loop_variable, "a schedule binds every variable of its kernel");
+    return cast(variables_[atom.variable.id - first_loop_variable], dtype);
+  }
+  const Register left = value_of(atom.left, dtype);
+  const Register right = value_of(atom.right, dtype);
+  if (atom.kind == Kind::minimum) return apply(MapOp::minimum, left, right);
+  return binary(atom.kind == Kind::quotient ? Opcode::divide_unsigned : Opcode::remainder_unsigned, left, right);
+}
+
+SMELT_INLINE Register Builder::value_of(const Index& index, DType dtype) {
+  if (index.is_constant()) return literal(*this, {dtype}, {0, index.constant()});
+  Register sum;
+  for (const auto& [atom, factor] : index.summands()) {
+    Register term = value_of(*atom, dtype);
+    if (factor != 1) term = term * factor;
+    sum = sum.builder == nullptr ? term : sum + term;
+  }
+  return index.constant() == 0 ? sum : sum + index.constant();
+}
+
+SMELT_INLINE Register Builder::holds(const Mask& mask) {
+  Register all = literal(*this, {DType::boolean}, {0, 1});
+  for (const Index& condition : mask.conditions()) {
+    // Conditions that differ by a constant, as those of neighbouring taps do, then share their arithmetic.
+    const Register met = value_of(condition - condition.constant(), index_type(condition)) >= -condition.constant();
+    all = &condition == &mask.conditions().front() ? met : all & met;
+  }
+  return all;
+}
+
+}  // namespace smelt::schedule
