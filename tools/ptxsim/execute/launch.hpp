@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "execute/memory.hpp"
+#include "kernel.hpp"
+
+namespace ptxsim {
+
+struct Launch {
+  const Kernel& kernel;
+  GlobalMemory& memory;
+  Dim3 grid_shape;
+  Dim3 block_shape;
+  U32 dynamic_shared_bytes;
+  std::span<std::byte> parameters;
+};
+
+/// Runs every block, spread over the host's cores. If several fault, it throws the fault of the first.
+void run(const Launch& launch);
+
+}  // namespace ptxsim

@@ -1,0 +1,60 @@
+// The instruction families, one a file, and the few building blocks that they lend each other.
+#pragma once
+
+#include <span>
+
+#include "decode/decoder.hpp"
+
+namespace ptxsim {
+
+std::span<const Opcode> access_opcodes();
+std::span<const Opcode> bitwise_opcodes();
+std::span<const Opcode> compare_opcodes();
+std::span<const Opcode> control_opcodes();
+std::span<const Opcode> convert_opcodes();
+std::span<const Opcode> floating_opcodes();
+std::span<const Opcode> integer_opcodes();
+std::span<const Opcode> move_opcodes();
+
+// bitwise.cpp
+enum class Logic { conjunction, disjunction, exclusion };
+Handler logic_handler(Logic logic, Type type);
+Row complement(Decoder& decoder, Row predicate);
+
+// compare.cpp
+Row are_equal(Decoder& decoder, Row a, Row b);
+
+// integer.cpp
+Handler add_handler(Type type);
+
+// move.cpp
+Handler copy_handler(Type type);
+Row upper_half(Decoder& decoder, Row pair);
+Row join_halves(Decoder& decoder, Row lower, Row upper);
+
+/// Runs `function`, from the rows of the operands to the row of the result, once for each element of `type`.
+template <class Function>
+Row for_each_element(Decoder& decoder, Type type, std::vector<Row> sources, Function function) {
+  const Row lower = function(sources);
+  if (!is_packed(type)) return lower;
+  for (Row& source : sources) source = upper_half(decoder, source);
+  return join_halves(decoder, lower, function(sources));
+}
+
+// convert.cpp
+enum class Rounding : U32 { nearest, toward_zero, down, up };
+std::optional<Rounding> accept_rounding(Decoder& decoder);
+
+/// Emits one lanewise step during which the host rounds as told.
+Row compute_rounded(Decoder& decoder, Rounding rounding, Handler handler, std::span<const Row> sources);
+
+/// An integer, extended to 64 bits as its type is signed or not.
+Row extend(Decoder& decoder, Row value, Type type);
+Row convert_float(Decoder& decoder, Row value, Type from, Type to, Rounding rounding = Rounding::nearest);
+Row flush_subnormal(Decoder& decoder, Row value, Type type);
+
+/// `.sat`, `.relu` and `.satfinite`, on an f32 or f64.
+Row saturate_to_unit(Decoder& decoder, Row value, Type type);
+Row clamp_float(Decoder& decoder, Row value, Type type, double lowest, double highest);
+
+}  // namespace ptxsim

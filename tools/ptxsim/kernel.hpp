@@ -1,0 +1,103 @@
+// A decoded kernel: what the decoder makes and a warp runs.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "types.hpp"
+
+namespace ptxsim {
+
+inline constexpr int warp_size = 32;
+
+/// One bit for each lane of a warp.
+using Mask = U32;
+inline constexpr Mask all_lanes = ~Mask{0};
+
+/// A row of a warp's register file: 32 bits for each lane.
+struct alignas(64) Lanes : std::array<U32, warp_size> {};
+
+/// The index of a row. Every operand is one, be it a register, a literal or a special register.
+///
+/// A 64-bit value has its high halves in the next row. A narrower value lies in the low bits, a predicate in bit 0,
+/// and whoever reads one ignores the bits above it.
+using Row = U32;
+inline constexpr Row no_row = ~Row{0};
+
+class Warp;
+struct Step;
+
+/// Executes a step for the `active` lanes, of which there is at least one.
+using Handler = void (*)(Warp& warp, const Step& step, Mask active);
+
+enum class Flow : U8 {
+  next,       ///< Runs the handler and goes on.
+  join,       ///< A label, where lanes that went different ways may meet.
+  branch,     ///< Goes to the step numbered `immediate`.
+  exit,       ///< Ends the thread.
+  warp_sync,  ///< Waits for the lanes that the first operand names, then runs the handler if there is one.
+  barrier,    ///< Waits at the barrier that the first operand numbers, for as many threads as the second, or all if 0.
+};
+
+/// Most instructions decode to one step. Rare modifiers become steps of their own, which keeps the handlers few.
+struct Step {
+  Handler handler = nullptr;
+  S64 immediate = 0;
+  std::array<Row, 7> operands{};
+  Row guard = no_row;
+  bool guard_is_negated = false;
+  Flow flow = Flow::next;
+  Space space = Space::generic;
+  bool has_short_address = false;  ///< The address is 32 bits wide.
+  int line = 0;
+  U32 rank = 0;  ///< Of the lanes that can run, those at the lowest rank go first.
+};
+
+/// Where a thread stands in a launch.
+struct Place {
+  Dim3 grid_shape;
+  Dim3 block_shape;
+  Dim3 block;
+  Dim3 thread;
+  U32 thread_index = 0;
+  U32 dynamic_shared_bytes = 0;
+};
+
+struct Kernel {
+  struct Parameter {
+    U64 offset;
+    U64 bytes;
+  };
+  struct Constant {
+    Row row;
+    U32 value;
+  };
+  struct SpecialRegister {
+    Row row;
+    U32 (*value)(const Place&);
+  };
+
+  std::string name;
+  std::vector<Step> steps;
+
+  Row rows = 0;
+  std::vector<Constant> constants;
+  std::vector<SpecialRegister> thread_registers;  ///< The same in every block.
+  std::vector<SpecialRegister> block_registers;   ///< The same in every thread of a block.
+
+  std::vector<Parameter> parameters;
+  U64 parameter_bytes = 0;
+  U64 local_bytes = 0;
+  U64 static_shared_bytes = 0;  ///< Dynamic shared memory starts here.
+  std::span<std::byte> constant_bank;
+
+  std::optional<Dim3> largest_block;
+  std::optional<Dim3> required_block;
+  std::optional<U64> dynamic_shared_limit;  ///< Set by cuFuncSetAttribute.
+};
+
+}  // namespace ptxsim
