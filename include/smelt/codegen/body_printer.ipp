@@ -125,7 +125,7 @@ class BodyPrinter {
       case Opcode::task: name = "%task"; break;
       case Opcode::thread: call("i32", "nvvm.read.ptx.sreg.tid.x", {}); break;
       case Opcode::map: print_map(instruction); break;
-      case Opcode::fma: call_lanewise(instruction, "fma"); break;
+      case Opcode::fma: call_lanewise(instruction, "fmuladd"); break;
       case Opcode::shift_left: binary(instruction, "shl"); break;
       case Opcode::shift_right: binary(instruction, "lshr"); break;
       case Opcode::divide_unsigned: binary(instruction, "udiv"); break;

@@ -42,7 +42,7 @@ enum class Opcode : std::uint8_t {
   thread,
 
   map,  ///< `op`, which is not transcendental. Integer division must be defined for its operands.
-  fma,
+  fma,  ///< Rounds twice on a target without the instruction, where fusing would call libm.
   shift_left,
   shift_right,  ///< Shifts zeros in.
   divide_unsigned,
