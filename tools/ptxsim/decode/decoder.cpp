@@ -1,7 +1,6 @@
 #include "decode/decoder.hpp"
 
 #include <algorithm>
-#include <unordered_map>
 
 #include "decode/symbols.hpp"
 #include "error.hpp"
@@ -13,28 +12,18 @@ namespace {
 
 using Kind = syntax::Operand::Kind;
 
-const Opcode* find_opcode(std::string_view name) {
-  static const auto table = [] {
-    std::unordered_map<std::string_view, const Opcode*> opcodes;
-    for (const auto family : {access_opcodes(), bitwise_opcodes(), compare_opcodes(), control_opcodes(),
-                              convert_opcodes(), floating_opcodes(), integer_opcodes(), move_opcodes()}) {
-      for (const Opcode& opcode : family) opcodes.emplace(opcode.name, &opcode);
-    }
-    return opcodes;
-  }();
-  const auto found = table.find(name);
-  return found == table.end() ? nullptr : found->second;
-}
-
-/// `add`, `min` and a few others belong to two families, and their type tells which.
 const Opcode* find_opcode(const syntax::Statement& statement) {
-  const auto type = statement.modifiers.empty() ? std::nullopt : find_type(statement.modifiers.back());
-  if (type && !is_float(*type)) {
-    const auto family = integer_opcodes();
+  // `add`, `min` and a few others belong to both arithmetic families, and their type tells which.
+  const bool is_floating = std::ranges::any_of(statement.modifiers, [](std::string_view modifier) {
+    const auto type = find_type(modifier);
+    return type && is_float(*type);
+  });
+  for (const auto family : {is_floating ? floating_opcodes() : integer_opcodes(), access_opcodes(), bitwise_opcodes(),
+                            compare_opcodes(), control_opcodes(), convert_opcodes(), move_opcodes()}) {
     const auto found = std::ranges::find(family, statement.opcode, &Opcode::name);
     if (found != family.end()) return &*found;
   }
-  return find_opcode(statement.opcode);
+  return nullptr;
 }
 
 }  // namespace

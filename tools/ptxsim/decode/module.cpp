@@ -44,7 +44,7 @@ bool mentions(const syntax::Entry& entry, std::string_view name) {
 
 /// The variables that exist once for each launch, block or thread. A kernel has only those of the module's shared
 /// variables that it uses, and all the `.extern` ones lie together after the rest.
-void lay_out_kernel_variables(const syntax::Module& source, const syntax::Entry& entry, Locations& locations,
+void lay_out_kernel_variables(const syntax::Tree& source, const syntax::Entry& entry, Locations& locations,
                               Kernel& kernel) {
   const auto place = [&](const syntax::Variable& variable, U64& size, U64 limit) {
     if (!variable.initialiser.empty()) fail_at(variable.line, "{} cannot have an initial value", variable.name);
@@ -95,7 +95,7 @@ std::vector<Step> decode_statements(const syntax::Entry& entry, int target, Symb
   return steps;
 }
 
-Kernel decode_kernel(const syntax::Module& source, const syntax::Entry& entry, Locations locations) {
+Kernel decode_kernel(const syntax::Tree& source, const syntax::Entry& entry, Locations locations) {
   Kernel kernel;
   kernel.name = entry.name;
   kernel.largest_block = entry.largest_block;
@@ -108,7 +108,7 @@ Kernel decode_kernel(const syntax::Module& source, const syntax::Entry& entry, L
 
 }  // namespace
 
-Module::Module(const syntax::Module& source, GlobalMemory& memory) : globals_{memory} {
+Module::Module(const syntax::Tree& source, GlobalMemory& memory) : globals_{memory} {
   Locations locations;
   for (const syntax::Variable& variable : source.variables) {
     if (variable.space != Space::shared) define(variable, locations);

@@ -12,8 +12,7 @@ namespace ptxsim {
 
 /// A loaded module: its decoded kernels and the memory of its variables. It keeps nothing of the text.
 struct Module {
- public:
-  Module(const syntax::Module& source, GlobalMemory& memory);
+  Module(const syntax::Tree& source, GlobalMemory& memory);
   Module(const Module&) = delete;
   Module& operator=(const Module&) = delete;
 

@@ -46,7 +46,7 @@ int newest_ptx_version(int driver_version) {
   return 10 * (major - 4) + minor - (major == 12 && minor >= 6 ? 1 : 0);
 }
 
-int oldest_ptx_version(const syntax::Module& module) {
+int oldest_ptx_version(const syntax::Tree& module) {
   if (module.target_is_exact) return 80;
   if (module.target >= 89) return 78;
   if (module.target >= 86) return 71;
@@ -92,7 +92,7 @@ int attribute_of(const Architecture& architecture, CUdevice_attribute attribute)
   fail(CUDA_ERROR_INVALID_VALUE, "device attribute {} is not simulated", static_cast<unsigned>(attribute));
 }
 
-void check_module(const syntax::Module& module, const Settings& settings) {
+void check_module(const syntax::Tree& module, const Settings& settings) {
   const int newest = newest_ptx_version(settings.driver_version);
   if (module.version > newest) {
     fail(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, "the module has .version {:.1f}, but the driver knows only {:.1f}",

@@ -29,7 +29,7 @@ struct Settings {
 int attribute_of(const Architecture& architecture, CUdevice_attribute attribute);
 
 /// Throws unless the driver knows the module's `.version` and the device can run its `.target`.
-void check_module(const syntax::Module& module, const Settings& settings);
+void check_module(const syntax::Tree& module, const Settings& settings);
 
 /// Throws if the grid, the block or the shared memory is beyond what the device or the kernel allows.
 void check_launch(const Launch& launch);

@@ -349,7 +349,7 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   return guarded([&] {
     Context& context = current();
     not_null(module);
-    const syntax::Module source = syntax::parse(static_cast<const char*>(not_null(image)));
+    const syntax::Tree source = syntax::parse(static_cast<const char*>(not_null(image)));
     check_module(source, settings());
     *module = context.modules.create(source, context.memory);
     for (Kernel& kernel : (*module)->kernels()) context.kernels.insert(&kernel);

@@ -53,7 +53,7 @@ void emit_access(Decoder& decoder, Handler handler, Space space, std::size_t add
   step.has_short_address = address.is_short;
 }
 
-/// Warps of a block take turns, and the host keeps plain accesses in order, so none of these changes a result.
+/// These change nothing here: the warps of a block take turns, and atomics and fences are sequentially consistent.
 void accept_ordering(Decoder& decoder) {
   decoder.accept({"weak", "volatile", "relaxed", "acquire", "release", "acq_rel"});
   decoder.accept({"cta", "gpu", "sys"});

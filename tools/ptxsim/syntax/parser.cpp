@@ -44,8 +44,8 @@ class Parser {
  public:
   explicit Parser(std::string_view text) : lexer_(text), token_(lexer_.next()) {}
 
-  Module module() {
-    Module result;
+  Tree tree() {
+    Tree result;
     header(result);
     while (token_.kind != end) {
       if (skip_annotation()) continue;
@@ -65,7 +65,7 @@ class Parser {
   }
 
  private:
-  void header(Module& result) {
+  void header(Tree& result) {
     if (!accept(directive, "version")) fail(CUDA_ERROR_INVALID_IMAGE, "the image is not PTX: it has no .version");
     const auto version = read_number<double>(token_.text);
     if (token_.kind != number || !version || *version > 100) unexpected("a version");
@@ -365,6 +365,6 @@ std::optional<U64> Literal::as(Type wanted) const {
   return std::nullopt;
 }
 
-Module parse(std::string_view text) { return Parser(text).module(); }
+Tree parse(std::string_view text) { return Parser(text).tree(); }
 
 }  // namespace ptxsim::syntax

@@ -84,7 +84,7 @@ struct Entry {
   std::vector<Statement> statements;
 };
 
-struct Module {
+struct Tree {
   int version = 0;               ///< 78 for `.version 7.8`
   int target = 0;                ///< 90 for `.target sm_90`
   bool target_is_exact = false;  ///< `sm_90a` runs on sm_90 alone.
@@ -93,6 +93,6 @@ struct Module {
 };
 
 /// Throws CUDA_ERROR_INVALID_PTX, with the line, for text that is not a module.
-Module parse(std::string_view text);
+Tree parse(std::string_view text);
 
 }  // namespace ptxsim::syntax
