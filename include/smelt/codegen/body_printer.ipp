@@ -166,7 +166,9 @@ class BodyPrinter {
         line("  %more{0} = icmp ugt {1}, %next{0}", opener, text(body_[opener], 0));
         line("  br i1 %more{0}, label %loop{0}, label %done{0}\ndone{0}:", opener);
         break;
-      case Opcode::branch: line("  br {1}, label %then{0}, label %else{0}\nthen{0}:", current_, text(instruction, 0)); break;
+      case Opcode::branch:
+        line("  br {1}, label %then{0}, label %else{0}\nthen{0}:", current_, text(instruction, 0));
+        break;
       case Opcode::otherwise: line("  br label %done{0}\nelse{0}:", opener); break;
       default: line("  br label %done{0}\ndone{0}:", opener);
     }
@@ -197,7 +199,9 @@ class BodyPrinter {
       case MapOp::not_equal: by_type("fcmp une", "icmp ne", "icmp ne"); break;
       case MapOp::less: by_type("fcmp olt", "icmp slt", "icmp ult"); break;
       case MapOp::less_equal: by_type("fcmp ole", "icmp sle", "icmp ule"); break;
-      case MapOp::select: define("select {}, {}, {}", text(instruction, 0), text(instruction, 1), text(instruction, 2)); break;
+      case MapOp::select:
+        define("select {}, {}, {}", text(instruction, 0), text(instruction, 1), text(instruction, 2));
+        break;
       default: core::throw_internal_error("the builder expands every operation that LLVM lacks");
     }
   }
@@ -207,7 +211,8 @@ class BodyPrinter {
     const bool widens = from == DType::boolean || size_of(to) > size_of(from);
     const bool from_signed = core::is_signed_integer(from);
     const char* mnemonic = widens ? (from_signed ? "sext" : "zext") : size_of(to) < size_of(from) ? "trunc" : "bitcast";
-    if (core::is_float(to)) mnemonic = core::is_float(from) ? (widens ? "fpext" : "fptrunc") : from_signed ? "sitofp" : "uitofp";
+    if (core::is_float(to))
+      mnemonic = core::is_float(from) ? (widens ? "fpext" : "fptrunc") : from_signed ? "sitofp" : "uitofp";
     const bool may_overflow = core::is_float(from) && !core::is_float(to);
     if (may_overflow) mnemonic = core::is_signed_integer(to) ? "fptosi" : "fptoui";
     const std::string type = type_name(instruction.type);
@@ -256,7 +261,9 @@ class BodyPrinter {
     const int mask_position = is_load ? 1 : 2;
     const bool is_masked = std::ssize(instruction.operands) > mask_position;
     if (!is_masked && !is_scattered) {
-      if (!is_load) return line("  store {}, {} {}, align {}", text(instruction, 1), address.type, address.value, instruction.alignment);
+      if (!is_load)
+        return line("  store {}, {} {}, align {}", text(instruction, 1), address.type, address.value,
+                    instruction.alignment);
       define("load {}, {} {}, align {}", type_name(type), address.type, address.value, instruction.alignment);
       return;
     }

@@ -33,7 +33,8 @@ class ModulePrinter {
     const Pointer pointer{address_space, fmt::format("{}m{}", is_global ? "@" : "%", pointers_.size())};
     pointers_.push_back(pointer);
 
-    const std::string attributes = fmt::format(" noalias{} align {}", memory.writable ? "" : " readonly", memory.alignment);
+    const std::string attributes =
+        fmt::format(" noalias{} align {}", memory.writable ? "" : " readonly", memory.alignment);
     if (is_global) {
       define_global(memory, pointer);
     } else if (memory.space == Space::argument) {

@@ -22,7 +22,8 @@ struct GpuArchitecture {
 };
 
 // LLVM 19 knows all of these. A newer GPU runs the last one's PTX.
-inline constexpr GpuArchitecture gpu_architectures[] = {{70, 60}, {75, 63}, {80, 70}, {86, 71}, {87, 74}, {89, 78}, {90, 78}};
+inline constexpr GpuArchitecture gpu_architectures[] = {{70, 60}, {75, 63}, {80, 70}, {86, 71},
+                                                        {87, 74}, {89, 78}, {90, 78}};
 
 SMELT_INLINE int ptx_version(const std::string& architecture) {
   std::string supported;
@@ -30,8 +31,9 @@ SMELT_INLINE int ptx_version(const std::string& architecture) {
     if (architecture == fmt::format("sm_{}", capability)) return version;
     supported += fmt::format("{}sm_{}", supported.empty() ? "" : ", ", capability);
   }
-  core::fail("'{}' is not a GPU architecture that Smelt compiles for; use one of {} (newer GPUs run the last one's PTX)",
-             architecture, supported);
+  core::fail(
+      "'{}' is not a GPU architecture that Smelt compiles for; use one of {} (newer GPUs run the last one's PTX)",
+      architecture, supported);
 }
 
 SMELT_INLINE std::string architecture_for(int major, int minor) {
@@ -58,8 +60,10 @@ inline core::SharedLibrary find_llvm() {
   }
   core::SharedLibrary library("libLLVM.so");
   if (library.is_open()) return library;
-  core::fail("compiling a kernel needs LLVM {0} or newer, and none was found: install it (libllvm{0} on Debian and "
-             "Ubuntu) or set SMELT_LLVM to its shared library", oldest_llvm);
+  core::fail(
+      "compiling a kernel needs LLVM {0} or newer, and none was found: install it (libllvm{0} on Debian and "
+      "Ubuntu) or set SMELT_LLVM to its shared library",
+      oldest_llvm);
 }
 
 inline LlvmApi open_llvm() {
@@ -126,7 +130,8 @@ class Compilation {
 
     const Handle options(api_.LLVMCreatePassBuilderOptions(), api_.LLVMDisposePassBuilderOptions);
     if (void* error = api_.LLVMRunPasses(parsed, pass_pipeline, machine_.get(), options.get())) {
-      const std::unique_ptr<char, void (*)(char*)> reason(api_.LLVMGetErrorMessage(error), api_.LLVMDisposeErrorMessage);
+      const std::unique_ptr<char, void (*)(char*)> reason(api_.LLVMGetErrorMessage(error),
+                                                          api_.LLVMDisposeErrorMessage);
       diagnostics_ += reason.get();
       check(1);
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <initializer_list>
 #include <string>
@@ -37,8 +38,19 @@ class Shape {
 /// The distance, in elements, between neighbours along each axis. It may be zero or negative.
 using Strides = std::vector<std::int64_t>;
 
-/// A list of axes; a negative axis counts from the end.
-using Axes = std::vector<std::int64_t>;
+/// One axis or a list of them; a negative axis counts from the end.
+class Axes {
+ public:
+  Axes(std::integral auto axis) : axes_{static_cast<std::int64_t>(axis)} {}
+  Axes(std::initializer_list<std::int64_t> axes) : axes_(axes) {}
+  Axes(std::vector<std::int64_t> axes) : axes_(std::move(axes)) {}
+
+  auto begin() const { return axes_.begin(); }
+  auto end() const { return axes_.end(); }
+
+ private:
+  std::vector<std::int64_t> axes_;
+};
 
 std::string to_string(const Shape& shape);
 

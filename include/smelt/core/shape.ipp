@@ -52,7 +52,7 @@ SMELT_INLINE std::vector<int> normalize_axes(std::string_view caller, const Axes
   for (const std::int64_t axis : axes) {
     const int normal = normalize_axis(caller, axis, rank);
     if (std::count(result.begin(), result.end(), normal) > 0) {
-      fail("{}: axis {} appears twice in {}", caller, normal, Shape(axes));
+      fail("{}: axis {} is named twice", caller, normal);
     }
     result.push_back(normal);
   }

@@ -11,7 +11,8 @@ namespace smelt::core {
 /// A library opened at run time. Its symbols stay private to Smelt, and it is never closed.
 class SharedLibrary {
  public:
-  explicit SharedLibrary(std::string name) : name_(std::move(name)), handle_(dlopen(name_.c_str(), RTLD_NOW | RTLD_LOCAL)) {
+  explicit SharedLibrary(std::string name)
+      : name_(std::move(name)), handle_(dlopen(name_.c_str(), RTLD_NOW | RTLD_LOCAL)) {
     if (handle_ == nullptr) failure_ = dlerror();
   }
 

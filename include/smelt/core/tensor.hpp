@@ -85,7 +85,9 @@ class Tensor {
   Tensor slice(std::int64_t axis, const SliceOptions& range) const {
     return through(core::slice_view(shape(), axis, range));
   }
-  Tensor select(std::int64_t axis, std::int64_t index) const { return through(core::select_view(shape(), axis, index)); }
+  Tensor select(std::int64_t axis, std::int64_t index) const {
+    return through(core::select_view(shape(), axis, index));
+  }
   Tensor squeeze(std::int64_t axis) const { return through(core::squeeze_view(shape(), axis)); }
   Tensor unsqueeze(std::int64_t axis) const { return through(core::unsqueeze_view(shape(), axis)); }
   Tensor expand(const Shape& new_shape) const { return through(core::expand_view(shape(), new_shape)); }

@@ -13,8 +13,8 @@ inline View whole_view(const Shape& shape) {
 }
 
 SMELT_INLINE View permute_view(const Shape& shape, const Axes& order) {
-  if (std::ssize(order) != shape.rank()) {
-    fail("permute: the order {} must name each of the {} axes of {}", Shape(order), shape.rank(), shape);
+  if (const auto named = order.end() - order.begin(); named != shape.rank()) {
+    fail("permute: the order names {} axes, but {} has {}", named, shape, shape.rank());
   }
   View view = whole_view(shape);
   view.axes.clear();
@@ -37,7 +37,9 @@ SMELT_INLINE View slice_view(const Shape& shape, std::int64_t axis, const SliceO
   const bool forward = range.step > 0;
   const std::int64_t lowest = forward ? 0 : -1;
   const std::int64_t highest = extent + lowest;
-  const auto resolve = [&](std::int64_t bound) { return std::clamp(bound < 0 ? bound + extent : bound, lowest, highest); };
+  const auto resolve = [&](std::int64_t bound) {
+    return std::clamp(bound < 0 ? bound + extent : bound, lowest, highest);
+  };
   const std::int64_t start = range.start ? resolve(*range.start) : (forward ? lowest : highest);
   const std::int64_t stop = range.stop ? resolve(*range.stop) : (forward ? highest : lowest);
   const std::int64_t step = std::clamp(range.step, -extent - 1, extent + 1);

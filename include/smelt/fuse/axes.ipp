@@ -44,7 +44,9 @@ SMELT_INLINE void split_axes(Kernel& kernel) {
 }
 
 SMELT_INLINE void sort_by_step(Variables& axes, const Index& offset) {
-  const auto step = [&](Variable axis) { return offset.depends_on(axis) ? std::abs(first_step(offset, axis)) : INT64_MAX; };
+  const auto step = [&](Variable axis) {
+    return offset.depends_on(axis) ? std::abs(first_step(offset, axis)) : INT64_MAX;
+  };
   for (std::size_t sorted = 1; sorted < axes.size(); ++sorted) {
     for (std::size_t i = sorted; i > 0 && step(axes[i - 1]) < step(axes[i]); --i) std::swap(axes[i - 1], axes[i]);
   }
@@ -70,7 +72,8 @@ inline void merge_axes(Kernel& kernel, Variables& axes) {
 }
 
 SMELT_INLINE void arrange_axes(Kernel& kernel) {
-  for_each_axis_list(kernel, [](Variables& axes) { std::erase_if(axes, [](Variable axis) { return axis.extent == 1; }); });
+  for_each_axis_list(kernel,
+                     [](Variables& axes) { std::erase_if(axes, [](Variable axis) { return axis.extent == 1; }); });
   const Index stored = kernel.stages.back().stores[0].offset;
   sort_by_step(kernel.outer, stored);
   for (Stage& stage : kernel.stages) {

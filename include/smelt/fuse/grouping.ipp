@@ -70,7 +70,8 @@ class Grouper {
 
   int new_group(NodeId root) {
     const Shape& shape = graph_[root].shape;
-    result_.groups.push_back({.shape = shape, .is_constant = traits_[root].is_constant, .variable_count = shape.rank()});
+    result_.groups.push_back(
+        {.shape = shape, .is_constant = traits_[root].is_constant, .variable_count = shape.rank()});
     budgets_.emplace_back();
     return static_cast<int>(budgets_.size()) - 1;
   }
@@ -105,7 +106,8 @@ class Grouper {
     }
     if (graph_[id].primitive == Primitive::reindex || traits.is_expanded) return true;
     if (traits.reduction < 0) return is_cheap_to_repeat(id);
-    return uses_[id].size() == 1 && can_stage(id, result_.instances[uses_[id][0]].group, result_.instances[uses_[id][0]].index);
+    return uses_[id].size() == 1 &&
+           can_stage(id, result_.instances[uses_[id][0]].group, result_.instances[uses_[id][0]].index);
   }
 
   /// A kernel is not cut at a window or a product, which would store far more than it saves, until it is far too big.
@@ -137,7 +139,8 @@ class Grouper {
     graph::Variables variables;
     for (const graph::Index& index : indices) {
       index.for_each_atom([&](const graph::Atom& atom) {
-        if (atom.kind == graph::Atom::Kind::variable && !contains(variables, atom.variable)) variables.push_back(atom.variable);
+        if (atom.kind == graph::Atom::Kind::variable && !contains(variables, atom.variable))
+          variables.push_back(atom.variable);
       });
     }
     return variables;

@@ -13,7 +13,8 @@ namespace smelt::fuse {
 
 class ProgramWriter {
  public:
-  explicit ProgramWriter(const Request& request) : request_(request), graph_(request.graph), buffer_of_(graph_.size(), -1) {
+  explicit ProgramWriter(const Request& request)
+      : request_(request), graph_(request.graph), buffer_of_(graph_.size(), -1) {
     std::vector<graph::NodeId> outputs;
     std::vector<int> constant_inputs;
     for (const Output& output : request.outputs) outputs.push_back(output.node);

@@ -9,7 +9,8 @@ namespace smelt::fuse {
 SMELT_INLINE bool is_contraction(const graph::Graph& graph, graph::NodeId reduction) {
   const graph::Node& sum = graph[reduction];
   const graph::Node& product = graph[sum.operands[0]];
-  if (sum.op != graph::MapOp::add || product.primitive != graph::Primitive::map || product.op != graph::MapOp::multiply) {
+  if (sum.op != graph::MapOp::add || product.primitive != graph::Primitive::map ||
+      product.op != graph::MapOp::multiply) {
     return false;
   }
   for (const graph::NodeId factor : product.operands) {
@@ -59,7 +60,8 @@ SMELT_INLINE std::vector<Traits> find_traits(const graph::Graph& graph, const st
       traits.reduction = id;
     }
     if (node.primitive == Primitive::input) constant_bytes[id] = constant_inputs[node.slot] != 0 ? bytes : varies;
-    if (node.primitive == Primitive::scalar || (traits.is_output && !node.operands.empty())) constant_bytes[id] = varies;
+    if (node.primitive == Primitive::scalar || (traits.is_output && !node.operands.empty()))
+      constant_bytes[id] = varies;
     if (node.primitive == Primitive::input || node.primitive == Primitive::reduce) source_elements[id] = elements;
     source_elements[id] = std::min(source_elements[id], elements);
     traits.is_expanded = elements > source_elements[id];

@@ -20,6 +20,18 @@ enum class MapOp : std::uint8_t {
 constexpr bool is_comparison(MapOp op) { return op >= MapOp::equal && op <= MapOp::less_equal; }
 constexpr bool is_transcendental(MapOp op) { return op >= MapOp::exp; }
 
+constexpr const char* name_of(MapOp op) {
+  // clang-format off
+  constexpr const char* names[] = {
+      "cast", "negate", "abs", "floor", "ceil", "round", "trunc", "logical_not",
+      "add", "subtract", "multiply", "minimum", "maximum", "logical_and", "logical_or", "logical_xor", "where",
+      "equal", "not_equal", "less", "less_equal",
+      "divide", "sqrt",
+      "exp", "expm1", "log", "log1p", "tanh", "erf", "sin", "cos", "pow"};
+  // clang-format on
+  return names[static_cast<int>(op)];
+}
+
 /// Roughly how many instructions an operation takes.
 constexpr int cost_of(MapOp op) {
   if (op == MapOp::pow) return 60;

@@ -113,11 +113,9 @@ SMELT_INLINE Value reduce(MapOp op, Value x, const std::vector<int>& axes) {
   const Shape shape(extents);
   if (shape == x.shape()) return x;
   if (x.shape().numel() == 0) return broadcast_to(literal(x.graph(), x.dtype(), identity_of(op, x.dtype())), shape);
-  return {x.graph(), x.graph().add({.primitive = Primitive::reduce,
-                                    .dtype = x.dtype(),
-                                    .shape = shape,
-                                    .operands = {x.id()},
-                                    .op = op})};
+  return {x.graph(),
+          x.graph().add(
+              {.primitive = Primitive::reduce, .dtype = x.dtype(), .shape = shape, .operands = {x.id()}, .op = op})};
 }
 
 SMELT_INLINE Value mean(Value x, const std::vector<int>& axes) {

@@ -50,8 +50,9 @@ SMELT_INLINE Builder::Access Builder::analyze(int memory, const Index& offset, c
   }
   if (target_.is_gpu && access.lanes > 1) {
     const Memory& place = function_.memories[memory];
-    const bool aligned = access.first.is_multiple_of(access.lanes) &&
-                         place.alignment >= std::min<std::int64_t>(access.lanes * size_of(place.dtype), target_.vector_bytes);
+    const bool aligned =
+        access.first.is_multiple_of(access.lanes) &&
+        place.alignment >= std::min<std::int64_t>(access.lanes * size_of(place.dtype), target_.vector_bytes);
     access.by_lane = access.stride != 1 || !access.varying.always() || !aligned;
   }
   return access;
@@ -61,7 +62,8 @@ SMELT_INLINE Instruction Builder::address(Opcode opcode, int memory, const Index
   const Memory& place = function_.memories[memory];
   const std::int64_t size = size_of(place.dtype);
   std::int64_t alignment = size;
-  while (alignment < std::min<std::int64_t>(place.alignment, lanes * size) && offset.is_multiple_of(2 * alignment / size)) {
+  while (alignment < std::min<std::int64_t>(place.alignment, lanes * size) &&
+         offset.is_multiple_of(2 * alignment / size)) {
     alignment *= 2;
   }
   const Type type{stored_as(place.dtype), lanes};
@@ -92,7 +94,8 @@ SMELT_INLINE Register Builder::load_lanes(const Access& access) {
     return pick_lanes(wide, wide, wanted);
   }
   Instruction load = address(Opcode::load, access.memory, stride == 1 ? access.first : access.offset, access.lanes);
-  if (stride != 1) load.operands[0] = broadcast({this, load.operands[0], function_.body[load.operands[0]].type}, access.lanes).id;
+  if (stride != 1)
+    load.operands[0] = broadcast({this, load.operands[0], function_.body[load.operands[0]].type}, access.lanes).id;
   if (!access.varying.always()) load.operands.push_back(holds(access.varying).id);
   return emit(std::move(load));
 }
@@ -132,7 +135,8 @@ SMELT_INLINE void Builder::store_lanes(const Access& access, Register value) {
     return;
   }
   core::ensure(access.lanes == lanes_of(access.offset), "each lane stores to a place of its own");
-  Instruction store = address(Opcode::store, access.memory, access.stride == 1 ? access.first : access.offset, access.lanes);
+  Instruction store =
+      address(Opcode::store, access.memory, access.stride == 1 ? access.first : access.offset, access.lanes);
   store.operands.push_back(broadcast(value, access.lanes).id);
   if (!access.varying.always()) store.operands.push_back(holds(access.varying).id);
   emit(std::move(store));
@@ -157,6 +161,8 @@ SMELT_INLINE Register Builder::lookup(int memory, Register offsets) {
   return make_vector(elements);
 }
 
-SMELT_INLINE void Builder::prefetch(int memory, const Index& offset) { emit(address(Opcode::prefetch, memory, offset, 1)); }
+SMELT_INLINE void Builder::prefetch(int memory, const Index& offset) {
+  emit(address(Opcode::prefetch, memory, offset, 1));
+}
 
 }  // namespace smelt::schedule

@@ -41,7 +41,8 @@ inline Register extremum(MapOp op, Register a, Register b) {
 inline Register divide_integers(Register a, Register b) {
   const Register by_zero = equal(b, 0);
   const Register by_minus_one = core::is_signed_integer(b.type.dtype) ? equal(b, -1) : by_zero;
-  const Register quotient = lanewise(Opcode::map, MapOp::divide, a.type.dtype, {a, select(by_zero | by_minus_one, 1, b)});
+  const Register quotient =
+      lanewise(Opcode::map, MapOp::divide, a.type.dtype, {a, select(by_zero | by_minus_one, 1, b)});
   return select(by_zero, 0, select(by_minus_one, -a, quotient));
 }
 
@@ -71,6 +72,7 @@ SMELT_INLINE Register select(Register condition, const Operand& a, const Operand
 
 SMELT_INLINE Register fma(const Operand& a, const Operand& b, const Operand& c) {
   const Register left = a.beside(b);
+  if (!core::is_float(left.type.dtype)) return a * b + c;
   return lanewise(Opcode::fma, {}, left.type.dtype, {left, b.beside(left), c.beside(left)});
 }
 
@@ -108,7 +110,8 @@ SMELT_INLINE Register broadcast(Register x, int lanes) {
   if (x.type.lanes == lanes) return x;
   core::ensure(x.type.lanes == 1, "vectors that meet have the same width");
   const Type type{x.type.dtype, lanes};
-  if (x.builder->definition(x).opcode == Opcode::literal) return literal(*x.builder, type, x.builder->definition(x).number);
+  if (x.builder->definition(x).opcode == Opcode::literal)
+    return literal(*x.builder, type, x.builder->definition(x).number);
   const Register first = insert(zero(*x.builder, type), 0, x);
   return pick_lanes(first, first, std::vector<int>(lanes, 0));
 }
@@ -138,7 +141,8 @@ SMELT_INLINE Register fold_lanes(MapOp op, Register x) {
   while (x.type.lanes > 1) {
     std::vector<int> low;
     std::vector<int> high;
-    for (int position = 0; position < x.type.lanes; ++position) (2 * position < x.type.lanes ? low : high).push_back(position);
+    for (int position = 0; position < x.type.lanes; ++position)
+      (2 * position < x.type.lanes ? low : high).push_back(position);
     const Register low_half = pick_lanes(x, x, low);
     x = apply(op, low_half, pick_lanes(x, x, high));
   }

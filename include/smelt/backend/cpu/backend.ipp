@@ -1,0 +1,67 @@
+#pragma once
+
+#include <sys/mman.h>
+
+#include <cstdlib>
+#include <cstring>
+
+#include "smelt/backend/cpu/backend.hpp"
+#include "smelt/backend/cpu/host.hpp"
+#include "smelt/backend/cpu/object_loader.hpp"
+#include "smelt/backend/cpu/thread_pool.hpp"
+#include "smelt/core/clock.hpp"
+
+namespace smelt::backend::cpu {
+
+class HostBackend final : public Backend {
+ public:
+  HostBackend() { description_ = describe_host(); }
+
+  void upload(void* device, const void* host, std::size_t bytes) override { std::memcpy(device, host, bytes); }
+  void download(void* host, const void* device, std::size_t bytes) override { std::memcpy(host, device, bytes); }
+  void clear(void* data, std::size_t bytes) override { std::memset(data, 0, bytes); }
+  void synchronize(Stream /*stream*/) override {}
+  Entry load(const std::string& code, const std::string& name) override { return load_object(code, name); }
+
+  void launch(Entry entry, const Grid& grid, std::span<std::uint64_t> arguments, Stream /*stream*/) override {
+    // Below this much work, waking the other threads takes longer than doing without them.
+    constexpr std::int64_t least_shared_work = 1 << 16;
+    // Kernels that ask for the same size get the same block from the pool, which is then still in the cache.
+    constexpr std::int64_t least_scratch = 1 << 20;
+    const auto kernel = reinterpret_cast<void (*)(const void*, std::int64_t, std::int64_t, void*)>(entry);
+    const int threads = grid.tasks > 1 && grid.work >= least_shared_work ? description_.processors : 1;
+    const std::int64_t share = grid.scratch_bytes == 0 ? 0 : std::max(grid.scratch_bytes, least_scratch);
+    const MemoryPool::Lease scratch(pool(), share * threads, nullptr);
+    const auto job = [&](std::int64_t first, std::int64_t end, int participant) {
+      kernel(arguments.data(), first, end, scratch.data() + share * participant);
+    };
+    if (threads == 1) return job(0, grid.tasks, 0);
+    ThreadPool::instance(threads).run(grid.tasks, job);
+  }
+
+  double time(core::FunctionRef<void()> launches) override {
+    const double start = core::now();
+    launches();
+    return core::now() - start;
+  }
+
+ private:
+  void* obtain(std::size_t bytes) override {
+    constexpr std::size_t huge_page = 2 << 20;
+    const bool is_large = bytes >= huge_page;
+    void* data = nullptr;
+    if (posix_memalign(&data, is_large ? huge_page : core::buffer_alignment, bytes) != 0) return nullptr;
+    if (is_large) madvise(data, bytes, MADV_HUGEPAGE);
+    return data;
+  }
+
+  void surrender(void* data) noexcept override { std::free(data); }
+  Device device() const override { return Device::cpu(); }
+};
+
+SMELT_INLINE Backend& host_backend() {
+  static auto* const backend = new HostBackend;
+  return *backend;
+}
+
+}  // namespace smelt::backend::cpu

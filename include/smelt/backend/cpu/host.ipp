@@ -1,0 +1,97 @@
+#pragma once
+
+#include <sched.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "smelt/backend/cpu/host.hpp"
+#include "smelt/core/files.hpp"
+#include "smelt/core/shape.hpp"
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+namespace smelt::backend::cpu {
+
+#ifdef __x86_64__
+
+struct CpuId {
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+
+  explicit CpuId(unsigned leaf) { __get_cpuid_count(leaf, 0, &eax, &ebx, &ecx, &edx); }
+};
+
+/// The level of the x86-64 psABI. The builtins also check that the operating system saves the wider registers.
+inline int host_level() {
+  const auto has = [](unsigned word, unsigned bits) { return (word & bits) == bits; };
+  const unsigned basic = CpuId(1).ecx;
+  __builtin_cpu_init();
+  if (!has(basic, bit_SSE3 | bit_SSSE3 | bit_SSE4_1 | bit_SSE4_2 | bit_POPCNT)) return 1;
+  if (!__builtin_cpu_supports("avx2") || !has(basic, bit_FMA | bit_F16C | bit_MOVBE) ||
+      !has(CpuId(7).ebx, bit_BMI | bit_BMI2) || !has(CpuId(0x80000001).ecx, bit_LZCNT)) {
+    return 2;
+  }
+  const bool has_avx512 =
+      __builtin_cpu_supports("avx512f") && has(CpuId(7).ebx, bit_AVX512BW | bit_AVX512CD | bit_AVX512DQ | bit_AVX512VL);
+  return has_avx512 ? 4 : 3;
+}
+
+inline std::string host_model() {
+  std::string brand;
+  for (const unsigned leaf : {0x80000002U, 0x80000003U, 0x80000004U}) {
+    const CpuId part(leaf);
+    brand.append(reinterpret_cast<const char*>(&part), sizeof part);
+  }
+  // Virtual machines give many generations one brand, so the signature goes with it.
+  return fmt::format("{} ({:x})", brand.c_str(), CpuId(1).eax);
+}
+
+#else
+
+inline int host_level() { return 0; }
+inline std::string host_model() { return "unknown"; }
+
+#endif
+
+inline int chosen_level() {
+  const int found = host_level();
+  const auto name = core::environment("SMELT_CPU");
+  if (!name) return found;
+  for (int level = 2; level <= 4; ++level) {
+    if (*name != fmt::format("x86-64-v{}", level)) continue;
+    if (level > found) core::fail("SMELT_CPU is {}, but this processor is only x86-64-v{}", *name, found);
+    return level;
+  }
+  core::fail("SMELT_CPU is '{}', but must be x86-64-v2, x86-64-v3 or x86-64-v4", *name);
+}
+
+/// The processors that the container's CPU quota pays for, under either version of cgroups.
+inline std::int64_t quota_processors() {
+  const auto read = [](const char* name) {
+    return core::read_file(fmt::format("/sys/fs/cgroup/{}", name)).value_or("");
+  };
+  const std::string limits = read("cpu.max") + read("cpu/cpu.cfs_quota_us") + read("cpu/cpu.cfs_period_us");
+  char* rest = nullptr;
+  const std::int64_t quota = std::strtoll(limits.c_str(), &rest, 10);
+  const std::int64_t period = std::strtoll(rest, nullptr, 10);
+  return quota > 0 && period > 0 ? core::ceil_div(quota, period) : INT32_MAX;
+}
+
+inline int thread_count() {
+  constexpr int most_threads = 1024;
+  if (const auto text = core::environment("SMELT_THREADS")) {
+    const int count = core::parse_count(*text).value_or(0);
+    if (count < 1 || count > most_threads)
+      core::fail("SMELT_THREADS is '{}', but must be from 1 to {}", *text, most_threads);
+    return count;
+  }
+  cpu_set_t allowed;
+  const int count = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+  return static_cast<int>(std::min<std::int64_t>(count, quota_processors()));
+}
+
+SMELT_INLINE Description describe_host() { return {host_model(), thread_count(), chosen_level()}; }
+
+}  // namespace smelt::backend::cpu

@@ -1,0 +1,48 @@
+// Workers that share a range of tasks with the calling thread. They spin briefly after a job, so that the next kernel
+// of a network starts within a microsecond, and then sleep.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "smelt/core/config.hpp"
+#include "smelt/core/function_ref.hpp"
+
+namespace smelt::backend::cpu {
+
+class ThreadPool {
+ public:
+  /// Runs the tasks [first, end). No two threads have the same `participant` at once. It must not throw.
+  using Job = core::FunctionRef<void(std::int64_t first, std::int64_t end, int participant)>;
+
+  /// The process' pool, started on first need, and again in the child after a fork.
+  static ThreadPool& instance(int threads);
+
+  /// Returns when all tasks are done. If another thread is using the pool, the caller does them alone.
+  void run(std::int64_t tasks, Job job);
+
+ private:
+  explicit ThreadPool(int threads) : threads_(threads) {}
+
+  void start_workers();
+  [[noreturn]] void serve();
+  void await_job(std::uint32_t seen);
+  void take_tasks(int participant);
+
+  const int threads_;
+  std::atomic<int> workers_ = 0;
+  std::atomic<bool> is_busy_ = false;
+  const Job* job_ = nullptr;
+  std::int64_t tasks_ = 0;
+  alignas(64) std::atomic<std::uint32_t> generation_ = 0;
+  std::atomic<bool> is_open_ = false;
+  std::atomic<int> sleeping_ = 0;
+  alignas(64) std::atomic<std::int64_t> next_task_ = 0;
+  std::atomic<int> helping_ = 0;
+};
+
+}  // namespace smelt::backend::cpu
+
+#ifndef SMELT_COMPILED
+#include "smelt/backend/cpu/thread_pool.ipp"
+#endif

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "smelt/backend/cpu/thread_pool.hpp"
+#include "smelt/core/clock.hpp"
+
+namespace smelt::backend::cpu {
+
+/// Waits a little. Now and then it gives way, in case the thread that it waits for needs this processor.
+inline void relax(unsigned spins) {
+  if (spins % 256 == 255) sched_yield();
+#ifdef __x86_64__
+  __builtin_ia32_pause();
+#endif
+}
+
+SMELT_INLINE ThreadPool& ThreadPool::instance(int threads) {
+  static std::atomic<ThreadPool*> current = nullptr;
+  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { current = nullptr; });
+  ThreadPool* pool = current;
+  if (pool != nullptr) return *pool;
+  auto* fresh = new ThreadPool(threads);
+  if (!current.compare_exchange_strong(pool, fresh)) {
+    delete fresh;
+    return *pool;
+  }
+  fresh->start_workers();
+  return *fresh;
+}
+
+SMELT_INLINE void ThreadPool::start_workers() {
+  for (int worker = 1; worker < threads_; ++worker) {
+    pthread_t thread{};
+    const auto main = [](void* pool) -> void* { static_cast<ThreadPool*>(pool)->serve(); };
+    // With fewer workers than asked for, jobs still finish.
+    if (pthread_create(&thread, nullptr, main, this) == 0) pthread_detach(thread);
+  }
+}
+
+SMELT_INLINE void ThreadPool::run(std::int64_t tasks, Job job) {
+  if (is_busy_.exchange(true)) return job(0, tasks, 0);
+  job_ = &job;
+  tasks_ = tasks;
+  next_task_ = 0;
+  is_open_ = true;
+  ++generation_;
+  if (sleeping_ > 0) syscall(SYS_futex, &generation_, FUTEX_WAKE_PRIVATE, INT32_MAX, nullptr, nullptr, 0);
+  take_tasks(0);
+  // A worker announces itself before it looks at `is_open_`, so none is inside the job once this wait ends.
+  is_open_ = false;
+  for (unsigned spins = 0; helping_ > 0; ++spins) relax(spins);
+  is_busy_ = false;
+}
+
+SMELT_INLINE void ThreadPool::take_tasks(int participant) {
+  // Shares shrink as the work runs out: long runs for locality at first, then single tasks for balance.
+  for (std::int64_t first = next_task_; first < tasks_;) {
+    const std::int64_t end = first + std::max<std::int64_t>((tasks_ - first) / (2 * threads_), 1);
+    if (!next_task_.compare_exchange_weak(first, end)) continue;
+    (*job_)(first, end, participant);
+    first = next_task_;
+  }
+}
+
+SMELT_INLINE void ThreadPool::await_job(std::uint32_t seen) {
+  constexpr double spin_seconds = 500e-6;
+  const double deadline = core::now() + spin_seconds;
+  for (unsigned spins = 0; generation_ == seen; ++spins) {
+    relax(spins);
+    if (spins % 16 != 0 || core::now() < deadline) continue;
+    ++sleeping_;
+    while (generation_ == seen) syscall(SYS_futex, &generation_, FUTEX_WAIT_PRIVATE, seen, nullptr, nullptr, 0);
+    --sleeping_;
+  }
+}
+
+SMELT_INLINE void ThreadPool::serve() {
+  const int participant = ++workers_;
+  for (std::uint32_t seen = 0;;) {
+    await_job(seen);
+    seen = generation_;
+    ++helping_;
+    if (is_open_) take_tasks(participant);
+    --helping_;
+  }
+}
+
+}  // namespace smelt::backend::cpu

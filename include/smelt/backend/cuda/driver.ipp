@@ -1,0 +1,39 @@
+#pragma once
+
+#include "smelt/backend/cuda/driver.hpp"
+#include "smelt/core/settings.hpp"
+#include "smelt/core/shared_library.hpp"
+
+namespace smelt::backend::cuda {
+
+SMELT_INLINE void Driver::check(int status, std::string_view doing) const {
+  if (status == 0) return;
+  const char* name = nullptr;
+  const char* meaning = nullptr;
+  cuGetErrorName(status, &name);
+  cuGetErrorString(status, &meaning);
+  core::fail("CUDA failed while {}: {} ({}): {}", doing, name != nullptr ? name : "error", status,
+             meaning != nullptr ? meaning : "the driver does not say why");
+}
+
+inline Driver open_driver() {
+  const auto path = core::environment("SMELT_CUDA_DRIVER");
+  const core::SharedLibrary library(path.value_or("libcuda.so.1"));
+  if (!library.is_open()) {
+    if (path) core::fail("cannot open the CUDA driver that SMELT_CUDA_DRIVER names: {}", library.failure());
+    core::fail("cannot open the CUDA driver ({}): install NVIDIA's driver, or use the CPU", library.failure());
+  }
+  Driver api;
+#define SMELT_BIND(name, ...) library.bind(api.name, #name, "a CUDA driver");
+  SMELT_CUDA_FUNCTIONS(SMELT_BIND)
+#undef SMELT_BIND
+  api.check(api.cuInit(0), "starting the driver");
+  return api;
+}
+
+SMELT_INLINE const Driver& driver() {
+  static const Driver api = open_driver();
+  return api;
+}
+
+}  // namespace smelt::backend::cuda

@@ -1,0 +1,8 @@
+#pragma once
+
+namespace smelt {
+
+/// A `CUstream` or `cudaStream_t`. Null is the default stream, and the only one that the CPU has.
+using Stream = void*;
+
+}  // namespace smelt

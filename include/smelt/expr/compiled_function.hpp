@@ -1,0 +1,55 @@
+// A plan without its static types.
+#pragma once
+
+#include "smelt/core/stream.hpp"
+#include "smelt/expr/recording.hpp"
+#include "smelt/runtime/explanation.hpp"
+
+namespace smelt {
+
+struct RunOptions {
+  /// Where a GPU queues the work. The caller keeps the tensors alive until that is done.
+  Stream stream = nullptr;
+  /// Memory on the plan's device for intermediate results, aligned to 64 bytes. If empty, Smelt's pool lends it.
+  std::span<std::uint8_t> workspace = {};
+};
+
+namespace expr {
+
+class CompiledFunction;
+
+/// A tensor, or else a number.
+struct Argument {
+  const core::Array* tensor = nullptr;
+  core::Number number = {};
+};
+
+/// Collects a function's arguments and results while it is called.
+class Trace {
+ public:
+  Trace();
+
+  core::ArrayHandle add_tensor(const core::Array& example);
+  ScalarLeaf add_scalar(DType dtype);
+  Recording& recording();
+  void add_result(core::ArrayHandle destination);
+  /// Compiles. `trees` owns what was recorded.
+  std::shared_ptr<const CompiledFunction> finish(std::shared_ptr<const void> trees);
+
+ private:
+  std::shared_ptr<CompiledFunction> function_;
+};
+
+void call_function(const CompiledFunction& function, std::span<const Argument> arguments,
+                   std::span<core::ArrayHandle> results);
+void run_function(const CompiledFunction& function, std::span<const Argument> arguments,
+                  std::span<const core::Array* const> outputs, const RunOptions& options);
+std::int64_t workspace_of(const CompiledFunction& function);
+Explanation explain_function(const CompiledFunction& function);
+
+}  // namespace expr
+}  // namespace smelt
+
+#ifndef SMELT_COMPILED
+#include "smelt/expr/compiled_function.ipp"
+#endif

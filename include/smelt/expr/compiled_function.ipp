@@ -1,0 +1,188 @@
+#pragma once
+
+#include <mutex>
+
+#include "smelt/expr/compiled_function.hpp"
+#include "smelt/expr/lowering.hpp"
+
+namespace smelt::expr {
+
+class CompiledFunction {
+ public:
+  struct Parameter {
+    core::ArrayHandle tensor;  // it has no memory; null for a number
+    std::uint64_t scalar_id = 0;
+    int slot = -1;  // in the recording, if the function uses it
+  };
+
+  void compile() {
+    recording.finish();
+    find_slots();
+    Call call(recording, destinations);
+    lowering_.emplace(recording, call.outputs.span());
+    forms_ = lowering_->forms();
+    // A function that ignores its arguments still runs where they are.
+    device_ = recording.tensors.empty() && home ? *home : runtime::device_of(call.arguments());
+    for (core::Array& form : forms_) {
+      form.device = device_;
+      form.strides = core::contiguous_strides(form.shape);
+    }
+    use_example_outputs(call);
+    workspace_bytes = runtime::workspace_bytes(executable_for(call.arguments()));
+  }
+
+  void call(std::span<const Argument> arguments, std::span<core::ArrayHandle> results) const {
+    core::SmallArray<const core::Array*> outputs(results.size());
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      results[i] = destinations[i] != nullptr ? destinations[i]
+                                              : core::allocate_array(forms_[i].dtype, forms_[i].shape, device_);
+      outputs[i] = results[i].get();
+    }
+    run(arguments, outputs.span(), {});
+  }
+
+  void run(std::span<const Argument> arguments, std::span<const core::Array* const> outputs,
+           const RunOptions& options) const {
+    Call call(recording, destinations);
+    for (std::size_t i = 0; i < arguments.size(); ++i) {
+      const auto& [example, scalar_id, slot] = parameters[i];
+      if (example != nullptr) require_like("argument", i, *arguments[i].tensor, *example);
+      if (slot >= 0 && example != nullptr) call.inputs[slot] = arguments[i].tensor;
+      if (slot >= 0 && example == nullptr) call.scalars[slot] = arguments[i].number;
+    }
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      require_like("output", i, *outputs[i], forms_[i]);
+      if (destinations[i] != nullptr &&
+          (outputs[i]->data != destinations[i]->data || outputs[i]->strides != destinations[i]->strides)) {
+        core::fail("plan: result {} is an assignment, so output {} must be its destination", i, i);
+      }
+      call.outputs[i] = outputs[i];
+    }
+    const runtime::Executable& executable = executable_for(call.arguments());
+    runtime::run(executable, call.arguments(), options.stream, checked(options.workspace, executable));
+  }
+
+  Explanation explain() const {
+    Call call(recording, destinations);
+    use_example_outputs(call);
+    return runtime::explain(lowering_->computation(), call.arguments());
+  }
+
+  Recording recording;
+  std::shared_ptr<const void> trees;
+  std::vector<Parameter> parameters;
+  std::vector<core::ArrayHandle> destinations;
+  std::optional<Device> home;
+  std::int64_t workspace_bytes = 0;
+
+ private:
+  struct Variant {
+    core::Words preconditions;
+    std::shared_ptr<const runtime::Executable> executable;
+  };
+
+  void find_slots() {
+    const auto claim = [&](int slot, const core::Array* tensor, std::uint64_t scalar_id) {
+      for (Parameter& parameter : parameters) {
+        if (parameter.tensor.get() != tensor || parameter.scalar_id != scalar_id) continue;
+        parameter.slot = slot;
+        return true;
+      }
+      return false;
+    };
+    for (int slot = 0; slot < std::ssize(recording.tensors); ++slot) {
+      if (!claim(slot, recording.tensors[slot], 0)) require_values({&recording.tensors[slot], 1});
+    }
+    for (int slot = 0; slot < std::ssize(recording.scalars); ++slot) {
+      if (recording.scalars[slot]->is_placeholder && !claim(slot, nullptr, recording.scalars[slot]->id))
+        reject_placeholder();
+    }
+  }
+
+  void use_example_outputs(Call& call) const {
+    for (std::size_t i = 0; i < forms_.size(); ++i) {
+      if (call.outputs[i] == nullptr) call.outputs[i] = &forms_[i];
+    }
+  }
+
+  static void require_like(const char* role, std::size_t position, const core::Array& given,
+                           const core::Array& example) {
+    if (given.shape == example.shape && given.device == example.device) return;
+    core::fail("plan: {} {} is {} on {}, but the plan was compiled for {} on {}", role, position, given.shape,
+               given.device, example.shape, example.device);
+  }
+
+  static std::byte* checked(std::span<std::uint8_t> workspace, const runtime::Executable& executable) {
+    if (workspace.empty()) return nullptr;
+    if (const std::int64_t needed = runtime::workspace_bytes(executable); std::ssize(workspace) < needed) {
+      core::fail("plan: the workspace has {} bytes, but this run needs {}", workspace.size(), needed);
+    }
+    if (reinterpret_cast<std::uintptr_t>(workspace.data()) % core::buffer_alignment != 0) {
+      core::fail("plan: the workspace is not aligned to {} bytes", core::buffer_alignment);
+    }
+    return reinterpret_cast<std::byte*>(workspace.data());
+  }
+
+  const runtime::Executable& executable_for(const runtime::Arguments& arguments) const {
+    const std::lock_guard lock(mutex_);
+    key_.clear();
+    runtime::encode_preconditions(arguments, key_);
+    for (const Variant& variant : variants_) {
+      if (variant.preconditions == key_) return *variant.executable;
+    }
+    variants_.push_back({key_, runtime::build(lowering_->computation(), arguments)});
+    return *variants_.back().executable;
+  }
+
+  std::optional<Lowering> lowering_;
+  std::vector<core::Array> forms_;
+  Device device_ = Device::cpu();
+  mutable std::mutex mutex_;
+  mutable core::Words key_;
+  mutable std::vector<Variant> variants_;
+};
+
+SMELT_INLINE Trace::Trace() : function_(std::make_shared<CompiledFunction>()) {}
+
+SMELT_INLINE core::ArrayHandle Trace::add_tensor(const core::Array& example) {
+  function_->home = example.device;
+  function_->parameters.push_back({std::make_shared<const core::Array>(
+      core::Array{nullptr, nullptr, example.dtype, example.device, example.shape, example.strides})});
+  return function_->parameters.back().tensor;
+}
+
+SMELT_INLINE ScalarLeaf Trace::add_scalar(DType dtype) {
+  ScalarLeaf leaf = make_scalar(dtype, {});
+  leaf.is_placeholder = true;
+  function_->parameters.push_back({nullptr, leaf.id});
+  return leaf;
+}
+
+SMELT_INLINE Recording& Trace::recording() { return function_->recording; }
+
+SMELT_INLINE void Trace::add_result(core::ArrayHandle destination) {
+  if (destination != nullptr) function_->home = destination->device;
+  function_->destinations.push_back(std::move(destination));
+}
+
+SMELT_INLINE std::shared_ptr<const CompiledFunction> Trace::finish(std::shared_ptr<const void> trees) {
+  function_->trees = std::move(trees);
+  function_->compile();
+  return function_;
+}
+
+SMELT_INLINE void call_function(const CompiledFunction& function, std::span<const Argument> arguments,
+                                std::span<core::ArrayHandle> results) {
+  function.call(arguments, results);
+}
+
+SMELT_INLINE void run_function(const CompiledFunction& function, std::span<const Argument> arguments,
+                               std::span<const core::Array* const> outputs, const RunOptions& options) {
+  function.run(arguments, outputs, options);
+}
+
+SMELT_INLINE std::int64_t workspace_of(const CompiledFunction& function) { return function.workspace_bytes; }
+
+SMELT_INLINE Explanation explain_function(const CompiledFunction& function) { return function.explain(); }
+
+}  // namespace smelt::expr

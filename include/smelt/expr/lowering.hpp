@@ -1,0 +1,68 @@
+// The two halves of what the runtime takes, made from a finished recording.
+#pragma once
+
+#include "smelt/core/small_array.hpp"
+#include "smelt/expr/recording.hpp"
+#include "smelt/graph/graph.hpp"
+#include "smelt/runtime/runtime.hpp"
+
+namespace smelt::expr {
+
+/// The tensors and numbers of one run. They start as the recording's own.
+class Call {
+ public:
+  Call(const Recording& recording, std::span<const core::ArrayHandle> results)
+      : inputs(recording.tensors.size()), outputs(results.size()), scalars(recording.scalars.size()) {
+    for (std::size_t i = 0; i < recording.tensors.size(); ++i) inputs[i] = recording.tensors[i];
+    for (std::size_t i = 0; i < recording.scalars.size(); ++i) scalars[i] = recording.scalars[i]->number;
+    for (std::size_t i = 0; i < results.size(); ++i) outputs[i] = results[i].get();
+  }
+
+  runtime::Arguments arguments() { return {inputs.span(), outputs.span(), scalars.span()}; }
+
+  core::SmallArray<const core::Array*> inputs;
+  core::SmallArray<const core::Array*> outputs;
+  core::SmallArray<core::Number> scalars;
+};
+
+/// The graph of a recording, with each root broadcast to its destination.
+class Lowering {
+ public:
+  Lowering(const Recording& recording, std::span<const core::Array* const> destinations) {
+    const std::vector<graph::Value> roots = recording.lower(graph_);
+    graph_.set_current_operator("assign");
+    for (std::size_t i = 0; i < roots.size(); ++i) {
+      outputs_.push_back((destinations[i] != nullptr ? broadcast_to(roots[i], destinations[i]->shape) : roots[i]).id());
+    }
+  }
+
+  runtime::Computation computation() const { return {graph_, outputs_}; }
+
+  /// The type and shape of each output.
+  std::vector<core::Array> forms() const {
+    std::vector<core::Array> all(outputs_.size());
+    for (std::size_t i = 0; i < outputs_.size(); ++i) {
+      all[i].dtype = graph_[outputs_[i]].dtype;
+      all[i].shape = graph_[outputs_[i]].shape;
+    }
+    return all;
+  }
+
+ private:
+  graph::Graph graph_;
+  std::vector<int> outputs_;
+};
+
+[[noreturn]] inline void reject_placeholder() {
+  core::fail(
+      "an argument of a function given to compile has no value until the plan runs, so it cannot be evaluated, "
+      "nor used by another plan");
+}
+
+inline void require_values(std::span<const core::Array* const> tensors) {
+  for (const core::Array* tensor : tensors) {
+    if (tensor->data == nullptr && tensor->shape.numel() > 0) reject_placeholder();
+  }
+}
+
+}  // namespace smelt::expr

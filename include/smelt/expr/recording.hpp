@@ -1,0 +1,124 @@
+// One walk of an expression tree, flattened. Its key finds a plan that is already built; only if there is none are
+// its steps replayed into a graph.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "smelt/core/array.hpp"
+#include "smelt/core/hash.hpp"
+#include "smelt/graph/value.hpp"
+
+namespace smelt::expr {
+
+class Recording;
+
+/// An operator, as the steps know it. There is one for each operator type, so its address tells them apart.
+struct Operation {
+  std::string_view name;
+  graph::Value (*lower)(const void* op, graph::Graph& graph, std::span<const graph::Value> operands);
+};
+
+/// A number in an expression. Copies share `id`, so that copies of an expression are seen to be one.
+struct ScalarLeaf {
+  std::uint64_t id = 0;
+  DType dtype = DType::f32;
+  core::Number number = {};
+  bool is_placeholder = false;  // for an argument of a plan
+};
+
+ScalarLeaf make_scalar(DType dtype, core::Number number);
+
+/// A tree whose type is erased.
+class ErasedTree {
+ public:
+  ErasedTree() = default;
+  ErasedTree(const ErasedTree&) = delete;
+  ErasedTree& operator=(const ErasedTree&) = delete;
+  virtual ~ErasedTree() = default;
+
+  /// Owns `tree`, and destroys it without recursion, however long a chain it heads.
+  static std::shared_ptr<const ErasedTree> share(ErasedTree* tree);
+
+  virtual void record_into(Recording& recording) const = 0;
+
+ private:
+  friend class Recording;
+
+  mutable std::optional<Shape> shape_;  // once known; under the lock in Recording::result_shape
+  mutable DType dtype_ = DType::f32;
+  ErasedTree* next_to_destroy_ = nullptr;
+};
+
+/// Numbers things in the order in which they are first seen.
+class Numbering {
+ public:
+  int number_of(std::uint64_t identity);
+
+ private:
+  static constexpr int few = 8;
+
+  std::uint64_t first_[few] = {};
+  int count_ = 0;
+  std::vector<std::pair<std::uint64_t, int>> others_;  // open addressing; identity zero marks a free place
+};
+
+/// It points into the trees, which must outlive it.
+class Recording {
+ public:
+  Recording();
+  ~Recording();
+
+  // A tree records its operands and then itself.
+  void tensor(const core::ArrayHandle& array);
+  void scalar(const ScalarLeaf& leaf);
+  void erased(const ErasedTree& tree);
+  /// The values recorded so far that no operator has taken.
+  int depth() const { return depth_; }
+  void apply(const Operation& operation, const void* op, int operands);
+  void option(std::int64_t word) { key.push_back(word); }
+
+  /// Ends the roots, and records the erased trees that they reach.
+  void finish();
+  /// Replays a finished recording, and gives each root's value.
+  std::vector<graph::Value> lower(graph::Graph& graph) const;
+  /// Finishes a recording of one root, and gives its shape.
+  Shape result_shape();
+
+  core::Words key;
+  std::vector<const core::Array*> tensors;
+  std::vector<const core::ArrayHandle*> constants;
+  std::vector<const ScalarLeaf*> scalars;
+
+ private:
+  struct Step {
+    enum class Kind : std::uint8_t { tensor, scalar, call, known_shape, apply, leave };
+
+    Kind kind = Kind::leave;
+    int number = 0;  // of the tensor, scalar or erased tree; or of operands
+    const Operation* operation = nullptr;
+    const void* op = nullptr;
+  };
+
+  struct Subtree {
+    const ErasedTree* tree;
+    int first_step;
+  };
+
+  void add(const Step& step);
+  void record_subtrees(bool stop_at_known_shapes);
+  std::vector<graph::Value> replay(graph::Graph& graph, bool note_shapes) const;
+
+  std::vector<Step> steps_;
+  std::vector<Subtree> subtrees_;
+  Numbering tensor_numbers_;
+  Numbering scalar_numbers_;
+  Numbering subtree_numbers_;
+  int depth_ = 0;
+};
+
+}  // namespace smelt::expr
+
+#ifndef SMELT_COMPILED
+#include "smelt/expr/recording.ipp"
+#endif

@@ -1,0 +1,169 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+#include "smelt/expr/recording.hpp"
+#include "smelt/graph/graph.hpp"
+
+namespace smelt::expr {
+
+SMELT_INLINE ScalarLeaf make_scalar(DType dtype, core::Number number) {
+  static std::atomic<std::uint64_t> made = 0;
+  return {made.fetch_add(1, std::memory_order_relaxed) + 1, dtype, number};
+}
+
+SMELT_INLINE std::shared_ptr<const ErasedTree> ErasedTree::share(ErasedTree* tree) {
+  return {tree, [](ErasedTree* dead) {
+            thread_local ErasedTree* waiting = nullptr;
+            thread_local bool is_destroying = false;
+            dead->next_to_destroy_ = std::exchange(waiting, dead);
+            if (std::exchange(is_destroying, true)) return;
+            while (waiting != nullptr) delete std::exchange(waiting, waiting->next_to_destroy_);
+            is_destroying = false;
+          }};
+}
+
+SMELT_INLINE int Numbering::number_of(std::uint64_t identity) {
+  for (int number = 0; number < std::min(count_, few); ++number) {
+    if (first_[number] == identity) return number;
+  }
+  if (count_ < few) {
+    first_[count_] = identity;
+    return count_++;
+  }
+  const auto place_of = [&](std::uint64_t wanted) -> auto& {
+    std::size_t place = core::hash_combine(1, wanted) % others_.size();
+    while (others_[place].first != 0 && others_[place].first != wanted) place = (place + 1) % others_.size();
+    return others_[place];
+  };
+  if (2 * count_ > std::ssize(others_)) {
+    const auto old = std::exchange(others_, decltype(others_)(8 * count_));
+    for (const auto& entry : old) place_of(entry.first) = entry;
+  }
+  auto& place = place_of(identity);
+  if (place.first == 0) place = {identity, count_++};
+  return place.second;
+}
+
+SMELT_INLINE Recording::Recording() {
+  key.reserve(96);
+  steps_.reserve(24);
+  tensors.reserve(8);
+}
+
+SMELT_INLINE Recording::~Recording() = default;
+
+SMELT_INLINE void Recording::add(const Step& step) {
+  steps_.push_back(step);
+  key.push_back(std::int64_t{step.number} << 8 | static_cast<int>(step.kind));
+  ++depth_;
+}
+
+SMELT_INLINE void Recording::tensor(const core::ArrayHandle& array) {
+  const int number = tensor_numbers_.number_of(reinterpret_cast<std::uintptr_t>(array.get()));
+  if (number == std::ssize(tensors)) {
+    tensors.push_back(array.get());
+    if (array->constant_id != 0) constants.push_back(&array);
+  }
+  add({Step::Kind::tensor, number});
+}
+
+SMELT_INLINE void Recording::scalar(const ScalarLeaf& leaf) {
+  const int number = scalar_numbers_.number_of(leaf.id);
+  if (number == std::ssize(scalars)) scalars.push_back(&leaf);
+  add({Step::Kind::scalar, number});
+  key.push_back(static_cast<int>(leaf.dtype));
+}
+
+SMELT_INLINE void Recording::erased(const ErasedTree& tree) {
+  const int number = subtree_numbers_.number_of(reinterpret_cast<std::uintptr_t>(&tree));
+  if (number == std::ssize(subtrees_)) subtrees_.push_back({&tree, 0});
+  add({Step::Kind::call, number});
+}
+
+SMELT_INLINE void Recording::apply(const Operation& operation, const void* op, int operands) {
+  depth_ -= operands;
+  add({Step::Kind::apply, operands, &operation, op});
+  key.push_back(reinterpret_cast<std::intptr_t>(&operation));
+}
+
+SMELT_INLINE void Recording::record_subtrees(bool stop_at_known_shapes) {
+  add({Step::Kind::leave, -1});
+  for (int number = 0; number < std::ssize(subtrees_); ++number) {
+    const ErasedTree& tree = *subtrees_[number].tree;
+    subtrees_[number].first_step = static_cast<int>(steps_.size());
+    if (stop_at_known_shapes && tree.shape_) {
+      add({Step::Kind::known_shape, number});
+    } else {
+      tree.record_into(*this);
+    }
+    add({Step::Kind::leave, number});
+  }
+}
+
+SMELT_INLINE void Recording::finish() { record_subtrees(false); }
+
+/// A stack machine, in which an erased tree is a subroutine that runs once.
+SMELT_INLINE std::vector<graph::Value> Recording::replay(graph::Graph& graph, bool note_shapes) const {
+  std::vector<graph::Value> stack;
+  std::vector<std::optional<graph::Value>> results(subtrees_.size());
+  std::vector<int> returns;
+  for (int next = 0;;) {
+    const auto [kind, number, operation, op] = steps_[next++];
+    switch (kind) {
+      case Step::Kind::tensor:
+        stack.push_back(input(graph, number, tensors[number]->dtype, tensors[number]->shape));
+        break;
+      case Step::Kind::scalar: stack.push_back(graph::scalar(graph, number, scalars[number]->dtype)); break;
+      case Step::Kind::known_shape: {
+        const ErasedTree& tree = *subtrees_[number].tree;
+        stack.push_back(input(graph, -1 - number, tree.dtype_, *tree.shape_));
+        break;
+      }
+      case Step::Kind::call:
+        if (results[number]) {
+          stack.push_back(*results[number]);
+        } else {
+          returns.push_back(std::exchange(next, subtrees_[number].first_step));
+        }
+        break;
+      case Step::Kind::apply: {
+        graph.set_current_operator(operation->name);
+        const graph::Value value = operation->lower(op, graph, std::span(stack).last(number));
+        stack.erase(stack.end() - number, stack.end());
+        stack.push_back(value);
+        break;
+      }
+      case Step::Kind::leave:
+        if (returns.empty()) return stack;
+        results[number] = stack.back();
+        if (note_shapes && !stack.back().is_element()) {
+          subtrees_[number].tree->shape_ = stack.back().shape();
+          subtrees_[number].tree->dtype_ = stack.back().dtype();
+        }
+        next = returns.back();
+        returns.pop_back();
+    }
+  }
+}
+
+SMELT_INLINE std::vector<graph::Value> Recording::lower(graph::Graph& graph) const {
+  std::vector<graph::Value> roots = replay(graph, false);
+  for (const graph::Value root : roots) {
+    if (root.is_element()) core::fail("an element in index notation can be evaluated only as part of compute");
+  }
+  return roots;
+}
+
+/// Erased trees remember their shapes, so that asking at each step of a long chain takes linear time in all.
+SMELT_INLINE Shape Recording::result_shape() {
+  static std::mutex shapes;
+  const std::lock_guard lock(shapes);
+  record_subtrees(true);
+  graph::Graph graph;
+  const graph::Value result = replay(graph, true).back();
+  return result.is_element() ? Shape{} : result.shape();
+}
+
+}  // namespace smelt::expr

@@ -1,0 +1,59 @@
+#pragma once
+
+#include "smelt/graph/reindex.hpp"
+#include "smelt/ops/convolution.hpp"
+#include "smelt/ops/parameters.hpp"
+#include "smelt/ops/windows.hpp"
+
+namespace smelt::ops {
+
+inline void check_channels(int dimensions, Value x, Value weight, std::int64_t groups) {
+  require_spatial(x, dimensions);
+  if (weight.rank() != dimensions + 2)
+    core::fail("{}: the weight {} must have {} axes", x.caller(), weight.shape(), dimensions + 2);
+  if (weight.shape()[0] % at_least(x, "number of groups", groups, 1) != 0) {
+    core::fail("{}: groups={} does not divide the {} output channels of the weight {}", x.caller(), groups,
+               weight.shape()[0], weight.shape());
+  }
+  if (const std::int64_t channels = x.shape()[-dimensions - 1]; channels != weight.shape()[1] * groups) {
+    core::fail("{}: the input {} has {} channels, but the weight {} with groups={} expects {}", x.caller(), x.shape(),
+               channels, weight.shape(), groups, weight.shape()[1] * groups);
+  }
+}
+
+/// Both factors are laid over [batch, group, output channel, positions..., input channel, taps...].
+SMELT_INLINE Value lower_convolution(int dimensions, Value x, Value weight, std::optional<Value> bias,
+                                     const ConvOptions& options) {
+  check_channels(dimensions, x, weight, options.groups);
+  const bool is_batched = x.rank() == dimensions + 2;
+  const std::vector<std::int64_t> kernel(weight.shape().begin() + 2, weight.shape().end());
+  const std::vector<graph::Window> windows =
+      windows_over(x, dimensions, {kernel, options.stride, options.padding, options.dilation});
+  if (!is_batched) x = graph::unsqueeze(x, 0);
+  const std::int64_t outputs = weight.shape()[0];
+  const std::int64_t inputs = weight.shape()[1];
+
+  std::vector<std::int64_t> patches{x.shape()[0], options.groups, 1};
+  std::vector<std::int64_t> filters{options.groups, outputs / options.groups};
+  std::vector<std::int64_t> result{x.shape()[0], outputs};
+  for (const graph::Window& window : windows) {
+    patches.push_back(window.output());
+    filters.push_back(1);
+    result.push_back(window.output());
+  }
+  patches.insert(patches.end(), weight.shape().begin() + 1, weight.shape().end());
+  filters.insert(filters.end(), weight.shape().begin() + 1, weight.shape().end());
+
+  const graph::Variables axes = graph::axes_of(patches);
+  const int channel = 3 + dimensions;
+  graph::Indices indices{axes[0], axes[1] * inputs + axes[channel]};
+  for (int axis = 0; axis < dimensions; ++axis)
+    indices.push_back(windows[axis].position(axes[3 + axis], axes[channel + 1 + axis]));
+
+  const Value products = graph::reindex(x, patches, indices) * graph::reshape(weight, filters);
+  Value y = graph::reshape(graph::sum(products, axes_from(products, channel)), result);
+  if (bias) y = y + per_channel(*bias, "bias", outputs, dimensions);
+  return is_batched ? y : graph::squeeze(y, 0);
+}
+
+}  // namespace smelt::ops

@@ -1,0 +1,109 @@
+// New tensors. They are filled on the host, so making one compiles nothing.
+#pragma once
+
+#include "smelt/core/tensor.hpp"
+
+namespace smelt {
+
+struct TensorOptions {
+  Device device = Device::by_default();
+};
+
+struct RandomOptions {
+  /// Each element is a function of the seed and its position alone. Without a seed, each call takes the next of a
+  /// sequence that is the same in every run.
+  std::optional<std::uint64_t> seed = std::nullopt;
+  Device device = Device::by_default();
+};
+
+struct WrapOptions {
+  /// Where the pointer points.
+  Device device = Device::cpu();
+  /// In elements. Without them, the memory is contiguous.
+  Strides strides = {};
+};
+
+namespace ops {
+
+enum class Distribution { uniform, normal };
+
+/// The value at a row-major position of a random tensor.
+double random_value(Distribution distribution, DType dtype, std::uint64_t seed, std::int64_t position);
+std::uint64_t seed_of(const RandomOptions& options);
+
+template <Element T, class Function>
+Tensor<T> generate(const Shape& shape, Device device, const Function& value_at) {
+  const auto host = core::Access::make<Tensor<T>>(core::allocate_array(dtype_of<T>, shape, Device::cpu()));
+  T* const elements = host.data();
+  for (std::int64_t position = 0, count = shape.numel(); position < count; ++position)
+    elements[position] = static_cast<T>(value_at(position));
+  return host.to(device);
+}
+
+template <FloatElement T>
+Tensor<T> generate_random(Distribution distribution, const Shape& shape, const RandomOptions& options) {
+  return generate<T>(shape, options.device, [distribution, seed = seed_of(options)](std::int64_t position) {
+    return random_value(distribution, dtype_of<T>, seed, position);
+  });
+}
+
+}  // namespace ops
+
+/// A tensor whose elements are not set.
+template <Element T>
+Tensor<T> empty(const Shape& shape, const TensorOptions& options = {}) {
+  return core::Access::make<Tensor<T>>(core::allocate_array(dtype_of<T>, shape, options.device));
+}
+
+/// A copy of `values`, which are in row-major order.
+template <Element T>
+Tensor<T> tensor(const Shape& shape, const std::vector<T>& values, const TensorOptions& options = {}) {
+  if (std::ssize(values) != shape.numel())
+    core::fail("tensor: the shape {} has {} elements, but {} were given", shape, shape.numel(), values.size());
+  return ops::generate<T>(shape, options.device, [&](std::int64_t position) -> T { return values[position]; });
+}
+
+template <Element T>
+Tensor<T> full(const Shape& shape, std::type_identity_t<T> value, const TensorOptions& options = {}) {
+  return ops::generate<T>(shape, options.device, [value](std::int64_t) { return value; });
+}
+
+template <Element T>
+Tensor<T> zeros(const Shape& shape, const TensorOptions& options = {}) {
+  return full<T>(shape, T(0), options);
+}
+
+template <Element T>
+Tensor<T> ones(const Shape& shape, const TensorOptions& options = {}) {
+  return full<T>(shape, T(1), options);
+}
+
+/// 0, 1, ..., count - 1.
+template <Element T>
+Tensor<T> arange(std::int64_t count, const TensorOptions& options = {}) {
+  return ops::generate<T>({count}, options.device, [](std::int64_t position) { return position; });
+}
+
+/// Uniform in [0, 1).
+template <FloatElement T>
+Tensor<T> rand(const Shape& shape, const RandomOptions& options = {}) {
+  return ops::generate_random<T>(ops::Distribution::uniform, shape, options);
+}
+
+/// Normal, with mean 0 and variance 1.
+template <FloatElement T>
+Tensor<T> randn(const Shape& shape, const RandomOptions& options = {}) {
+  return ops::generate_random<T>(ops::Distribution::normal, shape, options);
+}
+
+/// A tensor over the caller's memory, with no copy. The memory must outlive the tensor and all that use it.
+template <Element T>
+Tensor<T> wrap(T* data, const Shape& shape, const WrapOptions& options = {}) {
+  return core::Access::make<Tensor<T>>(core::wrap_array(dtype_of<T>, shape, options.strides, options.device, data));
+}
+
+}  // namespace smelt
+
+#ifndef SMELT_COMPILED
+#include "smelt/ops/creation.ipp"
+#endif

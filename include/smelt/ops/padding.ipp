@@ -1,0 +1,71 @@
+#pragma once
+
+#include "smelt/graph/reindex.hpp"
+#include "smelt/ops/padding.hpp"
+
+namespace smelt::ops {
+
+/// Where a position outside [0, extent) takes its element from. `width` is the most by which it is outside.
+inline graph::Index source_of_padding(PadMode mode, const graph::Index& position, std::int64_t extent,
+                                      std::int64_t width) {
+  if (mode == PadMode::constant || width <= 0) return position;
+  const std::int64_t widest = mode == PadMode::reflect                   ? extent - 1
+                              : mode == PadMode::circular || extent == 0 ? extent
+                                                                         : width;
+  if (width > widest)
+    core::fail("pad: an axis of extent {} can be padded by at most {} in this mode, not by {}", extent,
+               std::max<std::int64_t>(widest, 0), width);
+  if (mode == PadMode::circular) return position % extent;
+  if (mode == PadMode::replicate) return graph::min(graph::max(position, 0), extent - 1);
+  return graph::min(graph::max(position, 0 - position), 2 * (extent - 1) - position);
+}
+
+SMELT_INLINE Value Pad::lower(Value x) const {
+  if (widths.size() % 2 != 0 || std::ssize(widths) > 2 * x.rank()) {
+    core::fail("pad: the widths {} must be pairs, at most one for each axis of {}", Shape(widths), x.shape());
+  }
+  std::vector<std::int64_t> extents = x.shape().extents();
+  graph::Indices indices;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const std::size_t pair = 2 * static_cast<std::size_t>(x.rank() - 1 - axis);
+    const std::int64_t before = pair < widths.size() ? widths[pair] : 0;
+    const std::int64_t after = pair < widths.size() ? widths[pair + 1] : 0;
+    extents[axis] += before + after;
+    if (extents[axis] < 0)
+      core::fail("pad: the widths {} crop more than axis {} of {} has", Shape(widths), axis, x.shape());
+    const graph::Index position = graph::Variable{axis, extents[axis]} - graph::Index(before);
+    indices.push_back(source_of_padding(options.mode, position, x.shape()[axis], std::max(before, after)));
+  }
+  return graph::reindex(x, extents, indices, core::Number::of(x.dtype(), options.value));
+}
+
+/// Joins neighbours in pairs, so that many parts make a shallow tree, which fusion can cut between kernels.
+inline Value join(std::span<const Value> parts, int axis) {
+  if (parts.size() == 1) return parts[0];
+  const Value left = join(parts.first(parts.size() / 2), axis);
+  const Value right = join(parts.subspan(parts.size() / 2), axis);
+  const std::int64_t seam = left.shape()[axis];
+  std::vector<std::int64_t> extents = left.shape().extents();
+  extents[axis] += right.shape()[axis];
+  const graph::Variables axes = graph::axes_of(extents);
+  graph::Indices indices(axes.begin(), axes.end());
+  const Value is_left = graph::iota(left.graph(), extents, axes[axis]) < static_cast<double>(seam);
+  const Value widened_left = graph::reindex(left, extents, indices);
+  indices[axis] = indices[axis] - seam;
+  return graph::where(is_left, widened_left, graph::reindex(right, extents, indices));
+}
+
+SMELT_INLINE Value Concat::lower(std::span<const Value> parts) const {
+  if (parts.empty()) core::fail("concat: there is nothing to join");
+  const Shape& first = parts[0].shape();
+  const int along = core::normalize_axis(name, axis, first.rank());
+  for (const Value part : parts) {
+    std::vector<std::int64_t> others = part.shape().extents();
+    if (part.rank() == first.rank()) others[along] = first[along];
+    if (others != first.extents())
+      core::fail("concat: the shapes {} and {} differ in more than axis {}", first, part.shape(), axis);
+  }
+  return join(parts, along);
+}
+
+}  // namespace smelt::ops

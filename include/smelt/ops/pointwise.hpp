@@ -1,0 +1,195 @@
+// Arithmetic, comparisons and mathematics, element by element. Operands broadcast as in NumPy, and must have one
+// element type. A number may stand for either operand; it takes the other's type.
+#pragma once
+
+#include "smelt/expr/compute.hpp"
+
+namespace smelt {
+namespace ops {
+
+using expr::make_expr;
+using expr::make_uniform_expr;
+using graph::MapOp;
+using graph::Value;
+
+template <MapOp op>
+struct Map {
+  static constexpr std::string_view name = name_of(op);
+  template <class T, class...>
+  using Result = std::conditional_t<is_comparison(op), bool, T>;
+
+  static Value lower(Value x) { return map(op, x); }
+  static Value lower(Value a, Value b) { return map(op, a, b); }
+};
+
+template <class A, class B>
+concept Pair = (Operand<A> && expr::OperandOrNumber<B>) || (expr::Number<A> && Operand<B>);
+
+template <class A, class B>
+concept BoolPair = Pair<A, B> && std::is_same_v<expr::ElementTypeOf<A, B>, bool>;
+
+template <class A, class B>
+concept NumericPair = Pair<A, B> && !BoolPair<A, B>;
+
+template <class A, class B>
+concept FloatPair = Pair<A, B> && FloatElement<expr::ElementTypeOf<A, B>>;
+
+/// Applies `op` to operands and numbers of one element type.
+template <class Op, class... Es>
+auto with_numbers(Op op, Es... values) {
+  return make_uniform_expr(op, expr::as_operand<expr::ElementTypeOf<Es...>>(std::move(values))...);
+}
+
+template <MapOp op, class... Es>
+auto map_of(Es... values) {
+  return with_numbers(Map<op>{}, std::move(values)...);
+}
+
+template <Element T>
+struct Cast {
+  static constexpr std::string_view name = "cast";
+  template <class...>
+  using Result = T;
+
+  static Value lower(Value x) { return graph::cast(x, dtype_of<T>); }
+};
+
+struct Where {
+  static constexpr std::string_view name = "where";
+  template <class Condition, class T, class>
+  using Result = T;
+
+  static Value lower(Value condition, Value a, Value b) { return graph::where(condition, a, b); }
+};
+
+struct Clamp {
+  static constexpr std::string_view name = "clamp";
+  static Value lower(Value x, Value low, Value high) { return graph::clamp(x, low, high); }
+};
+
+struct Square {
+  static constexpr std::string_view name = "square";
+  static Value lower(Value x) { return x * x; }
+};
+
+struct Reciprocal {
+  static constexpr std::string_view name = "reciprocal";
+  static Value lower(Value x) { return 1 / x; }
+};
+
+struct Rsqrt {
+  static constexpr std::string_view name = "rsqrt";
+  static Value lower(Value x) { return 1 / graph::sqrt(x); }
+};
+
+struct Sign {
+  static constexpr std::string_view name = "sign";
+  static Value lower(Value x) { return graph::cast(x > 0, x.dtype()) - graph::cast(x < 0, x.dtype()); }
+};
+
+struct IsNan {
+  static constexpr std::string_view name = "isnan";
+  template <class...>
+  using Result = bool;
+
+  static Value lower(Value x) { return map(MapOp::not_equal, x, x); }
+};
+
+}  // namespace ops
+
+// clang-format off
+
+// Integers wrap. Their division rounds towards zero, as in C++, and a zero divisor gives zero.
+template <class A, class B> requires ops::NumericPair<A, B>
+auto operator+(A a, B b) { return ops::map_of<ops::MapOp::add>(std::move(a), std::move(b)); }
+template <class A, class B> requires ops::NumericPair<A, B>
+auto operator-(A a, B b) { return ops::map_of<ops::MapOp::subtract>(std::move(a), std::move(b)); }
+template <class A, class B> requires ops::NumericPair<A, B>
+auto operator*(A a, B b) { return ops::map_of<ops::MapOp::multiply>(std::move(a), std::move(b)); }
+template <class A, class B> requires ops::NumericPair<A, B>
+auto operator/(A a, B b) { return ops::map_of<ops::MapOp::divide>(std::move(a), std::move(b)); }
+auto operator-(NumericOperand auto x) { return ops::map_of<ops::MapOp::negate>(std::move(x)); }
+
+// Comparisons give tensors of bool.
+template <class A, class B> requires ops::Pair<A, B>
+auto operator==(A a, B b) { return ops::map_of<ops::MapOp::equal>(std::move(a), std::move(b)); }
+template <class A, class B> requires ops::Pair<A, B>
+auto operator!=(A a, B b) { return ops::map_of<ops::MapOp::not_equal>(std::move(a), std::move(b)); }
+template <class A, class B> requires ops::Pair<A, B>
+auto operator<(A a, B b) { return ops::map_of<ops::MapOp::less>(std::move(a), std::move(b)); }
+template <class A, class B> requires ops::Pair<A, B>
+auto operator<=(A a, B b) { return ops::map_of<ops::MapOp::less_equal>(std::move(a), std::move(b)); }
+template <class A, class B> requires ops::Pair<A, B>
+auto operator>(A a, B b) { return std::move(b) < std::move(a); }
+template <class A, class B> requires ops::Pair<A, B>
+auto operator>=(A a, B b) { return std::move(b) <= std::move(a); }
+
+template <class A, class B> requires ops::BoolPair<A, B>
+auto operator&(A a, B b) { return ops::map_of<ops::MapOp::logical_and>(std::move(a), std::move(b)); }
+template <class A, class B> requires ops::BoolPair<A, B>
+auto operator|(A a, B b) { return ops::map_of<ops::MapOp::logical_or>(std::move(a), std::move(b)); }
+template <class A, class B> requires ops::BoolPair<A, B>
+auto operator^(A a, B b) { return ops::map_of<ops::MapOp::logical_xor>(std::move(a), std::move(b)); }
+auto operator!(BoolOperand auto x) { return ops::map_of<ops::MapOp::logical_not>(std::move(x)); }
+
+/// The smaller, or NaN if either is.
+template <class A, class B> requires ops::Pair<A, B>
+auto minimum(A a, B b) { return ops::map_of<ops::MapOp::minimum>(std::move(a), std::move(b)); }
+/// The larger, or NaN if either is.
+template <class A, class B> requires ops::Pair<A, B>
+auto maximum(A a, B b) { return ops::map_of<ops::MapOp::maximum>(std::move(a), std::move(b)); }
+template <class A, class B> requires ops::FloatPair<A, B>
+auto pow(A base, B exponent) { return ops::map_of<ops::MapOp::pow>(std::move(base), std::move(exponent)); }
+
+// clang-format on
+
+auto abs(NumericOperand auto x) { return ops::map_of<ops::MapOp::abs>(std::move(x)); }
+auto square(NumericOperand auto x) { return ops::make_expr(ops::Square{}, std::move(x)); }
+/// -1, 0 or 1; and 0 for NaN.
+auto sign(NumericOperand auto x) { return ops::make_expr(ops::Sign{}, std::move(x)); }
+auto reciprocal(FloatOperand auto x) { return ops::make_expr(ops::Reciprocal{}, std::move(x)); }
+auto sqrt(FloatOperand auto x) { return ops::map_of<ops::MapOp::sqrt>(std::move(x)); }
+auto rsqrt(FloatOperand auto x) { return ops::make_expr(ops::Rsqrt{}, std::move(x)); }
+auto exp(FloatOperand auto x) { return ops::map_of<ops::MapOp::exp>(std::move(x)); }
+auto expm1(FloatOperand auto x) { return ops::map_of<ops::MapOp::expm1>(std::move(x)); }
+auto log(FloatOperand auto x) { return ops::map_of<ops::MapOp::log>(std::move(x)); }
+auto log1p(FloatOperand auto x) { return ops::map_of<ops::MapOp::log1p>(std::move(x)); }
+auto sin(FloatOperand auto x) { return ops::map_of<ops::MapOp::sin>(std::move(x)); }
+auto cos(FloatOperand auto x) { return ops::map_of<ops::MapOp::cos>(std::move(x)); }
+auto tanh(FloatOperand auto x) { return ops::map_of<ops::MapOp::tanh>(std::move(x)); }
+auto erf(FloatOperand auto x) { return ops::map_of<ops::MapOp::erf>(std::move(x)); }
+auto floor(FloatOperand auto x) { return ops::map_of<ops::MapOp::floor>(std::move(x)); }
+auto ceil(FloatOperand auto x) { return ops::map_of<ops::MapOp::ceil>(std::move(x)); }
+auto trunc(FloatOperand auto x) { return ops::map_of<ops::MapOp::trunc>(std::move(x)); }
+/// To the nearest integer, ties to even.
+auto round(FloatOperand auto x) { return ops::map_of<ops::MapOp::round>(std::move(x)); }
+auto isnan(FloatOperand auto x) { return ops::make_expr(ops::IsNan{}, std::move(x)); }
+
+/// minimum(maximum(x, low), high).
+auto clamp(NumericOperand auto x, expr::OperandOrNumber auto low, expr::OperandOrNumber auto high) {
+  return ops::with_numbers(ops::Clamp{}, std::move(x), std::move(low), std::move(high));
+}
+
+/// Converts the elements. A float saturates when it becomes an integer, and NaN becomes zero.
+template <Element T>
+auto cast(Operand auto x) {
+  return ops::make_expr(ops::Cast<T>{}, std::move(x));
+}
+
+/// `a` where `condition` holds, and `b` elsewhere.
+template <class A, class B>
+  requires ops::Pair<A, B>
+auto where(BoolOperand auto condition, A a, B b) {
+  using T = expr::ElementTypeOf<A, B>;
+  auto otherwise = expr::as_operand<T>(std::move(b));
+  static_assert(OperandOf<decltype(otherwise), T>,
+                "where: the element types differ: convert one with smelt::cast<T>()");
+  return ops::make_expr(ops::Where{}, std::move(condition), expr::as_operand<T>(std::move(a)), std::move(otherwise));
+}
+
+template <Element T>
+auto where(BoolOperand auto condition, T a, T b) {
+  return where(std::move(condition), expr::as_operand<T>(a), b);
+}
+
+}  // namespace smelt

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "smelt/core/device.hpp"
+#include "smelt/core/dtype.hpp"
+#include "smelt/core/shape.hpp"
+
+namespace smelt {
+
+/// One fused kernel.
+struct KernelInfo {
+  std::string family;                  ///< pointwise, window, row, column or contraction.
+  std::vector<std::string> operators;  ///< What it computes; empty for a plain copy.
+  Shape shape;                         ///< Of its results.
+  DType dtype = DType::f32;            ///< Of its first result.
+  std::string schedule;                ///< For people to read; its form may change.
+  int launches = 1;                    ///< More than one where a long sum is split or a weight is repacked in each run.
+};
+
+/// How expressions would run.
+struct Explanation {
+  Device device = Device::cpu();
+  std::vector<KernelInfo> kernels;  ///< Those of each run, in order.
+  int setup_launches = 0;           ///< Those that fold and repack constants, once.
+};
+
+std::string to_string(const Explanation& explanation);
+
+}  // namespace smelt
+
+template <>
+struct fmt::formatter<smelt::Explanation> : smelt::core::ToStringFormatter {};
+
+#ifndef SMELT_COMPILED
+#include "smelt/runtime/explanation.ipp"
+#endif

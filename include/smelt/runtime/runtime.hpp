@@ -1,0 +1,56 @@
+// The runtime's front door: a graph and the tensors at its ends go in, and something that runs comes out.
+#pragma once
+
+#include <span>
+
+#include "smelt/core/array.hpp"
+#include "smelt/core/hash.hpp"
+#include "smelt/core/number.hpp"
+#include "smelt/core/stream.hpp"
+#include "smelt/runtime/explanation.hpp"
+
+namespace smelt::graph {
+class Graph;
+}
+
+namespace smelt::runtime {
+
+class Executable;
+
+/// The tensors and numbers of one run. A null output stands for a new contiguous tensor.
+struct Arguments {
+  std::span<const core::Array* const> inputs;
+  std::span<const core::Array* const> outputs;
+  std::span<const core::Number> scalars;
+};
+
+/// A graph whose input slots are the arguments' positions, and its node for each output.
+struct Computation {
+  const graph::Graph& graph;
+  std::vector<int> outputs;
+};
+
+/// The device that all the tensors are on. Throws if they are on several.
+Device device_of(const Arguments& arguments);
+
+/// Appends everything about the tensors that an executable relies on: it runs any arguments that append the same.
+void encode_preconditions(const Arguments& arguments, core::Words& key);
+
+/// Fuses, tunes, compiles and loads. It reads the constants among the inputs, and no other memory.
+std::shared_ptr<const Executable> build(const Computation& computation, const Arguments& arguments);
+
+std::int64_t workspace_bytes(const Executable& executable);
+
+/// No output may be null here.
+void run(const Executable& executable, const Arguments& arguments, Stream stream = nullptr,
+         std::byte* workspace = nullptr);
+
+Explanation explain(const Computation& computation, const Arguments& arguments);
+std::vector<std::string> emit_ptx(const Computation& computation, const Arguments& arguments,
+                                  const std::string& architecture);
+
+}  // namespace smelt::runtime
+
+#ifndef SMELT_COMPILED
+#include "smelt/runtime/runtime.ipp"
+#endif

@@ -1,0 +1,151 @@
+#pragma once
+
+#include "smelt/core/small_array.hpp"
+#include "smelt/fuse/program.hpp"
+#include "smelt/runtime/executable.hpp"
+#include "smelt/runtime/kernel_cache.hpp"
+#include "smelt/runtime/placement.hpp"
+#include "smelt/runtime/runtime.hpp"
+#include "smelt/runtime/stats.hpp"
+#include "smelt/runtime/tuner.hpp"
+
+namespace smelt::runtime {
+
+SMELT_INLINE Device device_of(const Arguments& arguments) {
+  const core::Array* first = nullptr;
+  for (const auto arrays : {arguments.inputs, arguments.outputs}) {
+    for (const core::Array* array : arrays) {
+      if (first == nullptr) first = array;
+      if (array == nullptr || array->device == first->device) continue;
+      core::fail("an expression mixes devices: a tensor {} is on {}, and a tensor {} is on {}; move one with to()",
+                 first->shape, first->device, array->shape, array->device);
+    }
+  }
+  return first != nullptr ? first->device : Device::by_default();
+}
+
+inline void encode_array(const core::Array& array, core::Words& key) {
+  const int alignment = alignment_of(array.data, array.dtype, array.device.is_cuda());
+  key.push_back(std::int64_t{array.shape.rank()} << 16 | alignment << 8 | static_cast<int>(array.dtype));
+  key.push_back(static_cast<std::int64_t>(array.constant_id));
+  for (const std::int64_t extent : array.shape) key.push_back(extent);
+  for (const std::int64_t stride : array.strides) key.push_back(stride);
+}
+
+SMELT_INLINE void encode_preconditions(const Arguments& arguments, core::Words& key) {
+  const Device device = device_of(arguments);
+  key.push_back(device.is_cpu() ? -1 : device.index());
+  for (const core::Array* input : arguments.inputs) encode_array(*input, key);
+  for (const core::Array* output : arguments.outputs) {
+    key.push_back(output != nullptr ? 1 : 0);
+    if (output == nullptr) continue;
+    encode_array(*output, key);
+    for (const auto arrays : {arguments.inputs, arguments.outputs}) {
+      for (const core::Array* other : arrays) {
+        const bool may_overlap = other != nullptr && other->constant_id == 0;
+        key.push_back(static_cast<int>(may_overlap ? overlap_of(*output, *other) : Overlap::none));
+      }
+    }
+  }
+}
+
+inline fuse::Output describe_output(const Computation& computation, const Arguments& arguments, std::size_t position,
+                                    bool is_gpu) {
+  const graph::Node& node = computation.graph[computation.outputs[position]];
+  const core::Array* array = arguments.outputs[position];
+  fuse::Output output{.node = computation.outputs[position]};
+  output.placement = {array != nullptr ? array->strides : core::contiguous_strides(node.shape),
+                      alignment_of(array != nullptr ? array->data : nullptr, node.dtype, is_gpu)};
+  if (array == nullptr) return output;
+  if (!has_distinct_elements(*array)) {
+    core::fail("assign: the destination {} with strides {} may hold one element at several indices", array->shape,
+               Shape(array->strides));
+  }
+  for (int input = 0; input < std::ssize(arguments.inputs); ++input) {
+    const Overlap overlap = overlap_of(*array, *arguments.inputs[input]);
+    if (overlap != Overlap::none) (overlap == Overlap::other ? output.overlaps : output.same_as).push_back(input);
+  }
+  for (std::size_t other = 0; other < arguments.outputs.size(); ++other) {
+    if (other == position || arguments.outputs[other] == nullptr) continue;
+    output.overlaps_output = output.overlaps_output || overlap_of(*array, *arguments.outputs[other]) != Overlap::none;
+  }
+  return output;
+}
+
+inline fuse::Program fuse_for(const Computation& computation, const Arguments& arguments, bool is_gpu) {
+  fuse::Request request{computation.graph, {}, {}};
+  for (const core::Array* input : arguments.inputs) {
+    request.inputs.push_back(
+        {{input->strides, alignment_of(input->data, input->dtype, is_gpu)}, input->constant_id != 0});
+  }
+  for (std::size_t output = 0; output < arguments.outputs.size(); ++output) {
+    request.outputs.push_back(describe_output(computation, arguments, output, is_gpu));
+  }
+  return fuse::make_program(request);
+}
+
+/// The arguments' addresses, in the order of a program's buffers.
+class Addresses : public core::SmallArray<std::byte*> {
+ public:
+  explicit Addresses(const Arguments& arguments) : SmallArray(arguments.inputs.size() + arguments.outputs.size()) {
+    std::size_t count = 0;
+    for (const auto arrays : {arguments.inputs, arguments.outputs}) {
+      for (const core::Array* array : arrays) (*this)[count++] = array != nullptr ? array->data : nullptr;
+    }
+  }
+};
+
+SMELT_INLINE std::shared_ptr<const Executable> build(const Computation& computation, const Arguments& arguments) {
+  const Device device = device_of(arguments);
+  const schedule::Target target = target_of(device);
+  const fuse::Program program = fuse_for(computation, arguments, target.is_gpu);
+  std::vector<schedule::Lowered> kernels;
+  kernels.reserve(program.kernels.size());
+  for (const fuse::Kernel& kernel : program.kernels)
+    kernels.push_back(schedule::lower(kernel, target, tuned_tiling(kernel, device)));
+  ++counters.plans_built;
+  return std::make_shared<const Executable>(device, kernels, Addresses(arguments).span());
+}
+
+SMELT_INLINE std::int64_t workspace_bytes(const Executable& executable) { return executable.workspace_bytes(); }
+
+SMELT_INLINE void run(const Executable& executable, const Arguments& arguments, Stream stream, std::byte* workspace) {
+  executable.run(Addresses(arguments).span(), arguments.scalars, stream, workspace);
+}
+
+SMELT_INLINE Explanation explain(const Computation& computation, const Arguments& arguments) {
+  Explanation explanation;
+  explanation.device = device_of(arguments);
+  const schedule::Target target = target_of(explanation.device);
+  const fuse::Program program = fuse_for(computation, arguments, target.is_gpu);
+  for (const fuse::Kernel& kernel : program.kernels) {
+    const schedule::Lowered lowered = schedule::lower(kernel, target, known_tiling(kernel, explanation.device));
+    KernelInfo info{name_of(kernel.family),
+                    {},
+                    kernel.shape,
+                    kernel.parameters[kernel.stages.back().stores[0].parameter].dtype,
+                    {},
+                    0};
+    for (const std::string_view name : kernel.operators) info.operators.emplace_back(name);
+    for (const schedule::Launch& launch : lowered.launches) {
+      ++(launch.is_setup ? explanation.setup_launches : info.launches);
+      if (!launch.is_setup) info.schedule += info.schedule.empty() ? launch.summary : "; then " + launch.summary;
+    }
+    if (info.launches > 0) explanation.kernels.push_back(std::move(info));
+  }
+  return explanation;
+}
+
+SMELT_INLINE std::vector<std::string> emit_ptx(const Computation& computation, const Arguments& arguments,
+                                               const std::string& architecture) {
+  const schedule::Target target = gpu_target(architecture);
+  const fuse::Program program = fuse_for(computation, arguments, true);
+  std::vector<std::string> modules;
+  for (const fuse::Kernel& kernel : program.kernels) {
+    const schedule::Lowered lowered = schedule::lower(kernel, target, schedule::candidates(kernel, target)[0]);
+    for (const schedule::Launch& launch : lowered.launches) modules.push_back(code_for(launch.function, target));
+  }
+  return modules;
+}
+
+}  // namespace smelt::runtime

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+namespace smelt {
+
+/// What this process has done so far.
+struct Stats {
+  std::int64_t kernels_compiled = 0;  ///< By LLVM.
+  std::int64_t kernels_loaded = 0;    ///< From the cache on disk.
+  std::int64_t kernels_launched = 0;
+  std::int64_t kernels_tuned = 0;
+  std::int64_t plans_built = 0;  ///< Evaluations that had to build and fuse a graph.
+};
+
+namespace runtime {
+
+struct Counters {
+  std::atomic<std::int64_t> kernels_compiled, kernels_loaded, kernels_launched, kernels_tuned, plans_built;
+};
+inline Counters counters;
+
+}  // namespace runtime
+
+inline Stats stats() {
+  const runtime::Counters& now = runtime::counters;
+  return {now.kernels_compiled, now.kernels_loaded, now.kernels_launched, now.kernels_tuned, now.plans_built};
+}
+
+}  // namespace smelt

@@ -1,0 +1,22 @@
+// Picks a contraction's tiling by timing a few, and remembers the winner under a key that similar sizes share.
+#pragma once
+
+#include "smelt/core/device.hpp"
+#include "smelt/schedule/schedule.hpp"
+
+namespace smelt::runtime {
+
+/// The device's model, the type, and the contraction's extents, each rounded up to a power of two but for the taps.
+std::string autotune_key(const fuse::Kernel& kernel, Device device);
+
+/// The stored winner if it is among the kernel's candidates, or else the first of them. It runs nothing.
+schedule::Tiling known_tiling(const fuse::Kernel& kernel, Device device);
+
+/// The same, but it finds a missing winner first, unless SMELT_TUNE is off or the kernel is small.
+schedule::Tiling tuned_tiling(const fuse::Kernel& kernel, Device device);
+
+}  // namespace smelt::runtime
+
+#ifndef SMELT_COMPILED
+#include "smelt/runtime/tuner.ipp"
+#endif

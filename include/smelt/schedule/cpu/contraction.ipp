@@ -1,0 +1,258 @@
+// Convolution and matrix multiplication on a CPU. One task:
+//
+//   stage the left factor's footprint, with its padding and prologue
+//   for each panel of columns:
+//     for each block of depth:                  the panel's block stays in the first-level cache
+//       for each register tile of the rows:     sums += broadcast(left) * vectors of the packed right
+//     run the epilogue on the sums              transposed first if the result is contiguous along the rows
+#pragma once
+
+#include "smelt/fuse/axes.hpp"
+#include "smelt/schedule/cpu/schedules.hpp"
+#include "smelt/schedule/cpu/tiles.hpp"
+#include "smelt/schedule/cpu/vectors.hpp"
+#include "smelt/schedule/rewrites.hpp"
+
+namespace smelt::schedule::cpu {
+
+/// Transposes a square of vectors by zipping its halves together, once for each bit of the width.
+inline std::vector<Register> transpose_square(std::vector<Register> vectors) {
+  const int width = static_cast<int>(vectors.size());
+  std::vector<int> zips[2];
+  for (int position = 0; position < 2 * width; ++position)
+    zips[position / width].push_back(position / 2 + position % 2 * width);
+  for (int done = 1; done < width; done *= 2) {
+    const std::vector<Register> before = vectors;
+    for (int row = 0; row < width; ++row)
+      vectors[row] = pick_lanes(before[row / 2], before[row / 2 + width / 2], zips[row % 2]);
+  }
+  return vectors;
+}
+
+class ContractionWriter {
+ public:
+  ContractionWriter(const fuse::Kernel& kernel, const fuse::Contraction& contraction, const Footprint& footprint,
+                    const RegisterTile& registers, const TaskTile& tile, const Target& target)
+      : evaluator_(kernel, target),
+        contraction_(contraction),
+        footprint_(footprint),
+        registers_(registers),
+        tile_(tile) {}
+
+  Launch write(std::int64_t block_depth) {
+    cut_depth(block_depth);
+    staged_ = builder_.scratch(dtype_, footprint_.elements());
+    sums_ = builder_.scratch(dtype_, padded_rows_ * registers_.columns());
+    const std::int64_t panels = core::ceil_div(column_.extent, registers_.columns());
+    const Index first_panel = locate_task(core::ceil_div(panels, tile_.panels)) * tile_.panels;
+
+    footprint_.stage(evaluator_, staged_, corner_);
+    builder_.loop(graph::min(tile_.panels, panels - first_panel), [&](const Index& step) {
+      const Index first_column = builder_.let(first_panel + step, panels) * registers_.columns();
+      builder_.loop(volume(blocks_), [&](const Index& block) { multiply_block(first_column, block); });
+      const Index& stored = evaluator_.kernel.stages.back().stores[0].offset;
+      const bool is_along_rows = stored.stride(column_) != 1 && fuse::first_step(stored, contraction_.rows.back()) == 1;
+      is_along_rows ? store_along_rows(first_column) : store_along_columns(first_column);
+    });
+    return evaluator_.finish(fmt::format("{}x{} in registers, {}x{} a task, depth in {} blocks of {}", registers_.rows,
+                                         registers_.columns(), volume(tile_.rows), tile_.panels * registers_.columns(),
+                                         volume(blocks_), volume(steps_)));
+  }
+
+ private:
+  using LineVisitor = core::FunctionRef<void(const Bindings&)>;
+
+  /// Parts the depth axes into `blocks_` and the `steps_` within one. The axis on the border is in both.
+  void cut_depth(std::int64_t block_depth) {
+    blocks_ = contraction_.depth;
+    for (; blocks_.size() > 1 && volume(steps_) * blocks_.back().extent <= block_depth; blocks_.pop_back()) {
+      steps_.insert(steps_.begin(), blocks_.back());
+    }
+    cut_ = blocks_.back();
+    blocks_.back().extent = core::ceil_div(cut_.extent, block_depth / volume(steps_));
+    steps_.insert(steps_.begin(), {cut_.id, core::ceil_div(cut_.extent, blocks_.back().extent)});
+  }
+
+  /// Sets the corner of this task's box, and gives its group of panels. Neighbouring tasks share their panels.
+  Index locate_task(std::int64_t groups) {
+    Variables digits = contraction_.batch;
+    digits.push_back({column_.id, groups});
+    for (std::size_t axis = 0; axis < tile_.rows.size(); ++axis) {
+      digits.push_back({tile_.rows[axis].id, core::ceil_div(contraction_.rows[axis].extent, tile_.rows[axis].extent)});
+    }
+    const Bindings task = Bindings().bind_digits(digits, builder_.task(volume(digits)));
+    for (const Variable digit : digits) corner_.positions.bind(digit, builder_.let(*task.find(digit), digit.extent));
+    for (const Variable row : tile_.rows) corner_.positions.bind(row, first_of(row) * row.extent);
+    return first_of(column_);
+  }
+
+  Index first_of(Variable axis) const { return *corner_.positions.find(axis); }
+  /// How much of row axis number `axis` is in this task's box.
+  Index rows_in_box(std::size_t axis) const {
+    return graph::min(tile_.rows[axis].extent, contraction_.rows[axis].extent - first_of(tile_.rows[axis]));
+  }
+
+  /// Loops over all the box's axes but the last. Positions count from the corner.
+  void for_each_line(LineVisitor visit, std::size_t axis = 0, const Bindings& outer = {}) {
+    if (axis + 1 == tile_.rows.size()) return visit(outer);
+    builder_.loop(rows_in_box(axis), [&](const Index& position) {
+      for_each_line(visit, axis + 1, Bindings(outer).bind(tile_.rows[axis], position));
+    });
+  }
+
+  Index row_in_sums(Bindings line, const Index& position) const {
+    return flatten(tile_.rows).substitute(line.bind(tile_.rows.back(), position));
+  }
+
+  void multiply_block(const Index& first_column, const Index& block) {
+    const std::int64_t length = tile_.rows.back().extent;
+    const std::int64_t whole = length / registers_.rows;
+    const Index wanted = (rows_in_box(tile_.rows.size() - 1) + registers_.rows - 1) / registers_.rows;
+    for_each_line([&](const Bindings& line) {
+      builder_.loop(graph::min(whole, wanted), [&](const Index& tile) {
+        multiply_tile(first_column, block, line, tile * registers_.rows, registers_.rows);
+      });
+      if (length % registers_.rows != 0)
+        multiply_tile(first_column, block, line, whole * registers_.rows, length % registers_.rows);
+    });
+  }
+
+  void multiply_tile(const Index& first_column, const Index& block, const Bindings& line, const Index& first_row,
+                     std::int64_t rows) {
+    const auto place_of = [&](std::size_t sum) {
+      const std::int64_t vector = static_cast<std::int64_t>(sum);
+      return row_in_sums(line, first_row) * registers_.columns() + vector * registers_.lanes + lane(registers_.lanes);
+    };
+    std::vector<Local> sums(rows * registers_.vectors);
+    for (Local& sum : sums) sum = builder_.local(zero(builder_, {dtype_, registers_.lanes}));
+    builder_.when(Mask().require_nonnegative(block - 1), [&] {
+      for (std::size_t sum = 0; sum < sums.size(); ++sum) sums[sum].set(builder_.load(sums_, place_of(sum)));
+    });
+
+    for_each_step(Bindings().bind_digits(blocks_, block), 0, 0, [&](const Bindings& depth, const Index& step) {
+      const std::vector<Register> right = load_right(first_column, depth, row_in_sums(line, first_row), step);
+      const Index left = footprint_.offset().substitute(depth);
+      for (std::int64_t row = 0; row < rows; ++row) {
+        const Register factor =
+            builder_.load(staged_, left.substitute(Bindings(line).bind(tile_.rows.back(), first_row + row)));
+        for (int vector = 0; vector < registers_.vectors; ++vector) {
+          const Local& sum = sums[row * registers_.vectors + vector];
+          sum.set(fma(factor, right[vector], sum.get()));
+        }
+      }
+    });
+    for (std::size_t sum = 0; sum < sums.size(); ++sum) builder_.store(sums_, place_of(sum), sums[sum].get());
+  }
+
+  void for_each_step(const Bindings& depth, std::size_t axis, const Index& step,
+                     core::FunctionRef<void(const Bindings&, const Index&)> visit) {
+    if (axis == steps_.size()) return visit(depth, step);
+    const Index first = axis == 0 ? *depth.find(cut_) * steps_[0].extent : 0;
+    builder_.loop(axis == 0 ? graph::min(steps_[0].extent, cut_.extent - first) : steps_[axis].extent,
+                  [&](const Index& position) {
+                    for_each_step(Bindings(depth).bind(steps_[axis], first + position), axis + 1,
+                                  step * steps_[axis].extent + position, visit);
+                  });
+  }
+
+  /// Also fetches ahead: the box's tiles each take a slice of the next block, so it streams in at an even rate.
+  std::vector<Register> load_right(const Index& first_column, const Bindings& depth, const Index& first_row,
+                                   const Index& step) {
+    const fuse::Term& packed = evaluator_.kernel.terms[contraction_.right];
+    const int memory = evaluator_.memory_of(packed.slot);
+    const Index offset =
+        packed.index.substitute({column_, first_column}).substitute(depth).substitute(corner_.positions);
+    const std::int64_t columns = registers_.columns();
+    const std::int64_t rate = core::ceil_div(columns * registers_.rows, volume(tile_.rows));
+    const Index slice = first_row * core::ceil_div(volume(steps_) * columns, volume(tile_.rows));
+    builder_.prefetch(memory, offset + (volume(steps_) - step) * columns + slice + step * rate);
+    std::vector<Register> vectors(registers_.vectors);
+    for (int vector = 0; vector < registers_.vectors; ++vector) {
+      vectors[vector] =
+          builder_.load(memory, offset + std::int64_t{vector} * registers_.lanes + lane(registers_.lanes));
+    }
+    return vectors;
+  }
+
+  void store_result(const Bindings& line, const Index& row, const Index& column, Register sum) {
+    Point point = corner_.at(column_, column).at(contraction_.rows.back(), first_of(tile_.rows.back()) + row);
+    for (std::size_t axis = 0; axis + 1 < tile_.rows.size(); ++axis) {
+      point.positions.bind(tile_.rows[axis], first_of(tile_.rows[axis]) + *line.find(tile_.rows[axis]));
+    }
+    point.guards.push_back({contraction_.rows.back(), tile_.rows.back().extent - 1 - row});
+    point.results.push_back(sum);
+    evaluator_.store(point);
+  }
+
+  void store_along_columns(const Index& first_column) {
+    builder_.loop(registers_.vectors, [&](const Index& vector) {
+      const Index column = vector * registers_.lanes + lane(registers_.lanes);
+      for_each_line([&](const Bindings& line) {
+        builder_.loop(rows_in_box(tile_.rows.size() - 1), [&](const Index& row) {
+          store_result(line, row, first_column + column,
+                       builder_.load(sums_, row_in_sums(line, row) * registers_.columns() + column));
+        });
+      });
+    });
+  }
+
+  void store_along_rows(const Index& first_column) {
+    const int width = registers_.lanes;
+    const std::int64_t length = tile_.rows.back().extent;
+    const int lanes = lanes_for(length, builder_.target().lanes(dtype_));
+    const std::int64_t pitch =
+        padded_rows_ + builder_.target().lanes(dtype_);  // a line's last vector reads past its end
+    const int turned = builder_.scratch(dtype_, width * pitch);
+    builder_.loop(registers_.vectors, [&](const Index& vector) {
+      builder_.loop(padded_rows_ / width, [&](const Index& square) {
+        std::vector<Register> vectors(width);
+        for (int row = 0; row < width; ++row) {
+          vectors[row] =
+              builder_.load(sums_, (square * width + row) * registers_.columns() + vector * width + lane(width));
+        }
+        vectors = transpose_square(vectors);
+        for (int column = 0; column < width; ++column)
+          builder_.store(turned, square * width + lane(width) + column * pitch, vectors[column]);
+      });
+      const Index first = first_column + vector * width;
+      builder_.loop(graph::min(width, column_.extent - first), [&](const Index& column) {
+        const Index position = builder_.let(first + column, column_.extent);
+        for_each_line([&](const Bindings& line) {
+          for_each_vector(builder_, length, lanes, [&](const Index& row) {
+            store_result(line, row, position, builder_.load(turned, column * pitch + row_in_sums(line, row)));
+          });
+        });
+      });
+    });
+  }
+
+  Evaluator evaluator_;
+  Builder& builder_ = evaluator_.builder;
+  const fuse::Contraction& contraction_;
+  const Footprint& footprint_;
+  const RegisterTile& registers_;
+  const TaskTile& tile_;
+  const Variable column_ = contraction_.columns[0];
+  const DType dtype_ = evaluator_.dtype_of(evaluator_.kernel.stages[0]);
+  const std::int64_t padded_rows_ = core::round_up(volume(tile_.rows), registers_.lanes);
+  Variables blocks_;
+  Variables steps_;
+  Variable cut_;
+  Point corner_;
+  int staged_ = 0;
+  int sums_ = 0;
+};
+
+SMELT_INLINE ContractionSchedule schedule_contraction(const fuse::Kernel& kernel, const Target& target,
+                                                      const Tiling& tiling) {
+  fuse::Contraction contraction = orient(kernel);
+  const RegisterTile registers = fit_registers(kernel, contraction, target, tiling);
+  Footprint footprint(kernel, contraction, target.lanes(core::arithmetic_type(kernel.terms[contraction.left].dtype)));
+  const TaskTile tile = fit_task(contraction, registers, target, tiling, footprint);
+  fuse::sort_by_step(contraction.depth, footprint.offset());
+  KernelPair kernels = pack_right(kernel, contraction, registers.columns());
+  return {std::move(kernels.first),
+          ContractionWriter(kernels.second, contraction, footprint, registers, tile, target).write(tiling.tile_depth)};
+}
+
+}  // namespace smelt::schedule::cpu

@@ -1,0 +1,61 @@
+// The part of a contraction's left factor that a tile of rows reads, as a dense box in scratch memory.
+//
+// Where the factor depends on a row axis and a depth axis only through `stride * row + dilation * tap`, as a sliding
+// window does, the two share one axis of the box. So each input element is staged once, padding and prologue applied,
+// and not once for each tap as im2col would have it.
+#pragma once
+
+#include "smelt/fuse/family.hpp"
+#include "smelt/schedule/evaluator.hpp"
+
+namespace smelt::schedule::cpu {
+
+class Footprint {
+ public:
+  Footprint(const fuse::Kernel& kernel, const fuse::Contraction& contraction, int lanes);
+
+  /// Lays the box out for a tile with these extents along the row axes.
+  void fit(const Variables& tile);
+
+  std::int64_t elements() const { return elements_; }
+  /// The offset in the box of the element at the depth axes and at the row axes, counted from the tile's corner.
+  const Index& offset() const { return offset_; }
+
+  /// Fills the box for the tile whose corner is at `corner`.
+  void stage(Evaluator& evaluator, int scratch, const Point& corner) const;
+
+ private:
+  struct Axis {
+    Variable row = {-1, 1};
+    Variable tap = {-1, 1};
+    std::int64_t stride = 0;
+    std::int64_t dilation = 0;
+    // A move of one along this axis is a move of so many rows and taps.
+    std::int64_t rows_a_step = 0;
+    std::int64_t taps_a_step = 0;
+    std::int64_t source_step = 0;
+    std::int64_t extent = 0;
+    std::int64_t pitch = 0;
+
+    std::int64_t span(std::int64_t rows) const {
+      return stride * (rows - 1) + std::abs(dilation) * (tap.extent - 1) + 1;
+    }
+    std::int64_t origin() const { return std::max<std::int64_t>(-dilation, 0) * (tap.extent - 1); }
+  };
+
+  std::optional<Axis> as_window(const fuse::Kernel& kernel, Variable row, Variable tap) const;
+  void order_axes(const fuse::Kernel& kernel);
+  void stage_from(std::size_t axis, Evaluator& evaluator, int scratch, const Point& point, const Index& offset) const;
+
+  fuse::TermId factor_;
+  int lanes_;
+  std::vector<Axis> axes_;
+  Index offset_;
+  std::int64_t elements_ = 0;
+};
+
+}  // namespace smelt::schedule::cpu
+
+#ifndef SMELT_COMPILED
+#include "smelt/schedule/cpu/footprint.ipp"
+#endif

@@ -1,0 +1,136 @@
+#pragma once
+
+#include <numeric>
+
+#include "smelt/schedule/cpu/footprint.hpp"
+#include "smelt/schedule/cpu/vectors.hpp"
+
+namespace smelt::schedule::cpu {
+
+SMELT_INLINE Footprint::Footprint(const fuse::Kernel& kernel, const fuse::Contraction& contraction, int lanes)
+    : factor_(contraction.left), lanes_(lanes) {
+  Variables taps = contraction.depth;
+  for (const Variable row : contraction.rows) {
+    Axis best{.row = row, .stride = 1, .rows_a_step = 1};
+    double best_reuse = 1;
+    for (const Variable tap : taps) {
+      const auto window = as_window(kernel, row, tap);
+      const double reuse =
+          window ? static_cast<double>(row.extent * tap.extent) / static_cast<double>(window->span(row.extent)) : 0;
+      if (reuse <= best_reuse) continue;
+      best = *window;
+      best_reuse = reuse;
+    }
+    std::erase(taps, best.tap);
+    axes_.push_back(best);
+  }
+  for (const Variable tap : taps) axes_.push_back({.tap = tap, .dilation = 1, .taps_a_step = 1});
+  order_axes(kernel);
+}
+
+SMELT_INLINE std::optional<Footprint::Axis> Footprint::as_window(const fuse::Kernel& kernel, Variable row,
+                                                                 Variable tap) const {
+  Axis axis{.row = row, .tap = tap};
+  bool is_proportional = true;
+  const auto check_sum = [&](const Index& sum) {
+    std::int64_t of_row = 0;
+    std::int64_t of_tap = 0;
+    for (const auto& [atom, factor] : sum.summands()) {
+      if (atom->kind == graph::Atom::Kind::variable && atom->variable == row) of_row = factor;
+      if (atom->kind == graph::Atom::Kind::variable && atom->variable == tap) of_tap = factor;
+    }
+    if (of_row == 0 && of_tap == 0) return;
+    const std::int64_t common = std::gcd(of_row, of_tap) * (of_row < 0 ? -1 : 1);
+    if (axis.stride == 0) {
+      axis.stride = of_row / common;
+      axis.dilation = of_tap / common;
+    }
+    is_proportional = is_proportional && of_row != 0 && of_tap != 0 && axis.stride == of_row / common &&
+                      axis.dilation == of_tap / common;
+  };
+  const auto check = [&](const Index& index) {
+    check_sum(index);
+    index.for_each_atom([&](const graph::Atom& atom) {
+      check_sum(atom.left);
+      check_sum(atom.right);
+    });
+  };
+  for (const fuse::TermId id : kernel.needed_by({factor_})) {
+    check(kernel.terms[id].index);
+    for (const Index& condition : kernel.terms[id].mask.conditions()) check(condition);
+  }
+  if (!is_proportional || axis.stride == 0 || axis.span(row.extent) >= row.extent * tap.extent) return std::nullopt;
+  // Stride and dilation are coprime, so some whole numbers of rows and taps make a move of exactly one.
+  while ((1 - axis.stride * axis.rows_a_step) % axis.dilation != 0) ++axis.rows_a_step;
+  axis.taps_a_step = (1 - axis.stride * axis.rows_a_step) / axis.dilation;
+  return axis;
+}
+
+/// The box follows the order of the source in memory, with last the axis that is cheapest to read in vectors.
+SMELT_INLINE void Footprint::order_axes(const fuse::Kernel& kernel) {
+  const fuse::Term* source = kernel.largest_load(kernel.needed_by({factor_}));
+  for (std::size_t sorted = 0; sorted < axes_.size() && source != nullptr; ++sorted) {
+    Axis& axis = axes_[sorted];
+    axis.source_step = std::abs(axis.rows_a_step * fuse::first_step(source->index, axis.row) +
+                                axis.taps_a_step * fuse::first_step(source->index, axis.tap));
+    for (std::size_t i = sorted; i > 0 && axes_[i - 1].source_step < axes_[i].source_step; --i)
+      std::swap(axes_[i - 1], axes_[i]);
+  }
+  const auto cost = [&](const Axis& axis) {
+    const std::int64_t extent = axis.span(axis.row.extent);
+    const std::int64_t load = axis.source_step <= 4 ? std::max<std::int64_t>(axis.source_step, 1) : lanes_;
+    return static_cast<double>((1 + load) * core::ceil_div(extent, lanes_)) / static_cast<double>(extent);
+  };
+  auto cheapest = axes_.begin();
+  for (auto axis = axes_.begin(); axis != axes_.end(); ++axis) {
+    if (cost(*axis) <= cost(*cheapest)) cheapest = axis;
+  }
+  const Axis last = *cheapest;
+  axes_.erase(cheapest);
+  axes_.push_back(last);
+}
+
+SMELT_INLINE void Footprint::fit(const Variables& tile) {
+  // Rows that are a multiple of this many elements apart would crowd into a few sets of the cache.
+  constexpr std::int64_t crowding = 128;
+  offset_ = 0;
+  elements_ = 1;
+  for (auto axis = axes_.rbegin(); axis != axes_.rend(); ++axis) {
+    std::int64_t rows = 1;
+    for (const Variable extent : tile) rows = extent.id == axis->row.id ? extent.extent : rows;
+    axis->extent = axis->span(rows);
+    if (axis == axes_.rbegin()) axis->extent = core::round_up(axis->extent, lanes_for(axis->extent, lanes_));
+    axis->pitch = elements_;
+    offset_ = offset_ + (axis->row * axis->stride + axis->tap * axis->dilation + axis->origin()) * axis->pitch;
+    elements_ *= axis->extent;
+    if (elements_ % crowding == 0) elements_ += lanes_;
+  }
+}
+
+SMELT_INLINE void Footprint::stage(Evaluator& evaluator, int scratch, const Point& corner) const {
+  stage_from(0, evaluator, scratch, corner, 0);
+}
+
+SMELT_INLINE void Footprint::stage_from(std::size_t position, Evaluator& evaluator, int scratch, const Point& point,
+                                        const Index& offset) const {
+  if (position == axes_.size()) return evaluator.builder.store(scratch, offset, evaluator.value(factor_, point));
+  const Axis& axis = axes_[position];
+  const auto visit = [&](const Index& step) {
+    // The row and the tap may each leave its range; their combination, which is all that the factor sees, is guarded.
+    const Index first_row = Index(axis.row).substitute(point.positions);
+    Point moved = point;
+    moved.positions.bind(axis.row, first_row + (step - axis.origin()) * axis.rows_a_step);
+    moved.positions.bind(axis.tap, (step - axis.origin()) * axis.taps_a_step);
+    moved.guards.push_back(
+        {axis.stride != 0 ? axis.row : axis.tap, axis.span(axis.row.extent) - 1 - first_row * axis.stride - step});
+    stage_from(position + 1, evaluator, scratch, moved, offset + step * axis.pitch);
+  };
+  if (position + 1 < axes_.size()) return evaluator.builder.loop(axis.extent, visit);
+  const int lanes = lanes_for(axis.extent, lanes_);
+  const std::int64_t unguarded = std::min(axis.extent, axis.span(axis.row.extent)) / lanes;
+  evaluator.builder.loop(unguarded, [&](const Index& vector) { visit(vector * lanes + lane(lanes)); });
+  for (std::int64_t vector = unguarded; vector < axis.extent / lanes; ++vector)
+    visit(Index(lane(lanes)) + vector * lanes);
+}
+
+}  // namespace smelt::schedule::cpu

@@ -1,0 +1,28 @@
+// The CPU's schedules. A task is a piece of the outer axes, and a thread takes a run of tasks.
+#pragma once
+
+#include "smelt/fuse/family.hpp"
+#include "smelt/schedule/schedule.hpp"
+
+namespace smelt::schedule::cpu {
+
+/// Pointwise, window and column kernels: each lane has an outer point of its own.
+Launch schedule_lanes(const fuse::Kernel& kernel, const Target& target);
+
+/// Row kernels: the lanes share an outer point, and split each stage's work.
+Launch schedule_rows(const fuse::Kernel& kernel, const Target& target);
+
+ContractionSchedule schedule_contraction(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling);
+
+std::vector<Tiling> contraction_tilings(const fuse::Kernel& kernel, const Target& target);
+
+/// The length of the runs into which to split a kernel's reduction, or 0. It does not depend on the number of
+/// threads, so neither do results.
+std::int64_t split_length(const fuse::Kernel& kernel);
+
+}  // namespace smelt::schedule::cpu
+
+#ifndef SMELT_COMPILED
+#include "smelt/schedule/cpu/contraction.ipp"
+#include "smelt/schedule/cpu/reductions.ipp"
+#endif

@@ -1,0 +1,38 @@
+// Fits a tiling's bounds to a contraction. All of this is heuristic: any answer gives the right result.
+#pragma once
+
+#include "smelt/schedule/cpu/footprint.hpp"
+
+namespace smelt::schedule::cpu {
+
+/// What stays in registers: `rows` positions of the last row axis, by `vectors` of the column axis.
+struct RegisterTile {
+  std::int64_t rows = 1;
+  int vectors = 1;
+  int lanes = 1;
+
+  std::int64_t columns() const { return std::int64_t{vectors} * lanes; }
+};
+
+/// What one task computes: a box of the row axes, by some panels of columns.
+struct TaskTile {
+  Variables rows;  // the row axes, with their extents in the box
+  std::int64_t panels = 1;
+};
+
+/// The contraction with one column axis, the others having joined the batch, and its longest row axis last if the last
+/// is too short for a register tile.
+fuse::Contraction orient(const fuse::Kernel& kernel);
+
+RegisterTile fit_registers(const fuse::Kernel& kernel, const fuse::Contraction& contraction, const Target& target,
+                           const Tiling& tiling);
+
+/// Leaves `footprint` fitted to the result.
+TaskTile fit_task(const fuse::Contraction& contraction, const RegisterTile& registers, const Target& target,
+                  const Tiling& tiling, Footprint& footprint);
+
+}  // namespace smelt::schedule::cpu
+
+#ifndef SMELT_COMPILED
+#include "smelt/schedule/cpu/tiles.ipp"
+#endif

@@ -1,0 +1,127 @@
+#pragma once
+
+#include "smelt/schedule/cpu/schedules.hpp"
+#include "smelt/schedule/cpu/tiles.hpp"
+#include "smelt/schedule/cpu/vectors.hpp"
+
+namespace smelt::schedule::cpu {
+
+/// The smallest piece with which `extent` takes no more pieces than with `most`.
+inline std::int64_t balanced(std::int64_t extent, std::int64_t most) {
+  return core::ceil_div(extent, core::ceil_div(extent, most));
+}
+
+inline void move_longest_last(Variables& axes) {
+  auto longest = axes.begin();
+  for (auto axis = axes.begin(); axis != axes.end(); ++axis) longest = axis->extent >= longest->extent ? axis : longest;
+  std::rotate(longest, longest + 1, axes.end());
+}
+
+SMELT_INLINE fuse::Contraction orient(const fuse::Kernel& kernel) {
+  constexpr std::int64_t fewest_register_rows = 4;
+  fuse::Contraction contraction = fuse::as_contraction(kernel).value();
+  if (contraction.rows.back().extent < fewest_register_rows) move_longest_last(contraction.rows);
+  move_longest_last(contraction.columns);
+  contraction.batch.insert(contraction.batch.end(), contraction.columns.begin(), contraction.columns.end() - 1);
+  contraction.columns.erase(contraction.columns.begin(), contraction.columns.end() - 1);
+  return contraction;
+}
+
+SMELT_INLINE RegisterTile fit_registers(const fuse::Kernel& kernel, const fuse::Contraction& contraction,
+                                        const Target& target, const Tiling& tiling) {
+  const std::int64_t columns = contraction.columns[0].extent;
+  const int lanes = lanes_for(columns, target.lanes(core::arithmetic_type(kernel.terms[contraction.left].dtype)));
+  return {balanced(contraction.rows.back().extent, tiling.register_rows),
+          static_cast<int>(balanced(core::ceil_div(columns, lanes), tiling.register_columns)), lanes};
+}
+
+/// About the cycles for one step of depth over a whole line of rows: the limit is the two multiply-add units, the two
+/// load units, the latency of a multiply-add, or the right factor's way from the second-level cache.
+inline double cycles_a_step(const fuse::Contraction& contraction, const RegisterTile& registers) {
+  const auto cycles = [&](std::int64_t rows) {
+    const auto products = static_cast<double>(rows * registers.vectors);
+    const auto loads = static_cast<double>(rows + registers.vectors);
+    return rows == 0 ? 0 : std::max({products / 2, loads / 2, 4.0, 2.0 * registers.vectors}) + loads / 16;
+  };
+  const std::int64_t rows = contraction.rows.back().extent;
+  const std::int64_t whole_tiles = rows / registers.rows;
+  const auto panels = static_cast<double>(core::ceil_div(contraction.columns[0].extent, registers.columns()));
+  return panels * (static_cast<double>(whole_tiles) * cycles(registers.rows) + cycles(rows % registers.rows));
+}
+
+SMELT_INLINE std::vector<Tiling> contraction_tilings(const fuse::Kernel& kernel, const Target& target) {
+  constexpr int rows = 256;
+  constexpr int columns = 1024;
+  constexpr int shallow = 128;
+  constexpr int deep = 1024;
+  const fuse::Contraction contraction = orient(kernel);
+  const auto cost = [&](const Tiling& tiling) {
+    return cycles_a_step(contraction, fit_registers(kernel, contraction, target, tiling));
+  };
+
+  // Besides the sums, a step needs a register for each vector of the right factor, and one or two to broadcast into.
+  std::vector<Tiling> shapes;
+  const int most_vectors = target.vector_registers / 8 + (target.vector_registers <= 16 ? 1 : 0);
+  for (int vectors = 1; vectors <= most_vectors; ++vectors) {
+    const Tiling shape{rows, columns, shallow, (target.vector_registers - vectors - 1) / vectors, vectors};
+    if (fit_registers(kernel, contraction, target, shape).vectors < vectors) continue;
+    auto place = shapes.begin();
+    while (place != shapes.end() && cost(*place) <= cost(shape)) ++place;
+    shapes.insert(place, shape);
+  }
+  std::vector<Tiling> tilings;
+  for (Tiling shape : shapes) {
+    tilings.push_back(shape);
+    shape.tile_depth = deep;
+    if (volume(contraction.depth) > shallow) tilings.push_back(shape);
+  }
+  return tilings;
+}
+
+SMELT_INLINE TaskTile fit_task(const fuse::Contraction& contraction, const RegisterTile& registers,
+                               const Target& target, const Tiling& tiling, Footprint& footprint) {
+  constexpr std::int64_t most_staged = 96 << 10;  // elements: what leaves room in the second-level cache
+  constexpr double cycles_to_stage_a_vector = 8;
+  constexpr double cycles_to_stream_a_vector = 3;
+  constexpr double cycles_to_start = 300;
+  constexpr double straggling = 0.1;  // of a task, by which one thread is expected to finish after the others
+  const std::int64_t panels = core::ceil_div(contraction.columns[0].extent, registers.columns());
+  const std::int64_t most_panels = std::min(panels, core::ceil_div(tiling.tile_columns, registers.columns()));
+
+  TaskTile best;
+  double best_cycles = __builtin_inf();
+  const auto consider = [&](const Variables& box) {
+    footprint.fit(box);
+    if (!best.rows.empty() && (volume(box) > tiling.tile_rows || footprint.elements() > most_staged)) return false;
+    std::int64_t boxes = volume(contraction.batch);
+    for (std::size_t axis = 0; axis < box.size(); ++axis)
+      boxes *= core::ceil_div(contraction.rows[axis].extent, box[axis].extent);
+    for (std::int64_t share = 1; share <= most_panels; ++share) {
+      const auto vectors = static_cast<double>(volume(contraction.depth) * share * registers.vectors);
+      const double task = vectors * (static_cast<double>(volume(box)) / 2 + cycles_to_stream_a_vector) +
+                          cycles_to_start +
+                          static_cast<double>(footprint.elements()) / registers.lanes * cycles_to_stage_a_vector;
+      const auto rounds = static_cast<double>(core::ceil_div(boxes * core::ceil_div(panels, share), target.processors));
+      if ((rounds + straggling) * task >= best_cycles) continue;
+      best_cycles = (rounds + straggling) * task;
+      best = {box, share};
+    }
+    return true;
+  };
+
+  // The box grows along the last axis in whole register tiles, and along each earlier one once the later are whole.
+  Variables box = contraction.rows;
+  for (Variable& axis : box) axis.extent = 1;
+  bool fits = true;
+  for (std::size_t axis = box.size(); fits && axis-- > 0;) {
+    const std::int64_t step = axis + 1 == box.size() ? registers.rows : 1;
+    for (std::int64_t extent = step; fits && extent < contraction.rows[axis].extent + step; extent += step) {
+      box[axis].extent = std::min(extent, contraction.rows[axis].extent);
+      fits = consider(box);
+    }
+  }
+  footprint.fit(best.rows);
+  return best;
+}
+
+}  // namespace smelt::schedule::cpu

@@ -1,0 +1,28 @@
+// The GPU's schedules. A task is a block. Neighbouring threads take neighbouring vectors of up to 16 bytes, so that
+// their accesses coalesce.
+#pragma once
+
+#include "smelt/fuse/family.hpp"
+#include "smelt/schedule/schedule.hpp"
+
+namespace smelt::schedule::gpu {
+
+/// Pointwise, window and column kernels: each thread has a few outer points of its own.
+Launch schedule_lanes(const fuse::Kernel& kernel, const Target& target);
+
+/// Row kernels: part of a warp, a warp or a block shares an outer point, and folds by shuffles.
+Launch schedule_rows(const fuse::Kernel& kernel, const Target& target);
+
+ContractionSchedule schedule_contraction(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling);
+
+std::vector<Tiling> contraction_tilings(const fuse::Kernel& kernel, const Target& target);
+
+/// The length of the runs into which to split a kernel's reduction, or 0.
+std::int64_t split_length(const fuse::Kernel& kernel);
+
+}  // namespace smelt::schedule::gpu
+
+#ifndef SMELT_COMPILED
+#include "smelt/schedule/gpu/contraction.ipp"
+#include "smelt/schedule/gpu/reductions.ipp"
+#endif
