@@ -43,12 +43,12 @@ struct GroupNorm {
   Value lower(Value x, std::optional<Value> weight = {}, std::optional<Value> bias = {}) const;
 };
 
+template <class E, class Input>
+concept ParameterFor = OperandOf<E, Input> || (core::is_narrow_float(dtype_of<Input>) && OperandOf<E, float>);
+
 template <class Op, class X, class... Parameters>
 auto make_norm(Op op, X x, Parameters... parameters) {
-  constexpr DType input = dtype_of<typename X::value_type>;
-  static_assert(((core::arithmetic_type(input) == dtype_of<typename Parameters::value_type> ||
-                  input == dtype_of<typename Parameters::value_type>) &&
-                 ...),
+  static_assert((ParameterFor<Parameters, typename X::value_type> && ...),
                 "a norm's parameters must have the input's element type: convert them with smelt::cast<T>()");
   return make_expr(std::move(op), std::move(x), std::move(parameters)...);
 }

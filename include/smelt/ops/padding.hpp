@@ -9,6 +9,7 @@ enum class PadMode { constant, reflect, replicate, circular };
 
 struct PadOptions {
   PadMode mode = PadMode::constant;
+  /// For the constant mode. An integer type must hold it exactly.
   double value = 0;
 };
 

@@ -5,19 +5,37 @@
 
 namespace smelt::ops {
 
-/// Where a position outside [0, extent) takes its element from. `width` is the most by which it is outside.
-inline graph::Index source_of_padding(PadMode mode, const graph::Index& position, std::int64_t extent,
-                                      std::int64_t width) {
+inline void require_room(std::int64_t extent, std::int64_t widest, std::int64_t width) {
+  if (width <= widest) return;
+  core::fail("pad: an axis of extent {} can be padded by at most {} in this mode, not by {}", extent,
+             std::max<std::int64_t>(widest, 0), width);
+}
+
+/// Where each position of a padded axis takes its element from.
+inline graph::Index source_of_padding(PadMode mode, graph::Variable padded, std::int64_t extent, std::int64_t before,
+                                      std::int64_t after) {
+  graph::Index position = padded - graph::Index(before);
+  const std::int64_t width = std::max(before, after);
   if (mode == PadMode::constant || width <= 0) return position;
-  const std::int64_t widest = mode == PadMode::reflect                   ? extent - 1
-                              : mode == PadMode::circular || extent == 0 ? extent
-                                                                         : width;
-  if (width > widest)
-    core::fail("pad: an axis of extent {} can be padded by at most {} in this mode, not by {}", extent,
-               std::max<std::int64_t>(widest, 0), width);
-  if (mode == PadMode::circular) return position % extent;
-  if (mode == PadMode::replicate) return graph::min(graph::max(position, 0), extent - 1);
-  return graph::min(graph::max(position, 0 - position), 2 * (extent - 1) - position);
+  if (mode == PadMode::replicate) {
+    require_room(extent, extent == 0 ? 0 : width, width);
+    return graph::min(graph::max(position, 0), extent - 1);
+  }
+  if (mode == PadMode::reflect) {
+    require_room(extent, extent - 1, width);
+    return graph::min(graph::max(position, 0 - position), 2 * (extent - 1) - position);
+  }
+  // As in PyTorch, this mode alone repeats only what a negative width leaves.
+  const std::int64_t first = std::max<std::int64_t>(-before, 0);
+  const std::int64_t period = extent - first + std::min<std::int64_t>(after, 0);
+  require_room(extent, period, width);
+  return (position - first) % period + first;
+}
+
+inline core::Number fill_of_padding(DType dtype, double value) {
+  const core::Number fill = core::Number::of(dtype, value);
+  if (core::is_float(dtype) || static_cast<double>(fill.integer) == value) return fill;
+  core::fail("pad: the value {} does not fit in {}", value, dtype);
 }
 
 SMELT_INLINE Value Pad::lower(Value x) const {
@@ -33,10 +51,9 @@ SMELT_INLINE Value Pad::lower(Value x) const {
     extents[axis] += before + after;
     if (extents[axis] < 0)
       core::fail("pad: the widths {} crop more than axis {} of {} has", Shape(widths), axis, x.shape());
-    const graph::Index position = graph::Variable{axis, extents[axis]} - graph::Index(before);
-    indices.push_back(source_of_padding(options.mode, position, x.shape()[axis], std::max(before, after)));
+    indices.push_back(source_of_padding(options.mode, {axis, extents[axis]}, x.shape()[axis], before, after));
   }
-  return graph::reindex(x, extents, indices, core::Number::of(x.dtype(), options.value));
+  return graph::reindex(x, extents, indices, fill_of_padding(x.dtype(), options.value));
 }
 
 /// Joins neighbours in pairs, so that many parts make a shallow tree, which fusion can cut between kernels.

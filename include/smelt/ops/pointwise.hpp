@@ -22,6 +22,15 @@ struct Map {
   static Value lower(Value a, Value b) { return map(op, a, b); }
 };
 
+template <bool or_equal>
+struct Greater {
+  static constexpr std::string_view name = or_equal ? "greater_equal" : "greater";
+  template <class...>
+  using Result = bool;
+
+  static Value lower(Value a, Value b) { return map(or_equal ? MapOp::less_equal : MapOp::less, b, a); }
+};
+
 template <class A, class B>
 concept Pair = (Operand<A> && expr::OperandOrNumber<B>) || (expr::Number<A> && Operand<B>);
 
@@ -120,9 +129,9 @@ auto operator<(A a, B b) { return ops::map_of<ops::MapOp::less>(std::move(a), st
 template <class A, class B> requires ops::Pair<A, B>
 auto operator<=(A a, B b) { return ops::map_of<ops::MapOp::less_equal>(std::move(a), std::move(b)); }
 template <class A, class B> requires ops::Pair<A, B>
-auto operator>(A a, B b) { return std::move(b) < std::move(a); }
+auto operator>(A a, B b) { return ops::with_numbers(ops::Greater<false>{}, std::move(a), std::move(b)); }
 template <class A, class B> requires ops::Pair<A, B>
-auto operator>=(A a, B b) { return std::move(b) <= std::move(a); }
+auto operator>=(A a, B b) { return ops::with_numbers(ops::Greater<true>{}, std::move(a), std::move(b)); }
 
 template <class A, class B> requires ops::BoolPair<A, B>
 auto operator&(A a, B b) { return ops::map_of<ops::MapOp::logical_and>(std::move(a), std::move(b)); }
