@@ -16,7 +16,7 @@ target_link_libraries(smelt INTERFACE fmt::fmt Threads::Threads ${CMAKE_DL_LIBS}
 # The same library with its definitions built once, one object for each layer.
 add_library(smelt_compiled STATIC EXCLUDE_FROM_ALL)
 add_library(smelt::compiled ALIAS smelt_compiled)
-target_compile_definitions(smelt_compiled PUBLIC SMELT_COMPILED)
+target_compile_definitions(smelt_compiled PUBLIC SMELT_COMPILED PRIVATE SMELT_CHECK_FORMATS)
 target_link_libraries(smelt_compiled PUBLIC smelt::smelt)
 set_target_properties(smelt_compiled PROPERTIES POSITION_INDEPENDENT_CODE ON)
 foreach(layer core graph fuse schedule codegen backend runtime expr ops)

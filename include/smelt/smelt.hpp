@@ -1,6 +1,9 @@
 // Smelt: tensors, expressions and operators. Reading and writing files is in the headers under smelt/io/.
 #pragma once
 
+// clang-format off
+#include "smelt/core/push_options.hpp"
+
 #include "smelt/backend/devices.hpp"
 #include "smelt/expr/compute.hpp"
 #include "smelt/expr/eval.hpp"
@@ -16,3 +19,6 @@
 #include "smelt/ops/reduction.hpp"
 #include "smelt/ops/views.hpp"
 #include "smelt/runtime/stats.hpp"
+
+#include "smelt/core/pop_options.hpp"
+// clang-format on

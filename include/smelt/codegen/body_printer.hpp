@@ -20,7 +20,7 @@ struct Pointer {
   int address_space = 0;
   std::string name;
 
-  std::string type() const { return address_space == 0 ? "ptr" : fmt::format("ptr addrspace({})", address_space); }
+  std::string type() const { return address_space == 0 ? "ptr" : core::format("ptr addrspace({})", address_space); }
 };
 
 struct PrintedBody {

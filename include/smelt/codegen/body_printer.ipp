@@ -7,14 +7,14 @@ namespace smelt::codegen {
 SMELT_INLINE std::string type_name(schedule::Type type) {
   constexpr const char* names[] = {"float", "half", "i16", "double", "i8", "i8", "i32", "i64", "i1"};
   const char* element = names[static_cast<int>(type.dtype)];
-  return type.lanes == 1 ? element : fmt::format("<{} x {}>", type.lanes, element);
+  return type.lanes == 1 ? element : core::format("<{} x {}>", type.lanes, element);
 }
 
 SMELT_INLINE std::string constant_text(DType dtype, core::Number number) {
   const auto single = static_cast<float>(number.real);
-  if (dtype == DType::f16) return fmt::format("0xH{:04X}", Float16(single).bits);
+  if (dtype == DType::f16) return core::format("0xH{:04X}", Float16(single).bits);
   if (dtype == DType::bf16) return std::to_string(BFloat16(single).bits);
-  if (core::is_float(dtype)) return fmt::format("0x{:016X}", std::bit_cast<std::uint64_t>(number.real));
+  if (core::is_float(dtype)) return core::format("0x{:016X}", std::bit_cast<std::uint64_t>(number.real));
   return std::to_string(number.integer);
 }
 
@@ -48,7 +48,7 @@ class BodyPrinter {
   const std::string& define_with(fmt::string_view format, fmt::format_args arguments) {
     std::string& name = names_[current_];
     const std::string text = fmt::vformat(format, arguments);
-    name = name.empty() ? fmt::format("%v{}", current_) : name + "_";
+    name = name.empty() ? core::format("%v{}", current_) : name + "_";
     line("  {} = {}", name, text);
     return name;
   }
@@ -70,17 +70,17 @@ class BodyPrinter {
 
   std::string text(const Instruction& instruction, int position) const {
     const int id = instruction.operands[position];
-    return fmt::format("{} {}", type_name(body_[id].type), names_[id]);
+    return core::format("{} {}", type_name(body_[id].type), names_[id]);
   }
 
   void call(const std::string& result, const std::string& callee, const std::vector<Typed>& arguments) {
     std::string types;
     std::string values;
     for (const auto& [type, value] : arguments) {
-      types += fmt::format("{}{}", types.empty() ? "" : ", ", type);
-      values += fmt::format("{}{} {}", values.empty() ? "" : ", ", type, value);
+      types += core::format("{}{}", types.empty() ? "" : ", ", type);
+      values += core::format("{}{} {}", values.empty() ? "" : ", ", type, value);
     }
-    const std::string declaration = fmt::format("declare {} @llvm.{}({})\n", result, callee, types);
+    const std::string declaration = core::format("declare {} @llvm.{}({})\n", result, callee, types);
     if (printed_.declarations.find(declaration) == std::string::npos) printed_.declarations += declaration;
     if (result == "void") return line("  call void @llvm.{}({})", callee, values);
     define("call {} @llvm.{}({})", result, callee, values);
@@ -89,7 +89,7 @@ class BodyPrinter {
   /// The suffix that picks an intrinsic's overload.
   static std::string overload(Type type) {
     const bool is_float = core::is_float(type.dtype) && type.dtype != DType::bf16;
-    return fmt::format("{}{}{}", type.lanes == 1 ? "" : fmt::format("v{}", type.lanes), is_float ? "f" : "i",
+    return core::format("{}{}{}", type.lanes == 1 ? "" : core::format("v{}", type.lanes), is_float ? "f" : "i",
                        8 * size_of(type.dtype));
   }
 
@@ -97,18 +97,18 @@ class BodyPrinter {
     std::vector<Typed> arguments;
     arguments.reserve(instruction.operands.size());
     for (int i = 0; i < std::ssize(instruction.operands); ++i) arguments.push_back(operand(instruction, i));
-    call(type_name(instruction.type), fmt::format("{}.{}", intrinsic, overload(instruction.type)), arguments);
+    call(type_name(instruction.type), core::format("{}.{}", intrinsic, overload(instruction.type)), arguments);
   }
 
   static std::string splat(Type type, core::Number number) {
     const std::string element = constant_text(type.dtype, number);
-    return type.lanes == 1 ? element : fmt::format("splat ({} {})", type_name({type.dtype}), element);
+    return type.lanes == 1 ? element : core::format("splat ({} {})", type_name({type.dtype}), element);
   }
 
   static std::string sequence(DType dtype, const std::vector<int>& lanes) {
     std::string list;
-    for (const int lane : lanes) list += fmt::format("{}{} {}", list.empty() ? "" : ", ", type_name({dtype}), lane);
-    return fmt::format("<{}>", list);
+    for (const int lane : lanes) list += core::format("{}{} {}", list.empty() ? "" : ", ", type_name({dtype}), lane);
+    return core::format("<{}>", list);
   }
 
   void binary(const Instruction& instruction, const char* mnemonic) {
@@ -121,7 +121,7 @@ class BodyPrinter {
     switch (instruction.opcode) {
       case Opcode::literal: name = splat(instruction.type, instruction.number); break;
       case Opcode::sequence: name = sequence(instruction.type.dtype, instruction.lanes); break;
-      case Opcode::scalar: name = fmt::format("%s{}", instruction.slot); break;
+      case Opcode::scalar: name = core::format("%s{}", instruction.slot); break;
       case Opcode::task: name = "%task"; break;
       case Opcode::thread: call("i32", "nvvm.read.ptx.sreg.tid.x", {}); break;
       case Opcode::map: print_map(instruction); break;
@@ -146,7 +146,7 @@ class BodyPrinter {
       case Opcode::load:
       case Opcode::store:
       case Opcode::prefetch: print_access(instruction); break;
-      case Opcode::local: printed_.locals += fmt::format("  %l{} = alloca {}\n", current_, type); break;
+      case Opcode::local: printed_.locals += core::format("  %l{} = alloca {}\n", current_, type); break;
       case Opcode::read: define("load {}, ptr %l{}", type, instruction.operands[0]); break;
       case Opcode::write: line("  store {}, ptr %l{}", text(instruction, 1), instruction.operands[0]); break;
       case Opcode::barrier: call("void", "nvvm.barrier0", {}); break;
@@ -250,7 +250,7 @@ class BodyPrinter {
     const bool is_load = instruction.opcode == Opcode::load;
 
     // The constant goes last for one address, where it folds into the instruction, and first for many.
-    const std::string constant = fmt::format("i64 {}", instruction.number.integer);
+    const std::string constant = core::format("i64 {}", instruction.number.integer);
     const std::string moving = text(instruction, 0);
     define("getelementptr {}, {} {}, {}", element, memory.type(), memory.name, is_scattered ? constant : moving);
     Typed address{memory.type(), define("getelementptr {}, {} {}, {}", element, memory.type(), names_[current_],
@@ -270,10 +270,10 @@ class BodyPrinter {
     const Type flags{DType::boolean, type.lanes};
     const Typed mask = is_masked ? operand(instruction, mask_position) : Typed{type_name(flags), splat(flags, {0, 1})};
     const Typed alignment{"i32", std::to_string(size_of(type.dtype))};
-    if (is_scattered) address.type = fmt::format("<{} x ptr>", type.lanes);
+    if (is_scattered) address.type = core::format("<{} x ptr>", type.lanes);
     const std::string callee =
-        fmt::format("masked.{}.{}.{}p0", is_scattered ? (is_load ? "gather" : "scatter") : (is_load ? "load" : "store"),
-                    overload(type), is_scattered ? fmt::format("v{}", type.lanes) : "");
+        core::format("masked.{}.{}.{}p0", is_scattered ? (is_load ? "gather" : "scatter") : (is_load ? "load" : "store"),
+                    overload(type), is_scattered ? core::format("v{}", type.lanes) : "");
     if (is_load) return call(type_name(type), callee, {address, alignment, mask, {type_name(type), "zeroinitializer"}});
     call("void", callee, {operand(instruction, 1), address, alignment, mask});
   }

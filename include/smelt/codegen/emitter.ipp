@@ -12,13 +12,13 @@ class ModulePrinter {
       : function_(function), target_(target) {
     for (const schedule::Memory& memory : function.memories) declare(memory);
     for (int slot = 0; slot < std::ssize(function.scalars); ++slot) {
-      pass(type_name({function.scalars[slot]}), "", fmt::format("%s{}", slot));
+      pass(type_name({function.scalars[slot]}), "", core::format("%s{}", slot));
     }
     body_ = print_body(function, pointers_);
   }
 
   std::string print() const {
-    return fmt::format("target triple = \"{}\"\n{}\n{}\n{}", triple_of(target_), globals_,
+    return core::format("target triple = \"{}\"\n{}\n{}\n{}", triple_of(target_), globals_,
                        target_.is_gpu ? gpu_kernel() : cpu_functions(), body_.declarations);
   }
 
@@ -30,17 +30,17 @@ class ModulePrinter {
     using schedule::Space;
     const bool is_global = memory.space == Space::table || (memory.space == Space::scratch && target_.is_gpu);
     const int address_space = !target_.is_gpu ? 0 : memory.space == Space::scratch ? shared_space : global_space;
-    const Pointer pointer{address_space, fmt::format("{}m{}", is_global ? "@" : "%", pointers_.size())};
+    const Pointer pointer{address_space, core::format("{}m{}", is_global ? "@" : "%", pointers_.size())};
     pointers_.push_back(pointer);
 
     const std::string attributes =
-        fmt::format(" noalias{} align {}", memory.writable ? "" : " readonly", memory.alignment);
+        core::format(" noalias{} align {}", memory.writable ? "" : " readonly", memory.alignment);
     if (is_global) {
       define_global(memory, pointer);
     } else if (memory.space == Space::argument) {
       pass(pointer.type(), attributes, pointer.name);
     } else {
-      unpacking_ += fmt::format("  {} = getelementptr i8, ptr %scratch, i64 {}\n", pointer.name, scratch_used_);
+      unpacking_ += core::format("  {} = getelementptr i8, ptr %scratch, i64 {}\n", pointer.name, scratch_used_);
       add_parameter(pointer.type(), attributes, pointer.name);
       scratch_used_ += scratch_bytes(memory);
     }
@@ -50,25 +50,25 @@ class ModulePrinter {
     const std::string element = type_name({memory.dtype == DType::boolean ? DType::u8 : memory.dtype});
     std::string contents;
     for (const core::Number number : memory.contents) {
-      contents += fmt::format("{}{} {}", contents.empty() ? "" : ", ", element, constant_text(memory.dtype, number));
+      contents += core::format("{}{} {}", contents.empty() ? "" : ", ", element, constant_text(memory.dtype, number));
     }
-    globals_ += fmt::format("{} = internal addrspace({}) {} [{} x {}] {}, align {}\n", pointer.name,
+    globals_ += core::format("{} = internal addrspace({}) {} [{} x {}] {}, align {}\n", pointer.name,
                             pointer.address_space, memory.writable ? "global" : "constant", memory.elements, element,
-                            memory.writable ? "undef" : fmt::format("[{}]", contents), memory.alignment);
+                            memory.writable ? "undef" : core::format("[{}]", contents), memory.alignment);
   }
 
   void add_parameter(const std::string& type, const std::string& attributes, const std::string& name) {
-    parameters_ += fmt::format("{}{}{} {}", parameters_.empty() ? "" : ", ", type, attributes, name);
+    parameters_ += core::format("{}{}{} {}", parameters_.empty() ? "" : ", ", type, attributes, name);
   }
 
   void pass(const std::string& type, const std::string& attributes, const std::string& name) {
-    unpacking_ += fmt::format("  {0}.at = getelementptr i64, ptr %arguments, i64 {1}\n  {0} = load {2}, ptr {0}.at\n",
+    unpacking_ += core::format("  {0}.at = getelementptr i64, ptr %arguments, i64 {1}\n  {0} = load {2}, ptr {0}.at\n",
                               name, passed_++, type);
     add_parameter(type, attributes, name);
   }
 
   std::string gpu_kernel() const {
-    return fmt::format(R"(define ptx_kernel void @{0}({1}) convergent nounwind {{
+    return core::format(R"(define ptx_kernel void @{0}({1}) convergent nounwind {{
 entry:
 {2}  %task = call i32 @llvm.nvvm.read.ptx.sreg.ctaid.x()
 {3}  ret void
@@ -83,7 +83,7 @@ declare i32 @llvm.nvvm.read.ptx.sreg.ctaid.x())",
 
   /// LLVM takes `noalias` only from parameters, so the entry point unpacks the arguments and calls the body.
   std::string cpu_functions() const {
-    return fmt::format(R"(define internal void @tasks({1}, i64 %first, i64 %end) #0 {{
+    return core::format(R"(define internal void @tasks({1}, i64 %first, i64 %end) #0 {{
 entry:
 {2}  br label %each
 each:

@@ -28,8 +28,8 @@ inline constexpr GpuArchitecture gpu_architectures[] = {{70, 60}, {75, 63}, {80,
 SMELT_INLINE int ptx_version(const std::string& architecture) {
   std::string supported;
   for (const auto [capability, version] : gpu_architectures) {
-    if (architecture == fmt::format("sm_{}", capability)) return version;
-    supported += fmt::format("{}sm_{}", supported.empty() ? "" : ", ", capability);
+    if (architecture == core::format("sm_{}", capability)) return version;
+    supported += core::format("{}sm_{}", supported.empty() ? "" : ", ", capability);
   }
   core::fail(
       "'{}' is not a GPU architecture that Smelt compiles for; use one of {} (newer GPUs run the last one's PTX)",
@@ -42,7 +42,7 @@ SMELT_INLINE std::string architecture_for(int major, int minor) {
     if (known.capability <= 10 * major + minor) best = known.capability;
   }
   if (best == 0) core::fail("the GPU has compute capability {}.{}, but Smelt needs 7.0 or newer", major, minor);
-  return fmt::format("sm_{}", best);
+  return core::format("sm_{}", best);
 }
 
 inline core::SharedLibrary find_llvm() {
@@ -53,8 +53,8 @@ inline core::SharedLibrary find_llvm() {
   }
   constexpr unsigned newest_tried = 30;
   for (unsigned version = newest_tried; version >= oldest_llvm; --version) {
-    for (const char* pattern : {"libLLVM.so.{}.1", "libLLVM-{}.so"}) {
-      core::SharedLibrary library(fmt::format(fmt::runtime(pattern), version));
+    for (const std::string& name : {core::format("libLLVM.so.{}.1", version), core::format("libLLVM-{}.so", version)}) {
+      core::SharedLibrary library(name);
       if (library.is_open()) return library;
     }
   }
@@ -81,7 +81,7 @@ inline LlvmApi open_llvm() {
   // A build of LLVM may lack a backend. Asking for its triple then says so.
   for (const char* backend : {"X86", "NVPTX"}) {
     for (const char* part : {"TargetInfo", "Target", "TargetMC", "AsmPrinter"}) {
-      void* initialize = library.find(fmt::format("LLVMInitialize{}{}", backend, part).c_str());
+      void* initialize = library.find(core::format("LLVMInitialize{}{}", backend, part).c_str());
       if (initialize != nullptr) reinterpret_cast<void (*)()>(initialize)();
     }
   }
@@ -95,11 +95,11 @@ inline const LlvmApi& llvm() {
 }
 
 inline std::string features_of(const schedule::Target& target) {
-  return target.is_gpu ? fmt::format("+ptx{}", ptx_version(target.architecture)) : "";
+  return target.is_gpu ? core::format("+ptx{}", ptx_version(target.architecture)) : "";
 }
 
 SMELT_INLINE std::string compile_options(const schedule::Target& target) {
-  return fmt::format("{} {} {} O{} {}", triple_of(target), target.architecture, features_of(target),
+  return core::format("{} {} {} O{} {}", triple_of(target), target.architecture, features_of(target),
                      LlvmApi::level_default, pass_pipeline);
 }
 
@@ -162,7 +162,7 @@ class Compilation {
   void check(int status) {
     const std::string reason = take_message() + diagnostics_;
     if (status == 0 && diagnostics_.empty()) return;
-    core::throw_internal_error(fmt::format("LLVM accepts a kernel, but it says: {}", reason).c_str());
+    core::throw_internal_error(core::format("LLVM accepts a kernel, but it says: {}", reason).c_str());
   }
 
   const LlvmApi& api_ = llvm();

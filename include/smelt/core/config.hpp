@@ -5,5 +5,6 @@
 #ifdef SMELT_COMPILED
 #define SMELT_INLINE
 #else
-#define SMELT_INLINE inline
+// Inlining these definitions into each other would only slow the build.
+#define SMELT_INLINE [[gnu::noinline]] inline
 #endif

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "smelt/core/formatter.hpp"
+#include "smelt/core/format.hpp"
 #include "smelt/core/settings.hpp"
 
 namespace smelt {

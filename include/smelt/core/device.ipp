@@ -30,7 +30,7 @@ SMELT_INLINE Device Device::by_default() {
 }
 
 SMELT_INLINE std::string to_string(Device device) {
-  return device.is_cpu() ? "cpu" : fmt::format("cuda:{}", device.index());
+  return device.is_cpu() ? "cpu" : core::format("cuda:{}", device.index());
 }
 
 }  // namespace smelt

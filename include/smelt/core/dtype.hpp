@@ -4,7 +4,7 @@
 #include <string>
 #include <type_traits>
 
-#include "smelt/core/formatter.hpp"
+#include "smelt/core/format.hpp"
 #include "smelt/core/half.hpp"
 
 namespace smelt {

@@ -1,11 +1,9 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <stdexcept>
 #include <utility>
 
-#include "smelt/core/config.hpp"
+#include "smelt/core/format.hpp"
 
 namespace smelt {
 
@@ -28,7 +26,7 @@ namespace core {
 
 /// Reports a user's mistake.
 template <class... Arguments>
-[[noreturn]] void fail(fmt::format_string<const Arguments&...> format, const Arguments&... arguments) {
+[[noreturn]] void fail(Format<Arguments...> format, const Arguments&... arguments) {
   throw_error(format, fmt::make_format_args(arguments...));
 }
 

@@ -9,7 +9,7 @@ SMELT_INLINE void throw_error(fmt::string_view format, fmt::format_args argument
 }
 
 SMELT_INLINE void throw_internal_error(const char* what) {
-  throw InternalError(fmt::format("a bug in Smelt, please report it: expected that {}", what));
+  throw InternalError(core::format("a bug in Smelt, please report it: expected that {}", what));
 }
 
 }  // namespace smelt::core

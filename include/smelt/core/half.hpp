@@ -1,10 +1,10 @@
 // The 16-bit floats. They are storage types: arithmetic on them happens in float.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <bit>
 #include <cstdint>
+
+#include "smelt/core/format.hpp"
 
 namespace smelt {
 
@@ -56,6 +56,6 @@ struct BFloat16 {
 }  // namespace smelt
 
 template <>
-struct fmt::formatter<smelt::Float16> : fmt::formatter<float> {};
+struct fmt::formatter<smelt::Float16> : smelt::core::FloatFormatter {};
 template <>
-struct fmt::formatter<smelt::BFloat16> : fmt::formatter<float> {};
+struct fmt::formatter<smelt::BFloat16> : smelt::core::FloatFormatter {};

@@ -24,7 +24,7 @@ class ArrayPrinter {
   std::string print_element(std::int64_t offset) {
     const std::string text = with_element_type(host_->dtype, [&]<class T>(T) {
       const T element = reinterpret_cast<const T*>(host_->data)[offset];
-      if constexpr (FloatElement<T>) return fmt::format("{:.6g}", static_cast<double>(element));
+      if constexpr (FloatElement<T>) return core::format("{:.6g}", static_cast<double>(element));
       if constexpr (std::is_same_v<T, bool>) return std::string(element ? "true" : "false");
       return std::to_string(static_cast<std::int64_t>(element));
     });
@@ -55,7 +55,7 @@ class ArrayPrinter {
 };
 
 SMELT_INLINE std::string print_array(const Array& array) {
-  return fmt::format("{} ({} {} on {})", ArrayPrinter(array).print(), array.dtype, array.shape, array.device);
+  return core::format("{} ({} {} on {})", ArrayPrinter(array).print(), array.dtype, array.shape, array.device);
 }
 
 }  // namespace smelt::core

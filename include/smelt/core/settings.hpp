@@ -20,7 +20,7 @@ enum class LogLevel { off, info, debug };
 void write_log(LogLevel level, fmt::string_view format, fmt::format_args arguments);
 
 template <class... Arguments>
-void log(LogLevel level, fmt::format_string<const Arguments&...> format, const Arguments&... arguments) {
+void log(LogLevel level, Format<Arguments...> format, const Arguments&... arguments) {
   write_log(level, format, fmt::make_format_args(arguments...));
 }
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "smelt/core/error.hpp"
-#include "smelt/core/formatter.hpp"
+#include "smelt/core/format.hpp"
 
 namespace smelt {
 

@@ -28,8 +28,8 @@ SMELT_INLINE std::int64_t Shape::operator[](std::int64_t axis) const {
 
 SMELT_INLINE std::string to_string(const Shape& shape) {
   std::string text;
-  for (const std::int64_t extent : shape) text += fmt::format("{}{}", text.empty() ? "" : ", ", extent);
-  return fmt::format("[{}]", text);
+  for (const std::int64_t extent : shape) text += core::format("{}{}", text.empty() ? "" : ", ", extent);
+  return core::format("[{}]", text);
 }
 
 namespace core {

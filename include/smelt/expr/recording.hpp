@@ -76,7 +76,7 @@ class Recording {
   /// The values recorded so far that no operator has taken.
   int depth() const { return depth_; }
   void apply(const Operation& operation, const void* op, int operands);
-  void option(std::int64_t word) { key.push_back(word); }
+  void option(std::int64_t word);
 
   /// Ends the roots, and records the erased trees that they reach.
   void finish();

@@ -88,6 +88,8 @@ SMELT_INLINE void Recording::apply(const Operation& operation, const void* op, i
   key.push_back(reinterpret_cast<std::intptr_t>(&operation));
 }
 
+SMELT_INLINE void Recording::option(std::int64_t word) { key.push_back(word); }
+
 SMELT_INLINE void Recording::record_subtrees(bool stop_at_known_shapes) {
   add({Step::Kind::leave, -1});
   for (int number = 0; number < std::ssize(subtrees_); ++number) {

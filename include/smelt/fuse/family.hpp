@@ -22,6 +22,10 @@ struct Contraction {
 /// Empty if the kernel is no contraction, or has too little reuse for tiles to pay.
 std::optional<Contraction> as_contraction(const Kernel& kernel);
 
+/// The outer axis along which all stores are contiguous, if lanes that run along `axis` had better transpose their
+/// results to it than scatter them.
+std::optional<Variable> axis_to_transpose(const Kernel& kernel, Variable axis);
+
 /// Sets the family, and moves last the outer axis along which lanes should run.
 void choose_family(Kernel& kernel);
 

@@ -61,17 +61,30 @@ SMELT_INLINE std::optional<Contraction> as_contraction(const Kernel& kernel) {
   return Contraction{left.term, right.term, batch, left.own_axes, right.own_axes, sum.axes, right.is_constant};
 }
 
+SMELT_INLINE std::optional<Variable> axis_to_transpose(const Kernel& kernel, Variable axis) {
+  constexpr std::int64_t shortest = 4;
+  const Stage& last = kernel.stages.back();
+  if (!last.axes.empty() || axis.extent < shortest) return std::nullopt;
+  for (const Variable across : kernel.outer) {
+    bool suits = across != axis && across.extent >= shortest;
+    for (const Store& store : last.stores) suits = suits && store.offset.stride(across) == 1;
+    if (suits) return across;
+  }
+  return std::nullopt;
+}
+
 /// About the cycles that a stage takes at one outer point when lanes run along `axis`, or along none.
 inline double stage_cost(const Kernel& kernel, const Stage& stage, Variable axis) {
   constexpr std::int64_t typical_lanes = 16;
   constexpr double gather_cost = 16;
+  constexpr double transposing_cost = 6;
   const auto access_cost = [&](const Index& offset, std::int64_t widest_cheap_stride) {
     const std::int64_t stride = offset.stride(axis).value_or(-1);
     return stride >= 0 && stride <= widest_cheap_stride ? std::max(static_cast<double>(stride), 0.5) : gather_cost;
   };
   double cost = 1;
   for (const Term* load : kernel.loads_of(kernel.needed_by(stage))) cost += access_cost(load->index, 4);
-  for (const Store& store : stage.stores) cost += 1.5 * access_cost(store.offset, 1);
+  for (const Store& store : stage.stores) cost += axis_to_transpose(kernel, axis) ? transposing_cost : 1.5 * access_cost(store.offset, 1);
   const auto vectors = static_cast<double>(core::ceil_div(axis.extent, typical_lanes));
   return cost * static_cast<double>(graph::volume(stage.axes)) * vectors / static_cast<double>(axis.extent);
 }

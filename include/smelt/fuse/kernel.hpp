@@ -86,7 +86,7 @@ struct Kernel {
   int variable_count = 0;
 
   std::vector<std::string_view> operators;  // the names of what was fused
-  Shape shape;                              // of the results
+  Shape shape;                              // of the results, for people to read
 
   TermId add(Term term);
   Variable new_variable(std::int64_t extent) { return {variable_count++, extent}; }

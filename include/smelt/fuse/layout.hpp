@@ -23,7 +23,7 @@ inline Index offset_in(const Index& layout, const Shape& shape, const Index& pos
 ///
 /// It puts innermost the axis that the kernel produces in vectors. So a convolution leaves its channels last, and what
 /// follows it keeps them there, with no kernel that only converts.
-inline Index natural_layout(const Kernel& kernel) {
+inline Index natural_layout(const Kernel& kernel, const Shape& shape) {
   Variables candidates = kernel.outer;
   if (const auto contraction = as_contraction(kernel)) {
     candidates = contraction->columns;
@@ -34,10 +34,10 @@ inline Index natural_layout(const Kernel& kernel) {
     std::erase_if(candidates, [&](Variable axis) { return largest == nullptr || largest->index.stride(axis) != 1; });
   }
 
-  Variables order = graph::axes_of(kernel.shape);
+  Variables order = graph::axes_of(shape);
   if (candidates.empty()) return flatten(order);
   const std::int64_t step = first_step(kernel.stages.back().stores[0].offset, candidates.back());
-  const Strides strides = core::contiguous_strides(kernel.shape);
+  const Strides strides = core::contiguous_strides(shape);
   auto fastest = order.begin();
   while (strides[fastest->id] > step) ++fastest;
   std::rotate(fastest, fastest + 1, order.end());

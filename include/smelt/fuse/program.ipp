@@ -24,6 +24,7 @@ class ProgramWriter {
   }
 
   Program write() {
+    find_final_reshapes();
     add_supplied_buffers();
     for (int group = static_cast<int>(grouping_.groups.size()) - 1; group >= 0; --group) write_kernel(group);
     std::sort(postponed_.begin(), postponed_.end());
@@ -39,6 +40,18 @@ class ProgramWriter {
 
   void set_buffer(int id, DType dtype, const Index& layout, int alignment, bool is_constant) {
     program_.buffers[id] = {layout, {id, dtype, layout.range(), alignment, is_constant}};
+  }
+
+  /// An operator may end by reshaping a reduction. People know the result by that shape, and it is no work of its own.
+  void find_final_reshapes() {
+    for (graph::NodeId id = 0; id < graph_.size(); ++id) {
+      shown_as_.push_back(id);
+      if (graph_[id].primitive != Primitive::reindex) continue;
+      const graph::Node& operand = graph_[graph_[id].operands[0]];
+      if (operand.origin == graph_[id].origin && !operand.operands.empty() && operand.shape.numel() == graph_[id].shape.numel()) {
+        shown_as_[graph_[id].operands[0]] = id;
+      }
+    }
   }
 
   void add_supplied_buffers() {
@@ -116,6 +129,7 @@ class ProgramWriter {
     const graph::Node& node = graph_[instance.node];
     std::vector<std::string_view>& names = kernel_.operators;
     if (!instance.is_inlined || node.operands.empty() || node.origin.empty()) return;
+    if (shown_as_[node.operands[0]] == instance.node) return;
     if (std::find(names.begin(), names.end(), node.origin) == names.end()) names.push_back(node.origin);
   }
 
@@ -153,7 +167,7 @@ class ProgramWriter {
     if (buffers.empty() || must_wait) {
       buffers.push_back(static_cast<int>(program_.buffers.size()));
       program_.buffers.emplace_back();
-      set_buffer(buffers.back(), graph_[id].dtype, natural_layout(kernel_), core::buffer_alignment,
+      set_buffer(buffers.back(), graph_[id].dtype, natural_layout(kernel_, graph_[id].shape), core::buffer_alignment,
                  grouping_.groups[group].is_constant);
     }
     buffer_of_[id] = buffers.back();
@@ -173,7 +187,7 @@ class ProgramWriter {
   void write_kernel(int id) {
     const Group& group = grouping_.groups[id];
     kernel_ = {};
-    kernel_.shape = group.shape;
+    kernel_.shape = graph_[shown_as_[grouping_.instances[group.roots[0]].node]].shape;
     kernel_.variable_count = group.variable_count;
     for (auto instance = group.instances.rbegin(); instance != group.instances.rend(); ++instance) {
       term_of_[*instance] = translate(grouping_.instances[*instance]);
@@ -215,6 +229,7 @@ class ProgramWriter {
   const graph::Graph& graph_;
   Grouping grouping_;
   std::vector<int> buffer_of_;
+  std::vector<graph::NodeId> shown_as_;
   std::vector<TermId> term_of_;
   std::vector<int> postponed_;  // outputs that are copied into place at the end
   Kernel kernel_;

@@ -108,16 +108,16 @@ SMELT_INLINE std::string to_string(const Index& index) {
     const std::string left = to_string(atom->left);
     const std::string right = to_string(atom->right);
     if (!text.empty()) text += " + ";
-    if (factor != 1) text += fmt::format("{}*", factor);
+    if (factor != 1) text += core::format("{}*", factor);
     switch (atom->kind) {
-      case Atom::Kind::variable: text += fmt::format("i{}", atom->variable.id); break;
-      case Atom::Kind::quotient: text += fmt::format("(({}) / {})", left, right); break;
-      case Atom::Kind::remainder: text += fmt::format("(({}) % {})", left, right); break;
-      case Atom::Kind::minimum: text += fmt::format("min({}, {})", left, right); break;
+      case Atom::Kind::variable: text += core::format("i{}", atom->variable.id); break;
+      case Atom::Kind::quotient: text += core::format("(({}) / {})", left, right); break;
+      case Atom::Kind::remainder: text += core::format("(({}) % {})", left, right); break;
+      case Atom::Kind::minimum: text += core::format("min({}, {})", left, right); break;
     }
   }
   if (text.empty()) return std::to_string(index.constant());
-  return index.constant() == 0 ? text : fmt::format("{} + {}", text, index.constant());
+  return index.constant() == 0 ? text : core::format("{} + {}", text, index.constant());
 }
 
 SMELT_INLINE std::int64_t volume(const Variables& variables) {

@@ -9,13 +9,13 @@ namespace smelt::runtime {
 
 inline std::string format_entry(const std::string& key, const std::string& value) {
   const std::string body = key + value;
-  return fmt::format("smelt-cache 1 {} {} {:016x}\n{}", key.size(), value.size(), core::hash_bytes(body), body);
+  return core::format("smelt-cache 1 {} {} {:016x}\n{}", key.size(), value.size(), core::hash_bytes(body), body);
 }
 
 SMELT_INLINE DiskCache DiskCache::shelf(const char* name) {
-  if (const auto root = core::environment("SMELT_CACHE_DIR")) return DiskCache(fmt::format("{}/{}", *root, name));
-  if (const auto root = core::environment("XDG_CACHE_HOME")) return DiskCache(fmt::format("{}/smelt/{}", *root, name));
-  if (const auto home = core::environment("HOME")) return DiskCache(fmt::format("{}/.cache/smelt/{}", *home, name));
+  if (const auto root = core::environment("SMELT_CACHE_DIR")) return DiskCache(core::format("{}/{}", *root, name));
+  if (const auto root = core::environment("XDG_CACHE_HOME")) return DiskCache(core::format("{}/smelt/{}", *root, name));
+  if (const auto home = core::environment("HOME")) return DiskCache(core::format("{}/.cache/smelt/{}", *home, name));
   return DiskCache("");
 }
 
@@ -26,7 +26,7 @@ SMELT_INLINE DiskCache::DiskCache(std::string folder) : folder_(std::move(folder
 }
 
 SMELT_INLINE std::string DiskCache::path_of(const std::string& key) const {
-  return fmt::format("{}/{:016x}", folder_, core::hash_bytes(key));
+  return core::format("{}/{:016x}", folder_, core::hash_bytes(key));
 }
 
 SMELT_INLINE std::optional<std::string> DiskCache::find(const std::string& key) const {

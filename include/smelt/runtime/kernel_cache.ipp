@@ -23,7 +23,7 @@ SMELT_INLINE schedule::Target target_of(Device device) {
   if (device.is_cuda())
     return {.is_gpu = true, .architecture = codegen::architecture_for(major, minor), .processors = processors};
   if (major < 2) core::fail("running kernels on the CPU needs an x86-64 processor with SSE4.2, and this is {}", model);
-  return {.architecture = fmt::format("x86-64-v{}", major),
+  return {.architecture = core::format("x86-64-v{}", major),
           .vector_bytes = 4 << major,
           .vector_registers = major == 4 ? 32 : 16,
           .processors = processors};
@@ -32,7 +32,7 @@ SMELT_INLINE schedule::Target target_of(Device device) {
 inline std::string compile_or_fetch(const std::string& name, const std::string& module,
                                     const schedule::Target& target) {
   static const auto* const disk = new DiskCache(DiskCache::shelf("kernels"));
-  const std::string key = fmt::format("; {}\n{}", codegen::compile_options(target), module);
+  const std::string key = core::format("; {}\n{}", codegen::compile_options(target), module);
   if (auto code = disk->find(key)) {
     ++counters.kernels_loaded;
     core::log(core::LogLevel::debug, "found {} for {} in the cache", name, target.architecture);

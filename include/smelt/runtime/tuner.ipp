@@ -41,7 +41,7 @@ SMELT_INLINE std::string autotune_key(const fuse::Kernel& kernel, Device device)
   const fuse::Contraction contraction = fuse::as_contraction(kernel).value();
   const schedule::Target target = target_of(device);
   const graph::Index& stored = kernel.stages.back().stores[0].offset;
-  return fmt::format("contraction {} batch {} rows {} columns {} depth {} right {} result by {} on {} {} x{}",
+  return core::format("contraction {} batch {} rows {} columns {} depth {} right {} result by {} on {} {} x{}",
                      kernel.terms[contraction.left].dtype, anchored(contraction.batch), anchored(contraction.rows),
                      anchored(contraction.columns), anchored(contraction.depth),
                      contraction.right_is_constant ? "constant" : "varying",

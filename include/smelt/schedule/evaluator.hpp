@@ -42,13 +42,18 @@ class Evaluator {
   Local start(const fuse::Stage& stage, int lanes);
   /// Folds a stage's term at one point into `total`.
   void accumulate(const fuse::Stage& stage, const Point& point, const Local& total);
+  /// The value for each of the last stage's stores.
+  std::vector<Register> outputs(const Point& point);
+  void store(const fuse::Store& target, const Point& point, Register value);
   /// Makes the last stage's stores, all of them after all its loads.
   void store(const Point& point);
 
   /// Loops over `axes`, and unrolls the innermost while the code stays small.
   void for_each_point(const fuse::Stage& stage, const Variables& axes, const Point& point, Visitor visit);
-  /// Runs every stage at an outer point, each of `lanes` for itself.
-  void run_stages(Point point, int lanes);
+  /// Runs the reductions at an outer point, each of `lanes` for itself, and gives the point with their results.
+  Point run_reductions(Point point, int lanes);
+  /// The same, and then the last stage.
+  void run_stages(const Point& point, int lanes);
 
   Launch finish(std::string summary);
 

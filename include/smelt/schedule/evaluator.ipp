@@ -36,7 +36,7 @@ inline Mask mask_at(const Mask& mask, const Point& point) {
 
 SMELT_INLINE Evaluator::Evaluator(const fuse::Kernel& scheduled, const Target& target)
     : kernel(scheduled),
-      builder(target, fmt::format("smelt_{}", name_of(scheduled.family))),
+      builder(target, core::format("smelt_{}", name_of(scheduled.family))),
       memories_(scheduled.parameters.size(), -1),
       scalars_(scheduled.terms.size()) {
   for (const fuse::Stage& stage : kernel.stages) {
@@ -127,13 +127,21 @@ SMELT_INLINE void Evaluator::accumulate(const fuse::Stage& stage, const Point& p
   total.set(counts.always() ? after : select(builder.holds(counts), after, before));
 }
 
+SMELT_INLINE std::vector<Register> Evaluator::outputs(const Point& point) {
+  const std::vector<Register> values = evaluate(kernel.needed_by(kernel.stages.back()), point);
+  std::vector<Register> stored;
+  for (const fuse::Store& target : kernel.stages.back().stores) stored.push_back(values[target.value]);
+  return stored;
+}
+
+SMELT_INLINE void Evaluator::store(const fuse::Store& target, const Point& point, Register value) {
+  const Mask in_range = point.within(kernel.outer).require(point.within(kernel.stages.back().axes));
+  builder.store(memory_of(target.parameter), target.offset.substitute(point.positions), value, in_range);
+}
+
 SMELT_INLINE void Evaluator::store(const Point& point) {
-  const fuse::Stage& stage = kernel.stages.back();
-  const std::vector<Register> values = evaluate(kernel.needed_by(stage), point);
-  const Mask in_range = point.within(kernel.outer).require(point.within(stage.axes));
-  for (const auto& [parameter, offset, term] : stage.stores) {
-    builder.store(memory_of(parameter), offset.substitute(point.positions), values[term], in_range);
-  }
+  const std::vector<Register> values = outputs(point);
+  for (std::size_t i = 0; i < values.size(); ++i) store(kernel.stages.back().stores[i], point, values[i]);
 }
 
 SMELT_INLINE void Evaluator::for_each_point(const fuse::Stage& stage, const Variables& axes, const Point& point,
@@ -148,15 +156,19 @@ SMELT_INLINE void Evaluator::for_each_point(const fuse::Stage& stage, const Vari
   for (std::int64_t position = 0; position < axes[0].extent; ++position) step(position);
 }
 
-SMELT_INLINE void Evaluator::run_stages(Point point, int lanes) {
+SMELT_INLINE Point Evaluator::run_reductions(Point point, int lanes) {
   for (int position = 0; position < kernel.reductions(); ++position) {
     const fuse::Stage& stage = kernel.stages[position];
     const Local total = start(stage, lanes);
     for_each_point(stage, stage.axes, point, [&](const Point& inner) { accumulate(stage, inner, total); });
     point.results.push_back(total.get());
   }
+  return point;
+}
+
+SMELT_INLINE void Evaluator::run_stages(const Point& point, int lanes) {
   const fuse::Stage& last = kernel.stages.back();
-  for_each_point(last, last.axes, point, [&](const Point& inner) { store(inner); });
+  for_each_point(last, last.axes, run_reductions(point, lanes), [&](const Point& inner) { store(inner); });
 }
 
 SMELT_INLINE Launch Evaluator::finish(std::string summary) {

@@ -25,7 +25,7 @@ inline Schedules schedules_for(const Target& target) {
 }
 
 SMELT_INLINE std::string to_string(const Tiling& tiling) {
-  return fmt::format("tile {}x{}x{} registers {}x{}", tiling.tile_rows, tiling.tile_columns, tiling.tile_depth,
+  return core::format("tile {}x{}x{} registers {}x{}", tiling.tile_rows, tiling.tile_columns, tiling.tile_depth,
                      tiling.register_rows, tiling.register_columns);
 }
 

@@ -45,7 +45,7 @@ inline std::string host_model() {
     brand.append(reinterpret_cast<const char*>(&part), sizeof part);
   }
   // Virtual machines give many generations one brand, so the signature goes with it.
-  return fmt::format("{} ({:x})", brand.c_str(), CpuId(1).eax);
+  return core::format("{} ({:x})", brand.c_str(), CpuId(1).eax);
 }
 
 #else
@@ -60,7 +60,7 @@ inline int chosen_level() {
   const auto name = core::environment("SMELT_CPU");
   if (!name) return found;
   for (int level = 2; level <= 4; ++level) {
-    if (*name != fmt::format("x86-64-v{}", level)) continue;
+    if (*name != core::format("x86-64-v{}", level)) continue;
     if (level > found) core::fail("SMELT_CPU is {}, but this processor is only x86-64-v{}", *name, found);
     return level;
   }
@@ -70,7 +70,7 @@ inline int chosen_level() {
 /// The processors that the container's CPU quota pays for, under either version of cgroups.
 inline std::int64_t quota_processors() {
   const auto read = [](const char* name) {
-    return core::read_file(fmt::format("/sys/fs/cgroup/{}", name)).value_or("");
+    return core::read_file(core::format("/sys/fs/cgroup/{}", name)).value_or("");
   };
   const std::string limits = read("cpu.max") + read("cpu/cpu.cfs_quota_us") + read("cpu/cpu.cfs_period_us");
   char* rest = nullptr;

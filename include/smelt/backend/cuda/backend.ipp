@@ -12,7 +12,7 @@ class DeviceBackend final : public Backend {
   explicit DeviceBackend(int index) : index_(index) {
     int handle = 0;
     char name[256] = {};
-    const auto query = [&](int status) { api_.check(status, fmt::format("opening {}", device())); };
+    const auto query = [&](int status) { api_.check(status, core::format("opening {}", device())); };
     query(api_.cuDeviceGet(&handle, index));
     query(api_.cuDeviceGetName(name, sizeof name - 1, handle));
     query(api_.cuDeviceGetAttribute(&description_.processors, Driver::attribute_multiprocessor_count, handle));
@@ -50,7 +50,7 @@ class DeviceBackend final : public Backend {
     void* module = nullptr;
     const int status = api_.cuModuleLoadDataEx(&module, code.c_str(), 2, options, values);
     if (status == Driver::error_unsupported_ptx_version) report_old_driver(code);
-    api_.check(status, fmt::format("loading the kernel {} ({})", name, static_cast<const char*>(log)));
+    api_.check(status, core::format("loading the kernel {} ({})", name, static_cast<const char*>(log)));
     Entry entry = nullptr;
     api_.check(api_.cuModuleGetFunction(&entry, module, name.c_str()), "finding a kernel in its module");
     return entry;

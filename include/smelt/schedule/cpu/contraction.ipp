@@ -15,20 +15,6 @@
 
 namespace smelt::schedule::cpu {
 
-/// Transposes a square of vectors by zipping its halves together, once for each bit of the width.
-inline std::vector<Register> transpose_square(std::vector<Register> vectors) {
-  const int width = static_cast<int>(vectors.size());
-  std::vector<int> zips[2];
-  for (int position = 0; position < 2 * width; ++position)
-    zips[position / width].push_back(position / 2 + position % 2 * width);
-  for (int done = 1; done < width; done *= 2) {
-    const std::vector<Register> before = vectors;
-    for (int row = 0; row < width; ++row)
-      vectors[row] = pick_lanes(before[row / 2], before[row / 2 + width / 2], zips[row % 2]);
-  }
-  return vectors;
-}
-
 class ContractionWriter {
  public:
   ContractionWriter(const fuse::Kernel& kernel, const fuse::Contraction& contraction, const Footprint& footprint,
@@ -54,7 +40,7 @@ class ContractionWriter {
       const bool is_along_rows = stored.stride(column_) != 1 && fuse::first_step(stored, contraction_.rows.back()) == 1;
       is_along_rows ? store_along_rows(first_column) : store_along_columns(first_column);
     });
-    return evaluator_.finish(fmt::format("{}x{} in registers, {}x{} a task, depth in {} blocks of {}", registers_.rows,
+    return evaluator_.finish(core::format("{}x{} in registers, {}x{} a task, depth in {} blocks of {}", registers_.rows,
                                          registers_.columns(), volume(tile_.rows), tile_.panels * registers_.columns(),
                                          volume(blocks_), volume(steps_)));
   }
@@ -205,12 +191,7 @@ class ContractionWriter {
     const int turned = builder_.scratch(dtype_, width * pitch);
     builder_.loop(registers_.vectors, [&](const Index& vector) {
       builder_.loop(padded_rows_ / width, [&](const Index& square) {
-        std::vector<Register> vectors(width);
-        for (int row = 0; row < width; ++row) {
-          vectors[row] =
-              builder_.load(sums_, (square * width + row) * registers_.columns() + vector * width + lane(width));
-        }
-        vectors = transpose_square(vectors);
+        const std::vector<Register> vectors = load_transposed(builder_, sums_, (square * registers_.columns() + vector) * width, registers_.columns(), width);
         for (int column = 0; column < width; ++column)
           builder_.store(turned, square * width + lane(width) + column * pitch, vectors[column]);
       });

@@ -24,5 +24,6 @@ std::int64_t split_length(const fuse::Kernel& kernel);
 
 #ifndef SMELT_COMPILED
 #include "smelt/schedule/cpu/contraction.ipp"
-#include "smelt/schedule/cpu/reductions.ipp"
+#include "smelt/schedule/cpu/lanes.ipp"
+#include "smelt/schedule/cpu/rows.ipp"
 #endif

@@ -54,7 +54,7 @@ class ContractionWriter {
       builder_.barrier();
     });
     store_epilogue();
-    return evaluator_.finish(fmt::format("{}x{}x{} in shared memory, {}x{} in registers, blocks of {}", rows_.extent,
+    return evaluator_.finish(core::format("{}x{}x{} in shared memory, {}x{} in registers, blocks of {}", rows_.extent,
                                          columns_.extent, depth_, quad * rows_.quads, quad * columns_.quads, threads_));
   }
 

@@ -24,5 +24,6 @@ std::int64_t split_length(const fuse::Kernel& kernel);
 
 #ifndef SMELT_COMPILED
 #include "smelt/schedule/gpu/contraction.ipp"
-#include "smelt/schedule/gpu/reductions.ipp"
+#include "smelt/schedule/gpu/lanes.ipp"
+#include "smelt/schedule/gpu/rows.ipp"
 #endif

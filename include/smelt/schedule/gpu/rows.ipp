@@ -1,59 +1,9 @@
-// Every family but the contraction.
 #pragma once
 
-#include <algorithm>
-#include <bit>
-
-#include "smelt/schedule/evaluator.hpp"
 #include "smelt/schedule/gpu/schedules.hpp"
+#include "smelt/schedule/gpu/threads.hpp"
 
 namespace smelt::schedule::gpu {
-
-inline constexpr int usual_block = 256;
-/// About as many threads as a large GPU needs to hide the latency of its memory.
-inline constexpr std::int64_t enough_threads = 1 << 16;
-
-inline std::int64_t power_of_two_above(std::int64_t value) {
-  return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(value)));
-}
-
-/// The lanes that make a 16-byte access of the result or of the largest operand, whichever type is narrower.
-inline int widest_lanes(const fuse::Kernel& kernel, const Target& target) {
-  constexpr int most_lanes = 8;
-  int lanes = target.lanes(kernel.parameters[kernel.stages.back().stores[0].parameter].dtype);
-  if (const fuse::Term* load = kernel.largest_load(kernel.needed_by(kernel.stages[0])))
-    lanes = std::max(lanes, target.lanes(load->dtype));
-  return std::min(lanes, most_lanes);
-}
-
-/// The most lanes, up to `lanes`, with which no vector straddles the end of the last axis.
-inline int lanes_dividing(const Variables& axes, int lanes) {
-  while (lanes > 1 && (axes.empty() || axes.back().extent % lanes != 0)) lanes /= 2;
-  return lanes;
-}
-
-SMELT_INLINE Launch schedule_lanes(const fuse::Kernel& kernel, const Target& target) {
-  const std::int64_t points = volume(kernel.outer);
-  int lanes = widest_lanes(kernel, target);
-  // A pointwise kernel's vectors may run on from one line into the next: what is contiguous stays so.
-  if (kernel.family != fuse::Family::pointwise || points < lanes) lanes = lanes_dividing(kernel.outer, lanes);
-  while (kernel.family == fuse::Family::column && lanes > 1 && points / lanes < enough_threads) lanes /= 2;
-  const std::int64_t threads = core::ceil_div(points, lanes);
-  const int block = static_cast<int>(std::min<std::int64_t>(usual_block, core::round_up(threads, warp_size)));
-
-  Evaluator evaluator(kernel, target);
-  Builder& builder = evaluator.builder;
-  const Index first = builder.task(core::ceil_div(threads, block)) * block;
-  const Index thread = first + builder.thread(block);
-  const std::int64_t whole = points / lanes;
-  const auto run_vector = [&](const Index& vector) {
-    evaluator.run_stages(Point().at(kernel.outer, vector * lanes + lane(lanes)), lanes);
-  };
-  builder.when(Mask().require_within(thread, whole), [&] { run_vector(builder.let(thread, whole)); });
-  if (whole < threads) builder.when(Mask().require_within(thread - whole, 1), [&] { run_vector(whole); });
-  return evaluator.finish(
-      fmt::format("{} elements a thread, {} blocks of {}", lanes, core::ceil_div(threads, block), block));
-}
 
 class RowWriter {
  public:
@@ -90,7 +40,7 @@ class RowWriter {
     if (last.axes.empty()) stores.require_within(thread_ % team_, 1);
     builder_.when(stores, [&] { share_out(last, point, [&](const Point& mine) { evaluator_.store(mine); }); });
     return evaluator_.finish(
-        fmt::format("{} threads a row of {}, {} stages", team_, volume(kernel.stages[0].axes), kernel.stages.size()));
+        core::format("{} threads a row of {}, {} stages", team_, volume(kernel.stages[0].axes), kernel.stages.size()));
   }
 
  private:

@@ -1,0 +1,7 @@
+// Undoes push_options.hpp.
+
+#if defined(__OPTIMIZE__) && !defined(__clang__) && !defined(__CUDACC__)
+#pragma GCC pop_options
+#endif
+
+#pragma GCC diagnostic pop

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "smelt/schedule/cpu/schedules.hpp"
+#include "smelt/schedule/cpu/vectors.hpp"
+
+namespace smelt::schedule::cpu {
+
+SMELT_INLINE Launch schedule_rows(const fuse::Kernel& kernel, const Target& target) {
+  Evaluator evaluator(kernel, target);
+  Point row = Point().at(kernel.outer, evaluator.builder.task(volume(kernel.outer)));
+  for (const fuse::Stage& stage : kernel.stages) {
+    if (stage.axes.empty()) {
+      evaluator.store(row);
+      break;
+    }
+    const Variable axis = stage.axes.back();
+    const bool is_reduction = stage.stores.empty();
+    const int lanes = lanes_along(kernel, target, axis.extent, is_reduction);
+    const Local total = is_reduction ? evaluator.start(stage, lanes) : Local{};
+    evaluator.for_each_point(stage, {stage.axes.begin(), stage.axes.end() - 1}, row, [&](const Point& line) {
+      for_each_vector(evaluator.builder, axis.extent, lanes, [&](const Index& position) {
+        if (is_reduction) return evaluator.accumulate(stage, line.at(axis, position), total);
+        evaluator.store(line.at(axis, position));
+      });
+    });
+    if (is_reduction) row.results.push_back(fold_lanes(stage.op, total.get()));
+  }
+  return evaluator.finish(core::format("{} rows of {}, {} stages", volume(kernel.outer), volume(kernel.stages[0].axes),
+                                      kernel.stages.size()));
+}
+
+SMELT_INLINE std::int64_t split_length(const fuse::Kernel& kernel) {
+  // A chain of additions much longer than this loses precision, and a staged tile this deep outgrows the caches.
+  constexpr std::int64_t longest_chain = 1 << 14;
+  constexpr std::int64_t chains_in_a_row = 16;
+  constexpr std::int64_t enough_tasks = 32;
+  constexpr std::int64_t terms_in_a_task = 1 << 15;
+  const std::int64_t length = volume(kernel.stages[0].axes);
+  if (kernel.family == fuse::Family::contraction) return length > 2 * longest_chain ? longest_chain : 0;
+  const bool is_row = kernel.family == fuse::Family::row;
+  const std::int64_t results_in_a_task = is_row ? 1 : std::min<std::int64_t>(volume(kernel.outer), 64);
+  const bool is_starved = volume(kernel.outer) < enough_tasks * results_in_a_task;
+  const std::int64_t run =
+      is_starved ? terms_in_a_task / static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(results_in_a_task))
+                 : longest_chain * (is_row ? chains_in_a_row : 1);
+  return length > 2 * run ? run : 0;
+}
+
+}  // namespace smelt::schedule::cpu

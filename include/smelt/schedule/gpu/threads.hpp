@@ -1,0 +1,34 @@
+// How much a thread takes, and how many there should be.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+
+#include "smelt/schedule/evaluator.hpp"
+
+namespace smelt::schedule::gpu {
+
+inline constexpr int usual_block = 256;
+/// About as many threads as a large GPU needs to hide the latency of its memory.
+inline constexpr std::int64_t enough_threads = 1 << 16;
+
+inline std::int64_t power_of_two_above(std::int64_t value) {
+  return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(value)));
+}
+
+/// The lanes that make a 16-byte access of the result or of the largest operand, whichever type is narrower.
+inline int widest_lanes(const fuse::Kernel& kernel, const Target& target) {
+  constexpr int most_lanes = 8;
+  int lanes = target.lanes(kernel.parameters[kernel.stages.back().stores[0].parameter].dtype);
+  if (const fuse::Term* load = kernel.largest_load(kernel.needed_by(kernel.stages[0])))
+    lanes = std::max(lanes, target.lanes(load->dtype));
+  return std::min(lanes, most_lanes);
+}
+
+/// The most lanes, up to `lanes`, with which no vector straddles the end of the last axis.
+inline int lanes_dividing(const Variables& axes, int lanes) {
+  while (lanes > 1 && (axes.empty() || axes.back().extent % lanes != 0)) lanes /= 2;
+  return lanes;
+}
+
+}  // namespace smelt::schedule::gpu
