@@ -178,7 +178,7 @@ TEST_CASE("the functions of a narrow float are computed in f32 and rounded once"
 TEST_CASE("NaN and infinity survive identities that hold only for finite numbers") {
   Inputs make(GENERATE(from_range(test_devices())));
   const auto x = make.list({not_a_number, infinity, -infinity, 2});
-  const auto alias = x;
+  const auto& alias = x;
   const auto [difference, product, is_nan, sign, rectified, clamped] =
       sm::eval(x - alias, x * 0, sm::isnan(x), sm::sign(x), sm::relu(x), sm::clamp(x, -1, 1));
   CHECK(same(difference, {{4}, {not_a_number, not_a_number, not_a_number, 0}}));

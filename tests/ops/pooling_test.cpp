@@ -70,6 +70,7 @@ struct Pooling {
 
   std::vector<std::vector<Taps>> windows() const {
     std::vector<std::vector<Taps>> all;
+    all.reserve(axes.size());
     std::int64_t axis = -std::ssize(axes);
     for (const Sliding& sliding : axes) all.push_back(sliding.windows(input[axis++], ceil_mode));
     return all;
@@ -83,6 +84,7 @@ struct Pooling {
 
   sm::Padding padding() const {
     std::vector<sm::Padding::Sides> sides;
+    sides.reserve(axes.size());
     for (const Sliding& sliding : axes) sides.emplace_back(sliding.before, sliding.after);
     return sides;
   }

@@ -1,4 +1,6 @@
 // Views, padding and concatenation.
+#include <numeric>
+
 #include "support/catch.hpp"
 #include "support/devices.hpp"
 #include "support/reference.hpp"

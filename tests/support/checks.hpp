@@ -13,7 +13,7 @@ struct Values {
 
   template <smelt::Operand E>
   Values(const E& operand) {
-    const smelt::Tensor<typename E::value_type> tensor = operand;
+    const smelt::Tensor<typename E::value_type>& tensor = operand;
     const auto stored = tensor.to_vector();
     shape = tensor.shape();
     elements.assign(stored.begin(), stored.end());

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <limits>
 #include <random>
+#include <utility>
 
 #include "support/checks.hpp"
 
@@ -30,7 +31,10 @@ void for_each_point(const smelt::Shape& shape, const Visit& visit) {
   Point point(extents.size(), 0);
   for (std::int64_t left = shape.numel(); left > 0; --left) {
     visit(std::as_const(point));
-    for (std::size_t axis = point.size(); axis-- > 0 && ++point[axis] == extents[axis];) point[axis] = 0;
+    for (int axis = shape.rank() - 1; axis >= 0; --axis) {
+      if (++point[axis] < extents[axis]) break;
+      point[axis] = 0;
+    }
   }
 }
 
