@@ -23,9 +23,9 @@ double milliseconds(sm::Device device, const Work& work) {
   return std::chrono::duration<double, std::milli>(best).count();
 }
 
-/// A few lines from the inner loop, which starts at the first barrier.
+/// The inner loop's first multiply-adds, from the load that feeds them.
 std::string excerpt(const std::string& ptx) {
-  const std::size_t start = ptx.rfind('\n', ptx.find("ld.shared", ptx.find("bar.sync"))) + 1;
+  const std::size_t start = ptx.rfind('\n', ptx.rfind("ld.shared", ptx.find("fma."))) + 1;
   std::size_t end = start;
   for (int line = 0; line < 10; ++line) end = ptx.find('\n', end) + 1;
   return ptx.substr(start, end - start);

@@ -1,7 +1,5 @@
-find_package(CLI11 2 REQUIRED)
-find_package(nlohmann_json 3.9 REQUIRED)
-find_path(STB_INCLUDE_DIR stb_image.h PATH_SUFFIXES stb REQUIRED)
-
 add_executable(classify main.cpp hub.cpp image.cpp preprocess.cpp)
 target_include_directories(classify SYSTEM PRIVATE ${STB_INCLUDE_DIR})
 target_link_libraries(classify PRIVATE smelt::compiled CLI11::CLI11 nlohmann_json::nlohmann_json)
+# Optimising the flag and JSON parsers would take a minute and gain nothing.
+set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -54,8 +54,9 @@ Image filter_and_transpose(const Image& image, const std::vector<Filter>& filter
     for (std::int64_t y = 0; y < image.height; ++y) {
       for (int channel = 0; channel < Image::channels; ++channel) {
         double sum = 0;
-        for (std::int64_t tap = 0; tap < std::ssize(weights); ++tap)
+        for (std::int64_t tap = 0; tap < std::ssize(weights); ++tap) {
           sum += weights[tap] * image.at(y, first + tap, channel);
+        }
         result.samples.push_back(static_cast<std::uint8_t>(std::clamp(std::round(sum), 0.0, 255.0)));
       }
     }
@@ -78,8 +79,9 @@ smelt::Tensor<float> preprocess(const Image& image) {
   std::vector<float> planes;
   for (int channel = 0; channel < Image::channels; ++channel) {
     for (std::int64_t y = 0; y < crop_size; ++y) {
-      for (std::int64_t x = 0; x < crop_size; ++x)
+      for (std::int64_t x = 0; x < crop_size; ++x) {
         planes.push_back((crop.at(y, x, channel) / 255.0F - mean[channel]) / deviation[channel]);
+      }
     }
   }
   return smelt::tensor({1, Image::channels, crop_size, crop_size}, planes, {.device = smelt::Device::cpu()});

@@ -47,7 +47,9 @@ class Generator {
   }
 
   const std::string& story() const { return story_; }
-  std::int64_t between(std::int64_t low, std::int64_t high) { return low + static_cast<std::int64_t>(random_() % (high - low + 1)); }
+  std::int64_t between(std::int64_t low, std::int64_t high) {
+    return low + static_cast<std::int64_t>(random_() % (high - low + 1));
+  }
 
  private:
   bool coin() { return between(0, 1) == 1; }

@@ -4,8 +4,8 @@
 #include <csignal>
 #include <smelt/io/npy.hpp>
 
-#include "io/scratch.hpp"
 #include "support/devices.hpp"
+#include "support/scratch.hpp"
 
 namespace sm = smelt;
 

@@ -2,8 +2,8 @@
 
 #include <smelt/io/safetensors.hpp>
 
-#include "io/scratch.hpp"
 #include "support/devices.hpp"
+#include "support/scratch.hpp"
 
 namespace sm = smelt;
 

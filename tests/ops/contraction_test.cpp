@@ -261,8 +261,9 @@ TEST_CASE("convolution reads channels-last and cropped views") {
   const auto cropped = make.integers({2, 17, 9, 12}).slice(1, {.start = 1}).slice(2, {1, -1}).slice(3, {1, -2});
   const sm::ConvOptions options{.padding = 1, .groups = GENERATE(1, 16)};
   const auto weight = make.integers({32, 3, 3, 16 / options.groups}).permute({0, 3, 1, 2});
-  for (const auto& x : {channels_last, cropped})
+  for (const auto& x : {channels_last, cropped}) {
     CHECK(same(sm::conv2d(x, weight, options), convolution_of(x, weight, options)));
+  }
 }
 
 TEST_CASE("convolution reads a weight that is a slice of input channels") {

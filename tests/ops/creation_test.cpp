@@ -17,8 +17,9 @@ bool follows(Values sample, const Distribution& share_below) {
   std::sort(sample.elements.begin(), sample.elements.end());
   const auto count = static_cast<double>(sample.elements.size());
   double distance = 0;
-  for (double rank = 0.5; const double x : sample.elements)
+  for (double rank = 0.5; const double x : sample.elements) {
     distance = std::max(distance, std::abs(share_below(x) - rank++ / count));
+  }
   return distance < 1.95 / std::sqrt(count);
 }
 

@@ -50,8 +50,9 @@ template <class T>
 std::vector<T> hard_values() {
   if constexpr (sm::FloatElement<T>) {
     std::vector<T> values;
-    for (const double x : {0.0, -0.0, 1.0, -1.0, 0.1, 3.0, -7.3, 1e-6, 60000.0, infinity, -infinity, not_a_number})
+    for (const double x : {0.0, -0.0, 1.0, -1.0, 0.1, 3.0, -7.3, 1e-6, 60000.0, infinity, -infinity, not_a_number}) {
       values.push_back(static_cast<T>(x));
+    }
     return values;
   } else {
     return {T(0), T(1), T(-1), T(2), T(7), T(-7), T(100), T(Limits<T>::max() - 1), Limits<T>::max(), Limits<T>::min()};
@@ -320,8 +321,9 @@ TEST_CASE("activations reach their limits without overflow") {
   const auto [sigmoid, silu, gelu, approximate_gelu] =
       sm::eval(sm::sigmoid(x), sm::silu(x), sm::gelu(x), sm::gelu(x, {sm::GeluApproximation::tanh}));
   CHECK(same(sigmoid, {{6}, {0, 0, 1, 1, 1, not_a_number}}));
-  for (const auto& ramp : {silu, gelu, approximate_gelu})
+  for (const auto& ramp : {silu, gelu, approximate_gelu}) {
     CHECK(same(ramp, {{6}, {0, 0, 200, 0x1p100, infinity, not_a_number}}));
+  }
 }
 
 TEST_CASE("pointwise operators refuse shapes that do not broadcast and numbers that do not fit") {

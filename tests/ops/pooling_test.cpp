@@ -23,8 +23,9 @@ struct Sliding {
       const std::int64_t overhang = start + dilation * (kernel - 1) + 1 - (extent + after);
       if (ceil_mode ? overhang >= stride || start >= extent : overhang > 0) return all;
       all.emplace_back();
-      for (std::int64_t tap = 0; tap < kernel && start + tap * dilation < extent + after; ++tap)
+      for (std::int64_t tap = 0; tap < kernel && start + tap * dilation < extent + after; ++tap) {
         all.back().push_back(start + tap * dilation);
+      }
     }
   }
 };
@@ -198,8 +199,9 @@ TEST_CASE("adaptive pooling agrees with plain loops") {
   CAPTURE(shape, size);
   const auto x = make.integers(shape, -999, -1);
   std::vector<std::vector<Taps>> windows;
-  for (std::int64_t axis = -std::ssize(size); const std::int64_t count : size)
+  for (std::int64_t axis = -std::ssize(size); const std::int64_t count : size) {
     windows.push_back(adaptive_windows(shape[axis++], count));
+  }
   const auto [largest, mean] =
       size.size() == 1   ? sm::eval(sm::adaptive_max_pool1d(x, size), sm::adaptive_avg_pool1d(x, size))
       : size.size() == 2 ? sm::eval(sm::adaptive_max_pool2d(x, size), sm::adaptive_avg_pool2d(x, size))

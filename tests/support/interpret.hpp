@@ -16,7 +16,9 @@ Values interpreted(const E& expression) {
 
   std::vector<core::ArrayHandle> inputs(recording.tensors.size());
   std::vector<core::Number> scalars(recording.scalars.size());
-  for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i] = std::make_shared<const core::Array>(*recording.tensors[i]);
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    inputs[i] = std::make_shared<const core::Array>(*recording.tensors[i]);
+  }
   for (std::size_t i = 0; i < scalars.size(); ++i) scalars[i] = recording.scalars[i]->number;
 
   std::vector<double> elements;

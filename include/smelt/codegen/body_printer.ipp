@@ -90,7 +90,7 @@ class BodyPrinter {
   static std::string overload(Type type) {
     const bool is_float = core::is_float(type.dtype) && type.dtype != DType::bf16;
     return core::format("{}{}{}", type.lanes == 1 ? "" : core::format("v{}", type.lanes), is_float ? "f" : "i",
-                       8 * size_of(type.dtype));
+                        8 * size_of(type.dtype));
   }
 
   void call_lanewise(const Instruction& instruction, const char* intrinsic) {
@@ -211,8 +211,9 @@ class BodyPrinter {
     const bool widens = from == DType::boolean || size_of(to) > size_of(from);
     const bool from_signed = core::is_signed_integer(from);
     const char* mnemonic = widens ? (from_signed ? "sext" : "zext") : size_of(to) < size_of(from) ? "trunc" : "bitcast";
-    if (core::is_float(to))
+    if (core::is_float(to)) {
       mnemonic = core::is_float(from) ? (widens ? "fpext" : "fptrunc") : from_signed ? "sitofp" : "uitofp";
+    }
     const bool may_overflow = core::is_float(from) && !core::is_float(to);
     if (may_overflow) mnemonic = core::is_signed_integer(to) ? "fptosi" : "fptoui";
     const std::string type = type_name(instruction.type);
@@ -261,9 +262,10 @@ class BodyPrinter {
     const int mask_position = is_load ? 1 : 2;
     const bool is_masked = std::ssize(instruction.operands) > mask_position;
     if (!is_masked && !is_scattered) {
-      if (!is_load)
+      if (!is_load) {
         return line("  store {}, {} {}, align {}", text(instruction, 1), address.type, address.value,
                     instruction.alignment);
+      }
       define("load {}, {} {}, align {}", type_name(type), address.type, address.value, instruction.alignment);
       return;
     }
@@ -271,9 +273,9 @@ class BodyPrinter {
     const Typed mask = is_masked ? operand(instruction, mask_position) : Typed{type_name(flags), splat(flags, {0, 1})};
     const Typed alignment{"i32", std::to_string(size_of(type.dtype))};
     if (is_scattered) address.type = core::format("<{} x ptr>", type.lanes);
-    const std::string callee =
-        core::format("masked.{}.{}.{}p0", is_scattered ? (is_load ? "gather" : "scatter") : (is_load ? "load" : "store"),
-                    overload(type), is_scattered ? core::format("v{}", type.lanes) : "");
+    const std::string callee = core::format(
+        "masked.{}.{}.{}p0", is_scattered ? (is_load ? "gather" : "scatter") : (is_load ? "load" : "store"),
+        overload(type), is_scattered ? core::format("v{}", type.lanes) : "");
     if (is_load) return call(type_name(type), callee, {address, alignment, mask, {type_name(type), "zeroinitializer"}});
     call("void", callee, {operand(instruction, 1), address, alignment, mask});
   }

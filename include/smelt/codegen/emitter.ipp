@@ -19,7 +19,7 @@ class ModulePrinter {
 
   std::string print() const {
     return core::format("target triple = \"{}\"\n{}\n{}\n{}", triple_of(target_), globals_,
-                       target_.is_gpu ? gpu_kernel() : cpu_functions(), body_.declarations);
+                        target_.is_gpu ? gpu_kernel() : cpu_functions(), body_.declarations);
   }
 
  private:
@@ -53,8 +53,8 @@ class ModulePrinter {
       contents += core::format("{}{} {}", contents.empty() ? "" : ", ", element, constant_text(memory.dtype, number));
     }
     globals_ += core::format("{} = internal addrspace({}) {} [{} x {}] {}, align {}\n", pointer.name,
-                            pointer.address_space, memory.writable ? "global" : "constant", memory.elements, element,
-                            memory.writable ? "undef" : core::format("[{}]", contents), memory.alignment);
+                             pointer.address_space, memory.writable ? "global" : "constant", memory.elements, element,
+                             memory.writable ? "undef" : core::format("[{}]", contents), memory.alignment);
   }
 
   void add_parameter(const std::string& type, const std::string& attributes, const std::string& name) {
@@ -63,7 +63,7 @@ class ModulePrinter {
 
   void pass(const std::string& type, const std::string& attributes, const std::string& name) {
     unpacking_ += core::format("  {0}.at = getelementptr i64, ptr %arguments, i64 {1}\n  {0} = load {2}, ptr {0}.at\n",
-                              name, passed_++, type);
+                               name, passed_++, type);
     add_parameter(type, attributes, name);
   }
 
@@ -78,7 +78,7 @@ entry:
 !0 = !{{ptr @{0}, !"kernel", i32 1}}
 !1 = !{{ptr @{0}, !"maxntidx", i32 {4}}}
 declare i32 @llvm.nvvm.read.ptx.sreg.ctaid.x())",
-                       function_.name, parameters_, body_.locals, body_.instructions, function_.threads);
+                        function_.name, parameters_, body_.locals, body_.instructions, function_.threads);
   }
 
   /// LLVM takes `noalias` only from parameters, so the entry point unpacks the arguments and calls the body.
@@ -103,8 +103,8 @@ define void @{0}(ptr %arguments, i64 %first, i64 %end, ptr %scratch) #0 {{
 }}
 
 attributes #0 = {{ noinline nounwind "no-builtins" "min-legal-vector-width"="{5}" "prefer-vector-width"="{5}" }})",
-                       function_.name, parameters_, body_.locals, body_.instructions, unpacking_,
-                       8 * target_.vector_bytes);
+                        function_.name, parameters_, body_.locals, body_.instructions, unpacking_,
+                        8 * target_.vector_bytes);
   }
 
   const schedule::Function& function_;

@@ -100,7 +100,7 @@ inline std::string features_of(const schedule::Target& target) {
 
 SMELT_INLINE std::string compile_options(const schedule::Target& target) {
   return core::format("{} {} {} O{} {}", triple_of(target), target.architecture, features_of(target),
-                     LlvmApi::level_default, pass_pipeline);
+                      LlvmApi::level_default, pass_pipeline);
 }
 
 /// One module's trip through LLVM, in a context of its own, so that threads may compile at once.

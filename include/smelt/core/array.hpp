@@ -6,6 +6,7 @@
 #include "smelt/core/buffer.hpp"
 #include "smelt/core/dtype.hpp"
 #include "smelt/core/shape.hpp"
+#include "smelt/core/shared.hpp"
 
 namespace smelt::core {
 
@@ -20,7 +21,7 @@ struct Array {
 };
 
 /// The description is immutable and shared; the elements are not.
-using ArrayHandle = std::shared_ptr<const Array>;
+using ArrayHandle = Shared<Array>;
 
 /// A contiguous array whose elements are not set.
 ArrayHandle allocate_array(DType dtype, const Shape& shape, Device device);

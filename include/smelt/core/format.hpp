@@ -52,7 +52,9 @@ struct ToStringFormatter : ForwardingFormatter {
 };
 
 struct FloatFormatter : ForwardingFormatter {
-  auto format(float value, fmt::format_context& context) const { return forward(fmt::make_format_args(value), context); }
+  auto format(float value, fmt::format_context& context) const {
+    return forward(fmt::make_format_args(value), context);
+  }
 };
 
 }  // namespace smelt::core

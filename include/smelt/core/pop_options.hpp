@@ -3,5 +3,3 @@
 #if defined(__OPTIMIZE__) && !defined(__clang__) && !defined(__CUDACC__)
 #pragma GCC pop_options
 #endif
-
-#pragma GCC diagnostic pop

@@ -55,10 +55,6 @@
 #endif
 #endif
 
-// GCC takes a defaulted definition for inline before it sees SMELT_INLINE's attribute.
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wattributes"
-
 #if defined(__OPTIMIZE__) && !defined(__clang__) && !defined(__CUDACC__)
 #pragma GCC push_options
 #pragma GCC optimize("Os")

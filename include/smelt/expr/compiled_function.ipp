@@ -94,8 +94,9 @@ class CompiledFunction {
       if (!claim(slot, recording.tensors[slot], 0)) require_values({&recording.tensors[slot], 1});
     }
     for (int slot = 0; slot < std::ssize(recording.scalars); ++slot) {
-      if (recording.scalars[slot]->is_placeholder && !claim(slot, nullptr, recording.scalars[slot]->id))
+      if (recording.scalars[slot]->is_placeholder && !claim(slot, nullptr, recording.scalars[slot]->id)) {
         reject_placeholder();
+      }
     }
   }
 

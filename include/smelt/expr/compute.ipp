@@ -81,8 +81,9 @@ SMELT_INLINE graph::Value IndexValue::lower(graph::Graph& graph) const {
 }
 
 SMELT_INLINE graph::Value ElementAt::lower(graph::Value x) const {
-  if (std::ssize(indices) != x.rank())
+  if (std::ssize(indices) != x.rank()) {
     core::fail("compute: a tensor {} is read with {} indices", x.shape(), indices.size());
+  }
   const ElementAxes axes(indices);
   for (int axis = 0; axis < x.rank() && !is_unread; ++axis) {
     if (graph::Mask().require_within(axes.indices[axis], x.shape()[axis]).always()) continue;
@@ -117,8 +118,9 @@ SMELT_INLINE graph::Value Compute::lower(graph::Value formula) const {
 }
 
 SMELT_INLINE graph::Value FoldOver::lower(graph::Value formula) const {
-  if (shape.numel() == 0 && op != graph::MapOp::add)
+  if (shape.numel() == 0 && op != graph::MapOp::add) {
     core::fail("compute: there is no largest or smallest of no values, over {}", shape);
+  }
   const int spare = spare_axes(formula, shape, outer_depth);
   graph::Value terms = over_scope(formula, shape, outer_depth, spare);
   // Nested folds are one, so that a convolution written as three sums is still seen as a contraction.

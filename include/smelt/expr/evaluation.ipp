@@ -81,8 +81,9 @@ SMELT_INLINE void evaluate(Recording& recording, std::span<core::ArrayHandle> re
   runtime::encode_preconditions(call.arguments(), recording.key);
   const auto plan = find_or_build(recording, call.arguments());
   for (std::size_t i = 0; i < results.size(); ++i) {
-    if (results[i] == nullptr)
+    if (results[i] == nullptr) {
       results[i] = core::allocate_array(plan->outputs[i].dtype, plan->outputs[i].shape, device);
+    }
     call.outputs[i] = results[i].get();
   }
   runtime::run(*plan->executable, call.arguments());

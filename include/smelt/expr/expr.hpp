@@ -144,7 +144,8 @@ class [[nodiscard]] Expr
     : public expr::Expression<Expr<Op, Operands...>,
                               typename expr::ResultOf<Op, typename Operands::value_type...>::type> {
  public:
-  explicit Expr(Op op, Operands... operands) : tree_{{std::move(operands)}..., std::move(op)} {}
+  template <class... Sources>
+  Expr(Op&& op, Sources&&... operands) : tree_{{std::forward<Sources>(operands)}..., std::move(op)} {}
 
  private:
   friend expr::Walker;
@@ -177,13 +178,13 @@ class Lazy : public expr::Expression<Lazy<T>, T> {
 
   template <class E>
   struct Erased final : expr::ErasedTree {
-    explicit Erased(E tree) : expression(std::move(tree)) {}
+    explicit Erased(E&& tree) : expression(std::move(tree)) {}
     void record_into(expr::Recording& recording) const override { record(recording, expression); }
 
     E expression;
   };
 
-  std::shared_ptr<const expr::ErasedTree> tree_;
+  core::Shared<expr::ErasedTree> tree_;
 };
 
 template <Operand E>
@@ -201,17 +202,21 @@ inline constexpr int nodes_in<Expr<Op, Operands...>> = (1 + ... + nodes_in<Opera
 template <class E>
 using Held = std::conditional_t<(nodes_in<E> > 12), Lazy<typename E::value_type>, E>;
 
+template <class E>
+using ElementOf = typename std::remove_cvref_t<E>::value_type;
+
+// The operands are forwarded and not passed by value, since each move of a tree is code in the user's program.
 template <class Op, class... Operands>
-auto make_expr(Op op, Operands... operands) {
-  return Expr<Op, Held<Operands>...>(std::move(op), std::move(operands)...);
+auto make_expr(Op op, Operands&&... operands) {
+  return Expr<Op, Held<std::remove_cvref_t<Operands>>...>(std::move(op), std::forward<Operands>(operands)...);
 }
 
 /// `make_expr` for operands that must all have one element type.
 template <class Op, class First, class... Others>
-auto make_uniform_expr(Op op, First first, Others... others) {
-  static_assert((std::is_same_v<typename First::value_type, typename Others::value_type> && ...),
+auto make_uniform_expr(Op op, First&& first, Others&&... others) {
+  static_assert((std::is_same_v<ElementOf<First>, ElementOf<Others>> && ...),
                 "the operands have different element types: convert one with smelt::cast<T>()");
-  return make_expr(std::move(op), std::move(first), std::move(others)...);
+  return make_expr(std::move(op), std::forward<First>(first), std::forward<Others>(others)...);
 }
 
 /// Any number of operands, for an operator whose `lower` takes a span.

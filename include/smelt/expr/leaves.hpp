@@ -51,8 +51,9 @@ core::Number number_as(N number) {
   } else {
     const auto wide = static_cast<std::int64_t>(number);
     const core::Number held = core::Number::of(dtype_of<T>, wide);
-    if (held.integer != wide || (std::is_unsigned_v<N> && wide < 0))
+    if (held.integer != wide || (std::is_unsigned_v<N> && wide < 0)) {
       core::fail("the number {} does not fit in {}", +number, dtype_of<T>);
+    }
     return held;
   }
 }
@@ -69,9 +70,9 @@ struct Scalar {
 
 /// An operand as it is, or a number as an operand of `T`.
 template <Element T, OperandOrNumber E>
-auto as_operand(E value) {
+decltype(auto) as_operand(E&& value) {
   if constexpr (Operand<E>) {
-    return value;
+    return std::forward<E>(value);
   } else {
     return Scalar<T>{make_scalar(dtype_of<T>, number_as<T>(value))};
   }

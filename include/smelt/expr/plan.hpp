@@ -101,9 +101,10 @@ class Plan<Result(Arguments...)> {
   /// The workspace that a run on tensors like the examples needs.
   std::int64_t workspace_bytes() const { return expr::workspace_of(function()); }
 
-  Explanation explain() const { return expr::explain_function(function()); }
-
  private:
+  template <class Signature>
+  friend Explanation explain(const Plan<Signature>& plan);
+
   const expr::CompiledFunction& function() const {
     if (function_ == nullptr) core::fail("the plan is undefined: it was default-constructed or moved from");
     return *function_;
@@ -112,9 +113,10 @@ class Plan<Result(Arguments...)> {
   std::shared_ptr<const expr::CompiledFunction> function_;
 };
 
+/// The kernels of a run on tensors like the examples.
 template <class Signature>
 Explanation explain(const Plan<Signature>& plan) {
-  return plan.explain();
+  return expr::explain_function(plan.function());
 }
 
 /// Calls `function` once, with a `Lazy` in place of each example (a tensor or a number), and compiles what it returns:

@@ -67,7 +67,6 @@ class Numbering {
 class Recording {
  public:
   Recording();
-  ~Recording();
 
   // A tree records its operands and then itself.
   void tensor(const core::ArrayHandle& array);

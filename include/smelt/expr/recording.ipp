@@ -52,8 +52,6 @@ SMELT_INLINE Recording::Recording() {
   tensors.reserve(8);
 }
 
-SMELT_INLINE Recording::~Recording() = default;
-
 SMELT_INLINE void Recording::add(const Step& step) {
   steps_.push_back(step);
   key.push_back(std::int64_t{step.number} << 8 | static_cast<int>(step.kind));

@@ -84,7 +84,9 @@ inline double stage_cost(const Kernel& kernel, const Stage& stage, Variable axis
   };
   double cost = 1;
   for (const Term* load : kernel.loads_of(kernel.needed_by(stage))) cost += access_cost(load->index, 4);
-  for (const Store& store : stage.stores) cost += axis_to_transpose(kernel, axis) ? transposing_cost : 1.5 * access_cost(store.offset, 1);
+  for (const Store& store : stage.stores) {
+    cost += axis_to_transpose(kernel, axis) ? transposing_cost : 1.5 * access_cost(store.offset, 1);
+  }
   const auto vectors = static_cast<double>(core::ceil_div(axis.extent, typical_lanes));
   return cost * static_cast<double>(graph::volume(stage.axes)) * vectors / static_cast<double>(axis.extent);
 }

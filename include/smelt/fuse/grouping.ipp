@@ -139,8 +139,9 @@ class Grouper {
     graph::Variables variables;
     for (const graph::Index& index : indices) {
       index.for_each_atom([&](const graph::Atom& atom) {
-        if (atom.kind == graph::Atom::Kind::variable && !contains(variables, atom.variable))
+        if (atom.kind == graph::Atom::Kind::variable && !contains(variables, atom.variable)) {
           variables.push_back(atom.variable);
+        }
       });
     }
     return variables;

@@ -48,7 +48,8 @@ class ProgramWriter {
       shown_as_.push_back(id);
       if (graph_[id].primitive != Primitive::reindex) continue;
       const graph::Node& operand = graph_[graph_[id].operands[0]];
-      if (operand.origin == graph_[id].origin && !operand.operands.empty() && operand.shape.numel() == graph_[id].shape.numel()) {
+      if (operand.origin == graph_[id].origin && !operand.operands.empty() &&
+          operand.shape.numel() == graph_[id].shape.numel()) {
         shown_as_[graph_[id].operands[0]] = id;
       }
     }

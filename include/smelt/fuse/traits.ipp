@@ -60,8 +60,9 @@ SMELT_INLINE std::vector<Traits> find_traits(const graph::Graph& graph, const st
       traits.reduction = id;
     }
     if (node.primitive == Primitive::input) constant_bytes[id] = constant_inputs[node.slot] != 0 ? bytes : varies;
-    if (node.primitive == Primitive::scalar || (traits.is_output && !node.operands.empty()))
+    if (node.primitive == Primitive::scalar || (traits.is_output && !node.operands.empty())) {
       constant_bytes[id] = varies;
+    }
     if (node.primitive == Primitive::input || node.primitive == Primitive::reduce) source_elements[id] = elements;
     source_elements[id] = std::min(source_elements[id], elements);
     traits.is_expanded = elements > source_elements[id];

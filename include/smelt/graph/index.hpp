@@ -14,6 +14,7 @@
 #include "smelt/core/function_ref.hpp"
 #include "smelt/core/hash.hpp"
 #include "smelt/core/shape.hpp"
+#include "smelt/core/shared.hpp"
 
 namespace smelt::graph {
 
@@ -38,18 +39,17 @@ class Bindings;
 class Index {
  public:
   struct Summand {
-    std::shared_ptr<const Atom> atom;
+    core::Shared<Atom> atom;
     std::int64_t factor = 1;
   };
 
   Index(std::int64_t constant = 0);
   Index(Variable variable);
   explicit Index(Summand summand);
-  // Out of line: indices are copied and dropped all over the compiler, and inlining that doubles its build time.
+  // Out of line, since indices are copied and dropped all over the compiler.
   Index(const Index& other);
   Index(Index&& other) noexcept;
-  Index& operator=(const Index& other);
-  Index& operator=(Index&& other) noexcept;
+  Index& operator=(Index other) noexcept;
   ~Index();
 
   const std::vector<Summand>& summands() const { return summands_; }

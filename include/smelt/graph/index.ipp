@@ -14,11 +14,16 @@ SMELT_INLINE Index::Index(Variable variable) {
   if (variable.extent <= 1) return;
   summands_.push_back({std::make_shared<const Atom>(Atom{.variable = variable, .range = {0, variable.extent - 1}})});
 }
-SMELT_INLINE Index::Index(const Index& other) = default;
-SMELT_INLINE Index::Index(Index&& other) noexcept = default;
-SMELT_INLINE Index& Index::operator=(const Index& other) = default;
-SMELT_INLINE Index& Index::operator=(Index&& other) noexcept = default;
-SMELT_INLINE Index::~Index() = default;
+
+SMELT_INLINE Index::Index(const Index& other) : summands_(other.summands_), constant_(other.constant_) {}
+SMELT_INLINE Index::Index(Index&& other) noexcept : summands_(std::move(other.summands_)), constant_(other.constant_) {}
+SMELT_INLINE Index::~Index() {}
+
+SMELT_INLINE Index& Index::operator=(Index other) noexcept {
+  summands_.swap(other.summands_);
+  constant_ = other.constant_;
+  return *this;
+}
 
 SMELT_INLINE Range Index::range() const {
   Range total{constant_, constant_};

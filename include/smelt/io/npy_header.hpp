@@ -143,8 +143,9 @@ inline NpyHeader read_npy_header(const InputFile& file) {
 
   const std::uint64_t length_bytes = major == 1 ? 2 : 4;
   const std::uint64_t length = file.read_number("the header's length", 8, length_bytes);
-  if (length > max_npy_header_bytes)
+  if (length > max_npy_header_bytes) {
     file.fail("the header claims {} bytes, over the limit of {}", length, max_npy_header_bytes);
+  }
   const std::uint64_t start = 8 + length_bytes;
   NpyHeader header = NpyDictionaryParser(file, file.read_text("the header", start, length)).parse();
   header.tensor.offset = start + length;
@@ -155,8 +156,9 @@ inline NpyHeader read_npy_header(const InputFile& file) {
 /// Version 1.0, whose length field is ample for `max_rank` axes.
 inline void write_npy_header(OutputFile& file, DType dtype, const Shape& shape) {
   const auto type = std::ranges::find(npy_types, dtype, [](const auto& entry) { return entry.second; });
-  if (type == npy_types.end())
+  if (type == npy_types.end()) {
     file.fail(fmt::format(".npy has no {}: convert with smelt::cast<float>(), or use safetensors", dtype));
+  }
   if (shape.rank() > max_rank) file.fail(fmt::format("the tensor has more than {} axes", max_rank));
 
   std::string text =

@@ -131,13 +131,15 @@ class SafetensorsParser final : nlohmann::json::json_sax_t {
 
   void add_tensor(Entry entry) {
     const std::string part = fmt::format("the tensor '{}'", name_);
-    if (!entry.dtype || entry.lists.size() != 2)
+    if (!entry.dtype || entry.lists.size() != 2) {
       file_.fail("{} lacks one of 'dtype', 'shape' and 'data_offsets'", part);
+    }
     const auto type = std::ranges::find(safetensors_types, *entry.dtype);
     if (type == safetensors_types.end()) file_.fail("the dtype '{}' of {} is not supported", *entry.dtype, part);
     const std::vector<std::int64_t>& range = entry.lists["data_offsets"];
-    if (range.size() != 2 || range[0] > range[1])
+    if (range.size() != 2 || range[0] > range[1]) {
       file_.fail("'data_offsets' of '{}' must be a start and an end, in order", name_);
+    }
 
     const StoredTensor stored{.dtype = static_cast<DType>(type - safetensors_types.begin()),
                               .shape = entry.lists["shape"],
@@ -164,8 +166,9 @@ class SafetensorsParser final : nlohmann::json::json_sax_t {
 inline void check_coverage(const InputFile& file, const SafetensorsHeader& header, std::uint64_t data_start) {
   std::vector<std::tuple<std::uint64_t, std::uint64_t, std::string_view>> spans;
   spans.reserve(header.tensors.size());
-  for (const auto& [name, stored] : header.tensors)
+  for (const auto& [name, stored] : header.tensors) {
     spans.emplace_back(stored.offset, byte_count(stored.dtype, stored.shape), name);
+  }
   std::ranges::sort(spans);
   std::uint64_t end = data_start;
   for (const auto& [offset, count, name] : spans) {

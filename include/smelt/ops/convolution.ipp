@@ -9,8 +9,9 @@ namespace smelt::ops {
 
 inline void check_channels(int dimensions, Value x, Value weight, std::int64_t groups) {
   require_spatial(x, dimensions);
-  if (weight.rank() != dimensions + 2)
+  if (weight.rank() != dimensions + 2) {
     core::fail("{}: the weight {} must have {} axes", x.caller(), weight.shape(), dimensions + 2);
+  }
   if (weight.shape()[0] % at_least(x, "number of groups", groups, 1) != 0) {
     core::fail("{}: groups={} does not divide the {} output channels of the weight {}", x.caller(), groups,
                weight.shape()[0], weight.shape());
@@ -47,8 +48,9 @@ SMELT_INLINE Value lower_convolution(int dimensions, Value x, Value weight, std:
   const graph::Variables axes = graph::axes_of(patches);
   const int channel = 3 + dimensions;
   graph::Indices indices{axes[0], axes[1] * inputs + axes[channel]};
-  for (int axis = 0; axis < dimensions; ++axis)
+  for (int axis = 0; axis < dimensions; ++axis) {
     indices.push_back(windows[axis].position(axes[3 + axis], axes[channel + 1 + axis]));
+  }
 
   const Value products = graph::reindex(x, patches, indices) * graph::reshape(weight, filters);
   Value y = graph::reshape(graph::sum(products, axes_from(products, channel)), result);

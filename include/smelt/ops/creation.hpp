@@ -35,8 +35,9 @@ template <Element T, class Function>
 Tensor<T> generate(const Shape& shape, Device device, const Function& value_at) {
   const auto host = core::Access::make<Tensor<T>>(core::allocate_array(dtype_of<T>, shape, Device::cpu()));
   T* const elements = host.data();
-  for (std::int64_t position = 0, count = shape.numel(); position < count; ++position)
+  for (std::int64_t position = 0, count = shape.numel(); position < count; ++position) {
     elements[position] = static_cast<T>(value_at(position));
+  }
   return host.to(device);
 }
 
@@ -58,8 +59,9 @@ Tensor<T> empty(const Shape& shape, const TensorOptions& options = {}) {
 /// A copy of `values`, which are in row-major order.
 template <Element T>
 Tensor<T> tensor(const Shape& shape, const std::vector<T>& values, const TensorOptions& options = {}) {
-  if (std::ssize(values) != shape.numel())
+  if (std::ssize(values) != shape.numel()) {
     core::fail("tensor: the shape {} has {} elements, but {} were given", shape, shape.numel(), values.size());
+  }
   return ops::generate<T>(shape, options.device, [&](std::int64_t position) -> T { return values[position]; });
 }
 

@@ -10,8 +10,9 @@ inline Value sum_away(Value products, int axis) {
 }
 
 SMELT_INLINE Value Matmul::lower(Value a, Value b) {
-  if (a.rank() == 0 || b.rank() == 0)
+  if (a.rank() == 0 || b.rank() == 0) {
     core::fail("matmul: the operands {} and {} must each have an axis", a.shape(), b.shape());
+  }
   const std::int64_t rows_of_b = b.shape()[b.rank() == 1 ? -1 : -2];
   if (a.shape()[-1] != rows_of_b) {
     core::fail("matmul: the left operand {} has {} columns, but the right one {} has {} rows", a.shape(), a.shape()[-1],

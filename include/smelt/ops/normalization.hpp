@@ -47,10 +47,10 @@ template <class E, class Input>
 concept ParameterFor = OperandOf<E, Input> || (core::is_narrow_float(dtype_of<Input>) && OperandOf<E, float>);
 
 template <class Op, class X, class... Parameters>
-auto make_norm(Op op, X x, Parameters... parameters) {
+auto make_norm(Op op, X&& x, Parameters&&... parameters) {
   static_assert((ParameterFor<Parameters, typename X::value_type> && ...),
                 "a norm's parameters must have the input's element type: convert them with smelt::cast<T>()");
-  return make_expr(std::move(op), std::move(x), std::move(parameters)...);
+  return make_expr(std::move(op), std::forward<X>(x), std::forward<Parameters>(parameters)...);
 }
 
 }  // namespace ops

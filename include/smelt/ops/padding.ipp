@@ -49,8 +49,9 @@ SMELT_INLINE Value Pad::lower(Value x) const {
     const std::int64_t before = pair < widths.size() ? widths[pair] : 0;
     const std::int64_t after = pair < widths.size() ? widths[pair + 1] : 0;
     extents[axis] += before + after;
-    if (extents[axis] < 0)
+    if (extents[axis] < 0) {
       core::fail("pad: the widths {} crop more than axis {} of {} has", Shape(widths), axis, x.shape());
+    }
     indices.push_back(source_of_padding(options.mode, {axis, extents[axis]}, x.shape()[axis], before, after));
   }
   return graph::reindex(x, extents, indices, fill_of_padding(x.dtype(), options.value));
@@ -79,8 +80,9 @@ SMELT_INLINE Value Concat::lower(std::span<const Value> parts) const {
   for (const Value part : parts) {
     std::vector<std::int64_t> others = part.shape().extents();
     if (part.rank() == first.rank()) others[along] = first[along];
-    if (others != first.extents())
+    if (others != first.extents()) {
       core::fail("concat: the shapes {} and {} differ in more than axis {}", first, part.shape(), axis);
+    }
   }
   return join(parts, along);
 }

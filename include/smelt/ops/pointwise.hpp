@@ -45,13 +45,13 @@ concept FloatPair = Pair<A, B> && FloatElement<expr::ElementTypeOf<A, B>>;
 
 /// Applies `op` to operands and numbers of one element type.
 template <class Op, class... Es>
-auto with_numbers(Op op, Es... values) {
-  return make_uniform_expr(op, expr::as_operand<expr::ElementTypeOf<Es...>>(std::move(values))...);
+auto with_numbers(Op op, Es&&... values) {
+  return make_uniform_expr(op, expr::as_operand<expr::ElementTypeOf<Es...>>(std::forward<Es>(values))...);
 }
 
 template <MapOp op, class... Es>
-auto map_of(Es... values) {
-  return with_numbers(Map<op>{}, std::move(values)...);
+auto map_of(Es&&... values) {
+  return with_numbers(Map<op>{}, std::forward<Es>(values)...);
 }
 
 template <Element T>
@@ -198,7 +198,7 @@ auto where(BoolOperand auto condition, A a, B b) {
 
 template <Element T>
 auto where(BoolOperand auto condition, T a, T b) {
-  return where(std::move(condition), expr::as_operand<T>(a), b);
+  return where(std::move(condition), expr::as_operand<T>(T{a}), b);
 }
 
 }  // namespace smelt

@@ -14,8 +14,9 @@ class Patches {
   Patches(Value x, int dimensions) : x_(x), leading_(x.rank() - dimensions), extents_(x.shape().extents()) {
     for (const graph::Variable axis : graph::axes_of(x.shape())) {
       if (axis.id < leading_) indices_.emplace_back(axis);
-      if (axis.id >= leading_ && axis.extent == 0)
+      if (axis.id >= leading_ && axis.extent == 0) {
         core::fail("{}: the input {} has an empty spatial axis", x.caller(), x.shape());
+      }
     }
   }
 
@@ -46,8 +47,9 @@ class Patches {
   Value mean() const {
     const Value total = fold(MapOp::add);
     Value divisor = total.literal(1);
-    for (const graph::Index& taps : counts_)
+    for (const graph::Index& taps : counts_) {
       divisor = divisor * graph::cast(graph::iota(x_.graph(), total.shape(), taps), total.dtype());
+    }
     return graph::cast(total / divisor, x_.dtype());
   }
 

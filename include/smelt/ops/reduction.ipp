@@ -15,8 +15,9 @@ inline Value variance(Value x, const std::vector<int>& axes, double correction) 
 
 inline Value extreme(MapOp op, Value x, const std::vector<int>& axes) {
   for (const int axis : axes) {
-    if (x.shape()[axis] == 0)
+    if (x.shape()[axis] == 0) {
       core::fail("{}: axis {} of {} has no elements to choose from", x.caller(), axis, x.shape());
+    }
   }
   return reduce(op, x, axes);
 }

@@ -14,8 +14,9 @@ SMELT_INLINE Executable::Executable(Device device, const std::vector<schedule::L
     : device_(device), backend_(backend::backend_of(device)) {
   int buffer_count = static_cast<int>(supplied.size());
   for (const schedule::Lowered& kernel : kernels) {
-    for (const fuse::Parameter& parameter : kernel.parameters)
+    for (const fuse::Parameter& parameter : kernel.parameters) {
       buffer_count = std::max(buffer_count, parameter.buffer + 1);
+    }
   }
   places_.resize(buffer_count);
   for (int buffer = 0; buffer < std::ssize(supplied); ++buffer) places_[buffer] = {Place::Kind::supplied, buffer};
@@ -100,8 +101,9 @@ SMELT_INLINE void Executable::launch(const Step& step, std::span<std::byte* cons
 SMELT_INLINE void Executable::run(std::span<std::byte* const> supplied, std::span<const core::Number> scalars,
                                   Stream stream, std::byte* workspace) const {
   const backend::MemoryPool::Lease borrowed(backend_.pool(), workspace == nullptr ? workspace_bytes_ : 0, stream);
-  for (const Step& step : steps_)
+  for (const Step& step : steps_) {
     launch(step, supplied, scalars, stream, workspace != nullptr ? workspace : borrowed.data());
+  }
 }
 
 }  // namespace smelt::runtime

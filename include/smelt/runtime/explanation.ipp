@@ -7,14 +7,15 @@ namespace smelt {
 SMELT_INLINE std::string to_string(const Explanation& explanation) {
   const std::size_t count = explanation.kernels.size();
   std::string text = core::format("{} kernel{} on {}", count, count == 1 ? "" : "s", explanation.device);
-  if (explanation.setup_launches > 0)
+  if (explanation.setup_launches > 0) {
     text += core::format(", after {} run once on constants", explanation.setup_launches);
+  }
   for (std::size_t i = 0; i < count; ++i) {
     const KernelInfo& kernel = explanation.kernels[i];
     std::string fused;
     for (const std::string& name : kernel.operators) fused += fused.empty() ? name : " + " + name;
     text += core::format("\n{:3}. {} -> {} {}\n     {}: {}", i + 1, fused.empty() ? "copy" : fused, kernel.dtype,
-                        kernel.shape, kernel.family, kernel.schedule);
+                         kernel.shape, kernel.family, kernel.schedule);
   }
   return text;
 }

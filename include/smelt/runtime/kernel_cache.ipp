@@ -20,8 +20,9 @@ SMELT_INLINE schedule::Target gpu_target(const std::string& architecture) {
 
 SMELT_INLINE schedule::Target target_of(Device device) {
   const auto& [model, processors, major, minor] = backend::backend_of(device).description();
-  if (device.is_cuda())
+  if (device.is_cuda()) {
     return {.is_gpu = true, .architecture = codegen::architecture_for(major, minor), .processors = processors};
+  }
   if (major < 2) core::fail("running kernels on the CPU needs an x86-64 processor with SSE4.2, and this is {}", model);
   return {.architecture = core::format("x86-64-v{}", major),
           .vector_bytes = 4 << major,
@@ -61,8 +62,9 @@ SMELT_INLINE backend::Entry entry_for(const schedule::Function& function, Device
   const std::string module = codegen::emit_module(function, target);
   const std::lock_guard lock(loaded->mutex);
   backend::Entry& entry = loaded->entries[to_string(device) + module];
-  if (entry == nullptr)
+  if (entry == nullptr) {
     entry = backend::backend_of(device).load(compile_or_fetch(function.name, module, target), function.name);
+  }
   return entry;
 }
 

@@ -36,13 +36,13 @@ SMELT_INLINE void encode_preconditions(const Arguments& arguments, core::Words& 
   const Device device = device_of(arguments);
   key.push_back(device.is_cpu() ? -1 : device.index());
   for (const core::Array* input : arguments.inputs) encode_array(*input, key);
-  for (const core::Array* output : arguments.outputs) {
+  for (const core::Array* const& output : arguments.outputs) {
     key.push_back(output != nullptr ? 1 : 0);
     if (output == nullptr) continue;
     encode_array(*output, key);
     for (const auto arrays : {arguments.inputs, arguments.outputs}) {
-      for (const core::Array* other : arrays) {
-        const bool may_overlap = other != nullptr && other->constant_id == 0;
+      for (const core::Array* const& other : arrays) {
+        const bool may_overlap = &other != &output && other != nullptr && other->constant_id == 0;
         key.push_back(static_cast<int>(may_overlap ? overlap_of(*output, *other) : Overlap::none));
       }
     }
@@ -101,8 +101,9 @@ SMELT_INLINE std::shared_ptr<const Executable> build(const Computation& computat
   const fuse::Program program = fuse_for(computation, arguments, target.is_gpu);
   std::vector<schedule::Lowered> kernels;
   kernels.reserve(program.kernels.size());
-  for (const fuse::Kernel& kernel : program.kernels)
+  for (const fuse::Kernel& kernel : program.kernels) {
     kernels.push_back(schedule::lower(kernel, target, tuned_tiling(kernel, device)));
+  }
   ++counters.plans_built;
   return std::make_shared<const Executable>(device, kernels, Addresses(arguments).span());
 }

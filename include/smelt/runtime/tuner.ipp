@@ -15,6 +15,7 @@ namespace smelt::runtime {
 
 /// How hard to look, from SMELT_TUNE.
 struct Effort {
+  const char* name = "off";
   std::size_t candidates = 0;
   int rounds = 0;
   double seconds = 0;  // after which no new candidate or round is started
@@ -23,8 +24,8 @@ struct Effort {
 inline Effort tuning_effort() {
   const std::string mode = core::environment("SMELT_TUNE").value_or("quick");
   if (mode == "off") return {};
-  if (mode == "quick") return {3, 7, 0.3};
-  if (mode == "full") return {16, 15, 10};
+  if (mode == "quick") return {"quick", 3, 7, 0.3};
+  if (mode == "full") return {"full", 16, 15, 10};
   core::fail("SMELT_TUNE is '{}', but must be off, quick or full", mode);
 }
 
@@ -42,11 +43,11 @@ SMELT_INLINE std::string autotune_key(const fuse::Kernel& kernel, Device device)
   const schedule::Target target = target_of(device);
   const graph::Index& stored = kernel.stages.back().stores[0].offset;
   return core::format("contraction {} batch {} rows {} columns {} depth {} right {} result by {} on {} {} x{}",
-                     kernel.terms[contraction.left].dtype, anchored(contraction.batch), anchored(contraction.rows),
-                     anchored(contraction.columns), anchored(contraction.depth),
-                     contraction.right_is_constant ? "constant" : "varying",
-                     stored.stride(contraction.columns.back()) == 1 ? "columns" : "rows",
-                     backend::backend_of(device).description().model, target.architecture, target.processors);
+                      kernel.terms[contraction.left].dtype, anchored(contraction.batch), anchored(contraction.rows),
+                      anchored(contraction.columns), anchored(contraction.depth),
+                      contraction.right_is_constant ? "constant" : "varying",
+                      stored.stride(contraction.columns.back()) == 1 ? "columns" : "rows",
+                      backend::backend_of(device).description().model, target.architecture, target.processors);
 }
 
 /// The winners that this process has found or read. Tuning holds the lock, so that timings do not disturb each other.
@@ -136,10 +137,12 @@ inline schedule::Tiling choose_tiling(const fuse::Kernel& kernel, Device device,
   const std::vector<schedule::Tiling> candidates = schedule::candidates(kernel, target_of(device));
   if (candidates.size() == 1 || effort.candidates == 0 || !is_worth_tuning(kernel)) return candidates[0];
 
-  const std::string key = autotune_key(kernel, device);
+  const std::string bucket = autotune_key(kernel, device);
+  const std::string key = core::format("{} by {}", bucket, effort.name);
   Winners& winners = Winners::instance();
   const std::lock_guard lock(winners.mutex);
-  const std::optional<std::string> stored = winners.find(key);
+  std::optional<std::string> stored = winners.find(bucket + " by full");
+  if (!stored) stored = winners.find(key);
   for (const schedule::Tiling& candidate : candidates) {
     if (to_string(candidate) == stored) return candidate;
   }

@@ -94,8 +94,9 @@ SMELT_INLINE Register Builder::load_lanes(const Access& access) {
     return pick_lanes(wide, wide, wanted);
   }
   Instruction load = address(Opcode::load, access.memory, stride == 1 ? access.first : access.offset, access.lanes);
-  if (stride != 1)
+  if (stride != 1) {
     load.operands[0] = broadcast({this, load.operands[0], function_.body[load.operands[0]].type}, access.lanes).id;
+  }
   if (!access.varying.always()) load.operands.push_back(holds(access.varying).id);
   return emit(std::move(load));
 }

@@ -110,8 +110,9 @@ SMELT_INLINE Register broadcast(Register x, int lanes) {
   if (x.type.lanes == lanes) return x;
   core::ensure(x.type.lanes == 1, "vectors that meet have the same width");
   const Type type{x.type.dtype, lanes};
-  if (x.builder->definition(x).opcode == Opcode::literal)
+  if (x.builder->definition(x).opcode == Opcode::literal) {
     return literal(*x.builder, type, x.builder->definition(x).number);
+  }
   const Register first = insert(zero(*x.builder, type), 0, x);
   return pick_lanes(first, first, std::vector<int>(lanes, 0));
 }
@@ -141,8 +142,9 @@ SMELT_INLINE Register fold_lanes(MapOp op, Register x) {
   while (x.type.lanes > 1) {
     std::vector<int> low;
     std::vector<int> high;
-    for (int position = 0; position < x.type.lanes; ++position)
+    for (int position = 0; position < x.type.lanes; ++position) {
       (2 * position < x.type.lanes ? low : high).push_back(position);
+    }
     const Register low_half = pick_lanes(x, x, low);
     x = apply(op, low_half, pick_lanes(x, x, high));
   }

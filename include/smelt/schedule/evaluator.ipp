@@ -151,8 +151,9 @@ SMELT_INLINE void Evaluator::for_each_point(const fuse::Stage& stage, const Vari
   const Variables inner(axes.begin() + 1, axes.end());
   const auto step = [&](const Index& position) { for_each_point(stage, inner, point.at(axes[0], position), visit); };
   const bool is_window = kernel.family == fuse::Family::window;
-  if (!is_window || volume(axes) * std::ssize(kernel.needed_by(stage)) > most_unrolled_terms)
+  if (!is_window || volume(axes) * std::ssize(kernel.needed_by(stage)) > most_unrolled_terms) {
     return builder.loop(axes[0].extent, step);
+  }
   for (std::int64_t position = 0; position < axes[0].extent; ++position) step(position);
 }
 

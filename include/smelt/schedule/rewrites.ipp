@@ -27,8 +27,9 @@ SMELT_INLINE bool can_split(const fuse::Kernel& kernel) {
 inline fuse::TermId guard_stage(fuse::Kernel& kernel, const graph::Mask& mask) {
   const fuse::Stage& stage = kernel.stages[0];
   fuse::Term term = kernel.terms[stage.value];
-  if (kernel.family != fuse::Family::contraction)
+  if (kernel.family != fuse::Family::contraction) {
     return kernel.guard(stage.value, mask, identity_of(stage.op, term.dtype));
+  }
   for (fuse::TermId& factor : term.operands) factor = kernel.guard(factor, mask, {});
   return kernel.add(std::move(term));
 }
@@ -39,8 +40,9 @@ SMELT_INLINE KernelPair split_reduction(const fuse::Kernel& kernel, std::int64_t
   graph::Variables runs = kernel.stages[0].axes;
   graph::Variables& within = partial.stages[0].axes;
   within.clear();
-  for (; runs.size() > 1 && volume(within) * runs.back().extent <= length; runs.pop_back())
+  for (; runs.size() > 1 && volume(within) * runs.back().extent <= length; runs.pop_back()) {
     within.insert(within.begin(), runs.back());
+  }
 
   const graph::Variable cut = runs.back();
   const std::int64_t step = std::min(length / volume(within), cut.extent);

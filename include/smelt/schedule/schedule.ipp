@@ -17,16 +17,17 @@ struct Schedules {
 };
 
 inline Schedules schedules_for(const Target& target) {
-  if (target.is_gpu)
+  if (target.is_gpu) {
     return {gpu::schedule_lanes, gpu::schedule_rows, gpu::schedule_contraction, gpu::contraction_tilings,
             gpu::split_length};
+  }
   return {cpu::schedule_lanes, cpu::schedule_rows, cpu::schedule_contraction, cpu::contraction_tilings,
           cpu::split_length};
 }
 
 SMELT_INLINE std::string to_string(const Tiling& tiling) {
   return core::format("tile {}x{}x{} registers {}x{}", tiling.tile_rows, tiling.tile_columns, tiling.tile_depth,
-                     tiling.register_rows, tiling.register_columns);
+                      tiling.register_rows, tiling.register_columns);
 }
 
 SMELT_INLINE std::vector<Tiling> candidates(const fuse::Kernel& kernel, const Target& target) {

@@ -181,8 +181,9 @@ Atomic atomic_operation(Decoder& decoder, Space space) {
     return on(LongIntegers{}, {u32, s32, u64, s64}, [](auto a, auto b, auto) { return std::max(a, b); });
   }
   if (decoder.accept("inc")) return on(Types<U32>{}, {u32}, [](U32 a, U32 b, U32) { return a >= b ? 0 : a + 1; });
-  if (decoder.accept("dec"))
+  if (decoder.accept("dec")) {
     return on(Types<U32>{}, {u32}, [](U32 a, U32 b, U32) { return a == 0 || a > b ? b : a - 1; });
+  }
   if (!decoder.accept("cas")) decoder.refuse("expected an atomic operation");
   Atomic swap = on(Types<U16, U32, U64>{}, {b16, b32, b64}, [](auto a, auto b, auto c) { return a == b ? c : a; });
   swap.has_second_value = true;

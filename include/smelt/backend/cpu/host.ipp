@@ -83,8 +83,9 @@ inline int thread_count() {
   constexpr int most_threads = 1024;
   if (const auto text = core::environment("SMELT_THREADS")) {
     const int count = core::parse_count(*text).value_or(0);
-    if (count < 1 || count > most_threads)
+    if (count < 1 || count > most_threads) {
       core::fail("SMELT_THREADS is '{}', but must be from 1 to {}", *text, most_threads);
+    }
     return count;
   }
   cpu_set_t allowed;

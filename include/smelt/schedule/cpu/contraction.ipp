@@ -41,8 +41,8 @@ class ContractionWriter {
       is_along_rows ? store_along_rows(first_column) : store_along_columns(first_column);
     });
     return evaluator_.finish(core::format("{}x{} in registers, {}x{} a task, depth in {} blocks of {}", registers_.rows,
-                                         registers_.columns(), volume(tile_.rows), tile_.panels * registers_.columns(),
-                                         volume(blocks_), volume(steps_)));
+                                          registers_.columns(), volume(tile_.rows), tile_.panels * registers_.columns(),
+                                          volume(blocks_), volume(steps_)));
   }
 
  private:
@@ -98,8 +98,9 @@ class ContractionWriter {
       builder_.loop(graph::min(whole, wanted), [&](const Index& tile) {
         multiply_tile(first_column, block, line, tile * registers_.rows, registers_.rows);
       });
-      if (length % registers_.rows != 0)
+      if (length % registers_.rows != 0) {
         multiply_tile(first_column, block, line, whole * registers_.rows, length % registers_.rows);
+      }
     });
   }
 
@@ -191,9 +192,11 @@ class ContractionWriter {
     const int turned = builder_.scratch(dtype_, width * pitch);
     builder_.loop(registers_.vectors, [&](const Index& vector) {
       builder_.loop(padded_rows_ / width, [&](const Index& square) {
-        const std::vector<Register> vectors = load_transposed(builder_, sums_, (square * registers_.columns() + vector) * width, registers_.columns(), width);
-        for (int column = 0; column < width; ++column)
+        const std::vector<Register> vectors = load_transposed(
+            builder_, sums_, (square * registers_.columns() + vector) * width, registers_.columns(), width);
+        for (int column = 0; column < width; ++column) {
           builder_.store(turned, square * width + lane(width) + column * pitch, vectors[column]);
+        }
       });
       const Index first = first_column + vector * width;
       builder_.loop(graph::min(width, column_.extent - first), [&](const Index& column) {

@@ -73,8 +73,9 @@ SMELT_INLINE void Footprint::order_axes(const fuse::Kernel& kernel) {
     Axis& axis = axes_[sorted];
     axis.source_step = std::abs(axis.rows_a_step * fuse::first_step(source->index, axis.row) +
                                 axis.taps_a_step * fuse::first_step(source->index, axis.tap));
-    for (std::size_t i = sorted; i > 0 && axes_[i - 1].source_step < axes_[i].source_step; --i)
+    for (std::size_t i = sorted; i > 0 && axes_[i - 1].source_step < axes_[i].source_step; --i) {
       std::swap(axes_[i - 1], axes_[i]);
+    }
   }
   const auto cost = [&](const Axis& axis) {
     const std::int64_t extent = axis.span(axis.row.extent);
@@ -129,8 +130,9 @@ SMELT_INLINE void Footprint::stage_from(std::size_t position, Evaluator& evaluat
   const int lanes = lanes_for(axis.extent, lanes_);
   const std::int64_t unguarded = std::min(axis.extent, axis.span(axis.row.extent)) / lanes;
   evaluator.builder.loop(unguarded, [&](const Index& vector) { visit(vector * lanes + lane(lanes)); });
-  for (std::int64_t vector = unguarded; vector < axis.extent / lanes; ++vector)
+  for (std::int64_t vector = unguarded; vector < axis.extent / lanes; ++vector) {
     visit(Index(lane(lanes)) + vector * lanes);
+  }
 }
 
 }  // namespace smelt::schedule::cpu

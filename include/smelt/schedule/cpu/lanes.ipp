@@ -29,12 +29,12 @@ inline void peel_borders(Evaluator& evaluator, const Point& point, int lanes, Ev
       }
     }
   }
-  evaluator.builder.when(
-      is_interior, [&] { visit(interior); }, [&] { visit(point); });
+  evaluator.builder.when(is_interior, [&] { visit(interior); }, [&] { visit(point); });
 }
 
 /// Computes a square of results with lanes along the last outer axis, and stores it with lanes along `across`.
-inline void run_transposed(Evaluator& evaluator, const Point& line, const Index& first, Variable across, const Index& square, int lanes) {
+inline void run_transposed(Evaluator& evaluator, const Point& line, const Index& first, Variable across,
+                           const Index& square, int lanes) {
   const fuse::Kernel& kernel = evaluator.kernel;
   const std::vector<fuse::Store>& stores = kernel.stages.back().stores;
   Builder& builder = evaluator.builder;
@@ -43,7 +43,8 @@ inline void run_transposed(Evaluator& evaluator, const Point& line, const Index&
     tiles[i] = builder.scratch(core::arithmetic_type(kernel.terms[stores[i].value].dtype), lanes * lanes);
   }
   builder.loop(graph::min(lanes, across.extent - square * lanes), [&](const Index& row) {
-    const Point point = line.at(kernel.outer.back(), first + lane(lanes)).at(across, builder.let(square * lanes + row, across.extent));
+    const Point point =
+        line.at(kernel.outer.back(), first + lane(lanes)).at(across, builder.let(square * lanes + row, across.extent));
     peel_borders(evaluator, point, lanes, [&](const Point& peeled) {
       const std::vector<Register> values = evaluator.outputs(evaluator.run_reductions(peeled, lanes));
       for (std::size_t i = 0; i < values.size(); ++i) builder.store(tiles[i], row * lanes + lane(lanes), values[i]);
@@ -52,7 +53,8 @@ inline void run_transposed(Evaluator& evaluator, const Point& line, const Index&
   for (std::size_t i = 0; i < stores.size(); ++i) {
     const std::vector<Register> columns = load_transposed(builder, tiles[i], 0, lanes, lanes);
     for (int column = 0; column < lanes; ++column) {
-      evaluator.store(stores[i], line.at(kernel.outer.back(), first + column).at(across, square * lanes + lane(lanes)), columns[column]);
+      evaluator.store(stores[i], line.at(kernel.outer.back(), first + column).at(across, square * lanes + lane(lanes)),
+                      columns[column]);
     }
   }
 }
@@ -70,7 +72,8 @@ SMELT_INLINE Launch schedule_lanes(const fuse::Kernel& kernel, const Target& tar
   const std::optional<Variable> across = fuse::axis_to_transpose(kernel, axis);
   const int lanes = lanes_along(kernel, target, axis.extent, kernel.family == fuse::Family::column && !across);
   const std::int64_t whole_vectors = axis.extent / lanes;
-  const std::int64_t most_vectors = core::ceil_div(terms_in_a_task, lanes * (across ? lanes : 1) * volume(kernel.stages[0].axes));
+  const std::int64_t most_vectors =
+      core::ceil_div(terms_in_a_task, lanes * (across ? lanes : 1) * volume(kernel.stages[0].axes));
   const std::int64_t pieces = std::max<std::int64_t>(core::ceil_div(whole_vectors, most_vectors), 1);
   const std::int64_t vectors = core::ceil_div(whole_vectors, pieces);
 
@@ -81,12 +84,17 @@ SMELT_INLINE Launch schedule_lanes(const fuse::Kernel& kernel, const Target& tar
   const Point line = Point().at(others, task / pieces);
   const auto run_vector = [&](const Index& vector) {
     if (across) return run_transposed(evaluator, line, vector * lanes, *across, *line.positions.find(*across), lanes);
-    peel_borders(evaluator, line.at(axis, vector * lanes + lane(lanes)), lanes, [&](const Point& point) { evaluator.run_stages(point, lanes); });
+    peel_borders(evaluator, line.at(axis, vector * lanes + lane(lanes)), lanes,
+                 [&](const Point& point) { evaluator.run_stages(point, lanes); });
   };
   const Index first = task % pieces * vectors;
-  builder.loop(graph::min(vectors, whole_vectors - first), [&](const Index& step) { run_vector(builder.let(first + step, whole_vectors)); });
-  if (axis.extent % lanes != 0) builder.when(Mask().require_within(task % pieces - (pieces - 1), 1), [&] { run_vector(whole_vectors); });
-  return evaluator.finish(core::format("{} lanes along an axis of {}{}, {} tasks", lanes, axis.extent, across ? ", stored transposed" : "", volume(others) * pieces));
+  builder.loop(graph::min(vectors, whole_vectors - first),
+               [&](const Index& step) { run_vector(builder.let(first + step, whole_vectors)); });
+  if (axis.extent % lanes != 0) {
+    builder.when(Mask().require_within(task % pieces - (pieces - 1), 1), [&] { run_vector(whole_vectors); });
+  }
+  return evaluator.finish(core::format("{} lanes along an axis of {}{}, {} tasks", lanes, axis.extent,
+                                       across ? ", stored transposed" : "", volume(others) * pieces));
 }
 
 }  // namespace smelt::schedule::cpu

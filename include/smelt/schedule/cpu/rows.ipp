@@ -26,7 +26,7 @@ SMELT_INLINE Launch schedule_rows(const fuse::Kernel& kernel, const Target& targ
     if (is_reduction) row.results.push_back(fold_lanes(stage.op, total.get()));
   }
   return evaluator.finish(core::format("{} rows of {}, {} stages", volume(kernel.outer), volume(kernel.stages[0].axes),
-                                      kernel.stages.size()));
+                                       kernel.stages.size()));
 }
 
 SMELT_INLINE std::int64_t split_length(const fuse::Kernel& kernel) {

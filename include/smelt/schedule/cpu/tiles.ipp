@@ -69,9 +69,8 @@ SMELT_INLINE std::vector<Tiling> contraction_tilings(const fuse::Kernel& kernel,
     while (place != shapes.end() && cost(*place) <= cost(shape)) ++place;
     shapes.insert(place, shape);
   }
-  std::vector<Tiling> tilings;
+  std::vector<Tiling> tilings = shapes;
   for (Tiling shape : shapes) {
-    tilings.push_back(shape);
     shape.tile_depth = deep;
     if (volume(contraction.depth) > shallow) tilings.push_back(shape);
   }
@@ -94,8 +93,9 @@ SMELT_INLINE TaskTile fit_task(const fuse::Contraction& contraction, const Regis
     footprint.fit(box);
     if (!best.rows.empty() && (volume(box) > tiling.tile_rows || footprint.elements() > most_staged)) return false;
     std::int64_t boxes = volume(contraction.batch);
-    for (std::size_t axis = 0; axis < box.size(); ++axis)
+    for (std::size_t axis = 0; axis < box.size(); ++axis) {
       boxes *= core::ceil_div(contraction.rows[axis].extent, box[axis].extent);
+    }
     for (std::int64_t share = 1; share <= most_panels; ++share) {
       const auto vectors = static_cast<double>(volume(contraction.depth) * share * registers.vectors);
       const double task = vectors * (static_cast<double>(volume(box)) / 2 + cycles_to_stream_a_vector) +

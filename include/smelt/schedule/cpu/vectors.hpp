@@ -26,16 +26,19 @@ inline int lanes_along(const fuse::Kernel& kernel, const Target& target, std::in
 }
 
 /// The columns of a square in memory. Its halves are zipped together, once for each bit of the width.
-inline std::vector<Register> load_transposed(Builder& builder, int memory, const Index& corner, std::int64_t pitch, int width) {
+inline std::vector<Register> load_transposed(Builder& builder, int memory, const Index& corner, std::int64_t pitch,
+                                             int width) {
   std::vector<Register> vectors(width);
   for (int row = 0; row < width; ++row) vectors[row] = builder.load(memory, corner + row * pitch + lane(width));
   std::vector<int> zips[2];
-  for (int position = 0; position < 2 * width; ++position)
+  for (int position = 0; position < 2 * width; ++position) {
     zips[position / width].push_back(position / 2 + position % 2 * width);
+  }
   for (int done = 1; done < width; done *= 2) {
     const std::vector<Register> before = vectors;
-    for (int row = 0; row < width; ++row)
+    for (int row = 0; row < width; ++row) {
       vectors[row] = pick_lanes(before[row / 2], before[row / 2 + width / 2], zips[row % 2]);
+    }
   }
   return vectors;
 }

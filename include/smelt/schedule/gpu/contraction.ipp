@@ -55,7 +55,8 @@ class ContractionWriter {
     });
     store_epilogue();
     return evaluator_.finish(core::format("{}x{}x{} in shared memory, {}x{} in registers, blocks of {}", rows_.extent,
-                                         columns_.extent, depth_, quad * rows_.quads, quad * columns_.quads, threads_));
+                                          columns_.extent, depth_, quad * rows_.quads, quad * columns_.quads,
+                                          threads_));
   }
 
  private:
@@ -156,8 +157,9 @@ class ContractionWriter {
 
   std::vector<Register> read_quads(const Side& side, std::int64_t depth) {
     std::vector<Register> quads(side.quads);
-    for (int which = 0; which < side.quads; ++which)
+    for (int which = 0; which < side.quads; ++which) {
       quads[which] = builder_.load(side.shared, side.position(which) + lane(quad) + depth * side.pitch());
+    }
     return quads;
   }
 
@@ -208,10 +210,12 @@ SMELT_INLINE ContractionSchedule schedule_contraction(const fuse::Kernel& kernel
                                                       const Tiling& tiling) {
   constexpr std::int64_t widest_panel = 64;
   fuse::Contraction contraction = fuse::as_contraction(kernel).value();
-  if (const fuse::Term* load = kernel.largest_load(kernel.needed_by({contraction.left})))
+  if (const fuse::Term* load = kernel.largest_load(kernel.needed_by({contraction.left}))) {
     fuse::sort_by_step(contraction.depth, load->index);
-  if (!contraction.right_is_constant)
+  }
+  if (!contraction.right_is_constant) {
     return {std::nullopt, ContractionWriter(kernel, facing_result(kernel, contraction), target, tiling).write()};
+  }
   KernelPair kernels =
       pack_right(kernel, contraction, std::min(core::round_up(contraction.columns.back().extent, quad), widest_panel));
   return {std::move(kernels.first),

@@ -12,8 +12,9 @@ class RowWriter {
     constexpr std::int64_t vectors_a_thread = 4;
     constexpr std::int64_t largest_team = 512;
     std::int64_t vectors = 1;
-    for (const fuse::Stage& stage : kernel.stages)
+    for (const fuse::Stage& stage : kernel.stages) {
       vectors = std::max(vectors, volume(stage.axes) / lanes_dividing(stage.axes, widest_));
+    }
     // Short rows are shared as widely as a warp allows, so that a warp's loads are contiguous.
     team_ = static_cast<int>(power_of_two_above(std::clamp(core::ceil_div(vectors, vectors_a_thread),
                                                            std::min<std::int64_t>(vectors, warp_size), largest_team)));

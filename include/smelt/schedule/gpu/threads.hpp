@@ -20,8 +20,9 @@ inline std::int64_t power_of_two_above(std::int64_t value) {
 inline int widest_lanes(const fuse::Kernel& kernel, const Target& target) {
   constexpr int most_lanes = 8;
   int lanes = target.lanes(kernel.parameters[kernel.stages.back().stores[0].parameter].dtype);
-  if (const fuse::Term* load = kernel.largest_load(kernel.needed_by(kernel.stages[0])))
+  if (const fuse::Term* load = kernel.largest_load(kernel.needed_by(kernel.stages[0]))) {
     lanes = std::max(lanes, target.lanes(load->dtype));
+  }
   return std::min(lanes, most_lanes);
 }
 

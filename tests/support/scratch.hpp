@@ -1,4 +1,4 @@
-// Files for the tests of readers and writers.
+// Temporary files, and their contents.
 #pragma once
 
 #include <cstdlib>
@@ -38,8 +38,9 @@ class ScratchFile {
 inline std::string hex(std::string digits) {
   std::erase(digits, ' ');
   std::string bytes;
-  for (std::size_t at = 0; at < digits.size(); at += 2)
+  for (std::size_t at = 0; at < digits.size(); at += 2) {
     bytes += static_cast<char>(std::stoi(digits.substr(at, 2), nullptr, 16));
+  }
   return bytes;
 }
 

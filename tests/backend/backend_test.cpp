@@ -1,0 +1,79 @@
+#include <atomic>
+#include <smelt/backend/cpu/object_loader.hpp>
+#include <smelt/backend/cpu/thread_pool.hpp>
+#include <smelt/codegen/llvm.hpp>
+#include <smelt/runtime/kernel_cache.hpp>
+
+#include "support/catch.hpp"
+#include "support/checks.hpp"
+#include "support/devices.hpp"
+
+namespace sm = smelt;
+
+namespace {
+
+std::string object_of(const std::string& module) {
+  return sm::codegen::compile_module("target triple = \"x86_64-unknown-linux-gnu\"\n" + module,
+                                     {.architecture = "x86-64-v2"});
+}
+
+}  // namespace
+
+TEST_CASE("the loader links constants and the calls that LLVM adds") {
+  const std::string object = object_of(R"(
+    define float @round_to_half(float %x) {
+      %sum = fadd float %x, 1.0
+      %narrow = fptrunc float %sum to half
+      %wide = fpext half %narrow to float
+      ret float %wide
+    })");
+  CHECK(reinterpret_cast<float (*)(float)>(sm::backend::cpu::load_object(object, "round_to_half"))(2050) == 2052);
+  CHECK(refused([&] { return sm::backend::cpu::load_object(object, "other"); }, "it has no function other"));
+  CHECK(refused([&] { return sm::backend::cpu::load_object(object.substr(0, 100), "round_to_half"); }, "cut short"));
+}
+
+TEST_CASE("the loader refuses a call that it does not know") {
+  const std::string object =
+      object_of("declare void @stranger()\ndefine void @caller() {\ncall void @stranger()\nret void\n}");
+  CHECK(refused([&] { return sm::backend::cpu::load_object(object, "caller"); }, "it calls stranger"));
+}
+
+TEST_CASE("a module that LLVM rejects is an exception") { CHECK_THROWS_AS(object_of("nonsense"), sm::InternalError); }
+
+TEST_CASE("the thread pool runs each task once, with one thread for each participant") {
+  constexpr int threads = 4;
+  int wrong = 0;
+  for (int tasks = 1; tasks < 300; ++tasks) {
+    std::vector<std::atomic<int>> runs(tasks);
+    std::array<std::atomic<int>, threads> inside{};
+    std::atomic<int> clashes = 0;
+    sm::backend::cpu::ThreadPool::instance(threads).run(tasks,
+                                                        [&](std::int64_t first, std::int64_t end, int participant) {
+                                                          clashes += inside.at(participant)++;
+                                                          for (std::int64_t task = first; task < end; ++task) {
+                                                            ++runs[task];
+                                                          }
+                                                          --inside[participant];
+                                                        });
+    wrong += clashes +
+             static_cast<int>(std::count_if(runs.begin(), runs.end(), [](const auto& count) { return count != 1; }));
+  }
+  CHECK(wrong == 0);
+}
+
+TEST_CASE("freed memory is reused, but only on its own stream") {
+  const auto device = GENERATE(from_range(test_devices()));
+  sm::backend::MemoryPool& pool = sm::backend::backend_of(device).pool();
+  int other_stream = 0;
+  void* const block = pool.take(100000, nullptr);
+  pool.give_back(block, 100000, nullptr);
+  CHECK(sm::backend::MemoryPool::Lease(pool, 100000, &other_stream).data() != block);
+  CHECK(sm::backend::MemoryPool::Lease(pool, 99999, nullptr).data() == block);
+}
+
+TEST_CASE("running out of memory throws, and the next evaluation works") {
+  const auto device = GENERATE(from_range(test_devices()));
+  const auto one = sm::ones<float>({1}, {device});
+  CHECK(refused(sm::expand(one, {1LL << 50}), fmt::format("out of memory on {}", device)));
+  CHECK(same(one + 1, {{1}, {2}}));
+}

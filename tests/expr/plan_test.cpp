@@ -1,0 +1,122 @@
+#include <atomic>
+#include <cstdlib>
+#include <new>
+#include <thread>
+
+#include "support/catch.hpp"
+#include "support/checks.hpp"
+#include "support/devices.hpp"
+
+namespace sm = smelt;
+
+namespace {
+
+std::atomic<int> allocations = 0;
+
+using Unary = sm::Plan<sm::Tensor<float>(sm::Tensor<float>)>;
+
+/// Two kernels, with a temporary between them: each row of x, times 2 * identity, less its largest element.
+Unary two_kernels(const sm::Tensor<float>& example) {
+  const auto identity = sm::compute({8, 8}, [](sm::Index i, sm::Index j) { return sm::where(i == j, 2.0F, 0.0F); });
+  const auto weight = sm::constant(sm::eval(identity).to(example.device()));
+  return sm::compile(
+      [=](const sm::Lazy<float>& x) {
+        const auto y = sm::matmul(x, weight);
+        return y - sm::max(y, 1, {.keepdim = true});
+      },
+      example);
+}
+
+}  // namespace
+
+void* operator new(std::size_t bytes) {
+  ++allocations;
+  if (void* memory = std::malloc(bytes)) return memory;
+  throw std::bad_alloc();
+}
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, std::size_t /*bytes*/) noexcept { std::free(memory); }
+
+TEST_CASE("a plan takes tensors and numbers, reads what it captured anew, and compiles nothing more") {
+  const auto device = GENERATE(from_range(test_devices()));
+  const auto offset = sm::zeros<float>({}, {device});
+  const auto x = sm::tensor<float>({3}, {1, 2, 3}, {device});
+  const auto plan = sm::compile(
+      [=](const sm::Lazy<float>& a, const sm::Lazy<float>& gain) { return std::tuple(a * gain + offset, sm::max(a)); },
+      x, 1.0F);
+  offset.assign(100);
+
+  const std::int64_t built = sm::stats().plans_built;
+  const auto [scaled, largest] = plan(sm::tensor<float>({3}, {4, 6, 5}, {device}), 2.0F);
+  CHECK(sm::stats().plans_built == built);
+  CHECK(scaled.to_vector() == std::vector<float>{108, 112, 110});
+  CHECK(largest.item() == 6);
+}
+
+TEST_CASE("a plan's assignments happen in each run") {
+  const auto device = GENERATE(from_range(test_devices()));
+  const auto total = sm::zeros<float>({2}, {device});
+  const auto step = sm::compile([=](const sm::Lazy<float>& x) { return sm::assign(total, total + x); }, total);
+  CHECK(same(total, {{2}, {0, 0}}));
+  step(sm::tensor<float>({2}, {1, 2}, {device}));
+  CHECK(same(step(total), {{2}, {2, 4}}));
+}
+
+TEST_CASE("a plan is right for other strides, and for an output that is its input") {
+  const auto device = GENERATE(from_range(test_devices()));
+  const auto x = sm::arange<float>(4, {device}).view({2, 2});
+  const Unary plan = sm::compile([](const sm::Lazy<float>& a) { return sm::transpose(a, 0, 1) + 1; }, x);
+  CHECK(same(plan(x.transpose(0, 1)), {{2, 2}, {1, 2, 3, 4}}));
+  plan.run(x, x);
+  CHECK(same(x, {{2, 2}, {1, 3, 2, 4}}));
+}
+
+TEST_CASE("a plan runs in the caller's workspace") {
+  const auto device = GENERATE(from_range(test_devices()));
+  const auto x = sm::arange<float>(32, {device}).view({4, 8});
+  const Unary plan = two_kernels(x);
+  const auto y = sm::empty<float>({4, 8}, {device});
+  const auto room = sm::zeros<std::uint8_t>({plan.workspace_bytes()}, {device});
+  const std::span workspace(room.data(), room.numel());
+  plan.run(x, y, {.workspace = workspace});
+  CHECK(same(y.select(0, 3), {{8}, {-14, -12, -10, -8, -6, -4, -2, 0}}));
+  CHECK(sm::eval(sm::max(room)).item() > 0);
+  CHECK(refused([&] { plan.run(x, y, {.workspace = workspace.first(1)}); }, "the workspace has 1 bytes"));
+}
+
+TEST_CASE("a warm run allocates nothing") {
+  const auto x = sm::ones<float>({4, 8});
+  const Unary plan = two_kernels(x);
+  const auto y = plan(x);
+  const int before = allocations;
+  plan.run(x, y);
+  const int after = allocations;
+  CHECK(after == before);
+}
+
+TEST_CASE("threads share a plan") {
+  const auto device = GENERATE(from_range(test_devices()));
+  const Unary plan = two_kernels(sm::empty<float>({2048, 8}, {device}));
+  std::atomic<int> right = 0;
+  std::vector<std::thread> threads(4);
+  for (std::size_t id = 0; id < threads.size(); ++id) {
+    threads[id] = std::thread([&, gain = static_cast<float>(id)] {
+      const sm::Tensor<float> x = sm::expand(sm::arange<float>(8, {device}) * gain, {2048, 8});
+      for (int run = 0; run < 10; ++run) right += sm::eval(sm::sum(plan(x))).item() == -56 * 2048 * gain;
+    });
+  }
+  for (std::thread& thread : threads) thread.join();
+  CHECK(right == 40);
+}
+
+TEST_CASE("misuse of a plan is an error that names the cause") {
+  const auto x = sm::ones<float>({4, 8});
+  const Unary plan = two_kernels(x);
+  CHECK(refused([&] { return plan(sm::ones<float>({5, 8})); },
+                "argument 0 is [5, 8] on cpu, but the plan was compiled for [4, 8]"));
+  CHECK(refused([&] { return plan(x.to(sm::Device::cuda())); }, "argument 0 is [4, 8] on cuda:0"));
+  CHECK(refused([&] { plan.run(x, sm::empty<float>({4})); }, "output 0 is [4]"));
+  CHECK(refused([&] { return Unary()(x); }, "the plan is undefined"));
+  CHECK(refused([&] { return sm::compile([](const sm::Lazy<float>& a) { return sm::eval(-a); }, x); },
+                "has no value until the plan runs"));
+}

@@ -1,0 +1,3 @@
+#include <smelt/smelt.hpp>
+
+smelt::Lazy<float> doubled(const smelt::Tensor<float>& x) { return smelt::eval(x * 2); }

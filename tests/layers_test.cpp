@@ -1,0 +1,70 @@
+// The rules for includes.
+#include <filesystem>
+#include <fstream>
+#include <map>
+#include <set>
+
+#include "support/catch.hpp"
+
+namespace {
+
+struct Include {
+  std::string file;  // relative to include/smelt
+  std::string header;
+  bool is_own;
+};
+
+std::vector<Include> all_includes() {
+  const std::filesystem::path root = INCLUDE_FOLDER "/smelt";
+  const std::string own = "#include \"smelt/";
+  const std::string foreign = "#include <";
+  std::vector<Include> includes;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(root)) {
+    if (!entry.is_regular_file()) continue;
+    std::ifstream text(entry.path());
+    for (std::string line; std::getline(text, line);) {
+      if (!line.starts_with("#include")) continue;
+      const std::size_t start = (line.starts_with(own) ? own : foreign).size();
+      includes.push_back({entry.path().lexically_relative(root),
+                          line.substr(start, line.find_first_of("\">", start) - start), line.starts_with(own)});
+    }
+  }
+  return includes;
+}
+
+std::string layer_of(const std::string& path) { return path.substr(0, path.find('/')); }
+
+}  // namespace
+
+TEST_CASE("includes run one way") {
+  const std::map<std::string, std::set<std::string>> allowed{
+      {"core", {}},
+      {"graph", {"core"}},
+      {"fuse", {"core", "graph"}},
+      {"schedule", {"core", "graph", "fuse"}},
+      {"codegen", {"core", "graph", "schedule"}},
+      {"backend", {"core"}},
+      {"runtime", {"core", "graph", "fuse", "schedule", "codegen", "backend"}},
+      {"expr", {"core", "graph", "runtime/runtime.hpp", "runtime/explanation.hpp"}},
+      {"ops", {"core", "graph", "expr"}},
+      {"io", {"core", "backend/devices.hpp", "ops", "smelt.hpp"}},
+      {"smelt.hpp", {"core", "backend/devices.hpp", "runtime/stats.hpp", "expr", "ops"}}};
+  for (const auto& [file, header, is_own] : all_includes()) {
+    if (!is_own || layer_of(file) == layer_of(header)) continue;
+    INFO(file << " includes " << header);
+    const std::set<std::string>& below = allowed.at(layer_of(file));
+    CHECK((below.contains(header) || below.contains(layer_of(header))));
+  }
+}
+
+TEST_CASE("no other library's header first comes in under Smelt's compiler options") {
+  const std::vector<Include> includes = all_includes();
+  std::set<std::string> early;
+  for (const Include& include : includes) {
+    if (include.file == "core/push_options.hpp") early.insert(include.header);
+  }
+  for (const auto& [file, header, is_own] : includes) {
+    INFO(file << " includes " << header << ", which core/push_options.hpp must list");
+    CHECK((is_own || layer_of(file) == "io" || early.contains(header)));
+  }
+}

@@ -1,0 +1,147 @@
+// What shows only across processes: the caches on disk, and libraries that are missing. Each test runs this program
+// again, on one of the hidden cases at the end.
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <smelt/runtime/disk_cache.hpp>
+
+#include "support/catch.hpp"
+#include "support/checks.hpp"
+#include "support/scratch.hpp"
+
+namespace sm = smelt;
+namespace fs = std::filesystem;
+
+namespace {
+
+class Sandbox {
+ public:
+  /// What a child printed. It must end in an orderly way.
+  std::string run(const std::string& variables, const std::string& child = "small") const {
+    const std::string command = fmt::format("SMELT_CACHE_DIR='{}' {} '{}' '[{}]' 2>&1", cache(), variables,
+                                            fs::read_symlink("/proc/self/exe").string(), child);
+    std::FILE* pipe = popen(command.c_str(), "r");
+    std::string output;
+    for (int letter = std::fgetc(pipe); letter != EOF; letter = std::fgetc(pipe)) output += static_cast<char>(letter);
+    INFO(output);
+    REQUIRE(pclose(pipe) == 0);
+    return output;
+  }
+
+  std::string cache() const { return scratch_.folder(); }
+
+ private:
+  ScratchFile scratch_;
+};
+
+const std::string no_llvm = " SMELT_LLVM=/nowhere/libLLVM.so";
+
+template <class Work>
+void report(const Work& work) {
+  try {
+    const Verdict verdict = work();
+    REQUIRE(verdict);
+    fmt::print("compiled {}, tuned {}.\n", sm::stats().kernels_compiled, sm::stats().kernels_tuned);
+  } catch (const sm::Error& error) {
+    fmt::print("error: {}\n", error.what());
+  }
+}
+
+Verdict multiply(std::int64_t rows, std::int64_t columns) {
+  const auto product = sm::matmul(sm::ones<float>({rows, 300}), sm::constant(sm::ones<float>({300, columns})));
+  return same(product, sm::full<float>({rows, columns}, 300));
+}
+
+}  // namespace
+
+TEST_CASE("a second process compiles nothing, tunes nothing and needs no LLVM") {
+  const std::string device = GENERATE("SMELT_DEVICE=cpu", "SMELT_DEVICE=cuda");
+  const Sandbox sandbox;
+  CHECK_THAT(sandbox.run(device, "large"), mentions("tuned 1.") && !mentions("compiled 0"));
+  CHECK_THAT(sandbox.run(device + no_llvm, "large"), mentions("compiled 0, tuned 0."));
+  CHECK_THAT(sandbox.run(device, "similar"), mentions("tuned 0."));
+}
+
+TEST_CASE("with tuning off, nothing is timed") {
+  CHECK_THAT(Sandbox().run("SMELT_TUNE=off", "large"), mentions("tuned 0."));
+}
+
+TEST_CASE("full tuning improves on a quick result, and quick tuning takes a full one") {
+  const Sandbox quick_first;
+  CHECK_THAT(quick_first.run("", "large"), mentions("tuned 1."));
+  CHECK_THAT(quick_first.run("SMELT_TUNE=full", "large"), mentions("tuned 1."));
+  const Sandbox full_first;
+  CHECK_THAT(full_first.run("SMELT_TUNE=full", "large"), mentions("tuned 1."));
+  CHECK_THAT(full_first.run("", "large"), mentions("tuned 0."));
+}
+
+TEST_CASE("a damaged, foreign or unusable cache is a miss") {
+  const Sandbox sandbox;
+  CHECK_THAT(sandbox.run("SMELT_CPU=x86-64-v2"), mentions("compiled 1,"));
+  const fs::path entry = fs::directory_iterator(sandbox.cache() + "/kernels")->path();
+  fs::resize_file(entry, fs::file_size(entry) - 9);
+  CHECK_THAT(sandbox.run("SMELT_CPU=x86-64-v2"), mentions("compiled 1,"));
+  CHECK_THAT(sandbox.run("SMELT_CPU=x86-64-v2"), mentions("compiled 0,"));
+
+  CHECK_THAT(sandbox.run("SMELT_DEVICE=cuda"), mentions("compiled 1,"));
+  CHECK_THAT(sandbox.run("SMELT_DEVICE=cuda PTXSIM_ARCH=sm_75"), mentions("compiled 1,"));
+
+  fs::permissions(entry.parent_path(), fs::perms::others_write, fs::perm_options::add);
+  CHECK_THAT(sandbox.run("SMELT_CPU=x86-64-v2"), mentions("compiled 1,"));
+  CHECK_THAT(sandbox.run("SMELT_CACHE_DIR=/dev/null/cache"), mentions("compiled 1,"));
+}
+
+TEST_CASE("an entry in version 1 of the cache's format opens") {
+  const ScratchFile scratch;
+  const sm::runtime::DiskCache cache(scratch.folder());
+  // The name and the checksum are the published FNV-1a hashes of "foo" and "foobar".
+  std::ofstream(scratch.folder() + "/dcb27518fed9d577") << "smelt-cache 1 3 3 85944171f73967e8\nfoobar";
+  CHECK(cache.find("foo") == "bar");
+}
+
+TEST_CASE("what is missing or misconfigured is named") {
+  const auto [variables, message] = GENERATE(table<std::string, std::string>({
+      {no_llvm, "cannot open the LLVM that SMELT_LLVM names: /nowhere/libLLVM.so"},
+      {"SMELT_LLVM=libm.so.6", "libm.so.6 is not LLVM 19 or newer"},
+      {"SMELT_DEVICE=cuda SMELT_CUDA_DRIVER=/nowhere/libcuda.so",
+       "cannot open the CUDA driver that SMELT_CUDA_DRIVER names"},
+      {"SMELT_DEVICE=cuda SMELT_CUDA_DRIVER=libm.so.6", "libm.so.6 is not a CUDA driver"},
+      {"SMELT_DEVICE=cuda PTXSIM_DEVICES=0", "CUDA_ERROR_NO_DEVICE"},
+      {"SMELT_DEVICE=cuda PTXSIM_DRIVER_VERSION=10020", "needs PTX 7.0, but the driver is for CUDA 10.2"},
+      {"SMELT_DEVICE=gpu", "SMELT_DEVICE: 'gpu' is not a device"},
+      {"SMELT_THREADS=0", "SMELT_THREADS is '0'"},
+      {"SMELT_TUNE=fast", "SMELT_TUNE is 'fast'"},
+      {"SMELT_LOG=loud", "SMELT_LOG is 'loud'"},
+      {"SMELT_CPU=z80", "SMELT_CPU is 'z80'"},
+  }));
+  CHECK_THAT(Sandbox().run(variables), mentions("error: ") && mentions(message));
+}
+
+TEST_CASE("the library prints only when asked") {
+  CHECK_THAT(Sandbox().run(""), !mentions("smelt:"));
+  CHECK_THAT(Sandbox().run("SMELT_LOG=info"), mentions("smelt: compiled"));
+}
+
+TEST_CASE("a child of a fork evaluates on threads of its own") {
+  const auto x = sm::ones<float>({1 << 20});
+  REQUIRE(sm::eval(sm::sum(x)).item() == 1 << 20);
+  const pid_t child = fork();
+  if (child == 0) _exit(sm::eval(sm::sum(x)).item() == 1 << 20 ? 0 : 1);
+  int status = -1;
+  waitpid(child, &status, 0);
+  CHECK(status == 0);
+}
+
+TEST_CASE("child: a small expression", "[.][small]") {
+  report([] { return same(sm::ones<float>({3}) * 2, {{3}, {2, 2, 2}}); });
+}
+
+TEST_CASE("child: a contraction worth tuning", "[.][large]") {
+  report([] { return multiply(250, 240); });
+}
+
+TEST_CASE("child: another with the same autotune key", "[.][similar]") {
+  report([] { return multiply(255, 231); });
+}
