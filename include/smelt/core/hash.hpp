@@ -1,6 +1,7 @@
 // Hashes that are the same in every process and release, so that they may name files.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <string_view>
 #include <vector>
@@ -24,8 +25,9 @@ using Words = std::vector<std::int64_t>;
 
 struct WordsHash {
   std::size_t operator()(const Words& words) const {
-    std::uint64_t hash = 1;
-    for (const std::int64_t word : words) hash = hash_combine(hash, word);
+    // No multiplication waits for another, which matters in a warm evaluation.
+    std::uint64_t hash = words.size();
+    for (const std::int64_t word : words) hash = std::rotl(hash, 7) + hash_combine(0, word);
     return hash;
   }
 };

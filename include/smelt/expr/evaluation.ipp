@@ -77,16 +77,17 @@ SMELT_INLINE void evaluate(Recording& recording, std::span<core::ArrayHandle> re
     if (scalar->is_placeholder) reject_placeholder();
   }
   Call call(recording, results);
-  const Device device = runtime::device_of(call.arguments());
-  runtime::encode_preconditions(call.arguments(), recording.key);
-  const auto plan = find_or_build(recording, call.arguments());
+  const runtime::Arguments arguments = call.arguments();
+  const Device device = runtime::device_of(arguments);
+  runtime::encode_preconditions(arguments, recording.key);
+  const auto plan = find_or_build(recording, arguments);
   for (std::size_t i = 0; i < results.size(); ++i) {
     if (results[i] == nullptr) {
       results[i] = core::allocate_array(plan->outputs[i].dtype, plan->outputs[i].shape, device);
     }
     call.outputs[i] = results[i].get();
   }
-  runtime::run(*plan->executable, call.arguments());
+  runtime::run(*plan->executable, arguments);
 }
 
 SMELT_INLINE Explanation explain_recording(Recording& recording, std::span<const core::ArrayHandle> results) {

@@ -104,7 +104,7 @@ class Recording {
     int first_step;
   };
 
-  void add(const Step& step);
+  Step& add(Step::Kind kind, int number);
   void record_subtrees(bool stop_at_known_shapes);
   std::vector<graph::Value> replay(graph::Graph& graph, bool note_shapes) const;
 

@@ -52,10 +52,13 @@ SMELT_INLINE Recording::Recording() {
   tensors.reserve(8);
 }
 
-SMELT_INLINE void Recording::add(const Step& step) {
-  steps_.push_back(step);
-  key.push_back(std::int64_t{step.number} << 8 | static_cast<int>(step.kind));
+SMELT_INLINE Recording::Step& Recording::add(Step::Kind kind, int number) {
+  key.push_back(std::int64_t{number} << 8 | static_cast<int>(kind));
   ++depth_;
+  Step& step = steps_.emplace_back();
+  step.kind = kind;
+  step.number = number;
+  return step;
 }
 
 SMELT_INLINE void Recording::tensor(const core::ArrayHandle& array) {
@@ -64,41 +67,43 @@ SMELT_INLINE void Recording::tensor(const core::ArrayHandle& array) {
     tensors.push_back(array.get());
     if (array->constant_id != 0) constants.push_back(&array);
   }
-  add({Step::Kind::tensor, number});
+  add(Step::Kind::tensor, number);
 }
 
 SMELT_INLINE void Recording::scalar(const ScalarLeaf& leaf) {
   const int number = scalar_numbers_.number_of(leaf.id);
   if (number == std::ssize(scalars)) scalars.push_back(&leaf);
-  add({Step::Kind::scalar, number});
+  add(Step::Kind::scalar, number);
   key.push_back(static_cast<int>(leaf.dtype));
 }
 
 SMELT_INLINE void Recording::erased(const ErasedTree& tree) {
   const int number = subtree_numbers_.number_of(reinterpret_cast<std::uintptr_t>(&tree));
   if (number == std::ssize(subtrees_)) subtrees_.push_back({&tree, 0});
-  add({Step::Kind::call, number});
+  add(Step::Kind::call, number);
 }
 
 SMELT_INLINE void Recording::apply(const Operation& operation, const void* op, int operands) {
   depth_ -= operands;
-  add({Step::Kind::apply, operands, &operation, op});
+  Step& step = add(Step::Kind::apply, operands);
+  step.operation = &operation;
+  step.op = op;
   key.push_back(reinterpret_cast<std::intptr_t>(&operation));
 }
 
 SMELT_INLINE void Recording::option(std::int64_t word) { key.push_back(word); }
 
 SMELT_INLINE void Recording::record_subtrees(bool stop_at_known_shapes) {
-  add({Step::Kind::leave, -1});
+  add(Step::Kind::leave, -1);
   for (int number = 0; number < std::ssize(subtrees_); ++number) {
     const ErasedTree& tree = *subtrees_[number].tree;
     subtrees_[number].first_step = static_cast<int>(steps_.size());
     if (stop_at_known_shapes && tree.shape_) {
-      add({Step::Kind::known_shape, number});
+      add(Step::Kind::known_shape, number);
     } else {
       tree.record_into(*this);
     }
-    add({Step::Kind::leave, number});
+    add(Step::Kind::leave, number);
   }
 }
 

@@ -22,6 +22,12 @@ struct Arguments {
   std::span<const core::Array* const> inputs;
   std::span<const core::Array* const> outputs;
   std::span<const core::Number> scalars;
+
+  /// The inputs and then the outputs.
+  std::size_t size() const { return inputs.size() + outputs.size(); }
+  const core::Array* operator[](std::size_t i) const {
+    return i < inputs.size() ? inputs[i] : outputs[i - inputs.size()];
+  }
 };
 
 /// A graph whose input slots are the arguments' positions, and its node for each output.

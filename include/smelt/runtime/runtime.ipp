@@ -13,13 +13,12 @@ namespace smelt::runtime {
 
 SMELT_INLINE Device device_of(const Arguments& arguments) {
   const core::Array* first = nullptr;
-  for (const auto arrays : {arguments.inputs, arguments.outputs}) {
-    for (const core::Array* array : arrays) {
-      if (first == nullptr) first = array;
-      if (array == nullptr || array->device == first->device) continue;
-      core::fail("an expression mixes devices: a tensor {} is on {}, and a tensor {} is on {}; move one with to()",
-                 first->shape, first->device, array->shape, array->device);
-    }
+  for (std::size_t position = 0; position < arguments.size(); ++position) {
+    const core::Array* array = arguments[position];
+    if (first == nullptr) first = array;
+    if (array == nullptr || array->device == first->device) continue;
+    core::fail("an expression mixes devices: a tensor {} is on {}, and a tensor {} is on {}; move one with to()",
+               first->shape, first->device, array->shape, array->device);
   }
   return first != nullptr ? first->device : Device::by_default();
 }
@@ -36,15 +35,15 @@ SMELT_INLINE void encode_preconditions(const Arguments& arguments, core::Words& 
   const Device device = device_of(arguments);
   key.push_back(device.is_cpu() ? -1 : device.index());
   for (const core::Array* input : arguments.inputs) encode_array(*input, key);
-  for (const core::Array* const& output : arguments.outputs) {
+  for (std::size_t position = arguments.inputs.size(); position < arguments.size(); ++position) {
+    const core::Array* output = arguments[position];
     key.push_back(output != nullptr ? 1 : 0);
     if (output == nullptr) continue;
     encode_array(*output, key);
-    for (const auto arrays : {arguments.inputs, arguments.outputs}) {
-      for (const core::Array* const& other : arrays) {
-        const bool may_overlap = &other != &output && other != nullptr && other->constant_id == 0;
-        key.push_back(static_cast<int>(may_overlap ? overlap_of(*output, *other) : Overlap::none));
-      }
+    for (std::size_t earlier = 0; earlier < position; ++earlier) {
+      const core::Array* other = arguments[earlier];
+      const bool may_overlap = other != nullptr && other->constant_id == 0;
+      key.push_back(static_cast<int>(may_overlap ? overlap_of(*output, *other) : Overlap::none));
     }
   }
 }
@@ -87,10 +86,9 @@ inline fuse::Program fuse_for(const Computation& computation, const Arguments& a
 /// The arguments' addresses, in the order of a program's buffers.
 class Addresses : public core::SmallArray<std::byte*> {
  public:
-  explicit Addresses(const Arguments& arguments) : SmallArray(arguments.inputs.size() + arguments.outputs.size()) {
-    std::size_t count = 0;
-    for (const auto arrays : {arguments.inputs, arguments.outputs}) {
-      for (const core::Array* array : arrays) (*this)[count++] = array != nullptr ? array->data : nullptr;
+  explicit Addresses(const Arguments& arguments) : SmallArray(arguments.size()) {
+    for (std::size_t i = 0; i < arguments.size(); ++i) {
+      (*this)[i] = arguments[i] != nullptr ? arguments[i]->data : nullptr;
     }
   }
 };
