@@ -85,7 +85,7 @@ void run(const Options& options) {
   const auto network = sm::compile(ResNet18(weights, device), input);
   const sm::Tensor<float> logits = network(input);
 
-  if (options.explain) fmt::print("{}\n\n", network.explain());
+  if (options.explain) fmt::print("{}\n\n", sm::explain(network));
   if (!options.save_logits.empty()) sm::save_npy(options.save_logits, logits);
   print_top_five(sm::eval(sm::softmax(logits, 1)).to_vector(), labels);
 }

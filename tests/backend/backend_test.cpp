@@ -64,10 +64,10 @@ TEST_CASE("the thread pool runs each task once, with one thread for each partici
 TEST_CASE("freed memory is reused, but only on its own stream") {
   const auto device = GENERATE(from_range(test_devices()));
   sm::backend::MemoryPool& pool = sm::backend::backend_of(device).pool();
-  int other_stream = 0;
+  const auto other_stream = reinterpret_cast<sm::Stream>(0x1000);
   void* const block = pool.take(100000, nullptr);
   pool.give_back(block, 100000, nullptr);
-  CHECK(sm::backend::MemoryPool::Lease(pool, 100000, &other_stream).data() != block);
+  CHECK(sm::backend::MemoryPool::Lease(pool, 100000, other_stream).data() != block);
   CHECK(sm::backend::MemoryPool::Lease(pool, 99999, nullptr).data() == block);
 }
 

@@ -143,3 +143,15 @@ TEST_CASE("mistakes in index notation are errors") {
   CHECK(refused([&] { return sm::compute({4, 4}, [=](sm::Index i) { return v(i); }); }, "takes 1 indices"));
   CHECK(refused([&] { return sm::compute({4}, [=](sm::Index i) { return v(i / 0); }); }, "divided by 0"));
 }
+
+TEST_CASE("a number is compared with narrow floats as one of them") {
+  const auto device = GENERATE(from_range(test_devices()));
+  CHECK(same(sm::full<sm::Float16>({2}, 0.1F, {device}) == 0.1, {{2}, {1, 1}}));
+  CHECK(same(sm::full<sm::BFloat16>({2}, 0.1F, {device}) > 0.1, {{2}, {0, 0}}));
+}
+
+TEST_CASE("an index or extent that overflows is an error") {
+  const auto v = sm::ones<float>({5});
+  CHECK(refused(sm::compute({5}, [=](sm::Index i) { return v(i * (1LL << 62)); }), "overflows 64 bits"));
+  CHECK(refused(sm::pad(v, {INT64_MAX, INT64_MAX}), "overflows 64 bits"));
+}

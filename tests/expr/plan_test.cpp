@@ -99,8 +99,9 @@ TEST_CASE("threads share a plan") {
   const Unary plan = two_kernels(sm::empty<float>({2048, 8}, {device}));
   std::atomic<int> right = 0;
   std::vector<std::thread> threads(4);
-  for (std::size_t id = 0; id < threads.size(); ++id) {
-    threads[id] = std::thread([&, gain = static_cast<float>(id)] {
+  float gains = 0;
+  for (std::thread& thread : threads) {
+    thread = std::thread([&, gain = gains++] {
       const sm::Tensor<float> x = sm::expand(sm::arange<float>(8, {device}) * gain, {2048, 8});
       for (int run = 0; run < 10; ++run) right += sm::eval(sm::sum(plan(x))).item() == -56 * 2048 * gain;
     });

@@ -4,8 +4,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <filesystem>
 #include <smelt/runtime/disk_cache.hpp>
+#include <thread>
 
 #include "support/catch.hpp"
 #include "support/checks.hpp"
@@ -124,14 +126,37 @@ TEST_CASE("the library prints only when asked") {
   CHECK_THAT(Sandbox().run("SMELT_LOG=info"), mentions("smelt: compiled"));
 }
 
-TEST_CASE("a child of a fork evaluates on threads of its own") {
-  const auto x = sm::ones<float>({1 << 20});
-  REQUIRE(sm::eval(sm::sum(x)).item() == 1 << 20);
-  const pid_t child = fork();
-  if (child == 0) _exit(sm::eval(sm::sum(x)).item() == 1 << 20 ? 0 : 1);
-  int status = -1;
-  waitpid(child, &status, 0);
-  CHECK(status == 0);
+TEST_CASE("a child of a fork evaluates, though another thread was evaluating") {
+  const auto x = sm::ones<float>({1 << 18});
+  const auto is_right = [&] { return sm::eval(sm::sum(x)).item() == 1 << 18; };
+  REQUIRE(is_right());
+  std::atomic<bool> is_done = false;
+  std::thread other([&] {
+    while (!is_done) sm::eval(x.select(0, 0) + 1);
+  });
+  int failures = 0;
+  for (int round = 0; round < 100; ++round) {
+    const pid_t child = fork();
+    if (child == 0) {
+      alarm(10);
+      _exit(is_right() ? 0 : 1);
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    failures += status != 0;
+  }
+  is_done = true;
+  other.join();
+  CHECK(failures == 0);
+}
+
+TEST_CASE("compiling while the process exits is an error, not a crash") {
+  CHECK_THAT(Sandbox().run("", "exit"), mentions("error: a new kernel cannot be compiled while the process exits"));
+}
+
+TEST_CASE("child: a kernel that is first needed at exit", "[.][exit]") {
+  std::atexit([] { report([] { return same(-sm::ones<float>({1}), {{1}, {-1}}); }); });
+  report([] { return same(sm::ones<float>({3}) * 2, {{3}, {2, 2, 2}}); });
 }
 
 TEST_CASE("child: a small expression", "[.][small]") {

@@ -96,3 +96,26 @@ TEST_CASE("offsets past 2^31 are computed in 64 bits") {
   const auto positions = sm::compute({5}, [](sm::Index i) { return i * 3'000'000'000LL / 7; });
   CHECK(same(positions, {{5}, {0, 428571428, 857142857, 1285714285, 1714285714}}));
 }
+
+TEST_CASE("long sums keep their precision beside other stages") {
+  const auto device = GENERATE(from_range(test_devices()));
+  const auto x = sm::full<float>({1, 16}, 0.1F, {device}).expand({1 << 19, 16});
+  const Values tenths{{16}, std::vector<double>(16, 0.1)};
+  const auto [mean, largest] = sm::eval(sm::mean(x, 0), sm::max(x, 0));
+  CHECK(near(mean, tenths, {.relative = 1e-4}));
+  CHECK(near(sm::stddev(x, 0) + largest, tenths, {.relative = 1e-4}));
+  CHECK(sm::explain(sm::sum(x) / sm::sum(largest)).kernels.size() == 2);
+}
+
+TEST_CASE("a widely dilated window is staged tap by tap") {
+  const auto x = sm::randn<float>({1, 4, 3000});
+  const auto conv = sm::conv1d(x, sm::randn<float>({8, 4, 3}), {.padding = 700, .dilation = 700});
+  CHECK(near(conv, interpreted(conv), {.absolute = 1e-5}));
+}
+
+TEST_CASE("a product cancels against itself, however the difference is written") {
+  const auto device = GENERATE(from_range(test_devices()));
+  const auto product = sm::full<float>({3}, 1.2345678e10F, {device}) * 3.3F;
+  CHECK(same(sm::abs(product - product) + sm::abs(product + -product) + sm::abs(-product + product),
+             sm::zeros<float>({3})));
+}

@@ -3,10 +3,10 @@
 // A block is reused only on the stream that it came back on, so work that is still queued there keeps its order.
 #pragma once
 
-#include <mutex>
 #include <vector>
 
 #include "smelt/core/buffer.hpp"
+#include "smelt/core/mutex.hpp"
 #include "smelt/core/stream.hpp"
 
 namespace smelt::backend {
@@ -54,13 +54,13 @@ class MemoryPool {
   struct Block {
     void* data;
     std::size_t bytes;
-    Stream stream;
+    const void* stream;
   };
 
   void drop_oldest();
 
   Source& source_;
-  std::mutex mutex_;
+  core::Mutex mutex_;
   std::vector<Block> idle_;  // oldest first
   std::size_t idle_bytes_ = 0;
 };

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <cstdlib>
 #include <memory>
 
 #include "smelt/codegen/emitter.hpp"
 #include "smelt/codegen/llvm.hpp"
 #include "smelt/codegen/llvm_api.hpp"
+#include "smelt/core/mutex.hpp"
 #include "smelt/core/settings.hpp"
 #include "smelt/core/shared_library.hpp"
 
@@ -103,7 +105,7 @@ SMELT_INLINE std::string compile_options(const schedule::Target& target) {
                       LlvmApi::level_default, pass_pipeline);
 }
 
-/// One module's trip through LLVM, in a context of its own, so that threads may compile at once.
+/// One module's trip through LLVM, in a context of its own.
 class Compilation {
  public:
   explicit Compilation(const schedule::Target& target) : is_gpu_(target.is_gpu) {
@@ -173,8 +175,32 @@ class Compilation {
   Handle machine_{nullptr, api_.LLVMDisposeTargetMachine};
 };
 
+/// LLVM is opened late, so at exit it is destroyed before the program's own statics. This waits for a compilation that
+/// is under way then, and refuses later ones.
+struct ExitGuard {
+  static ExitGuard& instance() {
+    static auto* const guard = new ExitGuard;
+    return *guard;
+  }
+
+  static void close() {
+    const std::lock_guard lock(instance().mutex);
+    instance().is_exiting = true;
+  }
+
+  core::Mutex mutex;
+  bool is_exiting = false;
+  bool is_registered[2] = {};  // for the CPU and the GPU
+};
+
 SMELT_INLINE std::string compile_module(const std::string& module, const schedule::Target& target) {
-  return Compilation(target).run(module);
+  ExitGuard& guard = ExitGuard::instance();
+  const std::lock_guard lock(guard.mutex);
+  if (guard.is_exiting) core::fail("a new kernel cannot be compiled while the process exits, since LLVM has shut down");
+  std::string code = Compilation(target).run(module);
+  // Handlers run newest first, and each of LLVM's backends makes statics when it is first used.
+  if (!std::exchange(guard.is_registered[target.is_gpu ? 1 : 0], true)) std::atexit(ExitGuard::close);
+  return code;
 }
 
 }  // namespace smelt::codegen

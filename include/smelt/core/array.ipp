@@ -82,6 +82,11 @@ SMELT_INLINE void read_elements(const Array& array, void* elements) {
 
 SMELT_INLINE ArrayHandle copy_array(const Array& array, Device device) {
   if (array.device.is_cpu() && is_contiguous(array)) return upload_array(array.dtype, array.shape, device, array.data);
+  if (array.device == device && is_contiguous(array)) {
+    ArrayHandle copy = allocate_array(array.dtype, array.shape, device);
+    if (copy->data != nullptr) memory_of(device).copy(copy->data, array.data, size_in_bytes(array.dtype, array.shape));
+    return copy;
+  }
   ArrayHandle host = allocate_array(array.dtype, array.shape, Device::cpu());
   read_elements(array, host->data);
   return device.is_cpu() ? host : upload_array(array.dtype, array.shape, device, host->data);

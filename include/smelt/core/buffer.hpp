@@ -16,6 +16,7 @@ class Memory {
   virtual void* allocate(std::size_t bytes) = 0;
   virtual void release(void* data, std::size_t bytes) noexcept = 0;
   virtual void upload(void* device, const void* host, std::size_t bytes) = 0;
+  virtual void copy(void* destination, const void* source, std::size_t bytes) = 0;
   /// Waits for the work that was queued on the device's default stream.
   virtual void download(void* host, const void* device, std::size_t bytes) = 0;
 };

@@ -25,7 +25,8 @@ class Shape {
   /// The extent of an axis; a negative axis counts from the end.
   std::int64_t operator[](std::int64_t axis) const;
 
-  const std::vector<std::int64_t>& extents() const { return extents_; }
+  const std::vector<std::int64_t>& extents() const& { return extents_; }
+  std::vector<std::int64_t> extents() const&& { return extents_; }
   auto begin() const { return extents_.begin(); }
   auto end() const { return extents_.end(); }
 
@@ -59,6 +60,9 @@ namespace core {
 constexpr std::int64_t floor_div(std::int64_t a, std::int64_t b) { return a / b - (a % b < 0 ? 1 : 0); }
 constexpr std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return floor_div(a + b - 1, b); }
 constexpr std::int64_t round_up(std::int64_t a, std::int64_t multiple) { return ceil_div(a, multiple) * multiple; }
+
+/// a * b + c. Throws if that overflows.
+std::int64_t checked_multiply_add(std::int64_t a, std::int64_t b, std::int64_t c);
 
 Strides contiguous_strides(const Shape& shape);
 

@@ -34,6 +34,14 @@ SMELT_INLINE std::string to_string(const Shape& shape) {
 
 namespace core {
 
+SMELT_INLINE std::int64_t checked_multiply_add(std::int64_t a, std::int64_t b, std::int64_t c) {
+  std::int64_t result = 0;
+  if (__builtin_mul_overflow(a, b, &result) || __builtin_add_overflow(result, c, &result)) {
+    fail("an index or an extent overflows 64 bits: {} * {} + {}", a, b, c);
+  }
+  return result;
+}
+
 SMELT_INLINE Strides contiguous_strides(const Shape& shape) {
   Strides strides(shape.rank(), 1);
   for (int axis = shape.rank() - 1; axis > 0; --axis) {

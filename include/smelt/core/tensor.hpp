@@ -41,8 +41,11 @@ class Tensor {
   Tensor() = default;
 
   bool defined() const { return array_ != nullptr; }
-  const Shape& shape() const { return array().shape; }
-  const Strides& strides() const { return array().strides; }
+  // A temporary gives copies, so that a loop over `eval(e).shape()` is safe.
+  const Shape& shape() const& { return array().shape; }
+  Shape shape() const&& { return array().shape; }
+  const Strides& strides() const& { return array().strides; }
+  Strides strides() const&& { return array().strides; }
   int rank() const { return shape().rank(); }
   std::int64_t numel() const { return shape().numel(); }
   Device device() const { return array().device; }

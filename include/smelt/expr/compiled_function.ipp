@@ -1,7 +1,6 @@
 #pragma once
 
-#include <mutex>
-
+#include "smelt/core/mutex.hpp"
 #include "smelt/expr/compiled_function.hpp"
 #include "smelt/expr/lowering.hpp"
 
@@ -138,7 +137,7 @@ class CompiledFunction {
   std::optional<Lowering> lowering_;
   std::vector<core::Array> forms_;
   Device device_ = Device::cpu();
-  mutable std::mutex mutex_;
+  mutable core::Mutex mutex_;
   mutable core::Words key_;
   mutable std::vector<Variant> variants_;
 };

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <mutex>
 #include <unordered_map>
 
+#include "smelt/core/mutex.hpp"
 #include "smelt/expr/evaluation.hpp"
 #include "smelt/expr/lowering.hpp"
 
@@ -53,7 +53,7 @@ class PlanCache {
     if (entries_.size() >= most_entries) entries_.erase(oldest);
   }
 
-  std::mutex mutex_;
+  core::Mutex mutex_;
   std::unordered_map<core::Words, std::shared_ptr<Entry>, core::WordsHash> entries_;
   std::uint64_t clock_ = 0;
 };

@@ -1,8 +1,7 @@
 // The leaves of expressions other than tensors: numbers and constants.
 #pragma once
 
-#include <atomic>
-
+#include "smelt/core/unique_id.hpp"
 #include "smelt/expr/expr.hpp"
 
 namespace smelt {
@@ -15,7 +14,7 @@ class Constant : public expr::Expression<Constant<T>, T> {
   Constant() = default;
 
   bool defined() const { return array_ != nullptr; }
-  const Shape& shape() const { return core::Access::array(*this)->shape; }
+  Shape shape() const { return core::Access::array(*this)->shape; }
   Device device() const { return core::Access::array(*this)->device; }
 
  private:
@@ -30,8 +29,7 @@ class Constant : public expr::Expression<Constant<T>, T> {
 namespace expr {
 
 inline core::ArrayHandle freeze(core::Array array) {
-  static std::atomic<std::uint64_t> made = 0;
-  array.constant_id = ++made;
+  array.constant_id = core::unique_id();
   return std::make_shared<const core::Array>(std::move(array));
 }
 
@@ -49,7 +47,7 @@ core::Number number_as(N number) {
   if constexpr (FloatElement<T>) {
     return core::Number::of(dtype_of<T>, static_cast<double>(number));
   } else {
-    const auto wide = static_cast<std::int64_t>(number);
+    const auto wide = static_cast<std::int64_t>(+number);
     const core::Number held = core::Number::of(dtype_of<T>, wide);
     if (held.integer != wide || (std::is_unsigned_v<N> && wide < 0)) {
       core::fail("the number {} does not fit in {}", +number, dtype_of<T>);

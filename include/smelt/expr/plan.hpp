@@ -98,7 +98,7 @@ class Plan<Result(Arguments...)> {
     expr::run_function(function(), erased, expr::Results<Result>::arrays(outputs), options);
   }
 
-  /// The workspace that a run on tensors like the examples needs.
+  /// The workspace that a run on tensors like the examples needs, if its outputs are apart from its inputs.
   std::int64_t workspace_bytes() const { return expr::workspace_of(function()); }
 
  private:

@@ -1,17 +1,13 @@
 #pragma once
 
-#include <atomic>
-#include <mutex>
-
+#include "smelt/core/mutex.hpp"
+#include "smelt/core/unique_id.hpp"
 #include "smelt/expr/recording.hpp"
 #include "smelt/graph/graph.hpp"
 
 namespace smelt::expr {
 
-SMELT_INLINE ScalarLeaf make_scalar(DType dtype, core::Number number) {
-  static std::atomic<std::uint64_t> made = 0;
-  return {made.fetch_add(1, std::memory_order_relaxed) + 1, dtype, number};
-}
+SMELT_INLINE ScalarLeaf make_scalar(DType dtype, core::Number number) { return {core::unique_id(), dtype, number}; }
 
 SMELT_INLINE std::shared_ptr<const ErasedTree> ErasedTree::share(ErasedTree* tree) {
   return {tree, [](ErasedTree* dead) {
@@ -163,8 +159,8 @@ SMELT_INLINE std::vector<graph::Value> Recording::lower(graph::Graph& graph) con
 
 /// Erased trees remember their shapes, so that asking at each step of a long chain takes linear time in all.
 SMELT_INLINE Shape Recording::result_shape() {
-  static std::mutex shapes;
-  const std::lock_guard lock(shapes);
+  static auto* const shapes = new core::Mutex;
+  const std::lock_guard lock(*shapes);
   record_subtrees(true);
   graph::Graph graph;
   const graph::Value result = replay(graph, true).back();

@@ -27,8 +27,8 @@ struct Group {
   std::vector<int> roots = {};
   std::vector<int> instances = {};  // each before its operands
   int variable_count = 0;
-  /// For each axis, how many neighbours share the reductions' results. Empty if there is no reduction.
-  std::vector<std::int64_t> sharing = {};
+  /// For each axis, how many neighbours share the reductions' results, if there is any reduction.
+  std::optional<std::vector<std::int64_t>> sharing = {};
 };
 
 struct Grouping {

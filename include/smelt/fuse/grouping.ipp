@@ -169,13 +169,18 @@ class Grouper {
     return runs;
   }
 
-  /// A contraction has a schedule of its own, and a few long sums must be split to keep a machine busy.
+  /// A contraction has a schedule of its own. A long sum must be free to split, to keep its precision and to keep a
+  /// machine busy. Many rows may be longer than few, or than columns, since each is summed in many lanes.
   bool is_exclusive(NodeId reduction) const {
-    constexpr std::int64_t few = 16;
-    constexpr std::int64_t long_sum = 1 << 15;
-    const std::int64_t results = graph_[reduction].shape.numel();
-    const std::int64_t length = graph_[graph_[reduction].operands[0]].shape.numel() / results;
-    return is_contraction(graph_, reduction) || (results < few && length > long_sum);
+    constexpr std::int64_t many = 16;
+    constexpr std::int64_t long_sum = 1 << 14;
+    constexpr std::int64_t long_row = 1 << 19;
+    const Shape& results = graph_[reduction].shape;
+    const Shape& terms = graph_[graph_[reduction].operands[0]].shape;
+    int last = terms.rank() - 1;
+    while (terms[last] == 1) --last;
+    const bool has_many_rows = results.numel() >= many && results[last] == 1;
+    return is_contraction(graph_, reduction) || terms.numel() / results.numel() > (has_many_rows ? long_row : long_sum);
   }
 
   /// Whether the reduction under `id` can be a stage of `group`, with none of its results computed twice.
@@ -187,8 +192,8 @@ class Grouper {
     const std::vector<std::int64_t> sharing = sharing_of(host.shape, index);
     const std::int64_t sharers = Shape(sharing).numel();
     if (host.shape.numel() / sharers > graph_[id].shape.numel() || budgets_[group].is_exclusive) return false;
-    if (is_exclusive(traits_[id].reduction)) return host.sharing.empty() && sharers == 1;
-    return host.sharing.empty() || host.sharing == sharing;
+    if (is_exclusive(traits_[id].reduction)) return !host.sharing && sharers == 1;
+    return !host.sharing || host.sharing == sharing;
   }
 
   int add_instance(NodeId id, int group, const graph::Indices& index) {
@@ -271,7 +276,7 @@ SMELT_INLINE Grouping group_nodes(const graph::Graph& graph, const std::vector<g
   std::vector<int> stored(graph.size(), 0);
   const Grouping first = Grouper(graph, find_traits(graph, outputs, constant_inputs, stored)).run();
   for (const Group& group : first.groups) {
-    if (!group.sharing.empty()) stored[first.instances[group.roots[0]].node] = 1;
+    if (group.sharing) stored[first.instances[group.roots[0]].node] = 1;
   }
   return Grouper(graph, find_traits(graph, outputs, constant_inputs, stored)).run();
 }

@@ -17,6 +17,8 @@ class ProgramWriter {
       : request_(request), graph_(request.graph), buffer_of_(graph_.size(), -1) {
     std::vector<graph::NodeId> outputs;
     std::vector<int> constant_inputs;
+    outputs.reserve(request.outputs.size());
+    constant_inputs.reserve(request.inputs.size());
     for (const Output& output : request.outputs) outputs.push_back(output.node);
     for (const Input& input : request.inputs) constant_inputs.push_back(input.is_constant ? 1 : 0);
     grouping_ = group_nodes(graph_, outputs, constant_inputs);
@@ -139,7 +141,7 @@ class ProgramWriter {
     Stage last;
     Bindings split;
     for (const Variable axis : graph::axes_of(group.shape)) {
-      const std::int64_t run = group.sharing.empty() ? 1 : group.sharing[axis.id];
+      const std::int64_t run = group.sharing ? (*group.sharing)[axis.id] : 1;
       const Variable high = kernel_.new_variable(axis.extent / run);
       const Variable low = kernel_.new_variable(run);
       if (high.extent > 1) kernel_.outer.push_back(high);
@@ -190,9 +192,10 @@ class ProgramWriter {
     kernel_ = {};
     kernel_.shape = graph_[shown_as_[grouping_.instances[group.roots[0]].node]].shape;
     kernel_.variable_count = group.variable_count;
-    for (auto instance = group.instances.rbegin(); instance != group.instances.rend(); ++instance) {
-      term_of_[*instance] = translate(grouping_.instances[*instance]);
-      note_operator(grouping_.instances[*instance]);
+    for (std::size_t left = group.instances.size(); left-- > 0;) {
+      const int instance = group.instances[left];
+      term_of_[instance] = translate(grouping_.instances[instance]);
+      note_operator(grouping_.instances[instance]);
     }
     add_last_stage(group);
     split_axes(kernel_);

@@ -28,8 +28,8 @@ SMELT_INLINE Index& Index::operator=(Index other) noexcept {
 SMELT_INLINE Range Index::range() const {
   Range total{constant_, constant_};
   for (const auto& [atom, factor] : summands_) {
-    total.low += factor * (factor > 0 ? atom->range.low : atom->range.high);
-    total.high += factor * (factor > 0 ? atom->range.high : atom->range.low);
+    total.low = core::checked_multiply_add(factor, factor > 0 ? atom->range.low : atom->range.high, total.low);
+    total.high = core::checked_multiply_add(factor, factor > 0 ? atom->range.high : atom->range.low, total.high);
   }
   return total;
 }

@@ -76,12 +76,14 @@ inline std::int64_t common_digit(const Index& index, std::int64_t divisor) {
 }
 
 SMELT_INLINE Index operator+(const Index& a, const Index& b) {
-  Index sum(a.constant_ + b.constant_);
+  Index sum(core::checked_multiply_add(1, a.constant_, b.constant_));
   auto left = a.summands_.begin();
   for (const Index::Summand& right : b.summands_) {
     while (left != a.summands_.end() && compare(*left->atom, *right.atom) < 0) sum.summands_.push_back(*left++);
     std::int64_t factor = right.factor;
-    if (left != a.summands_.end() && compare(*left->atom, *right.atom) == 0) factor += left++->factor;
+    if (left != a.summands_.end() && compare(*left->atom, *right.atom) == 0) {
+      factor = core::checked_multiply_add(1, left++->factor, factor);
+    }
     if (factor != 0) sum.summands_.push_back({right.atom, factor});
   }
   for (; left != a.summands_.end(); ++left) sum.summands_.push_back(*left);
@@ -109,8 +111,10 @@ SMELT_INLINE Index operator+(const Index& a, const Index& b) {
 SMELT_INLINE Index operator*(const Index& a, std::int64_t factor) {
   if (factor == 0) return 0;
   Index product = a;
-  product.constant_ *= factor;
-  for (Index::Summand& summand : product.summands_) summand.factor *= factor;
+  product.constant_ = core::checked_multiply_add(a.constant_, factor, 0);
+  for (Index::Summand& summand : product.summands_) {
+    summand.factor = core::checked_multiply_add(summand.factor, factor, 0);
+  }
   return product;
 }
 

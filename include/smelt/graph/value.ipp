@@ -68,13 +68,27 @@ inline void require_whole_tensor(Value x) {
   if (x.is_element()) core::fail("{}: needs a whole tensor, but got an element in index notation", x.caller());
 }
 
+/// A narrow float is carried in f32. This gives the value that it would have in memory.
+inline Value rounded(Value x) { return cast(widen(x), x.dtype()); }
+
+/// `y` if `x` is `-y`.
+inline std::optional<Value> negation_of(Value x) {
+  const Node& node = x.graph()[x.id()];
+  if (node.primitive != Primitive::map || node.op != MapOp::negate) return std::nullopt;
+  return Value(x.graph(), node.operands[0], x.is_element());
+}
+
 SMELT_INLINE Value map(MapOp op, Value x) { return make_map(op, x.dtype(), {x}); }
 
 SMELT_INLINE Value map(MapOp op, const Argument& a, const Argument& b) {
   const Value left = a.beside(b);
   const Value right = b.beside(a);
   require_same_type(left, right);
-  return make_map(op, is_comparison(op) ? DType::boolean : left.dtype(), {left, right});
+  if (is_comparison(op)) return make_map(op, DType::boolean, {rounded(left), rounded(right)});
+  // A sum may have a product fused into it, and then a + -a would not be zero. A difference never has.
+  if (const auto negated = op == MapOp::add ? negation_of(right) : std::nullopt) return left - *negated;
+  if (const auto negated = op == MapOp::add ? negation_of(left) : std::nullopt) return right - *negated;
+  return make_map(op, left.dtype(), {left, right});
 }
 
 SMELT_INLINE Value where(Value condition, const Argument& a, const Argument& b) {

@@ -48,7 +48,7 @@ SMELT_INLINE Value Pad::lower(Value x) const {
     const std::size_t pair = 2 * static_cast<std::size_t>(x.rank() - 1 - axis);
     const std::int64_t before = pair < widths.size() ? widths[pair] : 0;
     const std::int64_t after = pair < widths.size() ? widths[pair + 1] : 0;
-    extents[axis] += before + after;
+    extents[axis] = core::checked_multiply_add(1, core::checked_multiply_add(1, before, after), extents[axis]);
     if (extents[axis] < 0) {
       core::fail("pad: the widths {} crop more than axis {} of {} has", Shape(widths), axis, x.shape());
     }

@@ -6,6 +6,7 @@
 #include "smelt/codegen/emitter.hpp"
 #include "smelt/codegen/llvm.hpp"
 #include "smelt/core/clock.hpp"
+#include "smelt/core/mutex.hpp"
 #include "smelt/runtime/disk_cache.hpp"
 #include "smelt/runtime/kernel_cache.hpp"
 #include "smelt/runtime/stats.hpp"
@@ -54,7 +55,7 @@ SMELT_INLINE std::string code_for(const schedule::Function& function, const sche
 
 SMELT_INLINE backend::Entry entry_for(const schedule::Function& function, Device device) {
   struct Loaded {
-    std::mutex mutex;
+    core::Mutex mutex;
     std::unordered_map<std::string, backend::Entry> entries;
   };
   static auto* const loaded = new Loaded;

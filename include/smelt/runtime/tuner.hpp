@@ -6,7 +6,7 @@
 
 namespace smelt::runtime {
 
-/// The device's model, the type, and the contraction's extents, each rounded up to a power of two but for the taps.
+/// The device's model, the type, and the contraction's extents, those above 8 rounded up to a power of two.
 std::string autotune_key(const fuse::Kernel& kernel, Device device);
 
 /// The stored winner if it is among the kernel's candidates, or else the first of them. It runs nothing.

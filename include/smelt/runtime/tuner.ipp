@@ -4,6 +4,7 @@
 
 #include "smelt/backend/devices.hpp"
 #include "smelt/core/clock.hpp"
+#include "smelt/core/mutex.hpp"
 #include "smelt/fuse/family.hpp"
 #include "smelt/runtime/disk_cache.hpp"
 #include "smelt/runtime/executable.hpp"
@@ -18,7 +19,7 @@ struct Effort {
   const char* name = "off";
   std::size_t candidates = 0;
   int rounds = 0;
-  double seconds = 0;  // after which no new candidate or round is started
+  double seconds = 0;  // after which no new round of timings is started
 };
 
 inline Effort tuning_effort() {
@@ -68,7 +69,7 @@ class Winners {
     disk_.store(key, winner);
   }
 
-  std::mutex mutex;
+  core::Mutex mutex;
 
  private:
   std::unordered_map<std::string, std::string> known_;

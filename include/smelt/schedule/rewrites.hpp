@@ -16,8 +16,8 @@ bool can_split(const fuse::Kernel& kernel);
 /// Folds runs of about `length` terms side by side, and then the runs' results. Neither needs atomics, so the result
 /// is the same in every run.
 ///
-///   y[i] = sum over k of f(i, k)      =>      p[c, i] = sum over j of f(i, c*length + j);   y[i] = sum over c of p[c,
-///   i]
+///   y[i] = sum over k of f(i, k)      =>      p[c, i] = sum over j of f(i, c*length + j)
+///                                             y[i] = sum over c of p[c, i]
 KernelPair split_reduction(const fuse::Kernel& kernel, std::int64_t length);
 
 /// Evaluates a contraction's right factor into panels of `width` columns, in the order in which a tile reads them.

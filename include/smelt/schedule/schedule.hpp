@@ -7,8 +7,8 @@
 
 namespace smelt::schedule {
 
-/// The parameters of a contraction's schedule. They are upper bounds that the schedule fits to the kernel's extents,
-/// so a tiling that was tuned for one size is right for every other.
+/// The parameters of a contraction's schedule. A CPU's schedule shrinks them to fit the kernel, and a GPU's masks
+/// what is over, so a tiling that was tuned for one size is right for every other.
 struct Tiling {
   int tile_rows = 0;  // of the result, for one task
   int tile_columns = 0;

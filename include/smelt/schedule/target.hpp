@@ -16,7 +16,7 @@ struct Target {
   int processors = 1;  // threads on a CPU, multiprocessors on a GPU
 
   int lanes(DType type) const { return vector_bytes / static_cast<int>(size_of(type)); }
-  bool has_fma() const { return architecture != "x86-64" && architecture != "x86-64-v2"; }
+  bool has_fma() const { return architecture != "x86-64-v2"; }
 };
 
 inline constexpr int warp_size = 32;

@@ -19,6 +19,9 @@ class HostBackend final : public Backend {
 
   void upload(void* device, const void* host, std::size_t bytes) override { std::memcpy(device, host, bytes); }
   void download(void* host, const void* device, std::size_t bytes) override { std::memcpy(host, device, bytes); }
+  void copy(void* destination, const void* source, std::size_t bytes) override {
+    std::memcpy(destination, source, bytes);
+  }
   void clear(void* data, std::size_t bytes) override { std::memset(data, 0, bytes); }
   void synchronize(Stream /*stream*/) override {}
   Entry load(const std::string& code, const std::string& name) override { return load_object(code, name); }

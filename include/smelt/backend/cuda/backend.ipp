@@ -2,6 +2,7 @@
 
 #include "smelt/backend/cuda/backend.hpp"
 #include "smelt/backend/cuda/driver.hpp"
+#include "smelt/core/mutex.hpp"
 #include "smelt/core/small_array.hpp"
 
 namespace smelt::backend::cuda {
@@ -30,6 +31,11 @@ class DeviceBackend final : public Backend {
   void download(void* host, const void* device, std::size_t bytes) override {
     const Current current(*this);
     api_.check(api_.cuMemcpyDtoH_v2(host, address(device), bytes), "copying from the device");
+  }
+
+  void copy(void* destination, const void* source, std::size_t bytes) override {
+    const Current current(*this);
+    api_.check(api_.cuMemcpyDtoD_v2(address(destination), address(source), bytes), "copying on the device");
   }
 
   void clear(void* data, std::size_t bytes) override {
@@ -147,7 +153,7 @@ SMELT_INLINE Backend& device_backend(int index) {
       driver().check(driver().cuDeviceGetCount(&count), "counting devices");
       backends.resize(count);
     }
-    std::mutex mutex;
+    core::Mutex mutex;
     std::vector<Backend*> backends;
   };
   static auto* const devices = new Devices;

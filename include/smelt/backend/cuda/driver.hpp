@@ -24,6 +24,7 @@
   X(cuMemFree_v2, int(unsigned long long))                                                                       \
   X(cuMemcpyHtoD_v2, int(unsigned long long, const void*, std::size_t))                                          \
   X(cuMemcpyDtoH_v2, int(void*, unsigned long long, std::size_t))                                                \
+  X(cuMemcpyDtoD_v2, int(unsigned long long, unsigned long long, std::size_t))                                   \
   X(cuMemsetD8_v2, int(unsigned long long, unsigned char, std::size_t))                                          \
   X(cuModuleLoadDataEx, int(void**, const void*, unsigned, int*, void**))                                        \
   X(cuModuleGetFunction, int(void**, void*, const char*))                                                        \

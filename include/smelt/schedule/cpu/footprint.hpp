@@ -44,11 +44,16 @@ class Footprint {
   };
 
   std::optional<Axis> as_window(const fuse::Kernel& kernel, Variable row, Variable tap) const;
-  void order_axes(const fuse::Kernel& kernel);
+  void choose_axes(const Variables& tile);
+  void order_axes();
   void stage_from(std::size_t axis, Evaluator& evaluator, int scratch, const Point& point, const Index& offset) const;
 
   fuse::TermId factor_;
   int lanes_;
+  Variables rows_;
+  Variables depth_;
+  Index source_;  // the offset of the factor's largest load
+  std::vector<Axis> windows_;
   std::vector<Axis> axes_;
   Index offset_;
   std::int64_t elements_ = 0;

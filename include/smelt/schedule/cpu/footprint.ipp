@@ -8,24 +8,31 @@
 namespace smelt::schedule::cpu {
 
 SMELT_INLINE Footprint::Footprint(const fuse::Kernel& kernel, const fuse::Contraction& contraction, int lanes)
-    : factor_(contraction.left), lanes_(lanes) {
-  Variables taps = contraction.depth;
+    : factor_(contraction.left), lanes_(lanes), rows_(contraction.rows), depth_(contraction.depth) {
+  if (const fuse::Term* source = kernel.largest_load(kernel.needed_by({factor_}))) source_ = source->index;
   for (const Variable row : contraction.rows) {
-    Axis best{.row = row, .stride = 1, .rows_a_step = 1};
-    double best_reuse = 1;
-    for (const Variable tap : taps) {
-      const auto window = as_window(kernel, row, tap);
-      const double reuse =
-          window ? static_cast<double>(row.extent * tap.extent) / static_cast<double>(window->span(row.extent)) : 0;
-      if (reuse <= best_reuse) continue;
-      best = *window;
-      best_reuse = reuse;
+    for (const Variable tap : depth_) {
+      if (const auto window = as_window(kernel, row, tap)) windows_.push_back(*window);
+    }
+  }
+}
+
+/// A row axis shares an axis of the box with the tap whose reads overlap most within the tile, if any do.
+SMELT_INLINE void Footprint::choose_axes(const Variables& tile) {
+  Variables taps = depth_;
+  axes_.clear();
+  for (std::size_t position = 0; position < tile.size(); ++position) {
+    const std::int64_t rows = tile[position].extent;
+    Axis best{.row = rows_[position], .stride = 1, .rows_a_step = 1};
+    for (const Axis& window : windows_) {
+      const bool overlaps_more = window.tap.extent * best.span(rows) > best.tap.extent * window.span(rows);
+      if (window.row == best.row && contains(taps, window.tap) && overlaps_more) best = window;
     }
     std::erase(taps, best.tap);
+    best.extent = best.span(rows);
     axes_.push_back(best);
   }
-  for (const Variable tap : taps) axes_.push_back({.tap = tap, .dilation = 1, .taps_a_step = 1});
-  order_axes(kernel);
+  for (const Variable tap : taps) axes_.push_back({.tap = tap, .dilation = 1, .taps_a_step = 1, .extent = tap.extent});
 }
 
 SMELT_INLINE std::optional<Footprint::Axis> Footprint::as_window(const fuse::Kernel& kernel, Variable row,
@@ -67,20 +74,18 @@ SMELT_INLINE std::optional<Footprint::Axis> Footprint::as_window(const fuse::Ker
 }
 
 /// The box follows the order of the source in memory, with last the axis that is cheapest to read in vectors.
-SMELT_INLINE void Footprint::order_axes(const fuse::Kernel& kernel) {
-  const fuse::Term* source = kernel.largest_load(kernel.needed_by({factor_}));
-  for (std::size_t sorted = 0; sorted < axes_.size() && source != nullptr; ++sorted) {
+SMELT_INLINE void Footprint::order_axes() {
+  for (std::size_t sorted = 0; sorted < axes_.size(); ++sorted) {
     Axis& axis = axes_[sorted];
-    axis.source_step = std::abs(axis.rows_a_step * fuse::first_step(source->index, axis.row) +
-                                axis.taps_a_step * fuse::first_step(source->index, axis.tap));
+    axis.source_step = std::abs(axis.rows_a_step * fuse::first_step(source_, axis.row) +
+                                axis.taps_a_step * fuse::first_step(source_, axis.tap));
     for (std::size_t i = sorted; i > 0 && axes_[i - 1].source_step < axes_[i].source_step; --i) {
       std::swap(axes_[i - 1], axes_[i]);
     }
   }
   const auto cost = [&](const Axis& axis) {
-    const std::int64_t extent = axis.span(axis.row.extent);
     const std::int64_t load = axis.source_step <= 4 ? std::max<std::int64_t>(axis.source_step, 1) : lanes_;
-    return static_cast<double>((1 + load) * core::ceil_div(extent, lanes_)) / static_cast<double>(extent);
+    return static_cast<double>((1 + load) * core::ceil_div(axis.extent, lanes_)) / static_cast<double>(axis.extent);
   };
   auto cheapest = axes_.begin();
   for (auto axis = axes_.begin(); axis != axes_.end(); ++axis) {
@@ -94,12 +99,11 @@ SMELT_INLINE void Footprint::order_axes(const fuse::Kernel& kernel) {
 SMELT_INLINE void Footprint::fit(const Variables& tile) {
   // Rows that are a multiple of this many elements apart would crowd into a few sets of the cache.
   constexpr std::int64_t crowding = 128;
+  choose_axes(tile);
+  order_axes();
   offset_ = 0;
   elements_ = 1;
   for (auto axis = axes_.rbegin(); axis != axes_.rend(); ++axis) {
-    std::int64_t rows = 1;
-    for (const Variable extent : tile) rows = extent.id == axis->row.id ? extent.extent : rows;
-    axis->extent = axis->span(rows);
     if (axis == axes_.rbegin()) axis->extent = core::round_up(axis->extent, lanes_for(axis->extent, lanes_));
     axis->pitch = elements_;
     offset_ = offset_ + (axis->row * axis->stride + axis->tap * axis->dilation + axis->origin()) * axis->pitch;

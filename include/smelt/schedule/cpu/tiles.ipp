@@ -80,6 +80,7 @@ SMELT_INLINE std::vector<Tiling> contraction_tilings(const fuse::Kernel& kernel,
 SMELT_INLINE TaskTile fit_task(const fuse::Contraction& contraction, const RegisterTile& registers,
                                const Target& target, const Tiling& tiling, Footprint& footprint) {
   constexpr std::int64_t most_staged = 96 << 10;  // elements: what leaves room in the second-level cache
+  constexpr std::int64_t few_rows = 64;  // with fewer, streaming the right factor costs more than outgrowing it
   constexpr double cycles_to_stage_a_vector = 8;
   constexpr double cycles_to_stream_a_vector = 3;
   constexpr double cycles_to_start = 300;
@@ -91,7 +92,9 @@ SMELT_INLINE TaskTile fit_task(const fuse::Contraction& contraction, const Regis
   double best_cycles = __builtin_inf();
   const auto consider = [&](const Variables& box) {
     footprint.fit(box);
-    if (!best.rows.empty() && (volume(box) > tiling.tile_rows || footprint.elements() > most_staged)) return false;
+    const bool is_too_large =
+        volume(box) > tiling.tile_rows || (volume(box) > few_rows && footprint.elements() > most_staged);
+    if (is_too_large && !best.rows.empty()) return false;
     std::int64_t boxes = volume(contraction.batch);
     for (std::size_t axis = 0; axis < box.size(); ++axis) {
       boxes *= core::ceil_div(contraction.rows[axis].extent, box[axis].extent);
