@@ -35,34 +35,33 @@ SMELT_INLINE std::vector<Tiling> candidates(const fuse::Kernel& kernel, const Ta
                                                     : std::vector<Tiling>(1);
 }
 
-/// Adds a kernel that needs no splitting.
-inline void add_launches(Lowered& lowered, const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
+inline void add_launches(Lowered& lowered, fuse::Kernel kernel, const Target& target, const Tiling& tiling) {
   const Schedules schedules = schedules_for(target);
+  if (kernel.parameters.size() > lowered.parameters.size()) lowered.parameters = kernel.parameters;
+  kernel.parameters = lowered.parameters;
+
+  // Either half may be of another family than the whole, and too long for that one.
+  if (const std::int64_t length = can_split(kernel) ? schedules.split_length(kernel) : 0) {
+    KernelPair halves = split_reduction(kernel, length);
+    add_launches(lowered, std::move(halves.first), target, tiling);
+    return add_launches(lowered, std::move(halves.second), target, tiling);
+  }
   if (kernel.family != fuse::Family::contraction) {
-    lowered.launches.push_back((kernel.family == fuse::Family::row ? schedules.rows : schedules.lanes)(kernel, target));
-    return;
+    return lowered.launches.push_back(
+        (kernel.family == fuse::Family::row ? schedules.rows : schedules.lanes)(kernel, target));
   }
   ContractionSchedule contraction =
       schedules.contraction(kernel, target, tiling.tile_rows > 0 ? tiling : candidates(kernel, target)[0]);
   if (contraction.packing) {
-    lowered.parameters = contraction.packing->parameters;
-    add_launches(lowered, *contraction.packing, target, {});
+    add_launches(lowered, std::move(*contraction.packing), target, {});
     lowered.launches.back().summary = "repack a factor";
   }
   lowered.launches.push_back(std::move(contraction.launch));
 }
 
 SMELT_INLINE Lowered lower(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
-  Lowered lowered{kernel.parameters, {}};
-  fuse::Kernel rest = kernel;
-  while (const std::int64_t length = can_split(rest) ? schedules_for(target).split_length(rest) : 0) {
-    KernelPair halves = split_reduction(rest, length);
-    lowered.parameters = halves.first.parameters;
-    add_launches(lowered, halves.first, target, tiling);
-    rest = std::move(halves.second);
-    rest.parameters = lowered.parameters;
-  }
-  add_launches(lowered, rest, target, tiling);
+  Lowered lowered;
+  add_launches(lowered, kernel, target, tiling);
   return lowered;
 }
 
