@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <concepts>
 #include <cstdint>
 #include <initializer_list>
@@ -60,6 +61,9 @@ namespace core {
 constexpr std::int64_t floor_div(std::int64_t a, std::int64_t b) { return a / b - (a % b < 0 ? 1 : 0); }
 constexpr std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return floor_div(a + b - 1, b); }
 constexpr std::int64_t round_up(std::int64_t a, std::int64_t multiple) { return ceil_div(a, multiple) * multiple; }
+constexpr std::int64_t round_up_to_power_of_two(std::int64_t a) {
+  return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(a)));
+}
 
 /// a * b + c. Throws if that overflows.
 std::int64_t checked_multiply_add(std::int64_t a, std::int64_t b, std::int64_t c);

@@ -94,6 +94,8 @@ struct Kernel {
   TermId guard(TermId value, const Mask& mask, core::Number fill);
 
   int reductions() const { return static_cast<int>(stages.size()) - 1; }
+  /// The parameter that the first store writes.
+  const Parameter& result() const { return parameters[stages.back().stores[0].parameter]; }
   /// The terms that `roots` need, each after its operands. It does not look into earlier stages.
   std::vector<TermId> needed_by(const std::vector<TermId>& roots) const;
   std::vector<TermId> needed_by(const Stage& stage) const;

@@ -119,12 +119,7 @@ SMELT_INLINE Explanation explain(const Computation& computation, const Arguments
   const fuse::Program program = fuse_for(computation, arguments, target.is_gpu);
   for (const fuse::Kernel& kernel : program.kernels) {
     const schedule::Lowered lowered = schedule::lower(kernel, target, known_tiling(kernel, explanation.device));
-    KernelInfo info{name_of(kernel.family),
-                    {},
-                    kernel.shape,
-                    kernel.parameters[kernel.stages.back().stores[0].parameter].dtype,
-                    {},
-                    0};
+    KernelInfo info{name_of(kernel.family), {}, kernel.shape, kernel.result().dtype, {}, 0};
     for (const std::string_view name : kernel.operators) info.operators.emplace_back(name);
     for (const schedule::Launch& launch : lowered.launches) {
       ++(launch.is_setup ? explanation.setup_launches : info.launches);

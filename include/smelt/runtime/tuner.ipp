@@ -34,7 +34,7 @@ inline std::string anchored(const graph::Variables& axes) {
   constexpr std::int64_t most_exact = 8;
   std::vector<std::int64_t> extents;
   for (const auto [id, extent] : axes) {
-    extents.push_back(extent <= most_exact ? extent : static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(extent)));
+    extents.push_back(extent <= most_exact ? extent : core::round_up_to_power_of_two(extent));
   }
   return to_string(Shape(extents));
 }
@@ -128,7 +128,7 @@ class Trial {
 
 inline bool is_worth_tuning(const fuse::Kernel& kernel) {
   constexpr double fewest_products = 1 << 24;
-  const bool runs_once = kernel.parameters[kernel.stages.back().stores[0].parameter].is_constant;
+  const bool runs_once = kernel.result().is_constant;
   return !runs_once && static_cast<double>(volume(kernel.outer)) * static_cast<double>(volume(kernel.stages[0].axes)) >=
                            fewest_products;
 }

@@ -81,7 +81,7 @@ SMELT_INLINE Register Builder::load_lanes(const Access& access) {
   const std::int64_t stride = access.lanes == 1 ? 1 : access.stride.value_or(0);
   if (stride > 1 && stride <= widest_stride) {
     // The mask keeps the wide load off the elements between the wanted ones, and off those past the last.
-    std::vector<int> spread(std::bit_ceil(static_cast<std::size_t>(access.lanes * stride)), access.lanes);
+    std::vector<int> spread(core::round_up_to_power_of_two(access.lanes * stride), access.lanes);
     std::vector<int> wanted;
     for (int position = 0; position < access.lanes; ++position) {
       wanted.push_back(static_cast<int>(position * stride));

@@ -55,7 +55,7 @@ SMELT_INLINE KernelPair split_reduction(const fuse::Kernel& kernel, std::int64_t
 
   const fuse::TermId result =
       partial.add({.kind = fuse::Term::Kind::stage, .dtype = partial.terms[partial.stages[0].value].dtype});
-  const bool is_constant = kernel.parameters[kernel.stages[1].stores[0].parameter].is_constant;
+  const bool is_constant = kernel.result().is_constant;
   const fuse::Term partials = pass_between(pair, result, is_constant);
   pair.second.stages[0].axes = runs;
   pair.second.stages[0].value = pair.second.add(partials);

@@ -40,9 +40,8 @@ SMELT_INLINE std::int64_t split_length(const fuse::Kernel& kernel) {
   const bool is_row = kernel.family == fuse::Family::row;
   const std::int64_t results_in_a_task = is_row ? 1 : std::min<std::int64_t>(volume(kernel.outer), 64);
   const bool is_starved = volume(kernel.outer) < enough_tasks * results_in_a_task;
-  const std::int64_t run =
-      is_starved ? terms_in_a_task / static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(results_in_a_task))
-                 : longest_chain * (is_row ? chains_in_a_row : 1);
+  const std::int64_t run = is_starved ? terms_in_a_task / core::round_up_to_power_of_two(results_in_a_task)
+                                      : longest_chain * (is_row ? chains_in_a_row : 1);
   return length > 2 * run ? run : 0;
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
 
 #include "smelt/schedule/evaluator.hpp"
 
@@ -9,7 +8,7 @@ namespace smelt::schedule::cpu {
 
 /// `most` lanes, or fewer for an axis that would not fill them.
 inline int lanes_for(std::int64_t extent, int most) {
-  return static_cast<int>(std::min<std::uint64_t>(std::bit_ceil(static_cast<std::uint64_t>(extent)), most));
+  return static_cast<int>(std::min<std::int64_t>(core::round_up_to_power_of_two(extent), most));
 }
 
 /// The lanes of one register, or of four for a long reduction, whose additions must not all wait for each other.

@@ -16,10 +16,10 @@ class RowWriter {
       vectors = std::max(vectors, volume(stage.axes) / lanes_dividing(stage.axes, widest_));
     }
     // Short rows are shared as widely as a warp allows, so that a warp's loads are contiguous.
-    team_ = static_cast<int>(power_of_two_above(std::clamp(core::ceil_div(vectors, vectors_a_thread),
-                                                           std::min<std::int64_t>(vectors, warp_size), largest_team)));
-    block_ = static_cast<int>(std::clamp<std::int64_t>(power_of_two_above(team_ * volume(kernel.outer)), warp_size,
-                                                       std::max(team_, usual_block)));
+    team_ = static_cast<int>(core::round_up_to_power_of_two(std::clamp(
+        core::ceil_div(vectors, vectors_a_thread), std::min<std::int64_t>(vectors, warp_size), largest_team)));
+    block_ = static_cast<int>(std::clamp<std::int64_t>(core::round_up_to_power_of_two(team_ * volume(kernel.outer)),
+                                                       warp_size, std::max(team_, usual_block)));
   }
 
   Launch write() {
@@ -96,7 +96,7 @@ SMELT_INLINE std::int64_t split_length(const fuse::Kernel& kernel) {
   std::int64_t run = longest_chain * threads_a_result;
   if (kernel.family != fuse::Family::contraction) {
     const std::int64_t runs = core::ceil_div(enough_threads, volume(kernel.outer) * threads_a_result);
-    run = std::clamp(power_of_two_above(length / runs), is_row ? shortest_row : shortest_column, run);
+    run = std::clamp(core::round_up_to_power_of_two(length / runs), is_row ? shortest_row : shortest_column, run);
   }
   return length > 2 * run ? run : 0;
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
 
 #include "smelt/schedule/evaluator.hpp"
 
@@ -12,14 +11,10 @@ inline constexpr int usual_block = 256;
 /// About as many threads as a large GPU needs to hide the latency of its memory.
 inline constexpr std::int64_t enough_threads = 1 << 16;
 
-inline std::int64_t power_of_two_above(std::int64_t value) {
-  return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(value)));
-}
-
 /// The lanes that make a 16-byte access of the result or of the largest operand, whichever type is narrower.
 inline int widest_lanes(const fuse::Kernel& kernel, const Target& target) {
   constexpr int most_lanes = 8;
-  int lanes = target.lanes(kernel.parameters[kernel.stages.back().stores[0].parameter].dtype);
+  int lanes = target.lanes(kernel.result().dtype);
   if (const fuse::Term* load = kernel.largest_load(kernel.needed_by(kernel.stages[0]))) {
     lanes = std::max(lanes, target.lanes(load->dtype));
   }
