@@ -2,3 +2,14 @@
 add_library(smelt_bench MODULE workloads.cpp)
 target_include_directories(smelt_bench PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 target_link_libraries(smelt_bench PRIVATE smelt::compiled nlohmann_json::nlohmann_json)
+
+# The scripts in gpu/ load this. Its own code only describes the work, so it is not worth optimising.
+add_library(smelt_gpu_suite MODULE gpu/library.cpp)
+target_compile_options(smelt_gpu_suite PRIVATE -O0)
+target_link_libraries(smelt_gpu_suite PRIVATE smelt::compiled nlohmann_json::nlohmann_json)
+
+find_package(Python3 3.10 COMPONENTS Interpreter)
+if(Python3_FOUND)
+  add_test(NAME gpu_scripts COMMAND Python3::Interpreter -B ${PROJECT_SOURCE_DIR}/tests/bench/gpu_scripts.py)
+  set_tests_properties(gpu_scripts PROPERTIES ENVIRONMENT PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/gpu)
+endif()

@@ -5,6 +5,9 @@ set(test_cache ${CMAKE_CURRENT_BINARY_DIR}/cache)
 add_library(test_support INTERFACE)
 target_include_directories(test_support INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_options(test_support INTERFACE -O0)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 12)
+  target_compile_options(test_support INTERFACE -ffold-simple-inlines --param=ggc-min-heapsize=1000000)
+endif()
 if(Catch2_VERSION VERSION_LESS 3)
   add_library(catch_main STATIC support/main.cpp)
   target_compile_options(catch_main PRIVATE -O0)
@@ -13,6 +16,15 @@ if(Catch2_VERSION VERSION_LESS 3)
 else()
   target_link_libraries(test_support INTERFACE Catch2::Catch2WithMain)
 endif()
+
+add_library(test_folders STATIC support/folders.cpp)
+target_include_directories(test_folders PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(test_folders PRIVATE REPOSITORY="${PROJECT_SOURCE_DIR}")
+
+add_library(test_cases STATIC support/cases.cpp)
+target_link_libraries(test_cases PUBLIC test_support test_folders smelt::compiled nlohmann_json::nlohmann_json)
+# Most of a short test's build would go to these.
+target_precompile_headers(test_cases PRIVATE support/catch.hpp support/devices.hpp)
 
 # Each run starts from an empty kernel cache.
 add_test(NAME clear_cache COMMAND ${CMAKE_COMMAND} -E rm -rf ${test_cache})
@@ -33,14 +45,20 @@ foreach(source ${sources})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   if(source MATCHES "^ptxsim/")
     target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tools/ptxsim)
-    target_link_libraries(${name} PRIVATE test_support smelt_ptxsim fmt::fmt Threads::Threads)
+    target_compile_features(${name} PRIVATE cxx_std_20)
+    target_link_libraries(${name} PRIVATE test_support smelt_ptxsim fmt::fmt Threads::Threads nlohmann_json::nlohmann_json)
   else()
-    target_link_libraries(${name} PRIVATE test_support smelt::compiled Eigen3::Eigen nlohmann_json::nlohmann_json)
-    add_dependencies(${name} smelt_ptxsim)
+    target_link_libraries(${name} PRIVATE test_cases Eigen3::Eigen)
+    target_precompile_headers(${name} REUSE_FROM test_cases)
+    if(SMELT_TEST_DRIVER MATCHES "TARGET_FILE")
+      add_dependencies(${name} smelt_ptxsim)
+    endif()
   endif()
   smelt_add_test(${name} ${name})
 endforeach()
 
+# After a precompiled header GCC 12 gives Eigen the optimised forms of the intrinsics, which do not compile at -O0.
+set_source_files_properties(ops/contraction_test.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 target_compile_definitions(layers_test PRIVATE INCLUDE_FOLDER="${PROJECT_SOURCE_DIR}/include")
 if(CUDA_INCLUDE_DIR AND LLVM_C_INCLUDE_DIR)
   target_include_directories(declarations_test SYSTEM PRIVATE ${CUDA_INCLUDE_DIR} ${LLVM_C_INCLUDE_DIR})
@@ -55,10 +73,21 @@ smelt_add_test(random_programs_llvm19 ${CMAKE_COMMAND} -E env SMELT_LLVM=libLLVM
   $<TARGET_FILE:fuse_random_programs_test>)
 set_tests_properties(random_programs_llvm19 PROPERTIES SKIP_REGULAR_EXPRESSION "cannot open the LLVM")
 
-# Two files that each include the whole library, with its definitions.
+# sm_75 has no asynchronous copies, no bf16, and none of the tensor cores that Smelt uses, so it gets other code.
+if(SMELT_TEST_DRIVER MATCHES "ptxsim")
+  foreach(name fuse_random_programs_test ops_contraction_test schedule_traffic_test)
+    smelt_add_test(${name}_sm75 ${CMAKE_COMMAND} -E env PTXSIM_ARCH=sm_75 $<TARGET_FILE:${name}>)
+  endforeach()
+endif()
+smelt_add_test(tensor_cores_llvm19 ${CMAKE_COMMAND} -E env SMELT_LLVM=libLLVM.so.19.1 SMELT_CACHE_DIR=${test_cache}/llvm19
+  $<TARGET_FILE:schedule_tensor_cores_test> "contractions drawn*")
+set_tests_properties(tensor_cores_llvm19 PROPERTIES SKIP_REGULAR_EXPRESSION "cannot open the LLVM")
+
+# Two files that each include the whole library, with its definitions. One is optimised, as a user's is.
 add_executable(header_only_test header_only/first.cpp header_only/second.cpp)
 target_link_libraries(header_only_test PRIVATE smelt::smelt)
-target_compile_options(header_only_test PRIVATE -O2)
+set_source_files_properties(header_only/first.cpp PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties(header_only/second.cpp PROPERTIES COMPILE_OPTIONS -O0)
 set_target_properties(header_only_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 smelt_add_test(header_only_test header_only_test)
 
@@ -71,10 +100,23 @@ add_test(NAME mixed_types_do_not_compile COMMAND ${CMAKE_CXX_COMPILER} -std=c++2
 set_tests_properties(mixed_types_do_not_compile PROPERTIES PASS_REGULAR_EXPRESSION
   "error: static assertion failed[^\n]*the operands have different element types")
 
-# It assembles what all the others have compiled, so it comes last.
+target_compile_definitions(ptxsim_peers_test PRIVATE PEERS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/ptxsim/peers")
+
+# The coverage test needs the record of the tests that check values, and the example so that there is always some PTX.
+# Kernels that ran on a real GPU owe nothing to the simulator, so there it skips.
+target_link_libraries(ptxsim_coverage_test PRIVATE smelt_ptxsim_syntax)
+if(SMELT_TEST_DRIVER MATCHES "ptxsim")
+  set(provers ptxsim_instruction_test ptxsim_matrix_test ptxsim_peers_test)
+  set_property(TEST ${provers} ptxsim_coverage_test APPEND PROPERTY ENVIRONMENT SMELT_TEST_FORMS=${test_cache}/forms)
+  set_tests_properties(${provers} fused_block_example PROPERTIES FIXTURES_SETUP proven_forms)
+  set_property(TEST ptxsim_coverage_test APPEND PROPERTY FIXTURES_REQUIRED proven_forms)
+endif()
+
+# These read what all the others have compiled, so they come last.
 get_directory_property(others TESTS)
-list(REMOVE_ITEM others codegen_ptxas_test)
+list(REMOVE_ITEM others codegen_ptxas_test ptxsim_coverage_test)
 set_tests_properties(codegen_ptxas_test PROPERTIES DEPENDS "${others}")
+set_tests_properties(ptxsim_coverage_test PROPERTIES DEPENDS "${others};codegen_ptxas_test")
 if(PTXAS)
   set_property(TEST codegen_ptxas_test APPEND PROPERTY ENVIRONMENT SMELT_TEST_PTXAS=${PTXAS})
 endif()

@@ -5,6 +5,7 @@
 #if __has_include(<cuda.h>) && __has_include(<llvm-c/Core.h>)
 
 #include <cuda.h>
+#include <cudaTypedefs.h>
 #include <llvm-c/Analysis.h>
 #include <llvm-c/Core.h>
 #include <llvm-c/IRReader.h>
@@ -19,6 +20,11 @@
 extern "C" decltype(cuEventElapsedTime_v2) cuEventElapsedTime;
 #endif
 
+// Drivers export this version for ever, but since CUDA 13 only its typedef is left in the headers.
+#if CUDA_VERSION >= 13000
+extern "C" std::remove_pointer_t<PFN_cuStreamGetCaptureInfo_v11030> cuStreamGetCaptureInfo_v2;
+#endif
+
 namespace {
 
 /// A type as the tables spell it: handles point to void, and enumerations are ints.
@@ -31,6 +37,11 @@ struct Plain {
 template <class T>
 struct Plain<T*> {
   using type = typename Plain<T>::type*;
+};
+
+template <class T>
+struct Plain<T* const> {
+  using type = typename Plain<T>::type* const;
 };
 
 template <class Result, class... Parameters>
@@ -61,11 +72,29 @@ TEST_CASE("the table of LLVM's functions matches llvm-c") {
 TEST_CASE("the table of the driver's functions matches cuda.h") {
   using Api = smelt::backend::cuda::Driver;
   SMELT_CUDA_FUNCTIONS(CHECK_DECLARATION)
+  SMELT_CUDA_GRAPH_FUNCTIONS(CHECK_DECLARATION)
+  CHECK(Api::error_not_initialized == CUDA_ERROR_NOT_INITIALIZED);
+  CHECK(Api::error_illegal_address == CUDA_ERROR_ILLEGAL_ADDRESS);
+  CHECK(Api::error_launch_timeout == CUDA_ERROR_LAUNCH_TIMEOUT);
+  CHECK(Api::error_hardware_stack == CUDA_ERROR_HARDWARE_STACK_ERROR);
+  CHECK(Api::error_launch_failed == CUDA_ERROR_LAUNCH_FAILED);
+  CHECK(Api::error_capture_implicit == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
+  CHECK(Api::legacy_stream == reinterpret_cast<std::uintptr_t>(CU_STREAM_LEGACY));
+  CHECK(Api::per_thread_stream == reinterpret_cast<std::uintptr_t>(CU_STREAM_PER_THREAD));
+  CHECK(Api::event_without_timing == CU_EVENT_DISABLE_TIMING);
+  CHECK(Api::capture_mode_relaxed == CU_STREAM_CAPTURE_MODE_RELAXED);
+  CHECK(Api::capture_status_none == CU_STREAM_CAPTURE_STATUS_NONE);
+  CHECK(Api::capture_status_active == CU_STREAM_CAPTURE_STATUS_ACTIVE);
+  CHECK(Api::user_object_without_sync == CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
+  CHECK(Api::user_object_move == CU_GRAPH_USER_OBJECT_MOVE);
   CHECK(Api::error_out_of_memory == CUDA_ERROR_OUT_OF_MEMORY);
   CHECK(Api::error_unsupported_ptx_version == CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
   CHECK(Api::attribute_multiprocessor_count == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   CHECK(Api::attribute_capability_major == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
   CHECK(Api::attribute_capability_minor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  CHECK(Api::attribute_shared_bytes_with_opt_in == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+  CHECK(Api::function_static_shared_bytes == CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
+  CHECK(Api::function_dynamic_shared_bytes == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
   CHECK(Api::jit_error_log_buffer == CU_JIT_ERROR_LOG_BUFFER);
   CHECK(Api::jit_error_log_buffer_size == CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES);
 }
@@ -74,7 +103,7 @@ TEST_CASE("the table of the driver's functions matches cuda.h") {
 #define CHECK_VERSIONED(name, ...) CHECK(std::string(#name) == SPELLING(name));
 
 TEST_CASE("the driver's functions are bound under the versioned names that cuda.h picks"){
-    SMELT_CUDA_FUNCTIONS(CHECK_VERSIONED)}
+    SMELT_CUDA_FUNCTIONS(CHECK_VERSIONED) SMELT_CUDA_GRAPH_FUNCTIONS(CHECK_VERSIONED)}
 
 #else
 

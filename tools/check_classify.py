@@ -3,7 +3,7 @@
     SMELT_CUDA_DRIVER=build/lib/libsmelt_ptxsim.so python tools/check_classify.py PHOTO...
 
 From the photo, the program must name PyTorch's top five in order. From PyTorch's input tensor, its logits must be
-within 1e-3 of PyTorch's.
+within 1e-3 of PyTorch's. With `--dtype f16` it must name the first class, and be within 0.05.
 """
 
 import argparse
@@ -22,7 +22,8 @@ from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn import functional
 
-TOLERANCE = 1e-3
+# For each type: how many of the top five must agree, and the largest difference in a logit.
+DEMANDS = {"f32": (5, 1e-3), "f16": (1, 0.05)}
 
 # From the config.json of timm/resnet18.a1_in1k.
 CROP_SIZE = 224
@@ -86,7 +87,7 @@ def run_pytorch(photo: Path, weights: Path | None, labels: Path | None) -> Resul
 
 
 def check(photo: Path, device: str, options: argparse.Namespace, scratch: Path) -> bool:
-    command = [options.program.resolve(), "--device", device]
+    command = [options.program.resolve(), "--device", device, "--dtype", options.dtype]
     command += ["--weights", options.weights] if options.weights else []
     command += ["--labels", options.labels] if options.labels else []
 
@@ -97,8 +98,9 @@ def check(photo: Path, device: str, options: argparse.Namespace, scratch: Path) 
 
     input_error = float((from_photo.input - expected.input).abs().max())
     logit_error = float((from_tensor.logits - expected.logits).abs().max())
-    same_names = from_photo.top_five == expected.top_five
-    passed = same_names and logit_error <= TOLERANCE
+    count, tolerance = DEMANDS[options.dtype]
+    same_names = from_photo.top_five[:count] == expected.top_five[:count]
+    passed = same_names and logit_error <= tolerance
     print(
         f"{'ok  ' if passed else 'FAIL'} {photo.name} on {device}: {from_photo.top_five[0]}; "
         f"largest difference {input_error:.1e} in the input, {logit_error:.1e} in the logits",
@@ -114,6 +116,7 @@ def main() -> int:
     parser.add_argument("photos", nargs="+", type=Path, metavar="PHOTO", help="a JPEG or PNG")
     parser.add_argument("--program", type=Path, default=Path(__file__).resolve().parents[1] / "build/bin/classify")
     parser.add_argument("--device", action="append", help="may be repeated; by default cpu and cuda")
+    parser.add_argument("--dtype", choices=DEMANDS, default="f32", help="as for the program")
     parser.add_argument("--weights", type=Path, help="as for the program")
     parser.add_argument("--labels", type=Path, help="as for the program")
     options = parser.parse_args()

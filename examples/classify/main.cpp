@@ -22,6 +22,7 @@ struct Options {
   std::string weights;
   std::string labels;
   std::string device;
+  std::string dtype = "f32";
   std::string save_input;
   std::string save_logits;
   bool explain = false;
@@ -81,8 +82,9 @@ void run(const Options& options) {
                            ? load_from_hub("timm/resnet18.a1_in1k", "model.safetensors", read_weights)
                            : read_weights(options.weights);
 
-  fmt::print(stderr, "Running ResNet-18 on {}\n", device);
-  const auto network = sm::compile(ResNet18(weights, device), input);
+  fmt::print(stderr, "Running ResNet-18 in {} on {}\n", options.dtype, device);
+  const auto network = options.dtype == "f16" ? sm::compile(ResNet18<sm::Float16>(weights, device), input)
+                                              : sm::compile(ResNet18<float>(weights, device), input);
   const sm::Tensor<float> logits = network(input);
 
   if (options.explain) fmt::print("{}\n\n", sm::explain(network));
@@ -114,6 +116,8 @@ void declare_options(CLI::App& app, Options& options) {
   app.add_option("--device", options.device,
                  "cpu, cuda or cuda:N; by default SMELT_DEVICE, or a GPU where there is one")
       ->check(check_device);
+  app.add_option("--dtype", options.dtype, "f32, the default, or f16, which uses a GPU's tensor cores")
+      ->check(CLI::IsMember({"f32", "f16"}));
   app.add_flag("--explain", options.explain, "Also print the kernels that the network became");
   app.footer(
       "Without --weights and --labels, the files are downloaded once from huggingface.co, or from HF_ENDPOINT,\n"

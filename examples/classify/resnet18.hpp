@@ -9,21 +9,23 @@ namespace classify {
 
 namespace sm = smelt;
 
-/// Maps images [batch, 3, height, width] to logits [batch, classes]. Give it to `sm::compile`.
+/// Maps images [batch, 3, height, width] to logits [batch, classes]. Give it to `sm::compile`. It computes in `T`,
+/// but the norms keep their statistics in f32.
+template <class T = float>
 class ResNet18 {
  public:
-  using Activations = sm::Lazy<float>;
+  using Activations = sm::Lazy<T>;
 
   ResNet18(sm::TensorDict weights, sm::Device device) : weights_(std::move(weights)), device_(device) {}
 
-  Activations operator()(Activations x) const {
-    x = sm::relu(norm(conv(x, "conv1", 2), "bn1"));
+  sm::Lazy<float> operator()(const sm::Lazy<float>& images) const {
+    Activations x = sm::relu(norm(conv(sm::cast<T>(images), "conv1", 2), "bn1"));
     x = sm::max_pool2d(x, {.kernel = 3, .stride = 2, .padding = 1});
     for (const int layer : {1, 2, 3, 4}) {
       x = block(x, fmt::format("layer{}.0", layer), layer == 1 ? 1 : 2);
       x = block(x, fmt::format("layer{}.1", layer), 1);
     }
-    return sm::linear(sm::mean(x, {2, 3}), parameter("fc.weight"), parameter("fc.bias"));
+    return sm::cast<float>(sm::linear(sm::mean(x, {2, 3}), converted("fc.weight"), converted("fc.bias")));
   }
 
  private:
@@ -35,7 +37,7 @@ class ResNet18 {
   }
 
   Activations conv(const Activations& x, const std::string& name, int stride) const {
-    const auto weight = parameter(name + ".weight");
+    const auto weight = converted(name + ".weight");
     return sm::conv2d(x, weight, {.stride = stride, .padding = weight.shape()[-1] / 2});
   }
 
@@ -47,6 +49,8 @@ class ResNet18 {
   sm::Constant<float> parameter(const std::string& name) const {
     return sm::constant(weights_.get<float>(name).to(device_));
   }
+
+  Activations converted(const std::string& name) const { return sm::cast<T>(parameter(name)); }
 
   sm::TensorDict weights_;
   sm::Device device_;

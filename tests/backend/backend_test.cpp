@@ -61,14 +61,33 @@ TEST_CASE("the thread pool runs each task once, with one thread for each partici
   CHECK(wrong == 0);
 }
 
-TEST_CASE("freed memory is reused, but only on its own stream") {
+TEST_CASE("freed memory is reused for a similar size") {
   const auto device = GENERATE(from_range(test_devices()));
-  sm::backend::MemoryPool& pool = sm::backend::backend_of(device).pool();
-  const auto other_stream = reinterpret_cast<sm::Stream>(0x1000);
-  void* const block = pool.take(100000, nullptr);
-  pool.give_back(block, 100000, nullptr);
-  CHECK(sm::backend::MemoryPool::Lease(pool, 100000, other_stream).data() != block);
-  CHECK(sm::backend::MemoryPool::Lease(pool, 99999, nullptr).data() == block);
+  const void* const block = sm::empty<std::uint8_t>({100000}, {device}).data();
+  CHECK(sm::empty<std::uint8_t>({200000}, {device}).data() != block);
+  CHECK(sm::empty<std::uint8_t>({99999}, {device}).data() == block);
+}
+
+TEST_CASE("a launch gets dynamic shared memory beyond 48 KiB, up to what the device has") {
+  sm::backend::Backend& backend = sm::backend::backend_of(sm::Device::cuda());
+  const sm::backend::Entry entry = backend.load(R"(.version 6.3
+    .target sm_75
+    .address_size 64
+    .extern .shared .align 4 .b8 tile[];
+    .visible .entry far(.param .u64 out) {
+      .reg .b32 %r; .reg .b64 %rd;
+      st.shared.u32 [tile+60000], 7; ld.shared.u32 %r, [tile+60000];
+      ld.param.u64 %rd, [out]; st.global.u32 [%rd], %r;
+    })",
+                                                "far");
+  const auto out = sm::zeros<std::int32_t>({}, {sm::Device::cuda()});
+  std::array<std::uint64_t, 1> arguments{reinterpret_cast<std::uintptr_t>(out.data())};
+  backend.prepare(entry, {.shared_bytes = 60004});
+  backend.prepare(entry, {.shared_bytes = 50000});
+  backend.launch(entry, {.shared_bytes = 60004}, arguments, nullptr);
+  CHECK(out.item() == 7);
+  CHECK(refused([&] { backend.prepare(entry, {.shared_bytes = 1 << 20}); }, "needs 1048576 bytes of shared memory"));
+  CHECK(refused([&] { backend.launch(entry, {.tasks = 1LL << 31}, {}, nullptr); }, "more than CUDA can launch"));
 }
 
 TEST_CASE("running out of memory throws, and the next evaluation works") {

@@ -10,6 +10,19 @@ namespace sm = smelt;
 
 namespace {
 
+sm::Lazy<float> leaky_relu(const sm::Lazy<float>& x) { return sm::maximum(x, x * 0.5F); }
+
+}  // namespace
+
+TEST_CASE("an operator that Smelt has gained does not displace a user's own of that name") {
+  const auto x = sm::tensor<float>({1}, {-100});
+  CHECK(same(leaky_relu(x), {{1}, {-50}}));
+  CHECK(same(leaky_relu(x + 0), {{1}, {-50}}));
+  CHECK(near(sm::leaky_relu(x), {{1}, {-1}}, {.relative = 1e-6}));
+}
+
+namespace {
+
 auto of_temporaries(sm::Device device) { return sm::arange<float>(3, {device}) * 2 + sm::ones<float>({3}, {device}); }
 
 }  // namespace

@@ -1,12 +1,12 @@
 // Chains of operators drawn at random, compiled and held against the interpreter. What fusion and the schedules get
 // wrong shows in combinations that nobody would write by hand. SMELT_TEST_SEEDS="first count" runs other programs.
 #include <algorithm>
-#include <random>
-#include <sstream>
 
 #include "support/catch.hpp"
 #include "support/devices.hpp"
 #include "support/interpret.hpp"
+#include "support/scheduled.hpp"
+#include "support/seeds.hpp"
 
 namespace sm = smelt;
 
@@ -15,9 +15,9 @@ namespace {
 using Expression = sm::Lazy<float>;
 using Extents = std::vector<std::int64_t>;
 
-class Generator {
+class Generator : public Draws {
  public:
-  Generator(int seed, sm::Device device) : random_(seed), device_(device) {}
+  Generator(int seed, sm::Device device) : Draws(seed), device_(device) {}
 
   /// Each step's result, of which the last depends on the most.
   std::vector<Expression> program() {
@@ -38,8 +38,9 @@ class Generator {
         }
       } catch (const sm::InternalError&) {
         throw;
-      } catch (const sm::Error& misfit) {
-        refusal_ = misfit.what();
+      } catch (const sm::Error&) {
+        story_ = before;
+        continue;
       }
       story_ = before;
     }
@@ -47,25 +48,13 @@ class Generator {
   }
 
   const std::string& story() const { return story_; }
-  std::int64_t between(std::int64_t low, std::int64_t high) {
-    return low + static_cast<std::int64_t>(random_() % (high - low + 1));
-  }
 
  private:
-  bool coin() { return between(0, 1) == 1; }
-  std::int64_t pick(const Extents& options) { return options[between(0, std::ssize(options) - 1)]; }
   void tell(const char* operation) { story_ += operation; }
-
-  sm::Axes shuffled_axes(int rank) {
-    Extents order(rank);
-    std::iota(order.begin(), order.end(), 0);
-    for (int axis = 1; axis < rank; ++axis) std::swap(order[axis], order[between(0, axis)]);
-    return order;
-  }
 
   /// A plain tensor, a constant, or a view that is transposed, reversed, strided or off its alignment.
   Expression leaf(Extents extents) {
-    const auto fresh = [&] { return sm::randn<float>(extents, {.seed = random_(), .device = device_}); };
+    const auto fresh = [&] { return sm::randn<float>(extents, {.seed = bits(), .device = device_}); };
     const std::int64_t kind = extents.empty() ? 0 : between(0, 6);
     story_ += fmt::format("(leaf {} of kind {})", sm::Shape(extents), kind);
     if (kind <= 1) return fresh();
@@ -86,11 +75,12 @@ class Generator {
     if (shape.rank() == 0) return tell("unsqueeze"), sm::unsqueeze(x, 0);
     const std::int64_t axis = between(0, shape.rank() - 1);
     story_ += fmt::format("axis {} ", axis);
-    switch (between(0, 4)) {
+    switch (between(0, 5)) {
       case 0: return pointwise(x, shape);
       case 1: return rearrangement(x, shape, axis);
       case 2: return reduction(x, shape, axis);
       case 3: return contraction(x, shape);
+      case 4: return indexing(x, shape, axis);
       default: return pooling(x, shape);
     }
   }
@@ -153,6 +143,38 @@ class Generator {
     return tell("conv2d"), sm::conv2d(x, weight, options) * shrink(shape[-3] * 4);
   }
 
+  /// Indices that are stored as one more than they are, so that the zero of a masked load would be out of range.
+  sm::Lazy<std::int64_t> indices(const Extents& extents, std::int64_t limit) {
+    std::vector<std::int64_t> elements(sm::Shape(extents).numel());
+    for (std::int64_t& element : elements) element = between(1, limit);
+    const auto stored = sm::tensor(extents, elements, {device_});
+    return coin() ? sm::Lazy(stored - 1) : sm::Lazy(sm::constant(stored) - 1);
+  }
+
+  Expression indexing(const Expression& x, const sm::Shape& shape, std::int64_t axis) {
+    const std::int64_t extent = shape.extents()[axis];
+    Extents picks = shape.extents();
+    picks[axis] = pick({1, 3, 8, 21});
+    switch (between(0, 6)) {
+      case 0: return tell("gather"), sm::gather(x, axis, indices(picks, extent));
+      case 1: return tell("index_select"), sm::index_select(x, axis, indices({picks[axis]}, extent));
+      case 2: {
+        const Expression table = leaf({9, shape[-1]});
+        return tell("embedding"), x + sm::embedding(indices({shape.begin(), shape.end() - 1}, 9), table);
+      }
+      case 3: {
+        const auto index = indices(picks, extent);
+        return tell("scatter_add"), sm::scatter_add(x, axis, index, leaf(picks));
+      }
+      case 4: {
+        const Expression base = leaf(picks);
+        return tell("index_copy"), sm::index_copy(base, axis, indices({extent}, picks[axis]), x);
+      }
+      case 5: return tell("cumsum"), sm::cumsum(x, axis);
+      default: return tell("dropout"), sm::dropout(x, 0.25, {.seed = bits()});
+    }
+  }
+
   Expression pooling(const Expression& x, const sm::Shape& shape) {
     const sm::PerAxis kernel{between(2, 3), between(2, 4)};
     const sm::PerAxis stride{between(1, 2), between(1, 3)};
@@ -163,22 +185,12 @@ class Generator {
     }
   }
 
-  std::mt19937_64 random_;
   sm::Device device_;
   std::vector<Expression> steps_;
   std::string story_;
-  std::string refusal_;
 };
 
-std::pair<int, int> seeds() {
-  std::istringstream text(sm::core::environment("SMELT_TEST_SEEDS").value_or("0 60"));
-  int first = 0;
-  int count = 0;
-  text >> first >> count;
-  return {first, first + count};
-}
-
-Verdict agrees(const sm::Tensor<float>& result, const Expression& expression) {
+Verdict agrees(const Values& result, const Expression& expression) {
   const Values expected = interpreted(expression);
   double largest = 1;
   for (const double element : expected.elements) largest = std::max(largest, std::abs(element));
@@ -189,7 +201,7 @@ Verdict agrees(const sm::Tensor<float>& result, const Expression& expression) {
 
 TEST_CASE("compiled programs agree with the interpreter") {
   const auto device = GENERATE(from_range(test_devices()));
-  const int seed = GENERATE(range(seeds().first, seeds().second));
+  const int seed = GENERATE(from_range(test_seeds(60)));
   Generator generator(seed, device);
   const std::vector<Expression> steps = generator.program();
   const Expression& other = steps[generator.between(0, std::ssize(steps) - 1)];
@@ -199,6 +211,11 @@ TEST_CASE("compiled programs agree with the interpreter") {
     const auto [last, earlier] = sm::eval(steps.back(), other);
     CHECK(agrees(last, steps.back()));
     CHECK(agrees(earlier, other));
+  } else if (seed % 3 == 1) {
+    // On one processor, small tensors get the schedules of large ones.
+    Scheduled<float> scheduled(steps.back(), device);
+    scheduled.target.processors = 1;
+    CHECK(agrees(scheduled.run(generator.between(0, 6)), steps.back()));
   } else {
     CHECK(agrees(steps.back(), steps.back()));
   }

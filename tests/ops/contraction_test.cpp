@@ -113,7 +113,8 @@ std::vector<Convolution> convolutions() {
   };
 }
 
-sm::Tensor<float> convolve(const sm::Lazy<float>& x, const sm::Lazy<float>& weight, const sm::ConvOptions& options) {
+template <class T>
+sm::Tensor<T> convolve(const sm::Lazy<T>& x, const sm::Lazy<T>& weight, const sm::ConvOptions& options) {
   if (weight.shape().rank() == 3) return sm::conv1d(x, weight, options);
   if (weight.shape().rank() == 4) return sm::conv2d(x, weight, options);
   return sm::conv3d(x, weight, options);
@@ -240,8 +241,17 @@ TEST_CASE("convolution agrees with plain loops, whether or not its weight is con
   const auto x = make.integers(layer.input);
   const auto weight = make.integers(layer.weight);
   const Values expected = convolution_of(x, weight, layer.options);
-  CHECK(same(convolve(x, weight, layer.options), expected));
-  CHECK(same(convolve(x, sm::constant(weight), layer.options), expected));
+  CHECK(same(convolve<float>(x, weight, layer.options), expected));
+  CHECK(same(convolve<float>(x, sm::constant(weight), layer.options), expected));
+}
+
+TEST_CASE("so does a GPU's convolution in f16, which is for its tensor cores") {
+  Inputs make(sm::Device::cuda());
+  const Convolution layer = GENERATE(from_range(convolutions()));
+  INFO(layer.name);
+  const auto x = make.integers<Float16>(layer.input);
+  const auto weight = make.integers<Float16>(layer.weight);
+  CHECK(same(convolve<Float16>(x, sm::constant(weight), layer.options), convolution_of(x, weight, layer.options)));
 }
 
 TEST_CASE("convolution does not flip its kernel, adds its bias, and needs no batch axis") {

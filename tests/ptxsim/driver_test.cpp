@@ -1,5 +1,5 @@
 // The entry points: devices, contexts, memory, and what a module or a launch is refused for.
-#include <cstdlib>
+#include <functional>
 #include <thread>
 
 #include "harness.hpp"
@@ -8,25 +8,6 @@ namespace ptxsim::test {
 namespace {
 
 using Catch::Contains;
-
-/// Sets one of the simulator's variables for as long as it lives.
-class ScopedSetting {
- public:
-  ScopedSetting(const char* name, const char* value) : name_(name) {
-    if (const char* previous = std::getenv(name)) previous_ = previous;
-    setenv(name, value, 1);
-  }
-  ScopedSetting(const ScopedSetting&) = delete;
-  ScopedSetting& operator=(const ScopedSetting&) = delete;
-  ~ScopedSetting() {
-    setenv(name_, previous_.c_str(), 1);
-    cuInit(0);
-  }
-
- private:
-  const char* name_;
-  std::string previous_;
-};
 
 TEST_CASE("ptxsim: the environment chooses what the simulator poses as") {
   SECTION("an architecture") {
@@ -161,11 +142,225 @@ TEST_CASE("ptxsim: events time what lies between them") {
   CHECK(cuEventElapsedTime(&milliseconds, events[0], events[1]) == CUDA_ERROR_INVALID_HANDLE);
   std::this_thread::sleep_for(std::chrono::milliseconds(2));
   require_success(cuEventRecord(events[1], stream));
+  CHECK(cuEventElapsedTime(&milliseconds, events[0], events[1]) == CUDA_ERROR_NOT_READY);
+  require_success(cuEventSynchronize(events[1]));
   require_success(cuEventElapsedTime(&milliseconds, events[0], events[1]));
   CHECK(milliseconds >= 2);
   for (CUevent event : events) require_success(cuEventDestroy_v2(event));
   require_success(cuStreamDestroy_v2(stream));
   CHECK(cuStreamSynchronize(stream) == CUDA_ERROR_INVALID_HANDLE);
+}
+
+/// A context with a word of memory, kernels that read it and add 1 to it, and two non-blocking streams.
+class Streams {
+ public:
+  Streams() {
+    require_success(cuMemAlloc_v2(&word, 8));
+    require_success(cuMemsetD8_v2(word, 0, 8));
+    require_success(cuCtxSynchronize());
+    require_success(cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
+  }
+
+  static CUstream make_stream(unsigned flags = CU_STREAM_NON_BLOCKING) {
+    CUstream stream = nullptr;
+    require_success(cuStreamCreate(&stream, flags));
+    return stream;
+  }
+
+  static CUfunction load(std::string_view body) {
+    CUmodule module = nullptr;
+    CUfunction kernel = nullptr;
+    require_success(cuModuleLoadData(&module, Program{.body = body}.text().c_str()));
+    require_success(cuModuleGetFunction(&kernel, module, "k"));
+    return kernel;
+  }
+
+  CUresult launch(CUfunction kernel, CUstream stream, unsigned offset = 0) const {
+    CUdeviceptr address = word + offset;
+    void* argument = &address;
+    return cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, &argument, nullptr);
+  }
+
+  void order(CUstream earlier, CUstream later) const {
+    require_success(cuEventRecord(event, earlier));
+    require_success(cuStreamWaitEvent(later, event, 0));
+  }
+
+  std::uint32_t value() const {
+    std::uint32_t result = 0;
+    require_success(cuCtxSynchronize());
+    require_success(cuMemcpyDtoH_v2(&result, word, 4));
+    return result;
+  }
+
+  const ScopedContext context;
+  CUfunction read = load("ld.global.u32 %r1, [%rd0];");
+  CUfunction increment = load("ld.global.u32 %r1, [%rd0]; add.u32 %r1, %r1, 1; st.global.u32 [%rd0], %r1;");
+  CUstream first = make_stream();
+  CUstream second = make_stream();
+  CUstream per_thread = reinterpret_cast<CUstream>(2);
+  CUdeviceptr word = 0;
+  CUevent event = nullptr;
+  CUgraph graph = nullptr;
+};
+
+TEST_CASE_METHOD(Streams, "ptxsim: work that is not ordered after a write to its memory is reported") {
+  require_success(launch(increment, first));
+  std::uint32_t host = 0;
+  SECTION("a kernel") {
+    CHECK_THAT(describe(launch(read, second)),
+               Contains("CUDA_ERROR_ILLEGAL_STATE: the read") && Contains("not ordered after the write by kernel k"));
+  }
+  SECTION("a copy to the host") { CHECK(cuMemcpyDtoH_v2(&host, word, 4) == CUDA_ERROR_ILLEGAL_STATE); }
+  SECTION("a fill") { CHECK(cuMemsetD8Async(word + 3, 0, 1, second) == CUDA_ERROR_ILLEGAL_STATE); }
+  SECTION("a new stream with the old one's handle") {
+    require_success(cuStreamDestroy_v2(first));
+    REQUIRE(make_stream() == first);
+    CHECK(launch(read, first) == CUDA_ERROR_ILLEGAL_STATE);
+  }
+  SECTION("an event that was recorded too early") {
+    order(first, second);
+    require_success(launch(increment, first));
+    CHECK(launch(read, second) == CUDA_ERROR_ILLEGAL_STATE);
+  }
+  SECTION("but not other memory") { CHECK(launch(increment, second, 4) == CUDA_SUCCESS); }
+  SECTION("nor after a wait by the host") {
+    require_success(cuStreamSynchronize(first));
+    CHECK(launch(increment, second) == CUDA_SUCCESS);
+  }
+  SECTION("nor after an event, though a write must still follow all reads") {
+    order(first, second);
+    CHECK(launch(read, second) == CUDA_SUCCESS);
+    CHECK(launch(read, first) == CUDA_SUCCESS);
+    CHECK_THAT(describe(launch(increment, first)), Contains("not ordered after the read"));
+  }
+}
+
+TEST_CASE_METHOD(Streams, "ptxsim: the legacy stream is ordered with blocking streams, and they are not with others") {
+  CUstream blocking = make_stream(0);
+  for (CUstream stream : {blocking, CUstream(), per_thread, CUstream(), per_thread}) {
+    CHECK(launch(increment, stream) == CUDA_SUCCESS);
+  }
+  CHECK(launch(read, blocking) == CUDA_ERROR_ILLEGAL_STATE);
+  CUresult on_other_thread = CUDA_SUCCESS;
+  std::thread([&] {
+    cuCtxSetCurrent(context.get());
+    on_other_thread = launch(read, per_thread);
+  }).join();
+  CHECK(on_other_thread == CUDA_ERROR_ILLEGAL_STATE);
+}
+
+TEST_CASE_METHOD(Streams, "ptxsim: a synchronous copy from the host may return before its data has arrived") {
+  const std::uint32_t host = 1;
+  require_success(cuMemcpyHtoD_v2(word, &host, 4));
+  CHECK(launch(read, first) == CUDA_ERROR_ILLEGAL_STATE);
+}
+
+TEST_CASE_METHOD(Streams, "ptxsim: captured work runs only when its graph does, and the graph owns its user objects") {
+  require_success(cuStreamBeginCapture_v2(first, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  require_success(launch(increment, first));
+  order(first, second);
+  require_success(launch(increment, second));
+  order(second, first);
+  require_success(cuStreamEndCapture(first, &graph));
+  CHECK(value() == 0);
+
+  int destroyed = 0;
+  CUuserObject object = nullptr;
+  const auto count = [](void* counter) { ++*static_cast<int*>(counter); };
+  require_success(cuUserObjectCreate(&object, &destroyed, count, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC));
+  require_success(cuGraphRetainUserObject(graph, object, 1, CU_GRAPH_USER_OBJECT_MOVE));
+  CUgraphExec executable = nullptr;
+  require_success(cuGraphInstantiateWithFlags(&executable, graph, 0));
+  require_success(cuGraphDestroy(graph));
+  for (int replay = 0; replay < 3; ++replay) require_success(cuGraphLaunch(executable, second));
+  CHECK(launch(read, first) == CUDA_ERROR_ILLEGAL_STATE);
+  require_success(cuGraphExecDestroy(executable));
+  CHECK(destroyed == 0);
+  CHECK(value() == 6);
+  CHECK(destroyed == 1);
+}
+
+TEST_CASE_METHOD(Streams, "ptxsim: what a capture forbids invalidates it") {
+  CUstream stream = make_stream(0);
+  CUdeviceptr pointer = 0;
+  require_success(cuEventRecord(event, second));
+  require_success(cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  SECTION("allocating") { CHECK(cuMemAlloc_v2(&pointer, 4) == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED); }
+  SECTION("freeing") { CHECK(cuMemFree_v2(word) == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED); }
+  SECTION("waiting for it") { CHECK(cuStreamSynchronize(stream) == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED); }
+  SECTION("waiting for another stream") { CHECK(cuStreamSynchronize(first) == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED); }
+  SECTION("waiting for the context") { CHECK(cuCtxSynchronize() == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED); }
+  SECTION("the legacy stream") { CHECK(launch(read, nullptr) == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT); }
+  SECTION("an outside event") { CHECK(cuStreamWaitEvent(stream, event, 0) == CUDA_ERROR_STREAM_CAPTURE_ISOLATION); }
+  SECTION("asking about a captured event") {
+    require_success(cuEventRecord(event, stream));
+    CHECK(cuEventQuery(event) == CUDA_ERROR_CAPTURED_EVENT);
+  }
+  CHECK(launch(read, stream) == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+  CHECK(cuStreamEndCapture(stream, &graph) == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+  CHECK(graph == nullptr);
+  CHECK(launch(read, stream) == CUDA_SUCCESS);
+}
+
+TEST_CASE_METHOD(Streams, "ptxsim: the modes of a capture and of a thread decide who may allocate") {
+  constexpr auto global = CU_STREAM_CAPTURE_MODE_GLOBAL;
+  constexpr auto local = CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
+  constexpr auto relaxed = CU_STREAM_CAPTURE_MODE_RELAXED;
+  const auto row = GENERATE_COPY(table<CUstreamCaptureMode, CUstreamCaptureMode, bool, bool>({
+      // The capture's mode, the thread's, whether that thread began the capture, and whether it may allocate.
+      {global, global, false, false},
+      {global, local, false, true},
+      {global, relaxed, true, true},
+      {local, global, false, true},
+      {local, local, true, false},
+      {relaxed, global, true, true},
+  }));
+  const auto [capture_mode, thread_mode, is_same_thread, is_allowed] = row;
+  CUresult result = CUDA_ERROR_UNKNOWN;
+  const auto allocate = [&, mode = thread_mode]() mutable {
+    CUdeviceptr pointer = 0;
+    cuCtxSetCurrent(context.get());
+    cuThreadExchangeStreamCaptureMode(&mode);
+    result = cuMemAlloc_v2(&pointer, 4);
+    cuThreadExchangeStreamCaptureMode(&mode);
+  };
+  require_success(cuStreamBeginCapture_v2(first, capture_mode));
+  is_same_thread ? std::function(allocate)() : std::thread(allocate).join();
+  CHECK((result == CUDA_SUCCESS) == is_allowed);
+  CHECK((cuStreamEndCapture(first, &graph) == CUDA_SUCCESS) == is_allowed);
+}
+
+TEST_CASE_METHOD(Streams, "ptxsim: a capture must be joined, and ended by its own thread") {
+  CHECK(cuStreamBeginCapture_v2(nullptr, CU_STREAM_CAPTURE_MODE_GLOBAL) == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+  require_success(cuStreamBeginCapture_v2(first, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  order(first, second);
+  require_success(launch(increment, second));
+  CUresult on_other_thread = CUDA_SUCCESS;
+  std::thread([&] { on_other_thread = cuStreamEndCapture(first, &graph); }).join();
+  CHECK(on_other_thread == CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD);
+  CHECK(cuStreamEndCapture(first, &graph) == CUDA_ERROR_STREAM_CAPTURE_UNJOINED);
+}
+
+TEST_CASE("ptxsim: a peer copy names the right contexts") {
+  const ScopedSetting devices("PTXSIM_DEVICES", "2");
+  const Streams near;
+  const ScopedContext far(1);
+  CUdeviceptr copy = 0;
+  std::uint32_t host = 1;
+  require_success(cuMemAlloc_v2(&copy, 4));
+  CHECK(cuMemcpyPeerAsync(copy, near.context.get(), near.word, far.get(), 4, nullptr) == CUDA_ERROR_INVALID_VALUE);
+  require_success(cuMemcpyPeerAsync(copy, far.get(), near.word, near.context.get(), 4, nullptr));
+  require_success(cuMemcpyDtoH_v2(&host, copy, 4));
+  CHECK(host == 0);
+}
+
+TEST_CASE("ptxsim: on request, a fault comes late and stays") {
+  const ScopedSetting sticky("PTXSIM_STICKY_FAULTS", "1");
+  const Streams streams;
+  CHECK(streams.launch(streams.read, nullptr, 8) == CUDA_SUCCESS);
+  CHECK(cuCtxSynchronize() == CUDA_ERROR_ILLEGAL_ADDRESS);
+  CHECK(cuMemFree_v2(streams.word) == CUDA_ERROR_ILLEGAL_ADDRESS);
 }
 
 }  // namespace

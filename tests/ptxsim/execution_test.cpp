@@ -104,22 +104,25 @@ TEST_CASE("ptxsim: every block runs once, and atomics lose no update") {
       mov.u32 %r1, %ctaid.x;
       red.global.add.u32 [%rd0], %r1;
       atom.global.max.s32 %r2, [%rd0+4], %r1;)";
-  CHECK(run({.body = sum, .blocks = 200, .threads = 40, .words = 2}) == Words{poison + 40 * (199 * 200 / 2), 199});
+  CHECK(run({.body = sum, .blocks = 200, .threads = 40, .words = 2, .is_zeroed = true}) ==
+        Words{40 * (199 * 200 / 2), 199});
 }
 
 TEST_CASE("ptxsim: generic addresses reach every space, and each thread has its own local memory") {
   const std::string_view body = R"(
       .local .b32 mine;
-      .shared .b32 unwritten;
+      .shared .b32 ours;
+      st.shared.b32 [ours], 77;
+      bar.sync 0;
       st.local.b32 [mine], %r0;
       cvta.local.u64 %rd2, mine;
-      setp.eq.u32 %p1, %r0, 1; @%p1 cvta.shared.u64 %rd2, unwritten;
+      setp.eq.u32 %p1, %r0, 1; @%p1 cvta.shared.u64 %rd2, ours;
       setp.eq.u32 %p1, %r0, 2; @%p1 cvta.const.u64 %rd2, table+4;
       setp.eq.u32 %p1, %r0, 3; @%p1 cvta.global.u64 %rd2, bytes;
       ld.b32 %r1, [%rd2];
       st.b32 [%rd1], %r1;)";
   const std::string_view globals = ".const .f32 table[] = {1.0, 2.0}; .global .align 4 .b8 bytes[4] = {1, 2};";
-  CHECK(run({.body = body, .globals = globals, .threads = 6}) == Words{0, poison, 0x40000000, 0x201, 4, 5});
+  CHECK(run({.body = body, .globals = globals, .threads = 6}) == Words{0, 77, 0x40000000, 0x201, 4, 5});
 }
 
 TEST_CASE("ptxsim: a fault names the kernel, the thread and the line") {

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstdint>
+#include <cstdlib>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -28,6 +29,25 @@ inline std::string describe(CUresult result) {
 inline void require_success(CUresult result) {
   if (result != CUDA_SUCCESS) FAIL(describe(result));
 }
+
+/// Sets one of the simulator's variables for as long as it lives.
+class ScopedSetting {
+ public:
+  ScopedSetting(const char* name, const char* value) : name_(name) {
+    if (const char* previous = std::getenv(name)) previous_ = previous;
+    setenv(name, value, 1);
+  }
+  ScopedSetting(const ScopedSetting&) = delete;
+  ScopedSetting& operator=(const ScopedSetting&) = delete;
+  ~ScopedSetting() {
+    setenv(name_, previous_.c_str(), 1);
+    cuInit(0);
+  }
+
+ private:
+  const char* name_;
+  std::string previous_;
+};
 
 /// Makes a device's primary context current for as long as it lives.
 class ScopedContext {
@@ -62,7 +82,8 @@ struct Program {
   unsigned blocks = 1;
   unsigned threads = 1;
   unsigned shared_bytes = 0;
-  std::size_t words = 0;  ///< The size of the buffer, if it is not one word a thread.
+  std::size_t words = 0;   ///< The size of the buffer, if it is not one word a thread.
+  bool is_zeroed = false;  ///< Otherwise the buffer starts out unwritten.
 
   std::string text() const {
     return fmt::format(R"(.version {}
@@ -94,6 +115,7 @@ inline Outcome attempt(const Program& program) {
   const std::size_t bytes = outcome.words.size() * sizeof(std::uint32_t);
   CUdeviceptr buffer = 0;
   require_success(cuMemAlloc_v2(&buffer, bytes));
+  if (program.is_zeroed) require_success(cuMemsetD8_v2(buffer, 0, bytes));
   CUmodule module = nullptr;
   outcome.result = cuModuleLoadData(&module, program.text().c_str());
   if (outcome.result == CUDA_SUCCESS) {

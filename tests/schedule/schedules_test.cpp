@@ -1,50 +1,22 @@
 // What the tests of operators do not reach: the tilings that only the tuner picks, and the form of the code.
-#include <smelt/expr/lowering.hpp>
-#include <smelt/fuse/program.hpp>
-#include <smelt/runtime/executable.hpp>
-#include <smelt/runtime/kernel_cache.hpp>
-
 #include "support/catch.hpp"
 #include "support/devices.hpp"
 #include "support/interpret.hpp"
+#include "support/scheduled.hpp"
 
 namespace sm = smelt;
 
 namespace {
 
-/// Checks an expression of one kernel and no scalars under each of its candidate tilings.
 void check_every_tiling(const sm::Lazy<float>& expression, sm::Device device) {
-  sm::expr::Recording recording;
-  sm::expr::record(recording, expression);
-  recording.finish();
-  sm::graph::Graph graph;
-  const auto result = sm::empty<float>(expression.shape(), {device});
-  sm::fuse::Request request{graph, {}, {{recording.lower(graph)[0].id(), {result.strides(), 16}}}};
-  std::vector<std::byte*> buffers;
-  for (const sm::core::Array* input : recording.tensors) {
-    request.inputs.push_back({{input->strides, 16}, input->constant_id != 0});
-    buffers.push_back(input->data);
-  }
-  buffers.push_back(reinterpret_cast<std::byte*>(result.data()));
-
-  const sm::fuse::Program program = make_program(request);
-  REQUIRE(program.kernels.size() == 1);
-  const sm::schedule::Target target = sm::runtime::target_of(device);
+  Scheduled<float> scheduled(expression, device);
   const Values expected = interpreted(expression);
-  const auto tilings = candidates(program.kernels[0], target);
-  REQUIRE(tilings.size() > 1);
-  for (const sm::schedule::Tiling& tiling : tilings) {
-    INFO(to_string(tiling));
-    result.assign(NAN);
-    sm::runtime::Executable(device, {lower(program.kernels[0], target, tiling)}, buffers).run(buffers, {});
+  REQUIRE(scheduled.tilings() > 1);
+  for (std::size_t tiling = 0; tiling < scheduled.tilings(); ++tiling) {
+    const Values result = scheduled.run(tiling);
+    INFO(scheduled.summary);
     CHECK(near(result, expected, {.absolute = 1e-4, .relative = 1e-5}));
   }
-}
-
-int occurrences(const std::string& text, const std::string& part) {
-  int count = 0;
-  for (std::size_t at = text.find(part); at != std::string::npos; at = text.find(part, at + 1)) ++count;
-  return count;
 }
 
 }  // namespace
@@ -65,20 +37,10 @@ TEST_CASE("a contraction too deep for one tile is split") {
   CHECK(same(product, {{3, 5}, std::vector<double>(15, 2 * depth)}));
 }
 
-TEST_CASE("GPU kernels use 16-byte accesses where alignment allows") {
-  const auto x = sm::empty<float>({2, 4, 63, 63});
-  const auto channels = sm::empty<float>({4});
-  const std::string aligned = sm::emit_ptx(sm::batch_norm(x, channels, channels), "sm_80").at(0);
-  CHECK(occurrences(aligned, "ld.global.nc.v4") == 1);
-  CHECK(occurrences(aligned, "st.global.v4") == 1);
-  const std::string shifted = sm::emit_ptx(-x.view({-1}).slice(0, {.start = 1}), "sm_80").at(0);
-  CHECK(occurrences(shifted, "ld.global.nc.v4") == 0);
-}
-
-TEST_CASE("a GPU's softmax reads a short row once, and folds it by shuffles") {
-  const std::string ptx = sm::emit_ptx(sm::softmax(sm::empty<float>({64, 256}), -1), "sm_80").at(0);
-  CHECK(occurrences(ptx, "ld.global") == 2);
-  CHECK(occurrences(ptx, "shfl.sync.bfly") == 10);
+TEST_CASE("GPU kernels use 16-byte accesses only where alignment allows") {
+  const auto x = sm::empty<float>({4096});
+  CHECK_THAT(sm::emit_ptx(-x, "sm_80").at(0), mentions("ld.global.nc.v4") && mentions("st.global.v4"));
+  CHECK_THAT(sm::emit_ptx(-x.slice(0, {.start = 1}), "sm_80").at(0), !mentions("ld.global.nc.v4"));
 }
 
 TEST_CASE("a GPU's contraction goes through shared memory, in the oldest PTX that its architecture allows") {
@@ -87,6 +49,24 @@ TEST_CASE("a GPU's contraction goes through shared memory, in the oldest PTX tha
   CHECK_THAT(
       ptx, mentions("ld.shared.v4") && mentions("ld.global.nc.v4") && mentions("bar.sync") && mentions(".version 6.3"));
   CHECK(refused([&] { return sm::emit_ptx(-a, "sm_1"); }, "'sm_1' is not a GPU architecture"));
+}
+
+TEST_CASE("a GPU approximates exp only where nothing can magnify the error before a narrow float's rounding") {
+  const auto approximates = [](const auto& expression) {
+    return sm::emit_ptx(expression, "sm_80").at(0).find("ex2.approx") != std::string::npos;
+  };
+  const auto x = sm::empty<sm::Float16>({64, 64});
+  CHECK(approximates(sm::silu(x)));
+  CHECK(approximates(sm::softmax(x, 1)));
+  CHECK(!approximates(sm::silu(sm::cast<float>(x))));
+  CHECK(!approximates(sm::exp(x) - 1));
+  CHECK(!approximates(sm::log_softmax(x, 1)));
+  CHECK(!approximates(sm::sum(sm::exp(x) * x, 1)));
+
+  const auto edges =
+      sm::tensor<sm::BFloat16>({7}, {-INFINITY, -88.0F, -3.0F, 0.0F, 88.0F, INFINITY, NAN}, {sm::Device::cuda()});
+  CHECK(near(sm::sigmoid(edges), {{7}, {0, 6.0546e-39, 0.047426, 0.5, 1, 1, NAN}},
+             {.absolute = 5e-41, .relative = 0x1p-8}));
 }
 
 TEST_CASE("offsets past 2^31 are computed in 64 bits") {

@@ -14,8 +14,8 @@ Values interpreted(const E& expression) {
   graph::Graph graph;
   const graph::Value result = recording.lower(graph).front();
 
-  std::vector<core::ArrayHandle> inputs(recording.tensors.size());
-  std::vector<core::Number> scalars(recording.scalars.size());
+  smelt::core::Vector<core::ArrayHandle> inputs(recording.tensors.size());
+  smelt::core::Vector<core::Number> scalars(recording.scalars.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     inputs[i] = std::make_shared<const core::Array>(*recording.tensors[i]);
   }

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstddef>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -28,6 +29,15 @@ struct alignas(64) Lanes : std::array<U32, warp_size> {};
 using Row = U32;
 inline constexpr Row no_row = ~Row{0};
 
+enum class Access { load, store, atomic };
+
+constexpr std::size_t index_of(Access access) { return static_cast<std::size_t>(access); }
+constexpr std::string_view name_of(Access access) { return std::array{"load", "store", "atomic"}[index_of(access)]; }
+
+/// An access has 1, 2, 4, 8 or 16 bytes.
+inline constexpr int access_widths = 5;
+inline constexpr U32 widest_access = 16;
+
 class Warp;
 struct Step;
 
@@ -47,12 +57,15 @@ enum class Flow : U8 {
 struct Step {
   Handler handler = nullptr;
   S64 immediate = 0;
-  std::array<Row, 7> operands{};
+  std::array<Row, 14> operands{};
   Row guard = no_row;
   bool guard_is_negated = false;
   Flow flow = Flow::next;
   Space space = Space::generic;
   bool has_short_address = false;  ///< The address is 32 bits wide.
+  bool is_asynchronous = false;    ///< A store that lands at some time before its thread waits for it.
+  bool is_aligned = false;         ///< A barrier that all its threads must reach at this very step.
+  bool is_fence = false;           ///< It may order the accesses of different blocks.
   int line = 0;
   U32 rank = 0;  ///< Of the lanes that can run, those at the lowest rank go first.
 };
@@ -80,9 +93,16 @@ struct Kernel {
     Row row;
     U32 (*value)(const Place&);
   };
+  struct Instruction {
+    int line;
+    std::string form;  ///< `ld.global.f32`
+    std::size_t first_step;
+  };
 
   std::string name;
   std::vector<Step> steps;
+  std::vector<Instruction> instructions;
+  std::shared_ptr<const std::string> module_text;
 
   Row rows = 0;
   std::vector<Constant> constants;

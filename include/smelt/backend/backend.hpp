@@ -5,8 +5,11 @@
 #include <span>
 #include <string>
 
+#include "smelt/backend/faults.hpp"
 #include "smelt/backend/memory_pool.hpp"
+#include "smelt/core/array.hpp"
 #include "smelt/core/function_ref.hpp"
+#include "smelt/core/stream.hpp"
 
 namespace smelt::backend {
 
@@ -15,6 +18,7 @@ struct Description {
   int processors = 1;
   int major = 0;  // a GPU's compute capability, or a CPU's x86-64 level
   int minor = 0;
+  int shared_bytes = 0;  // the most that a GPU gives one block
 };
 
 /// Code that is ready to run. It stays loaded for the life of the process.
@@ -25,23 +29,44 @@ struct Grid {
   int threads = 1;
   std::int64_t scratch_bytes = 0;  // for each task
   std::int64_t work = 0;           // roughly, scalar operations in all
+  std::int64_t shared_bytes = 0;   // dynamic shared memory for each block of a GPU
+  bool may_fault = false;
 };
 
+/// A block that some work reads or writes. It is null for memory that is the user's.
+struct Use {
+  core::Block* block;
+  bool writes;
+};
+
+inline Use use_of(const core::Array& array, bool writes) {
+  return {array.owner != nullptr ? array.owner->block() : nullptr, writes};
+}
+
+/// A device. Its work goes to the calling thread's current stream.
 class Backend : public core::Memory, protected MemoryPool::Source {
  public:
   const Description& description() const { return description_; }
 
   /// Loads PTX or an object file and finds the function `name` in it.
   virtual Entry load(const std::string& code, const std::string& name) = 0;
+  /// Readies `entry` for launches on `grid`, or throws if the device cannot run those.
+  virtual void prepare(Entry /*entry*/, const Grid& /*grid*/) {}
   /// Each argument is a pointer, or a number in the low bytes.
   virtual void launch(Entry entry, const Grid& grid, std::span<std::uint64_t> arguments, Stream stream) = 0;
-  virtual void synchronize(Stream stream) = 0;
+  /// Calls `work`, which queues what uses the blocks, and orders that with what other streams do to them.
+  virtual void submit(std::span<const Use> /*uses*/, core::FunctionRef<void(Stream)> work) { work(nullptr); }
+  /// Throws if the stream is being captured. `doing` completes "cannot ... while".
+  virtual void refuse_capture(const char* /*doing*/) const {}
+  virtual void synchronize() {}
+  /// The same, and then throws if a kernel has met a bad index. A CPU's launch has thrown already.
+  virtual void synchronize_and_report() {}
+  /// The flags of faults.hpp, for a launch from this thread on a grid that has been prepared.
+  virtual std::int32_t* fault_flags() = 0;
   virtual void clear(void* data, std::size_t bytes) = 0;
-  /// The seconds that the device takes for what `launches` queues on the default stream.
+  /// The seconds that the device takes for what `launches` queues.
   virtual double time(core::FunctionRef<void()> launches) = 0;
 
-  void* allocate(std::size_t bytes) override { return pool_.take(bytes, nullptr); }
-  void release(void* data, std::size_t bytes) noexcept override { pool_.give_back(data, bytes, nullptr); }
   MemoryPool& pool() { return pool_; }
 
  protected:

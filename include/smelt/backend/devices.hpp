@@ -1,10 +1,12 @@
 #pragma once
 
 #include "smelt/core/buffer.hpp"
+#include "smelt/core/stream.hpp"
 
 namespace smelt {
 
-/// Waits until everything that was queued on the device's default stream has finished.
+/// Waits until everything that was queued on the thread's current stream for the device has finished.
+/// Like a read from the device, it throws if a kernel has met an index out of range since the last such error.
 void synchronize(Device device);
 
 namespace backend {

@@ -12,7 +12,11 @@ SMELT_INLINE backend::Backend& backend::backend_of(Device device) {
 
 SMELT_INLINE core::Memory& core::memory_of(Device device) { return backend::backend_of(device); }
 
-SMELT_INLINE void synchronize(Device device) { backend::backend_of(device).synchronize(nullptr); }
+SMELT_INLINE void synchronize(Device device) {
+  if (device.is_cpu()) return;
+  backend::backend_of(device).synchronize_and_report();
+  backend::backend_of(device).pool().trim();
+}
 
 SMELT_INLINE Device Device::best() {
   if (core::environment("SMELT_DEVICE")) return by_default();

@@ -13,45 +13,78 @@ inline std::size_t size_class(std::size_t bytes) {
   return (bytes + step - 1) / step * step;
 }
 
-/// CUDA's per-thread streams all go by one handle.
-inline const void* identity_of(Stream stream) {
-  constexpr std::uintptr_t per_thread_handle = 2;
-  thread_local const char this_thread = 0;
-  return reinterpret_cast<std::uintptr_t>(stream) == per_thread_handle ? static_cast<const void*>(&this_thread)
-                                                                       : stream;
-}
-
-SMELT_INLINE void* MemoryPool::take(std::size_t bytes, Stream stream) {
+SMELT_INLINE core::Block* MemoryPool::take(std::size_t bytes, const void* home) {
   const std::size_t size = size_class(bytes);
   const std::lock_guard lock(mutex_);
-  for (auto block = idle_.end(); block != idle_.begin();) {
-    --block;
-    if (block->bytes != size || block->stream != identity_of(stream)) continue;
-    void* data = block->data;
+  for (auto place = idle_.end(); place != idle_.begin();) {
+    core::Block* const block = *--place;
+    if (block->bytes != size || block->graphs != 0) continue;
+    if ((block->home != nullptr && block->home != home) || (home == nullptr && block->users != 0)) continue;
+    block->home = home;
     idle_bytes_ -= size;
-    idle_.erase(block);
-    return data;
+    idle_.erase(place);
+    return block;
   }
-  void* data = source_.obtain(size);
-  if (data == nullptr && !idle_.empty()) {
-    while (!idle_.empty()) drop_oldest();
-    data = source_.obtain(size);
-  }
-  if (data == nullptr) core::fail("out of memory on {}: cannot allocate {} bytes", source_.device(), bytes);
-  return data;
+  return add_block(bytes, home);
 }
 
-SMELT_INLINE void MemoryPool::give_back(void* data, std::size_t bytes, Stream stream) noexcept {
+SMELT_INLINE void MemoryPool::give_back(core::Block* block) noexcept {
   const std::lock_guard lock(mutex_);
-  idle_.push_back({data, size_class(bytes), identity_of(stream)});
-  idle_bytes_ += idle_.back().bytes;
-  while (idle_.size() > most_blocks || (idle_bytes_ > most_bytes && idle_.size() > 1)) drop_oldest();
+  add_idle(block);
+  while (is_over_limits() && drop_oldest(false)) continue;
 }
 
-SMELT_INLINE void MemoryPool::drop_oldest() {
-  source_.surrender(idle_.front().data);
-  idle_bytes_ -= idle_.front().bytes;
-  idle_.erase(idle_.begin());
+SMELT_INLINE void MemoryPool::keep(core::Block* block) noexcept {
+  const std::lock_guard lock(mutex_);
+  add_idle(block);
+}
+
+SMELT_INLINE void MemoryPool::trim() {
+  const std::lock_guard lock(mutex_);
+  while (is_over_limits() && drop_oldest(true)) continue;
+  for (core::Block* block : idle_) block->is_stale = true;
+}
+
+SMELT_INLINE core::Block* MemoryPool::add_block(std::size_t bytes, const void* home) {
+  if (blocks_ == idle_.capacity()) idle_.reserve(2 * blocks_ + most_blocks);
+  core::Block* const block = new core::Block{.bytes = size_class(bytes), .home = home};
+  try {
+    block->data = source_.obtain(block->bytes);
+    if (block->data == nullptr) {
+      while (drop_oldest(false)) continue;
+      block->data = source_.obtain(block->bytes);
+    }
+    if (block->data == nullptr) core::fail("out of memory on {}: cannot allocate {} bytes", source_.device(), bytes);
+  } catch (...) {
+    delete block;
+    throw;
+  }
+  ++blocks_;
+  return block;
+}
+
+SMELT_INLINE void MemoryPool::add_idle(core::Block* block) {
+  block->is_stale = false;
+  idle_.push_back(block);
+  idle_bytes_ += block->bytes;
+}
+
+SMELT_INLINE bool MemoryPool::is_over_limits() const {
+  return idle_.size() > most_blocks || (idle_bytes_ > most_bytes && idle_.size() > 1);
+}
+
+SMELT_INLINE bool MemoryPool::drop_oldest(bool only_stale) {
+  for (auto place = idle_.begin(); place != idle_.end(); ++place) {
+    const core::Block* const block = *place;
+    if (block->graphs != 0 || (only_stale && !block->is_stale)) continue;
+    source_.surrender(*block);
+    idle_bytes_ -= block->bytes;
+    idle_.erase(place);
+    --blocks_;
+    delete block;
+    return true;
+  }
+  return false;
 }
 
 }  // namespace smelt::backend

@@ -1,13 +1,15 @@
 // The part of the emitter that is the same for every target: the instructions of a function's body.
 //
-// Instruction N defines %vN. The module around the body defines %sN for scalar N, %task, and the memories' pointers.
+// Instruction N defines %vN. The module around the body defines %sN for scalar N, %task, the memories' pointers,
+// and on a GPU @shared.
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "smelt/core/error.hpp"
+#include "smelt/core/vector.hpp"
 #include "smelt/schedule/loop_ir.hpp"
+#include "smelt/schedule/target.hpp"
 
 namespace smelt::codegen {
 
@@ -29,7 +31,8 @@ struct PrintedBody {
   std::string declarations;
 };
 
-PrintedBody print_body(const schedule::Function& function, const std::vector<Pointer>& memories);
+PrintedBody print_body(const schedule::Function& function, const schedule::Target& target,
+                       const core::Vector<Pointer>& memories);
 
 }  // namespace smelt::codegen
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "smelt/codegen/body_printer.hpp"
+#include "smelt/codegen/inline_ptx.hpp"
 
 namespace smelt::codegen {
 
@@ -20,8 +21,8 @@ SMELT_INLINE std::string constant_text(DType dtype, core::Number number) {
 
 class BodyPrinter {
  public:
-  BodyPrinter(const schedule::Function& function, const std::vector<Pointer>& memories)
-      : body_(function.body), memories_(memories), names_(body_.size()) {}
+  BodyPrinter(const schedule::Function& function, const schedule::Target& target, const core::Vector<Pointer>& memories)
+      : body_(function.body), target_(target), memories_(memories), names_(body_.size()) {}
 
   PrintedBody print() {
     for (current_ = 0; current_ < std::ssize(body_); ++current_) print(body_[current_]);
@@ -73,7 +74,7 @@ class BodyPrinter {
     return core::format("{} {}", type_name(body_[id].type), names_[id]);
   }
 
-  void call(const std::string& result, const std::string& callee, const std::vector<Typed>& arguments) {
+  void call(const std::string& result, const std::string& callee, const core::Vector<Typed>& arguments) {
     std::string types;
     std::string values;
     for (const auto& [type, value] : arguments) {
@@ -94,7 +95,7 @@ class BodyPrinter {
   }
 
   void call_lanewise(const Instruction& instruction, const char* intrinsic) {
-    std::vector<Typed> arguments;
+    core::Vector<Typed> arguments;
     arguments.reserve(instruction.operands.size());
     for (int i = 0; i < std::ssize(instruction.operands); ++i) arguments.push_back(operand(instruction, i));
     call(type_name(instruction.type), core::format("{}.{}", intrinsic, overload(instruction.type)), arguments);
@@ -105,7 +106,7 @@ class BodyPrinter {
     return type.lanes == 1 ? element : core::format("splat ({} {})", type_name({type.dtype}), element);
   }
 
-  static std::string sequence(DType dtype, const std::vector<int>& lanes) {
+  static std::string sequence(DType dtype, const core::Vector<int>& lanes) {
     std::string list;
     for (const int lane : lanes) list += core::format("{}{} {}", list.empty() ? "" : ", ", type_name({dtype}), lane);
     return core::format("<{}>", list);
@@ -124,12 +125,14 @@ class BodyPrinter {
       case Opcode::scalar: name = core::format("%s{}", instruction.slot); break;
       case Opcode::task: name = "%task"; break;
       case Opcode::thread: call("i32", "nvvm.read.ptx.sreg.tid.x", {}); break;
+      case Opcode::scratch_address: name = "ptrtoint (ptr addrspace(3) @shared to i32)"; break;
       case Opcode::map: print_map(instruction); break;
       case Opcode::fma: call_lanewise(instruction, "fmuladd"); break;
       case Opcode::shift_left: binary(instruction, "shl"); break;
       case Opcode::shift_right: binary(instruction, "lshr"); break;
       case Opcode::divide_unsigned: binary(instruction, "udiv"); break;
       case Opcode::remainder_unsigned: binary(instruction, "urem"); break;
+      case Opcode::less_unsigned: binary(instruction, "icmp ult"); break;
       case Opcode::bitcast: define("bitcast {} to {}", text(instruction, 0), type); break;
       case Opcode::extract: define("extractelement {}, i32 {}", text(instruction, 0), instruction.slot); break;
       case Opcode::insert:
@@ -150,8 +153,23 @@ class BodyPrinter {
       case Opcode::read: define("load {}, ptr %l{}", type, instruction.operands[0]); break;
       case Opcode::write: line("  store {}, ptr %l{}", text(instruction, 1), instruction.operands[0]); break;
       case Opcode::barrier: call("void", "nvvm.barrier0", {}); break;
+      case Opcode::warp_barrier: call("void", "nvvm.bar.warp.sync", {{"i32", "-1"}}); break;
+      case Opcode::quick_exp2:
+      case Opcode::quick_divide:
+      case Opcode::copy_async:
+      case Opcode::commit_copies:
+      case Opcode::await_copies:
+      case Opcode::load_matrices:
+      case Opcode::multiply_matrices: print_assembly(instruction); break;
       default: print_control(instruction);
     }
+  }
+
+  /// The numbers start after those of the module's own metadata.
+  std::string loop_metadata(int loop) {
+    if (body_[loop].slot != 1) return "";
+    printed_.declarations += core::format("!{0} = distinct !{{!{0}, !{{!\"llvm.loop.unroll.disable\"}}}}\n", loop + 2);
+    return core::format(", !llvm.loop !{}", loop + 2);
   }
 
   void print_control(const Instruction& instruction) {
@@ -164,7 +182,7 @@ class BodyPrinter {
       case Opcode::end_loop:
         line("  br label %latch{0}\nlatch{0}:\n  %next{0} = add nuw nsw {1}, 1", opener, text(instruction, 0));
         line("  %more{0} = icmp ugt {1}, %next{0}", opener, text(body_[opener], 0));
-        line("  br i1 %more{0}, label %loop{0}, label %done{0}\ndone{0}:", opener);
+        line("  br i1 %more{0}, label %loop{0}, label %done{0}{1}\ndone{0}:", opener, loop_metadata(opener));
         break;
       case Opcode::branch:
         line("  br {1}, label %then{0}, label %else{0}\nthen{0}:", current_, text(instruction, 0));
@@ -192,9 +210,13 @@ class BodyPrinter {
       case MapOp::subtract: by_type("fsub", "sub", "sub"); break;
       case MapOp::multiply: by_type("fmul", "mul", "mul"); break;
       case MapOp::divide: by_type("fdiv", "sdiv", "udiv"); break;
+      case MapOp::minimum: call_lanewise(instruction, "minimum"); break;
+      case MapOp::maximum: call_lanewise(instruction, "maximum"); break;
       case MapOp::logical_and: binary(instruction, "and"); break;
       case MapOp::logical_or: binary(instruction, "or"); break;
       case MapOp::logical_xor: binary(instruction, "xor"); break;
+      case MapOp::shift_left: binary(instruction, "shl"); break;
+      case MapOp::shift_right: binary(instruction, core::is_signed_integer(dtype) ? "ashr" : "lshr"); break;
       case MapOp::equal: by_type("fcmp oeq", "icmp eq", "icmp eq"); break;
       case MapOp::not_equal: by_type("fcmp une", "icmp ne", "icmp ne"); break;
       case MapOp::less: by_type("fcmp olt", "icmp slt", "icmp ult"); break;
@@ -234,6 +256,12 @@ class BodyPrinter {
       define("bitcast {} {} to {}", words, bits, type_name(instruction.type));
       return;
     }
+    if (target_.has_ampere_instructions()) {
+      const std::string native = word.lanes == 1 ? "bfloat" : core::format("<{} x bfloat>", word.lanes);
+      const std::string rounded = define("fptrunc {} {} to {}", source.type, source.value, native);
+      define("bitcast {} {} to {}", native, rounded, type_name(instruction.type));
+      return;
+    }
     const std::string bits = define("bitcast {} {} to {}", source.type, source.value, words);
     const std::string bias = with("add", with("and", with("lshr", bits, 16), 1), 0x7FFF);
     const std::string rounded = with("lshr", define("add {} {}, {}", words, bits, bias), 16);
@@ -243,19 +271,51 @@ class BodyPrinter {
     define("trunc {} {} to {}", words, names_[current_], type_name(instruction.type));
   }
 
-  void print_access(const Instruction& instruction) {
+  /// Passes each lane of each operand in a register of its own, and gathers the results into a vector.
+  void print_assembly(const Instruction& instruction) {
+    const InlinePtx ptx = inline_ptx(instruction);
+    std::string arguments;
+    for (int position = 0; position < std::ssize(instruction.operands); ++position) {
+      const Type type = body_[instruction.operands[position]].type;
+      for (int lane = 0; lane < type.lanes; ++lane) {
+        Typed argument = operand(instruction, position);
+        if (type.lanes > 1) {
+          argument = {type_name({type.dtype}), define("extractelement {}, i32 {}", text(instruction, position), lane)};
+        }
+        if (instruction.opcode == Opcode::copy_async && position == 0) argument = address_of(instruction);
+        arguments += core::format("{}{} {}", arguments.empty() ? "" : ", ", argument.type, argument.value);
+      }
+    }
+    const std::string callee = core::format(R"(asm {}"{};", "{}"({}) convergent)", ptx.has_effects ? "sideeffect " : "",
+                                            ptx.text, ptx.constraints, arguments);
+    if (!ptx.constraints.starts_with('=')) return line("  call void {}", callee);
+    const std::string element = type_name({instruction.type.dtype});
+    const std::string fields = instruction.type.lanes == 1 ? element : core::format("{{{0}, {0}, {0}, {0}}}", element);
+    const std::string results = define("call {} {}", fields, callee);
+    std::string vector = "poison";
+    for (int lane = 0; lane < instruction.type.lanes && instruction.type.lanes > 1; ++lane) {
+      const std::string result = define("extractvalue {} {}, {}", fields, results, lane);
+      vector = define("insertelement {} {}, {} {}, i32 {}", type_name(instruction.type), vector, element, result, lane);
+    }
+  }
+
+  /// The constant goes last for one address, where it folds into the instruction, and first for many.
+  Typed address_of(const Instruction& instruction) {
     const Pointer& memory = memories_[instruction.slot];
+    const bool is_scattered = body_[instruction.operands[0]].type.lanes > 1;
+    const std::int64_t unfolded = instruction.number.integer - folded_elements(instruction);
+    const std::string constant = core::format("i64 {}", unfolded);
+    const std::string moving = text(instruction, 0);
+    const std::string step = core::format("getelementptr {}, {}", type_name({instruction.type.dtype}), memory.type());
+    const std::string base = define("{} {}, {}", step, memory.name, is_scattered ? constant : moving);
+    return {memory.type(), define("{} {}, {}", step, base, is_scattered ? moving : constant)};
+  }
+
+  void print_access(const Instruction& instruction) {
     const Type type = instruction.type;
-    const std::string element = type_name({type.dtype});
     const bool is_scattered = body_[instruction.operands[0]].type.lanes > 1;
     const bool is_load = instruction.opcode == Opcode::load;
-
-    // The constant goes last for one address, where it folds into the instruction, and first for many.
-    const std::string constant = core::format("i64 {}", instruction.number.integer);
-    const std::string moving = text(instruction, 0);
-    define("getelementptr {}, {} {}, {}", element, memory.type(), memory.name, is_scattered ? constant : moving);
-    Typed address{memory.type(), define("getelementptr {}, {} {}, {}", element, memory.type(), names_[current_],
-                                        is_scattered ? moving : constant)};
+    Typed address = address_of(instruction);
     if (instruction.opcode == Opcode::prefetch) {
       return call("void", "prefetch.p0", {address, {"i32", "0"}, {"i32", "2"}, {"i32", "1"}});
     }
@@ -280,15 +340,17 @@ class BodyPrinter {
     call("void", callee, {operand(instruction, 1), address, alignment, mask});
   }
 
-  const std::vector<Instruction>& body_;
-  const std::vector<Pointer>& memories_;
-  std::vector<std::string> names_;
+  const core::Vector<Instruction>& body_;
+  const schedule::Target& target_;
+  const core::Vector<Pointer>& memories_;
+  core::Vector<std::string> names_;
   int current_ = 0;
   PrintedBody printed_;
 };
 
-SMELT_INLINE PrintedBody print_body(const schedule::Function& function, const std::vector<Pointer>& memories) {
-  return BodyPrinter(function, memories).print();
+SMELT_INLINE PrintedBody print_body(const schedule::Function& function, const schedule::Target& target,
+                                    const core::Vector<Pointer>& memories) {
+  return BodyPrinter(function, target, memories).print();
 }
 
 }  // namespace smelt::codegen

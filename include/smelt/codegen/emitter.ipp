@@ -10,11 +10,12 @@ class ModulePrinter {
  public:
   ModulePrinter(const schedule::Function& function, const schedule::Target& target)
       : function_(function), target_(target) {
+    if (target.is_gpu && function.scratch_bytes > 0) define_shared();
     for (const schedule::Memory& memory : function.memories) declare(memory);
     for (int slot = 0; slot < std::ssize(function.scalars); ++slot) {
       pass(type_name({function.scalars[slot]}), "", core::format("%s{}", slot));
     }
-    body_ = print_body(function, pointers_);
+    body_ = print_body(function, target, pointers_);
   }
 
   std::string print() const {
@@ -28,33 +29,41 @@ class ModulePrinter {
 
   void declare(const schedule::Memory& memory) {
     using schedule::Space;
-    const bool is_global = memory.space == Space::table || (memory.space == Space::scratch && target_.is_gpu);
+    const bool is_table = memory.space == Space::table;
     const int address_space = !target_.is_gpu ? 0 : memory.space == Space::scratch ? shared_space : global_space;
-    const Pointer pointer{address_space, core::format("{}m{}", is_global ? "@" : "%", pointers_.size())};
+    const Pointer pointer{address_space, core::format("{}m{}", is_table ? "@" : "%", pointers_.size())};
     pointers_.push_back(pointer);
 
     const std::string attributes =
         core::format(" noalias{} align {}", memory.writable ? "" : " readonly", memory.alignment);
-    if (is_global) {
-      define_global(memory, pointer);
+    if (is_table) {
+      define_table(memory, pointer);
     } else if (memory.space == Space::argument) {
       pass(pointer.type(), attributes, pointer.name);
+    } else if (target_.is_gpu) {
+      shared_parts_ +=
+          core::format("  {} = getelementptr i8, {} @shared, i64 {}\n", pointer.name, pointer.type(), memory.start);
     } else {
-      unpacking_ += core::format("  {} = getelementptr i8, ptr %scratch, i64 {}\n", pointer.name, scratch_used_);
+      unpacking_ += core::format("  {} = getelementptr i8, ptr %scratch, i64 {}\n", pointer.name, memory.start);
       add_parameter(pointer.type(), attributes, pointer.name);
-      scratch_used_ += scratch_bytes(memory);
     }
   }
 
-  void define_global(const schedule::Memory& memory, const Pointer& pointer) {
+  void define_shared() {
+    globals_ += dynamic_shared_bytes(function_) > 0
+                    ? "@shared = external addrspace(3) global [0 x i8], align 128\n"
+                    : core::format("@shared = internal addrspace(3) global [{} x i8] undef, align 128\n",
+                                   function_.scratch_bytes);
+  }
+
+  void define_table(const schedule::Memory& memory, const Pointer& pointer) {
     const std::string element = type_name({memory.dtype == DType::boolean ? DType::u8 : memory.dtype});
     std::string contents;
     for (const core::Number number : memory.contents) {
       contents += core::format("{}{} {}", contents.empty() ? "" : ", ", element, constant_text(memory.dtype, number));
     }
-    globals_ += core::format("{} = internal addrspace({}) {} [{} x {}] {}, align {}\n", pointer.name,
-                             pointer.address_space, memory.writable ? "global" : "constant", memory.elements, element,
-                             memory.writable ? "undef" : core::format("[{}]", contents), memory.alignment);
+    globals_ += core::format("{} = internal addrspace({}) constant [{} x {}] [{}], align {}\n", pointer.name,
+                             pointer.address_space, memory.elements, element, contents, memory.alignment);
   }
 
   void add_parameter(const std::string& type, const std::string& attributes, const std::string& name) {
@@ -76,9 +85,10 @@ entry:
 
 !nvvm.annotations = !{{!0, !1}}
 !0 = !{{ptr @{0}, !"kernel", i32 1}}
-!1 = !{{ptr @{0}, !"maxntidx", i32 {4}}}
+!1 = !{{ptr @{0}, !"maxntidx", i32 {4}{5}}}
 declare i32 @llvm.nvvm.read.ptx.sreg.ctaid.x())",
-                        function_.name, parameters_, body_.locals, body_.instructions, function_.threads);
+                        function_.name, parameters_, body_.locals + shared_parts_, body_.instructions,
+                        function_.threads, function_.takes_all_registers ? ", !\"minctasm\", i32 1" : "");
   }
 
   /// LLVM takes `noalias` only from parameters, so the entry point unpacks the arguments and calls the body.
@@ -109,12 +119,12 @@ attributes #0 = {{ noinline nounwind "no-builtins" "min-legal-vector-width"="{5}
 
   const schedule::Function& function_;
   const schedule::Target& target_;
-  std::vector<Pointer> pointers_;
+  core::Vector<Pointer> pointers_;
   std::string globals_;
+  std::string shared_parts_;
   std::string parameters_;
   std::string unpacking_;
   int passed_ = 0;
-  std::int64_t scratch_used_ = 0;
   PrintedBody body_;
 };
 

@@ -16,7 +16,7 @@ SMELT_INLINE ArrayHandle allocate_array(DType dtype, const Shape& shape, Device 
 
 SMELT_INLINE ArrayHandle upload_array(DType dtype, const Shape& shape, Device device, const void* elements) {
   ArrayHandle array = allocate_array(dtype, shape, device);
-  if (array->data != nullptr) memory_of(device).upload(array->data, elements, size_in_bytes(dtype, shape));
+  if (array->data != nullptr) memory_of(device).upload(*array, elements, size_in_bytes(dtype, shape));
   return array;
 }
 
@@ -57,14 +57,14 @@ SMELT_INLINE void read_elements(const Array& array, void* elements) {
   const std::int64_t count = array.shape.numel();
   const std::int64_t size = size_of(array.dtype);
   if (count == 0) return;
-  if (is_contiguous(array)) return memory_of(array.device).download(elements, array.data, count * size);
+  if (is_contiguous(array)) return memory_of(array.device).download(elements, array, 0, count * size);
 
   const std::byte* source = array.data;
-  std::vector<std::byte> staged;
+  Vector<std::byte> staged;
   if (!array.device.is_cpu()) {
     const Footprint bytes = footprint(array);
     staged.resize(bytes.end - bytes.begin);
-    memory_of(array.device).download(staged.data(), array.data + bytes.begin, staged.size());
+    memory_of(array.device).download(staged.data(), array, bytes.begin, staged.size());
     source = staged.data() - bytes.begin;
   }
   std::vector<std::int64_t> position(array.shape.rank(), 0);
@@ -82,9 +82,9 @@ SMELT_INLINE void read_elements(const Array& array, void* elements) {
 
 SMELT_INLINE ArrayHandle copy_array(const Array& array, Device device) {
   if (array.device.is_cpu() && is_contiguous(array)) return upload_array(array.dtype, array.shape, device, array.data);
-  if (array.device == device && is_contiguous(array)) {
+  if (array.device.is_cuda() && device.is_cuda() && is_contiguous(array)) {
     ArrayHandle copy = allocate_array(array.dtype, array.shape, device);
-    if (copy->data != nullptr) memory_of(device).copy(copy->data, array.data, size_in_bytes(array.dtype, array.shape));
+    if (copy->data != nullptr) memory_of(device).copy(*copy, array, size_in_bytes(array.dtype, array.shape));
     return copy;
   }
   ArrayHandle host = allocate_array(array.dtype, array.shape, Device::cpu());

@@ -1,24 +1,43 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
+#include <cstdint>
 
 #include "smelt/core/device.hpp"
 
 namespace smelt::core {
 
+struct Array;
+
 /// Every allocation starts at a multiple of this: a cache line, and the widest vector.
 inline constexpr std::size_t buffer_alignment = 64;
 
-/// A device's memory, as its backend offers it.
+/// An allocation, and what a GPU may still be doing with it. It outlives its tensors, in the pool.
+struct Block {
+  void* data = nullptr;
+  std::size_t bytes = 0;
+  const void* home = nullptr;  // stands for the stream for which it was allocated, if any
+  bool is_stale = false;       // it has lain in the pool since the last trimming
+
+  // Sets of streams, with a bit for each.
+  std::uint64_t writer = 0;  // the last that wrote it
+  std::uint64_t users = 0;   // that one, and all that have read it since
+
+  std::atomic<int> graphs = 0;  // the references that CUDA graphs hold
+};
+
+/// A device's memory, as its backend offers it. Everything happens on the thread's current stream.
 class Memory {
  public:
   virtual ~Memory() = default;
-  virtual void* allocate(std::size_t bytes) = 0;
-  virtual void release(void* data, std::size_t bytes) noexcept = 0;
-  virtual void upload(void* device, const void* host, std::size_t bytes) = 0;
-  virtual void copy(void* destination, const void* source, std::size_t bytes) = 0;
-  /// Waits for the work that was queued on the device's default stream.
-  virtual void download(void* host, const void* device, std::size_t bytes) = 0;
+  virtual Block* allocate(std::size_t bytes) = 0;
+  virtual void release(Block* block) noexcept = 0;
+  /// This and the next have finished when they return.
+  virtual void upload(const Array& destination, const void* host, std::size_t bytes) = 0;
+  virtual void download(void* host, const Array& source, std::int64_t offset, std::size_t bytes) = 0;
+  /// The source is on this device or another of its kind.
+  virtual void copy(const Array& destination, const Array& source, std::size_t bytes) = 0;
 };
 
 /// Defined with the backends.
@@ -27,20 +46,20 @@ Memory& memory_of(Device device);
 /// Owns a block of a device's memory.
 class Buffer {
  public:
-  Buffer(Device device, std::size_t bytes)
-      : memory_(memory_of(device)), bytes_(bytes), data_(bytes == 0 ? nullptr : memory_.allocate(bytes)) {}
+  Buffer(Device device, std::size_t bytes) : Buffer(memory_of(device), bytes) {}
+  Buffer(Memory& memory, std::size_t bytes) : memory_(memory), block_(bytes == 0 ? nullptr : memory.allocate(bytes)) {}
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
   ~Buffer() {
-    if (data_ != nullptr) memory_.release(data_, bytes_);
+    if (block_ != nullptr) memory_.release(block_);
   }
 
-  std::byte* data() const { return static_cast<std::byte*>(data_); }
+  std::byte* data() const { return block_ != nullptr ? static_cast<std::byte*>(block_->data) : nullptr; }
+  Block* block() const { return block_; }
 
  private:
   Memory& memory_;
-  std::size_t bytes_;
-  void* data_;
+  Block* block_;
 };
 
 }  // namespace smelt::core

@@ -4,7 +4,8 @@
 #include <bit>
 #include <cstdint>
 #include <string_view>
-#include <vector>
+
+#include "smelt/core/vector.hpp"
 
 namespace smelt::core {
 
@@ -21,7 +22,7 @@ constexpr std::uint64_t hash_bytes(std::string_view bytes) {
 }
 
 /// The flat encoding of a value, under which tables look it up.
-using Words = std::vector<std::int64_t>;
+using Words = Vector<std::int64_t>;
 
 struct WordsHash {
   std::size_t operator()(const Words& words) const {

@@ -10,6 +10,7 @@
 
 #include "smelt/core/error.hpp"
 #include "smelt/core/format.hpp"
+#include "smelt/core/vector.hpp"
 
 namespace smelt {
 
@@ -73,7 +74,7 @@ Strides contiguous_strides(const Shape& shape);
 /// `axis` in [0, rank), or an error in the name of `caller`.
 int normalize_axis(std::string_view caller, std::int64_t axis, int rank);
 /// The same for a list, in which no axis may repeat.
-std::vector<int> normalize_axes(std::string_view caller, const Axes& axes, int rank);
+Vector<int> normalize_axes(std::string_view caller, const Axes& axes, int rank);
 
 /// The shape to which both broadcast, by NumPy's rule.
 Shape broadcast_shapes(std::string_view caller, const Shape& a, const Shape& b);

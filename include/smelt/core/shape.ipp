@@ -55,8 +55,8 @@ SMELT_INLINE int normalize_axis(std::string_view caller, std::int64_t axis, int 
   return static_cast<int>(axis < 0 ? axis + rank : axis);
 }
 
-SMELT_INLINE std::vector<int> normalize_axes(std::string_view caller, const Axes& axes, int rank) {
-  std::vector<int> result;
+SMELT_INLINE Vector<int> normalize_axes(std::string_view caller, const Axes& axes, int rank) {
+  Vector<int> result;
   for (const std::int64_t axis : axes) {
     const int normal = normalize_axis(caller, axis, rank);
     if (std::count(result.begin(), result.end(), normal) > 0) {

@@ -24,7 +24,7 @@ struct ViewAxis {
 };
 
 struct View {
-  std::vector<ViewAxis> axes;
+  Vector<ViewAxis> axes;
   std::vector<std::int64_t> origin;  // the source's index at the view's index zero
 };
 

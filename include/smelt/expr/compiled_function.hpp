@@ -8,7 +8,7 @@
 namespace smelt {
 
 struct RunOptions {
-  /// Where a GPU queues the work. The caller keeps the plan and the tensors alive until that is done.
+  /// Where a GPU queues the work. If null, on the current stream: see `StreamScope`.
   Stream stream = nullptr;
   /// Memory on the plan's device for intermediate results, aligned to 64 bytes. If empty, Smelt's pool lends it.
   std::span<std::uint8_t> workspace = {};

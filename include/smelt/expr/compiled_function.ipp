@@ -57,8 +57,10 @@ class CompiledFunction {
       }
       call.outputs[i] = outputs[i];
     }
+    std::optional<StreamScope> scope;
+    if (options.stream != nullptr) scope.emplace(device_, options.stream);
     const runtime::Executable& executable = executable_for(call.arguments());
-    runtime::run(executable, call.arguments(), options.stream, checked(options.workspace, executable));
+    runtime::run(executable, call.arguments(), checked(options.workspace, executable));
   }
 
   Explanation explain() const {
@@ -69,8 +71,8 @@ class CompiledFunction {
 
   Recording recording;
   std::shared_ptr<const void> trees;
-  std::vector<Parameter> parameters;
-  std::vector<core::ArrayHandle> destinations;
+  core::Vector<Parameter> parameters;
+  core::Vector<core::ArrayHandle> destinations;
   std::optional<Device> home;
   std::int64_t workspace_bytes = 0;
 
@@ -135,11 +137,11 @@ class CompiledFunction {
   }
 
   std::optional<Lowering> lowering_;
-  std::vector<core::Array> forms_;
+  core::Vector<core::Array> forms_;
   Device device_ = Device::cpu();
   mutable core::Mutex mutex_;
   mutable core::Words key_;
-  mutable std::vector<Variant> variants_;
+  mutable core::Vector<Variant> variants_;
 };
 
 SMELT_INLINE Trace::Trace() : function_(std::make_shared<CompiledFunction>()) {}

@@ -128,7 +128,7 @@ SMELT_INLINE graph::Value FoldOver::lower(graph::Value formula) const {
       inner.primitive == graph::Primitive::reduce && inner.op == op && spare > 0) {
     terms = {terms.graph(), inner.operands[0]};
   }
-  std::vector<int> axes = axes_from(terms, 0);
+  core::Vector<int> axes = axes_from(terms, 0);
   axes.resize(spare + shape.rank());
   const graph::Value folded = reduce(op, terms, axes);
   return outer_depth > 0 ? as_element(folded, true) : reshape(folded, {});

@@ -13,8 +13,8 @@ class PlanCache {
  public:
   struct Entry {
     std::shared_ptr<const runtime::Executable> executable;
-    std::vector<core::Array> outputs;
-    std::vector<std::weak_ptr<const core::Array>> constants;
+    core::Vector<core::Array> outputs;
+    core::Vector<std::weak_ptr<const core::Array>> constants;
     std::uint64_t last_use = 0;
   };
 
@@ -80,6 +80,7 @@ SMELT_INLINE void evaluate(Recording& recording, std::span<core::ArrayHandle> re
   const runtime::Arguments arguments = call.arguments();
   const Device device = runtime::device_of(arguments);
   runtime::encode_preconditions(arguments, recording.key);
+  if (device.is_cuda()) recording.key.push_back(recording.allows_tf32 ? 1 : 0);
   const auto plan = find_or_build(recording, arguments);
   for (std::size_t i = 0; i < results.size(); ++i) {
     if (results[i] == nullptr) {

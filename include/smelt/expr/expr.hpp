@@ -8,6 +8,12 @@
 #include "smelt/expr/options.hpp"
 
 namespace smelt {
+
+/// New operators go here. Argument-dependent lookup does not follow a using-directive, so none can take over a user's
+/// unqualified call of their own function of that name.
+namespace functions {}
+using namespace functions;
+
 namespace expr {
 
 /// The friend of every operand, through which it is recorded.
@@ -160,7 +166,13 @@ template <Element T>
 class Lazy : public expr::Expression<Lazy<T>, T> {
  public:
   /// An undefined expression, which can only be assigned to.
-  Lazy() = default;
+  Lazy() noexcept = default;
+  // Unless these say noexcept, GCC 12 crashes where a template leaves out an aggregate's field of this type.
+  ~Lazy() noexcept = default;
+  Lazy(const Lazy&) = default;
+  Lazy(Lazy&&) noexcept = default;
+  Lazy& operator=(const Lazy&) = default;
+  Lazy& operator=(Lazy&&) noexcept = default;
 
   template <OperandOf<T> E>
     requires(!std::is_same_v<E, Lazy>)

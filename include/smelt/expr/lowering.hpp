@@ -28,19 +28,20 @@ class Call {
 /// The graph of a recording, with each root broadcast to its destination.
 class Lowering {
  public:
-  Lowering(const Recording& recording, std::span<const core::Array* const> destinations) {
-    const std::vector<graph::Value> roots = recording.lower(graph_);
+  Lowering(const Recording& recording, std::span<const core::Array* const> destinations)
+      : allows_tf32_(recording.allows_tf32) {
+    const core::Vector<graph::Value> roots = recording.lower(graph_);
     graph_.set_current_operator("assign");
     for (std::size_t i = 0; i < roots.size(); ++i) {
       outputs_.push_back((destinations[i] != nullptr ? broadcast_to(roots[i], destinations[i]->shape) : roots[i]).id());
     }
   }
 
-  runtime::Computation computation() const { return {graph_, outputs_}; }
+  runtime::Computation computation() const { return {graph_, outputs_, allows_tf32_}; }
 
   /// The type and shape of each output.
-  std::vector<core::Array> forms() const {
-    std::vector<core::Array> all(outputs_.size());
+  core::Vector<core::Array> forms() const {
+    core::Vector<core::Array> all(outputs_.size());
     for (std::size_t i = 0; i < outputs_.size(); ++i) {
       all[i].dtype = graph_[outputs_[i]].dtype;
       all[i].shape = graph_[outputs_[i]].shape;
@@ -50,7 +51,8 @@ class Lowering {
 
  private:
   graph::Graph graph_;
-  std::vector<int> outputs_;
+  core::Vector<int> outputs_;
+  bool allows_tf32_;
 };
 
 [[noreturn]] inline void reject_placeholder() {

@@ -30,7 +30,7 @@ void record_options(Recording& recording, const Fields&... fields) {
 template <class Aggregate>
 void record_fields(Recording& recording, const Aggregate& aggregate) {
   constexpr int count = count_fields<Aggregate>();
-  static_assert(count >= 1 && count <= 6, "add a case for this many fields");
+  static_assert(count >= 1 && count <= 7, "add a case for this many fields");
   if constexpr (count == 1) {
     const auto& [a] = aggregate;
     record_options(recording, a);
@@ -46,9 +46,12 @@ void record_fields(Recording& recording, const Aggregate& aggregate) {
   } else if constexpr (count == 5) {
     const auto& [a, b, c, d, e] = aggregate;
     record_options(recording, a, b, c, d, e);
-  } else {
+  } else if constexpr (count == 6) {
     const auto& [a, b, c, d, e, f] = aggregate;
     record_options(recording, a, b, c, d, e, f);
+  } else {
+    const auto& [a, b, c, d, e, f, g] = aggregate;
+    record_options(recording, a, b, c, d, e, f, g);
   }
 }
 

@@ -7,6 +7,7 @@
 
 #include "smelt/core/array.hpp"
 #include "smelt/core/hash.hpp"
+#include "smelt/core/precision.hpp"
 #include "smelt/graph/value.hpp"
 
 namespace smelt::expr {
@@ -60,7 +61,7 @@ class Numbering {
 
   std::uint64_t first_[few] = {};
   int count_ = 0;
-  std::vector<std::pair<std::uint64_t, int>> others_;  // open addressing; identity zero marks a free place
+  core::Vector<std::pair<std::uint64_t, int>> others_;  // open addressing; identity zero marks a free place
 };
 
 /// It points into the trees, which must outlive it.
@@ -80,14 +81,15 @@ class Recording {
   /// Ends the roots, and records the erased trees that they reach.
   void finish();
   /// Replays a finished recording, and gives each root's value.
-  std::vector<graph::Value> lower(graph::Graph& graph) const;
+  core::Vector<graph::Value> lower(graph::Graph& graph) const;
   /// Finishes a recording of one root, and gives its shape.
   Shape result_shape();
 
   core::Words key;
-  std::vector<const core::Array*> tensors;
-  std::vector<const core::ArrayHandle*> constants;
-  std::vector<const ScalarLeaf*> scalars;
+  bool allows_tf32 = tf32_allowed();
+  core::Vector<const core::Array*> tensors;
+  core::Vector<const core::ArrayHandle*> constants;
+  core::Vector<const ScalarLeaf*> scalars;
 
  private:
   struct Step {
@@ -106,10 +108,10 @@ class Recording {
 
   Step& add(Step::Kind kind, int number);
   void record_subtrees(bool stop_at_known_shapes);
-  std::vector<graph::Value> replay(graph::Graph& graph, bool note_shapes) const;
+  core::Vector<graph::Value> replay(graph::Graph& graph, bool note_shapes) const;
 
-  std::vector<Step> steps_;
-  std::vector<Subtree> subtrees_;
+  core::Vector<Step> steps_;
+  core::Vector<Subtree> subtrees_;
   Numbering tensor_numbers_;
   Numbering scalar_numbers_;
   Numbering subtree_numbers_;

@@ -51,10 +51,8 @@ SMELT_INLINE Recording::Recording() {
 SMELT_INLINE Recording::Step& Recording::add(Step::Kind kind, int number) {
   key.push_back(std::int64_t{number} << 8 | static_cast<int>(kind));
   ++depth_;
-  Step& step = steps_.emplace_back();
-  step.kind = kind;
-  step.number = number;
-  return step;
+  steps_.push_back({kind, number});
+  return steps_.back();
 }
 
 SMELT_INLINE void Recording::tensor(const core::ArrayHandle& array) {
@@ -106,10 +104,10 @@ SMELT_INLINE void Recording::record_subtrees(bool stop_at_known_shapes) {
 SMELT_INLINE void Recording::finish() { record_subtrees(false); }
 
 /// A stack machine, in which an erased tree is a subroutine that runs once.
-SMELT_INLINE std::vector<graph::Value> Recording::replay(graph::Graph& graph, bool note_shapes) const {
-  std::vector<graph::Value> stack;
-  std::vector<std::optional<graph::Value>> results(subtrees_.size());
-  std::vector<int> returns;
+SMELT_INLINE core::Vector<graph::Value> Recording::replay(graph::Graph& graph, bool note_shapes) const {
+  core::Vector<graph::Value> stack;
+  core::Vector<std::optional<graph::Value>> results(subtrees_.size());
+  core::Vector<int> returns;
   for (int next = 0;;) {
     const auto [kind, number, operation, op] = steps_[next++];
     switch (kind) {
@@ -149,8 +147,8 @@ SMELT_INLINE std::vector<graph::Value> Recording::replay(graph::Graph& graph, bo
   }
 }
 
-SMELT_INLINE std::vector<graph::Value> Recording::lower(graph::Graph& graph) const {
-  std::vector<graph::Value> roots = replay(graph, false);
+SMELT_INLINE core::Vector<graph::Value> Recording::lower(graph::Graph& graph) const {
+  core::Vector<graph::Value> roots = replay(graph, false);
   for (const graph::Value root : roots) {
     if (root.is_element()) core::fail("an element in index notation can be evaluated only as part of compute");
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "smelt/core/sort.hpp"
 #include "smelt/fuse/axes.hpp"
 #include "smelt/fuse/family.hpp"
 
@@ -44,12 +45,8 @@ SMELT_INLINE void split_axes(Kernel& kernel) {
 }
 
 SMELT_INLINE void sort_by_step(Variables& axes, const Index& offset) {
-  const auto step = [&](Variable axis) {
-    return offset.depends_on(axis) ? std::abs(first_step(offset, axis)) : INT64_MAX;
-  };
-  for (std::size_t sorted = 1; sorted < axes.size(); ++sorted) {
-    for (std::size_t i = sorted; i > 0 && step(axes[i - 1]) < step(axes[i]); --i) std::swap(axes[i - 1], axes[i]);
-  }
+  core::sort_by(
+      axes, [&](Variable axis) { return offset.depends_on(axis) ? -std::abs(first_step(offset, axis)) : INT64_MIN; });
 }
 
 inline bool move_together(const Kernel& kernel, Variable high, Variable low) {
@@ -73,7 +70,7 @@ inline void merge_axes(Kernel& kernel, Variables& axes) {
 
 SMELT_INLINE void arrange_axes(Kernel& kernel) {
   for_each_axis_list(kernel,
-                     [](Variables& axes) { std::erase_if(axes, [](Variable axis) { return axis.extent == 1; }); });
+                     [](Variables& axes) { core::erase_if(axes, [](Variable axis) { return axis.extent == 1; }); });
   const Index stored = kernel.stages.back().stores[0].offset;
   sort_by_step(kernel.outer, stored);
   for (Stage& stage : kernel.stages) {

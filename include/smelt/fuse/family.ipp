@@ -9,18 +9,15 @@ namespace smelt::fuse {
 
 /// One side of a product.
 struct Factor {
-  Factor(const Kernel& kernel, TermId id) : term(id), needed(kernel.needed_by({id})) {
+  Factor(const Kernel& kernel, TermId id)
+      : term(id), needed(kernel.needed_by({id})), is_constant(kernel.is_constant(needed)) {
     Variables axes = kernel.outer;
     for (const Variable axis : kernel.stages[0].axes) axes.push_back(axis);
     for (const Variable axis : axes) elements *= kernel.depends_on(needed, axis) ? axis.extent : 1;
-    for (const TermId part : needed) {
-      const Term& leaf = kernel.terms[part];
-      if (leaf.kind == Term::Kind::scalar) is_constant = false;
-      if (leaf.kind != Term::Kind::load) continue;
-      is_constant = is_constant && kernel.parameters[leaf.slot].is_constant;
+    for (const Term* load : kernel.loads_of(needed)) {
       std::int64_t reads = 1;
-      for (const Variable axis : axes) reads *= leaf.index.depends_on(axis) ? axis.extent : 1;
-      is_window = is_window || reads > leaf.index.range().high - leaf.index.range().low + 1;
+      for (const Variable axis : axes) reads *= load->index.depends_on(axis) ? axis.extent : 1;
+      is_window = is_window || reads > load->index.range().size();
     }
   }
 
@@ -31,10 +28,10 @@ struct Factor {
   }
 
   TermId term;
-  std::vector<TermId> needed;
+  core::Vector<TermId> needed;
   Variables own_axes;
   std::int64_t elements = 1;
-  bool is_constant = true;
+  bool is_constant;
   bool is_window = false;
 };
 
@@ -53,6 +50,12 @@ SMELT_INLINE std::optional<Contraction> as_contraction(const Kernel& kernel) {
     const bool in_first = kernel.depends_on(first.needed, axis);
     const bool in_second = kernel.depends_on(second.needed, axis);
     (in_first == in_second ? batch : in_first ? first.own_axes : second.own_axes).push_back(axis);
+  }
+  // Padding makes a weight look like a window. Beside a far larger window, it is still cheap to repack.
+  constexpr std::int64_t far_larger = 8;
+  if (first.is_window && second.is_window) {
+    first.is_window = first.elements > second.elements / far_larger;
+    second.is_window = second.elements > first.elements / far_larger;
   }
   const bool swapped = first.fitness() > second.fitness();
   const Factor& left = swapped ? second : first;
@@ -83,7 +86,12 @@ inline double stage_cost(const Kernel& kernel, const Stage& stage, Variable axis
     return stride >= 0 && stride <= widest_cheap_stride ? std::max(static_cast<double>(stride), 0.5) : gather_cost;
   };
   double cost = 1;
-  for (const Term* load : kernel.loads_of(kernel.needed_by(stage))) cost += access_cost(load->index, 4);
+  for (const TermId id : kernel.needed_by(stage)) {
+    const Term& term = kernel.terms[id];
+    if (!term.reads_memory()) continue;
+    cost +=
+        term.kind == Term::Kind::load || kernel.is_affine_along(term, axis) ? access_cost(term.index, 4) : gather_cost;
+  }
   for (const Store& store : stage.stores) {
     cost += axis_to_transpose(kernel, axis) ? transposing_cost : 1.5 * access_cost(store.offset, 1);
   }
@@ -95,6 +103,7 @@ SMELT_INLINE void choose_family(Kernel& kernel) {
   constexpr double folding_cost = 12;
   constexpr std::int64_t most_taps = 64;
   constexpr Variable no_axis{-1, 1};
+  if (kernel.family == Family::scatter) return;
   if (as_contraction(kernel)) {
     kernel.family = Family::contraction;
     return;

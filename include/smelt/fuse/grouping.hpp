@@ -16,7 +16,7 @@ struct Instance {
   int group = 0;
   graph::Indices index = {};
   bool is_inlined = false;  // or else loaded
-  std::vector<int> operands = {};
+  core::Vector<int> operands = {};
   graph::Variables reduced = {};
 };
 
@@ -24,20 +24,21 @@ struct Instance {
 struct Group {
   Shape shape = {};
   bool is_constant = false;
-  std::vector<int> roots = {};
-  std::vector<int> instances = {};  // each before its operands
+  bool scatters = false;  // it has the shape of a scatter's updates, and the next group stores the base
+  core::Vector<int> roots = {};
+  core::Vector<int> instances = {};  // each before its operands
   int variable_count = 0;
   /// For each axis, how many neighbours share the reductions' results, if there is any reduction.
   std::optional<std::vector<std::int64_t>> sharing = {};
 };
 
 struct Grouping {
-  std::vector<Instance> instances;
-  std::vector<Group> groups;  // each before those that it loads from
+  core::Vector<Instance> instances;
+  core::Vector<Group> groups;  // each before those that it loads from
 };
 
-Grouping group_nodes(const graph::Graph& graph, const std::vector<graph::NodeId>& outputs,
-                     const std::vector<int>& constant_inputs);
+Grouping group_nodes(const graph::Graph& graph, const core::Vector<graph::NodeId>& outputs,
+                     const core::Vector<int>& constant_inputs);
 
 }  // namespace smelt::fuse
 

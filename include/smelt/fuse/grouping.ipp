@@ -9,8 +9,8 @@ namespace smelt::fuse {
 
 class Grouper {
  public:
-  Grouper(const graph::Graph& graph, std::vector<Traits> traits)
-      : graph_(graph), traits_(std::move(traits)), uses_(graph.size()) {}
+  Grouper(const graph::Graph& graph, core::Vector<Traits> traits)
+      : graph_(graph), traits_(std::move(traits)), uses_(graph.size()), is_gathered_(graph.size(), 0) {}
 
   Grouping run() {
     for (NodeId id = graph_.size() - 1; id >= 0; --id) {
@@ -39,10 +39,12 @@ class Grouper {
   };
 
   void place(NodeId id) {
-    const std::vector<int> uses = uses_[id];
+    const core::Vector<int> uses = uses_[id];
     const bool is_leaf = graph_[id].operands.empty();
     const bool is_output = traits_[id].is_output;
-    const bool inlines = is_leaf || (can_inline(id) && (!is_output || can_store_from_use(id)));
+    const bool is_scatter = graph_[id].primitive == Primitive::scatter;
+    const bool needs_memory = is_scatter || (is_gathered_[id] != 0 && graph_[id].primitive != Primitive::input);
+    const bool inlines = !needs_memory && (is_leaf || (can_inline(id) && (!is_output || can_store_from_use(id))));
     for (const int use : uses) {
       if (inlines) {
         expand(use);
@@ -53,8 +55,22 @@ class Grouper {
     if (inlines && !is_output) return;
     if (inlines && !is_leaf) return group_of(uses[0]).roots.push_back(uses[0]);
 
-    const int group = uses.empty() ? sibling_or_new_group(id) : new_group(id);
-    const int root = add_instance(id, group, own_axes(id));
+    if (is_scatter) add_updates(id);
+    add_root(id, uses.empty() && !is_scatter ? sibling_or_new_group(id) : new_group(id), own_axes(id));
+  }
+
+  /// A scatter's updates have a kernel to themselves, with no reduction in it.
+  void add_updates(NodeId scatter) {
+    const NodeId values = graph_[scatter].operands[2];
+    const int group = new_group(values);
+    result_.groups[group].is_constant = false;
+    result_.groups[group].scatters = true;
+    budgets_[group].is_exclusive = true;
+    add_root(scatter, group, own_axes(values));
+  }
+
+  void add_root(NodeId id, int group, const graph::Indices& index) {
+    const int root = add_instance(id, group, index);
     result_.groups[group].roots.push_back(root);
     expand(root);
   }
@@ -94,7 +110,7 @@ class Grouper {
   }
 
   bool can_store_from_use(NodeId id) {
-    if (uses_[id].size() != 1) return false;
+    if (uses_[id].size() != 1 || group_of(uses_[id][0]).scatters) return false;
     const int use = uses_[id][0];
     return group_of(use).shape == graph_[id].shape && result_.instances[use].index == own_axes(id);
   }
@@ -183,6 +199,24 @@ class Grouper {
     return is_contraction(graph_, reduction) || terms.numel() / results.numel() > (has_many_rows ? long_row : long_sum);
   }
 
+  /// Whether `indices` take an axis of `shape` apart into digits that do not fill it, as a crop of a shuffle does. The
+  /// axis cannot be split then, and a contraction whose factors each need one digit would no longer be one.
+  static bool tangles_axes(const Shape& shape, const graph::Indices& indices) {
+    for (const graph::Variable axis : graph::axes_of(shape)) {
+      int readers = 0;
+      bool is_uneven = false;
+      for (const graph::Index& index : indices) {
+        readers += index.depends_on(axis) ? 1 : 0;
+        index.for_each_atom([&](const graph::Atom& atom) {
+          if (atom.kind != graph::Atom::Kind::remainder || atom.left.stride(axis) != 1) return;
+          is_uneven = is_uneven || (axis.extent > atom.right.constant() && axis.extent % atom.right.constant() != 0);
+        });
+      }
+      if (readers > 1 && is_uneven) return true;
+    }
+    return false;
+  }
+
   /// Whether the reduction under `id` can be a stage of `group`, with none of its results computed twice.
   bool can_stage(NodeId id, int group, const graph::Indices& index) const {
     const Group& host = result_.groups[group];
@@ -192,6 +226,7 @@ class Grouper {
     const std::vector<std::int64_t> sharing = sharing_of(host.shape, index);
     const std::int64_t sharers = Shape(sharing).numel();
     if (host.shape.numel() / sharers > graph_[id].shape.numel() || budgets_[group].is_exclusive) return false;
+    if (is_contraction(graph_, traits_[id].reduction) && tangles_axes(host.shape, index)) return false;
     if (is_exclusive(traits_[id].reduction)) return !host.sharing && sharers == 1;
     return !host.sharing || host.sharing == sharing;
   }
@@ -229,8 +264,14 @@ class Grouper {
       group.sharing = sharing_of(group.shape, instance.index);
       budgets_[instance.group].is_exclusive = is_exclusive(instance.node);
     }
-    for (const NodeId operand : node.operands) {
-      instance.operands.push_back(want(operand, instance.group, operand_index(instance, graph_[operand].shape)));
+    for (std::size_t position = 0; position < node.operands.size(); ++position) {
+      if (node.primitive == Primitive::scatter && group.scatters == (position == 0)) continue;
+      const NodeId operand = node.operands[position];
+      const bool is_gathered = node.primitive == Primitive::gather && position == 0;
+      if (is_gathered) is_gathered_[operand] = 1;
+      const bool is_indexed = is_gathered || node.primitive == Primitive::reindex;
+      instance.operands.push_back(
+          want(operand, instance.group, operand_index(instance, graph_[operand].shape, is_indexed)));
     }
     result_.instances[use] = std::move(instance);
   }
@@ -243,14 +284,14 @@ class Grouper {
     return false;
   }
 
-  graph::Indices operand_index(Instance& instance, const Shape& operand) {
+  graph::Indices operand_index(Instance& instance, const Shape& operand, bool is_indexed) {
     const graph::Node& node = graph_[instance.node];
     const int added_axes = node.shape.rank() - operand.rank();
     graph::Indices index;
     for (int axis = 0; axis < operand.rank(); ++axis) {
       if (operand[axis] == 1) {
         index.emplace_back(0);
-      } else if (node.primitive == Primitive::reindex) {
+      } else if (is_indexed) {
         index.push_back(node.indices[axis].substitute(graph::Bindings(instance.index)));
       } else if (node.primitive == Primitive::reduce && node.shape[axis] == 1) {
         instance.reduced.push_back({result_.groups[instance.group].variable_count++, operand[axis]});
@@ -263,17 +304,18 @@ class Grouper {
   }
 
   const graph::Graph& graph_;
-  std::vector<Traits> traits_;
-  std::vector<std::vector<int>> uses_;
-  std::vector<Budget> budgets_;
+  core::Vector<Traits> traits_;
+  core::Vector<core::Vector<int>> uses_;
+  core::Vector<int> is_gathered_;
+  core::Vector<Budget> budgets_;
   Grouping result_;
 };
 
-SMELT_INLINE Grouping group_nodes(const graph::Graph& graph, const std::vector<graph::NodeId>& outputs,
-                                  const std::vector<int>& constant_inputs) {
+SMELT_INLINE Grouping group_nodes(const graph::Graph& graph, const core::Vector<graph::NodeId>& outputs,
+                                  const core::Vector<int>& constant_inputs) {
   // An epilogue is stored so as to stay with its reduction. That is in vain where the reduction has other readers and
   // is stored anyway, which is known only afterwards: so a first pass finds those, and a second one uses them.
-  std::vector<int> stored(graph.size(), 0);
+  core::Vector<int> stored(graph.size(), 0);
   const Grouping first = Grouper(graph, find_traits(graph, outputs, constant_inputs, stored)).run();
   for (const Group& group : first.groups) {
     if (group.sharing) stored[first.instances[group.roots[0]].node] = 1;

@@ -9,8 +9,8 @@
 #pragma once
 
 #include <string_view>
-#include <vector>
 
+#include "smelt/core/vector.hpp"
 #include "smelt/graph/index.hpp"
 #include "smelt/graph/operations.hpp"
 
@@ -34,16 +34,21 @@ struct Term {
     test,     ///< Whether `mask` holds.
     map,      ///< `op` on `operands`.
     stage,    ///< The result of stage `slot`.
+    gather,   ///< A load whose `index` has `graph::picked` for the operand; zero unless that is in [0, `number`).
+    check,    ///< The first operand. Where `mask` holds and the second is false, it sets the flag in parameter `slot`.
+    random,   ///< Element `index` of stream `slot` of the seed in the operand.
   };
 
   Kind kind = Kind::literal;
   DType dtype = DType::f32;
   MapOp op = MapOp::cast;
-  std::vector<TermId> operands = {};
+  core::Vector<TermId> operands = {};
   int slot = 0;
   Index index = {};
   Mask mask = {};
   core::Number number = {};
+
+  bool reads_memory() const { return kind == Kind::load || kind == Kind::gather; }
 };
 
 struct Store {
@@ -56,7 +61,8 @@ struct Stage {
   Variables axes = {};
   MapOp op = MapOp::add;
   TermId value = -1;
-  std::vector<Store> stores = {};
+  core::Vector<Store> stores = {};
+  std::int64_t scattered_extent = 0;  // in a scatter, `value` is the position that the store picks among so many
 };
 
 /// A buffer, as a kernel sees it.
@@ -66,6 +72,7 @@ struct Parameter {
   graph::Range offsets = {};  // of its elements
   int alignment = 1;
   bool is_constant = false;
+  std::string_view fault_of = {};  // the operator whose fault flag this is, if it is one
 };
 
 /// Which way lanes and threads run through a kernel.
@@ -75,18 +82,20 @@ enum class Family : std::uint8_t {
   column,       ///< The same, with a long reduction in each lane.
   row,          ///< Lanes run along the last axis of each stage, and are folded together.
   contraction,  ///< A sum of products in which both factors are reused.
+  scatter,      ///< One stage, which folds its store into a buffer that an earlier kernel has filled.
 };
 
 struct Kernel {
   Family family = Family::pointwise;
   Variables outer;
-  std::vector<Stage> stages;
-  std::vector<Term> terms;  // each after its operands
-  std::vector<Parameter> parameters;
+  core::Vector<Stage> stages;
+  core::Vector<Term> terms;  // each after its operands
+  core::Vector<Parameter> parameters;
   int variable_count = 0;
+  std::int64_t workspace_limit = INT64_MAX;  // in bytes, for what passes between its launches
 
-  std::vector<std::string_view> operators;  // the names of what was fused
-  Shape shape;                              // of the results, for people to read
+  core::Vector<std::string_view> operators;  // the names of what was fused
+  Shape shape;                               // of the results, for people to read
 
   TermId add(Term term);
   Variable new_variable(std::int64_t extent) { return {variable_count++, extent}; }
@@ -97,13 +106,19 @@ struct Kernel {
   /// The parameter that the first store writes.
   const Parameter& result() const { return parameters[stages.back().stores[0].parameter]; }
   /// The terms that `roots` need, each after its operands. It does not look into earlier stages.
-  std::vector<TermId> needed_by(const std::vector<TermId>& roots) const;
-  std::vector<TermId> needed_by(const Stage& stage) const;
-  /// The loads among them.
-  std::vector<const Term*> loads_of(const std::vector<TermId>& needed) const;
-  /// The load that reads the most elements, if there is any.
-  const Term* largest_load(const std::vector<TermId>& needed) const;
-  bool depends_on(const std::vector<TermId>& needed, Variable variable) const;
+  core::Vector<TermId> needed_by(const core::Vector<TermId>& roots) const;
+  core::Vector<TermId> needed_by(const Stage& stage) const;
+  /// The loads among them, without the gathers.
+  core::Vector<const Term*> loads_of(const core::Vector<TermId>& needed) const;
+  /// The load that reads the most elements, if there is any, to lay loops out by. It may be a gather of whole rows.
+  const Term* largest_load(const core::Vector<TermId>& needed) const;
+  bool depends_on(const core::Vector<TermId>& needed, Variable variable) const;
+  /// Whether a gather's position stays the same along an axis, so that it moves as a load would.
+  bool is_affine_along(const Term& gather, Variable axis) const;
+  /// Whether they have the same values in every run.
+  bool is_constant(const core::Vector<TermId>& needed) const;
+  /// Roughly how many instructions they take.
+  std::int64_t cost_of(const core::Vector<TermId>& needed) const;
 
   /// Visits each offset, index and condition that the stages use.
   void for_each_index(core::FunctionRef<void(const Index&)> visit) const;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "smelt/fuse/kernel.hpp"
 
 namespace smelt::fuse {
@@ -18,52 +20,89 @@ SMELT_INLINE TermId Kernel::guard(TermId value, const Mask& mask, core::Number f
   return add({.kind = Term::Kind::map, .dtype = dtype, .op = MapOp::select, .operands = {condition, value, otherwise}});
 }
 
-SMELT_INLINE std::vector<TermId> Kernel::needed_by(const std::vector<TermId>& roots) const {
-  std::vector<int> wanted(terms.size(), 0);
+SMELT_INLINE core::Vector<TermId> Kernel::needed_by(const core::Vector<TermId>& roots) const {
+  core::Vector<int> wanted(terms.size(), 0);
   for (const TermId root : roots) wanted[root] = 1;
   for (std::size_t id = terms.size(); id-- > 0;) {
     for (const TermId operand : terms[id].operands) wanted[operand] |= wanted[id];
   }
-  std::vector<TermId> needed;
+  core::Vector<TermId> needed;
   for (TermId id = 0; id < std::ssize(terms); ++id) {
     if (wanted[id] != 0) needed.push_back(id);
   }
   return needed;
 }
 
-SMELT_INLINE std::vector<TermId> Kernel::needed_by(const Stage& stage) const {
-  std::vector<TermId> roots;
+SMELT_INLINE core::Vector<TermId> Kernel::needed_by(const Stage& stage) const {
+  core::Vector<TermId> roots;
   if (stage.value >= 0) roots.push_back(stage.value);
   for (const Store& store : stage.stores) roots.push_back(store.value);
   return needed_by(roots);
 }
 
-SMELT_INLINE std::vector<const Term*> Kernel::loads_of(const std::vector<TermId>& needed) const {
-  std::vector<const Term*> loads;
+SMELT_INLINE core::Vector<const Term*> Kernel::loads_of(const core::Vector<TermId>& needed) const {
+  core::Vector<const Term*> loads;
   for (const TermId id : needed) {
     if (terms[id].kind == Term::Kind::load) loads.push_back(&terms[id]);
   }
   return loads;
 }
 
-SMELT_INLINE const Term* Kernel::largest_load(const std::vector<TermId>& needed) const {
+SMELT_INLINE const Term* Kernel::largest_load(const core::Vector<TermId>& needed) const {
   const Term* largest = nullptr;
   std::int64_t widest = -1;
-  for (const Term* load : loads_of(needed)) {
-    const graph::Range reach = load->index.range();
-    if (reach.high - reach.low > widest) {
-      widest = reach.high - reach.low;
-      largest = load;
+  for (const TermId id : needed) {
+    const Term& term = terms[id];
+    if (!term.reads_memory()) continue;
+    const std::int64_t reach = term.index.range().size();
+    // Rows outweigh the positions that pick them, which come earlier.
+    bool reads_rows = false;
+    for (const auto& [atom, step] : term.index.summands()) {
+      const bool is_axis = atom->kind == graph::Atom::Kind::variable && atom->variable.id < variable_count;
+      reads_rows = reads_rows ||
+                   (term.kind == Term::Kind::gather && is_axis && step == 1 && is_affine_along(term, atom->variable));
+    }
+    if (term.kind == Term::Kind::load ? reach > widest : reads_rows) {
+      widest = std::max(widest, reach);
+      largest = &term;
     }
   }
   return largest;
 }
 
-SMELT_INLINE bool Kernel::depends_on(const std::vector<TermId>& needed, Variable variable) const {
+SMELT_INLINE bool Kernel::is_affine_along(const Term& gather, Variable axis) const {
+  const core::Vector<TermId> needed = needed_by(gather.operands);
+  for (const TermId id : needed) {
+    if (terms[id].kind == Term::Kind::stage && contains(outer, axis)) return false;
+  }
+  return !depends_on(needed, axis);
+}
+
+SMELT_INLINE bool Kernel::depends_on(const core::Vector<TermId>& needed, Variable variable) const {
   for (const TermId id : needed) {
     if (terms[id].index.depends_on(variable) || terms[id].mask.depends_on(variable)) return true;
   }
   return false;
+}
+
+SMELT_INLINE bool Kernel::is_constant(const core::Vector<TermId>& needed) const {
+  for (const TermId id : needed) {
+    const Term& term = terms[id];
+    if (term.kind == Term::Kind::scalar || term.kind == Term::Kind::check) return false;
+    if (term.reads_memory() && !parameters[term.slot].is_constant) return false;
+  }
+  return true;
+}
+
+SMELT_INLINE std::int64_t Kernel::cost_of(const core::Vector<TermId>& needed) const {
+  std::int64_t cost = 0;
+  for (const TermId id : needed) {
+    const Term& term = terms[id];
+    cost += term.kind == Term::Kind::map      ? graph::cost_of(term.op)
+            : term.kind == Term::Kind::random ? graph::random_cost
+                                              : 1;
+  }
+  return cost;
 }
 
 SMELT_INLINE void Kernel::for_each_index(core::FunctionRef<void(const Index&)> visit) const {
@@ -85,9 +124,12 @@ SMELT_INLINE void Kernel::substitute(const Bindings& bindings) {
 }
 
 SMELT_INLINE void Kernel::substitute_guarded(Variable axis, const Index& index) {
-  std::vector<Term*> affected;
+  core::Vector<Term*> affected;
   for (Term& term : terms) {
-    if (term.kind == Term::Kind::load && (term.index.depends_on(axis) || term.mask.depends_on(axis))) {
+    const bool moves = term.index.depends_on(axis) || term.mask.depends_on(axis);
+    // Past the end a check would see the zeros of masked loads, which need not pass it.
+    if (term.kind == Term::Kind::check ? moves || depends_on(needed_by(term.operands), axis)
+                                       : moves && term.reads_memory()) {
       affected.push_back(&term);
     }
   }
@@ -104,7 +146,7 @@ SMELT_INLINE std::int64_t first_step(const Index& index, Variable axis) {
 }
 
 SMELT_INLINE const char* name_of(Family family) {
-  constexpr const char* names[] = {"pointwise", "window", "column", "row", "contraction"};
+  constexpr const char* names[] = {"pointwise", "window", "column", "row", "contraction", "scatter"};
   return names[static_cast<int>(family)];
 }
 

@@ -31,7 +31,7 @@ inline Index natural_layout(const Kernel& kernel, const Shape& shape) {
     const Stage& last = kernel.stages.back();
     for (const Variable axis : last.axes) candidates.push_back(axis);
     const Term* largest = kernel.largest_load(kernel.needed_by(last.axes.empty() ? kernel.stages[0] : last));
-    std::erase_if(candidates, [&](Variable axis) { return largest == nullptr || largest->index.stride(axis) != 1; });
+    core::erase_if(candidates, [&](Variable axis) { return largest == nullptr || largest->index.stride(axis) != 1; });
   }
 
   Variables order = graph::axes_of(shape);

@@ -6,6 +6,7 @@
 
 #include "smelt/core/buffer.hpp"
 #include "smelt/core/shape.hpp"
+#include "smelt/core/vector.hpp"
 
 namespace smelt::fuse {
 
@@ -22,11 +23,11 @@ struct MemoryPlan {
 };
 
 /// Gives each buffer the lowest room that is free when it starts. `lifetimes` are in order of their starts.
-inline MemoryPlan plan_memory(const std::vector<Lifetime>& lifetimes) {
+inline MemoryPlan plan_memory(const core::Vector<Lifetime>& lifetimes) {
   MemoryPlan plan;
-  std::vector<int> live;  // by offset
+  core::Vector<int> live;  // by offset
   for (const Lifetime& lifetime : lifetimes) {
-    std::erase_if(live, [&](int other) { return lifetimes[other].last < lifetime.first; });
+    core::erase_if(live, [&](int other) { return lifetimes[other].last < lifetime.first; });
     std::int64_t offset = 0;
     auto above = live.begin();
     for (; above != live.end() && plan.offsets[*above] - offset < lifetime.bytes; ++above) {

@@ -20,15 +20,15 @@ struct Input {
 struct Output {
   graph::NodeId node = 0;
   Placement placement = {};
-  std::vector<int> same_as = {};   // inputs that are this very memory, element for element
-  std::vector<int> overlaps = {};  // inputs that share memory with it in any other way
+  core::Vector<int> same_as = {};   // inputs that are this very memory, element for element
+  core::Vector<int> overlaps = {};  // inputs that share memory with it in any other way
   bool overlaps_output = false;
 };
 
 struct Request {
   const graph::Graph& graph;
-  std::vector<Input> inputs;
-  std::vector<Output> outputs;
+  core::Vector<Input> inputs;
+  core::Vector<Output> outputs;
 };
 
 struct Buffer {
@@ -39,8 +39,8 @@ struct Buffer {
 /// The buffers start with the request's inputs and then its outputs. A kernel that writes a constant buffer needs to
 /// run only once. The outputs get what they would if every input were read before any of them was written.
 struct Program {
-  std::vector<Buffer> buffers;
-  std::vector<Kernel> kernels;
+  core::Vector<Buffer> buffers;
+  core::Vector<Kernel> kernels;
 };
 
 Program make_program(const Request& request);

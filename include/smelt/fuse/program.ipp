@@ -15,8 +15,8 @@ class ProgramWriter {
  public:
   explicit ProgramWriter(const Request& request)
       : request_(request), graph_(request.graph), buffer_of_(graph_.size(), -1) {
-    std::vector<graph::NodeId> outputs;
-    std::vector<int> constant_inputs;
+    core::Vector<graph::NodeId> outputs;
+    core::Vector<int> constant_inputs;
     outputs.reserve(request.outputs.size());
     constant_inputs.reserve(request.inputs.size());
     for (const Output& output : request.outputs) outputs.push_back(output.node);
@@ -99,8 +99,24 @@ class ProgramWriter {
   TermId load(int buffer, const graph::Node& node, const graph::Indices& index) {
     Term term{.kind = Kind::load, .dtype = node.dtype, .slot = parameter_for(buffer)};
     term.index = program_.buffers[buffer].layout.substitute(Bindings(index));
-    for (int axis = 0; axis < node.shape.rank(); ++axis) term.mask.require_within(index[axis], node.shape[axis]);
+    term.mask = exists(node.shape, index);
     return kernel_.add(std::move(term));
+  }
+
+  int fault_flag_of(std::string_view origin) {
+    const std::string_view name = origin.empty() ? "an operator" : origin;
+    for (int slot = 0; slot < std::ssize(kernel_.parameters); ++slot) {
+      if (kernel_.parameters[slot].fault_of == name) return slot;
+    }
+    kernel_.parameters.push_back({.dtype = DType::i32, .alignment = 4, .fault_of = name});
+    return static_cast<int>(kernel_.parameters.size()) - 1;
+  }
+
+  /// Whether `index` is an element of `shape`. Under padding it need not be.
+  static Mask exists(const Shape& shape, const graph::Indices& index) {
+    Mask mask;
+    for (int axis = 0; axis < shape.rank(); ++axis) mask.require_within(index[axis], shape[axis]);
+    return mask;
   }
 
   TermId translate(const Instance& instance) {
@@ -112,6 +128,8 @@ class ProgramWriter {
       case Primitive::input: return load(node.slot, node, instance.index);
       case Primitive::reindex:
         return kernel_.guard(term.operands[0], node.mask.substitute(Bindings(instance.index)), node.number);
+      case Primitive::loop:
+      case Primitive::loop_result: core::throw_internal_error("a graph is cut at its loops before it is fused");
       case Primitive::scalar: term.kind = Kind::scalar; break;
       case Primitive::literal: term.kind = Kind::literal; break;
       case Primitive::map: term.kind = Kind::map; break;
@@ -119,7 +137,26 @@ class ProgramWriter {
         term.kind = Kind::index;
         term.index = node.indices[0].substitute(Bindings(instance.index));
         break;
+      case Primitive::random:
+        term.kind = Kind::random;
+        term.index = node.indices[0].substitute(Bindings(instance.index));
+        break;
+      case Primitive::gather:
+        // It takes the place of its source's load. Any element that exists, at any position in range, is in bounds.
+        term.kind = Kind::gather;
+        term.slot = kernel_.terms[term.operands[0]].slot;
+        term.index = kernel_.terms[term.operands[0]].index;
+        term.mask = exists(node.shape, instance.index);
+        term.operands.erase(term.operands.begin());
+        break;
+      case Primitive::check:
+        term.kind = Kind::check;
+        term.slot = fault_flag_of(node.origin);
+        term.mask = exists(node.shape, instance.index);
+        break;
+      case Primitive::scatter: return term.operands.back();
       case Primitive::reduce:
+        kernel_.workspace_limit = std::min(kernel_.workspace_limit, INT64_MAX - node.number.integer);
         term.kind = Kind::stage;
         term.slot = static_cast<int>(kernel_.stages.size());
         kernel_.stages.push_back({instance.reduced, node.op, term.operands[0]});
@@ -130,7 +167,7 @@ class ProgramWriter {
 
   void note_operator(const Instance& instance) {
     const graph::Node& node = graph_[instance.node];
-    std::vector<std::string_view>& names = kernel_.operators;
+    core::Vector<std::string_view>& names = kernel_.operators;
     if (!instance.is_inlined || node.operands.empty() || node.origin.empty()) return;
     if (shown_as_[node.operands[0]] == instance.node) return;
     if (std::find(names.begin(), names.end(), node.origin) == names.end()) names.push_back(node.origin);
@@ -154,18 +191,24 @@ class ProgramWriter {
   }
 
   /// The buffers that get a root: the outputs that can take it now, and a new one if it must wait or is no output.
-  std::vector<int> destinations(graph::NodeId id, int group) {
-    std::vector<int> buffers;
+  core::Vector<int> destinations(graph::NodeId id, int group) {
+    core::Vector<int> buffers;
     bool must_wait = false;
     for (int output = 0; output < std::ssize(request_.outputs); ++output) {
       if (request_.outputs[output].node != id) continue;
-      if (can_write_now(request_.outputs[output], group)) {
+      // A scatter's updates go to one buffer.
+      const bool is_taken = graph_[id].primitive == Primitive::scatter && !buffers.empty();
+      if (!is_taken && can_write_now(request_.outputs[output], group)) {
         buffers.push_back(output_buffer(output));
         read_in_place(output);
       } else {
         postponed_.push_back(output);
         must_wait = true;
       }
+    }
+    if (must_wait && graph_[id].primitive == Primitive::scatter && !buffers.empty()) {
+      postponed_.push_back(buffers[0] - output_buffer(0));
+      buffers.clear();
     }
     if (buffers.empty() || must_wait) {
       buffers.push_back(static_cast<int>(program_.buffers.size()));
@@ -179,9 +222,9 @@ class ProgramWriter {
 
   /// Parameters are promised not to alias, so memory that is both read and written must be a single one.
   void read_in_place(int output) {
-    const std::vector<int>& same = request_.outputs[output].same_as;
+    const core::Vector<int>& same = request_.outputs[output].same_as;
     for (Term& term : kernel_.terms) {
-      if (term.kind == Kind::load && std::count(same.begin(), same.end(), kernel_.parameters[term.slot].buffer) > 0) {
+      if (term.reads_memory() && std::count(same.begin(), same.end(), kernel_.parameters[term.slot].buffer) > 0) {
         term.slot = parameter_for(output_buffer(output));
       }
     }
@@ -197,10 +240,11 @@ class ProgramWriter {
       term_of_[instance] = translate(grouping_.instances[instance]);
       note_operator(grouping_.instances[instance]);
     }
+    if (group.scatters) return write_updates(group);
     add_last_stage(group);
     split_axes(kernel_);
 
-    std::vector<Store> stores;
+    core::Vector<Store> stores;
     for (std::size_t root = 0; root < group.roots.size(); ++root) {
       const Store& row_major = kernel_.stages.back().stores[root];
       for (const int buffer : destinations(grouping_.instances[group.roots[root]].node, id)) {
@@ -209,6 +253,33 @@ class ProgramWriter {
       }
     }
     kernel_.stages.back().stores = std::move(stores);
+    if (graph_[grouping_.instances[group.roots[0]].node].primitive == Primitive::scatter && changes_nothing()) return;
+    finish_kernel();
+  }
+
+  /// As when a scatter is assigned to its own base, which then takes time only for the updates.
+  bool changes_nothing() const {
+    bool is_idle = true;
+    for (const Store& store : kernel_.stages.back().stores) {
+      const Term& term = kernel_.terms[store.value];
+      is_idle = is_idle && term.kind == Kind::load && term.slot == store.parameter && term.index == store.offset &&
+                term.mask.always();
+    }
+    return is_idle;
+  }
+
+  void write_updates(const Group& group) {
+    const Instance& root = grouping_.instances[group.roots[0]];
+    const graph::Node& node = graph_[root.node];
+    const int buffer = buffer_of_[root.node];
+    const std::int64_t extent = node.shape[node.slot];
+    kernel_.family = Family::scatter;
+    kernel_.outer = graph::axes_of(group.shape);
+    const Variable axis = kernel_.outer[node.slot];
+    core::erase(kernel_.outer, axis);
+    const Store store{parameter_for(buffer), program_.buffers[buffer].layout.substitute({axis, graph::picked(extent)}),
+                      term_of_[root.operands[1]]};
+    kernel_.stages.push_back({Variables(1, axis), node.op, term_of_[root.operands[0]], {store}, extent});
     finish_kernel();
   }
 
@@ -232,10 +303,10 @@ class ProgramWriter {
   const Request& request_;
   const graph::Graph& graph_;
   Grouping grouping_;
-  std::vector<int> buffer_of_;
-  std::vector<graph::NodeId> shown_as_;
-  std::vector<TermId> term_of_;
-  std::vector<int> postponed_;  // outputs that are copied into place at the end
+  core::Vector<int> buffer_of_;
+  core::Vector<graph::NodeId> shown_as_;
+  core::Vector<TermId> term_of_;
+  core::Vector<int> postponed_;  // outputs that are copied into place at the end
   Kernel kernel_;
   Program program_;
 };

@@ -20,8 +20,8 @@ struct Traits {
 };
 
 /// `stored` marks nodes that are known to be stored, so that what follows them is no epilogue.
-std::vector<Traits> find_traits(const graph::Graph& graph, const std::vector<graph::NodeId>& outputs,
-                                const std::vector<int>& constant_inputs, const std::vector<int>& stored);
+core::Vector<Traits> find_traits(const graph::Graph& graph, const core::Vector<graph::NodeId>& outputs,
+                                 const core::Vector<int>& constant_inputs, const core::Vector<int>& stored);
 
 /// Whether a reduction sums products in which each factor serves several results.
 bool is_contraction(const graph::Graph& graph, graph::NodeId reduction);

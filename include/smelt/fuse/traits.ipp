@@ -24,14 +24,16 @@ SMELT_INLINE bool is_contraction(const graph::Graph& graph, graph::NodeId reduct
   return true;
 }
 
-SMELT_INLINE std::vector<Traits> find_traits(const graph::Graph& graph, const std::vector<graph::NodeId>& outputs,
-                                             const std::vector<int>& constant_inputs, const std::vector<int>& stored) {
+SMELT_INLINE core::Vector<Traits> find_traits(const graph::Graph& graph, const core::Vector<graph::NodeId>& outputs,
+                                              const core::Vector<int>& constant_inputs,
+                                              const core::Vector<int>& stored) {
   using graph::Primitive;
   constexpr std::int64_t most_cost = 1 << 20;
+  constexpr std::int64_t gather_cost = 4;
   constexpr std::int64_t negligible_bytes = 1 << 16;
   constexpr std::int64_t varies = INT64_MAX;
 
-  std::vector<Traits> all(graph.size());
+  core::Vector<Traits> all(graph.size());
   for (const graph::NodeId output : outputs) all[output].is_output = true;
   std::vector<std::int64_t> source_elements(graph.size(), 1);
   std::vector<std::int64_t> constant_bytes(graph.size(), 0);  // of the largest constant upstream
@@ -42,12 +44,17 @@ SMELT_INLINE std::vector<Traits> find_traits(const graph::Graph& graph, const st
     const std::int64_t bytes = elements * size_of(node.dtype);
     Traits& traits = all[id];
     if (node.primitive == Primitive::map) traits.cost = cost_of(node.op);
+    if (node.primitive == Primitive::gather) traits.cost = gather_cost;
+    if (node.primitive == Primitive::random) traits.cost = graph::random_cost;
 
     graph::NodeId previous = -1;
     for (const graph::NodeId operand : node.operands) {
       if (std::exchange(previous, operand) == operand) continue;
       source_elements[id] = std::max(source_elements[id], source_elements[operand]);
       constant_bytes[id] = std::max(constant_bytes[id], constant_bytes[operand]);
+      const bool is_gathered = node.primitive == Primitive::gather && operand == node.operands[0];
+      if (is_gathered && all[operand].is_output) constant_bytes[id] = varies;
+      if (is_gathered || node.primitive == Primitive::scatter) continue;
       // An operand that is repeated here is priced on its own account.
       if (graph[operand].shape.numel() < elements || stored[operand] != 0) continue;
       traits.cost = std::min(traits.cost + all[operand].cost, most_cost);
@@ -60,14 +67,22 @@ SMELT_INLINE std::vector<Traits> find_traits(const graph::Graph& graph, const st
       traits.reduction = id;
     }
     if (node.primitive == Primitive::input) constant_bytes[id] = constant_inputs[node.slot] != 0 ? bytes : varies;
-    if (node.primitive == Primitive::scalar || (traits.is_output && !node.operands.empty())) {
+    // A bad index is reported by every run.
+    const bool runs_each_time = node.primitive == Primitive::check || node.primitive == Primitive::scatter;
+    if (node.primitive == Primitive::scalar || runs_each_time || (traits.is_output && !node.operands.empty())) {
       constant_bytes[id] = varies;
     }
-    if (node.primitive == Primitive::input || node.primitive == Primitive::reduce) source_elements[id] = elements;
+    for (const Primitive source :
+         {Primitive::input, Primitive::reduce, Primitive::gather, Primitive::scatter, Primitive::random}) {
+      if (node.primitive == source) source_elements[id] = elements;
+    }
     source_elements[id] = std::min(source_elements[id], elements);
     traits.is_expanded = elements > source_elements[id];
     traits.is_constant = constant_bytes[id] != varies && !traits.is_output;
-    traits.is_foldable = (node.primitive == Primitive::map || node.primitive == Primitive::reduce) &&
+    // Stored wider, a constant would cost more to load than to convert.
+    const bool only_widens = node.primitive == Primitive::map && node.op == graph::MapOp::cast &&
+                             size_of(node.dtype) > size_of(graph[node.operands[0]].dtype);
+    traits.is_foldable = !only_widens && (node.primitive == Primitive::map || node.primitive == Primitive::reduce) &&
                          traits.is_constant && constant_bytes[id] > 0 &&
                          bytes <= std::max(constant_bytes[id], negligible_bytes);
   }

@@ -4,8 +4,8 @@
 #include <memory>
 #include <string_view>
 #include <unordered_map>
-#include <vector>
 
+#include "smelt/core/vector.hpp"
 #include "smelt/graph/index.hpp"
 #include "smelt/graph/operations.hpp"
 
@@ -14,26 +14,35 @@ namespace smelt::graph {
 using NodeId = int;
 
 enum class Primitive : std::uint8_t {
-  input,    ///< The tensor in `slot`.
-  scalar,   ///< The run-time number in `slot`.
-  literal,  ///< `number`.
-  iota,     ///< `indices[0]`, as an i64.
-  map,      ///< `op` on operands that broadcast to `shape`.
-  reindex,  ///< The operand at `indices` where `mask` holds, and `number` elsewhere.
-  reduce,   ///< The operand folded with `op` along the axes at which `shape` has 1.
+  input,        ///< The tensor in `slot`.
+  scalar,       ///< The run-time number in `slot`.
+  literal,      ///< `number`.
+  iota,         ///< `indices[0]`, as an i64.
+  map,          ///< `op` on operands that broadcast to `shape`.
+  reindex,      ///< The operand at `indices` where `mask` holds, and `number` elsewhere.
+  reduce,       ///< The operand folded with `op` along the axes at which `shape` has 1; see also `sum_within`.
+  gather,       ///< The first operand at `indices`, where `picked` is the second; zero unless that is in [0, `number`).
+  scatter,      ///< The first operand, with the third folded in by `op` at the second's positions along axis `slot`.
+  check,        ///< The first operand. Where the second is false, it raises the index fault.
+  random,       ///< Element `indices[0]` of stream `slot` of the seed in the operand.
+  loop,         ///< Runs `loop` on the operands. It has no value of its own.
+  loop_result,  ///< The last value of the loop's carried operand `slot`. Its stacks have the slots after its operands.
 };
+
+struct Loop;
 
 /// In `indices` and `mask`, variable i is the position along the node's own axis i.
 struct Node {
   Primitive primitive = Primitive::literal;
   DType dtype = DType::f32;
   Shape shape = {};
-  std::vector<NodeId> operands = {};
+  core::Vector<NodeId> operands = {};
   MapOp op = MapOp::cast;
   int slot = 0;
   core::Number number = {};
   Indices indices = {};
   Mask mask = {};
+  std::shared_ptr<const Loop> loop = {};
   std::string_view origin = {};  // the operator that made the node; for messages only
 };
 
@@ -50,13 +59,37 @@ class Graph {
   void set_current_operator(std::string_view name) { current_operator_ = name; }
 
  private:
-  std::vector<std::unique_ptr<const Node>> nodes_;
+  core::Vector<std::unique_ptr<const Node>> nodes_;
   std::unordered_map<core::Words, NodeId, core::WordsHash> known_;
   std::string_view current_operator_;
 };
 
+/// What a `loop` node repeats. In the body, input i stands for operand i, and scalar 0 is the step's number.
+struct Loop {
+  enum class Role : std::uint8_t { captured, sliced, carried };
+
+  struct Operand {
+    Role role = Role::captured;
+    NodeId input = 0;
+    NodeId next = -1;  // what a carried operand is in the step after
+    int axis = -1;     // along which slices as long as `input` follow each other, from `start`
+    std::int64_t start = 0;
+  };
+
+  Graph body;
+  std::int64_t steps = 0;
+  bool is_reversed = false;
+  core::Vector<Operand> operands;
+  core::Vector<NodeId> stacked;
+  core::Words key;  // equal for equal loops
+};
+
+/// Equal for nodes that mean the same.
+core::Words key_of(const Node& node);
+
 /// The variables that stand for the axes of a node of this shape.
 Variables axes_of(const Shape& shape);
+Shape with_extent(const Shape& shape, int axis, std::int64_t extent);
 
 }  // namespace smelt::graph
 

@@ -4,7 +4,7 @@
 
 namespace smelt::graph {
 
-SMELT_INLINE NodeId Graph::add(Node node) {
+SMELT_INLINE core::Words key_of(const Node& node) {
   core::Words key{static_cast<int>(node.primitive),
                   static_cast<int>(node.dtype),
                   static_cast<int>(node.op),
@@ -16,8 +16,12 @@ SMELT_INLINE NodeId Graph::add(Node node) {
   for (const NodeId operand : node.operands) key.push_back(operand);
   node.mask.encode(key);
   for (const Index& index : node.indices) index.encode(key);
+  if (node.loop != nullptr) key.insert(key.end(), node.loop->key.begin(), node.loop->key.end());
+  return key;
+}
 
-  const auto [entry, is_new] = known_.try_emplace(key, size());
+SMELT_INLINE NodeId Graph::add(Node node) {
+  const auto [entry, is_new] = known_.try_emplace(key_of(node), size());
   if (is_new) {
     node.origin = current_operator_;
     nodes_.push_back(std::make_unique<const Node>(std::move(node)));
@@ -29,6 +33,12 @@ SMELT_INLINE Variables axes_of(const Shape& shape) {
   Variables axes;
   for (int axis = 0; axis < shape.rank(); ++axis) axes.push_back({axis, shape[axis]});
   return axes;
+}
+
+SMELT_INLINE Shape with_extent(const Shape& shape, int axis, std::int64_t extent) {
+  std::vector<std::int64_t> extents = shape.extents();
+  extents[axis] = extent;
+  return extents;
 }
 
 }  // namespace smelt::graph

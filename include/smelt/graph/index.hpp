@@ -15,6 +15,7 @@
 #include "smelt/core/hash.hpp"
 #include "smelt/core/shape.hpp"
 #include "smelt/core/shared.hpp"
+#include "smelt/core/vector.hpp"
 
 namespace smelt::graph {
 
@@ -25,12 +26,17 @@ struct Variable {
 
   friend bool operator==(Variable, Variable) = default;
 };
-using Variables = std::vector<Variable>;
+using Variables = core::Vector<Variable>;
+
+/// Stands for the position that a gather or a scatter takes from data. No loop runs over it.
+constexpr Variable picked(std::int64_t extent) { return {INT32_MAX - 1, extent}; }
 
 /// Inclusive bounds.
 struct Range {
   std::int64_t low = 0;
   std::int64_t high = 0;
+
+  std::int64_t size() const { return high - low + 1; }
 };
 
 struct Atom;
@@ -52,7 +58,7 @@ class Index {
   Index& operator=(Index other) noexcept;
   ~Index();
 
-  const std::vector<Summand>& summands() const { return summands_; }
+  const core::Vector<Summand>& summands() const { return summands_; }
   std::int64_t constant() const { return constant_; }
   bool is_constant() const { return summands_.empty(); }
 
@@ -80,10 +86,10 @@ class Index {
   friend Index operator*(const Index& a, std::int64_t factor);
 
  private:
-  std::vector<Summand> summands_;
+  core::Vector<Summand> summands_;
   std::int64_t constant_ = 0;
 };
-using Indices = std::vector<Index>;
+using Indices = core::Vector<Index>;
 
 /// What a sum cannot express.
 struct Atom {
@@ -110,7 +116,7 @@ class Bindings {
   const Index* find(Variable variable) const;
 
  private:
-  std::vector<int> ids_;
+  core::Vector<int> ids_;
   Indices values_;
 };
 

@@ -8,8 +8,8 @@
 namespace smelt::graph {
 
 /// The row-major elements of the node `result`.
-std::vector<core::Number> interpret(const Graph& graph, NodeId result, const std::vector<core::ArrayHandle>& inputs,
-                                    const std::vector<core::Number>& scalars);
+core::Vector<core::Number> interpret(const Graph& graph, NodeId result, const core::Vector<core::ArrayHandle>& inputs,
+                                     const core::Vector<core::Number>& scalars);
 
 }  // namespace smelt::graph
 

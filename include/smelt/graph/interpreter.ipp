@@ -2,17 +2,19 @@
 
 #include <cmath>
 
+#include "smelt/core/philox.hpp"
 #include "smelt/graph/interpreter.hpp"
+#include "smelt/graph/loop_meaning.hpp"
 
 namespace smelt::graph {
 
 class Interpreter {
  public:
   using Number = core::Number;
-  using Elements = std::vector<Number>;
+  using Elements = core::Vector<Number>;
   using Point = std::vector<std::int64_t>;
 
-  Interpreter(const Graph& graph, const std::vector<core::ArrayHandle>& inputs, const Elements& scalars)
+  Interpreter(const Graph& graph, const core::Vector<core::ArrayHandle>& inputs, const Elements& scalars)
       : graph_(graph), inputs_(inputs), scalars_(scalars) {}
 
   Elements run(NodeId result) {
@@ -40,11 +42,27 @@ class Interpreter {
   Number at(NodeId id, const Point& point) const { return values_[id][position(graph_[id].shape, point)]; }
 
   Elements evaluate(const Node& node) const {
-    if (node.primitive == Primitive::input) return read(*inputs_[node.slot]);
+    if (node.primitive == Primitive::input) return operands_ ? (*operands_)[node.slot] : read(*inputs_[node.slot]);
+    if (node.primitive == Primitive::loop) return repeat(node);
+    if (node.primitive == Primitive::loop_result) {
+      const auto first = values_[node.operands[0]].begin() + start_of_result(*graph_[node.operands[0]].loop, node.slot);
+      return {first, first + node.shape.numel()};
+    }
     if (node.primitive == Primitive::reduce) return fold(node);
+    if (node.primitive == Primitive::scatter) return scatter(node);
     Elements elements;
     for_each_point(node.shape, [&](const Point& point) { elements.push_back(element(node, point)); });
     return elements;
+  }
+
+  Elements repeat(const Node& node) const {
+    return interpret_loop(graph_, node, values_, [&](const Tensors& operands, std::int64_t step) {
+      const Elements scalars{{0, step}};
+      Interpreter body(node.loop->body, inputs_, scalars);
+      body.operands_ = &operands;
+      body.run(node.loop->body.size() - 1);
+      return std::move(body.values_);
+    });
   }
 
   static Elements read(const core::Array& array) {
@@ -71,6 +89,36 @@ class Interpreter {
     return totals;
   }
 
+  Elements scatter(const Node& node) const {
+    Elements elements = values_[node.operands[0]];
+    for_each_point(graph_[node.operands[2]].shape, [&](const Point& point) {
+      Point place = point;
+      place[node.slot] = at(node.operands[1], point).integer;
+      if (place[node.slot] < 0 || place[node.slot] >= node.shape[node.slot]) return;
+      Number& element = elements[position(node.shape, place)];
+      const Number value = at(node.operands[2], point);
+      element = node.op == MapOp::select ? value : apply(node.op, node.dtype, element, value);
+    });
+    return elements;
+  }
+
+  Number gather(const Node& node, const Point& point) const {
+    const std::int64_t pick = at(node.operands[1], point).integer;
+    if (pick < 0 || pick >= node.number.integer) return {};
+    const Bindings here(picked(node.number.integer), pick);
+    Point source;
+    for (const Index& index : node.indices) source.push_back(index.substitute(here).evaluate(point));
+    return at(node.operands[0], source);
+  }
+
+  Number random(const Node& node, const Point& point) const {
+    const std::int64_t place = node.indices[0].evaluate(point);
+    const auto word = [](std::int64_t bits) { return static_cast<std::uint32_t>(bits); };
+    const auto words = core::philox(static_cast<std::uint64_t>(at(node.operands[0], point).integer),
+                                    {word(place >> 2), word(place >> 34), word(node.slot), 1});
+    return {(words[place % 4] >> 8) * 0x1p-24, 0};
+  }
+
   Number element(const Node& node, const Point& point) const {
     if (node.primitive == Primitive::scalar) return scalars_[node.slot];
     if (node.primitive == Primitive::literal) return node.number;
@@ -83,9 +131,18 @@ class Interpreter {
       for (const Index& index : node.indices) source.push_back(index.evaluate(point));
       return at(node.operands[0], source);
     }
+    if (node.primitive == Primitive::gather) return gather(node, point);
+    if (node.primitive == Primitive::random) return random(node, point);
     const Number first = at(node.operands.front(), point);
+    if (node.primitive == Primitive::check) {
+      if (at(node.operands[1], point).integer == 0) core::fail("{}: an index is out of range", node.origin);
+      return first;
+    }
     const DType type = graph_[node.operands.front()].dtype;
     if (node.op == MapOp::cast) return convert(first, type, node.dtype);
+    if (node.op == MapOp::bits) {
+      return {0, type == DType::f64 ? first.bits() : std::bit_cast<std::int32_t>(static_cast<float>(first.real))};
+    }
     if (node.op == MapOp::select) return at(node.operands[first.integer != 0 ? 1 : 2], point);
     return apply(node.op, type, first, at(node.operands.back(), point));
   }
@@ -155,19 +212,22 @@ class Interpreter {
       case MapOp::logical_and: return a & b;
       case MapOp::logical_or: return a | b;
       case MapOp::logical_xor: return a ^ b;
+      case MapOp::shift_left: return right < 64 ? static_cast<std::int64_t>(left << right) : 0;
+      case MapOp::shift_right: return a >> (right < 64 ? right : 63);
       default: core::throw_internal_error("an operation on integers is defined for them");
     }
   }
 
   const Graph& graph_;
-  const std::vector<core::ArrayHandle>& inputs_;
+  const core::Vector<core::ArrayHandle>& inputs_;
   const Elements& scalars_;
-  std::vector<Elements> values_;
+  const Tensors* operands_ = nullptr;  // a body's inputs
+  core::Vector<Elements> values_;
 };
 
-SMELT_INLINE std::vector<core::Number> interpret(const Graph& graph, NodeId result,
-                                                 const std::vector<core::ArrayHandle>& inputs,
-                                                 const std::vector<core::Number>& scalars) {
+SMELT_INLINE core::Vector<core::Number> interpret(const Graph& graph, NodeId result,
+                                                  const core::Vector<core::ArrayHandle>& inputs,
+                                                  const core::Vector<core::Number>& scalars) {
   return Interpreter(graph, inputs, scalars).run(result);
 }
 

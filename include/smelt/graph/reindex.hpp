@@ -12,6 +12,13 @@ Value reindex(Value x, const Shape& shape, const Indices& indices, core::Number 
 /// The value of `index` as an i64 that broadcasts to `shape`.
 Value iota(Graph& graph, const Shape& shape, const Index& index);
 
+inline void require_whole_tensor(Value x) {
+  if (x.is_element()) core::fail("{}: needs a whole tensor, but got an element in index notation", x.caller());
+}
+
+/// `sum`, for which a schedule may take at most `workspace_bytes` to repack factors or to keep partial sums.
+Value sum_within(Value x, const core::Vector<int>& axes, std::int64_t workspace_bytes);
+
 /// `shape` with extent 1 at each axis that none of `indices` depends on.
 Shape used_extents(const Shape& shape, const Indices& indices);
 

@@ -53,6 +53,8 @@ Value map(MapOp op, Value x);
 Value map(MapOp op, const Argument& a, const Argument& b);
 Value where(Value condition, const Argument& a, const Argument& b);
 Value cast(Value x, DType dtype);
+/// The bits of `widen(x)`, a float, as a signed integer.
+Value bits_of(Value x);
 /// `x` in the type in which arithmetic on it is done, so that no intermediate result is stored as a narrow float.
 inline Value widen(Value x) { return cast(x, core::arithmetic_type(x.dtype())); }
 
@@ -73,11 +75,11 @@ inline Value tanh(Value x) { return map(MapOp::tanh, x); }
 inline Value erf(Value x) { return map(MapOp::erf, x); }
 
 /// Folds `axes` with `op` (add, multiply, minimum or maximum). They stay, with extent 1.
-Value reduce(MapOp op, Value x, const std::vector<int>& axes);
-inline Value sum(Value x, const std::vector<int>& axes) { return reduce(MapOp::add, x, axes); }
-Value mean(Value x, const std::vector<int>& axes);
+Value reduce(MapOp op, Value x, const core::Vector<int>& axes);
+inline Value sum(Value x, const core::Vector<int>& axes) { return reduce(MapOp::add, x, axes); }
+Value mean(Value x, const core::Vector<int>& axes);
 /// The axes from `first` up to the last one of `x`.
-std::vector<int> axes_from(Value x, int first);
+core::Vector<int> axes_from(Value x, int first);
 
 Value view(Value x, const core::View& view);
 Value reshape(Value x, const Shape& shape);

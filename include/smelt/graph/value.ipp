@@ -49,6 +49,7 @@ inline Value make_map(MapOp op, DType dtype, std::initializer_list<Value> operan
   bool is_element = false;
   for (const Value operand : operands) is_element = is_element || operand.is_element();
   for (const Value operand : operands) {
+    core::ensure(&operand.graph() == &graph, "a value enters a loop's body only through its builder");
     if (is_element && !operand.is_element() && operand.rank() > 0) {
       core::fail("{}: an element in index notation meets a whole tensor {}; index that tensor too", operand.caller(),
                  operand.shape());
@@ -62,10 +63,6 @@ inline Value make_map(MapOp op, DType dtype, std::initializer_list<Value> operan
 inline void require_same_type(Value a, Value b) {
   if (a.dtype() == b.dtype()) return;
   core::fail("{}: the operands have the types {} and {}; cast one of them", a.caller(), a.dtype(), b.dtype());
-}
-
-inline void require_whole_tensor(Value x) {
-  if (x.is_element()) core::fail("{}: needs a whole tensor, but got an element in index notation", x.caller());
 }
 
 /// A narrow float is carried in f32. This gives the value that it would have in memory.
@@ -100,6 +97,10 @@ SMELT_INLINE Value where(Value condition, const Argument& a, const Argument& b) 
 
 SMELT_INLINE Value cast(Value x, DType dtype) { return x.dtype() == dtype ? x : make_map(MapOp::cast, dtype, {x}); }
 
+SMELT_INLINE Value bits_of(Value x) {
+  return make_map(MapOp::bits, x.dtype() == DType::f64 ? DType::i64 : DType::i32, {widen(x)});
+}
+
 SMELT_INLINE Value reindex(Value x, const Shape& shape, const Indices& indices, core::Number fill, const Mask& mask) {
   require_whole_tensor(x);
   core::ensure(std::ssize(indices) == x.rank(), "a reindex has an index for each axis of its operand");
@@ -120,7 +121,7 @@ SMELT_INLINE Value reindex(Value x, const Shape& shape, const Indices& indices, 
   return {x.graph(), x.graph().add(std::move(node))};
 }
 
-SMELT_INLINE Value reduce(MapOp op, Value x, const std::vector<int>& axes) {
+SMELT_INLINE Value reduce(MapOp op, Value x, const core::Vector<int>& axes) {
   require_whole_tensor(x);
   std::vector<std::int64_t> extents = x.shape().extents();
   for (const int axis : axes) extents[axis] = 1;
@@ -132,14 +133,23 @@ SMELT_INLINE Value reduce(MapOp op, Value x, const std::vector<int>& axes) {
               {.primitive = Primitive::reduce, .dtype = x.dtype(), .shape = shape, .operands = {x.id()}, .op = op})};
 }
 
-SMELT_INLINE Value mean(Value x, const std::vector<int>& axes) {
+/// The node's `number` is by how much the limit falls short of the largest, so that a plain sum has none.
+SMELT_INLINE Value sum_within(Value x, const core::Vector<int>& axes, std::int64_t workspace_bytes) {
+  const Value total = sum(x, axes);
+  Node node = x.graph()[total.id()];
+  if (total.id() == x.id() || node.primitive != Primitive::reduce) return total;
+  node.number.integer = INT64_MAX - workspace_bytes;
+  return {x.graph(), x.graph().add(std::move(node))};
+}
+
+SMELT_INLINE Value mean(Value x, const core::Vector<int>& axes) {
   double count = 1;
   for (const int axis : axes) count *= static_cast<double>(x.shape()[axis]);
   return sum(x, axes) / count;
 }
 
-SMELT_INLINE std::vector<int> axes_from(Value x, int first) {
-  std::vector<int> axes;
+SMELT_INLINE core::Vector<int> axes_from(Value x, int first) {
+  core::Vector<int> axes;
   for (int axis = first; axis < x.rank(); ++axis) axes.push_back(axis);
   return axes;
 }

@@ -13,6 +13,7 @@ struct Window {
   std::int64_t pad_before = 0;
   std::int64_t pad_after = 0;
   bool ceil_mode = false;
+  bool keeps_last = false;  // in ceil mode, even a window that starts past the input
 
   std::int64_t span() const { return dilation * (kernel - 1) + 1; }
 
@@ -21,7 +22,13 @@ struct Window {
     const std::int64_t slack = input + pad_before + pad_after - span();
     if (!ceil_mode) return core::floor_div(slack, stride) + 1;
     const std::int64_t last = core::ceil_div(slack, stride);
-    return last * stride >= input + pad_before ? last : last + 1;
+    return last * stride >= input + pad_before && !keeps_last ? last : last + 1;
+  }
+
+  /// The least padding, on both sides together, that gives ceil(input / stride) windows.
+  std::int64_t same_padding() const {
+    const std::int64_t missing = (core::ceil_div(input, stride) - 1) * stride + span() - input;
+    return missing > 0 ? missing : 0;
   }
 
   /// Where a tap of a window falls in the input. In the padding it is outside [0, input).

@@ -12,6 +12,44 @@ struct GeluOptions {
   GeluApproximation approximate = GeluApproximation::none;
 };
 
+struct EluOptions {
+  double alpha = 1;
+};
+
+struct SeluOptions {
+  double scale = 1.0507009873554804934193349852946;
+  double alpha = 1.6732632423543772848170429916717;
+};
+
+struct ShrinkOptions {
+  double lambd = 0.5;
+};
+
+struct HardsigmoidOptions {
+  double slope = 1.0 / 6;
+  double offset = 0.5;
+};
+
+struct HardtanhOptions {
+  double min_val = -1;
+  double max_val = 1;
+};
+
+struct LeakyReluOptions {
+  double negative_slope = 0.01;
+};
+
+struct PreluOptions {
+  /// The axis of the channels.
+  std::int64_t axis = 1;
+};
+
+struct SoftplusOptions {
+  double beta = 1;
+  /// Where beta * x is above it, the result is x.
+  double threshold = 20;
+};
+
 namespace ops {
 
 struct Relu {
@@ -49,12 +87,142 @@ struct Softmax {
   std::int64_t axis = -1;
 
   Value lower(Value input) const {
-    const std::vector<int> axes{core::normalize_axis(name, axis, input.rank())};
+    const core::Vector<int> axes{core::normalize_axis(name, axis, input.rank())};
     const Value x = widen(input);
     const Value shifted = x - reduce(MapOp::maximum, x, axes);
     const Value total = graph::sum(graph::exp(shifted), axes);
     return graph::cast(logarithmic ? shifted - graph::log(total) : graph::exp(shifted) * (1 / total), input.dtype());
   }
+};
+
+struct Softmin {
+  static constexpr std::string_view name = "softmin";
+  std::int64_t axis = -1;
+
+  Value lower(Value input) const;
+};
+
+struct Elu {
+  static constexpr std::string_view name = "elu";
+  EluOptions options;
+
+  Value lower(Value input) const;
+};
+
+struct Celu {
+  static constexpr std::string_view name = "celu";
+  EluOptions options;
+
+  Value lower(Value input) const;
+};
+
+struct Selu {
+  static constexpr std::string_view name = "selu";
+  SeluOptions options;
+
+  Value lower(Value input) const;
+};
+
+struct Glu {
+  static constexpr std::string_view name = "glu";
+  std::int64_t axis = -1;
+
+  Value lower(Value input) const;
+};
+
+struct Hardshrink {
+  static constexpr std::string_view name = "hardshrink";
+  ShrinkOptions options;
+
+  Value lower(Value input) const;
+};
+
+struct Softshrink {
+  static constexpr std::string_view name = "softshrink";
+  ShrinkOptions options;
+
+  Value lower(Value input) const;
+};
+
+struct Tanhshrink {
+  static constexpr std::string_view name = "tanhshrink";
+  static Value lower(Value input);
+};
+
+struct Hardsigmoid {
+  static constexpr std::string_view name = "hardsigmoid";
+  HardsigmoidOptions options;
+
+  Value lower(Value input) const;
+};
+
+struct Hardswish {
+  static constexpr std::string_view name = "hardswish";
+  static Value lower(Value input);
+};
+
+struct Hardtanh {
+  static constexpr std::string_view name = "hardtanh";
+  HardtanhOptions options;
+
+  Value lower(Value input) const;
+};
+
+struct Relu6 {
+  static constexpr std::string_view name = "relu6";
+  static Value lower(Value input);
+};
+
+struct LeakyRelu {
+  static constexpr std::string_view name = "leaky_relu";
+  LeakyReluOptions options;
+
+  Value lower(Value input) const;
+};
+
+struct Prelu {
+  static constexpr std::string_view name = "prelu";
+  PreluOptions options;
+
+  Value lower(Value input, Value weight) const;
+};
+
+struct Threshold {
+  static constexpr std::string_view name = "threshold";
+  double limit = 0;
+  double value = 0;
+
+  Value lower(Value input) const;
+};
+
+struct Logsigmoid {
+  static constexpr std::string_view name = "logsigmoid";
+  static Value lower(Value input);
+};
+
+struct Softplus {
+  static constexpr std::string_view name = "softplus";
+  SoftplusOptions options;
+
+  Value lower(Value input) const;
+};
+
+struct Mish {
+  static constexpr std::string_view name = "mish";
+  static Value lower(Value input);
+};
+
+struct Softsign {
+  static constexpr std::string_view name = "softsign";
+  static Value lower(Value input);
+};
+
+struct Maxout {
+  static constexpr std::string_view name = "maxout";
+  std::int64_t groups = 1;
+  std::int64_t axis = 1;
+
+  Value lower(Value input) const;
 };
 
 }  // namespace ops
@@ -81,4 +249,96 @@ auto log_softmax(FloatOperand auto x, std::int64_t axis) {
   return ops::make_expr(ops::Softmax<true>{axis}, std::move(x));
 }
 
+namespace functions {
+
+/// softmax(-x, axis).
+auto softmin(FloatOperand auto x, std::int64_t axis) { return ops::make_expr(ops::Softmin{axis}, std::move(x)); }
+
+/// x where it is positive, and alpha * (exp(x) - 1) elsewhere.
+auto elu(FloatOperand auto x, const EluOptions& options = {}) {
+  return ops::make_expr(ops::Elu{options}, std::move(x));
+}
+
+/// x where it is positive, and alpha * (exp(x / alpha) - 1) elsewhere.
+auto celu(FloatOperand auto x, const EluOptions& options = {}) {
+  return ops::make_expr(ops::Celu{options}, std::move(x));
+}
+
+/// scale * elu(x, {alpha}).
+auto selu(FloatOperand auto x, const SeluOptions& options = {}) {
+  return ops::make_expr(ops::Selu{options}, std::move(x));
+}
+
+/// The first half of `axis` times the sigmoid of the second half.
+auto glu(FloatOperand auto x, std::int64_t axis = -1) { return ops::make_expr(ops::Glu{axis}, std::move(x)); }
+
+/// 0 where |x| <= lambd, and x elsewhere.
+auto hardshrink(FloatOperand auto x, const ShrinkOptions& options = {}) {
+  return ops::make_expr(ops::Hardshrink{options}, std::move(x));
+}
+
+/// x moved towards 0 by at most lambd.
+auto softshrink(FloatOperand auto x, const ShrinkOptions& options = {}) {
+  return ops::make_expr(ops::Softshrink{options}, std::move(x));
+}
+
+/// x - tanh(x).
+auto tanhshrink(FloatOperand auto x) { return ops::make_expr(ops::Tanhshrink{}, std::move(x)); }
+
+/// clamp(slope * x + offset, 0, 1).
+auto hardsigmoid(FloatOperand auto x, const HardsigmoidOptions& options = {}) {
+  return ops::make_expr(ops::Hardsigmoid{options}, std::move(x));
+}
+
+/// x * relu6(x + 3) / 6.
+auto hardswish(FloatOperand auto x) { return ops::make_expr(ops::Hardswish{}, std::move(x)); }
+
+/// clamp(x, min_val, max_val).
+auto hardtanh(FloatOperand auto x, const HardtanhOptions& options = {}) {
+  return ops::make_expr(ops::Hardtanh{options}, std::move(x));
+}
+
+/// clamp(x, 0, 6).
+auto relu6(NumericOperand auto x) { return ops::make_expr(ops::Relu6{}, std::move(x)); }
+
+/// x where it is positive, and negative_slope * x elsewhere.
+auto leaky_relu(FloatOperand auto x, const LeakyReluOptions& options = {}) {
+  return ops::make_expr(ops::LeakyRelu{options}, std::move(x));
+}
+
+/// x where it is positive, and weight * x elsewhere. The weight has one element, or one for each channel.
+auto prelu(FloatOperand auto x, FloatOperand auto weight, const PreluOptions& options = {}) {
+  return ops::make_uniform_expr(ops::Prelu{options}, std::move(x), std::move(weight));
+}
+
+/// `value` where x <= limit, and x elsewhere.
+auto threshold(FloatOperand auto x, double limit, double value) {
+  return ops::make_expr(ops::Threshold{limit, value}, std::move(x));
+}
+
+/// log(sigmoid(x)), without its underflow.
+auto logsigmoid(FloatOperand auto x) { return ops::make_expr(ops::Logsigmoid{}, std::move(x)); }
+
+/// log(1 + exp(beta * x)) / beta.
+auto softplus(FloatOperand auto x, const SoftplusOptions& options = {}) {
+  return ops::make_expr(ops::Softplus{options}, std::move(x));
+}
+
+/// x * tanh(softplus(x)).
+auto mish(FloatOperand auto x) { return ops::make_expr(ops::Mish{}, std::move(x)); }
+
+/// x / (1 + |x|).
+auto softsign(FloatOperand auto x) { return ops::make_expr(ops::Softsign{}, std::move(x)); }
+
+/// The largest of each run of `groups` neighbours along `axis`.
+auto maxout(NumericOperand auto x, std::int64_t groups, std::int64_t axis = 1) {
+  return ops::make_expr(ops::Maxout{groups, axis}, std::move(x));
+}
+
+}  // namespace functions
+
 }  // namespace smelt
+
+#ifndef SMELT_COMPILED
+#include "smelt/ops/activation.ipp"
+#endif

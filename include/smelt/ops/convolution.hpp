@@ -2,7 +2,7 @@
 // plus an optional bias [out]. The batch axis may be left out.
 #pragma once
 
-#include "smelt/ops/pointwise.hpp"
+#include "smelt/ops/padding.hpp"
 #include "smelt/ops/spatial.hpp"
 
 namespace smelt {
@@ -12,6 +12,8 @@ struct ConvOptions {
   Padding padding = 0;
   PerAxis dilation = 1;
   std::int64_t groups = 1;
+  /// The constant mode pads with zeros.
+  PadMode padding_mode = PadMode::constant;
 };
 
 namespace ops {

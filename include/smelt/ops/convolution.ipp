@@ -22,14 +22,26 @@ inline void check_channels(int dimensions, Value x, Value weight, std::int64_t g
   }
 }
 
+/// `x` with the windows' padding written out in `mode`, which leaves them none of their own.
+inline Value pad_for(core::Vector<graph::Window>& windows, Value x, PadMode mode) {
+  Pad padding{{}, {.mode = mode}};
+  for (graph::Window& window : windows) {
+    window.input += window.pad_before + window.pad_after;
+    padding.widths.insert(padding.widths.begin(),
+                          {std::exchange(window.pad_before, 0), std::exchange(window.pad_after, 0)});
+  }
+  return padding.lower(x);
+}
+
 /// Both factors are laid over [batch, group, output channel, positions..., input channel, taps...].
 SMELT_INLINE Value lower_convolution(int dimensions, Value x, Value weight, std::optional<Value> bias,
                                      const ConvOptions& options) {
   check_channels(dimensions, x, weight, options.groups);
   const bool is_batched = x.rank() == dimensions + 2;
   const std::vector<std::int64_t> kernel(weight.shape().begin() + 2, weight.shape().end());
-  const std::vector<graph::Window> windows =
+  core::Vector<graph::Window> windows =
       windows_over(x, dimensions, {kernel, options.stride, options.padding, options.dilation});
+  if (options.padding_mode != PadMode::constant) x = pad_for(windows, x, options.padding_mode);
   if (!is_batched) x = graph::unsqueeze(x, 0);
   const std::int64_t outputs = weight.shape()[0];
   const std::int64_t inputs = weight.shape()[1];

@@ -15,6 +15,11 @@ struct Linear {
   static Value lower(Value x, Value weight, std::optional<Value> bias = {});
 };
 
+struct Bilinear {
+  static constexpr std::string_view name = "bilinear";
+  static Value lower(Value a, Value b, Value weight, std::optional<Value> bias = {});
+};
+
 }  // namespace ops
 
 /// The matrix product over the last two axes; the others broadcast. A vector counts as a row on the left and as a
@@ -32,6 +37,20 @@ auto linear(NumericOperand auto x, NumericOperand auto weight) {
 auto linear(NumericOperand auto x, NumericOperand auto weight, NumericOperand auto bias) {
   return ops::make_uniform_expr(ops::Linear{}, std::move(x), std::move(weight), std::move(bias));
 }
+
+namespace functions {
+
+/// The sums over i and j of a [..., i] * weight [out, i, j] * b [..., j].
+auto bilinear(FloatOperand auto a, FloatOperand auto b, FloatOperand auto weight) {
+  return ops::make_uniform_expr(ops::Bilinear{}, std::move(a), std::move(b), std::move(weight));
+}
+
+/// The same, plus bias [out].
+auto bilinear(FloatOperand auto a, FloatOperand auto b, FloatOperand auto weight, FloatOperand auto bias) {
+  return ops::make_uniform_expr(ops::Bilinear{}, std::move(a), std::move(b), std::move(weight), std::move(bias));
+}
+
+}  // namespace functions
 
 }  // namespace smelt
 

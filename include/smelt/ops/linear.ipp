@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "smelt/ops/linear.hpp"
 #include "smelt/ops/parameters.hpp"
 
@@ -33,6 +35,19 @@ SMELT_INLINE Value Linear::lower(Value x, Value weight, std::optional<Value> bia
   }
   const Value product = sum_away(graph::unsqueeze(x, -2) * weight, -1);
   return bias ? product + per_channel(*bias, "bias", weight.shape()[0], 0) : product;
+}
+
+SMELT_INLINE Value Bilinear::lower(Value a, Value b, Value weight, std::optional<Value> bias) {
+  const bool fits = a.rank() > 0 && a.rank() == b.rank() && weight.rank() == 3 && a.shape()[-1] == weight.shape()[1] &&
+                    b.shape()[-1] == weight.shape()[2] &&
+                    std::equal(a.shape().begin(), a.shape().end() - 1, b.shape().begin());
+  if (!fits) {
+    core::fail("bilinear: the inputs {} and {} must be [..., i] and [..., j], and the weight {} must be [out, i, j]",
+               a.shape(), b.shape(), weight.shape());
+  }
+  const Value half = sum_away(graph::unsqueeze(graph::unsqueeze(widen(a), -1), -3) * widen(weight), -2);
+  const Value whole = sum_away(half * graph::unsqueeze(widen(b), -2), -1);
+  return graph::cast(bias ? whole + widen(per_channel(*bias, "bias", weight.shape()[0], 0)) : whole, a.dtype());
 }
 
 }  // namespace smelt::ops

@@ -17,6 +17,31 @@ struct GroupNormOptions {
   double eps = 1e-5;
 };
 
+struct InstanceNormOptions {
+  double eps = 1e-5;
+};
+
+struct RmsNormOptions {
+  /// Without it, the machine epsilon of f64 for an f64 input, and that of f32 for any other.
+  std::optional<double> eps = std::nullopt;
+};
+
+struct TrainingNormOptions {
+  /// The weight of this batch in the new statistics. Changing it compiles nothing.
+  double momentum = 0.1;
+  double eps = 1e-5;
+  /// Whether the variance that goes into the running one is divided by count - 1 or by count.
+  bool unbiased = true;
+};
+
+/// A normalised input, and what the running statistics become. Evaluate them together, so that they share their sums.
+template <FloatElement T, FloatElement Statistic>
+struct TrainingNormResult {
+  Lazy<T> output;
+  Lazy<Statistic> running_mean;
+  Lazy<Statistic> running_var;
+};
+
 namespace ops {
 
 struct BatchNorm {
@@ -43,6 +68,46 @@ struct GroupNorm {
   Value lower(Value x, std::optional<Value> weight = {}, std::optional<Value> bias = {}) const;
 };
 
+struct InstanceNorm {
+  static constexpr std::string_view name = "instance_norm";
+  InstanceNormOptions options;
+
+  Value lower(Value x, std::optional<Value> weight = {}, std::optional<Value> bias = {}) const;
+};
+
+struct RmsNorm {
+  static constexpr std::string_view name = "rms_norm";
+  Shape normalized_shape;
+  RmsNormOptions options;
+
+  Value lower(Value x, std::optional<Value> weight = {}) const;
+};
+
+struct BatchNormTraining {
+  static constexpr std::string_view name = "batch_norm_training";
+  double eps = 0;
+
+  Value lower(Value x, std::optional<Value> weight = {}, std::optional<Value> bias = {}) const;
+};
+
+/// Moves a running statistic towards that of `x`, which is taken over the whole batch or averaged over its samples.
+Value update_statistic(Value running, Value x, Value momentum, bool by_sample, bool is_variance, bool unbiased);
+
+template <bool by_sample>
+struct RunningStatistic {
+  static constexpr std::string_view name = by_sample ? "instance_norm_training" : "batch_norm_training";
+  bool is_variance = false;
+  bool unbiased = false;
+
+  Value lower(Value running, Value x, Value momentum) const {
+    return update_statistic(running, x, momentum, by_sample, is_variance, unbiased);
+  }
+};
+
+/// The type in which arithmetic on a float is done.
+template <FloatElement T>
+using Widened = std::conditional_t<std::is_same_v<T, double>, double, float>;
+
 template <class E, class Input>
 concept ParameterFor = OperandOf<E, Input> || (core::is_narrow_float(dtype_of<Input>) && OperandOf<E, float>);
 
@@ -51,6 +116,19 @@ auto make_norm(Op op, X&& x, Parameters&&... parameters) {
   static_assert((ParameterFor<Parameters, typename X::value_type> && ...),
                 "a norm's parameters must have the input's element type: convert them with smelt::cast<T>()");
   return make_expr(std::move(op), std::forward<X>(x), std::forward<Parameters>(parameters)...);
+}
+
+template <bool by_sample, class T, class Statistic, class... Parameters>
+TrainingNormResult<T, Statistic> train_norm(const TrainingNormOptions& options, const Lazy<T>& x,
+                                            const Lazy<Statistic>& mean, const Lazy<Statistic>& variance,
+                                            Parameters&&... parameters) {
+  static_assert(ParameterFor<Lazy<Statistic>, T>,
+                "a norm's statistics must have the input's element type: convert them with smelt::cast<T>()");
+  using Norm = std::conditional_t<by_sample, InstanceNorm, BatchNormTraining>;
+  const auto momentum = expr::as_operand<Widened<T>>(double{options.momentum});
+  return {make_norm(Norm{options.eps}, Lazy(x), std::forward<Parameters>(parameters)...),
+          make_expr(RunningStatistic<by_sample>{}, mean, x, momentum),
+          make_expr(RunningStatistic<by_sample>{true, options.unbiased}, variance, x, momentum)};
 }
 
 }  // namespace ops
@@ -67,6 +145,24 @@ auto batch_norm(FloatOperand auto x, FloatOperand auto mean, FloatOperand auto v
   return ops::make_norm(ops::BatchNorm{options}, std::move(x), std::move(mean), std::move(variance), std::move(weight),
                         std::move(bias));
 }
+
+namespace functions {
+
+/// Normalises each channel of x [batch, channels, ...] by its own statistics, and gives the new running ones too.
+auto batch_norm_training(FloatOperand auto x, FloatOperand auto running_mean, FloatOperand auto running_var,
+                         const TrainingNormOptions& options = {}) {
+  return ops::train_norm<false>(options, Lazy(std::move(x)), Lazy(std::move(running_mean)),
+                                Lazy(std::move(running_var)));
+}
+
+/// The same, times weight [channels], plus bias [channels].
+auto batch_norm_training(FloatOperand auto x, FloatOperand auto running_mean, FloatOperand auto running_var,
+                         FloatOperand auto weight, FloatOperand auto bias, const TrainingNormOptions& options = {}) {
+  return ops::train_norm<false>(options, Lazy(std::move(x)), Lazy(std::move(running_mean)),
+                                Lazy(std::move(running_var)), std::move(weight), std::move(bias));
+}
+
+}  // namespace functions
 
 /// Brings each block of the last axes, which have `normalized_shape`, to mean 0 and variance 1.
 auto layer_norm(FloatOperand auto x, Shape normalized_shape, const LayerNormOptions& options = {}) {
@@ -96,6 +192,46 @@ auto group_norm(FloatOperand auto x, std::int64_t groups, FloatOperand auto weig
                 const GroupNormOptions& options = {}) {
   return ops::make_norm(ops::GroupNorm{groups, options}, std::move(x), std::move(weight), std::move(bias));
 }
+
+namespace functions {
+
+/// Brings each channel of each sample of x [batch, channels, spatial...] to mean 0 and variance 1.
+auto instance_norm(FloatOperand auto x, const InstanceNormOptions& options = {}) {
+  return ops::make_norm(ops::InstanceNorm{options}, std::move(x));
+}
+
+/// The same, times weight [channels], plus bias [channels].
+auto instance_norm(FloatOperand auto x, FloatOperand auto weight, FloatOperand auto bias,
+                   const InstanceNormOptions& options = {}) {
+  return ops::make_norm(ops::InstanceNorm{options}, std::move(x), std::move(weight), std::move(bias));
+}
+
+/// `instance_norm`, and the running statistics moved towards the average of the samples' own.
+auto instance_norm_training(FloatOperand auto x, FloatOperand auto running_mean, FloatOperand auto running_var,
+                            const TrainingNormOptions& options = {}) {
+  return ops::train_norm<true>(options, Lazy(std::move(x)), Lazy(std::move(running_mean)),
+                               Lazy(std::move(running_var)));
+}
+
+/// The same, times weight [channels], plus bias [channels].
+auto instance_norm_training(FloatOperand auto x, FloatOperand auto running_mean, FloatOperand auto running_var,
+                            FloatOperand auto weight, FloatOperand auto bias, const TrainingNormOptions& options = {}) {
+  return ops::train_norm<true>(options, Lazy(std::move(x)), Lazy(std::move(running_mean)), Lazy(std::move(running_var)),
+                               std::move(weight), std::move(bias));
+}
+
+/// Divides each block of the last axes, which have `normalized_shape`, by sqrt(the mean of its squares + eps).
+auto rms_norm(FloatOperand auto x, Shape normalized_shape, const RmsNormOptions& options = {}) {
+  return ops::make_norm(ops::RmsNorm{std::move(normalized_shape), options}, std::move(x));
+}
+
+/// The same, times weight, which has `normalized_shape`.
+auto rms_norm(FloatOperand auto x, Shape normalized_shape, FloatOperand auto weight,
+              const RmsNormOptions& options = {}) {
+  return ops::make_norm(ops::RmsNorm{std::move(normalized_shape), options}, std::move(x), std::move(weight));
+}
+
+}  // namespace functions
 
 }  // namespace smelt
 

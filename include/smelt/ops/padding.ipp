@@ -5,30 +5,31 @@
 
 namespace smelt::ops {
 
-inline void require_room(std::int64_t extent, std::int64_t widest, std::int64_t width) {
+inline void require_room(Value x, std::int64_t extent, std::int64_t widest, std::int64_t width) {
   if (width <= widest) return;
-  core::fail("pad: an axis of extent {} can be padded by at most {} in this mode, not by {}", extent,
+  core::fail("{}: an axis of extent {} can be padded by at most {} in this mode, not by {}", x.caller(), extent,
              std::max<std::int64_t>(widest, 0), width);
 }
 
 /// Where each position of a padded axis takes its element from.
-inline graph::Index source_of_padding(PadMode mode, graph::Variable padded, std::int64_t extent, std::int64_t before,
+inline graph::Index source_of_padding(Value x, PadMode mode, graph::Variable padded, std::int64_t before,
                                       std::int64_t after) {
+  const std::int64_t extent = x.shape()[padded.id];
   graph::Index position = padded - graph::Index(before);
   const std::int64_t width = std::max(before, after);
   if (mode == PadMode::constant || width <= 0) return position;
   if (mode == PadMode::replicate) {
-    require_room(extent, extent == 0 ? 0 : width, width);
+    require_room(x, extent, extent == 0 ? 0 : width, width);
     return graph::min(graph::max(position, 0), extent - 1);
   }
   if (mode == PadMode::reflect) {
-    require_room(extent, extent - 1, width);
+    require_room(x, extent, extent - 1, width);
     return graph::min(graph::max(position, 0 - position), 2 * (extent - 1) - position);
   }
   // As in PyTorch, this mode alone repeats only what a negative width leaves.
   const std::int64_t first = std::max<std::int64_t>(-before, 0);
   const std::int64_t period = extent - first + std::min<std::int64_t>(after, 0);
-  require_room(extent, period, width);
+  require_room(x, extent, period, width);
   return (position - first) % period + first;
 }
 
@@ -52,7 +53,7 @@ SMELT_INLINE Value Pad::lower(Value x) const {
     if (extents[axis] < 0) {
       core::fail("pad: the widths {} crop more than axis {} of {} has", Shape(widths), axis, x.shape());
     }
-    indices.push_back(source_of_padding(options.mode, {axis, extents[axis]}, x.shape()[axis], before, after));
+    indices.push_back(source_of_padding(x, options.mode, {axis, extents[axis]}, before, after));
   }
   return graph::reindex(x, extents, indices, fill_of_padding(x.dtype(), options.value));
 }

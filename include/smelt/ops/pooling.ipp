@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <numeric>
 
 #include "smelt/graph/reindex.hpp"
@@ -8,16 +9,22 @@
 
 namespace smelt::ops {
 
+SMELT_INLINE Value place_of_largest(Value taps, Value places, int first_tap_axis) {
+  const core::Vector<int> axes = axes_from(taps, first_tap_axis);
+  const Value nowhere = graph::literal(taps.graph(), places.dtype(), core::Number::highest(places.dtype()));
+  Value ranks = where(map(MapOp::equal, taps, reduce(MapOp::maximum, taps, axes)), places, nowhere);
+  // NaNs rank below zero and in reverse, so that the least rank is the last NaN's.
+  if (core::is_float(taps.dtype())) ranks = where(map(MapOp::not_equal, taps, taps), -1 - places, ranks);
+  const Value best = reduce(MapOp::minimum, ranks, axes);
+  return graph::cast(where(best < nowhere, maximum(best, -1 - best), -1), DType::i64);
+}
+
 /// The windows of a pooling, laid over [leading..., positions..., taps...].
 class Patches {
  public:
   Patches(Value x, int dimensions) : x_(x), leading_(x.rank() - dimensions), extents_(x.shape().extents()) {
-    for (const graph::Variable axis : graph::axes_of(x.shape())) {
-      if (axis.id < leading_) indices_.emplace_back(axis);
-      if (axis.id >= leading_ && axis.extent == 0) {
-        core::fail("{}: the input {} has an empty spatial axis", x.caller(), x.shape());
-      }
-    }
+    require_pixels(x, dimensions);
+    for (int axis = 0; axis < leading_; ++axis) indices_.emplace_back(graph::Variable{axis, extents_[axis]});
   }
 
   /// Adds the next spatial axis, and gives its position and tap.
@@ -38,10 +45,18 @@ class Patches {
   void count(const graph::Index& taps) { counts_.push_back(taps); }
 
   Value fold(MapOp op) const {
-    Value taps = graph::reindex(x_, extents_, indices_, identity_of(op, x_.dtype()), mask_);
-    if (op == MapOp::add) taps = widen(taps);
-    return graph::reshape(reduce(op, taps, axes_from(taps, x_.rank())),
-                          std::vector(extents_.begin(), extents_.begin() + x_.rank()));
+    const Value taps = taps_of(x_, identity_of(op, x_.dtype()));
+    return without_taps(reduce(op, op == MapOp::add ? widen(taps) : taps, axes_from(taps, x_.rank())));
+  }
+
+  Value indices() const {
+    graph::Variables plane = graph::axes_of(x_.shape());
+    plane.erase(plane.begin(), plane.begin() + leading_);
+    const DType type = volume(plane) < INT32_MAX ? DType::i32 : DType::i64;
+    const Value places =
+        broadcast_to(graph::cast(graph::iota(x_.graph(), x_.shape(), flatten(plane)), type), x_.shape());
+    return without_taps(place_of_largest(taps_of(x_, core::Number::lowest(x_.dtype())),
+                                         taps_of(places, core::Number::highest(type)), x_.rank()));
   }
 
   Value mean() const {
@@ -54,6 +69,14 @@ class Patches {
   }
 
  private:
+  Value taps_of(Value source, core::Number fill) const {
+    return graph::reindex(source, extents_, indices_, fill, mask_);
+  }
+
+  Value without_taps(Value folded) const {
+    return graph::reshape(folded, std::vector(extents_.begin(), extents_.begin() + x_.rank()));
+  }
+
   Value x_;
   int leading_;
   std::vector<std::int64_t> extents_;
@@ -62,10 +85,10 @@ class Patches {
   graph::Mask mask_;
 };
 
-inline std::vector<graph::Window> pooling_windows(Value x, int dimensions, WindowOptions options) {
+inline core::Vector<graph::Window> pooling_windows(Value x, int dimensions, WindowOptions options) {
   if (options.kernel.size() == 0) core::fail("{}: the option kernel is required", x.caller());
   if (options.stride.size() == 0) options.stride = options.kernel;
-  std::vector<graph::Window> windows = windows_over(x, dimensions, options);
+  core::Vector<graph::Window> windows = windows_over(x, dimensions, options);
   for (const graph::Window& window : windows) {
     if (const std::int64_t widest = std::max(window.pad_before, window.pad_after); 2 * widest > window.span()) {
       core::fail("{}: the padding {} is more than half of the window's span, {}", x.caller(), widest, window.span());
@@ -74,21 +97,30 @@ inline std::vector<graph::Window> pooling_windows(Value x, int dimensions, Windo
   return windows;
 }
 
-SMELT_INLINE Value lower_max_pool(int dimensions, Value x, const MaxPoolOptions& options) {
+inline Patches patches_of(Value x, int dimensions, const MaxPoolOptions& options) {
   const auto windows = pooling_windows(
-      x, dimensions, {options.kernel, options.stride, options.padding, options.dilation, options.ceil_mode});
+      x, dimensions,
+      {options.kernel, options.stride, options.padding, options.dilation, options.ceil_mode, options.keep_last_window});
   Patches patches(x, dimensions);
   for (const graph::Window& window : windows) {
     const auto [position, tap] = patches.add_axis(window.output(), window.kernel);
     patches.read_at(window.position(position, tap));
   }
-  return patches.fold(MapOp::maximum);
+  return patches;
+}
+
+SMELT_INLINE Value lower_max_pool(int dimensions, Value x, const MaxPoolOptions& options) {
+  return patches_of(x, dimensions, options).fold(MapOp::maximum);
+}
+
+SMELT_INLINE Value lower_max_pool_indices(int dimensions, Value x, const MaxPoolOptions& options) {
+  return patches_of(x, dimensions, options).indices();
 }
 
 SMELT_INLINE Value lower_avg_pool(int dimensions, Value x, const AvgPoolOptions& options) {
   if (options.divisor_override == 0) core::fail("{}: divisor_override is 0", x.caller());
-  const auto windows =
-      pooling_windows(x, dimensions, {options.kernel, options.stride, options.padding, 1, options.ceil_mode});
+  const auto windows = pooling_windows(
+      x, dimensions, {options.kernel, options.stride, options.padding, 1, options.ceil_mode, options.keep_last_window});
   Patches patches(x, dimensions);
   if (options.divisor_override) patches.count(*options.divisor_override);
   for (const graph::Window& window : windows) {
@@ -102,7 +134,28 @@ SMELT_INLINE Value lower_avg_pool(int dimensions, Value x, const AvgPoolOptions&
   return patches.mean();
 }
 
-SMELT_INLINE Value lower_adaptive_pool(int dimensions, Value x, const PerAxis& size, MapOp op) {
+SMELT_INLINE Value lower_lp_pool(int dimensions, Value x, double power, const LpPoolOptions& options) {
+  if (power == 0 || std::isnan(power))
+    core::fail("{}: the power is {}, but must be a number other than 0", x.caller(), power);
+  const MaxPoolOptions windows{options.kernel,    options.stride,          options.padding, 1,
+                               options.ceil_mode, options.keep_last_window};
+  if (std::isinf(power)) {
+    return patches_of(map(MapOp::abs, x), dimensions, windows).fold(power > 0 ? MapOp::maximum : MapOp::minimum);
+  }
+  const Value wide = widen(x);
+  const Value powers = power == 1 ? wide : power == 2 ? wide * wide : map(MapOp::pow, wide, power);
+  Value total = patches_of(powers, dimensions, windows).fold(MapOp::add);
+  if (options.ceil_mode && options.scale_partial_windows) {
+    total = lower_avg_pool(dimensions, powers,
+                           {options.kernel, options.stride, options.padding, true, true, {}, options.keep_last_window});
+    for (int axis = 0; axis < dimensions; ++axis) {
+      total = total * static_cast<double>(along(x, "kernel", options.kernel, axis, dimensions));
+    }
+  }
+  return graph::cast(power == 1 ? total : power == 2 ? sqrt(total) : map(MapOp::pow, total, 1 / power), x.dtype());
+}
+
+inline Patches adaptive_patches(Value x, int dimensions, const PerAxis& size) {
   require_spatial(x, dimensions);
   Patches patches(x, dimensions);
   for (int axis = 0; axis < dimensions; ++axis) {
@@ -116,7 +169,16 @@ SMELT_INLINE Value lower_adaptive_pool(int dimensions, Value x, const PerAxis& s
     patches.read_at(start + tap, end - 1 - start - tap);
     patches.count(end - start);
   }
+  return patches;
+}
+
+SMELT_INLINE Value lower_adaptive_pool(int dimensions, Value x, const PerAxis& size, MapOp op) {
+  const Patches patches = adaptive_patches(x, dimensions, size);
   return op == MapOp::add ? patches.mean() : patches.fold(op);
+}
+
+SMELT_INLINE Value lower_adaptive_pool_indices(int dimensions, Value x, const PerAxis& size) {
+  return adaptive_patches(x, dimensions, size).indices();
 }
 
 }  // namespace smelt::ops

@@ -18,83 +18,83 @@ struct VarianceOptions {
 
 namespace ops {
 
-enum class Reduction { sum, prod, mean, max, min, any, all, var, stddev };
+enum class Summary { sum, prod, mean, max, min, any, all, var, stddev };
 
-Value lower_reduction(Reduction reduction, Value x, const std::optional<Axes>& axes, const VarianceOptions& options);
+Value lower_reduction(Summary summary, Value x, const std::optional<Axes>& axes, const VarianceOptions& options);
 
-template <Reduction reduction>
+template <Summary summary>
 struct Reduce {
   static constexpr std::string_view name =
-      std::array{"sum", "prod", "mean", "max", "min", "any", "all", "var", "stddev"}[static_cast<int>(reduction)];
+      std::array{"sum", "prod", "mean", "max", "min", "any", "all", "var", "stddev"}[static_cast<int>(summary)];
   template <class T>
-  using Result = std::conditional_t<reduction <= Reduction::prod && !FloatElement<T>, std::int64_t, T>;
+  using Result = std::conditional_t<summary <= Summary::prod && !FloatElement<T>, std::int64_t, T>;
   std::optional<Axes> axes;
   VarianceOptions options;
 
-  Value lower(Value x) const { return lower_reduction(reduction, x, axes, options); }
+  Value lower(Value x) const { return lower_reduction(summary, x, axes, options); }
 };
 
-template <Reduction reduction, class E>
+template <Summary summary, class E>
 auto reduce_all(E x) {
-  return make_expr(Reduce<reduction>{}, std::move(x));
+  return make_expr(Reduce<summary>{}, std::move(x));
 }
 
-template <Reduction reduction, class E>
+template <Summary summary, class E>
 auto reduce_along(E x, Axes axes, const VarianceOptions& options) {
-  return make_expr(Reduce<reduction>{std::move(axes), options}, std::move(x));
+  return make_expr(Reduce<summary>{std::move(axes), options}, std::move(x));
 }
 
 }  // namespace ops
 
 /// Integers and booleans are summed as i64.
-auto sum(Operand auto x) { return ops::reduce_all<ops::Reduction::sum>(std::move(x)); }
+auto sum(Operand auto x) { return ops::reduce_all<ops::Summary::sum>(std::move(x)); }
 auto sum(Operand auto x, Axes axes, ReduceOptions options = {}) {
-  return ops::reduce_along<ops::Reduction::sum>(std::move(x), std::move(axes), {.keepdim = options.keepdim});
+  return ops::reduce_along<ops::Summary::sum>(std::move(x), std::move(axes), {.keepdim = options.keepdim});
 }
 
 /// Integers and booleans are multiplied as i64.
-auto prod(Operand auto x) { return ops::reduce_all<ops::Reduction::prod>(std::move(x)); }
+auto prod(Operand auto x) { return ops::reduce_all<ops::Summary::prod>(std::move(x)); }
 auto prod(Operand auto x, Axes axes, ReduceOptions options = {}) {
-  return ops::reduce_along<ops::Reduction::prod>(std::move(x), std::move(axes), {.keepdim = options.keepdim});
+  return ops::reduce_along<ops::Summary::prod>(std::move(x), std::move(axes), {.keepdim = options.keepdim});
 }
 
-auto mean(FloatOperand auto x) { return ops::reduce_all<ops::Reduction::mean>(std::move(x)); }
+auto mean(FloatOperand auto x) { return ops::reduce_all<ops::Summary::mean>(std::move(x)); }
 auto mean(FloatOperand auto x, Axes axes, ReduceOptions options = {}) {
-  return ops::reduce_along<ops::Reduction::mean>(std::move(x), std::move(axes), {.keepdim = options.keepdim});
+  return ops::reduce_along<ops::Summary::mean>(std::move(x), std::move(axes), {.keepdim = options.keepdim});
 }
 
 /// The largest element, or NaN if there is one.
-auto max(Operand auto x) { return ops::reduce_all<ops::Reduction::max>(std::move(x)); }
+auto max(Operand auto x) { return ops::reduce_all<ops::Summary::max>(std::move(x)); }
 auto max(Operand auto x, Axes axes, ReduceOptions options = {}) {
-  return ops::reduce_along<ops::Reduction::max>(std::move(x), std::move(axes), {.keepdim = options.keepdim});
+  return ops::reduce_along<ops::Summary::max>(std::move(x), std::move(axes), {.keepdim = options.keepdim});
 }
 
 /// The smallest element, or NaN if there is one.
-auto min(Operand auto x) { return ops::reduce_all<ops::Reduction::min>(std::move(x)); }
+auto min(Operand auto x) { return ops::reduce_all<ops::Summary::min>(std::move(x)); }
 auto min(Operand auto x, Axes axes, ReduceOptions options = {}) {
-  return ops::reduce_along<ops::Reduction::min>(std::move(x), std::move(axes), {.keepdim = options.keepdim});
+  return ops::reduce_along<ops::Summary::min>(std::move(x), std::move(axes), {.keepdim = options.keepdim});
 }
 
-auto any(BoolOperand auto x) { return ops::reduce_all<ops::Reduction::any>(std::move(x)); }
+auto any(BoolOperand auto x) { return ops::reduce_all<ops::Summary::any>(std::move(x)); }
 auto any(BoolOperand auto x, Axes axes, ReduceOptions options = {}) {
-  return ops::reduce_along<ops::Reduction::any>(std::move(x), std::move(axes), {.keepdim = options.keepdim});
+  return ops::reduce_along<ops::Summary::any>(std::move(x), std::move(axes), {.keepdim = options.keepdim});
 }
 
-auto all(BoolOperand auto x) { return ops::reduce_all<ops::Reduction::all>(std::move(x)); }
+auto all(BoolOperand auto x) { return ops::reduce_all<ops::Summary::all>(std::move(x)); }
 auto all(BoolOperand auto x, Axes axes, ReduceOptions options = {}) {
-  return ops::reduce_along<ops::Reduction::all>(std::move(x), std::move(axes), {.keepdim = options.keepdim});
+  return ops::reduce_along<ops::Summary::all>(std::move(x), std::move(axes), {.keepdim = options.keepdim});
 }
 
 /// The variance, from deviations about the mean, so that a large mean costs no precision.
-auto var(FloatOperand auto x) { return ops::reduce_all<ops::Reduction::var>(std::move(x)); }
+auto var(FloatOperand auto x) { return ops::reduce_all<ops::Summary::var>(std::move(x)); }
 auto var(FloatOperand auto x, Axes axes, const VarianceOptions& options = {}) {
-  return ops::reduce_along<ops::Reduction::var>(std::move(x), std::move(axes), options);
+  return ops::reduce_along<ops::Summary::var>(std::move(x), std::move(axes), options);
 }
 
 /// The square root of `var`.
-auto stddev(FloatOperand auto x) { return ops::reduce_all<ops::Reduction::stddev>(std::move(x)); }
+auto stddev(FloatOperand auto x) { return ops::reduce_all<ops::Summary::stddev>(std::move(x)); }
 auto stddev(FloatOperand auto x, Axes axes, const VarianceOptions& options = {}) {
-  return ops::reduce_along<ops::Reduction::stddev>(std::move(x), std::move(axes), options);
+  return ops::reduce_along<ops::Summary::stddev>(std::move(x), std::move(axes), options);
 }
 
 }  // namespace smelt

@@ -6,14 +6,14 @@
 
 namespace smelt::ops {
 
-inline Value variance(Value x, const std::vector<int>& axes, double correction) {
+inline Value variance(Value x, const core::Vector<int>& axes, double correction) {
   double count = 1;
   for (const int axis : axes) count *= static_cast<double>(x.shape()[axis]);
   const Value deviation = x - graph::mean(x, axes);
   return graph::sum(deviation * deviation, axes) / std::max(count - correction, 0.0);
 }
 
-inline Value extreme(MapOp op, Value x, const std::vector<int>& axes) {
+inline Value extreme(MapOp op, Value x, const core::Vector<int>& axes) {
   for (const int axis : axes) {
     if (x.shape()[axis] == 0) {
       core::fail("{}: axis {} of {} has no elements to choose from", x.caller(), axis, x.shape());
@@ -22,26 +22,26 @@ inline Value extreme(MapOp op, Value x, const std::vector<int>& axes) {
   return reduce(op, x, axes);
 }
 
-inline Value reduce_keeping_axes(Reduction reduction, Value x, const std::vector<int>& axes, double correction) {
+inline Value reduce_keeping_axes(Summary summary, Value x, const core::Vector<int>& axes, double correction) {
   const DType total = core::is_float(x.dtype()) ? x.dtype() : DType::i64;
-  switch (reduction) {
-    case Reduction::sum: return graph::sum(graph::cast(x, total), axes);
-    case Reduction::prod: return reduce(MapOp::multiply, graph::cast(x, total), axes);
-    case Reduction::mean: return graph::cast(graph::mean(widen(x), axes), x.dtype());
-    case Reduction::max: return extreme(MapOp::maximum, x, axes);
-    case Reduction::min: return extreme(MapOp::minimum, x, axes);
-    case Reduction::any: return reduce(MapOp::maximum, x, axes);
-    case Reduction::all: return reduce(MapOp::minimum, x, axes);
-    case Reduction::var: return graph::cast(variance(widen(x), axes, correction), x.dtype());
-    case Reduction::stddev: break;
+  switch (summary) {
+    case Summary::sum: return graph::sum(graph::cast(x, total), axes);
+    case Summary::prod: return reduce(MapOp::multiply, graph::cast(x, total), axes);
+    case Summary::mean: return graph::cast(graph::mean(widen(x), axes), x.dtype());
+    case Summary::max: return extreme(MapOp::maximum, x, axes);
+    case Summary::min: return extreme(MapOp::minimum, x, axes);
+    case Summary::any: return reduce(MapOp::maximum, x, axes);
+    case Summary::all: return reduce(MapOp::minimum, x, axes);
+    case Summary::var: return graph::cast(variance(widen(x), axes, correction), x.dtype());
+    case Summary::stddev: break;
   }
   return graph::cast(graph::sqrt(variance(widen(x), axes, correction)), x.dtype());
 }
 
-SMELT_INLINE Value lower_reduction(Reduction reduction, Value x, const std::optional<Axes>& axes,
+SMELT_INLINE Value lower_reduction(Summary summary, Value x, const std::optional<Axes>& axes,
                                    const VarianceOptions& options) {
-  const std::vector<int> reduced = axes ? core::normalize_axes(x.caller(), *axes, x.rank()) : axes_from(x, 0);
-  const Value kept = reduce_keeping_axes(reduction, x, reduced, options.correction);
+  const core::Vector<int> reduced = axes ? core::normalize_axes(x.caller(), *axes, x.rank()) : axes_from(x, 0);
+  const Value kept = reduce_keeping_axes(summary, x, reduced, options.correction);
   if (options.keepdim) return kept;
   std::vector<std::int64_t> extents;
   for (int axis = 0; axis < x.rank(); ++axis) {

@@ -44,6 +44,20 @@ class PerAxis : public ops::SpatialValues<std::int64_t> {
   }
 };
 
+/// One factor for all spatial axes, `1.5`, or one for each, `{2, 0.5}`.
+class Scales : public ops::SpatialValues<double> {
+ public:
+  Scales() = default;
+  Scales(std::integral auto value) { append(static_cast<double>(value)); }
+  Scales(double value) { append(value); }
+  Scales(std::initializer_list<double> values) {
+    for (const double value : values) append(value);
+  }
+  Scales(const std::vector<double>& values) {
+    for (const double value : values) append(value);
+  }
+};
+
 /// The same on all sides, `1`; for each spatial axis, `{1, 2}`; or before and after each, `{{0, 1}, {2, 3}}`.
 class Padding : public ops::SpatialValues<std::array<std::int64_t, 2>> {
  public:
@@ -62,6 +76,10 @@ class Padding : public ops::SpatialValues<std::array<std::int64_t, 2>> {
   Padding(const std::vector<Sides>& axes) {
     for (const Sides sides : axes) append({sides.before, sides.after});
   }
+
+  /// As much as gives ceil(extent / stride) windows along each axis. An odd amount has its larger half at the end.
+  static Padding same() { return INT64_MIN; }
+  bool is_same() const { return size() == 1 && begin()->front() == INT64_MIN; }
 };
 
 }  // namespace smelt

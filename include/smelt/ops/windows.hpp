@@ -13,6 +13,7 @@ struct WindowOptions {
   Padding padding;
   PerAxis dilation;
   bool ceil_mode = false;
+  bool keep_last_window = false;
 };
 
 /// Throws unless `x` is [batch, channels, spatial...] or [channels, spatial...].
@@ -20,6 +21,16 @@ inline void require_spatial(graph::Value x, int dimensions) {
   if (x.rank() == dimensions + 1 || x.rank() == dimensions + 2) return;
   core::fail("{}: the input {} must have {} axes, or {} without a batch", x.caller(), x.shape(), dimensions + 2,
              dimensions + 1);
+}
+
+inline void require_axes(graph::Value x, int fewest) {
+  if (x.rank() < fewest) core::fail("{}: the input {} must have at least {} axes", x.caller(), x.shape(), fewest);
+}
+
+inline void require_pixels(graph::Value x, int dimensions) {
+  for (int back = 1; back <= dimensions; ++back) {
+    if (x.shape()[-back] == 0) core::fail("{}: the input {} has an empty spatial axis", x.caller(), x.shape());
+  }
 }
 
 template <class T>
@@ -34,26 +45,53 @@ inline std::int64_t at_least(graph::Value x, const char* option, std::int64_t va
   core::fail("{}: the {} is {}, but must be from {} to {}", x.caller(), option, value, least, INT32_MAX);
 }
 
-inline std::vector<graph::Window> windows_over(graph::Value x, int dimensions, const WindowOptions& options) {
+/// The extent that a spatial axis is resized to: given as a size, or as a factor and rounded down.
+inline std::int64_t resized_extent(graph::Value x, int axis, int dimensions, const char* size_name, const PerAxis& size,
+                                   const char* factor_name, const Scales& factors) {
+  if ((size.size() == 0) == (factors.size() == 0)) {
+    core::fail("{}: needs exactly one of the options {} and {}", x.caller(), size_name, factor_name);
+  }
+  if (size.size() > 0) return at_least(x, size_name, along(x, size_name, size, axis, dimensions), 1);
+  const double factor = along(x, factor_name, factors, axis, dimensions);
+  const double extent = static_cast<double>(x.shape()[axis - dimensions]) * factor;
+  if (extent >= 1 && extent <= INT32_MAX) return static_cast<std::int64_t>(extent);
+  core::fail("{}: the {} {} must bring spatial axis {} of {} to an extent from 1 to {}", x.caller(), factor_name,
+             factor, axis, x.shape(), INT32_MAX);
+}
+
+/// The window along one spatial axis of extent `input`, whether or not it fits.
+inline graph::Window window_along(graph::Value x, std::int64_t input, int axis, int dimensions,
+                                  const WindowOptions& options) {
+  const auto positive = [&](const char* option, const PerAxis& values) {
+    return at_least(x, option, along(x, option, values, axis, dimensions), 1);
+  };
+  graph::Window window{.input = input,
+                       .kernel = positive("kernel", options.kernel),
+                       .stride = positive("stride", options.stride),
+                       .dilation = positive("dilation", options.dilation),
+                       .ceil_mode = options.ceil_mode && !options.padding.is_same(),
+                       .keeps_last = options.keep_last_window};
+  const std::int64_t same = window.same_padding();
+  const auto [before, after] = options.padding.is_same() ? std::array{same / 2, same - same / 2}
+                                                         : along(x, "padding", options.padding, axis, dimensions);
+  window.pad_before = at_least(x, "padding", before, 0);
+  window.pad_after = at_least(x, "padding", after, 0);
+  return window;
+}
+
+inline graph::Window require_fit(graph::Value x, const graph::Window& window, int axis, const char* role,
+                                 const Shape& shape) {
+  if (window.output() >= 1) return window;
+  core::fail("{}: the kernel spans {} along spatial axis {}, but the {} {} with its padding has only {}", x.caller(),
+             window.span(), axis, role, shape, window.input + window.pad_before + window.pad_after);
+}
+
+inline core::Vector<graph::Window> windows_over(graph::Value x, int dimensions, const WindowOptions& options) {
   require_spatial(x, dimensions);
-  std::vector<graph::Window> windows;
+  core::Vector<graph::Window> windows(dimensions);
   for (int axis = 0; axis < dimensions; ++axis) {
-    const auto positive = [&](const char* option, const PerAxis& values) {
-      return at_least(x, option, along(x, option, values, axis, dimensions), 1);
-    };
-    const auto [before, after] = along(x, "padding", options.padding, axis, dimensions);
-    const graph::Window window{x.shape()[axis - dimensions],
-                               positive("kernel", options.kernel),
-                               positive("stride", options.stride),
-                               positive("dilation", options.dilation),
-                               at_least(x, "padding", before, 0),
-                               at_least(x, "padding", after, 0),
-                               options.ceil_mode};
-    if (window.output() < 1) {
-      core::fail("{}: the kernel spans {} along spatial axis {}, but the input {} with its padding has only {}",
-                 x.caller(), window.span(), axis, x.shape(), window.input + before + after);
-    }
-    windows.push_back(window);
+    const graph::Window window = window_along(x, x.shape()[axis - dimensions], axis, dimensions, options);
+    windows[axis] = require_fit(x, window, axis, "input", x.shape());
   }
   return windows;
 }

@@ -3,6 +3,7 @@
 
 #include "smelt/backend/backend.hpp"
 #include "smelt/core/number.hpp"
+#include "smelt/fuse/loops.hpp"
 #include "smelt/schedule/schedule.hpp"
 
 namespace smelt::runtime {
@@ -10,40 +11,67 @@ namespace smelt::runtime {
 class Executable {
  public:
   /// Buffers 0, 1, ... of the kernels are `supplied`. Work that depends on constants alone is done here, once.
-  Executable(Device device, const std::vector<schedule::Lowered>& kernels, std::span<std::byte* const> supplied);
+  Executable(Device device, const core::Vector<schedule::Lowered>& kernels, std::span<std::byte* const> supplied,
+             core::Vector<fuse::Repetition> loops = {});
 
   std::int64_t workspace_bytes() const { return workspace_bytes_; }
 
-  /// Queues the kernels. Without a workspace, one is borrowed from the device's pool. Threads may run at once.
-  void run(std::span<std::byte* const> supplied, std::span<const core::Number> scalars, Stream stream = nullptr,
-           std::byte* workspace = nullptr) const;
+  Device device() const { return device_; }
+
+  /// Queues the kernels on the current stream. `uses` are the blocks behind `supplied`, which only a GPU needs.
+  /// Without a workspace, one is borrowed from the device's pool. Threads may run at once.
+  void run(std::span<std::byte* const> supplied, std::span<const core::Number> scalars,
+           std::span<const backend::Use> uses = {}, std::byte* workspace = nullptr) const;
 
  private:
   struct Place {
-    enum class Kind { unplaced, supplied, kept, workspace };
+    enum class Kind { unplaced, supplied, kept, workspace, fault_flag, moving };
 
     Kind kind = Kind::unplaced;
-    std::int64_t position = 0;  // in `supplied`, in `kept_`, or in the workspace
+    std::int64_t position = 0;  // in `supplied`, `kept_`, the workspace, the device's flags, or a frame's `moving`
   };
 
+  /// A launch, or a loop. A loop's lists hold all that its body's do, and what its moving buffers lie in.
   struct Step {
     backend::Entry entry = nullptr;
     backend::Grid grid = {};
-    std::vector<int> buffers = {};
-    std::vector<int> scalars = {};
-    std::vector<DType> scalar_types = {};
+    core::Vector<int> buffers = {};
+    core::Vector<int> scalars = {};
+    core::Vector<DType> scalar_types = {};
+    core::Vector<int> written = {};  // those of `buffers` that it writes
+    int loop = -1;
+    core::Vector<Step> body = {};
   };
 
-  Step load(const schedule::Launch& launch) const;
-  void launch(const Step& step, std::span<std::byte* const> supplied, std::span<const core::Number> scalars,
-              Stream stream, std::byte* workspace) const;
+  /// What one run works on.
+  struct Frame {
+    std::span<std::byte* const> supplied = {};
+    std::span<const core::Number> scalars = {};
+    Stream stream = nullptr;
+    std::byte* workspace = nullptr;
+    core::Number* step_numbers = nullptr;  // for each loop, in the step that it is in
+    std::byte** moving = nullptr;          // and the addresses of its moving buffers
+  };
+
+  struct Uses;
+
+  Step load(const schedule::Launch& launch, const core::Vector<int>& buffers) const;
+  void place(const fuse::Parameter& parameter, int buffer, std::vector<std::int64_t>& bytes);
+  void close_loop(int loop, std::size_t first_step);
+  void find_uses(const core::Vector<Step>& steps, Uses& uses) const;
   void place_temporaries(const std::vector<std::int64_t>& bytes);
+
+  std::byte* address_of(int buffer, const Frame& frame) const;
+  void launch(const Step& step, const Frame& frame) const;
+  void repeat(const Step& step, const Frame& frame) const;
 
   Device device_;
   backend::Backend& backend_;
-  std::vector<Step> steps_;
-  std::vector<Place> places_;
-  std::vector<std::unique_ptr<core::Buffer>> kept_;
+  core::Vector<fuse::Repetition> loops_;
+  int moving_count_ = 0;
+  core::Vector<Step> steps_;
+  core::Vector<Place> places_;
+  core::Vector<std::unique_ptr<core::Buffer>> kept_;
   std::int64_t workspace_bytes_ = 0;
 };
 

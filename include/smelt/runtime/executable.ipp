@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "smelt/backend/devices.hpp"
 #include "smelt/core/small_array.hpp"
 #include "smelt/fuse/memory_plan.hpp"
@@ -9,9 +11,9 @@
 
 namespace smelt::runtime {
 
-SMELT_INLINE Executable::Executable(Device device, const std::vector<schedule::Lowered>& kernels,
-                                    std::span<std::byte* const> supplied)
-    : device_(device), backend_(backend::backend_of(device)) {
+SMELT_INLINE Executable::Executable(Device device, const core::Vector<schedule::Lowered>& kernels,
+                                    std::span<std::byte* const> supplied, core::Vector<fuse::Repetition> loops)
+    : device_(device), backend_(backend::backend_of(device)), loops_(std::move(loops)) {
   int buffer_count = static_cast<int>(supplied.size());
   for (const schedule::Lowered& kernel : kernels) {
     for (const fuse::Parameter& parameter : kernel.parameters) {
@@ -22,88 +24,233 @@ SMELT_INLINE Executable::Executable(Device device, const std::vector<schedule::L
   for (int buffer = 0; buffer < std::ssize(supplied); ++buffer) places_[buffer] = {Place::Kind::supplied, buffer};
 
   std::vector<std::int64_t> bytes(buffer_count);
-  for (const schedule::Lowered& kernel : kernels) {
-    std::vector<int> buffers;
-    for (const fuse::Parameter& parameter : kernel.parameters) {
-      const int buffer = parameter.buffer >= 0 ? parameter.buffer : buffer_count++;
-      buffers.push_back(buffer);
-      places_.resize(buffer_count);
-      bytes.resize(buffer_count);
-      bytes[buffer] = (parameter.offsets.high + 1) * size_of(parameter.dtype);
-      if (places_[buffer].kind != Place::Kind::unplaced || !parameter.is_constant) continue;
-      places_[buffer] = {Place::Kind::kept, std::ssize(kept_)};
-      kept_.push_back(std::make_unique<core::Buffer>(device, bytes[buffer]));
+  for (const fuse::Repetition& loop : loops_) {
+    for (const fuse::MovingBuffer& moving : loop.moving) {
+      place(moving.even, moving.even.buffer, bytes);
+      place(moving.odd, moving.odd.buffer, bytes);
+      place({}, moving.buffer, bytes);
+      places_[moving.buffer] = {Place::Kind::moving, moving_count_++};
     }
-    for (const schedule::Launch& scheduled : kernel.launches) {
-      Step step = load(scheduled);
-      for (const int parameter : scheduled.parameters) step.buffers.push_back(buffers[parameter]);
+  }
+
+  core::Vector<std::pair<int, std::size_t>> open_loops;  // each with its first step
+  int next_loop = 0;
+  for (int position = 0; position < std::ssize(kernels); ++position) {
+    while (next_loop < std::ssize(loops_) && loops_[next_loop].first_kernel == position) {
+      open_loops.emplace_back(next_loop++, steps_.size());
+    }
+    core::Vector<int> buffers;
+    for (const fuse::Parameter& parameter : kernels[position].parameters) {
+      buffers.push_back(parameter.buffer >= 0 ? parameter.buffer : static_cast<int>(places_.size()));
+      place(parameter, buffers.back(), bytes);
+    }
+    for (const schedule::Launch& scheduled : kernels[position].launches) {
+      Step step = load(scheduled, buffers);
       if (scheduled.is_setup) {
-        launch(step, supplied, {}, nullptr, nullptr);
+        backend_.submit({}, [&](Stream stream) { launch(step, {.supplied = supplied, .stream = stream}); });
       } else {
         steps_.push_back(std::move(step));
       }
     }
+    for (; !open_loops.empty() && loops_[open_loops.back().first].end_kernel == position + 1; open_loops.pop_back()) {
+      close_loop(open_loops.back().first, open_loops.back().second);
+    }
   }
-  // A run may be on any stream, and must find the constants ready.
-  if (!kept_.empty()) backend_.synchronize(nullptr);
+  // A graph may be launched on any stream, and must find the constants ready.
+  if (!kept_.empty()) backend_.synchronize();
   place_temporaries(bytes);
 }
 
-SMELT_INLINE Executable::Step Executable::load(const schedule::Launch& launch) const {
+/// Notes a buffer's size, and allocates it if it is to hold a constant.
+SMELT_INLINE void Executable::place(const fuse::Parameter& parameter, int buffer, std::vector<std::int64_t>& bytes) {
+  places_.resize(std::max<std::size_t>(places_.size(), buffer + 1));
+  bytes.resize(places_.size());
+  bytes[buffer] = (parameter.offsets.high + 1) * size_of(parameter.dtype);
+  // A tuning trial, which runs on zeros, supplies a flag of its own.
+  if (!parameter.fault_of.empty() && places_[buffer].kind == Place::Kind::unplaced) {
+    places_[buffer] = {Place::Kind::fault_flag, backend::fault_number(parameter.fault_of)};
+  }
+  if (places_[buffer].kind != Place::Kind::unplaced || !parameter.is_constant) return;
+  places_[buffer] = {Place::Kind::kept, std::ssize(kept_)};
+  kept_.push_back(std::make_unique<core::Buffer>(device_, bytes[buffer]));
+}
+
+SMELT_INLINE Executable::Step Executable::load(const schedule::Launch& launch, const core::Vector<int>& buffers) const {
   const schedule::Function& function = launch.function;
-  backend::Grid grid{.tasks = function.tasks, .threads = function.threads, .work = launch.work};
-  for (const schedule::Memory& memory : function.memories) grid.scratch_bytes += scratch_bytes(memory);
-  return {entry_for(function, device_), grid, {}, launch.scalars, function.scalars};
+  const backend::Grid grid{
+      function.tasks,  function.threads, function.scratch_bytes, launch.work, dynamic_shared_bytes(function),
+      launch.may_fault};
+  Step step{entry_for(function, device_), grid, {}, launch.scalars, function.scalars};
+  backend_.prepare(step.entry, grid);
+  for (const schedule::Memory& memory : function.memories) {
+    if (memory.space != schedule::Space::argument) continue;
+    step.buffers.push_back(buffers[launch.parameters[step.buffers.size()]]);
+    if (memory.writable) step.written.push_back(step.buffers.back());
+  }
+  return step;
+}
+
+/// Makes the steps from `first_step` on into a loop. Those that would do the same each time, as repacking a weight
+/// would, stay before it.
+SMELT_INLINE void Executable::close_loop(int loop, std::size_t first_step) {
+  const auto append = [](core::Vector<int>& all, const core::Vector<int>& more) {
+    all.insert(all.end(), more.begin(), more.end());
+  };
+  Step whole{.loop = loop};
+  core::Vector<int> changing;
+  for (const fuse::MovingBuffer& moving : loops_[loop].moving) {
+    changing.push_back(moving.buffer);
+    append(whole.buffers, {moving.even.buffer, moving.odd.buffer});
+  }
+  core::Vector<int> repeats(steps_.size(), 0);
+  for (bool has_grown = true; std::exchange(has_grown, false);) {
+    for (std::size_t i = first_step; i < steps_.size(); ++i) {
+      const Step& step = steps_[i];
+      const bool counts = std::count(step.scalars.begin(), step.scalars.end(), loops_[loop].step_slot) > 0;
+      const auto changed =
+          std::find_first_of(step.buffers.begin(), step.buffers.end(), changing.begin(), changing.end());
+      if (repeats[i] != 0 || (!counts && changed == step.buffers.end())) continue;
+      repeats[i] = 1;
+      has_grown = true;
+      append(changing, step.written);
+    }
+  }
+
+  std::size_t end = first_step;
+  for (std::size_t i = first_step; i < steps_.size(); ++i) {
+    if (repeats[i] == 0) {
+      std::swap(steps_[end++], steps_[i]);
+      continue;
+    }
+    append(whole.buffers, steps_[i].buffers);
+    append(whole.scalars, steps_[i].scalars);
+    append(whole.written, steps_[i].written);
+    whole.body.push_back(std::move(steps_[i]));
+  }
+  for (const fuse::MovingBuffer& moving : loops_[loop].moving) {
+    if (std::count(whole.written.begin(), whole.written.end(), moving.buffer) == 0) continue;
+    append(whole.written, {moving.even.buffer, moving.odd.buffer});
+  }
+  steps_.resize(end);
+  steps_.push_back(std::move(whole));
+}
+
+/// When each buffer is first and last used, on a clock that passes through a loop's body once.
+struct Executable::Uses {
+  explicit Uses(std::size_t buffers) : first(buffers, -1), last(buffers, -1) {}
+
+  void note(int buffer) {
+    if (first[buffer] < 0) {
+      first[buffer] = now;
+      order.push_back(buffer);
+    }
+    last[buffer] = now;
+  }
+
+  core::Vector<int> first;
+  core::Vector<int> last;
+  core::Vector<int> order;  // of first use
+  int now = 0;
+};
+
+SMELT_INLINE void Executable::find_uses(const core::Vector<Step>& steps, Uses& uses) const {
+  for (const Step& step : steps) {
+    const int start = ++uses.now;
+    if (step.loop < 0) {
+      for (const int buffer : step.buffers) uses.note(buffer);
+      continue;
+    }
+    for (const fuse::MovingBuffer& moving : loops_[step.loop].moving) {
+      uses.note(moving.even.buffer);
+      uses.note(moving.odd.buffer);
+    }
+    find_uses(step.body, uses);
+    // What the body finds in place, its next step must find too.
+    for (const int buffer : step.buffers) {
+      if (uses.first[buffer] <= start) uses.note(buffer);
+    }
+  }
 }
 
 SMELT_INLINE void Executable::place_temporaries(const std::vector<std::int64_t>& bytes) {
-  std::vector<int> last_use(places_.size(), -1);
-  for (int step = 0; step < std::ssize(steps_); ++step) {
-    for (const int buffer : steps_[step].buffers) last_use[buffer] = step;
-  }
-  std::vector<fuse::Lifetime> lifetimes;
-  for (int step = 0; step < std::ssize(steps_); ++step) {
-    for (const int buffer : steps_[step].buffers) {
-      if (places_[buffer].kind != Place::Kind::unplaced) continue;
-      places_[buffer] = {Place::Kind::workspace, std::ssize(lifetimes)};
-      lifetimes.push_back({bytes[buffer], step, last_use[buffer]});
-    }
+  Uses uses(places_.size());
+  find_uses(steps_, uses);
+  core::Vector<fuse::Lifetime> lifetimes;
+  for (const int buffer : uses.order) {
+    if (places_[buffer].kind != Place::Kind::unplaced) continue;
+    places_[buffer] = {Place::Kind::workspace, std::ssize(lifetimes)};
+    lifetimes.push_back({bytes[buffer], uses.first[buffer], uses.last[buffer]});
   }
   const fuse::MemoryPlan plan = fuse::plan_memory(lifetimes);
   workspace_bytes_ = plan.bytes;
   for (std::size_t buffer = 0; buffer < places_.size(); ++buffer) {
     Place& place = places_[buffer];
     if (place.kind == Place::Kind::workspace) place.position = plan.offsets[place.position];
-    if (place.kind == Place::Kind::kept && last_use[buffer] < 0) kept_[place.position].reset();
+    if (place.kind == Place::Kind::kept && uses.last[buffer] < 0) kept_[place.position].reset();
   }
 }
 
-SMELT_INLINE void Executable::launch(const Step& step, std::span<std::byte* const> supplied,
-                                     std::span<const core::Number> scalars, Stream stream, std::byte* workspace) const {
+SMELT_INLINE std::byte* Executable::address_of(int buffer, const Frame& frame) const {
+  const auto [kind, position] = places_[buffer];
+  if (kind == Place::Kind::supplied) return frame.supplied[position];
+  if (kind == Place::Kind::kept) return kept_[position]->data();
+  if (kind == Place::Kind::fault_flag) return reinterpret_cast<std::byte*>(backend_.fault_flags() + position);
+  return kind == Place::Kind::moving ? frame.moving[position] : frame.workspace + position;
+}
+
+SMELT_INLINE void Executable::launch(const Step& step, const Frame& frame) const {
+  if (step.loop >= 0) return repeat(step, frame);
   core::SmallArray<std::uint64_t> arguments(step.buffers.size() + step.scalars.size());
   std::size_t count = 0;
-  for (const int buffer : step.buffers) {
-    const auto [kind, position] = places_[buffer];
-    const std::byte* data = kind == Place::Kind::supplied ? supplied[position]
-                            : kind == Place::Kind::kept   ? kept_[position]->data()
-                                                          : workspace + position;
-    arguments[count++] = reinterpret_cast<std::uintptr_t>(data);
-  }
+  for (const int buffer : step.buffers)
+    arguments[count++] = reinterpret_cast<std::uintptr_t>(address_of(buffer, frame));
+  const int first_step_slot = loops_.empty() ? INT32_MAX : loops_[0].step_slot;
   for (std::size_t i = 0; i < step.scalars.size(); ++i) {
-    const core::Number number = scalars[step.scalars[i]];
+    const int slot = step.scalars[i];
+    const core::Number number =
+        slot < first_step_slot ? frame.scalars[slot] : frame.step_numbers[slot - first_step_slot];
     const bool is_single = step.scalar_types[i] == DType::f32;
     arguments[count++] = is_single ? std::bit_cast<std::uint32_t>(static_cast<float>(number.real)) : number.bits();
   }
-  backend_.launch(step.entry, step.grid, arguments.span(), stream);
+  backend_.launch(step.entry, step.grid, arguments.span(), frame.stream);
   counters.kernels_launched.fetch_add(1, std::memory_order_relaxed);
 }
 
-SMELT_INLINE void Executable::run(std::span<std::byte* const> supplied, std::span<const core::Number> scalars,
-                                  Stream stream, std::byte* workspace) const {
-  const backend::MemoryPool::Lease borrowed(backend_.pool(), workspace == nullptr ? workspace_bytes_ : 0, stream);
-  for (const Step& step : steps_) {
-    launch(step, supplied, scalars, stream, workspace != nullptr ? workspace : borrowed.data());
+SMELT_INLINE void Executable::repeat(const Step& step, const Frame& frame) const {
+  const fuse::Repetition& loop = loops_[step.loop];
+  for (std::int64_t taken = 0; taken < loop.steps; ++taken) {
+    const std::int64_t number = loop.is_reversed ? loop.steps - 1 - taken : taken;
+    frame.step_numbers[step.loop] = {0, number};
+    for (const auto& [buffer, even, odd, start, stride] : loop.moving) {
+      std::byte* const base = address_of((number % 2 == 0 ? even : odd).buffer, frame);
+      frame.moving[places_[buffer].position] = base + (start + number * stride);
+    }
+    for (const Step& inner : step.body) launch(inner, frame);
   }
+}
+
+SMELT_INLINE void Executable::run(std::span<std::byte* const> supplied, std::span<const core::Number> scalars,
+                                  std::span<const backend::Use> uses, std::byte* workspace) const {
+  const core::Buffer borrowed(backend_, workspace == nullptr ? workspace_bytes_ : 0);
+  core::SmallArray<core::Number> step_numbers(loops_.size());
+  core::SmallArray<std::byte*> moving(moving_count_);
+  Frame frame{supplied,
+              scalars,
+              nullptr,
+              workspace != nullptr ? workspace : borrowed.data(),
+              step_numbers.span().data(),
+              moving.span().data()};
+  const auto launch_all = [&](Stream stream) {
+    frame.stream = stream;
+    for (const Step& step : steps_) launch(step, frame);
+  };
+  if (device_.is_cpu()) return launch_all(nullptr);
+  core::SmallArray<backend::Use> all(uses.size() + kept_.size() + 1);
+  std::size_t count = 0;
+  for (const backend::Use& use : uses) all[count++] = use;
+  for (const auto& buffer : kept_) all[count++] = {buffer != nullptr ? buffer->block() : nullptr, false};
+  all[count] = {borrowed.block(), true};
+  backend_.submit(all.span(), launch_all);
 }
 
 }  // namespace smelt::runtime

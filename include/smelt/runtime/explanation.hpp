@@ -17,6 +17,7 @@ struct KernelInfo {
   DType dtype = DType::f32;            ///< Of its first result.
   std::string schedule;                ///< For people to read; its form may change.
   int launches = 1;                    ///< More than one where a long sum is split or a weight is repacked in each run.
+  std::int64_t steps = 1;              ///< How often the loops around it repeat it in each run.
 };
 
 /// How expressions would run.

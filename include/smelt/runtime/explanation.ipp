@@ -16,6 +16,7 @@ SMELT_INLINE std::string to_string(const Explanation& explanation) {
     for (const std::string& name : kernel.operators) fused += fused.empty() ? name : " + " + name;
     text += core::format("\n{:3}. {} -> {} {}\n     {}: {}", i + 1, fused.empty() ? "copy" : fused, kernel.dtype,
                          kernel.shape, kernel.family, kernel.schedule);
+    if (kernel.steps > 1) text += core::format("\n     in each of {} steps", kernel.steps);
   }
   return text;
 }

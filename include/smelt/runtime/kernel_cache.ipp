@@ -16,13 +16,22 @@ namespace smelt::runtime {
 SMELT_INLINE schedule::Target gpu_target(const std::string& architecture) {
   constexpr int typical_multiprocessors = 108;
   codegen::ptx_version(architecture);
-  return {.is_gpu = true, .architecture = architecture, .processors = typical_multiprocessors};
+  const int capability = core::parse_count(std::string_view(architecture).substr(3)).value();
+  // No more shared memory than every GPU that runs this PTX has.
+  return {.is_gpu = true,
+          .architecture = architecture,
+          .processors = typical_multiprocessors,
+          .capability = capability,
+          .shared_bytes = capability >= 80 ? 99 << 10 : 64 << 10};
 }
 
 SMELT_INLINE schedule::Target target_of(Device device) {
-  const auto& [model, processors, major, minor] = backend::backend_of(device).description();
+  const auto& [model, processors, major, minor, shared_bytes] = backend::backend_of(device).description();
   if (device.is_cuda()) {
-    return {.is_gpu = true, .architecture = codegen::architecture_for(major, minor), .processors = processors};
+    schedule::Target target = gpu_target(codegen::architecture_for(major, minor));
+    target.processors = processors;
+    target.shared_bytes = shared_bytes;
+    return target;
   }
   if (major < 2) core::fail("running kernels on the CPU needs an x86-64 processor with SSE4.2, and this is {}", model);
   return {.architecture = core::format("x86-64-v{}", major),

@@ -6,7 +6,6 @@
 #include "smelt/core/array.hpp"
 #include "smelt/core/hash.hpp"
 #include "smelt/core/number.hpp"
-#include "smelt/core/stream.hpp"
 #include "smelt/runtime/explanation.hpp"
 
 namespace smelt::graph {
@@ -33,7 +32,8 @@ struct Arguments {
 /// A graph whose input slots are the arguments' positions, and its node for each output.
 struct Computation {
   const graph::Graph& graph;
-  std::vector<int> outputs;
+  core::Vector<int> outputs;
+  bool allows_tf32 = false;
 };
 
 /// The device that all the tensors are on. Throws if they are on several.
@@ -47,9 +47,8 @@ std::shared_ptr<const Executable> build(const Computation& computation, const Ar
 
 std::int64_t workspace_bytes(const Executable& executable);
 
-/// No output may be null here.
-void run(const Executable& executable, const Arguments& arguments, Stream stream = nullptr,
-         std::byte* workspace = nullptr);
+/// Queues it on the current stream. No output may be null here.
+void run(const Executable& executable, const Arguments& arguments, std::byte* workspace = nullptr);
 
 Explanation explain(const Computation& computation, const Arguments& arguments);
 std::vector<std::string> emit_ptx(const Computation& computation, const Arguments& arguments,

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <array>
+
+#include "smelt/backend/devices.hpp"
 #include "smelt/core/small_array.hpp"
-#include "smelt/fuse/program.hpp"
+#include "smelt/fuse/loops.hpp"
 #include "smelt/runtime/executable.hpp"
 #include "smelt/runtime/kernel_cache.hpp"
 #include "smelt/runtime/placement.hpp"
@@ -71,7 +74,12 @@ inline fuse::Output describe_output(const Computation& computation, const Argume
   return output;
 }
 
-inline fuse::Program fuse_for(const Computation& computation, const Arguments& arguments, bool is_gpu) {
+inline schedule::Target with_precision(schedule::Target target, const Computation& computation) {
+  target.allows_tf32 = computation.allows_tf32;
+  return target;
+}
+
+inline fuse::LoopedProgram fuse_for(const Computation& computation, const Arguments& arguments, bool is_gpu) {
   fuse::Request request{computation.graph, {}, {}};
   for (const core::Array* input : arguments.inputs) {
     request.inputs.push_back(
@@ -80,7 +88,7 @@ inline fuse::Program fuse_for(const Computation& computation, const Arguments& a
   for (std::size_t output = 0; output < arguments.outputs.size(); ++output) {
     request.outputs.push_back(describe_output(computation, arguments, output, is_gpu));
   }
-  return fuse::make_program(request);
+  return fuse::make_looped_program(request);
 }
 
 /// The arguments' addresses, in the order of a program's buffers.
@@ -95,31 +103,44 @@ class Addresses : public core::SmallArray<std::byte*> {
 
 SMELT_INLINE std::shared_ptr<const Executable> build(const Computation& computation, const Arguments& arguments) {
   const Device device = device_of(arguments);
-  const schedule::Target target = target_of(device);
-  const fuse::Program program = fuse_for(computation, arguments, target.is_gpu);
-  std::vector<schedule::Lowered> kernels;
+  backend::Backend& backend = backend::backend_of(device);
+  backend.refuse_capture("compile for a new expression, shape, layout or overlap");
+  for (const core::Array* input : arguments.inputs) {
+    if (input->constant_id != 0) backend.submit(std::array{backend::use_of(*input, false)}, [](Stream) {});
+  }
+  const schedule::Target target = with_precision(target_of(device), computation);
+  const fuse::LoopedProgram program = fuse_for(computation, arguments, target.is_gpu);
+  core::Vector<schedule::Lowered> kernels;
   kernels.reserve(program.kernels.size());
   for (const fuse::Kernel& kernel : program.kernels) {
-    kernels.push_back(schedule::lower(kernel, target, tuned_tiling(kernel, device)));
+    kernels.push_back(schedule::lower(kernel, target, tuned_tiling(kernel, device, target)));
   }
   ++counters.plans_built;
-  return std::make_shared<const Executable>(device, kernels, Addresses(arguments).span());
+  return std::make_shared<const Executable>(device, kernels, Addresses(arguments).span(), program.loops);
 }
 
 SMELT_INLINE std::int64_t workspace_bytes(const Executable& executable) { return executable.workspace_bytes(); }
 
-SMELT_INLINE void run(const Executable& executable, const Arguments& arguments, Stream stream, std::byte* workspace) {
-  executable.run(Addresses(arguments).span(), arguments.scalars, stream, workspace);
+SMELT_INLINE void run(const Executable& executable, const Arguments& arguments, std::byte* workspace) {
+  core::SmallArray<backend::Use> uses(executable.device().is_cpu() ? 0 : arguments.size());
+  for (std::size_t i = 0; i < uses.span().size(); ++i) {
+    uses[i] = backend::use_of(*arguments[i], i >= arguments.inputs.size());
+  }
+  executable.run(Addresses(arguments).span(), arguments.scalars, uses.span(), workspace);
 }
 
 SMELT_INLINE Explanation explain(const Computation& computation, const Arguments& arguments) {
   Explanation explanation;
   explanation.device = device_of(arguments);
-  const schedule::Target target = target_of(explanation.device);
-  const fuse::Program program = fuse_for(computation, arguments, target.is_gpu);
+  const schedule::Target target = with_precision(target_of(explanation.device), computation);
+  const fuse::LoopedProgram program = fuse_for(computation, arguments, target.is_gpu);
   for (const fuse::Kernel& kernel : program.kernels) {
-    const schedule::Lowered lowered = schedule::lower(kernel, target, known_tiling(kernel, explanation.device));
+    const schedule::Lowered lowered = schedule::lower(kernel, target, known_tiling(kernel, explanation.device, target));
     KernelInfo info{name_of(kernel.family), {}, kernel.shape, kernel.result().dtype, {}, 0};
+    const std::int64_t position = &kernel - program.kernels.data();
+    for (const fuse::Repetition& loop : program.loops) {
+      if (loop.first_kernel <= position && position < loop.end_kernel) info.steps *= loop.steps;
+    }
     for (const std::string_view name : kernel.operators) info.operators.emplace_back(name);
     for (const schedule::Launch& launch : lowered.launches) {
       ++(launch.is_setup ? explanation.setup_launches : info.launches);
@@ -132,8 +153,8 @@ SMELT_INLINE Explanation explain(const Computation& computation, const Arguments
 
 SMELT_INLINE std::vector<std::string> emit_ptx(const Computation& computation, const Arguments& arguments,
                                                const std::string& architecture) {
-  const schedule::Target target = gpu_target(architecture);
-  const fuse::Program program = fuse_for(computation, arguments, true);
+  const schedule::Target target = with_precision(gpu_target(architecture), computation);
+  const fuse::LoopedProgram program = fuse_for(computation, arguments, true);
   std::vector<std::string> modules;
   for (const fuse::Kernel& kernel : program.kernels) {
     const schedule::Lowered lowered = schedule::lower(kernel, target, schedule::candidates(kernel, target)[0]);

@@ -39,14 +39,13 @@ inline std::string anchored(const graph::Variables& axes) {
   return to_string(Shape(extents));
 }
 
-SMELT_INLINE std::string autotune_key(const fuse::Kernel& kernel, Device device) {
+SMELT_INLINE std::string autotune_key(const fuse::Kernel& kernel, Device device, const schedule::Target& target) {
   const fuse::Contraction contraction = fuse::as_contraction(kernel).value();
-  const schedule::Target target = target_of(device);
   const graph::Index& stored = kernel.stages.back().stores[0].offset;
-  return core::format("contraction {} batch {} rows {} columns {} depth {} right {} result by {} on {} {} x{}",
-                      kernel.terms[contraction.left].dtype, anchored(contraction.batch), anchored(contraction.rows),
-                      anchored(contraction.columns), anchored(contraction.depth),
-                      contraction.right_is_constant ? "constant" : "varying",
+  return core::format("contraction {}{} batch {} rows {} columns {} depth {} right {} result by {} on {} {} x{}",
+                      kernel.terms[contraction.left].dtype, uses_tensor_cores(kernel, target) ? " on tensor cores" : "",
+                      anchored(contraction.batch), anchored(contraction.rows), anchored(contraction.columns),
+                      anchored(contraction.depth), contraction.right_is_constant ? "constant" : "varying",
                       stored.stride(contraction.columns.back()) == 1 ? "columns" : "rows",
                       backend::backend_of(device).description().model, target.architecture, target.processors);
 }
@@ -95,12 +94,13 @@ class Trial {
   }
 
   /// Candidates take turns, so that a slow spell of the machine falls on all alike.
-  schedule::Tiling fastest(const std::vector<schedule::Tiling>& candidates, const Effort& effort) {
+  schedule::Tiling fastest(const core::Vector<schedule::Tiling>& candidates, const schedule::Target& target,
+                           const Effort& effort) {
     constexpr double noise = 0.02;
     constexpr int fewest_rounds = 2;
-    std::vector<std::unique_ptr<Executable>> entrants;
+    core::Vector<std::unique_ptr<Executable>> entrants;
     for (std::size_t i = 0; i < std::min(candidates.size(), effort.candidates); ++i) {
-      const std::vector kernels(1, schedule::lower(kernel_, target_of(device_), candidates[i]));
+      const core::Vector<schedule::Lowered> kernels(1, schedule::lower(kernel_, target, candidates[i]));
       entrants.push_back(std::make_unique<Executable>(device_, kernels, pointers_));
     }
     const double deadline = core::now() + effort.seconds;
@@ -121,9 +121,9 @@ class Trial {
  private:
   fuse::Kernel kernel_;
   Device device_;
-  std::vector<std::unique_ptr<core::Buffer>> buffers_;
-  std::vector<std::byte*> pointers_;
-  std::vector<core::Number> scalars_;
+  core::Vector<std::unique_ptr<core::Buffer>> buffers_;
+  core::Vector<std::byte*> pointers_;
+  core::Vector<core::Number> scalars_;
 };
 
 inline bool is_worth_tuning(const fuse::Kernel& kernel) {
@@ -133,12 +133,13 @@ inline bool is_worth_tuning(const fuse::Kernel& kernel) {
                            fewest_products;
 }
 
-inline schedule::Tiling choose_tiling(const fuse::Kernel& kernel, Device device, bool may_tune) {
+inline schedule::Tiling choose_tiling(const fuse::Kernel& kernel, Device device, const schedule::Target& target,
+                                      bool may_tune) {
   const Effort effort = tuning_effort();
-  const std::vector<schedule::Tiling> candidates = schedule::candidates(kernel, target_of(device));
+  const core::Vector<schedule::Tiling> candidates = schedule::candidates(kernel, target);
   if (candidates.size() == 1 || effort.candidates == 0 || !is_worth_tuning(kernel)) return candidates[0];
 
-  const std::string bucket = autotune_key(kernel, device);
+  const std::string bucket = autotune_key(kernel, device, target);
   const std::string key = core::format("{} by {}", bucket, effort.name);
   Winners& winners = Winners::instance();
   const std::lock_guard lock(winners.mutex);
@@ -149,19 +150,19 @@ inline schedule::Tiling choose_tiling(const fuse::Kernel& kernel, Device device,
   }
   if (stored || !may_tune) return candidates[0];
 
-  const schedule::Tiling winner = Trial(kernel, device).fastest(candidates, effort);
+  const schedule::Tiling winner = Trial(kernel, device).fastest(candidates, target, effort);
   ++counters.kernels_tuned;
   core::log(core::LogLevel::info, "tuned {}: {}", key, to_string(winner));
   winners.store(key, to_string(winner));
   return winner;
 }
 
-SMELT_INLINE schedule::Tiling known_tiling(const fuse::Kernel& kernel, Device device) {
-  return choose_tiling(kernel, device, false);
+SMELT_INLINE schedule::Tiling known_tiling(const fuse::Kernel& kernel, Device device, const schedule::Target& target) {
+  return choose_tiling(kernel, device, target, false);
 }
 
-SMELT_INLINE schedule::Tiling tuned_tiling(const fuse::Kernel& kernel, Device device) {
-  return choose_tiling(kernel, device, true);
+SMELT_INLINE schedule::Tiling tuned_tiling(const fuse::Kernel& kernel, Device device, const schedule::Target& target) {
+  return choose_tiling(kernel, device, target, true);
 }
 
 }  // namespace smelt::runtime

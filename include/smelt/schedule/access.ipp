@@ -9,6 +9,7 @@
 #pragma once
 
 #include <algorithm>
+#include <numeric>
 
 #include "smelt/schedule/builder.hpp"
 
@@ -34,6 +35,25 @@ inline int lanes_of(const Index& index) {
     if (atom.variable.id == lane(1).id) lanes = std::max(lanes, atom.variable.extent);
   });
   return static_cast<int>(lanes);
+}
+
+/// The same mask with no common factor in a condition, so that neighbours which are masked alike have equal masks.
+inline Mask in_lowest_terms(const Mask& mask) {
+  Mask result;
+  for (const Index& condition : mask.conditions()) {
+    std::int64_t common = 0;
+    for (const Index::Summand& summand : condition.summands()) common = std::gcd(common, summand.factor);
+    result.require_nonnegative(condition / std::max<std::int64_t>(common, 1));
+  }
+  return result;
+}
+
+/// What a load is remembered by.
+inline core::Words key_of_load(int memory, const Index& offset, const Mask& mask) {
+  core::Words key{static_cast<int>(Opcode::load), memory};
+  offset.encode(key);
+  in_lowest_terms(mask).encode(key);
+  return key;
 }
 
 SMELT_INLINE Builder::Access Builder::analyze(int memory, const Index& offset, const Mask& mask) const {
@@ -81,8 +101,8 @@ SMELT_INLINE Register Builder::load_lanes(const Access& access) {
   const std::int64_t stride = access.lanes == 1 ? 1 : access.stride.value_or(0);
   if (stride > 1 && stride <= widest_stride) {
     // The mask keeps the wide load off the elements between the wanted ones, and off those past the last.
-    std::vector<int> spread(core::round_up_to_power_of_two(access.lanes * stride), access.lanes);
-    std::vector<int> wanted;
+    core::Vector<int> spread(core::round_up_to_power_of_two(access.lanes * stride), access.lanes);
+    core::Vector<int> wanted;
     for (int position = 0; position < access.lanes; ++position) {
       wanted.push_back(static_cast<int>(position * stride));
       spread[wanted.back()] = position;
@@ -95,7 +115,7 @@ SMELT_INLINE Register Builder::load_lanes(const Access& access) {
   }
   Instruction load = address(Opcode::load, access.memory, stride == 1 ? access.first : access.offset, access.lanes);
   if (stride != 1) {
-    load.operands[0] = broadcast({this, load.operands[0], function_.body[load.operands[0]].type}, access.lanes).id;
+    load.operands[0] = broadcast(result_of(load.operands[0]), access.lanes).id;
   }
   if (!access.varying.always()) load.operands.push_back(holds(access.varying).id);
   return emit(std::move(load));
@@ -112,18 +132,53 @@ SMELT_INLINE Register Builder::load(int memory, const Index& offset, const Mask&
   const auto make = [&] {
     const Access access = analyze(memory, offset, mask);
     if (!access.by_lane) return cast(load_stored(access), core::arithmetic_type(function_.memories[memory].dtype));
-    std::vector<Register> elements;
+    core::Vector<Register> elements;
     for (int position = 0; position < access.lanes; ++position) {
       const Bindings here(lane(1), position);
       elements.push_back(load(memory, offset.substitute(here), mask.substitute(here)));
     }
     return make_vector(elements);
   };
-  if (function_.memories[memory].writable) return make();
-  core::Words key{static_cast<int>(Opcode::load), memory};
+  return function_.memories[memory].writable ? make() : remembered(key_of_load(memory, offset, mask), make);
+}
+
+/// A position that all lanes share leaves an ordinary load, which may be contiguous.
+SMELT_INLINE Register Builder::load_picked(int memory, const Index& offset, const Mask& mask, Register position,
+                                           Variable picked) {
+  const int lanes = position.type.lanes;
+  if (!offset.depends_on(picked)) return load(memory, offset, mask);
+  if (lanes > 1 && target_.is_gpu) {
+    core::Vector<Register> elements(lanes);
+    for (int each = 0; each < lanes; ++each) {
+      const Bindings here(lane(1), each);
+      elements[each] =
+          load_picked(memory, offset.substitute(here), mask.substitute(here), extract(position, each), picked);
+    }
+    return make_vector(elements);
+  }
+  core::Words key{static_cast<int>(Opcode::load), -1 - memory, position.id};
   offset.encode(key);
   mask.encode(key);
-  return remembered(key, make);
+  const auto make = [&] {
+    const Index named = offset.substitute({picked, name(position, picked.extent)});
+    if (lanes == 1) return load(memory, named, mask);
+    const DType dtype = function_.memories[memory].dtype;
+    const Register offsets = value_of(named, named.magnitude() < INT32_MAX ? DType::i32 : DType::i64);
+    return cast(emit({.opcode = Opcode::load,
+                      .type = {stored_as(dtype), lanes},
+                      .operands = {offsets.id, broadcast(holds(mask), lanes).id},
+                      .slot = memory}),
+                core::arithmetic_type(dtype));
+  };
+  return function_.memories[memory].writable ? make() : remembered(key, make);
+}
+
+// A bad position reads the first one instead, which takes no branch.
+SMELT_INLINE Register Builder::gather(int memory, const Index& offset, const Mask& mask, Register position,
+                                      std::int64_t extent) {
+  const Register is_valid = less_unsigned(position, extent);
+  const Register safe = select(is_valid, position, 0);
+  return select(is_valid, load_picked(memory, offset, mask, safe, graph::picked(extent)), 0);
 }
 
 SMELT_INLINE void Builder::store_lanes(const Access& access, Register value) {
@@ -148,9 +203,58 @@ SMELT_INLINE void Builder::store(int memory, const Index& offset, Register value
   when(access.uniform, [&] { store_lanes(access, cast(value, stored_as(function_.memories[memory].dtype))); });
 }
 
+/// Visits each request that is a vector already, and the elements of the others in the widest vectors that they fill.
+SMELT_INLINE void Builder::merge_requests(int memory, const core::Vector<Request>& requests,
+                                          core::FunctionRef<void(const Request&)> visit) {
+  core::Vector<Request> elements;
+  Registers unvisited;
+  for (const Request& request : requests) {
+    const Access access = analyze(memory, request.offset, request.mask);
+    const bool is_whole = access.lanes > 1 && !access.by_lane;
+    if (is_whole) visit(request);
+    for (int position = 0; position < access.lanes && !is_whole; ++position) {
+      const Bindings here(lane(1), position);
+      elements.push_back({request.offset.substitute(here), in_lowest_terms(request.mask.substitute(here))});
+      unvisited.emplace(key_of_load(memory, elements.back().offset, elements.back().mask),
+                        extract(request.value, position));
+    }
+  }
+  const std::int64_t widest = std::min(function_.memories[memory].alignment, target_.vector_bytes);
+  for (int lanes = static_cast<int>(widest / size_of(function_.memories[memory].dtype)); lanes > 0; lanes /= 2) {
+    for (const Request& first : elements) {
+      if (!first.offset.is_multiple_of(lanes)) continue;
+      const auto key = [&](int position) { return key_of_load(memory, first.offset + position, first.mask); };
+      core::Vector<Register> values;
+      for (int position = 0; position < lanes && unvisited.contains(key(position)); ++position) {
+        values.push_back(unvisited.at(key(position)));
+      }
+      if (std::ssize(values) < lanes) continue;
+      for (int position = 0; position < lanes; ++position) unvisited.erase(unvisited.find(key(position)));
+      visit({first.offset + lane(lanes), first.mask, values[0].builder != nullptr ? make_vector(values) : Register()});
+    }
+  }
+}
+
+SMELT_INLINE void Builder::load_together(int memory, const core::Vector<Request>& requests) {
+  if (function_.memories[memory].writable) return;
+  merge_requests(memory, requests, [&](const Request& request) {
+    const Register vector = load(memory, request.offset, request.mask);
+    for (int position = 0; position < vector.type.lanes; ++position) {
+      const Bindings here(lane(1), position);
+      remembered(key_of_load(memory, request.offset.substitute(here), request.mask.substitute(here)),
+                 [&] { return extract(vector, position); });
+    }
+  });
+}
+
+SMELT_INLINE void Builder::store_together(int memory, const core::Vector<Request>& requests) {
+  merge_requests(memory, requests,
+                 [&](const Request& request) { store(memory, request.offset, request.value, request.mask); });
+}
+
 SMELT_INLINE Register Builder::lookup(int memory, Register offsets) {
   const DType dtype = function_.memories[memory].dtype;
-  std::vector<Register> elements;
+  core::Vector<Register> elements;
   elements.reserve(offsets.type.lanes);
   for (int position = 0; position < offsets.type.lanes; ++position) {
     elements.push_back(emit({.opcode = Opcode::load,

@@ -55,14 +55,22 @@ inline Register operator<=(const Operand& a, const Operand& b) { return apply(Ma
 inline Register operator>=(const Operand& a, const Operand& b) { return apply(MapOp::less_equal, b, a); }
 inline Register equal(const Operand& a, const Operand& b) { return apply(MapOp::equal, a, b); }
 inline Register not_equal(const Operand& a, const Operand& b) { return apply(MapOp::not_equal, a, b); }
+Register less_unsigned(const Operand& a, const Operand& b);
+/// On a GPU, for f32: several times shorter than the exact ones, with a relative error below 1e-5.
+Register quick_exp(Register x);
+Register quick_divide(Register a, Register b);
 
 // Across lanes.
 Register broadcast(Register x, int lanes);
 /// Lane `position` of a vector; a scalar is its own every lane.
 Register extract(Register x, int position);
-Register make_vector(const std::vector<Register>& scalars);
+Register make_vector(const core::Vector<Register>& scalars);
 /// Picks `lanes` from `a` followed by `b`.
-Register pick_lanes(Register a, Register b, const std::vector<int>& lanes);
+Register pick_lanes(Register a, Register b, const core::Vector<int>& lanes);
+/// The lower half of the lanes, or the upper.
+Register half_of(Register x, int which);
+/// The lanes of `a` followed by those of `b`, which has as many.
+Register join_lanes(Register a, Register b);
 /// Folds the lanes, which number a power of two, into a scalar.
 Register fold_lanes(MapOp op, Register x);
 /// The value that thread `thread ^ distance` of the warp passes. All threads of the warp must take part.

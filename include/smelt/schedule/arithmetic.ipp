@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "smelt/schedule/builder.hpp"
 
@@ -25,6 +26,13 @@ inline Register lanewise(Opcode opcode, MapOp op, DType dtype, std::initializer_
   return operands.begin()->builder->emit(std::move(instruction));
 }
 
+/// A vector from an instruction that works only on scalars.
+inline Register map_lanes(int lanes, core::FunctionRef<Register(int)> function) {
+  core::Vector<Register> results(lanes);
+  for (int position = 0; position < lanes; ++position) results[position] = function(position);
+  return make_vector(results);
+}
+
 inline bool is_ordinary_literal(Register x) {
   const Instruction& definition = x.builder->definition(x);
   return definition.opcode == Opcode::literal && !std::isnan(definition.number.real);
@@ -32,6 +40,9 @@ inline bool is_ordinary_literal(Register x) {
 
 /// A comparison is false for NaN, so the selection passes on a NaN in `b`. One in `a` needs a second step.
 inline Register extremum(MapOp op, Register a, Register b) {
+  if (a.type.dtype == DType::f32 && a.builder->target().has_ampere_instructions()) {
+    return lanewise(Opcode::map, op, DType::f32, {a, b});
+  }
   if (is_ordinary_literal(b)) std::swap(a, b);
   const Register chosen = select(op == MapOp::minimum ? a < b : a > b, a, b);
   return core::is_float(a.type.dtype) && !is_ordinary_literal(a) ? select(not_equal(a, a), a, chosen) : chosen;
@@ -46,7 +57,16 @@ inline Register divide_integers(Register a, Register b) {
   return select(by_zero, 0, select(by_minus_one, -a, quotient));
 }
 
+/// Steers clear of the counts for which LLVM's shifts are undefined.
+inline Register shift_integers(MapOp op, Register a, Register count) {
+  const std::int64_t width = 8 * size_of(a.type.dtype);
+  const Register is_short = less_unsigned(count, width);
+  const Register shifted = lanewise(Opcode::map, op, a.type.dtype, {a, select(is_short, count, width - 1)});
+  return op == MapOp::shift_right && core::is_signed_integer(a.type.dtype) ? shifted : select(is_short, shifted, 0);
+}
+
 SMELT_INLINE Register apply(MapOp op, Register x) {
+  if (op == MapOp::bits) return bitcast(x, x.type.dtype == DType::f64 ? DType::i64 : DType::i32);
   if (op == MapOp::logical_not) return x ^ 1;
   if (!core::is_float(x.type.dtype)) {
     if (op == MapOp::negate) return 0 - x;
@@ -62,6 +82,7 @@ SMELT_INLINE Register apply(MapOp op, const Operand& a, const Operand& b) {
   core::ensure(dtype == right.type.dtype, "both registers of an operation have one type");
   if (op == MapOp::minimum || op == MapOp::maximum) return extremum(op, left, right);
   if (op == MapOp::divide && !core::is_float(dtype)) return divide_integers(left, right);
+  if (op == MapOp::shift_left || op == MapOp::shift_right) return shift_integers(op, left, right);
   return lanewise(Opcode::map, op, graph::is_comparison(op) ? DType::boolean : dtype, {left, right});
 }
 
@@ -81,11 +102,43 @@ SMELT_INLINE Register binary(Opcode opcode, const Operand& a, const Operand& b) 
   return lanewise(opcode, {}, left.type.dtype, {left, b.beside(a)});
 }
 
+SMELT_INLINE Register less_unsigned(const Operand& a, const Operand& b) {
+  return lanewise(Opcode::less_unsigned, {}, DType::boolean, {a.beside(b), b.beside(a)});
+}
+
+SMELT_INLINE Register quick_exp(Register x) {
+  const Register power = x * std::numbers::log2e;
+  return map_lanes(x.type.lanes,
+                   [&](int at) { return lanewise(Opcode::quick_exp2, {}, DType::f32, {extract(power, at)}); });
+}
+
+SMELT_INLINE Register quick_divide(Register a, Register b) {
+  return map_lanes(std::max(a.type.lanes, b.type.lanes), [&](int at) {
+    return lanewise(Opcode::quick_divide, {}, DType::f32, {extract(a, at), extract(b, at)});
+  });
+}
+
 SMELT_INLINE Register cast_in_range(Register x, DType dtype) { return lanewise(Opcode::map, MapOp::cast, dtype, {x}); }
+
+/// An f32 that rounds to `dtype` as `x` does, without the earlier roundings to it that then make no difference. Those
+/// pass through a minimum or a maximum, as in the ReLU of a norm, since rounding keeps the order.
+inline Register without_rounding(Register x, DType dtype) {
+  const Instruction definition = x.builder->definition(x);
+  if (definition.opcode != Opcode::map) return x;
+  const Register first = x.builder->result_of(definition.operands[0]);
+  if (definition.op == MapOp::minimum || definition.op == MapOp::maximum) {
+    const Register left = without_rounding(first, dtype);
+    return apply(definition.op, left, x.builder->result_of(definition.operands[1]));
+  }
+  if (definition.op != MapOp::cast || first.type.dtype != dtype) return x;
+  const Instruction& narrow = x.builder->definition(first);
+  return narrow.opcode == Opcode::map && narrow.op == MapOp::cast ? x.builder->result_of(narrow.operands[0]) : x;
+}
 
 SMELT_INLINE Register cast(Register x, DType dtype) {
   const DType from = x.type.dtype;
   if (from == dtype) return x;
+  if (from == DType::f32 && core::is_narrow_float(dtype)) x = without_rounding(x, dtype);
   if (from != DType::f32 && dtype != DType::f32 && (core::is_narrow_float(from) || core::is_narrow_float(dtype))) {
     return cast(cast(x, DType::f32), dtype);
   }
@@ -114,7 +167,7 @@ SMELT_INLINE Register broadcast(Register x, int lanes) {
     return literal(*x.builder, type, x.builder->definition(x).number);
   }
   const Register first = insert(zero(*x.builder, type), 0, x);
-  return pick_lanes(first, first, std::vector<int>(lanes, 0));
+  return pick_lanes(first, first, core::Vector<int>(lanes, 0));
 }
 
 SMELT_INLINE Register extract(Register x, int position) {
@@ -122,7 +175,7 @@ SMELT_INLINE Register extract(Register x, int position) {
   return x.builder->emit({.opcode = Opcode::extract, .type = {x.type.dtype}, .operands = {x.id}, .slot = position});
 }
 
-SMELT_INLINE Register make_vector(const std::vector<Register>& scalars) {
+SMELT_INLINE Register make_vector(const core::Vector<Register>& scalars) {
   const int lanes = static_cast<int>(scalars.size());
   if (lanes == 1) return scalars[0];
   Register vector = zero(*scalars[0].builder, {scalars[0].type.dtype, lanes});
@@ -130,7 +183,7 @@ SMELT_INLINE Register make_vector(const std::vector<Register>& scalars) {
   return vector;
 }
 
-SMELT_INLINE Register pick_lanes(Register a, Register b, const std::vector<int>& lanes) {
+SMELT_INLINE Register pick_lanes(Register a, Register b, const core::Vector<int>& lanes) {
   if (lanes.size() == 1) return extract(lanes[0] < a.type.lanes ? a : b, lanes[0] % a.type.lanes);
   return a.builder->emit({.opcode = Opcode::shuffle,
                           .type = {a.type.dtype, static_cast<int>(lanes.size())},
@@ -138,21 +191,29 @@ SMELT_INLINE Register pick_lanes(Register a, Register b, const std::vector<int>&
                           .lanes = lanes});
 }
 
+inline core::Vector<int> run_of_lanes(int first, int count) {
+  core::Vector<int> lanes(count);
+  for (int& position : lanes) position = first++;
+  return lanes;
+}
+
+SMELT_INLINE Register half_of(Register x, int which) {
+  return pick_lanes(x, x, run_of_lanes(which * x.type.lanes / 2, x.type.lanes / 2));
+}
+
+SMELT_INLINE Register join_lanes(Register a, Register b) { return pick_lanes(a, b, run_of_lanes(0, 2 * a.type.lanes)); }
+
 SMELT_INLINE Register fold_lanes(MapOp op, Register x) {
   while (x.type.lanes > 1) {
-    std::vector<int> low;
-    std::vector<int> high;
-    for (int position = 0; position < x.type.lanes; ++position) {
-      (2 * position < x.type.lanes ? low : high).push_back(position);
-    }
-    const Register low_half = pick_lanes(x, x, low);
-    x = apply(op, low_half, pick_lanes(x, x, high));
+    const Register low = half_of(x, 0);
+    x = apply(op, low, half_of(x, 1));
   }
   return x;
 }
 
 SMELT_INLINE Register exchange(Register x, int distance) {
   const DType dtype = x.type.dtype;
+  if (x.type.lanes > 1) return map_lanes(x.type.lanes, [&](int at) { return exchange(extract(x, at), distance); });
   if (dtype == DType::i32) {
     return x.builder->emit({.opcode = Opcode::exchange, .type = x.type, .operands = {x.id}, .slot = distance});
   }

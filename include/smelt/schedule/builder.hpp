@@ -38,6 +38,13 @@ struct Local {
 /// Stands for the position within a vector: an index that depends on it has `width` values at once.
 constexpr Variable lane(int width) { return {INT_MAX, width}; }
 
+/// One of several accesses to a memory.
+struct Request {
+  Index offset;
+  Mask mask;
+  Register value = {};  // to store
+};
+
 class Builder {
  public:
   using Body = core::FunctionRef<void()>;
@@ -51,11 +58,14 @@ class Builder {
   /// Appends an instruction. One without effects is reused if it is in scope already.
   Register emit(Instruction instruction);
   const Instruction& definition(Register value) const { return function_.body[value.id]; }
+  Register result_of(int id) { return {this, id, function_.body[id].type}; }
 
   // What the function takes and owns. Memories are named by their position.
   int argument(DType dtype, int alignment, bool writable);
   int scratch(DType dtype, std::int64_t elements);
-  int table(DType dtype, std::vector<core::Number> contents);
+  /// Lets later scratch memories take the room of all earlier ones, on a GPU.
+  void recycle_scratch() { scratch_used_ = 0; }
+  int table(DType dtype, core::Vector<core::Number> contents);
   Register scalar(DType dtype);
   /// Declares that `count` tasks run the function, and gives the running one's number.
   Index task(std::int64_t count);
@@ -63,16 +73,20 @@ class Builder {
   Index thread(int count);
 
   // Control flow.
-  void loop(const Index& count, LoopBody body);
+  enum class Unrolling { allowed, never };
+  void loop(const Index& count, LoopBody body, Unrolling unrolling = Unrolling::allowed);
   void when(const Mask& mask, Body body);
   void when(const Mask& mask, Body body, Body otherwise);
   void when(Register condition, Body body);
   void barrier();
+  void warp_barrier();
   Local local(Register initial);
 
   // Indices.
   /// Computes `index` here and names it. The caller vouches that it lies in [0, extent).
   Index let(const Index& index, std::int64_t extent);
+  /// The same for an integer in a register.
+  Index name(Register value, std::int64_t extent);
   Register value_of(const Index& index, DType dtype);
   Register holds(const Mask& mask);
 
@@ -80,31 +94,51 @@ class Builder {
   // Narrow floats are widened when loaded and rounded when stored.
   Register load(int memory, const Index& offset, const Mask& mask = {});
   void store(int memory, const Index& offset, Register value, const Mask& mask = {});
+  /// Loads with `position` for the variable `graph::picked(extent)`, and gives zero where it is out of that range.
+  Register gather(int memory, const Index& offset, const Mask& mask, Register position, std::int64_t extent);
   /// Reads a table at offsets that are data.
   Register lookup(int memory, Register offsets);
   /// Hints that an element will be read soon. The offset may lie outside the memory.
   void prefetch(int memory, const Index& offset);
+  /// Loads now what later calls of `load` will ask for, in vectors wherever neighbours allow. It reads nothing else.
+  void load_together(int memory, const core::Vector<Request>& requests);
+  void store_together(int memory, const core::Vector<Request>& requests);
+
+  // A GPU's asynchronous copies and tensor cores, as loop_ir.hpp describes them.
+  /// Starts copying a vector of 16 bytes. A condition that depends on the lane must be a bound on its end.
+  void copy_async(int to, const Index& to_offset, int from, const Index& from_offset, const Mask& mask);
+  void commit_copies();
+  void await_copies(int unfinished_groups);
+  Register load_matrices(int memory, const Index& row_offset, bool transposes);
+  Register multiply_matrices(DType dtype, Register a, Register b, Register c);
 
  private:
   struct Access;
+  using Registers = std::unordered_map<core::Words, Register, core::WordsHash>;
 
   void scope(Body body);
   Register remembered(const core::Words& key, core::FunctionRef<Register()> make);
-  Index name(Register value, std::int64_t extent);
   DType index_type(const Index& index) const;
   Register value_of(const graph::Atom& atom, DType dtype);
+  Register holds(const Index& condition, const Mask& mask);
 
   Access analyze(int memory, const Index& offset, const Mask& mask) const;
   Instruction address(Opcode opcode, int memory, const Index& offset, int lanes);
   Register load_stored(const Access& access);
   Register load_lanes(const Access& access);
+  Register load_picked(int memory, const Index& offset, const Mask& mask, Register position, Variable picked);
   void store_lanes(const Access& access, Register value);
+  void merge_requests(int memory, const core::Vector<Request>& requests, core::FunctionRef<void(const Request&)> visit);
+  void add_shared_address(Instruction& instruction, int memory, const Index& offset);
 
   Target target_;
   Function function_;
-  std::vector<Register> variables_;
-  std::unordered_map<core::Words, Register, core::WordsHash> known_;
-  std::vector<const core::Words*> known_order_;
+  core::Vector<Register> variables_;
+  int innermost_loop_ = INT_MAX;  // the id of its variable
+  std::int64_t scratch_used_ = 0;
+  Index scratch_address_;
+  Registers known_;
+  core::Vector<const core::Words*> known_order_;
 };
 
 }  // namespace smelt::schedule
@@ -115,4 +149,5 @@ class Builder {
 #include "smelt/schedule/access.ipp"
 #include "smelt/schedule/arithmetic.ipp"
 #include "smelt/schedule/builder.ipp"
+#include "smelt/schedule/matrices.ipp"
 #endif

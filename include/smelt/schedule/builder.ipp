@@ -49,11 +49,15 @@ SMELT_INLINE int Builder::argument(DType dtype, int alignment, bool writable) {
 }
 
 SMELT_INLINE int Builder::scratch(DType dtype, std::int64_t elements) {
-  function_.memories.push_back({Space::scratch, dtype, elements, core::buffer_alignment, true});
+  // A GPU's banks repeat every 128 bytes.
+  const std::int64_t line = target_.is_gpu ? 128 : 64;
+  function_.memories.push_back({Space::scratch, dtype, elements, core::buffer_alignment, true, {}, scratch_used_});
+  scratch_used_ += core::round_up(elements * size_of(dtype), line);
+  function_.scratch_bytes = std::max(function_.scratch_bytes, scratch_used_);
   return static_cast<int>(function_.memories.size()) - 1;
 }
 
-SMELT_INLINE int Builder::table(DType dtype, std::vector<core::Number> contents) {
+SMELT_INLINE int Builder::table(DType dtype, core::Vector<core::Number> contents) {
   const std::int64_t elements = std::ssize(contents);
   function_.memories.push_back({Space::table, dtype, elements, core::buffer_alignment, false, std::move(contents)});
   return static_cast<int>(function_.memories.size()) - 1;
@@ -77,16 +81,23 @@ SMELT_INLINE Index Builder::task(std::int64_t count) {
 
 SMELT_INLINE Index Builder::thread(int count) {
   function_.threads = count;
+  // Named this early, it is among the first summands of an address, which no loop changes.
+  scratch_address_ = name(emit({.opcode = Opcode::scratch_address, .type = {DType::i32}}), 1 << 24);
   return name(emit({.opcode = Opcode::thread, .type = {DType::i32}}), count);
 }
 
-SMELT_INLINE void Builder::loop(const Index& count, LoopBody body) {
+SMELT_INLINE void Builder::loop(const Index& count, LoopBody body, Unrolling unrolling) {
   const std::int64_t most = count.range().high;
   when(Mask().require_nonnegative(count - 1), [&] {
     if (most == 1) return body(0);
     const Register limit = value_of(count, index_type(count));
-    const Register counter = emit({.opcode = Opcode::loop, .type = limit.type, .operands = {limit.id}});
+    const Register counter = emit({.opcode = Opcode::loop,
+                                   .type = limit.type,
+                                   .operands = {limit.id},
+                                   .slot = unrolling == Unrolling::never ? 1 : 0});
+    const int enclosing = std::exchange(innermost_loop_, first_loop_variable + static_cast<int>(variables_.size()));
     scope([&] { body(name(counter, most)); });
+    innermost_loop_ = enclosing;
     emit({.opcode = Opcode::end_loop, .operands = {counter.id}});
   });
 }
@@ -115,6 +126,7 @@ SMELT_INLINE void Builder::when(const Mask& mask, Body body, Body otherwise) {
 }
 
 SMELT_INLINE void Builder::barrier() { emit({.opcode = Opcode::barrier}); }
+SMELT_INLINE void Builder::warp_barrier() { emit({.opcode = Opcode::warp_barrier}); }
 
 SMELT_INLINE Local Builder::local(Register initial) {
   const Local variable{emit({.opcode = Opcode::local, .type = initial.type})};
@@ -162,20 +174,37 @@ SMELT_INLINE Register Builder::value_of(const graph::Atom& atom, DType dtype) {
 
 SMELT_INLINE Register Builder::value_of(const Index& index, DType dtype) {
   if (index.is_constant()) return literal(*this, {dtype}, {0, index.constant()});
+  const auto add = [](Register& sum, Register term) { sum = sum.builder == nullptr ? term : sum + term; };
+  // On a GPU, what moves with the innermost loop is summed apart: a thread's many addresses then share that part, and
+  // each takes one addition.
   Register sum;
+  Register moving;
   for (const auto& [atom, factor] : index.summands()) {
-    Register term = value_of(*atom, dtype);
-    if (factor != 1) term = term * factor;
-    sum = sum.builder == nullptr ? term : sum + term;
+    const Register term = value_of(*atom, dtype);
+    add(target_.is_gpu && atom->variable.id >= innermost_loop_ ? moving : sum, factor == 1 ? term : term * factor);
   }
-  return index.constant() == 0 ? sum : sum + index.constant();
+  if (index.constant() != 0) add(sum, literal(*this, {dtype}, {0, index.constant()}));
+  if (moving.builder != nullptr) add(sum, moving);
+  return sum;
+}
+
+/// Tests one of a mask's conditions. On a GPU, a lower and an upper bound on one index are one unsigned comparison,
+/// which both of them give.
+SMELT_INLINE Register Builder::holds(const Index& condition, const Mask& mask) {
+  for (const Index& other : mask.conditions()) {
+    const Index width = target_.is_gpu ? condition + other + 1 : 0;
+    if (!width.is_constant() || width.constant() <= 0 || width.constant() >= INT32_MAX) continue;
+    const Index& rising = condition.summands()[0].factor > 0 ? condition : other;
+    return less_unsigned(value_of(rising, index_type(rising)), width.constant());
+  }
+  // Conditions that differ by a constant, as those of neighbouring taps do, then share their arithmetic.
+  return value_of(condition - condition.constant(), index_type(condition)) >= -condition.constant();
 }
 
 SMELT_INLINE Register Builder::holds(const Mask& mask) {
   Register all = literal(*this, {DType::boolean}, {0, 1});
   for (const Index& condition : mask.conditions()) {
-    // Conditions that differ by a constant, as those of neighbouring taps do, then share their arithmetic.
-    const Register met = value_of(condition - condition.constant(), index_type(condition)) >= -condition.constant();
+    const Register met = holds(condition, mask);
     all = &condition == &mask.conditions().front() ? met : all & met;
   }
   return all;

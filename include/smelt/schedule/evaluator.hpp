@@ -21,9 +21,9 @@ struct Point {
   Mask within(const Variables& axes) const;
 
   Bindings positions;
-  std::vector<Guard> guards;
-  graph::Indices assumed;         // conditions of the kernel that hold here
-  std::vector<Register> results;  // of the stages that have run
+  core::Vector<Guard> guards;
+  graph::Indices assumed;          // conditions of the kernel that hold here
+  core::Vector<Register> results;  // of the stages that have run
 };
 
 class Evaluator {
@@ -37,16 +37,24 @@ class Evaluator {
 
   /// The builder's memory for one of the kernel's parameters.
   int memory_of(int parameter);
+  /// Sends a parameter's loads and stores to a scratch memory that holds its elements from `origin` on.
+  void redirect(int parameter, int scratch, const Index& origin);
+  /// Where a load reads at a point.
+  Request locate(const fuse::Term& load, const Point& point) const;
   Register value(fuse::TermId term, const Point& point);
   /// A variable that holds the start value of a stage.
   Local start(const fuse::Stage& stage, int lanes);
   /// Folds a stage's term at one point into `total`.
   void accumulate(const fuse::Stage& stage, const Point& point, const Local& total);
   /// The value for each of the last stage's stores.
-  std::vector<Register> outputs(const Point& point);
+  core::Vector<Register> outputs(const Point& point);
   void store(const fuse::Store& target, const Point& point, Register value);
   /// Makes the last stage's stores, all of them after all its loads.
   void store(const Point& point);
+  /// The same at several points, in the widest vectors that they fill between them.
+  void store(const core::Vector<Point>& points);
+  /// Loads at once, in the widest vectors that they fill, the elements that a stage will read at several points.
+  void preload(const fuse::Stage& stage, const core::Vector<Point>& points);
 
   /// Loops over `axes`, and unrolls the innermost while the code stays small.
   void for_each_point(const fuse::Stage& stage, const Variables& axes, const Point& point, Visitor visit);
@@ -61,13 +69,19 @@ class Evaluator {
   Builder builder;
 
  private:
-  std::vector<Register> evaluate(const std::vector<fuse::TermId>& needed, const Point& point);
-  Register evaluate_map(const fuse::Term& term, const std::vector<Register>& values);
+  core::Vector<Register> evaluate(const core::Vector<fuse::TermId>& needed, const Point& point);
+  Register evaluate_map(fuse::TermId id, const core::Vector<Register>& values);
   Register load(const fuse::Term& term, const Point& point);
+  void check(const fuse::Term& term, const Point& point, Register condition);
+  Request locate(const fuse::Store& target, const Point& point, Register value) const;
+  int home_of(int parameter) { return copies_[parameter] >= 0 ? copies_[parameter] : memory_of(parameter); }
 
   Launch launch_;
-  std::vector<int> memories_;
-  std::vector<Register> scalars_;
+  core::Vector<int> memories_;
+  core::Vector<int> copies_;
+  graph::Indices origins_;
+  core::Vector<Register> scalars_;
+  core::Vector<int> slack_;
 };
 
 }  // namespace smelt::schedule

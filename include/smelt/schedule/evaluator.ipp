@@ -4,6 +4,8 @@
 
 #include "smelt/schedule/evaluator.hpp"
 #include "smelt/schedule/math.hpp"
+#include "smelt/schedule/random.hpp"
+#include "smelt/schedule/slack.hpp"
 
 namespace smelt::schedule {
 
@@ -38,17 +40,19 @@ SMELT_INLINE Evaluator::Evaluator(const fuse::Kernel& scheduled, const Target& t
     : kernel(scheduled),
       builder(target, core::format("smelt_{}", name_of(scheduled.family))),
       memories_(scheduled.parameters.size(), -1),
-      scalars_(scheduled.terms.size()) {
+      copies_(memories_),
+      origins_(memories_.size()),
+      scalars_(scheduled.terms.size()),
+      slack_(target.is_gpu ? find_slack(scheduled) : core::Vector<int>(scheduled.terms.size())) {
   for (const fuse::Stage& stage : kernel.stages) {
-    std::int64_t cost = 1;
-    for (const fuse::TermId id : kernel.needed_by(stage)) {
+    const core::Vector<fuse::TermId> needed = kernel.needed_by(stage);
+    for (const fuse::TermId id : needed) {
       const fuse::Term& term = kernel.terms[id];
-      cost += term.kind == fuse::Term::Kind::map ? cost_of(term.op) : 1;
       if (term.kind != fuse::Term::Kind::scalar || scalars_[id].builder != nullptr) continue;
       scalars_[id] = builder.scalar(term.dtype);
       launch_.scalars.push_back(term.slot);
     }
-    launch_.work += cost * volume(kernel.outer) * volume(stage.axes);
+    launch_.work += (1 + kernel.cost_of(needed)) * volume(kernel.outer) * volume(stage.axes);
   }
 }
 
@@ -58,24 +62,55 @@ SMELT_INLINE int Evaluator::memory_of(int parameter) {
   for (const fuse::Store& store : kernel.stages.back().stores) is_written = is_written || store.parameter == parameter;
   const fuse::Parameter& buffer = kernel.parameters[parameter];
   if (is_written) launch_.is_setup = buffer.is_constant;
+  launch_.may_fault = launch_.may_fault || !buffer.fault_of.empty();
   launch_.parameters.push_back(parameter);
-  return memories_[parameter] = builder.argument(buffer.dtype, buffer.alignment, is_written);
+  return memories_[parameter] =
+             builder.argument(buffer.dtype, buffer.alignment, is_written || !buffer.fault_of.empty());
+}
+
+SMELT_INLINE void Evaluator::redirect(int parameter, int scratch, const Index& origin) {
+  copies_[parameter] = scratch;
+  origins_[parameter] = origin;
+}
+
+SMELT_INLINE Request Evaluator::locate(const fuse::Term& load, const Point& point) const {
+  Mask mask = mask_at(load.mask, point);
+  for (const Point::Guard& guard : point.guards) {
+    if (load.index.depends_on(guard.axis)) mask.require_nonnegative(guard.room);
+  }
+  return {load.index.substitute(point.positions) - origins_[load.slot], mask};
 }
 
 SMELT_INLINE Register Evaluator::load(const fuse::Term& term, const Point& point) {
-  Mask mask = mask_at(term.mask, point);
-  for (const Point::Guard& guard : point.guards) {
-    if (term.index.depends_on(guard.axis)) mask.require_nonnegative(guard.room);
-  }
-  return builder.load(memory_of(term.slot), term.index.substitute(point.positions), mask);
+  const Request request = locate(term, point);
+  return builder.load(home_of(term.slot), request.offset, request.mask);
 }
 
-SMELT_INLINE Register Evaluator::evaluate_map(const fuse::Term& term, const std::vector<Register>& values) {
+/// Lanes and threads past the end of any axis hold values that are no element's, so they raise nothing.
+SMELT_INLINE void Evaluator::check(const fuse::Term& term, const Point& point, Register condition) {
+  Mask exists = mask_at(term.mask, point);
+  for (const Point::Guard& guard : point.guards) exists.require_nonnegative(guard.room);
+  builder.when(fold_lanes(MapOp::logical_or, builder.holds(exists) & !condition),
+               [&] { builder.store(memory_of(term.slot), 0, literal(builder, {DType::i32}, {0, 1})); });
+}
+
+SMELT_INLINE void Evaluator::preload(const fuse::Stage& stage, const core::Vector<Point>& points) {
+  for (const fuse::Term* term : kernel.loads_of(kernel.needed_by(stage))) {
+    core::Vector<Request> requests;
+    requests.reserve(points.size());
+    for (const Point& point : points) requests.push_back(locate(*term, point));
+    builder.load_together(home_of(term->slot), requests);
+  }
+}
+
+SMELT_INLINE Register Evaluator::evaluate_map(fuse::TermId id, const core::Vector<Register>& values) {
+  const fuse::Term& term = kernel.terms[id];
   const Register first = values[term.operands.front()];
   const Register last = values[term.operands.back()];
   // A cast to a narrow float rounds, and goes on in f32.
   if (term.op == MapOp::cast) return cast(cast(first, term.dtype), core::arithmetic_type(term.dtype));
   if (term.op == MapOp::select) return select(first, values[term.operands[1]], last);
+  if (slack_[id] != 0) return term.op == MapOp::exp ? quick_exp(first) : quick_divide(first, last);
   if (is_transcendental(term.op)) return transcendental(term.op, first, last);
   // A product is never fused into a subtraction: in softmax(x * s), x * s - max(x * s) must be exactly 0 at the
   // maximum.
@@ -87,9 +122,9 @@ SMELT_INLINE Register Evaluator::evaluate_map(const fuse::Term& term, const std:
   return term.operands.size() == 1 ? apply(term.op, first) : apply(term.op, first, last);
 }
 
-SMELT_INLINE std::vector<Register> Evaluator::evaluate(const std::vector<fuse::TermId>& needed, const Point& point) {
+SMELT_INLINE core::Vector<Register> Evaluator::evaluate(const core::Vector<fuse::TermId>& needed, const Point& point) {
   using Kind = fuse::Term::Kind;
-  std::vector<Register> values(kernel.terms.size());
+  core::Vector<Register> values(kernel.terms.size());
   for (const fuse::TermId id : needed) {
     const fuse::Term& term = kernel.terms[id];
     switch (term.kind) {
@@ -97,8 +132,21 @@ SMELT_INLINE std::vector<Register> Evaluator::evaluate(const std::vector<fuse::T
       case Kind::scalar: values[id] = scalars_[id]; break;
       case Kind::literal: values[id] = literal(builder, {core::arithmetic_type(term.dtype)}, term.number); break;
       case Kind::test: values[id] = builder.holds(mask_at(term.mask, point)); break;
-      case Kind::map: values[id] = evaluate_map(term, values); break;
+      case Kind::map: values[id] = evaluate_map(id, values); break;
       case Kind::stage: values[id] = point.results[term.slot]; break;
+      case Kind::random:
+        values[id] = random_uniform(values[term.operands[0]], term.index.substitute(point.positions), term.slot);
+        break;
+      case Kind::check:
+        check(term, point, values[term.operands[1]]);
+        values[id] = values[term.operands[0]];
+        break;
+      case Kind::gather: {
+        const Request request = locate(term, point);
+        values[id] = builder.gather(home_of(term.slot), request.offset, request.mask, values[term.operands[0]],
+                                    term.number.integer);
+        break;
+      }
       case Kind::index: {
         const Index index = term.index.substitute(point.positions);
         values[id] = cast(builder.value_of(index, index.magnitude() < INT32_MAX ? DType::i32 : DType::i64), DType::i64);
@@ -117,7 +165,7 @@ SMELT_INLINE Local Evaluator::start(const fuse::Stage& stage, int lanes) {
 }
 
 SMELT_INLINE void Evaluator::accumulate(const fuse::Stage& stage, const Point& point, const Local& total) {
-  const std::vector<Register> values = evaluate(kernel.needed_by(stage), point);
+  const core::Vector<Register> values = evaluate(kernel.needed_by(stage), point);
   const fuse::Term& term = kernel.terms[stage.value];
   const Register before = total.get();
   const bool adds_product = stage.op == MapOp::add && term.kind == fuse::Term::Kind::map && term.op == MapOp::multiply;
@@ -127,21 +175,42 @@ SMELT_INLINE void Evaluator::accumulate(const fuse::Stage& stage, const Point& p
   total.set(counts.always() ? after : select(builder.holds(counts), after, before));
 }
 
-SMELT_INLINE std::vector<Register> Evaluator::outputs(const Point& point) {
-  const std::vector<Register> values = evaluate(kernel.needed_by(kernel.stages.back()), point);
-  std::vector<Register> stored;
+SMELT_INLINE core::Vector<Register> Evaluator::outputs(const Point& point) {
+  const core::Vector<Register> values = evaluate(kernel.needed_by(kernel.stages.back()), point);
+  core::Vector<Register> stored;
   for (const fuse::Store& target : kernel.stages.back().stores) stored.push_back(values[target.value]);
   return stored;
 }
 
+SMELT_INLINE Request Evaluator::locate(const fuse::Store& target, const Point& point, Register value) const {
+  return {target.offset.substitute(point.positions) - origins_[target.parameter],
+          point.within(kernel.outer).require(point.within(kernel.stages.back().axes)), value};
+}
+
 SMELT_INLINE void Evaluator::store(const fuse::Store& target, const Point& point, Register value) {
-  const Mask in_range = point.within(kernel.outer).require(point.within(kernel.stages.back().axes));
-  builder.store(memory_of(target.parameter), target.offset.substitute(point.positions), value, in_range);
+  const Request request = locate(target, point, value);
+  builder.store(home_of(target.parameter), request.offset, value, request.mask);
 }
 
 SMELT_INLINE void Evaluator::store(const Point& point) {
-  const std::vector<Register> values = outputs(point);
+  const core::Vector<Register> values = outputs(point);
   for (std::size_t i = 0; i < values.size(); ++i) store(kernel.stages.back().stores[i], point, values[i]);
+}
+
+SMELT_INLINE void Evaluator::store(const core::Vector<Point>& points) {
+  const core::Vector<fuse::Store>& targets = kernel.stages.back().stores;
+  core::Vector<Register> values;
+  for (const Point& point : points) {
+    for (const Register value : outputs(point)) values.push_back(value);
+  }
+  for (std::size_t target = 0; target < targets.size(); ++target) {
+    core::Vector<Request> requests;
+    requests.reserve(points.size());
+    for (std::size_t i = 0; i < points.size(); ++i) {
+      requests.push_back(locate(targets[target], points[i], values[i * targets.size() + target]));
+    }
+    builder.store_together(home_of(targets[target].parameter), requests);
+  }
 }
 
 SMELT_INLINE void Evaluator::for_each_point(const fuse::Stage& stage, const Variables& axes, const Point& point,
@@ -174,6 +243,8 @@ SMELT_INLINE void Evaluator::run_stages(const Point& point, int lanes) {
 
 SMELT_INLINE Launch Evaluator::finish(std::string summary) {
   launch_.function = builder.finish();
+  // f64's division and root are calls on a GPU, around which ptxas is quick to spill.
+  for (const fuse::Term& term : kernel.terms) launch_.function.takes_all_registers |= term.dtype == DType::f64;
   launch_.summary = std::move(summary);
   return std::move(launch_);
 }

@@ -5,8 +5,8 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
+#include "smelt/core/vector.hpp"
 #include "smelt/graph/operations.hpp"
 
 namespace smelt::schedule {
@@ -31,7 +31,8 @@ struct Memory {
   std::int64_t elements = 0;  // not known for an argument
   int alignment = 1;
   bool writable = false;
-  std::vector<core::Number> contents = {};
+  core::Vector<core::Number> contents = {};
+  std::int64_t start = 0;  // in bytes, within the task's scratch
 };
 
 enum class Opcode : std::uint8_t {
@@ -40,6 +41,7 @@ enum class Opcode : std::uint8_t {
   scalar,    ///< The scalar argument `slot`.
   task,
   thread,
+  scratch_address,  ///< Where a block's shared memory starts, in 32 bits.
 
   map,  ///< `op`, which is not transcendental. Integer division must be defined for its operands.
   fma,  ///< Rounds twice on a target without the instruction, where fusing would call libm.
@@ -47,7 +49,10 @@ enum class Opcode : std::uint8_t {
   shift_right,  ///< Shifts zeros in.
   divide_unsigned,
   remainder_unsigned,
+  less_unsigned,
   bitcast,
+  quick_exp2,  ///< A GPU's own, for a scalar f32. Both are good to 2 ULP.
+  quick_divide,
 
   extract,   ///< Lane `slot` of a vector.
   insert,    ///< A vector with lane `slot` replaced by a scalar.
@@ -60,45 +65,55 @@ enum class Opcode : std::uint8_t {
   store,  ///< The value follows the offset.
   prefetch,
 
+  // A GPU's asynchronous copies and tensor cores. Shared memory is named by a byte address plus `lanes[0]`.
+  copy_async,         ///< 16 bytes, found as by `load`, to an address. An optional count says how many are not zeros.
+  commit_copies,      ///< Closes a group of this thread's copies.
+  await_copies,       ///< Waits until at most `slot` groups are unfinished.
+  load_matrices,      ///< Four 8x8 matrices of 16 bits, transposed if `slot` is 1. Each lane gives one row's address.
+  multiply_matrices,  ///< The warp's a * b + c. `slot` is the type of a and b, in which f32 stands for TF32.
+
   local,  ///< A variable.
   read,
   write,
 
-  loop,  ///< Counts from zero up to its operand, which is at least one.
+  loop,  ///< Counts from zero up to its operand, which is at least one. If `slot` is 1, it is not to be unrolled.
   end_loop,
   branch,
   otherwise,
   end_branch,
   barrier,
+  warp_barrier,
 };
 
 struct Instruction {
   Opcode opcode = Opcode::literal;
   Type type = {};
-  std::vector<int> operands = {};
+  core::Vector<int> operands = {};
   graph::MapOp op = graph::MapOp::cast;
   int slot = 0;
   core::Number number = {};
   int alignment = 0;
-  std::vector<int> lanes = {};
+  core::Vector<int> lanes = {};
 };
 
 /// A launch passes the `argument` memories in order, then the scalars.
 struct Function {
   std::string name;
-  std::vector<Memory> memories;
-  std::vector<DType> scalars;
-  std::vector<Instruction> body;
+  core::Vector<Memory> memories;
+  core::Vector<DType> scalars;
+  core::Vector<Instruction> body;
   std::int64_t tasks = 1;
   int threads = 1;
+  std::int64_t scratch_bytes = 0;
+  bool takes_all_registers = false;  // or else ptxas may spill a few, to fit one more block on a multiprocessor
 };
 
 /// A scalar argument is an f32, an f64 or an i64.
 constexpr DType passed_as(DType type) { return core::is_float(type) ? core::arithmetic_type(type) : DType::i64; }
 
-/// The room that a scratch memory takes; the next one starts on a cache line.
-inline std::int64_t scratch_bytes(const Memory& memory) {
-  return memory.space == Space::scratch ? (memory.elements * size_of(memory.dtype) + 63) / 64 * 64 : 0;
+/// A GPU kernel can declare 48 KiB of shared memory itself. One that needs more is given it all by the launch.
+inline std::int64_t dynamic_shared_bytes(const Function& function) {
+  return function.scratch_bytes > 48 << 10 ? function.scratch_bytes : 0;
 }
 
 }  // namespace smelt::schedule

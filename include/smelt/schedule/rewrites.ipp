@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "smelt/core/buffer.hpp"
 #include "smelt/fuse/axes.hpp"
 #include "smelt/schedule/rewrites.hpp"
@@ -7,16 +9,40 @@
 namespace smelt::schedule {
 
 /// Makes `pair.first` end by storing `value` over its outer axes, and gives the second kernel's load of it.
-inline fuse::Term pass_between(KernelPair& pair, fuse::TermId value, bool is_constant) {
+inline fuse::Term pass_between(KernelPair& pair, fuse::TermId value, DType dtype, bool is_constant) {
   const graph::Index offset = flatten(pair.first.outer);
-  const DType dtype = core::arithmetic_type(pair.first.terms[value].dtype);
   const int slot = static_cast<int>(pair.first.parameters.size());
   pair.first.parameters.push_back({-1, dtype, offset.range(), core::buffer_alignment, is_constant});
   pair.first.stages.back() = {.stores = {{slot, offset, value}}};
   pair.second.parameters = pair.first.parameters;
   pair.second.variable_count = pair.first.variable_count;
-  fuse::arrange_axes(pair.first);
   return {.kind = fuse::Term::Kind::load, .dtype = dtype, .slot = slot, .index = offset};
+}
+
+/// Makes `pair.first` store its reduction for each of `runs`, and `pair.second` fold those.
+inline void pass_partials(KernelPair& pair, const graph::Variables& runs) {
+  fuse::Kernel& partial = pair.first;
+  partial.outer.insert(partial.outer.begin(), runs.begin(), runs.end());
+  const DType dtype = partial.terms[partial.stages[0].value].dtype;
+  const fuse::TermId result = partial.add({.kind = fuse::Term::Kind::stage, .dtype = dtype});
+  const fuse::Term partials =
+      pass_between(pair, result, core::arithmetic_type(dtype), pair.second.result().is_constant);
+  pair.second.stages[0].axes = runs;
+  pair.second.stages[0].value = pair.second.add(partials);
+  fuse::arrange_axes(pair.second);
+}
+
+/// Makes `pair.first` store a factor over its outer axes, and `pair.second` load it. `places` says where on those axes.
+inline void pass_factor(KernelPair& pair, fuse::Contraction& contraction, fuse::TermId& factor, DType dtype,
+                        const graph::Bindings& places) {
+  pair.first.stages.resize(1);
+  fuse::Term packed = pass_between(pair, factor, dtype, pair.second.is_constant(pair.second.needed_by({factor})));
+  fuse::arrange_axes(pair.first);
+  packed.index = packed.index.substitute(places);
+  fuse::Term product = pair.second.terms[pair.second.stages[0].value];
+  factor = pair.second.add(packed);
+  product.operands = {contraction.left, contraction.right};
+  pair.second.stages[0].value = pair.second.add(product);
 }
 
 SMELT_INLINE bool can_split(const fuse::Kernel& kernel) {
@@ -51,27 +77,42 @@ SMELT_INLINE KernelPair split_reduction(const fuse::Kernel& kernel, std::int64_t
   const graph::Index position = runs.back() * step + within.front();
   partial.substitute_guarded(cut, position);
   partial.stages[0].value = guard_stage(partial, graph::Mask().require_within(position, cut.extent));
-  partial.outer.insert(partial.outer.begin(), runs.begin(), runs.end());
-
-  const fuse::TermId result =
-      partial.add({.kind = fuse::Term::Kind::stage, .dtype = partial.terms[partial.stages[0].value].dtype});
-  const bool is_constant = kernel.result().is_constant;
-  const fuse::Term partials = pass_between(pair, result, is_constant);
-  pair.second.stages[0].axes = runs;
-  pair.second.stages[0].value = pair.second.add(partials);
-  fuse::arrange_axes(pair.second);
+  pass_partials(pair, runs);
+  fuse::arrange_axes(partial);
   return pair;
+}
+
+SMELT_INLINE KernelPair sum_in_parts(const fuse::Kernel& kernel, fuse::Contraction& contraction, std::int64_t parts) {
+  KernelPair pair{kernel, kernel};
+  contraction.batch.insert(contraction.batch.begin(), pair.first.new_variable(parts));
+  pass_partials(pair, graph::Variables(1, contraction.batch[0]));
+  return pair;
+}
+
+SMELT_INLINE std::optional<fuse::TermId> compressed_source(const fuse::Kernel& kernel, fuse::TermId factor) {
+  const core::Vector<fuse::TermId> needed = kernel.needed_by({factor});
+  const fuse::Term* source = kernel.largest_load(needed);
+  if (source == nullptr || source->kind != fuse::Term::Kind::load) return std::nullopt;
+  // Unsigned bytes that change from run to run are pixels, whose many taps make a converted copy pay.
+  if (source->dtype != DType::i8 && (source->dtype != DType::u8 || !kernel.parameters[source->slot].is_constant)) {
+    return std::nullopt;
+  }
+  for (const fuse::Term* other : kernel.loads_of(needed)) {
+    if (other != source && other->index.range().size() >= source->index.range().size()) return std::nullopt;
+  }
+  return static_cast<fuse::TermId>(source - kernel.terms.data());
 }
 
 SMELT_INLINE KernelPair pack_right(const fuse::Kernel& kernel, fuse::Contraction& contraction, std::int64_t width) {
   KernelPair pair{kernel, kernel};
   fuse::Kernel& packing = pair.first;
-  const std::vector<fuse::TermId> needed = kernel.needed_by({contraction.right});
   const graph::Variable column = contraction.columns.back();
+  const fuse::TermId bytes = compressed_source(kernel, contraction.right).value_or(-1);
+  const bool packs_bytes = bytes >= 0 && kernel.depends_on({bytes}, column);
+  const core::Vector<fuse::TermId> needed = kernel.needed_by({packs_bytes ? bytes : contraction.right});
   const graph::Variable panel = packing.new_variable(core::ceil_div(column.extent, width));
   const graph::Variable within = packing.new_variable(width);
   packing.substitute_guarded(column, panel * width + within);
-  packing.stages.resize(1);
   packing.outer.clear();
   for (const graph::Variables* const axes : {&contraction.batch, &contraction.columns, &contraction.depth}) {
     for (const graph::Variable axis : *axes) {
@@ -79,14 +120,86 @@ SMELT_INLINE KernelPair pack_right(const fuse::Kernel& kernel, fuse::Contraction
     }
   }
   packing.outer.push_back(within);
-
-  fuse::Term packed = pass_between(pair, contraction.right, contraction.right_is_constant);
-  packed.index = packed.index.substitute(graph::Bindings(panel, column / width).bind(within, column % width));
-  fuse::Term product = kernel.terms[kernel.stages[0].value];
-  contraction.right = pair.second.add(packed);
-  product.operands = {contraction.left, contraction.right};
-  pair.second.stages[0].value = pair.second.add(product);
+  const graph::Bindings places = graph::Bindings(panel, column / width).bind(within, column % width);
+  if (!packs_bytes) {
+    pass_factor(pair, contraction, contraction.right, core::arithmetic_type(kernel.terms[contraction.right].dtype),
+                places);
+    return pair;
+  }
+  packing.stages.resize(1);
+  fuse::Term& load = pair.second.terms[bytes];
+  load = pass_between(pair, bytes, load.dtype, kernel.is_constant(needed));
+  load.index = load.index.substitute(places);
+  fuse::arrange_axes(packing);
   return pair;
+}
+
+SMELT_INLINE KernelPair pack_along_depth(const fuse::Kernel& kernel, fuse::Contraction& contraction,
+                                         fuse::TermId& factor, DType dtype, std::int64_t alignment,
+                                         const core::Vector<Sliding>& windows) {
+  KernelPair pair{kernel, kernel};
+  fuse::Kernel& packing = pair.first;
+  const core::Vector<fuse::TermId> needed = kernel.needed_by({factor});
+  const graph::Variable last = contraction.depth.back();
+  packing.outer.clear();
+  for (const graph::Variables* const axes :
+       {&contraction.batch, &contraction.rows, &contraction.columns, &contraction.depth}) {
+    for (const graph::Variable axis : *axes) {
+      if (axis != last && kernel.depends_on(needed, axis)) packing.outer.push_back(axis);
+    }
+  }
+
+  packing.outer.push_back(last);
+  graph::Bindings places;
+  for (const Sliding& window : windows) {
+    const graph::Variable position = packing.new_variable(window.span(window.row.extent));
+    const graph::Index steps = position - window.origin();
+    packing.substitute(
+        graph::Bindings(window.row, steps * window.rows_a_step).bind(window.tap, steps * window.taps_a_step));
+    *std::find(packing.outer.begin(), packing.outer.end(), window.row) = position;
+    core::erase(packing.outer, window.tap);
+    places.bind(position, window.position());
+  }
+  // A last axis that divides the alignment shares its vectors with the axis before, so that one is padded.
+  const bool runs_on = alignment % last.extent == 0 && !windows.empty();
+  graph::Variable& line = packing.outer[packing.outer.size() - (runs_on ? 2 : 1)];
+  const graph::Variable unpadded = std::exchange(
+      line, packing.new_variable(core::round_up(line.extent, runs_on ? alignment / last.extent : alignment)));
+  packing.substitute_guarded(unpadded, line);
+  places.bind(line, graph::Index(unpadded).substitute(places));
+  pass_factor(pair, contraction, factor, dtype, places);
+  return pair;
+}
+
+SMELT_INLINE KernelPair pack_for_lanes(const fuse::Kernel& kernel, fuse::TermId load) {
+  KernelPair pair{kernel, kernel};
+  graph::Variables& axes = pair.first.outer;
+  for (const fuse::Stage& stage : kernel.stages) axes.insert(axes.end() - 1, stage.axes.begin(), stage.axes.end());
+  core::erase_if(axes, [&](graph::Variable axis) { return !kernel.depends_on({load}, axis); });
+  pair.first.stages.resize(1);
+  pair.second.terms[load] = pass_between(pair, load, kernel.terms[load].dtype, true);
+  fuse::arrange_axes(pair.first);
+  return pair;
+}
+
+SMELT_INLINE void pad_depth(fuse::Kernel& kernel, fuse::Contraction& contraction, std::int64_t extent) {
+  const graph::Variable axis = std::exchange(contraction.depth.back(), kernel.new_variable(extent));
+  kernel.substitute_guarded(axis, contraction.depth.back());
+  kernel.stages[0].axes = contraction.depth;
+  const graph::Mask counts = graph::Mask().require_within(contraction.depth.back(), axis.extent);
+  fuse::Term product = kernel.terms[kernel.stages[0].value];
+  for (fuse::TermId* factor : {&contraction.left, &contraction.right}) *factor = kernel.guard(*factor, counts, {});
+  product.operands = {contraction.left, contraction.right};
+  kernel.stages[0].value = kernel.add(product);
+}
+
+SMELT_INLINE std::int64_t workspace_of(const core::Vector<fuse::Parameter>& parameters) {
+  std::int64_t bytes = 0;
+  for (const fuse::Parameter& parameter : parameters) {
+    if (parameter.buffer >= 0 || parameter.is_constant) continue;
+    bytes += core::round_up(parameter.offsets.size() * size_of(parameter.dtype), core::buffer_alignment);
+  }
+  return bytes;
 }
 
 }  // namespace smelt::schedule

@@ -14,33 +14,38 @@ struct Tiling {
   int tile_columns = 0;
   int tile_depth = 0;        // summed while the operands stay in the nearest memory
   int register_rows = 0;     // of the result, held in one thread's registers
-  int register_columns = 0;  // in vectors
+  int register_columns = 0;  // in vectors, which on tensor cores are pairs
 };
 
 /// The form in which tuning results are stored.
 std::string to_string(const Tiling& tiling);
 
 /// The tilings worth trying, likeliest first. A kernel with nothing to tune has one.
-std::vector<Tiling> candidates(const fuse::Kernel& kernel, const Target& target);
+core::Vector<Tiling> candidates(const fuse::Kernel& kernel, const Target& target);
+
+/// Whether a contraction runs on tensor cores, whose tilings are others.
+bool uses_tensor_cores(const fuse::Kernel& kernel, const Target& target);
 
 struct Launch {
   Function function;
-  std::vector<int> parameters;  // for each of the function's buffers
-  std::vector<int> scalars;     // the slot of each of its scalars
+  core::Vector<int> parameters;  // for each of the function's buffers
+  core::Vector<int> scalars;     // the slot of each of its scalars
   std::int64_t work = 0;
   bool is_setup = false;  // it writes constants, so it runs once
+  bool may_fault = false;
   std::string summary;
 };
 
-/// A contraction's launch, and the kernel that must first repack its right factor, if any.
+/// A contraction's launch, after the kernels that repack its factors and before the one that sums its parts.
 struct ContractionSchedule {
-  std::optional<fuse::Kernel> packing;
-  Launch launch;
+  core::Vector<fuse::Kernel> packings = {};
+  Launch launch = {};
+  std::optional<fuse::Kernel> summing = {};
 };
 
 struct Lowered {
-  std::vector<fuse::Parameter> parameters;  // the kernel's, then any that pass between its launches
-  std::vector<Launch> launches;
+  core::Vector<fuse::Parameter> parameters;  // the kernel's, then any that pass between its launches
+  core::Vector<Launch> launches;
 };
 
 Lowered lower(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling);

@@ -1,8 +1,10 @@
 #pragma once
 
 #include "smelt/schedule/cpu/schedules.hpp"
+#include "smelt/schedule/gpu/factors.hpp"
 #include "smelt/schedule/gpu/schedules.hpp"
 #include "smelt/schedule/rewrites.hpp"
+#include "smelt/schedule/scatter.hpp"
 #include "smelt/schedule/schedule.hpp"
 
 namespace smelt::schedule {
@@ -18,7 +20,7 @@ struct Schedules {
 
 inline Schedules schedules_for(const Target& target) {
   if (target.is_gpu) {
-    return {gpu::schedule_lanes, gpu::schedule_rows, gpu::schedule_contraction, gpu::contraction_tilings,
+    return {gpu::schedule_lanes, gpu::schedule_teams, gpu::schedule_contraction, gpu::contraction_tilings,
             gpu::split_length};
   }
   return {cpu::schedule_lanes, cpu::schedule_rows, cpu::schedule_contraction, cpu::contraction_tilings,
@@ -30,9 +32,13 @@ SMELT_INLINE std::string to_string(const Tiling& tiling) {
                       tiling.register_rows, tiling.register_columns);
 }
 
-SMELT_INLINE std::vector<Tiling> candidates(const fuse::Kernel& kernel, const Target& target) {
+SMELT_INLINE core::Vector<Tiling> candidates(const fuse::Kernel& kernel, const Target& target) {
   return kernel.family == fuse::Family::contraction ? schedules_for(target).tilings(kernel, target)
-                                                    : std::vector<Tiling>(1);
+                                                    : core::Vector<Tiling>(1);
+}
+
+SMELT_INLINE bool uses_tensor_cores(const fuse::Kernel& kernel, const Target& target) {
+  return gpu::for_tensor_cores(kernel, target).has_value();
 }
 
 inline void add_launches(Lowered& lowered, fuse::Kernel kernel, const Target& target, const Tiling& tiling) {
@@ -40,11 +46,18 @@ inline void add_launches(Lowered& lowered, fuse::Kernel kernel, const Target& ta
   if (kernel.parameters.size() > lowered.parameters.size()) lowered.parameters = kernel.parameters;
   kernel.parameters = lowered.parameters;
 
+  if (kernel.family == fuse::Family::scatter) return lowered.launches.push_back(ScatterWriter(kernel, target).write());
   // Either half may be of another family than the whole, and too long for that one.
   if (const std::int64_t length = can_split(kernel) ? schedules.split_length(kernel) : 0) {
     KernelPair halves = split_reduction(kernel, length);
-    add_launches(lowered, std::move(halves.first), target, tiling);
-    return add_launches(lowered, std::move(halves.second), target, tiling);
+    const bool keeps_tiling = uses_tensor_cores(halves.first, target) == uses_tensor_cores(kernel, target);
+    add_launches(lowered, std::move(halves.first), target, keeps_tiling ? tiling : Tiling());
+    return add_launches(lowered, std::move(halves.second), target, {});
+  }
+  if (const auto load = target.is_gpu ? gpu::face_source(kernel) : std::nullopt) {
+    KernelPair pair = pack_for_lanes(kernel, *load);
+    add_launches(lowered, std::move(pair.first), target, {});
+    return add_launches(lowered, std::move(pair.second), target, {});
   }
   if (kernel.family != fuse::Family::contraction) {
     return lowered.launches.push_back(
@@ -52,17 +65,24 @@ inline void add_launches(Lowered& lowered, fuse::Kernel kernel, const Target& ta
   }
   ContractionSchedule contraction =
       schedules.contraction(kernel, target, tiling.tile_rows > 0 ? tiling : candidates(kernel, target)[0]);
-  if (contraction.packing) {
-    add_launches(lowered, std::move(*contraction.packing), target, {});
+  for (fuse::Kernel& packing : contraction.packings) {
+    add_launches(lowered, std::move(packing), target, {});
     lowered.launches.back().summary = "repack a factor";
   }
   lowered.launches.push_back(std::move(contraction.launch));
+  if (!contraction.summing) return;
+  add_launches(lowered, std::move(*contraction.summing), target, {});
+  lowered.launches.back().summary = "sum the parts";
 }
 
 SMELT_INLINE Lowered lower(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
   Lowered lowered;
   add_launches(lowered, kernel, target, tiling);
-  return lowered;
+  if (workspace_of(lowered.parameters) <= kernel.workspace_limit) return lowered;
+  // Only a lone reduction passes anything between launches, and a sum in each lane needs nothing.
+  fuse::Kernel plain = kernel;
+  plain.family = fuse::Family::column;
+  return {kernel.parameters, {schedules_for(target).lanes(plain, target)}};
 }
 
 }  // namespace smelt::schedule

@@ -13,10 +13,15 @@ struct Target {
   std::string architecture = {};  // LLVM's name for it: x86-64-v3, sm_80
   int vector_bytes = 16;          // a register on a CPU, the widest access on a GPU
   int vector_registers = 16;
-  int processors = 1;  // threads on a CPU, multiprocessors on a GPU
+  int processors = 1;             // threads on a CPU, multiprocessors on a GPU
+  int capability = 0;             // a GPU's: 80 for sm_80
+  std::int64_t shared_bytes = 0;  // the most that a GPU gives one block
+  bool allows_tf32 = false;
 
   int lanes(DType type) const { return vector_bytes / static_cast<int>(size_of(type)); }
   bool has_fma() const { return architecture != "x86-64-v2"; }
+  /// Asynchronous copies, the tensor cores that Smelt uses, bf16 conversions and a maximum that keeps NaN.
+  bool has_ampere_instructions() const { return capability >= 80; }
 };
 
 inline constexpr int warp_size = 32;

@@ -18,8 +18,9 @@ const Opcode* find_opcode(const syntax::Statement& statement) {
     const auto type = find_type(modifier);
     return type && is_float(*type);
   });
-  for (const auto family : {is_floating ? floating_opcodes() : integer_opcodes(), access_opcodes(), bitwise_opcodes(),
-                            compare_opcodes(), control_opcodes(), convert_opcodes(), move_opcodes()}) {
+  for (const auto family :
+       {is_floating ? floating_opcodes() : integer_opcodes(), access_opcodes(), async_copy_opcodes(), bitwise_opcodes(),
+        compare_opcodes(), control_opcodes(), convert_opcodes(), matrix_opcodes(), move_opcodes()}) {
     const auto found = std::ranges::find(family, statement.opcode, &Opcode::name);
     if (found != family.end()) return &*found;
   }
@@ -28,8 +29,9 @@ const Opcode* find_opcode(const syntax::Statement& statement) {
 
 }  // namespace
 
-Decoder::Decoder(const syntax::Statement& statement, int target, Symbols& symbols, std::vector<Step>& steps)
-    : statement_(statement), target_(target), symbols_(symbols), steps_(steps), modifiers_(statement.modifiers) {}
+Decoder::Decoder(const syntax::Statement& statement, const syntax::Tree& module, Symbols& symbols,
+                 std::vector<Step>& steps)
+    : statement_(statement), module_(module), symbols_(symbols), steps_(steps), modifiers_(statement.modifiers) {}
 
 void Decoder::decode() {
   const Opcode* opcode = find_opcode(statement_);
@@ -63,7 +65,10 @@ int Decoder::choose(Words modifiers) {
 }
 
 Space Decoder::space() {
-  if (accept("shared::cta")) return Space::shared;
+  if (accept("shared::cta")) {
+    require_version(78);
+    return Space::shared;
+  }
   for (const std::string_view modifier : modifiers_) {
     if (const auto found = find_space(modifier); found && accept(modifier)) return *found;
   }
@@ -147,6 +152,11 @@ bool Decoder::is_wide_register(const Operand& operand) {
   return found && found->bits == 64;
 }
 
+bool Decoder::is_predicate(const Operand& operand) {
+  const auto found = symbols_.find_register(operand.name, statement_.scope);
+  return found && found->bits == 1;
+}
+
 Decoder::Address Decoder::address(std::size_t index, Space space) {
   const Operand& whole = operand(index);
   if (whole.kind != Kind::address) refuse("expected an address in brackets");
@@ -221,7 +231,11 @@ void Decoder::apply(Handler handler, Type result_type, std::initializer_list<Typ
 }
 
 void Decoder::require_target(int architecture) const {
-  if (target_ < architecture) refuse(fmt::format("needs .target sm_{} or newer", architecture));
+  if (module_.target < architecture) refuse(fmt::format("needs .target sm_{} or newer", architecture));
+}
+
+void Decoder::require_version(int version) const {
+  if (module_.version < version) refuse(fmt::format("needs .version {}.{} or newer", version / 10, version % 10));
 }
 
 void Decoder::refuse(std::string_view problem) const {

@@ -28,7 +28,7 @@ class Decoder {
     bool is_short;
   };
 
-  Decoder(const syntax::Statement& statement, int target, Symbols& symbols, std::vector<Step>& steps);
+  Decoder(const syntax::Statement& statement, const syntax::Tree& module, Symbols& symbols, std::vector<Step>& steps);
 
   /// Appends the instruction's steps. A branch's `immediate` is left as the index of its label's statement.
   void decode();
@@ -73,7 +73,10 @@ class Decoder {
   void apply(Handler handler, Type result_type, std::initializer_list<Type> source_types);
 
   bool is_guarded() const { return guard_ != no_row; }
+  bool is_predicate(const Operand& operand);
+  std::string_view spelling() const { return statement_.spelling; }
   void require_target(int architecture) const;
+  void require_version(int version) const;
   [[noreturn]] void refuse(std::string_view problem) const;
 
  private:
@@ -81,7 +84,7 @@ class Decoder {
   bool is_wide_register(const Operand& operand);
 
   const syntax::Statement& statement_;
-  int target_;
+  const syntax::Tree& module_;
   Symbols& symbols_;
   std::vector<Step>& steps_;
   std::vector<std::string_view> modifiers_;

@@ -76,12 +76,14 @@ void lay_out_kernel_variables(const syntax::Tree& source, const syntax::Entry& e
   for (const auto* variable : dynamic) locations[variable->name] = {Space::shared, kernel.static_shared_bytes};
 }
 
-std::vector<Step> decode_statements(const syntax::Entry& entry, int target, Symbols& symbols) {
+std::vector<Step> decode_statements(const syntax::Tree& source, const syntax::Entry& entry, Symbols& symbols,
+                                    std::vector<Kernel::Instruction>& instructions) {
   std::vector<Step> steps;
   std::vector<S64> step_after_statement;
   for (const syntax::Statement& statement : entry.statements) {
     if (statement.label.empty()) {
-      Decoder(statement, target, symbols, steps).decode();
+      instructions.push_back({statement.line, std::string(statement.spelling), steps.size()});
+      Decoder(statement, source, symbols, steps).decode();
     } else {
       steps.push_back({.flow = Flow::join, .line = statement.line});
     }
@@ -102,7 +104,7 @@ Kernel decode_kernel(const syntax::Tree& source, const syntax::Entry& entry, Loc
   kernel.required_block = entry.required_block;
   lay_out_kernel_variables(source, entry, locations, kernel);
   Symbols symbols(entry, std::move(locations), kernel);
-  kernel.steps = decode_statements(entry, source.target, symbols);
+  kernel.steps = decode_statements(source, entry, symbols, kernel.instructions);
   return kernel;
 }
 
@@ -113,12 +115,14 @@ Module::Module(const syntax::Tree& source, GlobalMemory& memory) : globals_{memo
   for (const syntax::Variable& variable : source.variables) {
     if (variable.space != Space::shared) define(variable, locations);
   }
+  const auto text = std::make_shared<const std::string>(source.text);
   for (const syntax::Entry& entry : source.entries) {
     if (std::ranges::count(source.entries, entry.name, &syntax::Entry::name) > 1) {
       fail_at(entry.line, "the kernel {} is defined twice", entry.name);
     }
     kernels_.push_back(decode_kernel(source, entry, locations));
     kernels_.back().constant_bank = constant_bank_;
+    kernels_.back().module_text = text;
   }
 }
 
@@ -128,7 +132,7 @@ void Module::define(const syntax::Variable& variable, Locations& locations) {
     const Region region = globals_.memory.allocate(variable.bytes);
     globals_.addresses.push_back(region.address);
     locations[variable.name] = {Space::global, region.address};
-    initialise(region.data, variable);
+    initialise(region.overwrite(region.address, region.size), variable);
   } else if (variable.space == Space::constant) {
     U64 size = constant_bank_.size();
     const U64 address = append(size, variable, limits::constant_bytes);

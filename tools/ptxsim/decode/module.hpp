@@ -10,7 +10,7 @@
 
 namespace ptxsim {
 
-/// A loaded module: its decoded kernels and the memory of its variables. It keeps nothing of the text.
+/// A loaded module: its decoded kernels and the memory of its variables.
 struct Module {
   Module(const syntax::Tree& source, GlobalMemory& memory);
   Module(const Module&) = delete;

@@ -38,6 +38,13 @@ int integer_from_environment(const char* variable, int fallback, int lowest, int
   return value;
 }
 
+bool checks_from_environment() {
+  const char* text = std::getenv("PTXSIM_CHECKS");
+  const std::string_view word = text != nullptr && *text != '\0' ? text : "on";
+  if (word != "on" && word != "off") fail(CUDA_ERROR_INVALID_VALUE, "PTXSIM_CHECKS is {}, but must be on or off", word);
+  return word == "on";
+}
+
 /// CUDA 11.n brought PTX 7.n and CUDA 12.n brought 8.n, until CUDA 12.6 brought none.
 int newest_ptx_version(int driver_version) {
   const int major = driver_version / 1000;
@@ -60,12 +67,19 @@ bool fits(Dim3 shape, Dim3 limit) {
   return shape.x <= limit.x && shape.y <= limit.y && shape.z <= limit.z && shape.volume() > 0;
 }
 
+U64 most_dynamic_shared_bytes(const Kernel& kernel) {
+  return kernel.dynamic_shared_limit.value_or(limits::shared_bytes -
+                                              std::min(kernel.static_shared_bytes, limits::shared_bytes));
+}
+
 }  // namespace
 
 Settings Settings::from_environment() {
   return {.architecture = architecture_from_environment(),
+          .is_checked = checks_from_environment(),
           .device_count = integer_from_environment("PTXSIM_DEVICES", 1, 0, most_devices),
-          .driver_version = integer_from_environment("PTXSIM_DRIVER_VERSION", 13000, 10000, 99990)};
+          .driver_version = integer_from_environment("PTXSIM_DRIVER_VERSION", 13000, 10000, 99990),
+          .has_sticky_faults = integer_from_environment("PTXSIM_STICKY_FAULTS", 0, 0, 1) == 1};
 }
 
 int attribute_of(const Architecture& architecture, CUdevice_attribute attribute) {
@@ -90,6 +104,14 @@ int attribute_of(const Architecture& architecture, CUdevice_attribute attribute)
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: return architecture.shared_bytes_with_opt_in;
   }
   fail(CUDA_ERROR_INVALID_VALUE, "device attribute {} is not simulated", static_cast<unsigned>(attribute));
+}
+
+int attribute_of(const Kernel& kernel, CUfunction_attribute attribute) {
+  switch (attribute) {
+    case CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES: return static_cast<int>(kernel.static_shared_bytes);
+    case CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES: return static_cast<int>(most_dynamic_shared_bytes(kernel));
+  }
+  fail(CUDA_ERROR_INVALID_VALUE, "function attribute {} is not simulated", static_cast<unsigned>(attribute));
 }
 
 void check_module(const syntax::Tree& module, const Settings& settings) {
@@ -126,8 +148,7 @@ void check_launch(const Launch& launch) {
   if (kernel.required_block && block != *kernel.required_block) {
     refuse("the block", describe(block), describe(*kernel.required_block));
   }
-  const U64 most_shared = kernel.dynamic_shared_limit.value_or(
-      limits::shared_bytes - std::min(kernel.static_shared_bytes, limits::shared_bytes));
+  const U64 most_shared = most_dynamic_shared_bytes(kernel);
   if (launch.dynamic_shared_bytes > most_shared) {
     refuse("dynamic shared memory", fmt::format("{} bytes", launch.dynamic_shared_bytes),
            fmt::format("at most {} unless cuFuncSetAttribute allows more", most_shared));

@@ -19,14 +19,17 @@ struct Architecture {
 
 struct Settings {
   Architecture architecture;
+  bool is_checked;
   int device_count;
   int driver_version;
+  bool has_sticky_faults;
 
-  /// Reads PTXSIM_ARCH, PTXSIM_DEVICES and PTXSIM_DRIVER_VERSION.
+  /// Reads the PTXSIM_ variables.
   static Settings from_environment();
 };
 
 int attribute_of(const Architecture& architecture, CUdevice_attribute attribute);
+int attribute_of(const Kernel& kernel, CUfunction_attribute attribute);
 
 /// Throws unless the driver knows the module's `.version` and the device can run its `.target`.
 void check_module(const syntax::Tree& module, const Settings& settings);

@@ -6,12 +6,6 @@
 namespace ptxsim {
 namespace {
 
-U64 address_in(const Warp& warp, const Step& step, int lane) {
-  const Lanes* base = &warp[step.operands[0]];
-  if (step.has_short_address) return static_cast<U32>(base[0][lane] + step.immediate);
-  return (U64{base[1][lane]} << 32 | base[0][lane]) + step.immediate;
-}
-
 Space actual_space(const Step& step, U64 address) {
   return step.space == Space::generic ? space_of(address) : step.space;
 }
@@ -21,13 +15,23 @@ bool permits(Space space, Access access) {
   return access == Access::store && space == Space::local;
 }
 
+void aim(Request& request, Mask lanes, U64 address) {
+  request.lanes = lanes;
+  request.space = actual_space(request.step, address);
+  request.region = request.warp.block().region_near(request.step.space, address, request.warp);
+}
+
 /// The usual case, for the whole warp at once: every lane is aligned and in the region of the first. It works on
 /// 32-bit offsets from the start of that region, so that it vectorises.
-bool locate_together(Warp& warp, const Step& step, Mask active, Access access, U32 bytes, LanePointers& pointers) {
+bool locate_together(Request& request, Mask active) {
+  Warp& warp = request.warp;
+  const Step& step = request.step;
+  const U32 bytes = request.bytes;
   const int leader = first_lane(active);
-  const U64 address = address_in(warp, step, leader);
-  const Region region = warp.block().region_near(step.space, address, warp);
-  if (!region.contains(address, bytes) || !permits(actual_space(step, address), access)) return false;
+  const U64 address = request.address(leader);
+  aim(request, active, address);
+  const Region& region = request.region;
+  if (!region.contains(address, bytes) || !permits(request.space, request.access)) return false;
   if (region.size >> 31 != 0) return false;
 
   // Lanes whose registers agree in the high half lie as far apart as the low halves do.
@@ -51,6 +55,7 @@ bool locate_together(Warp& warp, const Step& step, Mask active, Access access, U
   }
   if ((strays & active) != 0) return false;
 
+  LanePointers& pointers = request.pointers;
   const auto start = reinterpret_cast<std::uintptr_t>(region.data);
   for (int lane = 0; lane < warp_size; ++lane) pointers[lane] = reinterpret_cast<std::byte*>(start + offsets[lane]);
   if (region.lane_stride != 0) for_each_lane(active, [&](int lane) { pointers[lane] += lane * region.lane_stride; });
@@ -64,27 +69,92 @@ std::string describe_bounds(Space space, U64 address, const Region& region) {
   return fmt::format("is in no allocation; the one before has {} bytes at {:#x}", region.size, region.address);
 }
 
-std::byte* locate_lane(Warp& warp, const Step& step, int lane, Access access, U32 bytes) {
-  const U64 address = address_in(warp, step, lane);
-  const Space space = actual_space(step, address);
-  const Region region = warp.block().region_near(step.space, address, warp);
-  const auto fault = [&](CUresult code, std::string_view problem) {
-    static constexpr std::array verbs = {"load", "store", "atomic"};
-    warp.fault(step, lane, code,
-               fmt::format("the {}-byte {} {} at {:#x} {}", bytes, name_of(space), verbs[static_cast<int>(access)],
-                           address, problem));
-  };
-  if (!permits(space, access)) fault(CUDA_ERROR_INVALID_ADDRESS_SPACE, "is not allowed in that space");
-  if (address % bytes != 0) fault(CUDA_ERROR_MISALIGNED_ADDRESS, "is misaligned");
-  if (!region.contains(address, bytes)) fault(CUDA_ERROR_ILLEGAL_ADDRESS, describe_bounds(space, address, region));
-  return region.at(address) + lane * region.lane_stride;
+void locate_lane(Request& request, int lane) {
+  const U64 address = request.address(lane);
+  aim(request, lane_bits[lane], address);
+  const Region& region = request.region;
+  if (!permits(request.space, request.access)) {
+    request.fault(lane, CUDA_ERROR_INVALID_ADDRESS_SPACE, "is not allowed in that space");
+  }
+  if (address % request.bytes != 0) request.fault(lane, CUDA_ERROR_MISALIGNED_ADDRESS, "is misaligned");
+  if (!region.contains(address, request.length(lane))) {
+    request.fault(lane, CUDA_ERROR_ILLEGAL_ADDRESS, describe_bounds(request.space, address, region));
+  }
+  request.pointers[lane] = region.at(address) + lane * region.lane_stride;
+}
+
+void count(const Request& request, Mask active) {
+  Counter* const counter = request.warp.block().counter();
+  if (counter == nullptr || request.step.space == Space::parameter) return;
+  Counter::Addresses addresses;
+  Mask global = 0;
+  Mask shared = 0;
+  U64 moved = 0;
+  for_each_lane(active, [&](int lane) {
+    addresses[lane] = request.address(lane);
+    const Space space = actual_space(request.step, addresses[lane]);
+    if (space == Space::shared) shared |= lane_bits[lane];
+    if (space != Space::global) return;
+    global |= lane_bits[lane];
+    moved += request.length(lane);
+  });
+  if (global != 0) counter->access_global(request.access, request.bytes, moved, global, addresses);
+  if (shared != 0) counter->access_shared(request.step, request.bytes, shared, addresses);
+}
+
+void note_touch(const Request& request) {
+  if (request.space != Space::global) return;
+  U64 begin = request.region.size;
+  U64 end = 0;
+  for_each_lane(request.lanes, [&](int lane) {
+    begin = std::min(begin, request.offset(lane));
+    end = std::max(end, request.offset(lane) + request.length(lane));
+  });
+  const U64 start = request.region.address;
+  request.warp.block().touches().add({start, start + begin, start + end, request.access != Access::load});
+}
+
+/// The race checks carry out a store themselves, since they compare the new values with the old.
+void check_and_store(const Request& request) {
+  Block& block = request.warp.block();
+  if (request.space == Space::shared && block.shared_races() != nullptr) return block.shared_races()->observe(request);
+  const bool is_store = request.access == Access::store;
+  note_touch(request);
+  if (!is_store && block.is_checked()) require_written(request);
+  if (request.space == Space::global && block.global_races() != nullptr) {
+    block.global_races()->observe(request);
+  } else if (is_store) {
+    for_each_lane(request.lanes, [&](int lane) { request.store(lane); });
+  }
+}
+
+void serve(Request&& request, Mask active) {
+  count(request, active);
+  if (locate_together(request, active)) return check_and_store(request);
+
+  request.pointers.fill(nullptr);
+  // A bad address is the likelier cause, so it is reported before anything that the other lanes do.
+  for_each_lane(active, [&](int lane) { locate_lane(request, lane); });
+  for_each_lane(active, [&](int lane) {
+    aim(request, lane_bits[lane], request.address(lane));
+    check_and_store(request);
+  });
 }
 
 }  // namespace
 
 void locate(Warp& warp, const Step& step, Mask active, Access access, U32 bytes, LanePointers& pointers) {
-  if (locate_together(warp, step, active, access, bytes, pointers)) return;
-  for_each_lane(active, [&](int lane) { pointers[lane] = locate_lane(warp, step, lane, access, bytes); });
+  serve({warp, step, access, bytes, pointers}, active);
+}
+
+void locate_prefixes(Warp& warp, const Step& step, Mask active, U32 bytes, const Lanes& lengths,
+                     LanePointers& pointers) {
+  serve({warp, step, Access::load, bytes, pointers, nullptr, &lengths}, active);
+}
+
+void store_lanes(Warp& warp, const Step& step, Mask active, U32 bytes, const LaneValues& values) {
+  LanePointers pointers;
+  serve({warp, step, Access::store, bytes, pointers, &values}, active);
 }
 
 }  // namespace ptxsim

@@ -1,25 +1,27 @@
 #include "execute/block.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace ptxsim {
-namespace {
 
-constexpr U64 widest_access = 16;
-
-}  // namespace
-
-Block::Block(const Launch& launch)
+Block::Block(const Launch& launch, GlobalRaces::Ledger& ledger, Counter* counter)
     : launch_(launch),
+      counter_(counter),
       shared_(kernel().static_shared_bytes + launch.dynamic_shared_bytes),
-      local_stride_(round_up(kernel().local_bytes, widest_access)) {
+      local_stride_(round_up(kernel().local_bytes, widest_access)),
+      local_(round_up(launch.block_shape.volume(), warp_size) * local_stride_) {
   const U64 warp_count = round_up(launch.block_shape.volume(), warp_size) / warp_size;
   Lanes poisoned;
   poisoned.fill(~U32{0});
   registers_.assign(warp_count * kernel().rows, poisoned);
-  local_.resize(warp_count * warp_size * local_stride_);
   for (U64 index = 0; index < warp_count; ++index) {
     fill_unchanging_rows(warps_.emplace_back(*this, kernel(), index, registers_.data() + index * kernel().rows));
+  }
+  if (!is_checked()) return;
+  if (shared_.size() != 0) shared_races_.emplace(shared_.size(), warp_count);
+  if (launch.grid_shape.volume() > 1 && std::ranges::none_of(kernel().steps, &Step::is_fence)) {
+    global_races_.emplace(ledger);
   }
 }
 
@@ -42,8 +44,10 @@ Place Block::place_of(U32 thread_index) const {
 
 void Block::start(U64 index_in_grid) {
   position_ = launch_.grid_shape.position_of(index_in_grid);
-  std::fill(shared_.begin(), shared_.end(), poison);
-  std::fill(local_.begin(), local_.end(), poison);
+  index_ = index_in_grid;
+  shared_.forget();
+  local_.forget();
+  if (shared_races_) shared_races_->start_block();
   const Place place = place_of(0);
   for (Warp& warp : warps_) {
     for (const auto& [row, value] : kernel().block_registers) warp[row].fill(value(place));
@@ -60,38 +64,61 @@ void Block::run(U64 index_in_grid) {
       warp.run();
       live_warps += warp.is_finished() ? 0 : 1;
     }
-    if (live_warps == 0) return;
+    if (live_warps == 0) break;
     if (!release_barriers(live_warps)) std::ranges::find_if_not(warps_, &Warp::is_finished)->report_deadlock();
   }
+  if (counter_ != nullptr) counter_->end_block();
 }
 
 // As on hardware, a barrier for the whole block does not wait for threads that have exited.
 bool Block::release_barriers(U32 live_warps) {
-  std::array<U32, barrier_count> arrived_warps{};
+  std::array<Mask, barrier_count> arrived{};
+  std::array<U32, barrier_count> threads{};
   for (const Warp& warp : warps_) {
-    if (const auto barrier = warp.barrier()) ++arrived_warps[barrier->number];
+    if (const auto barrier = warp.barrier()) {
+      arrived[barrier->number] |= lane_bits[warp.index()];
+      threads[barrier->number] = barrier->threads;
+    }
   }
   bool released = false;
-  for (Warp& warp : warps_) {
-    const auto barrier = warp.barrier();
-    if (!barrier) continue;
-    const U32 expected_warps = barrier->threads == 0 ? live_warps : barrier->threads / warp_size;
-    if (arrived_warps[barrier->number] < expected_warps) continue;
-    warp.leave_barrier();
+  for (U32 number = 0; number < barrier_count; ++number) {
+    const U32 expected_warps = threads[number] == 0 ? live_warps : threads[number] / warp_size;
+    if (std::cmp_less(std::popcount(arrived[number]), expected_warps)) continue;
+    leave_barrier(arrived[number], threads[number] == 0);
     released = true;
   }
   return released;
+}
+
+// Warps that meet at a barrier with a thread count may come from different instructions, as a producer and a consumer
+// do.
+void Block::leave_barrier(Mask warps, bool is_whole_block) {
+  if (is_checked()) {
+    const Warp& first = warps_[first_lane(warps)];
+    for_each_lane(warps,
+                  [&](int index) { warps_[index].require_same_barrier(is_whole_block ? first : warps_[index]); });
+  }
+  for_each_lane(warps, [&](int index) { warps_[index].leave_barrier(); });
+  if (!shared_races_) return;
+  if (is_whole_block) {
+    shared_races_->settle();
+  } else {
+    shared_races_->order().join_warps(warps);
+  }
 }
 
 Region Block::region_near(Space space, U64 address, const Warp& warp) {
   const Space actual = space == Space::generic ? space_of(address) : space;
   const U64 start = space == Space::generic ? window_of(actual) : 0;
   switch (actual) {
-    case Space::shared: return {start, shared_.size(), shared_.data()};
+    case Space::shared: return shared_.region(start);
     case Space::constant: return {start, kernel().constant_bank.size(), kernel().constant_bank.data()};
     case Space::parameter: return {start, launch_.parameters.size(), launch_.parameters.data()};
-    case Space::local:
-      return {start, kernel().local_bytes, local_.data() + local_stride_ * warp_size * warp.index(), local_stride_};
+    case Space::local: {
+      const Region all = local_.region(start);
+      const U64 offset = local_stride_ * warp_size * warp.index();
+      return {start, kernel().local_bytes, all.data + offset, all.unwritten + offset, local_stride_};
+    }
     default:
       if (!last_allocation_.contains(address, 1)) last_allocation_ = launch_.memory.nearest(address);
       return last_allocation_;

@@ -2,6 +2,9 @@
 
 #include <vector>
 
+#include "check/global_races.hpp"
+#include "check/shared_races.hpp"
+#include "execute/counter.hpp"
 #include "execute/launch.hpp"
 #include "execute/warp.hpp"
 
@@ -12,13 +15,23 @@ class Block {
  public:
   static constexpr U32 barrier_count = 16;
 
-  explicit Block(const Launch& launch);
+  /// `counter` is null if nothing is counted.
+  Block(const Launch& launch, GlobalRaces::Ledger& ledger, Counter* counter);
   Block(const Block&) = delete;
   Block& operator=(const Block&) = delete;
 
   void run(U64 index_in_grid);
 
   const Kernel& kernel() const { return launch_.kernel; }
+  Counter* counter() const { return counter_; }
+  U64 index() const { return index_; }
+  bool is_checked() const { return launch_.is_checked; }
+
+  // Null where there is nothing to check.
+  SharedRaces* shared_races() { return shared_races_ ? &*shared_races_ : nullptr; }
+  GlobalRaces* global_races() { return global_races_ ? &*global_races_ : nullptr; }
+
+  Touches& touches() { return touches_; }
   Place place_of(U32 thread_index) const;
 
   /// The only region that could hold `address`, as `warp` sees it. It is for the caller to check that it does.
@@ -28,15 +41,21 @@ class Block {
   void fill_unchanging_rows(Warp& warp) const;
   void start(U64 index_in_grid);
   bool release_barriers(U32 live_warps);
+  void leave_barrier(Mask warps, bool is_whole_block);
 
   const Launch& launch_;
+  Counter* counter_;
+  U64 index_ = 0;
   Dim3 position_;
   std::vector<Lanes> registers_;
-  std::vector<std::byte> shared_;
+  Storage shared_;
   U64 local_stride_;
-  std::vector<std::byte> local_;
+  Storage local_;
   std::vector<Warp> warps_;
   Region last_allocation_;
+  std::optional<SharedRaces> shared_races_;
+  std::optional<GlobalRaces> global_races_;
+  Touches touches_;
 };
 
 }  // namespace ptxsim

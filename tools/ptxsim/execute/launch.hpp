@@ -4,6 +4,7 @@
 #include <span>
 
 #include "execute/memory.hpp"
+#include "execute/touches.hpp"
 #include "kernel.hpp"
 
 namespace ptxsim {
@@ -15,9 +16,10 @@ struct Launch {
   Dim3 block_shape;
   U32 dynamic_shared_bytes;
   std::span<std::byte> parameters;
+  bool is_checked;  ///< For races, unwritten memory and divergent barriers. Addresses always are.
 };
 
 /// Runs every block, spread over the host's cores. If several fault, it throws the fault of the first.
-void run(const Launch& launch);
+std::vector<Touch> run(const Launch& launch);
 
 }  // namespace ptxsim

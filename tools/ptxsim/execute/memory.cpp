@@ -1,5 +1,8 @@
 #include "execute/memory.hpp"
 
+#include <algorithm>
+#include <cstring>
+
 #include "error.hpp"
 
 namespace ptxsim {
@@ -13,12 +16,24 @@ constexpr U64 gap_between_allocations = U64{1} << 20;
 
 }  // namespace
 
+std::byte* Region::overwrite(U64 start, U64 bytes) const {
+  std::memset(unwritten + (start - address), 0, bytes);
+  return at(start);
+}
+
+void Region::copy_from(U64 start, const Region& source, U64 source_start, U64 bytes) const {
+  std::memmove(at(start), source.at(source_start), bytes);
+  std::memmove(unwritten + (start - address), source.unwritten + (source_start - source.address), bytes);
+}
+
+void Storage::forget() { std::ranges::fill(bytes_, poison); }
+
 Region GlobalMemory::allocate(U64 bytes) {
   if (bytes > capacity - bytes_in_use_) {
     fail(CUDA_ERROR_OUT_OF_MEMORY, "{} bytes were asked for, but {} are free", bytes, capacity - bytes_in_use_);
   }
   const U64 address = next_address_;
-  allocations_.try_emplace(address, bytes, poison);
+  allocations_.try_emplace(address, bytes);
   next_address_ += round_up(2 * bytes + gap_between_allocations, allocation_alignment);
   bytes_in_use_ += bytes;
   return nearest(address);
@@ -38,8 +53,8 @@ void GlobalMemory::release_all() {
 Region GlobalMemory::nearest(U64 address) {
   const auto after = allocations_.upper_bound(address);
   if (after == allocations_.begin()) return {};
-  auto& [start, bytes] = *std::prev(after);
-  return {start, bytes.size(), bytes.data()};
+  auto& [start, storage] = *std::prev(after);
+  return storage.region(start);
 }
 
 }  // namespace ptxsim

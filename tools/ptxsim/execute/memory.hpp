@@ -34,10 +34,30 @@ struct Region {
   U64 address = 0;
   U64 size = 0;
   std::byte* data = nullptr;
-  U64 lane_stride = 0;  ///< Not zero for local memory, of which each lane has its own.
+  std::byte* unwritten = nullptr;  ///< Beside `data`: zero where that has been written. Null if all of it has.
+  U64 lane_stride = 0;             ///< Not zero for local memory, of which each lane has its own.
 
   bool contains(U64 start, U64 bytes) const { return bytes <= size && start - address <= size - bytes; }
   std::byte* at(U64 start) const { return data + (start - address); }
+
+  /// For the host, which is about to write all these bytes.
+  std::byte* overwrite(U64 start, U64 bytes) const;
+
+  /// What was unwritten at the source is so at the destination.
+  void copy_from(U64 start, const Region& source, U64 source_start, U64 bytes) const;
+};
+
+/// The host memory of a space that starts out unwritten.
+class Storage {
+ public:
+  explicit Storage(U64 bytes) : bytes_(2 * bytes, poison) {}
+
+  U64 size() const { return bytes_.size() / 2; }
+  Region region(U64 address) { return {address, size(), bytes_.data(), bytes_.data() + size()}; }
+  void forget();
+
+ private:
+  std::vector<std::byte> bytes_;
 };
 
 /// The allocations of one device. No address is used twice, or by two devices, so a stale pointer always faults.
@@ -55,7 +75,7 @@ class GlobalMemory {
   Region nearest(U64 address);
 
  private:
-  std::map<U64, std::vector<std::byte>> allocations_;
+  std::map<U64, Storage> allocations_;
   U64 next_address_;
   U64 bytes_in_use_ = 0;
 };

@@ -59,6 +59,7 @@ Warp::Path Warp::take_lowest_rank() {
 
 void Warp::follow(Path path) {
   const Step* step = path.step;
+  if (Counter* counter = block_->counter()) counter->start_path(*step);
   for (; step->flow == Flow::next; ++step) {
     if (const Mask active = enabled_lanes(*step, path.lanes)) step->handler(*this, *step, active);
   }
@@ -86,6 +87,18 @@ Mask Warp::awaited_lanes(const Path& path) const {
   return awaited & live_;
 }
 
+void Warp::order_accesses(const Path& path) const {
+  SharedRaces* const races = block_->shared_races();
+  if (races == nullptr) return;
+  const Lanes& members = registers_[path.step->operands[0]];
+  for (Mask left = path.lanes; left != 0;) {
+    const Mask group = members[first_lane(left)];
+    if (group == all_lanes) return races->order().join_whole_warp(index_);
+    races->order().join_lanes(index_, group);
+    left &= ~group;
+  }
+}
+
 void Warp::release_warp_syncs() {
   // Lanes that exchange nothing may meet from different bar.warp.sync instructions.
   Mask only_waiting = 0;
@@ -95,6 +108,7 @@ void Warp::release_warp_syncs() {
   std::erase_if(at_warp_sync_, [&](const Path& path) {
     const Handler exchange = path.step->handler;
     if ((awaited_lanes(path) & ~(exchange != nullptr ? path.lanes : only_waiting)) != 0) return false;
+    order_accesses(path);
     if (exchange != nullptr) exchange(*this, *path.step, path.lanes);
     park(ready_, path.step + 1, path.lanes);
     return true;
@@ -115,6 +129,17 @@ std::optional<Warp::Barrier> Warp::barrier() const {
           "a barrier needs a number below 16 and a whole number of warps");
   }
   return first;
+}
+
+void Warp::require_same_barrier(const Warp& other) const {
+  const Path& first = other.at_barrier_.front();
+  for (const Path& path : at_barrier_) {
+    if (path.step == first.step || !(path.step->is_aligned || first.step->is_aligned)) continue;
+    const Dim3 thread = block_->place_of(other.index_ * warp_size + first_lane(first.lanes)).thread;
+    fault(*path.step, first_lane(path.lanes), CUDA_ERROR_LAUNCH_FAILED,
+          fmt::format("divergent barrier: thread ({}, {}, {}) waits at another, at line {}", thread.x, thread.y,
+                      thread.z, first.step->line));
+  }
 }
 
 void Warp::leave_barrier() {

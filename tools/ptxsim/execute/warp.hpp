@@ -56,6 +56,9 @@ class Warp {
   std::optional<Barrier> barrier() const;
   void leave_barrier();
 
+  /// Faults if lanes wait at another instruction than the first of `other` do, and either is `.aligned`.
+  void require_same_barrier(const Warp& other) const;
+
   Block& block() const { return *block_; }
   int index() const { return index_; }
   Lanes& operator[](Row row) const { return registers_[row]; }
@@ -75,6 +78,7 @@ class Warp {
   Path take_lowest_rank();
   void follow(Path path);
   Mask awaited_lanes(const Path& path) const;
+  void order_accesses(const Path& path) const;
   void release_warp_syncs();
 
   Block* block_;

@@ -13,49 +13,49 @@ namespace {
 
 using enum Type;
 
-/// Moves `Count` values of up to 32 bits, a row each. A 64-bit element counts as two.
-template <Access Direction, class T, int Count>
-void transfer(Warp& warp, const Step& step, Mask active) {
+/// These move `Count` values of up to 32 bits, a row each. A 64-bit element counts as two.
+template <class T, int Count>
+void load_values(Warp& warp, const Step& step, Mask active) {
   LanePointers pointers;
-  locate(warp, step, active, Direction, Count * sizeof(T), pointers);
+  locate(warp, step, active, Access::load, Count * sizeof(T), pointers);
   std::array<Lanes*, Count> rows;
   for (int index = 0; index < Count; ++index) rows[index] = &warp[step.operands[index + 1]];
   for_each_lane(active, [&](int lane) {
-    std::byte* const memory = pointers[lane];
+    const std::byte* const memory = pointers[lane];
 #pragma GCC unroll 4
     for (int index = 0; index < Count; ++index) {
       T value;
-      if constexpr (Direction == Access::load) {
-        std::memcpy(&value, memory + index * sizeof(T), sizeof(T));
-        write_lane(rows[index], lane, value);
-      } else {
-        value = read_lane<T>(rows[index], lane);
-        std::memcpy(memory + index * sizeof(T), &value, sizeof(T));
-      }
+      std::memcpy(&value, memory + index * sizeof(T), sizeof(T));
+      write_lane(rows[index], lane, value);
     }
   });
 }
 
-template <Access Direction>
-Handler transfer_handler(Type type, std::size_t count) {
+template <class T, int Count>
+void store_values(Warp& warp, const Step& step, Mask active) {
+  LaneValues values;
+  for (int index = 0; index < Count; ++index) {
+    const Lanes* const row = &warp[step.operands[index + 1]];
+    for (int lane = 0; lane < warp_size; ++lane) {
+      const T value = read_lane<T>(row, lane);
+      std::memcpy(&values[lane][index * sizeof(T)], &value, sizeof(T));
+    }
+  }
+  store_lanes(warp, step, active, Count * sizeof(T), values);
+}
+
+Handler load_handler(Type type, std::size_t count) {
   return dispatch(Types<S8, U8, S16, U16, U32>{}, type, [count]<class T>() -> Handler {
-    if (count == 1) return transfer<Direction, T, 1>;
-    return count == 2 ? transfer<Direction, T, 2> : transfer<Direction, T, 4>;
+    if (count == 1) return load_values<T, 1>;
+    return count == 2 ? load_values<T, 2> : load_values<T, 4>;
   });
 }
 
-void emit_access(Decoder& decoder, Handler handler, Space space, std::size_t address_index, std::span<const Row> data) {
-  const Decoder::Address address = decoder.address(address_index, space);
-  Step& step = decoder.emit(handler, {address.base});
-  std::ranges::copy(data, step.operands.begin() + 1);
-  step.immediate = address.offset;
-  step.space = space;
-  step.has_short_address = address.is_short;
-}
-
-/// These change nothing here: the warps of a block take turns, and atomics and fences are sequentially consistent.
+/// A fence stands in for each of these: the warps of a block take turns, and atomics are sequentially consistent.
 void accept_ordering(Decoder& decoder) {
-  decoder.accept({"weak", "volatile", "relaxed", "acquire", "release", "acq_rel"});
+  if (!decoder.accept("weak") && decoder.accept({"volatile", "relaxed", "acquire", "release", "acq_rel"})) {
+    emit_fence(decoder);
+  }
   decoder.accept({"cta", "gpu", "sys"});
 }
 
@@ -92,7 +92,7 @@ void load(Decoder& decoder) {
   const auto destinations = decoder.elements(0, count);
   std::vector<Row> rows;
   for (const auto& element : destinations) append_rows(rows, decoder.destination(element, type, Fit::or_wider), type);
-  emit_access(decoder, transfer_handler<Access::load>(type, rows.size()), space, 1, rows);
+  emit_access(decoder, load_handler(type, rows.size()), space, 1, rows);
 
   // This emits a step only where a 64-bit register has yet to receive its high half.
   for (std::size_t index = 0; index < count; ++index) {
@@ -107,7 +107,7 @@ void store(Decoder& decoder) {
   for (const auto& element : decoder.elements(1, count)) {
     append_rows(rows, decoder.source(element, type, Fit::or_wider), type);
   }
-  emit_access(decoder, transfer_handler<Access::store>(type, rows.size()), space, 0, rows);
+  emit_access(decoder, store_handler(type, rows.size()), space, 0, rows);
 }
 
 /// Operands: the address, d, b and c. Memory becomes `Update{}(old, b, c)`, and d receives the old value.
@@ -204,6 +204,24 @@ void atomic(Decoder& decoder) {
 }
 
 }  // namespace
+
+Handler store_handler(Type type, std::size_t count) {
+  return dispatch(Types<U8, U16, U32>{}, type, [count]<class T>() -> Handler {
+    if (count == 1) return store_values<T, 1>;
+    return count == 2 ? store_values<T, 2> : store_values<T, 4>;
+  });
+}
+
+Step& emit_access(Decoder& decoder, Handler handler, Space space, std::size_t address_index,
+                  std::span<const Row> data) {
+  const Decoder::Address address = decoder.address(address_index, space);
+  Step& step = decoder.emit(handler, {address.base});
+  std::ranges::copy(data, step.operands.begin() + 1);
+  step.immediate = address.offset;
+  step.space = space;
+  step.has_short_address = address.is_short;
+  return step;
+}
 
 std::span<const Opcode> access_opcodes() {
   static constexpr auto opcodes = std::to_array<Opcode>({

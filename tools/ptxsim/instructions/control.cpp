@@ -54,15 +54,15 @@ void barrier(Decoder& decoder) {
     return;
   }
   decoder.accept("cta");
-  decoder.accept("aligned");
+  const bool is_aligned = decoder.accept("aligned") || decoder.spelling().starts_with("bar.");
   const Row threads = decoder.operand_count() > 1 ? decoder.source(1, u32) : decoder.constant(0);
-  decoder.emit(Flow::barrier, {decoder.source(0, u32), threads});
+  decoder.emit(Flow::barrier, {decoder.source(0, u32), threads}).is_aligned = is_aligned;
 }
 
 void fence(Decoder& decoder) {
   decoder.accept({"sc", "acq_rel", "acquire", "release"});
   decoder.choose({"cta", "gl", "gpu", "sys"});
-  decoder.emit([](Warp&, const Step&, Mask) { std::atomic_thread_fence(std::memory_order_seq_cst); }, {});
+  emit_fence(decoder);
 }
 
 enum class Shuffle { up, down, butterfly, index };
@@ -141,6 +141,11 @@ void write_active_mask(Warp& warp, const Step& step, Mask active) {
 void active_mask(Decoder& decoder) { decoder.apply(write_active_mask, decoder.type({b32}), {}); }
 
 }  // namespace
+
+void emit_fence(Decoder& decoder) {
+  decoder.emit([](Warp&, const Step&, Mask) { std::atomic_thread_fence(std::memory_order_seq_cst); }, {}).is_fence =
+      true;
+}
 
 std::span<const Opcode> control_opcodes() {
   static constexpr auto opcodes = std::to_array<Opcode>({

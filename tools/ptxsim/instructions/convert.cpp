@@ -128,7 +128,16 @@ void convert_to_pair(Decoder& decoder, Type to) {
   decoder.result(to, join_halves(decoder, lower, upper));
 }
 
+/// A tf32 is an f32 with 10 bits of fraction, and `.rna` rounds a tie away from zero.
+void convert_to_tf32(Decoder& decoder) {
+  const auto round = [](U32 a) -> U32 { return ((a & 0x7f800000) == 0x7f800000 ? a : a + 0x1000) & 0xffffe000; };
+  decoder.require_target(80);
+  decoder.expect("rna");
+  decoder.apply(lanewise(round), b32, {decoder.type({f32})});
+}
+
 void convert(Decoder& decoder) {
+  if (decoder.accept("tf32")) return convert_to_tf32(decoder);
   const Type to = decoder.type({u8, u16, u32, u64, s8, s16, s32, s64, f16, bf16, f32, f64, f16x2, bf16x2});
   if (is_packed(to)) return convert_to_pair(decoder, to);
   const Type from = decoder.type({u8, u16, u32, u64, s8, s16, s32, s64, f16, bf16, f32, f64});

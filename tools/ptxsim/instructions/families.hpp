@@ -8,13 +8,22 @@
 namespace ptxsim {
 
 std::span<const Opcode> access_opcodes();
+std::span<const Opcode> async_copy_opcodes();
 std::span<const Opcode> bitwise_opcodes();
 std::span<const Opcode> compare_opcodes();
 std::span<const Opcode> control_opcodes();
 std::span<const Opcode> convert_opcodes();
 std::span<const Opcode> floating_opcodes();
 std::span<const Opcode> integer_opcodes();
+std::span<const Opcode> matrix_opcodes();
 std::span<const Opcode> move_opcodes();
+
+// access.cpp
+/// Stores `count` rows, of which a 64-bit type has two for each element.
+Handler store_handler(Type type, std::size_t count);
+
+/// A step whose first operand is the instruction's address at `address_index`, followed by `data`.
+Step& emit_access(Decoder& decoder, Handler handler, Space space, std::size_t address_index, std::span<const Row> data);
 
 // bitwise.cpp
 enum class Logic { conjunction, disjunction, exclusion };
@@ -23,6 +32,9 @@ Row complement(Decoder& decoder, Row predicate);
 
 // compare.cpp
 Row are_equal(Decoder& decoder, Row a, Row b);
+
+// control.cpp
+void emit_fence(Decoder& decoder);
 
 // integer.cpp
 Handler add_handler(Type type);

@@ -34,7 +34,7 @@ void binary(Decoder& decoder, Type type, Handler handler) {
   decoder.result(type, for_each_element(decoder, type, {decoder.source(1, type), decoder.source(2, type)}, each));
 }
 
-void add(Decoder& decoder) {
+void integer_add(Decoder& decoder) {
   const Type type = scalar_or_pair_type(decoder);
   if (type == s32 && decoder.accept("sat")) {
     return binary(decoder, type, lanewise([](S32 a, S32 b) { return saturate(S64{a} + b); }));
@@ -42,7 +42,7 @@ void add(Decoder& decoder) {
   binary(decoder, type, add_handler(type));
 }
 
-void subtract(Decoder& decoder) {
+void integer_subtract(Decoder& decoder) {
   const Type type = scalar_type(decoder);
   if (type == s32 && decoder.accept("sat")) {
     return binary(decoder, type, lanewise([](S32 a, S32 b) { return saturate(S64{a} - b); }));
@@ -72,18 +72,18 @@ Product product(Decoder& decoder) {
   return {multiply(lanewise(Integers{}, type, high)), type};
 }
 
-void multiply(Decoder& decoder) {
+void integer_multiply(Decoder& decoder) {
   const auto [row, type] = product(decoder);
   decoder.result(type, row);
 }
 
-void multiply_add(Decoder& decoder) {
+void integer_multiply_add(Decoder& decoder) {
   const auto [row, type] = product(decoder);
   decoder.result(type, decoder.compute(add_handler(type), {row, decoder.source(3, type)}));
 }
 
 // The ISA leaves division by zero unspecified. Here it gives all ones.
-void divide(Decoder& decoder) {
+void integer_divide(Decoder& decoder) {
   const Type type = scalar_type(decoder);
   binary(decoder, type, lanewise(Integers{}, type, []<class T>(T a, T b) -> T {
            if (b == 0) return static_cast<T>(-1);
@@ -99,13 +99,13 @@ void remainder(Decoder& decoder) {
          }));
 }
 
-void absolute(Decoder& decoder) {
+void integer_absolute(Decoder& decoder) {
   const Type type = decoder.type({s16, s32, s64});
   const auto magnitude = []<class T>(T a) -> T { return a < 0 ? negate(a) : a; };
   decoder.apply(lanewise(Types<S16, S32, S64>{}, type, magnitude), type, {type});
 }
 
-void negative(Decoder& decoder) {
+void integer_negative(Decoder& decoder) {
   const Type type = decoder.type({s16, s32, s64});
   decoder.apply(lanewise(Words{}, type, []<class T>(T a) { return negate(a); }), type, {type});
 }
@@ -139,14 +139,14 @@ Handler add_handler(Type type) {
 
 std::span<const Opcode> integer_opcodes() {
   static constexpr auto opcodes = std::to_array<Opcode>({
-      {"add", add},
-      {"sub", subtract},
-      {"mul", multiply},
-      {"mad", multiply_add},
-      {"div", divide},
+      {"add", integer_add},
+      {"sub", integer_subtract},
+      {"mul", integer_multiply},
+      {"mad", integer_multiply_add},
+      {"div", integer_divide},
       {"rem", remainder},
-      {"abs", absolute},
-      {"neg", negative},
+      {"abs", integer_absolute},
+      {"neg", integer_negative},
       {"min", minimum},
       {"max", maximum},
   });

@@ -365,6 +365,10 @@ std::optional<U64> Literal::as(Type wanted) const {
   return std::nullopt;
 }
 
-Tree parse(std::string_view text) { return Parser(text).tree(); }
+Tree parse(std::string_view text) {
+  Tree tree = Parser(text).tree();
+  tree.text = text;
+  return tree;
+}
 
 }  // namespace ptxsim::syntax

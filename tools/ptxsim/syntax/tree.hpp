@@ -85,6 +85,7 @@ struct Entry {
 };
 
 struct Tree {
+  std::string_view text;
   int version = 0;               ///< 78 for `.version 7.8`
   int target = 0;                ///< 90 for `.target sm_90`
   bool target_is_exact = false;  ///< `sm_90a` runs on sm_90 alone.

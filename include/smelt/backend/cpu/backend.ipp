@@ -17,13 +17,18 @@ class HostBackend final : public Backend {
  public:
   HostBackend() { description_ = describe_host(); }
 
-  void upload(void* device, const void* host, std::size_t bytes) override { std::memcpy(device, host, bytes); }
-  void download(void* host, const void* device, std::size_t bytes) override { std::memcpy(host, device, bytes); }
-  void copy(void* destination, const void* source, std::size_t bytes) override {
-    std::memcpy(destination, source, bytes);
+  core::Block* allocate(std::size_t bytes) override { return pool().take(bytes); }
+  void release(core::Block* block) noexcept override { pool().give_back(block); }
+  void upload(const core::Array& destination, const void* host, std::size_t bytes) override {
+    std::memcpy(destination.data, host, bytes);
+  }
+  void download(void* host, const core::Array& source, std::int64_t offset, std::size_t bytes) override {
+    std::memcpy(host, source.data + offset, bytes);
+  }
+  void copy(const core::Array& destination, const core::Array& source, std::size_t bytes) override {
+    std::memcpy(destination.data, source.data, bytes);
   }
   void clear(void* data, std::size_t bytes) override { std::memset(data, 0, bytes); }
-  void synchronize(Stream /*stream*/) override {}
   Entry load(const std::string& code, const std::string& name) override { return load_object(code, name); }
 
   void launch(Entry entry, const Grid& grid, std::span<std::uint64_t> arguments, Stream /*stream*/) override {
@@ -34,12 +39,22 @@ class HostBackend final : public Backend {
     const auto kernel = reinterpret_cast<void (*)(const void*, std::int64_t, std::int64_t, void*)>(entry);
     const int threads = grid.tasks > 1 && grid.work >= least_shared_work ? description_.processors : 1;
     const std::int64_t share = grid.scratch_bytes == 0 ? 0 : std::max(grid.scratch_bytes, least_scratch);
-    const MemoryPool::Lease scratch(pool(), share * threads, nullptr);
+    const core::Buffer scratch(*this, share * threads);
     const auto job = [&](std::int64_t first, std::int64_t end, int participant) {
       kernel(arguments.data(), first, end, scratch.data() + share * participant);
     };
-    if (threads == 1) return job(0, grid.tasks, 0);
-    ThreadPool::instance(threads).run(grid.tasks, job);
+    if (threads == 1) {
+      job(0, grid.tasks, 0);
+    } else {
+      ThreadPool::instance(threads).run(grid.tasks, job);
+    }
+    if (grid.may_fault) report_faults({fault_flags(), fault_flag_count});
+  }
+
+  // Each thread has its own, so that it hears only of its own mistakes.
+  std::int32_t* fault_flags() override {
+    thread_local std::int32_t flags[fault_flag_count] = {};
+    return flags;
   }
 
   double time(core::FunctionRef<void()> launches) override {
@@ -58,7 +73,7 @@ class HostBackend final : public Backend {
     return data;
   }
 
-  void surrender(void* data) noexcept override { std::free(data); }
+  void surrender(const core::Block& block) noexcept override { std::free(block.data); }
   Device device() const override { return Device::cpu(); }
 };
 

@@ -5,11 +5,11 @@
 
 #include <cerrno>
 #include <cstring>
-#include <vector>
 
 #include "smelt/backend/cpu/library_calls.hpp"
 #include "smelt/backend/cpu/object_loader.hpp"
 #include "smelt/core/shape.hpp"
+#include "smelt/core/vector.hpp"
 
 namespace smelt::backend::cpu {
 
@@ -119,7 +119,7 @@ class Linker {
   }
 
   const std::string& object_;
-  std::vector<Section> sections_;
+  core::Vector<Section> sections_;
   Elf64_Shdr symbols_{};
   std::string image_;
 };

@@ -1,16 +1,18 @@
 #pragma once
 
+#include <array>
+
 #include "smelt/backend/cuda/backend.hpp"
-#include "smelt/backend/cuda/driver.hpp"
+#include "smelt/backend/cuda/stream_order.hpp"
 #include "smelt/core/mutex.hpp"
 #include "smelt/core/small_array.hpp"
 
 namespace smelt::backend::cuda {
 
-/// One GPU, through its primary context, which the CUDA runtime shares.
+/// One GPU.
 class DeviceBackend final : public Backend {
  public:
-  explicit DeviceBackend(int index) : index_(index) {
+  explicit DeviceBackend(int index) : context_{api_, Device::cuda(index)} {
     int handle = 0;
     char name[256] = {};
     const auto query = [&](int status) { api_.check(status, core::format("opening {}", device())); };
@@ -19,37 +21,100 @@ class DeviceBackend final : public Backend {
     query(api_.cuDeviceGetAttribute(&description_.processors, Driver::attribute_multiprocessor_count, handle));
     query(api_.cuDeviceGetAttribute(&description_.major, Driver::attribute_capability_major, handle));
     query(api_.cuDeviceGetAttribute(&description_.minor, Driver::attribute_capability_minor, handle));
-    query(api_.cuDevicePrimaryCtxRetain(&context_, handle));
+    query(api_.cuDeviceGetAttribute(&description_.shared_bytes, Driver::attribute_shared_bytes_with_opt_in, handle));
+    query(api_.cuDevicePrimaryCtxRetain(&context_.handle, handle));
     description_.model = name;
   }
 
-  void upload(void* device, const void* host, std::size_t bytes) override {
-    const Current current(*this);
-    api_.check(api_.cuMemcpyHtoD_v2(address(device), host, bytes), "copying to the device");
+  // A block is reused only on the stream that it was allocated for, which keeps even the application's own kernels
+  // there in order with it. A graph may be launched on any stream, so its blocks have no home.
+  core::Block* allocate(std::size_t bytes) override {
+    const Turn turn(order_);
+    core::Block* const block = pool().take(bytes, turn.is_captured() ? nullptr : identity_of(turn.stream()));
+    try {
+      turn.use(std::array{Use{block, true}});
+    } catch (...) {
+      release(block);
+      throw;
+    }
+    return block;
   }
 
-  void download(void* host, const void* device, std::size_t bytes) override {
-    const Current current(*this);
-    api_.check(api_.cuMemcpyDtoH_v2(host, address(device), bytes), "copying from the device");
+  // It calls no driver, which at exit may have shut down, and in a child of fork does not work.
+  void release(core::Block* block) noexcept override { pool().keep(block); }
+
+  // The wait is for pinned memory, from which the copy would otherwise still be reading.
+  void upload(const core::Array& destination, const void* host, std::size_t bytes) override {
+    refuse_capture("copy from the host");
+    submit(std::array{use_of(destination, true)}, [&](Stream stream) {
+      const Relaxed relaxed(context_);
+      api_.check(api_.cuMemcpyHtoDAsync_v2(address(destination.data), host, bytes, stream), "copying to the device");
+    });
+    synchronize();
   }
 
-  void copy(void* destination, const void* source, std::size_t bytes) override {
-    const Current current(*this);
-    api_.check(api_.cuMemcpyDtoD_v2(address(destination), address(source), bytes), "copying on the device");
+  void download(void* host, const core::Array& source, std::int64_t offset, std::size_t bytes) override {
+    refuse_capture("copy to the host");
+    submit(std::array{use_of(source, false)}, [&](Stream stream) {
+      const Relaxed relaxed(context_);
+      api_.check(api_.cuMemcpyDtoHAsync_v2(host, address(source.data + offset), bytes, stream),
+                 "copying from the device");
+    });
+    synchronize_and_report();
+  }
+
+  void copy(const core::Array& destination, const core::Array& source, std::size_t bytes) override {
+    if (source.device != device()) return copy_from_peer(destination, source, bytes);
+    submit(std::array{use_of(source, false), use_of(destination, true)}, [&](Stream stream) {
+      api_.check(api_.cuMemcpyDtoDAsync_v2(address(destination.data), address(source.data), bytes, stream),
+                 "copying on the device");
+    });
   }
 
   void clear(void* data, std::size_t bytes) override {
-    const Current current(*this);
-    api_.check(api_.cuMemsetD8_v2(address(data), 0, bytes), "clearing memory");
+    const Turn turn(order_);
+    api_.check(api_.cuMemsetD8Async(address(data), 0, bytes, turn.stream()), "clearing memory");
   }
 
-  void synchronize(Stream stream) override {
-    const Current current(*this);
-    api_.check(api_.cuStreamSynchronize(stream), "waiting for a stream");
+  void submit(std::span<const Use> uses, core::FunctionRef<void(Stream)> work) override {
+    const Turn turn(order_);
+    turn.use(uses);
+    work(turn.stream());
   }
 
+  void refuse_capture(const char* doing) const override { order_.refuse_capture(doing); }
+
+  void synchronize() override {
+    refuse_capture("wait for the device");
+    const Relaxed relaxed(context_);
+    api_.check(api_.cuStreamSynchronize(StreamScope::current(device())), "waiting for a stream");
+  }
+
+  // The flags are the device's and not a stream's, since a result may be read on any stream, and a graph run on any.
+  void synchronize_and_report() override {
+    std::int32_t* const flags = fault_flags();
+    if (flags == nullptr) return synchronize();
+    refuse_capture("wait for the device");
+    std::array<std::int32_t, fault_flag_count> seen{};
+    {
+      const Relaxed relaxed(context_);
+      api_.check(api_.cuMemcpyDtoHAsync_v2(seen.data(), address(flags), sizeof seen, StreamScope::current(device())),
+                 "reading the index faults");
+    }
+    synchronize();
+    for (int number = 0; number < fault_flag_count; ++number) {
+      if (seen[number] == 0) continue;
+      clear(flags + number, sizeof *flags);
+      synchronize();
+    }
+    report_faults(seen);
+  }
+
+  std::int32_t* fault_flags() override { return fault_flags_.load(std::memory_order_acquire); }
+
+  // Asking for the function also loads it where the driver loads lazily, so its first launch has nothing left to do.
   Entry load(const std::string& code, const std::string& name) override {
-    const Current current(*this);
+    const Relaxed relaxed(context_);
     char log[2048] = {};
     int options[] = {Driver::jit_error_log_buffer, Driver::jit_error_log_buffer_size};
     void* values[] = {log, reinterpret_cast<void*>(sizeof log - 1)};
@@ -62,21 +127,40 @@ class DeviceBackend final : public Backend {
     return entry;
   }
 
+  void prepare(Entry entry, const Grid& grid) override {
+    if (grid.may_fault) make_fault_flags();
+    if (grid.shared_bytes == 0) return;
+    const Current current(context_);
+    int fixed = 0;
+    int allowed = 0;
+    api_.check(api_.cuFuncGetAttribute(&fixed, Driver::function_static_shared_bytes, entry), "examining a kernel");
+    api_.check(api_.cuFuncGetAttribute(&allowed, Driver::function_dynamic_shared_bytes, entry), "examining a kernel");
+    if (grid.shared_bytes <= allowed) return;
+    if (fixed + grid.shared_bytes > description_.shared_bytes) {
+      core::fail("a kernel needs {} bytes of shared memory, but {} has {} for a block", fixed + grid.shared_bytes,
+                 device(), description_.shared_bytes);
+    }
+    // Plans share kernels, so this asks for all there is and none lowers another's limit. A launch takes what it names.
+    api_.check(api_.cuFuncSetAttribute(entry, Driver::function_dynamic_shared_bytes, description_.shared_bytes - fixed),
+               "allowing a kernel more shared memory");
+  }
+
   void launch(Entry entry, const Grid& grid, std::span<std::uint64_t> arguments, Stream stream) override {
     if (grid.tasks > INT32_MAX) core::fail("a kernel needs {} blocks, which is more than CUDA can launch", grid.tasks);
     core::SmallArray<void*> pointers(arguments.size());
     for (std::size_t i = 0; i < arguments.size(); ++i) pointers[i] = &arguments[i];
-    const Current current(*this);
-    api_.check(api_.cuLaunchKernel(entry, static_cast<unsigned>(grid.tasks), 1, 1, grid.threads, 1, 1, 0, stream,
-                                   pointers.span().data(), nullptr),
+    const Current current(context_);
+    api_.check(api_.cuLaunchKernel(entry, static_cast<unsigned>(grid.tasks), 1, 1, grid.threads, 1, 1,
+                                   static_cast<unsigned>(grid.shared_bytes), stream, pointers.span().data(), nullptr),
                "launching a kernel");
   }
 
   double time(core::FunctionRef<void()> launches) override {
-    const Current current(*this);
-    const Event start = record_event();
+    const Relaxed relaxed(context_);
+    const Stream stream = StreamScope::current(device());
+    const Event start = context_.record_event(stream, 0);
     launches();
-    const Event end = record_event();
+    const Event end = context_.record_event(stream, 0);
     float milliseconds = 0;
     api_.check(api_.cuEventSynchronize(end.get()), "timing a kernel");
     api_.check(api_.cuEventElapsedTime(&milliseconds, start.get(), end.get()), "timing a kernel");
@@ -84,33 +168,38 @@ class DeviceBackend final : public Backend {
   }
 
  private:
-  using Event = std::unique_ptr<void, int (*)(void*)>;
-
-  /// Makes the device's context this thread's for a scope, and then leaves the application its own again.
-  class Current {
-   public:
-    explicit Current(const DeviceBackend& backend) : api_(backend.api_) {
-      api_.check(api_.cuCtxPushCurrent_v2(backend.context_), "entering the device's context");
-    }
-    Current(const Current&) = delete;
-    Current& operator=(const Current&) = delete;
-    ~Current() {
-      void* popped = nullptr;
-      api_.cuCtxPopCurrent_v2(&popped);
-    }
-
-   private:
-    const Driver& api_;
-  };
+  using Turn = StreamOrder::Turn;
 
   static unsigned long long address(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
 
-  Event record_event() const {
-    void* handle = nullptr;
-    api_.check(api_.cuEventCreate(&handle, 0), "creating an event");
-    Event event(handle, api_.cuEventDestroy_v2);
-    api_.check(api_.cuEventRecord(handle, nullptr), "recording an event");
-    return event;
+  /// They stay for the life of the process, as the kernels that set them do.
+  void make_fault_flags() {
+    constexpr std::size_t bytes = fault_flag_count * sizeof(std::int32_t);
+    const std::lock_guard lock(fault_mutex_);
+    if (fault_flags() != nullptr) return;
+    void* const flags = obtain(bytes);
+    if (flags == nullptr) core::fail("{} is out of memory", device());
+    clear(flags, bytes);
+    synchronize();
+    fault_flags_.store(static_cast<std::int32_t*>(flags), std::memory_order_release);
+  }
+
+  /// The copy runs on this device's stream, between two points of the source's.
+  void copy_from_peer(const core::Array& destination, const core::Array& source, std::size_t bytes) {
+    auto& peer = static_cast<DeviceBackend&>(device_backend(source.device.index()));
+    refuse_capture("copy between devices");
+    peer.refuse_capture("copy between devices");
+    peer.submit(std::array{use_of(source, false)}, [&](Stream source_stream) {
+      Event reached = peer.context_.record_event(source_stream);
+      submit(std::array{use_of(destination, true)}, [&](Stream stream) {
+        context_.wait(stream, reached.get());
+        api_.check(api_.cuMemcpyPeerAsync(address(destination.data), context_.handle, address(source.data),
+                                          peer.context_.handle, bytes, stream),
+                   "copying between devices");
+        reached = context_.record_event(stream);
+      });
+      peer.context_.wait(source_stream, reached.get());
+    });
   }
 
   [[noreturn]] void report_old_driver(const std::string& ptx) const {
@@ -123,7 +212,7 @@ class DeviceBackend final : public Backend {
   }
 
   void* obtain(std::size_t bytes) override {
-    const Current current(*this);
+    const Relaxed relaxed(context_);
     unsigned long long data = 0;
     const int status = api_.cuMemAlloc_v2(&data, bytes);
     if (status == Driver::error_out_of_memory) return nullptr;
@@ -131,19 +220,24 @@ class DeviceBackend final : public Backend {
     return reinterpret_cast<void*>(data);
   }
 
-  // At exit the driver may have shut down already, and the memory has gone with it.
-  void surrender(void* data) noexcept override {
-    if (api_.cuCtxPushCurrent_v2(context_) != 0) return;
-    api_.cuMemFree_v2(address(data));
-    void* popped = nullptr;
-    api_.cuCtxPopCurrent_v2(&popped);
+  // cuMemFree is not certain to wait. Where waiting fails the block is lost, which is safer than freeing it in use.
+  void surrender(const core::Block& block) noexcept override {
+    try {
+      const Relaxed relaxed(context_);
+      order_.finish(block);
+      api_.check(api_.cuMemFree_v2(address(block.data)), "freeing memory");
+    } catch (const Error& error) {
+      core::log(core::LogLevel::info, "lost {} bytes on {}: {}", block.bytes, device(), error.what());
+    }
   }
 
-  Device device() const override { return Device::cuda(index_); }
+  Device device() const override { return context_.device; }
 
   const Driver& api_ = driver();
-  int index_;
-  void* context_ = nullptr;
+  Context context_;
+  StreamOrder order_{context_};
+  core::Mutex fault_mutex_;
+  std::atomic<std::int32_t*> fault_flags_ = nullptr;
 };
 
 SMELT_INLINE Backend& device_backend(int index) {
@@ -154,7 +248,7 @@ SMELT_INLINE Backend& device_backend(int index) {
       backends.resize(count);
     }
     core::Mutex mutex;
-    std::vector<Backend*> backends;
+    core::Vector<Backend*> backends;
   };
   static auto* const devices = new Devices;
   if (index >= std::ssize(devices->backends)) {

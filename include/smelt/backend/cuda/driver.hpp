@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <type_traits>
 
 #include "smelt/core/error.hpp"
@@ -22,35 +23,66 @@
   X(cuCtxPopCurrent_v2, int(void**))                                                                             \
   X(cuMemAlloc_v2, int(unsigned long long*, std::size_t))                                                        \
   X(cuMemFree_v2, int(unsigned long long))                                                                       \
-  X(cuMemcpyHtoD_v2, int(unsigned long long, const void*, std::size_t))                                          \
-  X(cuMemcpyDtoH_v2, int(void*, unsigned long long, std::size_t))                                                \
-  X(cuMemcpyDtoD_v2, int(unsigned long long, unsigned long long, std::size_t))                                   \
-  X(cuMemsetD8_v2, int(unsigned long long, unsigned char, std::size_t))                                          \
+  X(cuMemcpyHtoDAsync_v2, int(unsigned long long, const void*, std::size_t, void*))                              \
+  X(cuMemcpyDtoHAsync_v2, int(void*, unsigned long long, std::size_t, void*))                                    \
+  X(cuMemcpyDtoDAsync_v2, int(unsigned long long, unsigned long long, std::size_t, void*))                       \
+  X(cuMemcpyPeerAsync, int(unsigned long long, void*, unsigned long long, void*, std::size_t, void*))            \
+  X(cuMemsetD8Async, int(unsigned long long, unsigned char, std::size_t, void*))                                 \
   X(cuModuleLoadDataEx, int(void**, const void*, unsigned, int*, void**))                                        \
   X(cuModuleGetFunction, int(void**, void*, const char*))                                                        \
+  X(cuFuncGetAttribute, int(int*, int, void*))                                                                   \
+  X(cuFuncSetAttribute, int(void*, int, int))                                                                    \
   X(cuLaunchKernel, int(void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*,      \
                         void**, void**))                                                                         \
   X(cuStreamSynchronize, int(void*))                                                                             \
+  X(cuStreamWaitEvent, int(void*, void*, unsigned))                                                              \
+  X(cuStreamGetCtx, int(void*, void**))                                                                          \
+  X(cuStreamIsCapturing, int(void*, int*))                                                                       \
+  X(cuThreadExchangeStreamCaptureMode, int(int*))                                                                \
   X(cuEventCreate, int(void**, unsigned))                                                                        \
   X(cuEventRecord, int(void*, void*))                                                                            \
   X(cuEventSynchronize, int(void*))                                                                              \
   X(cuEventElapsedTime, int(float*, void*, void*))                                                               \
   X(cuEventDestroy_v2, int(void*))
+
+// These came with CUDA 11.3, and only a capture needs them.
+#define SMELT_CUDA_GRAPH_FUNCTIONS(X)                                                                            \
+  X(cuStreamGetCaptureInfo_v2, int(void*, int*, std::uint64_t*, void**, void* const**, std::size_t*))            \
+  X(cuUserObjectCreate, int(void**, void*, void (*)(void*), unsigned, unsigned))                                 \
+  X(cuGraphRetainUserObject, int(void*, void*, unsigned, unsigned))
 // clang-format on
 
 namespace smelt::backend::cuda {
 
 struct Driver {
   static constexpr int error_out_of_memory = 2;
+  static constexpr int error_not_initialized = 3;
   static constexpr int error_unsupported_ptx_version = 222;
+  static constexpr int error_illegal_address = 700;
+  static constexpr int error_launch_timeout = 702;
+  static constexpr int error_hardware_stack = 714;
+  static constexpr int error_launch_failed = 719;
+  static constexpr int error_capture_implicit = 906;
   static constexpr int attribute_multiprocessor_count = 16;
   static constexpr int attribute_capability_major = 75;
   static constexpr int attribute_capability_minor = 76;
+  static constexpr int attribute_shared_bytes_with_opt_in = 97;
+  static constexpr int function_static_shared_bytes = 1;
+  static constexpr int function_dynamic_shared_bytes = 8;
   static constexpr int jit_error_log_buffer = 5;
   static constexpr int jit_error_log_buffer_size = 6;
+  static constexpr std::uintptr_t legacy_stream = 1;
+  static constexpr std::uintptr_t per_thread_stream = 2;
+  static constexpr unsigned event_without_timing = 2;
+  static constexpr int capture_mode_relaxed = 2;
+  static constexpr int capture_status_none = 0;
+  static constexpr int capture_status_active = 1;
+  static constexpr unsigned user_object_without_sync = 1;
+  static constexpr unsigned user_object_move = 1;
 
 #define SMELT_DECLARE(name, ...) std::add_pointer_t<__VA_ARGS__> name = nullptr;
   SMELT_CUDA_FUNCTIONS(SMELT_DECLARE)
+  SMELT_CUDA_GRAPH_FUNCTIONS(SMELT_DECLARE)
 #undef SMELT_DECLARE
 
   /// Throws unless `status` is success. `doing` completes "CUDA failed while ...".

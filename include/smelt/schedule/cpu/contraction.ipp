@@ -3,6 +3,7 @@
 //   stage the left factor's footprint, with its padding and prologue
 //   for each panel of columns:
 //     for each block of depth:                  the panel's block stays in the first-level cache
+//       expand the block, if it is compressed
 //       for each register tile of the rows:     sums += broadcast(left) * vectors of the packed right
 //     run the epilogue on the sums              transposed first if the result is contiguous along the rows
 #pragma once
@@ -29,6 +30,7 @@ class ContractionWriter {
     cut_depth(block_depth);
     staged_ = builder_.scratch(dtype_, footprint_.elements());
     sums_ = builder_.scratch(dtype_, padded_rows_ * registers_.columns());
+    if (is_compressed_) expanded_ = builder_.scratch(dtype_, volume(steps_) * registers_.columns());
     const std::int64_t panels = core::ceil_div(column_.extent, registers_.columns());
     const Index first_panel = locate_task(core::ceil_div(panels, tile_.panels)) * tile_.panels;
 
@@ -90,7 +92,26 @@ class ContractionWriter {
     return flatten(tile_.rows).substitute(line.bind(tile_.rows.back(), position));
   }
 
+  /// Only the last panel's loads are masked, since a masked load of bytes is slow.
+  void expand_block(const Index& first_column, const Index& block) {
+    const auto expand = [&](bool is_whole) {
+      for_each_step(Bindings().bind_digits(blocks_, block), 0, 0, [&](const Bindings& depth, const Index& step) {
+        for (std::int64_t vector = 0; vector < registers_.vectors; ++vector) {
+          const Index column = vector * registers_.lanes + lane(registers_.lanes);
+          Point point = corner_.at(column_, first_column + column);
+          if (is_whole) point.guards = corner_.guards;
+          for (const Variable axis : contraction_.depth) point.positions.bind(axis, *depth.find(axis));
+          builder_.store(expanded_, step * registers_.columns() + column, evaluator_.value(contraction_.right, point));
+        }
+      });
+    };
+    const Index spare = column_.extent - registers_.columns() - first_column;
+    builder_.when(Mask().require_nonnegative(spare), [&] { expand(true); });
+    builder_.when(Mask().require_nonnegative(-1 - spare), [&] { expand(false); });
+  }
+
   void multiply_block(const Index& first_column, const Index& block) {
+    if (is_compressed_) expand_block(first_column, block);
     const std::int64_t length = tile_.rows.back().extent;
     const std::int64_t whole = length / registers_.rows;
     const Index wanted = (rows_in_box(tile_.rows.size() - 1) + registers_.rows - 1) / registers_.rows;
@@ -110,14 +131,14 @@ class ContractionWriter {
       const std::int64_t vector = static_cast<std::int64_t>(sum);
       return row_in_sums(line, first_row) * registers_.columns() + vector * registers_.lanes + lane(registers_.lanes);
     };
-    std::vector<Local> sums(rows * registers_.vectors);
+    core::Vector<Local> sums(rows * registers_.vectors);
     for (Local& sum : sums) sum = builder_.local(zero(builder_, {dtype_, registers_.lanes}));
     builder_.when(Mask().require_nonnegative(block - 1), [&] {
       for (std::size_t sum = 0; sum < sums.size(); ++sum) sums[sum].set(builder_.load(sums_, place_of(sum)));
     });
 
     for_each_step(Bindings().bind_digits(blocks_, block), 0, 0, [&](const Bindings& depth, const Index& step) {
-      const std::vector<Register> right = load_right(first_column, depth, row_in_sums(line, first_row), step);
+      const core::Vector<Register> right = load_right(first_column, depth, row_in_sums(line, first_row), step);
       const Index left = footprint_.offset().substitute(depth);
       for (std::int64_t row = 0; row < rows; ++row) {
         const Register factor =
@@ -143,8 +164,9 @@ class ContractionWriter {
   }
 
   /// Also fetches ahead: the box's tiles each take a slice of the next block, so it streams in at an even rate.
-  std::vector<Register> load_right(const Index& first_column, const Bindings& depth, const Index& first_row,
-                                   const Index& step) {
+  core::Vector<Register> load_right(const Index& first_column, const Bindings& depth, const Index& first_row,
+                                    const Index& step) {
+    if (is_compressed_) return load_vectors(expanded_, step * registers_.columns());
     const fuse::Term& packed = evaluator_.kernel.terms[contraction_.right];
     const int memory = evaluator_.memory_of(packed.slot);
     const Index offset =
@@ -153,7 +175,11 @@ class ContractionWriter {
     const std::int64_t rate = core::ceil_div(columns * registers_.rows, volume(tile_.rows));
     const Index slice = first_row * core::ceil_div(volume(steps_) * columns, volume(tile_.rows));
     builder_.prefetch(memory, offset + (volume(steps_) - step) * columns + slice + step * rate);
-    std::vector<Register> vectors(registers_.vectors);
+    return load_vectors(memory, offset);
+  }
+
+  core::Vector<Register> load_vectors(int memory, const Index& offset) {
+    core::Vector<Register> vectors(registers_.vectors);
     for (int vector = 0; vector < registers_.vectors; ++vector) {
       vectors[vector] =
           builder_.load(memory, offset + std::int64_t{vector} * registers_.lanes + lane(registers_.lanes));
@@ -192,7 +218,7 @@ class ContractionWriter {
     const int turned = builder_.scratch(dtype_, width * pitch);
     builder_.loop(registers_.vectors, [&](const Index& vector) {
       builder_.loop(padded_rows_ / width, [&](const Index& square) {
-        const std::vector<Register> vectors = load_transposed(
+        const core::Vector<Register> vectors = load_transposed(
             builder_, sums_, (square * registers_.columns() + vector) * width, registers_.columns(), width);
         for (int column = 0; column < width; ++column) {
           builder_.store(turned, square * width + lane(width) + column * pitch, vectors[column]);
@@ -219,12 +245,14 @@ class ContractionWriter {
   const Variable column_ = contraction_.columns[0];
   const DType dtype_ = evaluator_.dtype_of(evaluator_.kernel.stages[0]);
   const std::int64_t padded_rows_ = core::round_up(volume(tile_.rows), registers_.lanes);
+  const bool is_compressed_ = evaluator_.kernel.terms[contraction_.right].kind != fuse::Term::Kind::load;
   Variables blocks_;
   Variables steps_;
   Variable cut_;
   Point corner_;
   int staged_ = 0;
   int sums_ = 0;
+  int expanded_ = 0;
 };
 
 SMELT_INLINE ContractionSchedule schedule_contraction(const fuse::Kernel& kernel, const Target& target,
@@ -235,7 +263,7 @@ SMELT_INLINE ContractionSchedule schedule_contraction(const fuse::Kernel& kernel
   const TaskTile tile = fit_task(contraction, registers, target, tiling, footprint);
   fuse::sort_by_step(contraction.depth, footprint.offset());
   KernelPair kernels = pack_right(kernel, contraction, registers.columns());
-  return {std::move(kernels.first),
+  return {{std::move(kernels.first)},
           ContractionWriter(kernels.second, contraction, footprint, registers, tile, target).write(tiling.tile_depth)};
 }
 

@@ -7,6 +7,7 @@
 
 #include "smelt/fuse/family.hpp"
 #include "smelt/schedule/evaluator.hpp"
+#include "smelt/schedule/sliding.hpp"
 
 namespace smelt::schedule::cpu {
 
@@ -25,25 +26,12 @@ class Footprint {
   void stage(Evaluator& evaluator, int scratch, const Point& corner) const;
 
  private:
-  struct Axis {
-    Variable row = {-1, 1};
-    Variable tap = {-1, 1};
-    std::int64_t stride = 0;
-    std::int64_t dilation = 0;
-    // A move of one along this axis is a move of so many rows and taps.
-    std::int64_t rows_a_step = 0;
-    std::int64_t taps_a_step = 0;
+  struct Axis : Sliding {
     std::int64_t source_step = 0;
     std::int64_t extent = 0;
     std::int64_t pitch = 0;
-
-    std::int64_t span(std::int64_t rows) const {
-      return stride * (rows - 1) + std::abs(dilation) * (tap.extent - 1) + 1;
-    }
-    std::int64_t origin() const { return std::max<std::int64_t>(-dilation, 0) * (tap.extent - 1); }
   };
 
-  std::optional<Axis> as_window(const fuse::Kernel& kernel, Variable row, Variable tap) const;
   void choose_axes(const Variables& tile);
   void order_axes();
   void stage_from(std::size_t axis, Evaluator& evaluator, int scratch, const Point& point, const Index& offset) const;
@@ -53,8 +41,8 @@ class Footprint {
   Variables rows_;
   Variables depth_;
   Index source_;  // the offset of the factor's largest load
-  std::vector<Axis> windows_;
-  std::vector<Axis> axes_;
+  core::Vector<Axis> windows_;
+  core::Vector<Axis> axes_;
   Index offset_;
   std::int64_t elements_ = 0;
 };

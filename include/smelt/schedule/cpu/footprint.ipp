@@ -1,7 +1,6 @@
 #pragma once
 
-#include <numeric>
-
+#include "smelt/core/sort.hpp"
 #include "smelt/schedule/cpu/footprint.hpp"
 #include "smelt/schedule/cpu/vectors.hpp"
 
@@ -12,7 +11,7 @@ SMELT_INLINE Footprint::Footprint(const fuse::Kernel& kernel, const fuse::Contra
   if (const fuse::Term* source = kernel.largest_load(kernel.needed_by({factor_}))) source_ = source->index;
   for (const Variable row : contraction.rows) {
     for (const Variable tap : depth_) {
-      if (const auto window = as_window(kernel, row, tap)) windows_.push_back(*window);
+      if (const auto window = as_sliding(kernel, factor_, row, tap)) windows_.push_back({*window});
     }
   }
 }
@@ -23,66 +22,25 @@ SMELT_INLINE void Footprint::choose_axes(const Variables& tile) {
   axes_.clear();
   for (std::size_t position = 0; position < tile.size(); ++position) {
     const std::int64_t rows = tile[position].extent;
-    Axis best{.row = rows_[position], .stride = 1, .rows_a_step = 1};
+    Axis best{{.row = rows_[position], .stride = 1, .rows_a_step = 1}};
     for (const Axis& window : windows_) {
       const bool overlaps_more = window.tap.extent * best.span(rows) > best.tap.extent * window.span(rows);
       if (window.row == best.row && contains(taps, window.tap) && overlaps_more) best = window;
     }
-    std::erase(taps, best.tap);
+    core::erase(taps, best.tap);
     best.extent = best.span(rows);
     axes_.push_back(best);
   }
-  for (const Variable tap : taps) axes_.push_back({.tap = tap, .dilation = 1, .taps_a_step = 1, .extent = tap.extent});
-}
-
-SMELT_INLINE std::optional<Footprint::Axis> Footprint::as_window(const fuse::Kernel& kernel, Variable row,
-                                                                 Variable tap) const {
-  Axis axis{.row = row, .tap = tap};
-  bool is_proportional = true;
-  const auto check_sum = [&](const Index& sum) {
-    std::int64_t of_row = 0;
-    std::int64_t of_tap = 0;
-    for (const auto& [atom, factor] : sum.summands()) {
-      if (atom->kind == graph::Atom::Kind::variable && atom->variable == row) of_row = factor;
-      if (atom->kind == graph::Atom::Kind::variable && atom->variable == tap) of_tap = factor;
-    }
-    if (of_row == 0 && of_tap == 0) return;
-    const std::int64_t common = std::gcd(of_row, of_tap) * (of_row < 0 ? -1 : 1);
-    if (axis.stride == 0) {
-      axis.stride = of_row / common;
-      axis.dilation = of_tap / common;
-    }
-    is_proportional = is_proportional && of_row != 0 && of_tap != 0 && axis.stride == of_row / common &&
-                      axis.dilation == of_tap / common;
-  };
-  const auto check = [&](const Index& index) {
-    check_sum(index);
-    index.for_each_atom([&](const graph::Atom& atom) {
-      check_sum(atom.left);
-      check_sum(atom.right);
-    });
-  };
-  for (const fuse::TermId id : kernel.needed_by({factor_})) {
-    check(kernel.terms[id].index);
-    for (const Index& condition : kernel.terms[id].mask.conditions()) check(condition);
-  }
-  if (!is_proportional || axis.stride == 0 || axis.span(row.extent) >= row.extent * tap.extent) return std::nullopt;
-  // Stride and dilation are coprime, so some whole numbers of rows and taps make a move of exactly one.
-  while ((1 - axis.stride * axis.rows_a_step) % axis.dilation != 0) ++axis.rows_a_step;
-  axis.taps_a_step = (1 - axis.stride * axis.rows_a_step) / axis.dilation;
-  return axis;
+  for (const Variable tap : taps) axes_.push_back({{.tap = tap, .dilation = 1, .taps_a_step = 1}, 0, tap.extent});
 }
 
 /// The box follows the order of the source in memory, with last the axis that is cheapest to read in vectors.
 SMELT_INLINE void Footprint::order_axes() {
-  for (std::size_t sorted = 0; sorted < axes_.size(); ++sorted) {
-    Axis& axis = axes_[sorted];
+  for (Axis& axis : axes_) {
     axis.source_step = std::abs(axis.rows_a_step * fuse::first_step(source_, axis.row) +
                                 axis.taps_a_step * fuse::first_step(source_, axis.tap));
-    for (std::size_t i = sorted; i > 0 && axes_[i - 1].source_step < axes_[i].source_step; --i) {
-      std::swap(axes_[i - 1], axes_[i]);
-    }
   }
+  core::sort_by(axes_, [](const Axis& axis) { return -axis.source_step; });
   const auto cost = [&](const Axis& axis) {
     const std::int64_t load = axis.source_step <= 4 ? std::max<std::int64_t>(axis.source_step, 1) : lanes_;
     return static_cast<double>((1 + load) * core::ceil_div(axis.extent, lanes_)) / static_cast<double>(axis.extent);
@@ -106,7 +64,7 @@ SMELT_INLINE void Footprint::fit(const Variables& tile) {
   for (auto axis = axes_.rbegin(); axis != axes_.rend(); ++axis) {
     if (axis == axes_.rbegin()) axis->extent = core::round_up(axis->extent, lanes_for(axis->extent, lanes_));
     axis->pitch = elements_;
-    offset_ = offset_ + (axis->row * axis->stride + axis->tap * axis->dilation + axis->origin()) * axis->pitch;
+    offset_ = offset_ + axis->position() * axis->pitch;
     elements_ *= axis->extent;
     if (elements_ % crowding == 0) elements_ += lanes_;
   }

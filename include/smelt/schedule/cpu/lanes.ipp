@@ -36,9 +36,9 @@ inline void peel_borders(Evaluator& evaluator, const Point& point, int lanes, Ev
 inline void run_transposed(Evaluator& evaluator, const Point& line, const Index& first, Variable across,
                            const Index& square, int lanes) {
   const fuse::Kernel& kernel = evaluator.kernel;
-  const std::vector<fuse::Store>& stores = kernel.stages.back().stores;
+  const core::Vector<fuse::Store>& stores = kernel.stages.back().stores;
   Builder& builder = evaluator.builder;
-  std::vector<int> tiles(stores.size());
+  core::Vector<int> tiles(stores.size());
   for (std::size_t i = 0; i < stores.size(); ++i) {
     tiles[i] = builder.scratch(core::arithmetic_type(kernel.terms[stores[i].value].dtype), lanes * lanes);
   }
@@ -46,12 +46,12 @@ inline void run_transposed(Evaluator& evaluator, const Point& line, const Index&
     const Point point =
         line.at(kernel.outer.back(), first + lane(lanes)).at(across, builder.let(square * lanes + row, across.extent));
     peel_borders(evaluator, point, lanes, [&](const Point& peeled) {
-      const std::vector<Register> values = evaluator.outputs(evaluator.run_reductions(peeled, lanes));
+      const core::Vector<Register> values = evaluator.outputs(evaluator.run_reductions(peeled, lanes));
       for (std::size_t i = 0; i < values.size(); ++i) builder.store(tiles[i], row * lanes + lane(lanes), values[i]);
     });
   });
   for (std::size_t i = 0; i < stores.size(); ++i) {
-    const std::vector<Register> columns = load_transposed(builder, tiles[i], 0, lanes, lanes);
+    const core::Vector<Register> columns = load_transposed(builder, tiles[i], 0, lanes, lanes);
     for (int column = 0; column < lanes; ++column) {
       evaluator.store(stores[i], line.at(kernel.outer.back(), first + column).at(across, square * lanes + lane(lanes)),
                       columns[column]);
@@ -70,7 +70,8 @@ SMELT_INLINE Launch schedule_lanes(const fuse::Kernel& kernel, const Target& tar
 
   const Variable axis = kernel.outer.back();
   const std::optional<Variable> across = fuse::axis_to_transpose(kernel, axis);
-  const int lanes = lanes_along(kernel, target, axis.extent, kernel.family == fuse::Family::column && !across);
+  const int widest = lanes_along(kernel, target, axis.extent, kernel.family == fuse::Family::column && !across);
+  const int lanes = across ? std::min(widest, target.lanes(DType::f32)) : widest;
   const std::int64_t whole_vectors = axis.extent / lanes;
   const std::int64_t most_vectors =
       core::ceil_div(terms_in_a_task, lanes * (across ? lanes : 1) * volume(kernel.stages[0].axes));

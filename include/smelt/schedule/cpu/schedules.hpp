@@ -14,7 +14,7 @@ Launch schedule_rows(const fuse::Kernel& kernel, const Target& target);
 
 ContractionSchedule schedule_contraction(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling);
 
-std::vector<Tiling> contraction_tilings(const fuse::Kernel& kernel, const Target& target);
+core::Vector<Tiling> contraction_tilings(const fuse::Kernel& kernel, const Target& target);
 
 /// The length of the runs into which to split a kernel's reduction, or 0. It does not depend on the number of
 /// threads, so neither do results.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "smelt/core/sort.hpp"
 #include "smelt/schedule/cpu/schedules.hpp"
 #include "smelt/schedule/cpu/tiles.hpp"
 #include "smelt/schedule/cpu/vectors.hpp"
@@ -49,7 +50,7 @@ inline double cycles_a_step(const fuse::Contraction& contraction, const Register
   return panels * (static_cast<double>(whole_tiles) * cycles(registers.rows) + cycles(rows % registers.rows));
 }
 
-SMELT_INLINE std::vector<Tiling> contraction_tilings(const fuse::Kernel& kernel, const Target& target) {
+SMELT_INLINE core::Vector<Tiling> contraction_tilings(const fuse::Kernel& kernel, const Target& target) {
   constexpr int rows = 256;
   constexpr int columns = 1024;
   constexpr int shallow = 128;
@@ -60,16 +61,14 @@ SMELT_INLINE std::vector<Tiling> contraction_tilings(const fuse::Kernel& kernel,
   };
 
   // Besides the sums, a step needs a register for each vector of the right factor, and one or two to broadcast into.
-  std::vector<Tiling> shapes;
+  core::Vector<Tiling> shapes;
   const int most_vectors = target.vector_registers / 8 + (target.vector_registers <= 16 ? 1 : 0);
   for (int vectors = 1; vectors <= most_vectors; ++vectors) {
     const Tiling shape{rows, columns, shallow, (target.vector_registers - vectors - 1) / vectors, vectors};
-    if (fit_registers(kernel, contraction, target, shape).vectors < vectors) continue;
-    auto place = shapes.begin();
-    while (place != shapes.end() && cost(*place) <= cost(shape)) ++place;
-    shapes.insert(place, shape);
+    if (fit_registers(kernel, contraction, target, shape).vectors >= vectors) shapes.push_back(shape);
   }
-  std::vector<Tiling> tilings = shapes;
+  core::sort_by(shapes, cost);
+  core::Vector<Tiling> tilings = shapes;
   for (Tiling shape : shapes) {
     shape.tile_depth = deep;
     if (volume(contraction.depth) > shallow) tilings.push_back(shape);

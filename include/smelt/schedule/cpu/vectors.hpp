@@ -12,29 +12,34 @@ inline int lanes_for(std::int64_t extent, int most) {
 }
 
 /// The lanes of one register, or of four for a long reduction, whose additions must not all wait for each other.
+/// Random numbers take four too, which fills one register with Philox's blocks.
 inline int lanes_along(const fuse::Kernel& kernel, const Target& target, std::int64_t extent, bool is_long_reduction) {
   constexpr int chains = 4;
   constexpr std::size_t most_terms_in_chains = 24;
+  constexpr std::size_t most_terms_with_random = 96;
   int lanes = target.lanes(DType::f32);
+  bool is_random = false;
   for (const fuse::Term& term : kernel.terms) {
-    if (term.dtype == DType::f64) lanes = target.lanes(DType::f64);
+    if (term.dtype == DType::f64 && term.kind != fuse::Term::Kind::scalar) lanes = target.lanes(DType::f64);
+    is_random = is_random || term.kind == fuse::Term::Kind::random;
   }
+  if (is_random && extent >= chains * lanes && kernel.terms.size() <= most_terms_with_random) return chains * lanes;
   const bool has_chains =
       is_long_reduction && extent >= 2 * chains * lanes && kernel.terms.size() <= most_terms_in_chains;
   return has_chains ? chains * lanes : lanes_for(extent, lanes);
 }
 
 /// The columns of a square in memory. Its halves are zipped together, once for each bit of the width.
-inline std::vector<Register> load_transposed(Builder& builder, int memory, const Index& corner, std::int64_t pitch,
-                                             int width) {
-  std::vector<Register> vectors(width);
+inline core::Vector<Register> load_transposed(Builder& builder, int memory, const Index& corner, std::int64_t pitch,
+                                              int width) {
+  core::Vector<Register> vectors(width);
   for (int row = 0; row < width; ++row) vectors[row] = builder.load(memory, corner + row * pitch + lane(width));
-  std::vector<int> zips[2];
+  core::Vector<int> zips[2];
   for (int position = 0; position < 2 * width; ++position) {
     zips[position / width].push_back(position / 2 + position % 2 * width);
   }
   for (int done = 1; done < width; done *= 2) {
-    const std::vector<Register> before = vectors;
+    const core::Vector<Register> before = vectors;
     for (int row = 0; row < width; ++row) {
       vectors[row] = pick_lanes(before[row / 2], before[row / 2 + width / 2], zips[row % 2]);
     }

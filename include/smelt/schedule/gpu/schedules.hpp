@@ -7,15 +7,19 @@
 
 namespace smelt::schedule::gpu {
 
-/// Pointwise, window and column kernels: each thread has a few outer points of its own.
+/// Has a window's lanes run along the axis in which its source is contiguous. Gives a load of constants, such as a
+/// depthwise filter, that must be repacked to be so too.
+std::optional<fuse::TermId> face_source(fuse::Kernel& kernel);
+
+/// Pointwise and window kernels, in which each thread has a few outer points of its own; and column kernels.
 Launch schedule_lanes(const fuse::Kernel& kernel, const Target& target);
 
-/// Row kernels: part of a warp, a warp or a block shares an outer point, and folds by shuffles.
-Launch schedule_rows(const fuse::Kernel& kernel, const Target& target);
+/// Row and column kernels: part of a warp, a warp or a block shares an outer point.
+Launch schedule_teams(const fuse::Kernel& kernel, const Target& target);
 
 ContractionSchedule schedule_contraction(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling);
 
-std::vector<Tiling> contraction_tilings(const fuse::Kernel& kernel, const Target& target);
+core::Vector<Tiling> contraction_tilings(const fuse::Kernel& kernel, const Target& target);
 
 /// The length of the runs into which to split a kernel's reduction, or 0.
 std::int64_t split_length(const fuse::Kernel& kernel);
@@ -25,5 +29,5 @@ std::int64_t split_length(const fuse::Kernel& kernel);
 #ifndef SMELT_COMPILED
 #include "smelt/schedule/gpu/contraction.ipp"
 #include "smelt/schedule/gpu/lanes.ipp"
-#include "smelt/schedule/gpu/rows.ipp"
+#include "smelt/schedule/gpu/reductions.ipp"
 #endif

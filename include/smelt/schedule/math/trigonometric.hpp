@@ -20,7 +20,7 @@ inline Angle reduce_moderate(Register x) {
 
 /// Entry i holds words i and i + 1 of 2/pi, so that any run of 32 bits lies within one entry.
 inline int two_over_pi_table(Builder& builder) {
-  std::vector<core::Number> entries(std::size(two_over_pi_words) - 1);
+  core::Vector<core::Number> entries(std::size(two_over_pi_words) - 1);
   for (std::size_t i = 0; i < entries.size(); ++i) {
     entries[i].integer = std::int64_t{two_over_pi_words[i]} << 32 | two_over_pi_words[i + 1];
   }
@@ -68,7 +68,7 @@ inline Pair narrow(Pair x, DType dtype) {
 
 inline Register any_lane(Register flags) {
   // Repeating lanes brings their number to a power of two.
-  std::vector<int> lanes(std::bit_ceil(static_cast<unsigned>(flags.type.lanes)));
+  core::Vector<int> lanes(std::bit_ceil(static_cast<unsigned>(flags.type.lanes)));
   for (int position = 0; position < flags.type.lanes; ++position) lanes[position] = position;
   return fold_lanes(MapOp::logical_or, pick_lanes(flags, flags, lanes));
 }

@@ -1,0 +1,85 @@
+"""The operators of suite.py in NumPy and f64."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+from suite import Case, Operand
+
+Array = NDArray[np.float64]
+EPSILON = 1e-5
+
+
+def decode(operand: Operand, contents: bytes) -> Array:
+    if operand.dtype == "bf16":
+        contents = (np.frombuffer(contents, np.uint16).astype(np.uint32) << 16).tobytes()
+    flat = np.frombuffer(contents, np.float16 if operand.dtype == "f16" else np.float32).astype(np.float64)
+    return np.lib.stride_tricks.as_strided(flat, operand.shape, [flat.itemsize * step for step in operand.strides])
+
+
+def values_of(case: Case) -> dict[str, Array]:
+    return {each.name: decode(each, each.contents()) for each in (*case.inputs, *case.constants)}
+
+
+def per_channel(values: Array, x: Array) -> Array:
+    return values.reshape(-1, *[1] * (x.ndim - 2))
+
+
+def batch_norm(x: Array, values: dict[str, Array]) -> Array:
+    mean, variance, scale, bias = (per_channel(values[name], x) for name in ("mean", "variance", "scale", "bias"))
+    return (x - mean) / np.sqrt(variance + EPSILON) * scale + bias
+
+
+def standardize(rows: Array) -> Array:
+    return np.asarray((rows - rows.mean(-1, keepdims=True)) / np.sqrt(rows.var(-1, keepdims=True) + EPSILON))
+
+
+def windows(x: Array, options: dict[str, int], fill: float) -> Array:
+    """[batch, channels, height, width, kernel, kernel]"""
+    kernel, stride, padding = options["kernel"], options["stride"], options["padding"]
+    padded = np.pad(x, [(0, 0), (0, 0), (padding, padding), (padding, padding)], constant_values=fill)
+    view = np.lib.stride_tricks.sliding_window_view(padded, (kernel, kernel), axis=(2, 3))
+    return view[:, :, ::stride, ::stride]
+
+
+def evaluate(case: Case) -> Array:
+    values = values_of(case)
+    x = values["x"]
+    match case.operator:
+        case "batch_norm":
+            y = batch_norm(x, values)
+        case "batch_norm_relu":
+            y = np.maximum(batch_norm(x, values), 0)
+        case "transpose":
+            y = x.T
+        case "layer_norm_gelu":
+            y = standardize(x) * values["scale"] + values["bias"]
+            y = y * (1 + np.vectorize(math.erf)(y / math.sqrt(2))) / 2
+        case "group_norm_silu":
+            y = standardize(x.reshape(len(x), case.options["groups"], -1)).reshape(x.shape)
+            y = y * per_channel(values["scale"], x) + per_channel(values["bias"], x)
+            y = y / (1 + np.exp(-y))
+        case "softmax":
+            y = np.exp(x) / np.exp(x).sum(-1, keepdims=True)
+        case "sum":
+            y = np.asarray(x.sum())
+        case "global_pool":
+            y = x.mean((2, 3))
+        case "max_pool":
+            y = windows(x, case.options, -math.inf).max((4, 5))
+        case "avg_pool":
+            y = windows(x, case.options, 0).mean((4, 5))
+        case "conv_block":
+            formula = "nchwrs,ocrs->nohw" if case.options["groups"] == 1 else "nchwrs,cirs->nchw"
+            y = np.einsum(formula, windows(x, case.options, 0), values["weight"], optimize=True)
+            y = np.maximum(batch_norm(y, values), 0)
+        case "matmul":
+            y = x @ values["y"]
+        case _:
+            raise ValueError(f"there is no reference for {case.operator}")
+    return y
+
+
+def error_of(case: Case, result: bytes, expected: Array) -> float:
+    """The largest error over the largest expected element. A NaN gives NaN."""
+    return float(np.abs(decode(case.output, result) - expected).max() / np.abs(expected).max())

@@ -1,0 +1,44 @@
+// Cuts a graph at its loops into parts that are fused apart, and joins their kernels into one list.
+//
+//   y = f(loop(g(x)))      =>      kernels of g      kernels of the body, which repeat      kernels of f
+//
+// A body's kernels know nothing of the loop. They get the step's number as a scalar, and their slices and carried
+// values as buffers whose addresses the runtime moves from step to step.
+#pragma once
+
+#include "smelt/fuse/program.hpp"
+
+namespace smelt::fuse {
+
+/// In step i, `buffer` lies `start + i * stride` bytes into another one. A carried value takes turns between two.
+struct MovingBuffer {
+  int buffer = 0;
+  Parameter even = {};
+  Parameter odd = {};
+  std::int64_t start = 0;
+  std::int64_t stride = 0;
+};
+
+/// Kernels that run once for each step.
+struct Repetition {
+  int first_kernel = 0;
+  int end_kernel = 0;
+  std::int64_t steps = 1;
+  bool is_reversed = false;
+  int step_slot = 0;  // the scalar that holds the step's number; those of the loops follow the request's, in order
+  core::Vector<MovingBuffer> moving = {};
+};
+
+struct LoopedProgram {
+  core::Vector<Kernel> kernels;
+  core::Vector<Repetition> loops;  // in order of their starts, and each before those within it
+};
+
+/// `make_program` for a graph that may have loops. The buffers are numbered in the same way.
+LoopedProgram make_looped_program(const Request& request);
+
+}  // namespace smelt::fuse
+
+#ifndef SMELT_COMPILED
+#include "smelt/fuse/loops.ipp"
+#endif

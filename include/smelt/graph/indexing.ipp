@@ -1,0 +1,151 @@
+#pragma once
+
+#include "smelt/graph/indexing.hpp"
+#include "smelt/graph/reindex.hpp"
+
+namespace smelt::graph {
+
+/// Positions in a type that holds `extent` too.
+inline Value as_positions(Value positions, std::int64_t extent) {
+  const DType dtype = positions.dtype();
+  if (core::is_float(dtype) || dtype == DType::boolean) {
+    core::fail("{}: the indices have the type {}, but must be integers", positions.caller(), dtype);
+  }
+  return cast(positions, dtype == DType::i64 || extent > INT32_MAX ? DType::i64 : DType::i32);
+}
+
+inline Value checked_positions(Value positions, std::int64_t extent, OutOfRange out_of_range) {
+  const Value wide = as_positions(positions, extent);
+  return out_of_range == OutOfRange::fault ? require(wide, is_within(wide, extent)) : wide;
+}
+
+/// The shape that `x` and `positions` broadcast to, with the extent of `positions` along `axis`.
+inline Shape shape_of_picks(Value x, int axis, const Shape& positions) {
+  require_whole_tensor(x);
+  core::ensure(axis >= 0 && axis < x.rank(), "an axis is normalised before it reaches the graph");
+  bool fits = positions.rank() == x.rank();
+  std::vector<std::int64_t> extents = positions.extents();
+  for (int other = 0; fits && other < x.rank(); ++other) {
+    if (other == axis || x.shape()[other] == 1) continue;
+    fits = extents[other] == 1 || extents[other] == x.shape()[other];
+    extents[other] = x.shape()[other];
+  }
+  if (fits) return extents;
+  core::fail("{}: the indices {} must have the rank of the input {}, and broadcast with it on all axes but {}",
+             x.caller(), positions, x.shape(), axis);
+}
+
+SMELT_INLINE Value is_within(Value positions, std::int64_t extent) {
+  const Value wide = as_positions(positions, extent);
+  return (wide > -1) & (wide < literal(wide.graph(), wide.dtype(), {0, extent}));
+}
+
+SMELT_INLINE Value require(Value x, Value condition) {
+  require_whole_tensor(x);
+  core::ensure(condition.dtype() == DType::boolean, "a requirement is a boolean");
+  if (x.shape().numel() == 0) return x;
+  if (!core::broadcasts_to(condition.shape(), x.shape())) {
+    condition = reshape(reduce(MapOp::minimum, condition, axes_from(condition, 0)), {});
+  }
+  return {x.graph(), x.graph().add({.primitive = Primitive::check,
+                                    .dtype = x.dtype(),
+                                    .shape = x.shape(),
+                                    .operands = {x.id(), condition.id()}})};
+}
+
+/// Gathers from `x` at `indices`. Views and casts are seen through, so that a table is not copied for a few rows.
+inline Value gather_at(Value x, const Indices& indices, Value positions, const Shape& shape, std::int64_t extent) {
+  Graph& graph = x.graph();
+  const Node& source = graph[x.id()];
+  if (source.primitive == Primitive::map && source.op == MapOp::cast) {
+    return cast(gather_at({graph, source.operands[0]}, indices, positions, shape, extent), source.dtype);
+  }
+  if (source.primitive == Primitive::reindex && source.mask.always()) {
+    Indices composed;
+    composed.reserve(source.indices.size());
+    for (const Index& index : source.indices) composed.push_back(index.substitute(Bindings(indices)));
+    return gather_at({graph, source.operands[0]}, composed, positions, shape, extent);
+  }
+  return {graph, graph.add({.primitive = Primitive::gather,
+                            .dtype = x.dtype(),
+                            .shape = shape,
+                            .operands = {x.id(), positions.id()},
+                            .number = {0, extent},
+                            .indices = indices})};
+}
+
+SMELT_INLINE Value gather(Value x, int axis, Value positions, OutOfRange out_of_range) {
+  require_whole_tensor(positions);
+  const Shape shape = shape_of_picks(x, axis, positions.shape());
+  const std::int64_t extent = x.shape()[axis];
+  const Value checked = checked_positions(positions, extent, out_of_range);
+  if (shape.numel() == 0) return broadcast_to(x.literal(0), shape);
+  // Every position in an empty axis is out of range, but must still be checked.
+  if (extent == 0) return broadcast_to(where(checked < 0, x.literal(0), 0), shape);
+  const Variables axes = axes_of(x.shape());
+  Indices indices(axes.begin(), axes.end());
+  indices[axis] = picked(extent);
+  return gather_at(x, indices, checked, shape, extent);
+}
+
+SMELT_INLINE Value scatter(Value base, int axis, Value positions, Value values, std::optional<MapOp> combine,
+                           OutOfRange out_of_range) {
+  require_whole_tensor(positions);
+  require_whole_tensor(values);
+  core::ensure(base.dtype() == values.dtype(), "a scatter's values have the type of its base");
+  const Shape updates =
+      shape_of_picks(base, axis, core::broadcast_shapes(base.caller(), positions.shape(), values.shape()));
+  if (with_extent(updates, axis, base.shape()[axis]) != base.shape()) {
+    core::fail("{}: the indices {} and the values {} must broadcast to the input {} on all axes but {}", base.caller(),
+               positions.shape(), values.shape(), base.shape(), axis);
+  }
+  const Value checked = checked_positions(positions, base.shape()[axis], out_of_range);
+  if (updates.numel() == 0) return base;
+  if (base.shape()[axis] == 0) {
+    if (out_of_range == OutOfRange::zero) return base;
+    core::fail("{}: every index is out of range for axis {} of {}", base.caller(), axis, base.shape());
+  }
+  if (core::is_narrow_float(base.dtype()) && (combine == MapOp::add || combine == MapOp::multiply)) {
+    return cast(scatter(widen(base), axis, positions, widen(values), combine, out_of_range), base.dtype());
+  }
+  return {base.graph(), base.graph().add({.primitive = Primitive::scatter,
+                                          .dtype = base.dtype(),
+                                          .shape = base.shape(),
+                                          .operands = {base.id(), checked.id(), broadcast_to(values, updates).id()},
+                                          .op = combine.value_or(MapOp::select),
+                                          .slot = axis})};
+}
+
+SMELT_INLINE Value random_uniform(Value seed, const Shape& shape, int stream) {
+  if (seed.dtype() != DType::i64 || seed.shape().numel() != 1) {
+    core::fail("{}: the seed must be a single i64, but is {} {}", seed.caller(), seed.dtype(), seed.shape());
+  }
+  return random_uniform_by_seed(reshape(seed, {}), shape, stream);
+}
+
+SMELT_INLINE Value random_uniform_by_seed(Value seeds, const Shape& shape, int stream) {
+  Graph& graph = seeds.graph();
+  Variables shared = axes_of(shape);
+  core::erase_if(shared, [&](Variable axis) {
+    const int back = shape.rank() - axis.id;
+    return back <= seeds.rank() && seeds.shape()[-back] > 1;
+  });
+  if (shape.numel() == 0) return broadcast_to(literal(graph, DType::f32, {}), shape);
+  return {graph, graph.add({.primitive = Primitive::random,
+                            .shape = shape,
+                            .operands = {seeds.id()},
+                            .slot = stream,
+                            .indices = Indices(1, flatten(shared))})};
+}
+
+SMELT_INLINE Value arg_reduce(MapOp op, Value x, int axis) {
+  const std::int64_t extent = x.shape()[axis];
+  if (extent == 0) core::fail("{}: axis {} of {} has no elements to choose from", x.caller(), axis, x.shape());
+  Value is_extreme = map(MapOp::equal, x, reduce(op, x, {axis}));
+  if (core::is_float(x.dtype())) is_extreme = is_extreme | map(MapOp::not_equal, x, x);
+  const Value position =
+      cast(iota(x.graph(), x.shape(), Variable{axis, extent}), extent > INT32_MAX ? DType::i64 : DType::i32);
+  return cast(reduce(MapOp::minimum, where(is_extreme, position, static_cast<double>(extent - 1)), {axis}), DType::i64);
+}
+
+}  // namespace smelt::graph

@@ -1,0 +1,123 @@
+#pragma once
+
+#include "smelt/ops/activation.hpp"
+#include "smelt/ops/formulas.hpp"
+#include "smelt/ops/parameters.hpp"
+
+namespace smelt::ops {
+
+/// The exponential sees no positive number, so that the branch which is not taken stays finite.
+inline Value exponential_unit(Value input, double scale, double alpha, double rate) {
+  const Value x = widen(input);
+  const Value tail = map(MapOp::expm1, graph::minimum(x, 0) * rate) * (alpha * scale);
+  return graph::cast(graph::where(x > 0, x * scale, tail), input.dtype());
+}
+
+SMELT_INLINE Value Softmin::lower(Value input) const {
+  return Softmax<false>{core::normalize_axis(name, axis, input.rank())}.lower(-input);
+}
+
+SMELT_INLINE Value Elu::lower(Value input) const { return exponential_unit(input, 1, options.alpha, 1); }
+
+SMELT_INLINE Value Celu::lower(Value input) const {
+  if (options.alpha == 0) core::fail("celu: alpha must not be 0");
+  return exponential_unit(input, 1, options.alpha, 1 / options.alpha);
+}
+
+SMELT_INLINE Value Selu::lower(Value input) const { return exponential_unit(input, options.scale, options.alpha, 1); }
+
+SMELT_INLINE Value Glu::lower(Value input) const {
+  const std::int64_t extent = input.shape()[core::normalize_axis(name, axis, input.rank())];
+  if (extent % 2 != 0) core::fail("glu: axis {} of {} must have an even extent", axis, input.shape());
+  const Value first = view(input, core::slice_view(input.shape(), axis, {.stop = extent / 2}));
+  const Value second = view(input, core::slice_view(input.shape(), axis, {.start = extent / 2}));
+  return graph::cast(widen(first) * Sigmoid::lower(widen(second)), input.dtype());
+}
+
+SMELT_INLINE Value Hardshrink::lower(Value input) const {
+  return graph::where(map(MapOp::less_equal, map(MapOp::abs, input), options.lambd), 0, input);
+}
+
+SMELT_INLINE Value Softshrink::lower(Value input) const {
+  const Value x = widen(input);
+  return graph::cast(x - graph::clamp(x, -options.lambd, not_negative(x, "lambd", options.lambd)), input.dtype());
+}
+
+SMELT_INLINE Value Tanhshrink::lower(Value input) {
+  return graph::cast(widen(input) - graph::tanh(widen(input)), input.dtype());
+}
+
+SMELT_INLINE Value Hardsigmoid::lower(Value input) const {
+  return graph::cast(graph::clamp(widen(input) * options.slope + options.offset, 0, 1), input.dtype());
+}
+
+SMELT_INLINE Value Hardswish::lower(Value input) {
+  const Value x = widen(input);
+  return graph::cast(x * (graph::clamp(x + 3, 0, 6) * (1.0 / 6)), input.dtype());
+}
+
+SMELT_INLINE Value Hardtanh::lower(Value input) const {
+  if (options.min_val > options.max_val) {
+    core::fail("hardtanh: min_val={} is above max_val={}", options.min_val, options.max_val);
+  }
+  return graph::cast(graph::clamp(widen(input), options.min_val, options.max_val), input.dtype());
+}
+
+SMELT_INLINE Value Relu6::lower(Value input) { return graph::clamp(input, 0, 6); }
+
+SMELT_INLINE Value LeakyRelu::lower(Value input) const {
+  const Value x = widen(input);
+  return graph::cast(graph::where(x > 0, x, x * options.negative_slope), input.dtype());
+}
+
+SMELT_INLINE Value Prelu::lower(Value input, Value weight) const {
+  if (weight.rank() <= 1 && weight.shape().numel() == 1) {
+    weight = graph::reshape(weight, Shape{});
+  } else {
+    const int axis = core::normalize_axis(name, options.axis, input.rank());
+    weight = per_channel(weight, "weight", input.shape()[axis], input.rank() - 1 - axis);
+  }
+  const Value x = widen(input);
+  return graph::cast(graph::where(x > 0, x, x * widen(weight)), input.dtype());
+}
+
+SMELT_INLINE Value Threshold::lower(Value input) const {
+  const Value x = widen(input);
+  return graph::cast(graph::where(map(MapOp::less_equal, x, limit), value, x), input.dtype());
+}
+
+SMELT_INLINE Value Logsigmoid::lower(Value input) { return graph::cast(log_of_sigmoid(widen(input)), input.dtype()); }
+
+SMELT_INLINE Value Softplus::lower(Value input) const {
+  if (options.beta == 0) core::fail("softplus: beta must not be 0");
+  const Value x = widen(input);
+  const Value scaled = x * options.beta;
+  const Value soft = map(MapOp::log1p, graph::exp(graph::minimum(scaled, options.threshold))) / options.beta;
+  return graph::cast(graph::where(scaled > options.threshold, x, soft), input.dtype());
+}
+
+SMELT_INLINE Value Mish::lower(Value input) {
+  // tanh(log(1 + e)) is n / (n + 2) with n = e * (e + 2), and from x = 20 on it is 1 even in f64.
+  const Value x = widen(input);
+  const Value e = graph::exp(graph::minimum(x, 20));
+  const Value n = e * (e + 2);
+  return graph::cast(x * (n / (n + 2)), input.dtype());
+}
+
+SMELT_INLINE Value Softsign::lower(Value input) {
+  const Value x = widen(input);
+  return graph::cast(x / (1 + map(MapOp::abs, x)), input.dtype());
+}
+
+SMELT_INLINE Value Maxout::lower(Value input) const {
+  const int along = core::normalize_axis(name, axis, input.rank());
+  std::vector<std::int64_t> extents = input.shape().extents();
+  if (groups < 1 || extents[along] % groups != 0) {
+    core::fail("maxout: groups={} must be positive and divide axis {} of {}", groups, axis, input.shape());
+  }
+  extents[along] /= groups;
+  extents.insert(extents.begin() + along + 1, groups);
+  return graph::squeeze(reduce(MapOp::maximum, graph::reshape(input, extents), {along + 1}), along + 1);
+}
+
+}  // namespace smelt::ops

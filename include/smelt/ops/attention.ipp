@@ -1,0 +1,165 @@
+// A loop over blocks of queries, each of which meets all keys in two ordinary matrix products.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+
+#include "smelt/ops/attention.hpp"
+#include "smelt/ops/linear.hpp"
+#include "smelt/ops/padding.hpp"
+#include "smelt/ops/sequences.hpp"
+
+namespace smelt::ops {
+
+SMELT_INLINE Attention attention_for(const AttentionOptions& options) {
+  if (!(options.dropout_p >= 0 && options.dropout_p <= 1)) {
+    core::fail("{}: dropout_p is {}, but must be from 0 to 1", Attention::name, options.dropout_p);
+  }
+  if (options.query_block < 0) {
+    core::fail("{}: query_block is {}, but must not be negative", Attention::name, options.query_block);
+  }
+  return {options.is_causal,   options.enable_gqa,        options.sequence_first,
+          options.query_block, options.scale.has_value(), options.dropout_p > 0};
+}
+
+/// Everything that attention reads. The last axis but one is the queries' in all that have it, or else has extent 1.
+struct AttentionInputs {
+  Value query;
+  Value key;
+  Value value;
+  Value scale;
+  Value dropout_p;
+  std::optional<Value> bias = {};
+  std::optional<Value> is_seen = {};
+  std::optional<Value> seeds = {};
+
+  /// The same for some of the queries. `rows` picks those, and `whole` passes on what all queries share.
+  AttentionInputs part(core::FunctionRef<Value(Value)> rows, core::FunctionRef<Value(Value)> whole) const {
+    const auto by_query = [&](const std::optional<Value>& x) -> std::optional<Value> {
+      if (!x) return x;
+      return x->rank() >= 2 && x->shape()[-2] > 1 ? rows(*x) : whole(*x);
+    };
+    return {rows(query),      whole(key),     whole(value),      whole(scale),
+            whole(dropout_p), by_query(bias), by_query(is_seen), by_query(seeds)};
+  }
+
+  Value attend() const {
+    const core::Vector<int> keys{std::max(query.rank(), key.rank()) - 1};
+    Value scores = widen(Matmul::lower(query, view(key, core::transpose_view(key.shape(), -2, -1)))) * scale;
+    if (bias) scores = scores + *bias;
+    if (is_seen) scores = where(*is_seen, scores, log_of_zero);
+    // The division comes last, so that the weights of many keys do not underflow a narrow float.
+    Value weights = graph::exp(scores - shift_for(reduce(MapOp::maximum, scores, keys)));
+    Value total = graph::sum(weights, keys);
+    if (seeds) {
+      const Value draws = graph::cast(random_uniform_by_seed(*seeds, weights.shape(), attention_stream), scale.dtype());
+      weights = weights * graph::cast(map(MapOp::less_equal, dropout_p, draws), scale.dtype());
+      total = total * (1 - dropout_p);
+    }
+    const Value mixed = widen(Matmul::lower(graph::cast(weights, value.dtype()), value));
+    return graph::cast(mixed * (1 / where(map(MapOp::equal, total, 0), 1, total)), value.dtype());
+  }
+};
+
+/// Repeats each head of `x` for the query heads that share it.
+inline Value shared_heads(Value x, Value query, const char* role) {
+  if (x.rank() < 3 || query.rank() < 3) {
+    core::fail("{}: enable_gqa needs an axis of heads in the query {} and the {} {}", x.caller(), query.shape(), role,
+               x.shape());
+  }
+  const int axis = x.rank() - 3;
+  const std::int64_t heads = query.shape()[-3];
+  if (x.shape()[axis] == heads) return x;
+  if (x.shape()[axis] == 0 || heads % x.shape()[axis] != 0) {
+    core::fail("{}: the {}'s {} heads do not divide the query's {}", x.caller(), role, x.shape()[axis], heads);
+  }
+  const Shape shape = graph::with_extent(x.shape(), axis, heads);
+  const graph::Variables axes = graph::axes_of(shape);
+  graph::Indices indices(axes.begin(), axes.end());
+  indices[axis] = indices[axis] / std::max<std::int64_t>(heads / x.shape()[axis], 1);
+  return graph::reindex(x, shape, indices);
+}
+
+inline Shape shape_of_scores(Value query, Value key, Value value) {
+  if (key.shape()[-1] != query.shape()[-1] || value.shape()[-2] != key.shape()[-2]) {
+    core::fail("{}: the key {} must have the features of the query {} and the length of the value {}", query.caller(),
+               key.shape(), query.shape(), value.shape());
+  }
+  const auto leading = [](Value x) { return Shape(std::vector(x.shape().begin(), x.shape().end() - 2)); };
+  const Shape batch = core::broadcast_shapes(query.caller(), leading(query), leading(key));
+  core::broadcast_shapes(query.caller(), batch, leading(value));
+  std::vector<std::int64_t> extents = batch.extents();
+  extents.push_back(query.shape()[-2]);
+  extents.push_back(key.shape()[-2]);
+  return extents;
+}
+
+/// Enough queries to fill a contraction's tiles, and more while their scores stay within a large cache.
+inline std::int64_t usual_query_block(const Shape& scores) {
+  constexpr std::int64_t tile_rows = 128;
+  constexpr std::int64_t most_scores = 1 << 22;
+  if (scores.numel() <= most_scores) return scores[-2];
+  const auto fitting = static_cast<std::uint64_t>(most_scores / (scores.numel() / scores[-2]));
+  return std::max(tile_rows, static_cast<std::int64_t>(std::bit_floor(fitting)));
+}
+
+/// The queries that are left over after the whole blocks take one more pass, outside the loop.
+inline Value attend_in_blocks(const AttentionInputs& inputs, std::int64_t block) {
+  const std::int64_t queries = inputs.query.shape()[-2];
+  if (queries <= block) return inputs.attend();
+  const std::int64_t blocks = queries / block;
+  graph::LoopBuilder loop(inputs.query.graph(), blocks);
+  const Value part =
+      inputs.part([&](Value x) { return loop.slice(x, x.rank() - 2, block); }, [&](Value x) { return loop.capture(x); })
+          .attend();
+  const Value stack = loop.finish({}, {part}).stacked[0];
+
+  const int axis = part.rank() - 2;
+  const Shape shape = graph::with_extent(part.shape(), axis, blocks * block);
+  const graph::Variables axes = graph::axes_of(shape);
+  graph::Indices indices(axes.begin(), axes.end());
+  indices[axis] = axes[axis] % block;
+  indices.insert(indices.begin(), axes[axis] / block);
+  const Value most = graph::reindex(stack, shape, indices);
+  if (queries % block == 0) return most;
+  const auto last_rows = [&](Value x) { return view(x, core::slice_view(x.shape(), -2, {blocks * block})); };
+  return Concat{axis}.lower(std::array{most, inputs.part(last_rows, [](Value x) { return x; }).attend()});
+}
+
+SMELT_INLINE Value Attention::lower(Value query, Value key, Value value, Value scale, Value dropout_p, Value seed,
+                                    std::optional<Value> mask) const {
+  if (std::min({query.rank(), key.rank(), value.rank()}) < (sequence_first ? 3 : 2)) {
+    core::fail("{}: the query {}, the key {} and the value {} must each be [..., {}, features]", name, query.shape(),
+               key.shape(), value.shape(), sequence_first ? "sequence, heads" : "sequence");
+  }
+  const auto swap_axes = [&](Value x) { return sequence_first ? view(x, core::transpose_view(x.shape(), -3, -2)) : x; };
+  AttentionInputs inputs{swap_axes(query), swap_axes(key), swap_axes(value), scale, dropout_p};
+  if (enable_gqa) {
+    inputs.key = shared_heads(inputs.key, inputs.query, "key");
+    inputs.value = shared_heads(inputs.value, inputs.query, "value");
+  }
+  const Shape scores = shape_of_scores(inputs.query, inputs.key, inputs.value);
+  if (!has_scale)
+    inputs.scale = scale.literal(1 / std::sqrt(static_cast<double>(std::max<std::int64_t>(query.shape()[-1], 1))));
+
+  if (mask && !core::broadcasts_to(mask->shape(), scores)) {
+    core::fail("{}: the mask {} does not broadcast to the scores {}", name, mask->shape(), scores);
+  }
+  if (mask) {
+    inputs.bias = mask->dtype() == DType::boolean ? where(*mask, scale.literal(0), log_of_zero)
+                                                  : graph::cast(*mask, scale.dtype());
+  }
+  const Value row = positions_along(query.graph(), scores, scores.rank() - 2);
+  if (is_causal)
+    inputs.is_seen = map(MapOp::less_equal, positions_along(query.graph(), scores, scores.rank() - 1), row);
+  if (drops) {
+    // With a seed for each query, what is dropped does not depend on the blocks. Their distance is large and odd, so
+    // that the seeds of successive training steps share none.
+    constexpr std::int64_t distance = 0x5851F42D4C957F2D;
+    if (seed.shape().numel() != 1) core::fail("{}: the seed {} must be a single number", name, seed.shape());
+    inputs.seeds = reshape(seed, {}) + row * literal(query.graph(), DType::i64, {0, distance});
+  }
+  return swap_axes(attend_in_blocks(inputs, query_block > 0 ? query_block : usual_query_block(scores)));
+}
+
+}  // namespace smelt::ops

@@ -1,0 +1,184 @@
+// Operators that draw random numbers as they run. A draw is a pure function of the seed and the element's position,
+// so it is the same under any fusion, on any device, and each time that the expression is evaluated.
+#pragma once
+
+#include "smelt/ops/pointwise.hpp"
+
+namespace smelt {
+
+/// The seed of a random operator: an integer, or an integer operand of one element, such as a plan's argument.
+/// Without one, each call takes the next of a sequence that is the same in every run.
+class Seed {
+ public:
+  Seed() = default;
+  Seed(std::integral auto number) : value_(expr::as_operand<std::int64_t>(static_cast<std::int64_t>(number))) {}
+  template <NumericOperand E>
+    requires(!FloatOperand<E>)
+  Seed(E operand) : value_(cast<std::int64_t>(std::move(operand))) {}
+
+  Lazy<std::int64_t> draw() const;
+
+ private:
+  Lazy<std::int64_t> value_;
+};
+
+enum class DropoutMode {
+  upscale_in_train,    ///< What is kept in training is divided by 1 - p.
+  downscale_in_infer,  ///< Outside training, everything is multiplied by 1 - p.
+};
+
+struct DropoutOptions {
+  bool training = true;
+  DropoutMode mode = DropoutMode::upscale_in_train;
+  /// The axes along which the mask varies; all if there are none.
+  Axes axis = std::vector<std::int64_t>();
+  Seed seed = {};
+};
+
+struct ChannelDropoutOptions {
+  bool training = true;
+  DropoutMode mode = DropoutMode::upscale_in_train;
+  Seed seed = {};
+};
+
+struct AlphaDropoutOptions {
+  bool training = false;
+  Seed seed = {};
+};
+
+struct RreluOptions {
+  double lower = 1.0 / 8;
+  double upper = 1.0 / 3;
+  bool training = false;
+  Seed seed = {};
+};
+
+struct GumbelSoftmaxOptions {
+  /// Give 1 at the largest element and 0 at the others.
+  bool hard = false;
+  std::int64_t axis = -1;
+  Seed seed = {};
+};
+
+namespace ops {
+
+/// Operators that are given one seed still draw different numbers.
+enum RandomStream : std::uint8_t { dropout_stream, rrelu_stream, gumbel_stream, attention_stream };
+
+/// A number that changes without compiling anything, or a float operand of one element, such as a plan's argument.
+class Setting {
+ public:
+  Setting(double number) : number_(number), value_(expr::as_operand<double>(+number)) {}
+  Setting(FloatOperand auto operand) : value_(cast<double>(std::move(operand))) {}
+
+  /// These check the value if it is known.
+  const Lazy<double>& as_probability(std::string_view caller) const;
+  const Lazy<double>& as_temperature(std::string_view caller) const;
+
+ private:
+  std::optional<double> number_;
+  Lazy<double> value_;
+};
+
+struct Dropout {
+  static constexpr std::string_view name = "dropout";
+  bool training = true;
+  DropoutMode mode = DropoutMode::upscale_in_train;
+  Axes axes;
+
+  Value lower(Value x, Value p, Value seed) const;
+};
+
+Value lower_channel_dropout(Value x, Value p, Value seed, int spatial_rank, bool training, DropoutMode mode);
+
+template <int spatial_rank>
+struct ChannelDropout {
+  static constexpr std::string_view name = std::array{"dropout1d", "dropout2d", "dropout3d"}[spatial_rank - 1];
+  bool training = true;
+  DropoutMode mode = DropoutMode::upscale_in_train;
+
+  Value lower(Value x, Value p, Value seed) const {
+    return lower_channel_dropout(x, p, seed, spatial_rank, training, mode);
+  }
+};
+
+Value lower_alpha_dropout(Value x, Value p, Value seed, bool by_channel, bool training);
+
+template <bool by_channel>
+struct AlphaDropout {
+  static constexpr std::string_view name = by_channel ? "feature_alpha_dropout" : "alpha_dropout";
+  bool training = false;
+
+  Value lower(Value x, Value p, Value seed) const { return lower_alpha_dropout(x, p, seed, by_channel, training); }
+};
+
+template <class Op, class X>
+auto make_dropout(Op op, X&& x, const Setting& p, const Seed& seed) {
+  return make_expr(std::move(op), std::forward<X>(x), p.as_probability(Op::name), seed.draw());
+}
+
+struct Rrelu {
+  static constexpr std::string_view name = "rrelu";
+  double least = 0;
+  double most = 0;
+  bool training = false;
+
+  Value lower(Value x, Value seed) const;
+};
+
+struct GumbelSoftmax {
+  static constexpr std::string_view name = "gumbel_softmax";
+  bool hard = false;
+  std::int64_t axis = -1;
+
+  Value lower(Value logits, Value tau, Value seed) const;
+};
+
+}  // namespace ops
+
+namespace functions {
+
+/// Multiplies each element by zero with probability `p`.
+auto dropout(FloatOperand auto x, const ops::Setting& p = 0.5, const DropoutOptions& options = {}) {
+  return ops::make_dropout(ops::Dropout{options.training, options.mode, options.axis}, std::move(x), p, options.seed);
+}
+
+/// The same for whole channels of [batch, channels, spatial...], or of that without the batch.
+auto dropout1d(FloatOperand auto x, const ops::Setting& p = 0.5, const ChannelDropoutOptions& options = {}) {
+  return ops::make_dropout(ops::ChannelDropout<1>{options.training, options.mode}, std::move(x), p, options.seed);
+}
+auto dropout2d(FloatOperand auto x, const ops::Setting& p = 0.5, const ChannelDropoutOptions& options = {}) {
+  return ops::make_dropout(ops::ChannelDropout<2>{options.training, options.mode}, std::move(x), p, options.seed);
+}
+auto dropout3d(FloatOperand auto x, const ops::Setting& p = 0.5, const ChannelDropoutOptions& options = {}) {
+  return ops::make_dropout(ops::ChannelDropout<3>{options.training, options.mode}, std::move(x), p, options.seed);
+}
+
+/// Drops elements to the value at which SELU saturates, and rescales so that a mean of 0 and a variance of 1 stay.
+auto alpha_dropout(FloatOperand auto x, const ops::Setting& p = 0.5, const AlphaDropoutOptions& options = {}) {
+  return ops::make_dropout(ops::AlphaDropout<false>{options.training}, std::move(x), p, options.seed);
+}
+
+/// The same for whole channels of [batch, channels, ...].
+auto feature_alpha_dropout(FloatOperand auto x, const ops::Setting& p = 0.5, const AlphaDropoutOptions& options = {}) {
+  return ops::make_dropout(ops::AlphaDropout<true>{options.training}, std::move(x), p, options.seed);
+}
+
+/// A leaky ReLU whose slope is drawn from [lower, upper) for each element in training, and is their mean otherwise.
+auto rrelu(FloatOperand auto x, const RreluOptions& options = {}) {
+  return ops::make_expr(ops::Rrelu{options.lower, options.upper, options.training}, std::move(x), options.seed.draw());
+}
+
+/// softmax((logits + Gumbel noise) / tau), whose largest element falls on each class as often as softmax(logits) says.
+auto gumbel_softmax(FloatOperand auto logits, const ops::Setting& tau = 1.0, const GumbelSoftmaxOptions& options = {}) {
+  return ops::make_expr(ops::GumbelSoftmax{options.hard, options.axis}, std::move(logits),
+                        tau.as_temperature("gumbel_softmax"), options.seed.draw());
+}
+
+}  // namespace functions
+
+}  // namespace smelt
+
+#ifndef SMELT_COMPILED
+#include "smelt/ops/dropout.ipp"
+#endif

@@ -1,0 +1,106 @@
+#pragma once
+
+#include "smelt/graph/indexing.hpp"
+#include "smelt/graph/reindex.hpp"
+#include "smelt/ops/activation.hpp"
+#include "smelt/ops/creation.hpp"
+#include "smelt/ops/dropout.hpp"
+
+namespace smelt {
+
+SMELT_INLINE Lazy<std::int64_t> Seed::draw() const {
+  if (value_.defined()) return value_;
+  return expr::as_operand<std::int64_t>(static_cast<std::int64_t>(ops::seed_of({.device = Device::cpu()})));
+}
+
+namespace ops {
+
+SMELT_INLINE const Lazy<double>& Setting::as_probability(std::string_view caller) const {
+  if (number_ && !(*number_ >= 0 && *number_ <= 1)) core::fail("{}: p={} must be between 0 and 1", caller, *number_);
+  return value_;
+}
+
+SMELT_INLINE const Lazy<double>& Setting::as_temperature(std::string_view caller) const {
+  if (number_ && !(*number_ > 0)) core::fail("{}: tau={} must be positive", caller, *number_);
+  return value_;
+}
+
+/// A setting in the type in which `x` is computed.
+inline Value setting_for(Value x, Value setting, const char* role) {
+  if (setting.shape().numel() != 1)
+    core::fail("{}: {} must be one number, but is {}", x.caller(), role, setting.shape());
+  return graph::cast(graph::reshape(setting, {}), core::arithmetic_type(x.dtype()));
+}
+
+/// Draws, with probability 1 - p, whether to keep each position of `axes`.
+inline Value is_kept(Value x, const core::Vector<int>& axes, Value p, Value seed) {
+  std::vector<std::int64_t> extents(x.rank(), 1);
+  for (const int axis : axes) extents[axis] = x.shape()[axis];
+  return map(MapOp::less_equal, graph::cast(p, DType::f32), graph::random_uniform(seed, extents, dropout_stream));
+}
+
+/// It multiplies, as PyTorch does, so a NaN that is dropped stays one.
+inline Value drop(Value x, const core::Vector<int>& axes, Value probability, Value seed, bool training,
+                  DropoutMode mode) {
+  const Value p = setting_for(x, probability, "p");
+  const bool upscales = mode == DropoutMode::upscale_in_train;
+  if (!training) return upscales ? x : graph::cast(widen(x) * (1 - p), x.dtype());
+  const Value scale = upscales ? 1 / (1 - p) : p.literal(1);
+  return graph::cast(widen(x) * graph::where(is_kept(x, axes, p, seed), scale, 0), x.dtype());
+}
+
+SMELT_INLINE Value Dropout::lower(Value x, Value p, Value seed) const {
+  const core::Vector<int> given = core::normalize_axes(name, axes, x.rank());
+  return drop(x, given.empty() ? axes_from(x, 0) : given, p, seed, training, mode);
+}
+
+SMELT_INLINE Value lower_channel_dropout(Value x, Value p, Value seed, int spatial_rank, bool training,
+                                         DropoutMode mode) {
+  const int leading = x.rank() - spatial_rank;
+  if (leading != 1 && leading != 2) {
+    core::fail("{}: the input {} must have {} axes, or {} without the batch", x.caller(), x.shape(), spatial_rank + 2,
+               spatial_rank + 1);
+  }
+  core::Vector<int> axes = axes_from(x, 0);
+  axes.resize(leading);
+  return drop(x, axes, p, seed, training, mode);
+}
+
+SMELT_INLINE Value lower_alpha_dropout(Value x, Value probability, Value seed, bool by_channel, bool training) {
+  constexpr double saturation = -1.7580993408473766;
+  if (by_channel && x.rank() < 2) core::fail("{}: the input {} must be [batch, channels, ...]", x.caller(), x.shape());
+  const Value p = setting_for(x, probability, "p");
+  if (!training) return x;
+  const Value keeps = is_kept(x, by_channel ? core::Vector<int>{0, 1} : axes_from(x, 0), p, seed);
+  const Value scale = graph::where(p < 1, 1 / graph::sqrt((1 - p) * (1 + p * (saturation * saturation))), 0);
+  const Value shift = scale * saturation * graph::where(keeps, -p, 1 - p);
+  return graph::cast(widen(x) * graph::where(keeps, scale, 0) + shift, x.dtype());
+}
+
+SMELT_INLINE Value Rrelu::lower(Value input, Value seed) const {
+  if (!(least <= most)) core::fail("rrelu: lower={} must not be greater than upper={}", least, most);
+  const Value x = widen(input);
+  const Value slope =
+      training ? least + graph::cast(graph::random_uniform(seed, x.shape(), rrelu_stream), x.dtype()) * (most - least)
+               : x.literal((least + most) / 2);
+  return graph::cast(graph::where(x > 0, x, x * slope), input.dtype());
+}
+
+SMELT_INLINE Value GumbelSoftmax::lower(Value logits, Value tau, Value seed) const {
+  const int along = core::normalize_axis(name, axis, logits.rank());
+  if (logits.shape().numel() == 0) return logits;
+  const Value x = widen(logits);
+  // A draw of zero would rule its class out.
+  const Value uniform = graph::maximum(graph::random_uniform(seed, x.shape(), gumbel_stream), 0x1p-25);
+  const Value scores = (x - graph::log(-graph::log(graph::cast(uniform, x.dtype())))) / setting_for(x, tau, "tau");
+  const Value soft = Softmax<false>{along}.lower(scores);
+  if (!hard) return graph::cast(soft, logits.dtype());
+  const Value classes = iota(x.graph(), x.shape(), graph::Variable{along, x.shape()[along]});
+  const Value chosen =
+      graph::cast(map(MapOp::equal, classes, graph::arg_reduce(MapOp::maximum, scores, along)), x.dtype());
+  // The difference is zero, or the NaN that PyTorch gives too.
+  return graph::cast(chosen + (soft - soft), logits.dtype());
+}
+
+}  // namespace ops
+}  // namespace smelt

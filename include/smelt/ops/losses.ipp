@@ -1,0 +1,140 @@
+#pragma once
+
+#include <algorithm>
+#include <numbers>
+
+#include "smelt/ops/formulas.hpp"
+#include "smelt/ops/losses.hpp"
+
+namespace smelt::ops {
+
+/// Requires that an operand adds no axis to the losses, nor lengthens any.
+inline Value fitted_to(Value losses, Value operand, const char* role) {
+  if (core::broadcasts_to(operand.shape(), losses.shape())) return widen(operand);
+  core::fail("{}: the {} {} does not broadcast to {}", losses.caller(), role, operand.shape(), losses.shape());
+}
+
+inline Value times_weight(Value losses, std::optional<Value> weight) {
+  return weight ? losses * fitted_to(losses, *weight, "weight") : losses;
+}
+
+inline Value absolute_error(Value input, Value target) { return map(MapOp::abs, widen(input) - widen(target)); }
+
+inline Value huber_of(Value error, double delta) {
+  return graph::where(error < delta, 0.5 * error * error, delta * (error - delta / 2));
+}
+
+/// The two classes have a term each, so that a confident and right answer keeps its small loss.
+inline Value logistic_loss(Value x, Value positive, Value negative) {
+  const Value tail = map(MapOp::log1p, graph::exp(-map(MapOp::abs, x)));
+  return positive * (tail - graph::minimum(x, 0)) + negative * (tail + graph::maximum(x, 0));
+}
+
+SMELT_INLINE Value L1Loss::lower(Value input, Value target) const {
+  return reduce_loss(absolute_error(input, target), options.reduction, input.dtype());
+}
+
+SMELT_INLINE Value MseLoss::lower(Value input, Value target) const {
+  const Value error = widen(input) - widen(target);
+  return reduce_loss(error * error, options.reduction, input.dtype());
+}
+
+SMELT_INLINE Value SmoothL1Loss::lower(Value input, Value target) const {
+  const Value error = absolute_error(input, target);
+  const double beta = not_negative(input, "beta", options.beta);
+  return reduce_loss(beta == 0 ? error : huber_of(error, beta) / beta, options.reduction, input.dtype());
+}
+
+SMELT_INLINE Value HuberLoss::lower(Value input, Value target) const {
+  if (!(options.delta > 0)) core::fail("huber_loss: delta is {}, but must be positive", options.delta);
+  return reduce_loss(huber_of(absolute_error(input, target), options.delta), options.reduction, input.dtype());
+}
+
+SMELT_INLINE Value BinaryCrossEntropy::lower(Value input, Value target, std::optional<Value> weight) const {
+  constexpr double least_logarithm = -100;
+  const Value x = widen(input);
+  const Value y = widen(target);
+  const Value losses = (y - 1) * graph::maximum(map(MapOp::log1p, -x), least_logarithm) -
+                       y * graph::maximum(graph::log(x), least_logarithm);
+  return reduce_loss(times_weight(losses, weight), options.reduction, input.dtype());
+}
+
+SMELT_INLINE Value BinaryCrossEntropyWithLogits::lower(Value input, Value target, std::optional<Value> weight,
+                                                       std::optional<Value> pos_weight) const {
+  const Value y = widen(target);
+  const Value positive = pos_weight ? y * fitted_to(input * target, *pos_weight, "pos_weight") : y;
+  return reduce_loss(times_weight(logistic_loss(widen(input), positive, 1 - y), weight), options.reduction,
+                     input.dtype());
+}
+
+SMELT_INLINE Value MultilabelSoftMarginLoss::lower(Value input, Value target, std::optional<Value> weight) const {
+  const Value losses = times_weight(logistic_loss(widen(input), widen(target), 1 - widen(target)), weight);
+  const int classes = core::normalize_axis(name, -1, losses.rank());
+  return reduce_loss(graph::squeeze(graph::mean(losses, {classes}), classes), options.reduction, input.dtype());
+}
+
+SMELT_INLINE Value SigmoidFocalLoss::lower(Value input, Value target, std::optional<Value> normalizer) const {
+  const Value x = widen(input);
+  const Value y = widen(target);
+  const double gamma = not_negative(x, "gamma", options.gamma);
+  const Value mistake = y / (1 + graph::exp(x)) + (1 - y) / (1 + graph::exp(-x));
+  Value losses = logistic_loss(x, y, 1 - y) * (options.alpha * y + (1 - options.alpha) * (1 - y)) *
+                 (gamma == 2 ? mistake * mistake : map(MapOp::pow, mistake, gamma));
+  if (normalizer) {
+    if (normalizer->shape().numel() != 1)
+      core::fail("sigmoid_focal_loss: the normalizer {} must have one element", normalizer->shape());
+    losses = losses / graph::reshape(widen(*normalizer), Shape{});
+  }
+  return reduce_loss(losses, options.reduction, input.dtype());
+}
+
+SMELT_INLINE Value LogLoss::lower(Value input, Value target) const {
+  const Value x = widen(input);
+  const Value y = widen(target);
+  const double eps = not_negative(x, "eps", options.eps);
+  return graph::cast((y - 1) * graph::log(1 - x + eps) - y * graph::log(x + eps), input.dtype());
+}
+
+SMELT_INLINE Value KlDiv::lower(Value input, Value target) const {
+  const Value x = widen(input);
+  const Value y = widen(target);
+  const Value losses =
+      options.log_target ? graph::exp(y) * (y - x) : y * (graph::log(graph::where(map(MapOp::equal, y, 0), 1, y)) - x);
+  return reduce_loss(losses, options.reduction, input.dtype());
+}
+
+SMELT_INLINE Value PoissonNllLoss::lower(Value input, Value target) const {
+  const Value x = widen(input);
+  const Value y = widen(target);
+  Value losses =
+      options.log_input ? graph::exp(x) - y * x : x - y * graph::log(x + not_negative(x, "eps", options.eps));
+  if (options.full) {
+    const Value count = graph::maximum(y, 1);
+    const Value stirling = count * graph::log(count) - count + 0.5 * graph::log(2 * std::numbers::pi * count);
+    losses = losses + graph::where(y > 1, stirling, 0);
+  }
+  return reduce_loss(losses, options.reduction, input.dtype());
+}
+
+SMELT_INLINE Value GaussianNllLoss::lower(Value input, Value target, Value variance) const {
+  constexpr double half_log_two_pi = 0.91893853320467274178;
+  const Value error = widen(input) - widen(target);
+  if (variance.rank() + 1 == input.rank() &&
+      std::equal(variance.shape().begin(), variance.shape().end(), input.shape().begin())) {
+    variance = graph::unsqueeze(variance, -1);
+  }
+  const Value spread = graph::maximum(fitted_to(error, variance, "variance"), not_negative(input, "eps", options.eps));
+  const Value losses = 0.5 * (graph::log(spread) + error * error / spread);
+  return reduce_loss(options.full ? losses + half_log_two_pi : losses, options.reduction, input.dtype());
+}
+
+SMELT_INLINE Value LabelSmooth::lower(Value target, std::optional<Value> prior) const {
+  if (!(options.eps >= 0 && options.eps <= 1))
+    core::fail("label_smooth: eps is {}, but must be in [0, 1]", options.eps);
+  const auto classes = static_cast<double>(target.shape()[core::normalize_axis(name, -1, target.rank())]);
+  const Value kept = (1 - options.eps) * widen(target);
+  return graph::cast(prior ? kept + options.eps * fitted_to(kept, *prior, "prior") : kept + options.eps / classes,
+                     target.dtype());
+}
+
+}  // namespace smelt::ops

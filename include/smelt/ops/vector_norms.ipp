@@ -1,0 +1,121 @@
+#pragma once
+
+#include "smelt/ops/formulas.hpp"
+#include "smelt/ops/parameters.hpp"
+#include "smelt/ops/vector_norms.hpp"
+
+namespace smelt::ops {
+
+inline Value over_its_norm(Value x, double p, int axis, double eps, EpsMode mode) {
+  not_negative(x, "eps", eps);
+  const Value total = sum_of_powers(x, p, {axis});
+  if (mode == EpsMode::add_to_sum) return x / root_of_powers(total + eps, p);
+  const Value norm = root_of_powers(total, p);
+  return x / (mode == EpsMode::clamp ? graph::maximum(norm, eps) : norm + eps);
+}
+
+SMELT_INLINE Value VectorNorm::lower(Value x) const {
+  const core::Vector<int> reduced = axes ? core::normalize_axes(name, *axes, x.rank()) : axes_from(x, 0);
+  const Value norm = graph::cast(p_norm(widen(x), ord, reduced), x.dtype());
+  return keepdim ? norm : without_axes(norm, reduced);
+}
+
+SMELT_INLINE Value Logsumexp::lower(Value input) const {
+  const core::Vector<int> reduced = core::normalize_axes(name, axes, input.rank());
+  const Value x = widen(input);
+  const Value top = reduce(MapOp::maximum, x, reduced);
+  // An infinite maximum less itself would be NaN.
+  const Value shift = graph::where(map(MapOp::abs, top) < __builtin_inf(), top, 0);
+  const Value result = graph::cast(graph::log(graph::sum(graph::exp(x - shift), reduced)) + shift, input.dtype());
+  return keepdim ? result : without_axes(result, reduced);
+}
+
+SMELT_INLINE Value Normalize::lower(Value x) const {
+  const int axis = core::normalize_axis(name, options.axis, x.rank());
+  return graph::cast(over_its_norm(widen(x), options.p, axis, options.eps, options.eps_mode), x.dtype());
+}
+
+SMELT_INLINE Value CosineSimilarity::lower(Value a, Value b) const {
+  const Value products = widen(a) * widen(b);
+  const int axis = core::normalize_axis(name, options.axis, products.rank());
+  const auto length = [&](Value x) {
+    // A vector that serves many others is measured once.
+    std::vector<std::int64_t> extents = x.shape().extents();
+    extents.insert(extents.begin(), products.rank() - x.rank(), 1);
+    extents[axis] = products.shape()[axis];
+    return graph::maximum(p_norm(broadcast_to(widen(x), extents), 2, {axis}), not_negative(x, "eps", options.eps));
+  };
+  return graph::squeeze(graph::cast(graph::sum(products, {axis}) / length(a) / length(b), a.dtype()), axis);
+}
+
+SMELT_INLINE Value PairwiseDistance::lower(Value a, Value b) const {
+  const Value difference = widen(a) - widen(b) + options.eps;
+  const int axis = core::normalize_axis(name, -1, difference.rank());
+  const Value distance = graph::cast(p_norm(difference, options.p, {axis}), a.dtype());
+  return options.keepdim ? distance : graph::squeeze(distance, axis);
+}
+
+SMELT_INLINE Value Cdist::lower(Value a, Value b) const {
+  if (a.rank() < 2 || b.rank() < 2 || a.shape()[-1] != b.shape()[-1]) {
+    core::fail("cdist: the operands {} and {} must be [..., m, d] and [..., n, d]", a.shape(), b.shape());
+  }
+  const Value difference = graph::unsqueeze(widen(a), -2) - graph::unsqueeze(widen(b), -3);
+  return graph::squeeze(graph::cast(p_norm(difference, not_negative(a, "p", p), {difference.rank() - 1}), a.dtype()),
+                        -1);
+}
+
+SMELT_INLINE Value WeightNorm::lower(Value v, Value g) const {
+  core::Vector<int> others = axes_from(v, 0);
+  if (axis) others.erase(others.begin() + core::normalize_axis(name, *axis, v.rank()));
+  const Value norm = p_norm(widen(v), 2, others);
+  if (g.shape() != norm.shape() && (g.rank() > 1 || g.shape().numel() != norm.shape().numel())) {
+    core::fail("weight_norm: for v {}, g must be {} or [{}], but is {}", v.shape(), norm.shape(), norm.shape().numel(),
+               g.shape());
+  }
+  return graph::cast(widen(v) * (graph::reshape(widen(g), norm.shape()) / norm), v.dtype());
+}
+
+SMELT_INLINE Value SpectralNorm::lower(Value weight, Value old_u, Value old_v) const {
+  not_negative(weight, "n_power_iterations", static_cast<double>(options.n_power_iterations));
+  const int axis = core::normalize_axis(name, options.axis, weight.rank());
+  std::vector<std::int64_t> order{axis};
+  std::int64_t columns = 1;
+  for (int other = 0; other < weight.rank(); ++other) {
+    if (other == axis) continue;
+    order.push_back(other);
+    columns *= weight.shape()[other];
+  }
+  const std::int64_t rows = weight.shape()[axis];
+  const Value matrix = graph::reshape(view(widen(weight), core::permute_view(weight.shape(), order)), {rows, columns});
+  Value u = per_channel(widen(old_u), "vector u", rows, 1);
+  Value v = graph::unsqueeze(per_channel(widen(old_v), "vector v", columns, 0), 0);
+  for (std::int64_t half = 0; half / 2 < options.n_power_iterations; ++half) {
+    if ((half % 2 == 0) == options.v_first) {
+      v = over_its_norm(graph::sum(matrix * u, {0}), 2, 1, options.eps, options.eps_mode);
+    } else {
+      u = over_its_norm(graph::sum(matrix * v, {1}), 2, 0, options.eps, options.eps_mode);
+    }
+  }
+  if (part != Part::weight)
+    return graph::reshape(graph::cast(part == Part::u ? u : v, weight.dtype()), {part == Part::u ? rows : columns});
+  // The last product with the matrix serves again.
+  const Value sigma = options.v_first ? graph::sum(graph::sum(matrix * v, {1}) * u, {0})
+                                      : graph::sum(graph::sum(matrix * u, {0}) * v, {1});
+  return graph::cast(widen(weight) / graph::reshape(sigma, Shape{}), weight.dtype());
+}
+
+SMELT_INLINE Value TotalNorm::lower(std::span<const Value> parts) const {
+  if (parts.empty()) core::fail("clip_grad_norm: there are no gradients");
+  if (!(ord > 0)) core::fail("clip_grad_norm: norm_type is {}, but must be positive", ord);
+  const auto powers = [&](Value x) { return graph::reshape(sum_of_powers(widen(x), ord, axes_from(x, 0)), Shape{}); };
+  Value total = powers(parts[0]);
+  for (const Value part : parts.subspan(1))
+    total = map(1 / ord == 0 ? MapOp::maximum : MapOp::add, total, powers(part));
+  return root_of_powers(total, ord);
+}
+
+SMELT_INLINE Value ClipToNorm::lower(Value x, Value norm, Value max_norm) const {
+  return graph::cast(widen(x) * graph::minimum(max_norm / (norm + not_negative(x, "eps", eps)), 1), x.dtype());
+}
+
+}  // namespace smelt::ops

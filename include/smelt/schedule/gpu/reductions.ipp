@@ -1,0 +1,160 @@
+// Row and column kernels. A team of threads deals out each stage's terms, and folds by shuffles and shared memory.
+#pragma once
+
+#include "smelt/schedule/gpu/schedules.hpp"
+#include "smelt/schedule/gpu/teams.hpp"
+
+namespace smelt::schedule::gpu {
+
+class TeamWriter {
+ public:
+  TeamWriter(const fuse::Kernel& kernel, const Target& target, const Teams& teams)
+      : evaluator_(kernel, target), teams_(teams) {}
+
+  Launch write() {
+    const std::int64_t a_round = std::int64_t{teams_.across} * teams_.down;
+    const std::int64_t turns = core::ceil_div(volume(kernel_.outer) / teams_.outer_lanes, a_round);
+    const Index first = builder_.task(core::ceil_div(turns, teams_.rounds)) * teams_.rounds;
+    thread_ = builder_.thread(teams_.threads());
+    seat_ = thread_ / teams_.across % teams_.size;
+    builder_.loop(graph::min(teams_.rounds, turns - first), [&](const Index& round) {
+      run_round(builder_.let(first + round, turns) * a_round);
+      if (teams_.rounds > 1) builder_.barrier();
+    });
+    return evaluator_.finish(core::format(
+        "{} threads a {} of {}, {} stages{}", teams_.size, kernel_.family == fuse::Family::row ? "row" : "column",
+        volume(kernel_.stages[0].axes), kernel_.stages.size(), teams_.copied_in >= 0 ? ", in shared memory" : ""));
+  }
+
+ private:
+  void run_round(const Index& first) {
+    const std::int64_t length = volume(kernel_.stages[0].axes);
+    std::optional<RowCopy> in;
+    std::optional<RowCopy> out;
+    const auto copy = [&](std::optional<RowCopy>& rows, int parameter) {
+      rows.emplace(evaluator_, parameter, first * length, teams_.down * length, volume(kernel_.outer) * length);
+    };
+    if (teams_.copied_in >= 0) copy(in, teams_.copied_in);
+    if (teams_.copied_out >= 0 && teams_.copied_out != teams_.copied_in) copy(out, teams_.copied_out);
+    if (in) in->load(thread_);
+    run_stages(first + thread_ / (teams_.across * teams_.size) * teams_.across + thread_ % teams_.across);
+    if (teams_.copied_out >= 0) (out ? out : in)->store(thread_);
+  }
+
+  /// Threads past the last point still take part in the shuffles and barriers; their accesses are masked.
+  void run_stages(const Index& vector) {
+    Point point = Point().at(kernel_.outer, vector * teams_.outer_lanes + lane(teams_.outer_lanes));
+    for (int position = 0; position < kernel_.reductions(); ++position) {
+      const fuse::Stage& stage = kernel_.stages[position];
+      const Local total = evaluator_.start(stage, teams_.outer_lanes * lanes_of(stage));
+      deal(stage, point, [&](const core::Vector<Point>& mine) {
+        for (const Point& term : mine) evaluator_.accumulate(stage, term, total);
+      });
+      point.results.push_back(
+          fold_team(stage.op, teams_.outer_lanes > 1 ? total.get() : fold_lanes(stage.op, total.get())));
+    }
+    const fuse::Stage& last = kernel_.stages.back();
+    Mask stores = Mask().require_within(vector, volume(kernel_.outer) / teams_.outer_lanes);
+    if (last.axes.empty()) stores.require_within(seat_, 1);
+    builder_.when(stores, [&] {
+      deal(last, point, [&](const core::Vector<Point>& mine) {
+        for (const Point& result : mine) evaluator_.store(result);
+      });
+    });
+  }
+
+  int lanes_of(const fuse::Stage& stage) const { return lanes_dividing(stage.axes, teams_.row_lanes); }
+
+  /// Deals a stage's vectors to the team, a few turns at a time so that several loads are in flight. Where those are
+  /// all the turns, a later stage that reads the same elements finds them in registers.
+  void deal(const fuse::Stage& stage, const Point& point, core::FunctionRef<void(const core::Vector<Point>&)> visit) {
+    constexpr std::int64_t most_instructions = 2048;
+    const int lanes = lanes_of(stage);
+    const std::int64_t a_turn = std::int64_t{lanes} * teams_.size;
+    const std::int64_t turns = core::ceil_div(volume(stage.axes), a_turn);
+    const auto take_turns = [&](const Index& first, std::int64_t count) {
+      core::Vector<Point> points(count);
+      for (std::int64_t turn = 0; turn < count; ++turn) {
+        points[turn] = point.at(stage.axes, (first + turn) * a_turn + seat_ * lanes + lane(lanes));
+      }
+      visit(points);
+    };
+    const std::int64_t elements = std::int64_t{lanes} * teams_.outer_lanes;
+    const core::Vector<fuse::TermId> needed = kernel_.needed_by(stage);
+    std::int64_t cost = kernel_.cost_of(needed);
+    // Down a column, each element may take a Philox block of its own.
+    for (const fuse::TermId id : needed) {
+      if (kernel_.terms[id].kind == fuse::Term::Kind::random && lanes == 1) cost += 8 * graph::random_cost;
+    }
+    const std::int64_t affordable = most_instructions / (elements * cost);
+    if (turns * elements <= most_held && turns <= std::max<std::int64_t>(affordable, 1)) return take_turns(0, turns);
+    const std::int64_t at_once = std::clamp<std::int64_t>(affordable, 1, 4);
+    const std::int64_t rounds = volume(stage.axes) / a_turn / at_once;
+    builder_.loop(rounds, [&](const Index& round) { take_turns(round * at_once, at_once); });
+    take_turns(rounds * at_once, turns - rounds * at_once);
+  }
+
+  /// Folds the values of `seats` neighbouring seats, which are in one warp.
+  Register fold_by_shuffles(MapOp op, Register value, int seats) const {
+    for (int distance = seats / 2; distance > 0; distance /= 2) {
+      value = apply(op, value, exchange(value, distance * teams_.across));
+    }
+    return value;
+  }
+
+  /// Leaves the team's result in each of its threads.
+  Register fold_team(MapOp op, Register value) {
+    // Neighbours that each stored more than 16 bytes at once would meet in the banks.
+    if (value.type.lanes > builder_.target().lanes(value.type.dtype)) {
+      const Register low = fold_team(op, half_of(value, 0));
+      return join_lanes(low, fold_team(op, half_of(value, 1)));
+    }
+    const int seats_a_warp = std::min(teams_.size, warp_size / teams_.across);
+    value = fold_by_shuffles(op, value, seats_a_warp);
+    const int warps = teams_.size / seats_a_warp;
+    if (warps == 1) return value;
+    const int lanes = value.type.lanes;
+    const int partials = builder_.scratch(value.type.dtype, teams_.threads() / seats_a_warp * lanes);
+    const auto place = [&](const Index& warp) {
+      return (warp * teams_.across + thread_ % teams_.across) * lanes + lane(lanes);
+    };
+    builder_.store(partials, place(thread_ / warp_size), value, Mask().require_within(seat_ % seats_a_warp, 1));
+    builder_.barrier();
+    const int readers = std::min(seats_a_warp, warps);
+    const Index first = thread_ / warp_size / warps * warps + seat_ % readers;
+    value = builder_.load(partials, place(first));
+    for (int warp = readers; warp < warps; warp += readers)
+      value = apply(op, value, builder_.load(partials, place(first + warp)));
+    return fold_by_shuffles(op, value, readers);
+  }
+
+  Evaluator evaluator_;
+  Builder& builder_ = evaluator_.builder;
+  const fuse::Kernel& kernel_ = evaluator_.kernel;
+  const Teams teams_;
+  Index thread_;
+  Index seat_;  // in the team
+};
+
+SMELT_INLINE Launch schedule_teams(const fuse::Kernel& kernel, const Target& target) {
+  const Teams teams = kernel.family == fuse::Family::row ? row_teams(kernel, target) : column_teams(kernel, target);
+  return TeamWriter(kernel, target, teams).write();
+}
+
+SMELT_INLINE std::int64_t split_length(const fuse::Kernel& kernel) {
+  constexpr std::int64_t longest_chain = 1 << 14;
+  constexpr std::int64_t shortest_row = 1 << 13;
+  constexpr std::int64_t shortest_column = 1 << 8;
+  const std::int64_t length = volume(kernel.stages[0].axes);
+  const bool is_row = kernel.family == fuse::Family::row;
+  // A column's team of 32 takes four results at once.
+  const std::int64_t threads_a_result = kernel.family == fuse::Family::contraction ? 1 : is_row ? usual_block : 8;
+  std::int64_t run = longest_chain * threads_a_result;
+  if (kernel.family != fuse::Family::contraction) {
+    const std::int64_t runs = core::ceil_div(2 * enough_threads, volume(kernel.outer) * threads_a_result);
+    run = std::clamp(core::round_up_to_power_of_two(length / runs), is_row ? shortest_row : shortest_column, run);
+  }
+  return length > 2 * run ? run : 0;
+}
+
+}  // namespace smelt::schedule::gpu

@@ -1,0 +1,135 @@
+// How many threads share a reduction, and how they sit in a block.
+#pragma once
+
+#include "smelt/schedule/gpu/row_copies.hpp"
+#include "smelt/schedule/gpu/threads.hpp"
+#include "smelt/schedule/gpu/traffic.hpp"
+
+namespace smelt::schedule::gpu {
+
+/// The elements of a reduction that one thread keeps in registers, for the later stages.
+inline constexpr std::int64_t most_held = 32;
+
+/// A team folds the reductions of one vector of outer points. Neighbouring threads belong to `across` neighbouring
+/// teams, which makes the loads of columns coalesce; for rows that is one, and the lanes run along the row instead.
+struct Teams {
+  int outer_lanes = 1;
+  int row_lanes = 1;  // at most
+  int across = 1;
+  int size = 1;
+  int down = 1;             // such sets of teams in a block
+  std::int64_t rounds = 1;  // in each of which the block takes new points
+  int copied_in = -1;       // parameters whose rows are kept in shared memory
+  int copied_out = -1;
+
+  int threads() const { return across * size * down; }
+};
+
+inline int power_of_two_within(std::int64_t wanted, std::int64_t least, std::int64_t most) {
+  return static_cast<int>(core::round_up_to_power_of_two(std::min(std::max(wanted, least), most)));
+}
+
+inline std::int64_t longest_stage(const fuse::Kernel& kernel) {
+  std::int64_t length = 1;
+  for (const fuse::Stage& stage : kernel.stages) length = std::max(length, volume(stage.axes));
+  return length;
+}
+
+inline Teams column_teams(const fuse::Kernel& kernel, const Target& target) {
+  constexpr std::int64_t fewest_turns = 8;
+  constexpr std::int64_t most_turns = 1024;
+  constexpr int least_across = 8;
+  Teams teams{.outer_lanes = lanes_dividing(kernel.outer, widest_lanes(kernel, target))};
+  // Each reduction keeps its result in registers, and folds through shared memory of its own.
+  constexpr std::int64_t most_result_bytes = 128;
+  std::int64_t result_bytes = 0;
+  for (int stage = 0; stage < kernel.reductions(); ++stage) {
+    result_bytes += size_of(core::arithmetic_type(kernel.terms[kernel.stages[stage].value].dtype));
+  }
+  while (teams.outer_lanes > 1 && teams.outer_lanes * result_bytes > most_result_bytes) teams.outer_lanes /= 2;
+  const std::int64_t vectors = volume(kernel.outer) / teams.outer_lanes;
+  const std::int64_t length = longest_stage(kernel);
+  const std::int64_t to_fill_the_gpu = std::min(core::ceil_div(enough_threads, vectors), length / fewest_turns);
+  const std::int64_t turns =
+      kernel.reductions() > 1 || !kernel.stages.back().axes.empty() ? most_held / teams.outer_lanes : most_turns;
+  teams.size = power_of_two_within(to_fill_the_gpu, core::ceil_div(length, turns),
+                                   usual_block / power_of_two_within(vectors, 1, least_across));
+  if (result_bytes > most_result_bytes) teams.size = 1;
+  teams.across = power_of_two_within(vectors, 1, std::min(usual_block / teams.size, warp_size));
+  const int set = teams.across * teams.size;
+  teams.down =
+      power_of_two_within(core::ceil_div(vectors, teams.across), core::ceil_div(warp_size, set), usual_block / set);
+  return teams;
+}
+
+inline bool has_odd_rows(const fuse::Kernel& kernel, const Teams& teams) {
+  return lanes_dividing(kernel.stages[0].axes, teams.row_lanes) < teams.row_lanes;
+}
+
+/// Keeps rows in shared memory where that saves reading them again, or moving them an element at a time.
+inline void choose_copies(Teams& teams, const fuse::Kernel& kernel, const Target& target) {
+  constexpr std::int64_t room_for_partials = 1024;
+  const std::int64_t length = volume(kernel.stages[0].axes);
+  const fuse::Term* source = kernel.largest_load(kernel.needed_by(kernel.stages[0]));
+  const bool is_odd = has_odd_rows(kernel, teams);
+  const bool is_long = length > most_held * teams.size;
+  const bool is_read_again = kernel.reductions() > 1 || !kernel.stages.back().axes.empty();
+  if (source == nullptr || !(is_long ? is_read_again : is_odd)) return;
+
+  std::int64_t room = target.shared_bytes - room_for_partials * kernel.reductions();
+  const auto take = [&](int parameter) {
+    const std::int64_t bytes = RowCopy::bytes_for(length * teams.down, kernel.parameters[parameter].dtype);
+    if (bytes > room || !holds_plain_rows(kernel, parameter, length, target)) return -1;
+    room -= bytes;
+    return parameter;
+  };
+  teams.copied_in = take(source->slot);
+  const core::Vector<fuse::Store>& stores = kernel.stages.back().stores;
+  // The copy for a result starts empty, so it cannot stand in for one that is also read.
+  bool is_read = false;
+  for (const fuse::Term& term : kernel.terms) {
+    is_read = is_read || (term.kind == fuse::Term::Kind::load && term.slot == stores[0].parameter);
+  }
+  if (is_odd && !is_long && !is_read) teams.copied_out = take(stores[0].parameter);
+  for (const fuse::Store& store : stores) {
+    if (store.parameter == teams.copied_in) teams.copied_out = store.parameter;
+  }
+}
+
+inline Teams row_teams(const fuse::Kernel& kernel, const Target& target) {
+  constexpr int largest_block = 512;
+  constexpr std::int64_t rows_for_each_weight = 16;
+  Teams teams{.row_lanes = widest_lanes(kernel, target)};
+  const std::int64_t rows = volume(kernel.outer);
+  const std::int64_t length = longest_stage(kernel);
+  const std::int64_t vectors = core::ceil_div(length, teams.row_lanes);
+  // A short row is shared as widely as a warp allows, so that a warp's loads are contiguous, unless it will be read
+  // from shared memory. A few rows are shared more widely.
+  const fuse::Term* source = kernel.largest_load(kernel.needed_by(kernel.stages[0]));
+  const bool is_copied =
+      source != nullptr && has_odd_rows(kernel, teams) && holds_plain_rows(kernel, source->slot, length, target);
+  const std::int64_t wanted =
+      std::max<std::int64_t>(is_copied ? 1 : warp_size, std::int64_t{target.processors} * 64 / rows);
+  teams.size = power_of_two_within(std::min(vectors, wanted), core::ceil_div(length, most_held), largest_block);
+
+  // A block takes enough rows that what they all read, such as a weight for each column, is a small part of its
+  // traffic.
+  std::int64_t common = 0;
+  std::int64_t own = 1;
+  const fuse::Stage& last = kernel.stages.back();
+  for (const fuse::Term* load : kernel.loads_of(kernel.needed_by(last))) {
+    const bool is_common = kernel.outer.empty() || !load->index.depends_on(kernel.outer.back());
+    (is_common ? common : own) += bytes_touched(load->index, load->dtype, last.axes, in_elements);
+  }
+  own += volume(last.axes) * size_of(kernel.result().dtype);
+  const std::int64_t rows_a_block =
+      std::min(core::ceil_div(rows_for_each_weight * common, own), 2 * rows_for_each_weight);
+  const int most_down =
+      std::max(power_of_two_within(rows_a_block, 1, largest_block / teams.size), usual_block / teams.size);
+  teams.down = power_of_two_within(rows, core::ceil_div(warp_size, teams.size), most_down);
+  teams.rounds = std::max<std::int64_t>(std::min(rows_a_block, rows / (2 * target.processors)) / teams.down, 1);
+  choose_copies(teams, kernel, target);
+  return teams;
+}
+
+}  // namespace smelt::schedule::gpu

@@ -1,0 +1,36 @@
+// Recognises a sliding window in a factor of a contraction.
+#pragma once
+
+#include <cstdlib>
+#include <optional>
+
+#include "smelt/fuse/kernel.hpp"
+
+namespace smelt::schedule {
+
+/// A row axis and a depth axis on which a factor depends only through `stride * row + dilation * tap`.
+struct Sliding {
+  graph::Variable row = {-1, 1};
+  graph::Variable tap = {-1, 1};
+  std::int64_t stride = 0;
+  std::int64_t dilation = 0;
+  // A move of one in that sum is a move of so many rows and taps.
+  std::int64_t rows_a_step = 0;
+  std::int64_t taps_a_step = 0;
+
+  /// The positions from the first that so many rows read to the last.
+  std::int64_t span(std::int64_t rows) const { return stride * (rows - 1) + std::abs(dilation) * (tap.extent - 1) + 1; }
+  /// The position of row 0 and tap 0 among those.
+  std::int64_t origin() const { return dilation < 0 ? -dilation * (tap.extent - 1) : 0; }
+  graph::Index position() const { return row * stride + tap * dilation + origin(); }
+};
+
+/// Empty if the factor depends on the two in any other way, or the rows' reads do not overlap.
+std::optional<Sliding> as_sliding(const fuse::Kernel& kernel, fuse::TermId factor, graph::Variable row,
+                                  graph::Variable tap);
+
+}  // namespace smelt::schedule
+
+#ifndef SMELT_COMPILED
+#include "smelt/schedule/sliding.ipp"
+#endif

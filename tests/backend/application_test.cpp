@@ -1,0 +1,406 @@
+// Smelt inside a program that uses the Driver API itself. The simulator refuses work that lacks a synchronisation, so
+// there a right result proves the order. What needs its report or its faults is left out on a GPU.
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <smelt/core/shared_library.hpp>
+#include <thread>
+
+#include "support/catch.hpp"
+#include "support/checks.hpp"
+
+namespace sm = smelt;
+
+namespace {
+
+using Floats = sm::Tensor<float>;
+using Calls = std::map<std::string, int>;
+
+const sm::core::SharedLibrary& library() {
+  static const sm::core::SharedLibrary opened(sm::core::environment("SMELT_CUDA_DRIVER").value_or("libcuda.so.1"));
+  return opened;
+}
+
+template <class... Arguments>
+void cuda(const char* name, Arguments... arguments) {
+  int (*function)(Arguments...) = nullptr;
+  library().bind(function, name, "a CUDA driver");
+  if (const int status = function(arguments...); status != 0) sm::core::fail("{} returned {}", name, status);
+}
+
+bool is_simulated() { return library().find("ptxsimTakeReport") != nullptr; }
+
+/// The driver's calls during `work`; none on a GPU.
+template <class Work>
+Calls calls_of(const Work& work) {
+  const auto take_report = reinterpret_cast<const char* (*)()>(library().find("ptxsimTakeReport"));
+  if (is_simulated()) take_report();
+  work();
+  return is_simulated() ? nlohmann::json::parse(take_report()).at("calls").get<Calls>() : Calls();
+}
+
+/// Those that are not known to return at once and to allocate nothing.
+Calls slow(Calls calls) {
+  for (const char* quick : {"cuCtxPushCurrent_v2", "cuCtxPopCurrent_v2", "cuLaunchKernel", "cuMemcpyDtoDAsync_v2",
+                            "cuStreamIsCapturing", "cuStreamWaitEvent", "cuEventRecord"}) {
+    calls.erase(quick);
+  }
+  return calls;
+}
+
+/// What the stream is given during `work`, as a graph.
+class Graph {
+ public:
+  template <class Work>
+  Graph(sm::Stream stream, const Work& work) {
+    constexpr int global_mode = 0;
+    void* graph = nullptr;
+    cuda("cuStreamBeginCapture_v2", stream, global_mode);
+    work();
+    cuda("cuStreamEndCapture", stream, &graph);
+    cuda("cuGraphInstantiateWithFlags", &executable_, graph, 0ULL);
+    cuda("cuGraphDestroy", graph);
+  }
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+  ~Graph() { cuda("cuGraphExecDestroy", executable_); }
+
+  void launch(sm::Stream stream) const { cuda("cuGraphLaunch", executable_, stream); }
+
+ private:
+  void* executable_ = nullptr;
+};
+
+/// Has the first GPU's primary context current, and two non-blocking streams in it.
+class Application {
+ public:
+  Application() {
+    setenv("PTXSIM_DEVICES", "3", 1);
+    setenv("PTXSIM_STICKY_FAULTS", "1", 1);
+    cuda("cuInit", 0U);
+    cuda("cuDeviceGetCount", &devices);
+    cuda("cuDevicePrimaryCtxRetain", &context, 0);
+    cuda("cuCtxSetCurrent", context);
+    first = make_stream();
+    second = make_stream();
+  }
+
+  static sm::Stream make_stream(unsigned flags = 1) {
+    sm::Stream stream = nullptr;
+    cuda("cuStreamCreate", &stream, flags);
+    return stream;
+  }
+
+  template <class Work>
+  auto on(sm::Stream stream, const Work& work) const {
+    const sm::StreamScope scope(gpu, stream);
+    return work();
+  }
+
+  Floats filled(float value) const { return sm::full<float>({8, 8}, value, {gpu}); }
+  static Values all(double value) { return {{8, 8}, std::vector<double>(64, value)}; }
+
+  /// Multiplies a filled tensor by 64, through a folded constant and a temporary.
+  sm::Plan<Floats(Floats)> make_plan() const {
+    const auto weight = sm::constant(filled(0.5));
+    return sm::compile([=](const sm::Lazy<float>& x) { return sm::matmul(sm::matmul(x, weight + weight), weight) * 2; },
+                       filled(0));
+  }
+
+  const sm::Device gpu = sm::Device::cuda();
+  int devices = 0;
+  void* context = nullptr;
+  sm::Stream first = nullptr;
+  sm::Stream second = nullptr;
+};
+
+}  // namespace
+
+TEST_CASE_METHOD(Application, "evaluations and copies run on the application's stream and memory") {
+  float* memory = nullptr;
+  std::vector<float> host{1, 2, 3, 4};
+  cuda("cuMemAlloc_v2", &memory, std::size_t{32});
+  cuda("cuMemcpyHtoDAsync_v2", memory, host.data(), std::size_t{16}, first);
+  {
+    const sm::StreamScope scope(gpu, first);
+    const Floats x = sm::wrap(memory, {2, 2}, {.device = gpu});
+    const Floats doubled = x.clone() + x;
+    sm::wrap(memory + 4, {2, 2}, {.device = gpu}).assign(doubled.transpose(0, 1));
+    CHECK(same(x, {{2, 2}, {1, 2, 3, 4}}));
+    x.assign(0);
+  }
+  cuda("cuMemcpyDtoHAsync_v2", host.data(), memory + 3, std::size_t{16}, first);
+  cuda("cuStreamSynchronize", first);
+  CHECK(host == std::vector<float>{0, 2, 6, 4});
+  cuda("cuMemFree_v2", memory);
+}
+
+TEST_CASE_METHOD(Application, "scopes nest, and belong to a thread and a device") {
+  const sm::StreamScope outer(gpu, first);
+  CHECK(on(second, [&] { return sm::StreamScope::current(gpu); }) == second);
+  CHECK(sm::StreamScope::current(gpu) == first);
+  CHECK(sm::StreamScope::current(sm::Device::cuda(1)) == nullptr);
+  sm::Stream elsewhere = first;
+  std::thread([&] { elsewhere = sm::StreamScope::current(gpu); }).join();
+  CHECK(elsewhere == nullptr);
+}
+
+TEST_CASE_METHOD(Application, "a tensor passes between streams with no help from the application") {
+  const Floats x = filled(1);
+  x.assign(x * 2);
+  const Floats y = on(first, [&] { return sm::eval(x * 3); });
+  const Floats z = on(second, [&] { return sm::eval(x + y); });
+  on(first, [&] { x.assign(x * 5); });
+  CHECK(same(z, all(8)));
+  CHECK(same(x, all(10)));
+}
+
+TEST_CASE_METHOD(Application, "freed memory goes back to its own stream, behind the others that read it") {
+  Floats x = on(first, [&] { return filled(1); });
+  const float* const address = x.data();
+  const Floats y = on(second, [&] { return sm::eval(x * 3); });
+  x = {};
+  CHECK(on(second, [&] { return sm::empty<float>({8, 8}, {gpu}); }).data() != address);
+  x = on(first, [&] { return sm::empty<float>({8, 8}, {gpu}); });
+  REQUIRE(x.data() == address);
+  cuda("cuMemsetD8Async", x.data(), std::uint8_t{0}, std::size_t{256}, first);
+  CHECK(same(y, all(3)));
+}
+
+TEST_CASE_METHOD(Application, "streams may be many, and be destroyed with work queued") {
+  const bool are_destroyed = GENERATE(false, true);
+  const auto plan = make_plan();
+  const Floats one = filled(1);
+  const Floats total = filled(0);
+  for (int round = 0; round < 70; ++round) {
+    const sm::Stream stream = make_stream();
+    on(stream, [&] { total.assign(total + plan(one)); });
+    if (are_destroyed) cuda("cuStreamDestroy_v2", stream);
+  }
+  CHECK(same(total, all(70 * 64)));
+}
+
+TEST_CASE_METHOD(Application, "threads with no context share a plan on their per-thread streams") {
+  const auto plan = make_plan();
+  const Floats one = filled(1);
+  std::vector<Floats> results(4);
+  std::vector<std::thread> threads;
+  threads.reserve(results.size());
+  for (Floats& result : results) {
+    threads.emplace_back([&] { result = on(reinterpret_cast<sm::Stream>(2), [&] { return plan(plan(one)); }); });
+  }
+  for (std::thread& thread : threads) thread.join();
+  for (const Floats& result : results) CHECK(same(result, all(64 * 64)));
+}
+
+TEST_CASE_METHOD(Application, "warm work neither allocates nor waits") {
+  const sm::StreamScope scope(gpu, GENERATE(false, true) ? first : nullptr);
+  const auto plan = make_plan();
+  const Floats x = filled(1);
+  const Floats y = filled(0);
+  const auto work = [&] {
+    plan.run(x, y);
+    y.assign(plan(y.clone()) + x.transpose(0, 1));
+  };
+  work();
+  const Calls calls = calls_of(work);
+  CHECK(slow(calls).empty());
+  CHECK(calls.contains("cuLaunchKernel") == is_simulated());
+  CHECK(calls.contains("cuEventRecord") == (is_simulated() && sm::StreamScope::current(gpu) != nullptr));
+  CHECK(same(y, all(64 * 64 + 1)));
+}
+
+TEST_CASE_METHOD(Application, "streams that only read the same tensors do not wait for each other") {
+  const auto plan = make_plan();
+  const Floats x = filled(1);
+  const Floats y = filled(0);
+  const Floats z = filled(0);
+  const auto work = [&] {
+    plan.run(x, y, {.stream = first});
+    plan.run(x, z, {.stream = second});
+  };
+  work();
+  // A run waits for its own stream's event as it borrows the workspace, and again as it launches.
+  CHECK(calls_of(work)["cuStreamWaitEvent"] == (is_simulated() ? 4 : 0));
+  CHECK(same(y + z, all(128)));
+}
+
+TEST_CASE_METHOD(Application, "a plan's first run can be captured, and replays on new values") {
+  const sm::Stream stream = make_stream(GENERATE(0U, 1U));
+  const auto plan = make_plan();
+  const Floats x = filled(1);
+  const Floats y = filled(0);
+  REQUIRE(plan.workspace_bytes() > 0);
+  const auto room = sm::empty<std::uint8_t>({plan.workspace_bytes()}, {gpu});
+  Calls calls;
+  const Graph graph(stream,
+                    [&] { calls = calls_of([&] { plan.run(x, y, {stream, std::span(room.data(), room.numel())}); }); });
+  CHECK(!calls.contains("cuMemAlloc_v2"));
+  const sm::StreamScope scope(gpu, stream);
+  CHECK(same(y, all(0)));
+  for (const float value : {2.0F, 3.0F}) {
+    x.assign(value);
+    graph.launch(stream);
+    CHECK(same(y, all(64 * value)));
+  }
+}
+
+TEST_CASE_METHOD(Application, "a graph holds the memory that it uses, until it is destroyed") {
+  const sm::StreamScope scope(gpu, first);
+  const Floats x = filled(1);
+  Floats y = sm::eval(x + 1);
+  const auto capture = [&] {
+    const auto plan = make_plan();
+    const Floats offset = filled(5);
+    sm::eval(x + offset);
+    return Graph(first, [&] { y = plan(x) + offset; });
+  };
+  {
+    const Graph graph = capture();
+    std::vector<Floats> others(40);
+    for (Floats& other : others) other = filled(-1);
+    graph.launch(first);
+    CHECK(same(y, all(69)));
+    for (const Floats& other : others) CHECK(same(other, all(-1)));
+  }
+  const auto plan = make_plan();
+  const auto recapture = [&] { const Graph graph(first, [&] { plan.run(x, y); }); };
+  recapture();
+  CHECK(!calls_of(recapture).contains("cuMemAlloc_v2"));
+}
+
+TEST_CASE_METHOD(Application, "a captured gather waits for nothing, and each replay reports its own bad index") {
+  const Floats table = filled(2);
+  const Floats y = filled(0);
+  const auto rows = sm::zeros<std::int64_t>({8}, {gpu});
+  const auto plan = sm::compile([&](const auto& indices) { return sm::embedding(indices, table); }, rows);
+  on(first, [&] { plan.run(rows, y); });
+  CHECK(slow(calls_of([&] { on(first, [&] { plan.run(rows, y); }); })).empty());
+  const Graph graph(first, [&] { plan.run(rows, y, {first}); });
+  const sm::StreamScope scope(gpu, second);
+  for (int replay = 0; replay < 2; ++replay) {
+    rows.assign(8);
+    graph.launch(second);
+    CHECK(refused([&] { sm::synchronize(gpu); }, "embedding: an index is out of range"));
+    rows.assign(7);
+    graph.launch(second);
+    CHECK(same(y, all(2)));
+  }
+}
+
+TEST_CASE_METHOD(Application, "a loop makes no call but launches, so it can be captured") {
+  const sm::RecurrentWeights<float> cell{sm::constant(filled(0.125)), sm::constant(filled(0.25))};
+  const auto plan = sm::compile(
+      [&](const sm::Lazy<float>& x) { return sm::rnn(x, {cell}, {.nonlinearity = sm::RnnNonlinearity::relu}).h_n; },
+      filled(0));
+  const Floats x = filled(1);
+  const Floats y = sm::zeros<float>({1, 8}, {gpu});
+  const auto room = sm::empty<std::uint8_t>({plan.workspace_bytes()}, {gpu});
+  const auto run = [&] { plan.run(x, y, {first, std::span(room.data(), room.numel())}); };
+  run();
+  CHECK(slow(calls_of(run)).empty());
+  const Graph graph(first, run);
+  const sm::StreamScope scope(gpu, first);
+  x.assign(3);
+  graph.launch(first);
+  // Each of the 8 steps doubles h and adds 3.
+  CHECK(same(y, {{1, 8}, std::vector<double>(8, 3 * 255)}));
+}
+
+TEST_CASE_METHOD(Application, "what cannot be captured throws, and the capture goes on") {
+  const sm::StreamScope scope(gpu, first);
+  const auto plan = make_plan();
+  const Floats x = filled(1);
+  const Floats y = filled(0);
+  const Graph graph(first, [&] {
+    CHECK(refused(sm::tanh(x), "cannot compile for a new expression, shape, layout or overlap while the stream"));
+    CHECK(refused([&] { plan.run(x.transpose(0, 1), y); }, "cannot compile"));
+    CHECK(refused([&] { return x.to_vector(); }, "cannot copy to the host"));
+    CHECK(refused([&] { return filled(0); }, "cannot copy from the host"));
+    CHECK(refused([&] { sm::synchronize(gpu); }, "cannot wait for the device"));
+    plan.run(x, y);
+  });
+  graph.launch(first);
+  CHECK(same(y, all(64)));
+}
+
+TEST_CASE_METHOD(Application, "a capture survives all that Smelt does on another stream") {
+  const Graph graph(first, [&] {
+    const sm::StreamScope scope(gpu, second);
+    const Floats worth_tuning = sm::ones<float>({256, 256}, {gpu});
+    CHECK(same(sm::matmul(worth_tuning, worth_tuning), sm::full<float>({256, 256}, 256)));
+  });
+}
+
+TEST_CASE_METHOD(Application, "a run in place says how much workspace it lacks") {
+  const Floats x = filled(1);
+  const auto plan = sm::compile([](const sm::Lazy<float>& a) { return sm::transpose(a, 0, 1) + 1; }, x);
+  const auto room = sm::empty<std::uint8_t>({256}, {gpu});
+  CHECK(refused([&] { plan.run(x, x, {.workspace = {room.data(), 64}}); }, "this run needs 256"));
+  plan.run(x, x, {.workspace = {room.data(), 256}});
+  CHECK(same(x, all(2)));
+}
+
+TEST_CASE_METHOD(Application, "two devices exchange tensors without the host, and leave the context as it was") {
+  if (devices < 2) return;
+  const sm::Device other = sm::Device::cuda(1);
+  const sm::StreamScope scope(gpu, first);
+  const Floats x = sm::arange<float>(4, {gpu}).view({2, 2});
+  Floats y;
+  Calls calls = calls_of([&] {
+    x.assign(x + 1);
+    const Floats there = x.to(other).transpose(0, 1) * 10;
+    x.assign(0);
+    y = there.to(gpu) + x;
+  });
+  CHECK(calls["cuMemcpyPeerAsync"] == (is_simulated() ? 2 : 0));
+  CHECK(calls["cuStreamSynchronize"] + calls["cuMemcpyDtoHAsync_v2"] == 0);
+  CHECK(same(y, {{2, 2}, {10, 30, 20, 40}}));
+
+  const sm::StreamScope mistaken(other, second);
+  CHECK(refused([&] { return x.to(other); }, "the stream is not of the primary context of cuda:1"));
+  void* current = nullptr;
+  cuda("cuCtxGetCurrent", &current);
+  CHECK(current == context);
+}
+
+TEST_CASE_METHOD(Application, "the pool frees only when asked to wait, and not what a loop still uses") {
+  const auto work = [&] {
+    std::vector<Floats> many(300);
+    for (Floats& each : many) each = sm::empty<float>({1000}, {gpu});
+  };
+  CHECK(!calls_of(work).contains("cuMemFree_v2"));
+  sm::synchronize(gpu);
+  work();
+  sm::synchronize(gpu);
+  CHECK(slow(calls_of(work)).empty());
+  sm::synchronize(gpu);
+  CHECK(calls_of([&] { sm::synchronize(gpu); })["cuMemFree_v2"] >= (is_simulated() ? 300 - 256 : 0));
+}
+
+TEST_CASE_METHOD(Application, "a child of a fork drops GPU tensors safely, and is told why it cannot use them") {
+  Floats x = filled(1);
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(10);
+    const bool is_told = static_cast<bool>(refused([&] { return x.to_vector(); }, "a child of fork"));
+    x = {};
+    _exit(is_told ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  CHECK(status == 0);
+}
+
+TEST_CASE_METHOD(Application, "after a kernel's fault every call throws, and other devices work") {
+  if (!is_simulated()) return;
+  const sm::Device doomed = sm::Device::cuda(2);
+  float host = 0;
+  const Floats y = sm::wrap(&host, {}, {.device = doomed}) + 1;
+  CHECK(refused([&] { return y.item(); }, "CUDA_ERROR_ILLEGAL_ADDRESS"));
+  CHECK(refused(y + 1, "an earlier kernel faulted"));
+  CHECK(same(filled(1) + 1, all(2)));
+}

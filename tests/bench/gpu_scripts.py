@@ -1,0 +1,97 @@
+"""Tests the parts of bench/gpu that draw conclusions. It needs only the standard library."""
+
+import json
+import tempfile
+import unittest
+from pathlib import Path
+
+import suite
+from assembler import Assembly
+from loops import main_loop
+from report import Report
+
+# LLVM may place a loop's latch before its body, and other blocks between them.
+ROTATED_PTX = """\
+$L__zero:
+  @%p1 bra $L__zero;
+  bra.uni $L__body;
+$L__latch:
+  add.s32 %r1, %r1, 1;  // bra $L__nowhere
+  bra.uni $L__body;
+$L__done:
+  fma.rn.f32 %f1, %f1, %f2, %f3;
+  ret;
+$L__body:
+  fma.rn.f32 %f1, %f4, %f5, %f1;
+  @%p2 bra $L__latch;
+  bra.uni $L__done;"""
+
+SASS = """\
+        /*0000*/                   MOV R1, c[0x0][0x28] ;
+.L_x_0:
+        /*0010*/                   LDSM.16.M88.4 R4, [R2] ;
+        /*0020*/                   HMMA.16816.F32 R8, R4, R12, R8 ;
+        /*0030*/                   HMMA.16816.F32 R16, R4, R14, R16 ;
+        /*0040*/               @P1 EXIT ;
+        /*0050*/              @!P0 BRA `(.L_x_0) ;
+        /*0060*/                   EXIT ;
+.L_x_1:
+        /*0070*/                   BRA `(.L_x_1);"""
+
+
+class Loops(unittest.TestCase):
+    def test_the_main_loop_is_found_wherever_its_blocks_lie(self):
+        self.assertEqual(main_loop(ROTATED_PTX, {8: 1, 11: 64}), {4, 5, 6, 10, 11, 12})
+
+    def test_a_loop_with_few_of_the_multiplies_is_not_the_main_one(self):
+        self.assertEqual(main_loop(ROTATED_PTX, {8: 64, 11: 1}), set())
+
+    def test_only_the_loop_counts_towards_instructions_for_each_hmma(self):
+        self.assertEqual(Assembly(0, 0, SASS).instructions_per_hmma(), 5 / 2)
+
+
+class Suite(unittest.TestCase):
+    def test_resnet50_has_its_published_size(self):
+        constants = suite.resnet50("f32", 1, 224).constants
+        learned = [each for each in constants if not each.name.endswith(("mean", "variance"))]
+        self.assertEqual(sum(each.count for each in learned), 25_557_032)
+
+    def test_both_sizes_have_the_same_distinct_cases(self):
+        small, large = ([case.name for case in suite.kernel_cases(size)] for size in (False, True))
+        self.assertEqual(small, large)
+        self.assertEqual(len(small), len(set(small)))
+
+    def test_a_filter_that_selects_nothing_is_refused(self):
+        with self.assertRaisesRegex(SystemExit, "no case has 'sofmax'"):
+            suite.select(suite.kernel_cases(False), ["sum", "sofmax"])
+
+
+class Reports(unittest.TestCase):
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        cases = suite.select(suite.timed_cases(True), ["layer_norm_gelu", "transpose"])
+        self.report = Report(Path(folder.name, "report.json"), cases)
+
+    def targets(self, name, **times):
+        for contender, microseconds in times.items():
+            self.report.add({"case": name, contender: {"microseconds": microseconds}})
+        self.report.save()
+        return json.loads(self.report.path.read_text())["cases"][name]["targets"]
+
+    def test_targets_follow_from_the_times(self):
+        self.assertEqual(self.targets("transpose", smelt=100, copy=84, compiled=200), {"85% of a copy": False})
+        self.assertEqual(
+            self.targets("layer_norm_gelu", smelt=100, copy=86, compiled=99),
+            {"85% of a copy": True, "as fast as torch.compile": False},
+        )
+
+    def test_a_wrong_result_is_a_failure_but_a_peer_that_fails_is_not(self):
+        self.report.add({"case": "transpose", "status": "done", "compiled": {"failure": "no compiler"}})
+        self.assertEqual((self.report.failures(), self.report.unfinished()), ([], ["layer_norm_gelu"]))
+        self.report.add({"case": "transpose", "check": {"error": "nan", "right": False}})
+        self.assertEqual(self.report.failures(), ["transpose"])
+
+
+if __name__ == "__main__":
+    unittest.main()

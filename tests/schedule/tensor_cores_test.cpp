@@ -1,0 +1,219 @@
+// Contractions on a GPU's tensor cores. Inputs are small whole numbers, so every sum is exact in any order.
+// SMELT_TEST_SEEDS="first count" draws other cases.
+#include "support/catch.hpp"
+#include "support/counts.hpp"
+#include "support/interpret.hpp"
+#include "support/reference.hpp"
+#include "support/scheduled.hpp"
+#include "support/seeds.hpp"
+
+namespace sm = smelt;
+using sm::BFloat16, sm::Float16;
+
+namespace {
+
+const sm::Device gpu = sm::Device::cuda();
+
+bool has_tensor_cores() {
+  const bool has = sm::runtime::target_of(gpu).has_ampere_instructions();
+  if (!has) WARN("Skipped: the GPU is older than sm_80");
+  return has;
+}
+
+template <class T>
+Scheduled<T> with_tf32(const sm::Lazy<T>& expression) {
+  Scheduled<T> scheduled(expression, gpu);
+  scheduled.target.allows_tf32 = true;
+  return scheduled;
+}
+
+template <class T>
+sm::Tensor<T> channels_last(Inputs& make, const sm::Shape& shape) {
+  return make.integers<T>({shape[0], shape[2], shape[3], shape[1]}).permute({0, 3, 1, 2});
+}
+
+/// Convolutions and products in every layout, with prologues and epilogues.
+template <class T>
+class Generator : Draws {
+ public:
+  using Draws::between, Draws::Draws;
+
+  sm::Lazy<T> contraction() {
+    const sm::Lazy<T> product = coin() ? convolution() : matmul();
+    Point bias = product.shape().extents();
+    for (std::int64_t& extent : bias) extent = coin() ? extent : 1;
+    const sm::Lazy<T> result = coin() ? product : sm::relu(product + make_.integers<T>(bias));
+    return coin() ? result : sm::permute(result, shuffled_axes(result.shape().rank()));
+  }
+
+  std::string story;
+
+ private:
+  /// Any order of axes in memory, lines that may be longer than the tensor's, and sometimes a prologue.
+  sm::Lazy<T> operand(const Point& extents) {
+    const int rank = static_cast<int>(extents.size());
+    Point order(rank);
+    std::iota(order.begin(), order.end(), 0);
+    if (coin()) std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+    if (between(0, 5) == 0) order = shuffled_axes(rank);
+    Point stored(rank);
+    Point back(rank);
+    for (int axis = 0; axis < rank; ++axis) {
+      stored[axis] = extents[order[axis]];
+      back[order[axis]] = axis;
+    }
+    const std::int64_t length = stored.back();
+    const std::int64_t start = pick({0, 0, 0, 0, 8, 1});
+    stored.back() = start + (coin() ? length : sm::core::round_up(length, 8));
+    const auto x = make_.integers<T>(stored, -2, 2).slice(-1, {start, start + length}).permute(back);
+    const std::int64_t kind = between(0, 7);
+    story += fmt::format("{} by {} of kind {}; ", x.shape(), sm::Shape(x.strides()), kind);
+    if (kind <= 1) return sm::constant(x);
+    if (kind == 2) return sm::abs(x) - 1;
+    if (kind == 3) return x + make_.integers<T>({extents.back()}, 0, 1);
+    return x;
+  }
+
+  sm::Lazy<T> matmul() {
+    const Point sides{2, 5, 8, 16, 24, 40, 67, 136};
+    const std::int64_t depth = pick({16, 17, 24, 64, 100, 200, 523});
+    const sm::Lazy<T> left = operand({pick({1, 1, 3}), pick(sides), depth});
+    return sm::matmul(left, operand({coin() ? 1 : left.shape()[0], depth, std::max<std::int64_t>(pick(sides), 4)}));
+  }
+
+  sm::Lazy<T> convolution() {
+    const std::int64_t groups = pick({1, 1, 1, 2, 3});
+    const std::int64_t channels = pick({1, 2, 3, 4, 8, 11, 16, 32});
+    const sm::ConvOptions options{.stride = {between(1, 2), pick({1, 2, 2, 3, 4})},
+                                  .padding = {{between(0, 2), between(0, 1)}, pick({0, 0, 1, 3})},
+                                  .dilation = {between(1, 2), pick({1, 1, 1, 2})},
+                                  .groups = groups};
+    story += fmt::format("stride {}, dilation {}; ", options.stride.begin()[1], options.dilation.begin()[1]);
+    sm::Lazy<T> x = operand({between(1, 2), groups * channels, between(5, 9), pick({13, 16, 24})});
+    if (between(0, 3) == 0)
+      x = sm::pad(x, {1, 2, 1, 0}, {.mode = static_cast<sm::PadMode>(between(0, 3)), .value = coin() ? 0.0 : 1.0});
+    return sm::conv2d(x, operand({groups * pick({4, 8, 19}), channels, between(1, 3), pick({1, 2, 3, 7})}), options);
+  }
+
+  Inputs make_{gpu};
+};
+
+}  // namespace
+
+TEMPLATE_TEST_CASE("contractions drawn at random agree with the interpreter", "", Float16, BFloat16, float) {
+  const int seed = GENERATE(from_range(test_seeds(12)));
+  Generator<TestType> generator(3 * seed + static_cast<int>(sm::dtype_of<TestType>));
+  const sm::Lazy<TestType> expression = generator.contraction();
+  Scheduled<TestType> scheduled = with_tf32(expression);
+  const Values result = scheduled.run(generator.between(0, 12));
+  INFO(fmt::format("seed {}: {}\n{}", seed, generator.story, scheduled.summary));
+  CHECK(same(result, rounded<TestType>(interpreted(expression))));
+}
+
+TEMPLATE_TEST_CASE("every tiling is exact and free of bank conflicts, whichever way the factors lie", "", Float16,
+                   float) {
+  if (!has_tensor_cores()) return;
+  using T = TestType;
+  Inputs make(gpu);
+  const bool is_transposed = GENERATE(false, true);
+  const auto matrix = [&](std::int64_t rows, std::int64_t columns) {
+    return is_transposed ? make.integers<T>({columns, rows}).transpose(0, 1) : make.integers<T>({rows, columns});
+  };
+  const auto a = matrix(72, 360), b = matrix(360, 40);
+  const Values expected = rounded<T>(interpreted(sm::matmul(a, b)));
+  Scheduled<T> scheduled = with_tf32<T>(sm::matmul(a, b));
+  scheduled.target.processors = 1;
+  // Between them, the two layouts take each tiling, and each has a factor that lies either way.
+  for (std::size_t tiling = is_transposed ? 1 : 0; tiling < scheduled.tilings(); tiling += 2) {
+    const auto counts = count([&] { CHECK(same(scheduled.run(tiling), expected)); });
+    INFO(scheduled.summary);
+    CHECK_THAT(scheduled.summary, mentions("on tensor cores") && !mentions("repack"));
+    if (counts) CHECK((counts->bank_conflicts == 0 && counts->matrix_instructions > 0));
+  }
+}
+
+TEST_CASE("only a factor that cannot be read in vectors is repacked") {
+  if (!has_tensor_cores()) return;
+  Inputs make(gpu);
+  const auto launches = [](const sm::Lazy<Float16>& expression) {
+    const sm::KernelInfo kernel = sm::explain(expression).kernels.at(0);
+    CHECK_THAT(kernel.schedule, mentions("on tensor cores"));
+    return kernel.launches;
+  };
+  const auto weight = sm::constant(make.integers<Float16>({32, 16, 3, 3}));
+  const auto pixels = channels_last<Float16>(make, {2, 16, 9, 9});
+  const auto planes = make.integers<Float16>({2, 16, 8, 8});
+  CHECK(launches(sm::conv2d(pixels, weight, {.padding = 1})) == 1);
+  CHECK(launches(sm::conv2d(sm::pad(pixels, {1, 2, 0, 1}), weight)) == 1);
+  CHECK(launches(sm::conv2d(sm::relu(pixels), weight)) == 1);
+  CHECK(launches(sm::conv2d(planes, make.integers<Float16>({32, 16, 1, 1}))) == 1);
+  CHECK(launches(sm::conv2d(planes, weight, {.padding = 1})) == 2);
+  CHECK(launches(sm::linear(make.integers<Float16>({8, 32}),
+                            sm::cast<Float16>(sm::constant(make.integers<std::int8_t>({64, 32}))))) == 1);
+}
+
+TEST_CASE("a stem pads its three channels to four, and an infinity reaches only the windows over it") {
+  if (!has_tensor_cores()) return;
+  Inputs make(gpu);
+  Values image = make.integers<Float16>({1, 3, 32, 32});
+  image.elements[10 * 32 + 12] = infinity;
+  const auto stem = sm::conv2d(make.from<Float16>(image), sm::constant(make.integers<Float16>({64, 3, 7, 7}, 1, 2)),
+                               {.stride = 2, .padding = 3});
+  const auto counts = count([&] { CHECK(same(stem, rounded<Float16>(interpreted(stem)))); });
+  // 16x16 results by 64 filters by 7 rows of 32, in instructions of 16x8x16, and up to a tile of depth more.
+  if (counts) CHECK(counts->matrix_instructions <= 256 * 64 * (7 * 32 + 32) / 2048);
+}
+
+TEMPLATE_TEST_CASE("a deep product with few results is summed in parts, the same way each time", "", Float16, float) {
+  Inputs make(gpu);
+  const auto a = make.integers<TestType>({24, 4100}, -1, 1), b = make.integers<TestType>({4100, 32}, -1, 1);
+  const auto product = sm::relu(sm::matmul(a, b) + make.integers<TestType>({32}));
+  CHECK_THAT(sm::explain(product).kernels.at(0).schedule, mentions("sum the parts"));
+  CHECK(same(product, interpreted(product)));
+  const auto rectified =
+      sm::matmul(sm::relu(make.integers<TestType>({16, 4096}, -1, 1) * 2), make.integers<TestType>({4096, 128}, -1, 1));
+  CHECK(same(rectified, interpreted(rectified)));
+  const auto inexact = sm::matmul(make.reals<TestType>({24, 4100}), make.reals<TestType>({4100, 32}));
+  CHECK(same(inexact, inexact));
+}
+
+TEST_CASE("narrow factors that are widened first give an f32 result from tensor cores") {
+  if (!has_tensor_cores()) return;
+  Inputs make(gpu);
+  const auto product = sm::matmul(sm::cast<float>(make.integers<Float16>({16, 64}, 100, 300)),
+                                  sm::cast<float>(make.integers<Float16>({64, 16}, 100, 300)));
+  CHECK_THAT(sm::explain(product).kernels.at(0).schedule, mentions("on tensor cores in f16"));
+  CHECK(same(product, interpreted(product)));
+}
+
+TEST_CASE("TF32 is opt-in, rounds, and a plan keeps the choice that it was compiled with") {
+  if (!has_tensor_cores()) return;
+  // Three quarters of the way from 1 to the next TF32.
+  constexpr double fine = 1 + 0x1.8p-11;
+  const auto a = sm::full<float>({16, 32}, fine, {gpu}), ones = sm::ones<float>({32, 16}, {gpu});
+  const auto filled = [](double value) { return Values({16, 16}, std::vector<double>(256, 32 * value)); };
+  const auto multiply = [&](const sm::Lazy<float>& x) { return sm::matmul(x, ones); };
+  CHECK(!sm::tf32_allowed());
+  CHECK(same(multiply(a), filled(fine)));
+  const auto exact = sm::compile(multiply, a);
+
+  sm::allow_tf32(true);
+  const auto quick = sm::compile(multiply, a);
+  CHECK(same(multiply(a), filled(1 + 0x1p-10)));
+  CHECK(same(multiply(a - 0x1p-11F), filled(1)));
+  CHECK(same(multiply(a * infinity), filled(infinity)));
+  CHECK(same(multiply(a * not_a_number), filled(not_a_number)));
+  CHECK(same(exact(a), filled(fine)));
+  CHECK(same(sm::matmul(a.to(sm::Device::cpu()), ones.to(sm::Device::cpu())), filled(fine)));
+
+  sm::allow_tf32(false);
+  CHECK(same(multiply(a), filled(fine)));
+  CHECK(same(quick(a), filled(1 + 0x1p-10)));
+}
+
+TEST_CASE("sm_75 multiplies f16 without tensor cores") {
+  const auto a = sm::empty<Float16>({128, 128});
+  CHECK_THAT(sm::emit_ptx(sm::matmul(a, a), "sm_75").at(0), mentions("fma.rn.f32") && !mentions("mma"));
+  CHECK_THAT(sm::emit_ptx(sm::matmul(a, a), "sm_80").at(0),
+             mentions("mma.sync") && mentions("ldmatrix") && mentions("cp.async") && mentions(".version 7.0"));
+}

@@ -1,0 +1,75 @@
+// Runs an expression under schedules that the runtime would choose only for another machine, or after tuning.
+#pragma once
+
+#include <smelt/expr/lowering.hpp>
+#include <smelt/fuse/program.hpp>
+#include <smelt/runtime/executable.hpp>
+#include <smelt/runtime/kernel_cache.hpp>
+
+#include "support/checks.hpp"
+
+template <class T>
+class Scheduled {
+ public:
+  Scheduled(smelt::Lazy<T> expression, smelt::Device device)
+      : target(smelt::runtime::target_of(device)),
+        expression_(std::move(expression)),
+        result_(smelt::empty<T>(expression_.shape(), {device})) {
+    smelt::expr::Recording recording;
+    smelt::expr::record(recording, expression_);
+    recording.finish();
+    smelt::graph::Graph graph;
+    smelt::fuse::Request request{graph, {}, {{recording.lower(graph)[0].id(), {result_.strides(), 16}}}};
+    for (const smelt::core::Array* input : recording.tensors) {
+      const int alignment = 1 << std::countr_zero(reinterpret_cast<std::uintptr_t>(input->data) | 16);
+      request.inputs.push_back({{input->strides, alignment}, input->constant_id != 0});
+      buffers_.push_back(input->data);
+    }
+    buffers_.push_back(reinterpret_cast<std::byte*>(result_.data()));
+    for (const auto* scalar : recording.scalars) scalars_.push_back(scalar->number);
+    program_ = make_program(request);
+  }
+
+  /// The most candidates that any of the kernels has.
+  std::size_t tilings() const {
+    std::size_t most = 0;
+    for (const smelt::fuse::Kernel& kernel : program_.kernels) most = std::max(most, candidates(kernel, target).size());
+    return most;
+  }
+
+  /// The buffers, other than the inputs and the result, that the kernels use: the workspace's and those that are kept.
+  smelt::core::Vector<smelt::fuse::Parameter> own_buffers(std::size_t tiling = 0) const {
+    smelt::core::Vector<smelt::fuse::Parameter> own;
+    for (const smelt::fuse::Kernel& kernel : program_.kernels) {
+      const auto all = candidates(kernel, target);
+      for (const smelt::fuse::Parameter& parameter : lower(kernel, target, all[tiling % all.size()]).parameters) {
+        if (parameter.buffer < 0 || parameter.buffer >= std::ssize(buffers_)) own.push_back(parameter);
+      }
+    }
+    return own;
+  }
+
+  /// Each kernel takes that one of its candidates, counting round.
+  Values run(std::size_t tiling = 0) {
+    smelt::core::Vector<smelt::schedule::Lowered> kernels;
+    summary.clear();
+    for (const smelt::fuse::Kernel& kernel : program_.kernels) {
+      const auto all = candidates(kernel, target);
+      kernels.push_back(lower(kernel, target, all[tiling % all.size()]));
+      for (const auto& launch : kernels.back().launches) summary += launch.is_setup ? "" : launch.summary + "; ";
+    }
+    result_.assign(T(NAN));
+    smelt::runtime::Executable(result_.device(), kernels, buffers_).run(buffers_, scalars_);
+    return result_;
+  }
+
+  smelt::schedule::Target target;
+  std::string summary;  // of the last run's launches
+
+ private:
+  smelt::Lazy<T> expression_;
+  smelt::Tensor<T> result_;
+  std::vector<std::byte*> buffers_;
+  smelt::core::Vector<smelt::core::Number> scalars_;
+  smelt::fuse::Program program_;
+};

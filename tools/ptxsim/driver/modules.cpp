@@ -1,0 +1,143 @@
+// Loading modules and launching their kernels.
+#include <algorithm>
+#include <cstring>
+
+#include "driver/streams.hpp"
+
+namespace ptxsim {
+namespace {
+
+template <class Set, class Object>
+Object& in_current(Set Context::* set, Object* handle) {
+  if (!(current().*set).contains(handle)) {
+    fail(CUDA_ERROR_INVALID_HANDLE, "the handle is stale, or is not of the current context");
+  }
+  return *handle;
+}
+
+/// A log's size option holds its capacity on the way in and its length on the way out.
+void write_log(std::span<CUjit_option> options, void** values, CUjit_option buffer_option, CUjit_option size_option,
+               std::string_view text) {
+  const auto buffer = std::ranges::find(options, buffer_option);
+  const auto size = std::ranges::find(options, size_option);
+  if (buffer == options.end() || size == options.end()) return;
+  auto* const start = static_cast<char*>(values[buffer - options.begin()]);
+  void*& size_value = values[size - options.begin()];
+  const auto room = static_cast<unsigned>(reinterpret_cast<std::uintptr_t>(size_value));
+  if (start != nullptr) size_value = reinterpret_cast<void*>(copy_text({start, room}, text));
+}
+
+std::vector<std::byte> pack_arguments(const Kernel& kernel, void* const* arguments) {
+  std::vector<std::byte> packed(kernel.parameter_bytes, poison);
+  for (const auto& [offset, bytes] : kernel.parameters) {
+    std::memcpy(packed.data() + offset, host_bytes(*not_null(arguments)), bytes);
+    ++arguments;
+  }
+  return packed;
+}
+
+void load(CUmodule* module, const void* image) {
+  Context& context = current();
+  not_null(module);
+  const syntax::Tree source = syntax::parse(static_cast<const char*>(not_null(image)));
+  check_module(source, settings());
+  refuse_if_unsafe("loading a module");
+  *module = context.modules.create(source, context.memory);
+  for (Kernel& kernel : (*module)->kernels()) context.kernels.insert(&kernel);
+}
+
+/// A GPU reports a fault only to later calls, and then to all of them.
+std::vector<Touch> run_in(Context& context, const Launch& launch) {
+  try {
+    return run(launch);
+  } catch (const Error& fault) {
+    if (!settings().has_sticky_faults) throw;
+    context.fault = fault;
+    return {};
+  }
+}
+
+}  // namespace
+
+CUresult cuModuleLoadData(CUmodule* module, const void* image) {
+  return guarded([&] { load(module, image); });
+}
+
+CUresult cuModuleLoadDataEx(CUmodule* module, const void* image, unsigned option_count, CUjit_option* options,
+                            void** values) {
+  const bool is_malformed = option_count != 0 && (options == nullptr || values == nullptr);
+  const CUresult result = guarded([&] {
+    if (is_malformed) fail(CUDA_ERROR_INVALID_VALUE, "the options or their values are null");
+    load(module, image);
+  });
+  if (is_malformed) return result;
+  const std::span given(options, option_count);
+  write_log(given, values, CU_JIT_INFO_LOG_BUFFER, CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES, "");
+  write_log(given, values, CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+            result == CUDA_SUCCESS ? "" : this_thread().last_message.data());
+  return result;
+}
+
+CUresult cuModuleUnload(CUmodule module) {
+  return guarded([&] {
+    for (Kernel& kernel : in_current(&Context::modules, module).kernels()) current().kernels.erase(&kernel);
+    current().modules.destroy(module);
+  });
+}
+
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
+  return guarded([&] {
+    const auto kernels = in_current(&Context::modules, module).kernels();
+    const auto found = std::ranges::find(kernels, std::string_view(not_null(name)), &Kernel::name);
+    if (found == kernels.end()) fail(CUDA_ERROR_NOT_FOUND, "the module has no kernel named {}", name);
+    *not_null(function) = &*found;
+  });
+}
+
+CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction function) {
+  return guarded([&] { *not_null(value) = attribute_of(in_current(&Context::kernels, function), attribute); });
+}
+
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
+  return guarded([&] {
+    Kernel& kernel = in_current(&Context::kernels, function);
+    if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) {
+      fail(CUDA_ERROR_INVALID_VALUE, "function attribute {} is not simulated", static_cast<unsigned>(attribute));
+    }
+    const U64 limit = settings().architecture.shared_bytes_with_opt_in;
+    if (value < 0 || kernel.static_shared_bytes + value > limit) {
+      fail(CUDA_ERROR_INVALID_VALUE, "kernel {}: {} static and {} dynamic bytes of shared memory do not fit in {}",
+           kernel.name, kernel.static_shared_bytes, value, limit);
+    }
+    kernel.dynamic_shared_limit = value;
+  });
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
+                        unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, void** arguments,
+                        void** extra) {
+  return guarded([&] {
+    const Kernel& kernel = in_current(&Context::kernels, function);
+    Context& context = current();
+    Stream& target = stream_of(stream);
+    if (target.context != &context) fail(CUDA_ERROR_INVALID_HANDLE, "the stream is not of the current context");
+    if (extra != nullptr) fail(CUDA_ERROR_NOT_SUPPORTED, "arguments cannot be passed through `extra`");
+    std::vector<std::byte> parameters = pack_arguments(kernel, arguments);
+    Launch launch{.kernel = kernel,
+                  .memory = context.memory,
+                  .grid_shape = {grid_x, grid_y, grid_z},
+                  .block_shape = {block_x, block_y, block_z},
+                  .dynamic_shared_bytes = shared_bytes,
+                  .parameters = parameters,
+                  .is_checked = settings().is_checked};
+    check_launch(launch);
+    enqueue(target, {"kernel " + kernel.name, [&context, function, launch, parameters]() mutable {
+                       if (!context.kernels.contains(function))
+                         fail(CUDA_ERROR_INVALID_HANDLE, "a kernel was unloaded");
+                       launch.parameters = parameters;
+                       return run_in(context, launch);
+                     }});
+  });
+}
+
+}  // namespace ptxsim
