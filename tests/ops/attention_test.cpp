@@ -157,6 +157,8 @@ TEST_CASE("ctc_loss gives PyTorch's and Paddle's values") {
   CHECK_CASE("torch/ctc_loss sum", f32, (Real x, I64 targets, I64 input_lengths, I64 target_lengths),
              ctc_loss(x, targets, input_lengths, target_lengths,
                       {.blank = 4, .reduction = Reduction::sum, .zero_infinity = true}));
+  CHECK_CASE("torch/ctc_loss after log_softmax", f32, (Real x, I64 targets, I64 input_lengths, I64 target_lengths),
+             ctc_loss(log_softmax(x, 2), targets, input_lengths, target_lengths, {.zero_infinity = true}));
   CHECK_CASE("paddle/CTCLoss", f32, (Real x, I32 targets, I64 input_lengths, I64 target_lengths),
              ctc_loss(x, targets, input_lengths, target_lengths, {.zero_infinity = true, .from_logits = true}));
 }

@@ -2,19 +2,26 @@
 
 import json
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import safetensors.numpy
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-Array = NDArray[Any]
-Function = Callable[..., Any]
+from references.gradients import Policy, products_of
+from references.peers import Array as Array
+from references.peers import Framework, Numpy, Peer, overwrite
+from references.peers import Function as Function
 
 
 class Cases:
-    """A case's function takes its inputs by name, and returns a tensor or nested sequences of tensors."""
+    """A case's function takes its inputs by name, and returns a tensor or nested sequences of tensors.
+
+    A case also has the gradient of each float input. For it, NaNs and infinities are replaced by ordinary numbers.
+    """
 
     def __init__(self, family: str) -> None:
         # Unlike the newer generators, this one gives the same numbers in every version of NumPy.
@@ -22,6 +29,7 @@ class Cases:
         self._cases: dict[str, dict[str, Any]] = {}
         self._keys: dict[tuple[str, tuple[int, ...], bytes], str] = {}
         self._tensors: dict[str, Array] = {}
+        self._policy = Policy()
 
     def __len__(self) -> int:
         return len(self._cases)
@@ -51,40 +59,55 @@ class Cases:
 
     def torch(self, name: str, function: Function, /, **inputs: ArrayLike) -> None:
         """The case "torch/NAME", computed in f64."""
-        import torch
-
-        torch.set_default_dtype(torch.float64)
-        torch.set_num_threads(1)
-        torch.manual_seed(0)
-        with torch.no_grad():
-            self._add(f"torch/{name}", function, inputs, lambda x: torch.from_numpy(floats_as(np.float64, x)))
+        self._add(Framework("torch", "float64"), name, function, inputs)
 
     def paddle(self, name: str, function: Function, /, **inputs: ArrayLike) -> None:
         """The case "paddle/NAME", computed in f32, since Paddle rounds most options to f32 whatever the tensors are."""
-        import paddle
-
-        paddle.seed(0)
-        with paddle.no_grad():
-            self._add(f"paddle/{name}", function, inputs, lambda x: paddle.to_tensor(floats_as(np.float32, x)))
+        self._add(Framework("paddle", "float32"), name, function, inputs)
 
     def numpy(self, name: str, function: Function, /, **inputs: ArrayLike) -> None:
         """The case "numpy/NAME", from a formula computed in f64."""
-        with np.errstate(all="ignore"):
-            self._add(f"numpy/{name}", function, inputs, lambda x: floats_as(np.float64, x))
+        self._add(Numpy(), name, function, inputs)
+
+    def no_gradients(self, reason: str, /, *inputs: str) -> AbstractContextManager[None]:
+        """The cases in this block have no gradient for these inputs, or for any if none is named."""
+        return self._under(replace(self._policy, constants=inputs or None))
+
+    def by_differences(self, reason: str, /) -> AbstractContextManager[None]:
+        """The cases in this block take finite differences, although the peer has a gradient."""
+        return self._under(replace(self._policy, trusts_peer=False))
+
+    def keeping_specials(self) -> AbstractContextManager[None]:
+        """The cases in this block take their gradients at the NaNs and infinities, as masks and padding need."""
+        return self._under(replace(self._policy, keeps_specials=True))
 
     def serialize(self) -> bytes:
         # One entry, since the order of several is not the same from run to run.
         return bytes(safetensors.numpy.save(self._tensors, {"cases": json.dumps(self._cases, separators=(",", ":"))}))
 
-    def _add(self, name: str, function: Function, inputs: dict[str, ArrayLike], convert: Function) -> None:
+    @contextmanager
+    def _under(self, policy: Policy) -> Iterator[None]:
+        before, self._policy = self._policy, policy
+        yield
+        self._policy = before
+
+    def _add(self, peer: Peer, name: str, function: Function, inputs: dict[str, ArrayLike]) -> None:
+        name = f"{peer.name}/{name}"
         if name in self._cases:
             raise ValueError(f"there are two cases named {name}")
         arrays = {key: np.asarray(value) for key, value in inputs.items()}
-        results = function(**{key: convert(array) for key, array in arrays.items()})
-        self._cases[name] = {
-            "inputs": {key: self._store(narrowed(array)) for key, array in arrays.items()},
-            "results": [self._store(result) for result in flattened(results)],
-        }
+        results = peer.values(function, arrays, peer.precision)
+        products = products_of(peer, function, arrays, results, self._policy)
+        self._cases[name] = {"inputs": self._store_exactly(arrays), "results": [self._store(y) for y in results]}
+        if products.gradients:
+            self._cases[name]["backward"] = {
+                "inputs": self._store_exactly(products.inputs),
+                "cotangents": self._store_exactly(products.cotangents),
+                "gradients": {key: self._store(gradient) for key, gradient in products.gradients.items()},
+            }
+
+    def _store_exactly(self, arrays: dict[Any, Array]) -> dict[Any, str]:
+        return {key: self._store(narrowed(array)) for key, array in arrays.items()}
 
     def _store(self, array: Array) -> str:
         """Equal tensors are stored once."""
@@ -102,16 +125,8 @@ def exact(values: ArrayLike) -> Array:
 def with_weights(layer: Any, /, **weights: Any) -> Any:
     """A layer of PyTorch or Paddle, after these of its parameters and buffers have been overwritten."""
     for name, value in weights.items():
-        target = getattr(layer, name)
-        if tuple(target.shape) != tuple(value.shape):
-            raise ValueError(f"{name} has the shape {tuple(target.shape)}, not {tuple(value.shape)}")
-        (target.set_value if hasattr(target, "set_value") else target.copy_)(value)
+        overwrite(getattr(layer, name), value)
     return layer
-
-
-def floats_as(dtype: type[np.floating[Any]], array: Array) -> Array:
-    """A copy, since a peer may write into its input."""
-    return array.astype(dtype if array.dtype.kind == "f" else array.dtype, order="C")
 
 
 def narrowed(array: Array) -> Array:
@@ -121,11 +136,3 @@ def narrowed(array: Array) -> Array:
             if np.array_equal(array.astype(dtype), array, equal_nan=True):
                 return array.astype(dtype)
     return array
-
-
-def flattened(results: Any) -> Iterator[Array]:
-    if isinstance(results, tuple | list):
-        for result in results:
-            yield from flattened(result)
-    else:
-        yield np.asarray(results.detach().numpy() if hasattr(results, "detach") else results)

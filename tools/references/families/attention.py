@@ -36,8 +36,9 @@ def declare(cases: Cases) -> None:
     keep[1, 0, 2] = False
     bias[4] = bias[1, 3] = -np.inf
     padding = np.arange(5) < np.reshape([3, 0], (2, 1, 1, 1))
-    for name, mask in (("bool mask", keep), ("float mask", bias), ("padding mask", padding)):
-        cases.torch(f"attention {name}", lambda q, k, v, mask: attend(q, k, v, mask), q=q, k=k, v=v, mask=mask)
+    with cases.keeping_specials():
+        for name, mask in (("bool mask", keep), ("float mask", bias), ("padding mask", padding)):
+            cases.torch(f"attention {name}", lambda q, k, v, mask: attend(q, k, v, mask), q=q, k=k, v=v, mask=mask)
 
     inputs = {"q": cases.reals(2, 7, 4, 3), "k": cases.reals(2, 7, 2, 3), "v": cases.reals(2, 7, 2, 3)}
     function = paddle.nn.functional.scaled_dot_product_attention

@@ -49,7 +49,8 @@ def declare_writes(cases: Cases) -> None:
     source = cases.specials(3, 9, 7)
     whole = cases.integers(3, 9, 7, high=5)
     corner = cases.integers(2, 8, 6, high=5)
-    cases.torch("scatter", lambda x, index, source: x.scatter(1, index, source), x=x, index=corner, source=source)
+    with cases.by_differences("PyTorch also passes a gradient to the values that later ones overwrite"):
+        cases.torch("scatter", lambda x, index, source: x.scatter(1, index, source), x=x, index=corner, source=source)
     cases.torch(
         "scatter number", lambda x, index: x.scatter(-1, index, 1.5), x=x, index=cases.integers(3, 5, 1, high=7)
     )
@@ -121,7 +122,8 @@ def declare_dropout(cases: Cases) -> None:
         return y.min(), y.max()
 
     level = np.full((8, 9), 0.75)
-    cases.torch("alpha_dropout extremes", lambda x: extremes(F.alpha_dropout(x, 0.25, training=True)), x=level)
-    cases.paddle("AlphaDropout extremes", lambda x: extremes(paddle.nn.AlphaDropout()(x)), x=level)
-    cases.paddle("FeatureAlphaDropout extremes", lambda x: extremes(paddle.nn.FeatureAlphaDropout()(x)), x=level)
-    cases.paddle("Dropout extremes", lambda x: extremes(paddle.nn.Dropout()(x)), x=level)
+    with cases.no_gradients("which element is the extreme depends on the draws"):
+        cases.torch("alpha_dropout extremes", lambda x: extremes(F.alpha_dropout(x, 0.25, training=True)), x=level)
+        cases.paddle("AlphaDropout extremes", lambda x: extremes(paddle.nn.AlphaDropout()(x)), x=level)
+        cases.paddle("FeatureAlphaDropout extremes", lambda x: extremes(paddle.nn.FeatureAlphaDropout()(x)), x=level)
+        cases.paddle("Dropout extremes", lambda x: extremes(paddle.nn.Dropout()(x)), x=level)

@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 
 from references.cases import Cases, with_weights
+from references.peers import overwrite
 
 NONE: dict[str, Any] = {"reduction": "none"}
 SUM: dict[str, Any] = {"reduction": "sum"}
@@ -75,12 +76,13 @@ def declare_elementwise(cases: Cases) -> None:
         weight=weight,
         positive=cases.reals(5, low=0.1),
     )
-    cases.torch(
-        "logistic losses of infinities",
-        lambda x, y: F.binary_cross_entropy_with_logits(x, y, **NONE),
-        x=[inf, inf, inf, -inf],
-        y=[0, 0.5, 1, 0],
-    )
+    with cases.keeping_specials(), cases.no_gradients("it is infinite", "y"):
+        cases.torch(
+            "logistic losses of infinities",
+            lambda x, y: F.binary_cross_entropy_with_logits(x, y, **NONE),
+            x=[inf, inf, inf, -inf],
+            y=[0, 0.5, 1, 0],
+        )
     # PyTorch's formula meets inf - inf here.
     cases.numpy(
         "logistic losses of an impossible class",
@@ -120,7 +122,8 @@ def declare_elementwise(cases: Cases) -> None:
     paddle_layer(cases, "PoissonNLLLoss", input=x, label=counts)
     paddle_layer(cases, "GaussianNLLLoss", input=x, label=y, variance=p)
     paddle_function(cases, "square_error_cost", input=x, label=y)
-    paddle_function(cases, "log_loss", input=p[:, :1], label=q[:, :1])
+    with cases.no_gradients("Paddle has neither that gradient nor f64 for it", "label"):
+        paddle_function(cases, "log_loss", input=p[:, :1], label=q[:, :1])
     paddle_function(cases, "sigmoid_focal_loss", input=x, label=bits)
     paddle_function(cases, "label_smooth", label=bits)
     functional = paddle.nn.functional
@@ -174,13 +177,14 @@ def declare_margins(cases: Cases) -> None:
         c=c[0],
         y=1,
     )
-    paddle_layer(cases, "SoftMarginLoss", input=a, label=signs * 1.0)
-    paddle_layer(cases, "HingeEmbeddingLoss", input=a, label=signs * 1.0)
-    paddle_layer(cases, "MarginRankingLoss", input=a, other=b, label=signs * 1.0)
-    paddle_layer(cases, "CosineEmbeddingLoss", a=a, b=b, label=row_signs)
-    paddle_layer(cases, "TripletMarginLoss", input=a, positive=b, negative=c)
-    paddle_layer(cases, "TripletMarginWithDistanceLoss", input=a, positive=b, negative=c)
-    paddle_function(cases, "npair_loss", anchor=a, positive=b, labels=[0.0, 1, 0, 2, 1, 0, 5])
+    with cases.no_gradients("the labels are only compared", "label", "labels"):
+        paddle_layer(cases, "SoftMarginLoss", input=a, label=signs * 1.0)
+        paddle_layer(cases, "HingeEmbeddingLoss", input=a, label=signs * 1.0)
+        paddle_layer(cases, "MarginRankingLoss", input=a, other=b, label=signs * 1.0)
+        paddle_layer(cases, "CosineEmbeddingLoss", a=a, b=b, label=row_signs)
+        paddle_layer(cases, "TripletMarginLoss", input=a, positive=b, negative=c)
+        paddle_layer(cases, "TripletMarginWithDistanceLoss", input=a, positive=b, negative=c)
+        paddle_function(cases, "npair_loss", anchor=a, positive=b, labels=[0.0, 1, 0, 2, 1, 0, 5])
 
 
 def declare_classes(cases: Cases) -> None:
@@ -204,7 +208,10 @@ def declare_classes(cases: Cases) -> None:
         y=pixels,
         w=weight,
     )
-    cases.torch("cross_entropy of specials", lambda x, y: F.cross_entropy(x, y, **NONE), x=masked, y=[0, 0, -100, 2])
+    with cases.keeping_specials():
+        cases.torch(
+            "cross_entropy of specials", lambda x, y: F.cross_entropy(x, y, **NONE), x=masked, y=[0, 0, -100, 2]
+        )
     cases.torch("cross_entropy of a vector", lambda x, y: F.cross_entropy(x, y, label_smoothing=0.5), x=x[0], y=3)
     cases.torch(
         "cross_entropy with no label that counts",
@@ -272,7 +279,7 @@ def declare_adaptive(cases: Cases) -> None:
     def paddle_adaptive(input: Any, label: Any, head: Any, projection: Any, weight: Any) -> Any:
         layer = with_weights(paddle.nn.AdaptiveLogSoftmaxWithLoss(8, 9, [3]), head_weight=head)
         for parameter, value in zip(layer.tail_weights[0], (projection, weight), strict=True):
-            parameter.set_value(value)
+            overwrite(parameter, value)
         return layer(input, label)
 
     def weights(**shapes: tuple[int, ...]) -> dict[str, Any]:

@@ -36,7 +36,8 @@ def declare_layers(cases: Cases) -> None:
 
     x = cases.reals(2, 3, 1, 5)
     running, parameters = statistics(cases, 3), affine(cases, 3)
-    cases.torch("nn.BatchNormalization training", batch, x=x, **running, **parameters)
+    with cases.no_gradients("the running statistics are state", "mean", "variance"):
+        cases.torch("nn.BatchNormalization training", batch, x=x, **running, **parameters)
     cases.torch(
         "nn.BatchNormalization inference",
         lambda x, mean, variance, weight, bias: F.batch_norm(x, mean, variance, weight, bias),
@@ -44,9 +45,12 @@ def declare_layers(cases: Cases) -> None:
         **running,
         **parameters,
     )
-    cases.torch("nn.InstanceNormalization", instance, x=x, **running, **parameters)
-    cases.torch("batch_norm_training", lambda **t: batch(**t, momentum=0.3, eps=0.01), x=cases.reals(7, 3), **running)
-    cases.torch("instance_norm_training", lambda **t: instance(**t, momentum=0.3, eps=0.01), x=x, **running)
+    with cases.no_gradients("the running statistics are state", "mean", "variance"):
+        cases.torch("nn.InstanceNormalization", instance, x=x, **running, **parameters)
+        cases.torch(
+            "batch_norm_training", lambda **t: batch(**t, momentum=0.3, eps=0.01), x=cases.reals(7, 3), **running
+        )
+        cases.torch("instance_norm_training", lambda **t: instance(**t, momentum=0.3, eps=0.01), x=x, **running)
     cases.torch("instance_norm", lambda x: F.instance_norm(x, eps=0.1), x=cases.specials(3, 2, 7))
     cases.torch("rms_norm", lambda x, w: F.rms_norm(x, (1, 5), w, 0.01), x=x, w=cases.reals(1, 5))
     cases.torch("rms_norm of specials", lambda x: F.rms_norm(x, (5,)), x=cases.specials(7, 5))
@@ -73,10 +77,11 @@ def declare_paddle_layers(cases: Cases) -> None:
     running, parameters = statistics(cases, 3), affine(cases, 3)
     line = cases.reals(2, 3, 5)
     inputs = {"1D": line, "2D": line.reshape(2, 3, 1, 5), "3D": line.reshape(2, 3, 1, 5, 1)}
-    for suffix, x in (inputs | {"": inputs["2D"]}).items():
-        for mode in ("training", "inference"):
-            name = f"BatchNorm{suffix}"
-            cases.paddle(f"{name} {mode}", batch(name, mode == "training"), x=x, **running, **parameters)
+    with cases.no_gradients("the running statistics are state", "mean", "variance"):
+        for suffix, x in (inputs | {"": inputs["2D"]}).items():
+            for mode in ("training", "inference"):
+                name = f"BatchNorm{suffix}"
+                cases.paddle(f"{name} {mode}", batch(name, mode == "training"), x=x, **running, **parameters)
     for suffix, x in inputs.items():
         cases.paddle(f"InstanceNorm{suffix}", instance(f"InstanceNorm{suffix}"), x=x, **parameters)
     x = cases.reals(2, 6, 1, 5)
@@ -92,7 +97,8 @@ def declare_lengths(cases: Cases) -> None:
     cases.torch("vector_norm of several axes", lambda x: (norm(x), norm(x, 3, (0, 2), True)), x=x)
     cases.torch("vector_norm of nothing", lambda x: norm(x, 2, 1), x=cases.reals(3, 0))
     extremes = np.concatenate([specials, [[-inf, -inf, -inf], [120, 119, -120]]])
-    cases.torch("logsumexp", lambda x: x.logsumexp(1), x=extremes)
+    with cases.keeping_specials():
+        cases.torch("logsumexp", lambda x: x.logsumexp(1), x=extremes)
     cases.torch("logsumexp of several axes", lambda x, no: (x.logsumexp((0, 2), True), no.logsumexp(1)), x=x, no=[[]])
     with_zeros = np.concatenate([specials, np.zeros((1, 3))])
     cases.torch("normalize", lambda x: (F.normalize(x), F.normalize(x, 1, -1, 2.5)), x=with_zeros)
@@ -140,12 +146,13 @@ def declare_weights(cases: Cases) -> None:
     weight = cases.reals(4, 3, 2)
     by_rows = {"weight": weight, "u": cases.reals(4), "v": cases.reals(6)}
     by_columns = {"weight": weight, "u": cases.reals(3), "v": cases.reals(8)}
-    cases.torch("spectral_norm", parametrization(1, 2, True), **by_columns)
-    cases.torch("spectral_norm in inference", parametrization(0, 1, False), **by_rows)
-    cases.paddle("SpectralNorm", paddle_layer(), **by_rows)
-    cases.paddle("SpectralNorm with options", paddle_layer(dim=1, power_iters=2, eps=0.25), **by_columns)
-    cases.paddle("spectral_norm", paddle_hook, **by_rows)
-    cases.paddle("utils.spectral_norm", paddle_hook, **by_rows)
+    with cases.no_gradients("the singular vectors are state", "u", "v"):
+        cases.torch("spectral_norm", parametrization(1, 2, True), **by_columns)
+        cases.torch("spectral_norm in inference", parametrization(0, 1, False), **by_rows)
+        cases.paddle("SpectralNorm", paddle_layer(), **by_rows)
+        cases.paddle("SpectralNorm with options", paddle_layer(dim=1, power_iters=2, eps=0.25), **by_columns)
+        cases.paddle("spectral_norm", paddle_hook, **by_rows)
+        cases.paddle("utils.spectral_norm", paddle_hook, **by_rows)
     cases.paddle("utils.weight_norm", paddle_weight_norm, v=weight, g=cases.reals(4))
     cases.torch(
         "weight_norm",
@@ -188,10 +195,12 @@ def declare_clipping(cases: Cases) -> None:
         return parameters[0].grad
 
     a, b = cases.reals(3, 5), cases.reals(7)
-    cases.torch("clip_grad_norm", torch_clip(0.5, inf), a=a, b=b)
-    cases.torch("clip_grad_norm below the limit", torch_clip(100, 1), a=a, b=b)
-    cases.paddle("utils.clip_grad_norm_", paddle_norm, a=a, b=b)
-    cases.paddle("utils.clip_grad_value_", paddle_value, a=a)
-    cases.paddle("ClipGradByGlobalNorm", lambda a, b: clipped(paddle.nn.ClipGradByGlobalNorm(1.5), a, b), a=a, b=b)
-    cases.paddle("ClipGradByNorm", lambda a: clipped(paddle.nn.ClipGradByNorm(1.5), a), a=a)
-    cases.paddle("ClipGradByValue", lambda a: clipped(paddle.nn.ClipGradByValue(1.5), a), a=a)
+    with cases.by_differences("PyTorch clips outside its graph"):
+        cases.torch("clip_grad_norm", torch_clip(0.5, inf), a=a, b=b)
+        cases.torch("clip_grad_norm below the limit", torch_clip(100, 1), a=a, b=b)
+    with cases.no_gradients("Paddle clips outside its graph"):
+        cases.paddle("utils.clip_grad_norm_", paddle_norm, a=a, b=b)
+        cases.paddle("utils.clip_grad_value_", paddle_value, a=a)
+        cases.paddle("ClipGradByGlobalNorm", lambda a, b: clipped(paddle.nn.ClipGradByGlobalNorm(1.5), a, b), a=a, b=b)
+        cases.paddle("ClipGradByNorm", lambda a: clipped(paddle.nn.ClipGradByNorm(1.5), a), a=a)
+        cases.paddle("ClipGradByValue", lambda a: clipped(paddle.nn.ClipGradByValue(1.5), a), a=a)

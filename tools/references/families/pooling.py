@@ -126,8 +126,9 @@ def declare(cases: Cases) -> None:
         x=image,
     )
 
-    cases.torch(
-        "max_unpool2d",
-        lambda x: F.max_unpool2d(*F.max_pool2d(x, 3, (2, 3), 1, return_indices=True), 3, (2, 3), 1, (7, 9)),
-        x=specials,
-    )
+    with cases.by_differences("PyTorch counts a peak once for each window that has it"):
+        cases.torch(
+            "max_unpool2d",
+            lambda x: F.max_unpool2d(*F.max_pool2d(x, 3, (2, 3), 1, return_indices=True), 3, (2, 3), 1, (7, 9)),
+            x=specials,
+        )

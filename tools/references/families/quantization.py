@@ -70,10 +70,11 @@ def declare(cases: Cases) -> None:
         halves[1] = 0
         return np.asarray(halves / 2.0 ** cases.integers(rows, columns // group_size, high=4).repeat(group_size, 1))
 
-    cases.numpy("quant.weight_quantize", lambda weight: quantize(weight, 8), weight=with_exact_scale(5, 9, 127, 9))
-    cases.numpy(
-        "weight_quantize to 4 bits", lambda weight: quantize(weight, 4, 64), weight=with_exact_scale(3, 128, 7, 64)
-    )
+    with cases.no_gradients("the weight is rounded"):
+        cases.numpy("quant.weight_quantize", lambda weight: quantize(weight, 8), weight=with_exact_scale(5, 9, 127, 9))
+        cases.numpy(
+            "weight_quantize to 4 bits", lambda weight: quantize(weight, 4, 64), weight=with_exact_scale(3, 128, 7, 64)
+        )
     levels = cases.integers(5, 6, low=-8, high=8)
     inputs = {"weight": packed(levels, 8), "scale": cases.reals(5)}
     cases.numpy("quant.weight_dequantize", lambda weight, scale: weight * scale[:, None], **inputs)
@@ -87,8 +88,9 @@ def declare(cases: Cases) -> None:
     x = cases.reals(4, 12)
     x[:, 0], x[1, 3], x[2, 7], x[3] = 2.015625, -9, 6.5, 0
     inputs = {"weight": packed(cases.integers(5, 12, low=-127, high=128), 8), "scale": exact(cases.reals(5) / 2**9)}
-    cases.numpy("quant.llm_int8_linear", llm_int8, x=x, bias=cases.reals(5), **inputs)
-    cases.numpy("llm_int8_linear with a threshold", lambda **t: llm_int8(**t, threshold=7), x=x, **inputs)
+    with cases.no_gradients("its gradient ignores the rounding, as differences cannot", "x"):
+        cases.numpy("quant.llm_int8_linear", llm_int8, x=x, bias=cases.reals(5), **inputs)
+        cases.numpy("llm_int8_linear with a threshold", lambda **t: llm_int8(**t, threshold=7), x=x, **inputs)
 
     # Paddle does quantise on a CPU, and this is the one algorithm whose integers it does not interleave.
     def paddle_quantize(weight: Any) -> Any:
@@ -96,4 +98,5 @@ def declare(cases: Cases) -> None:
         return levels, scale.astype("float32")
 
     # It gives a row of zeros the integers 127, under a scale of 0, so that row is left out.
-    cases.paddle("quant.weight_quantize", paddle_quantize, weight=with_exact_scale(18, 64, 127, 64)[2:].T)
+    with cases.no_gradients("the weight is rounded"):
+        cases.paddle("quant.weight_quantize", paddle_quantize, weight=with_exact_scale(18, 64, 127, 64)[2:].T)

@@ -9,6 +9,7 @@ import torch
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from references.cases import Array, Cases
+from references.peers import overwrite
 
 INPUT, HIDDEN, TIME, BATCH = 3, 5, 4, 2
 
@@ -17,7 +18,7 @@ def loaded(layer: Any, w: Any) -> Any:
     """`w` has the parameters end to end, in the order in which PyTorch lists them."""
     start = 0
     for parameter in layer.parameters():
-        parameter.copy_(w[start : start + parameter.numel()].view_as(parameter))
+        overwrite(parameter, w[start : start + parameter.numel()].view_as(parameter))
         start += parameter.numel()
     return layer
 
@@ -82,22 +83,23 @@ def declare_torch(cases: Cases) -> None:
     # What follows a sequence's end must not matter.
     ragged = cases.reals(BATCH, TIME + 1, INPUT)
     ragged[0, 2:] = ragged[1, 4:] = np.nan
-    cases.torch(
-        "lstm packed",
-        lambda x, h, c, lengths, w: packed(
-            loaded(nn.LSTM(*sizes, 2, batch_first=True, bidirectional=True), w), x, lengths, (h, c)
-        ),
-        x=ragged,
-        h=h4,
-        c=c4,
-        lengths=[2, 4],
-        w=w,
-    )
+    with cases.keeping_specials():
+        cases.torch(
+            "lstm packed",
+            lambda x, h, c, lengths, w: packed(
+                loaded(nn.LSTM(*sizes, 2, batch_first=True, bidirectional=True), w), x, lengths, (h, c)
+            ),
+            x=ragged,
+            h=h4,
+            c=c4,
+            lengths=[2, 4],
+            w=w,
+        )
 
 
 def given(layer: Any, weights: dict[str, Any]) -> Any:
     for parameter, values in zip(layer.parameters(), weights.values(), strict=True):
-        (parameter.set_value if hasattr(parameter, "set_value") else parameter.copy_)(values)
+        overwrite(parameter, values)
     return layer
 
 

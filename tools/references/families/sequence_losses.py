@@ -32,13 +32,14 @@ def log_softmax(x: Array) -> Array:
 
 def declare_ctc(cases: Cases) -> None:
     def add(name: str, inputs: dict[str, Any], **options: Any) -> None:
-        cases.torch(f"ctc_loss {name}", lambda x, **others: F.ctc_loss(x, **others, **options), **inputs)
+        with cases.by_differences("PyTorch's gradient is right only through a log_softmax"), cases.keeping_specials():
+            cases.torch(f"ctc_loss {name}", lambda x, **others: F.ctc_loss(x, **others, **options), **inputs)
 
     # A repeated label, an empty target, one that fits only just, one that does not fit, and no input at all.
     x = cases.reals(7, 6, 5, low=-3, high=-0.5)
     targets = np.array([[1, 3, 3], [2, 1, 1], [2, 2, 2], [3, 3, 1], [1, 2, 3], [2, 1, 3]])
     lengths = {"input_lengths": [7, 4, 5, 3, 0, 6], "target_lengths": [3, 0, 3, 3, 0, 2]}
-    inputs = {"x": x, "targets": targets, **lengths}
+    inputs: dict[str, Any] = {"x": x, "targets": targets, **lengths}
     add("none", inputs, reduction="none")
     add("mean", inputs, zero_infinity=True)
     add("sum", inputs, blank=4, reduction="sum", zero_infinity=True)
@@ -53,7 +54,11 @@ def declare_ctc(cases: Cases) -> None:
     specials = x.copy()
     specials[2, 0, 3], specials[1, 5, 0], specials[4:, 1] = -np.inf, np.nan, np.nan
     add("specials", inputs | {"x": specials}, reduction="none")
-
+    cases.torch(
+        "ctc_loss after log_softmax",
+        lambda x, **others: F.ctc_loss(x.log_softmax(2), **others, zero_infinity=True),
+        **inputs,
+    )
     cases.paddle(
         "CTCLoss",
         lambda x, targets, input_lengths, target_lengths: paddle.nn.CTCLoss()(
@@ -77,7 +82,8 @@ def declare_rnnt(cases: Cases) -> None:
     padded = x.copy()
     padded[1, 1:] = padded[1, :, 3:] = padded[2, 3:] = padded[2, :, 1:] = np.nan
     padded[0, 1, 1, 0] = -np.inf
-    cases.numpy("rnnt_loss", lambda **x: transducer(**x, blank=0), x=padded, **inputs)
+    with cases.keeping_specials():
+        cases.numpy("rnnt_loss", lambda **x: transducer(**x, blank=0), x=padded, **inputs)
     cases.numpy(
         "rnnt_loss logits", lambda x, **others: transducer(log_softmax(x), **others, blank=5).sum(), x=x, **inputs
     )

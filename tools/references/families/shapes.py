@@ -69,7 +69,7 @@ def declare_einsum(cases: Cases) -> None:
 def declare_paddle(cases: Cases) -> None:
     def parameters(*values: Any) -> list[Any]:
         assign = paddle.nn.initializer.Assign
-        return [paddle.create_parameter(v.shape, "float32", default_initializer=assign(v.numpy())) for v in values]
+        return [paddle.create_parameter(v.shape, v.dtype, default_initializer=assign(v.numpy())) for v in values]
 
     def from_vector(vector: Any) -> list[Any]:
         targets = parameters(paddle.zeros([2, 3]), paddle.zeros([5]))
@@ -97,8 +97,9 @@ def declare_paddle(cases: Cases) -> None:
         bias=cases.reals(1, 4),
     )
     to_vector = paddle.nn.utils.parameters_to_vector
-    cases.paddle("utils.parameters_to_vector", lambda a, b: to_vector(parameters(a, b)), a=x, b=cases.reals(5))
-    cases.paddle("utils.vector_to_parameters", from_vector, vector=cases.reals(11))
+    with cases.by_differences("Paddle copies outside its graph"):
+        cases.paddle("utils.parameters_to_vector", lambda a, b: to_vector(parameters(a, b)), a=x, b=cases.reals(5))
+        cases.paddle("utils.vector_to_parameters", from_vector, vector=cases.reals(11))
 
 
 def declare_torch7(cases: Cases) -> None:
