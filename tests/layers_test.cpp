@@ -47,6 +47,8 @@ TEST_CASE("includes run one way") {
       {"runtime", {"core", "graph", "fuse", "schedule", "codegen", "backend"}},
       {"expr", {"core", "graph", "runtime/runtime.hpp", "runtime/explanation.hpp"}},
       {"ops", {"core", "graph", "expr"}},
+      {"nn", {"core", "graph", "expr", "ops"}},
+      {"nn.hpp", {"core", "nn", "smelt.hpp"}},
       {"io", {"core", "backend/devices.hpp", "ops", "smelt.hpp"}},
       {"smelt.hpp", {"core", "backend/devices.hpp", "runtime/stats.hpp", "expr", "ops"}}};
   for (const auto& [file, header, is_own] : all_includes()) {
@@ -59,12 +61,12 @@ TEST_CASE("includes run one way") {
 
 TEST_CASE("no other library's header first comes in under Smelt's compiler options") {
   const std::vector<Include> includes = all_includes();
-  std::set<std::string> early;
-  for (const Include& include : includes) {
-    if (include.file == "core/push_options.hpp") early.insert(include.header);
-  }
+  std::map<std::string, std::set<std::string>> listed;
+  for (const Include& include : includes) listed[include.file].insert(include.header);
   for (const auto& [file, header, is_own] : includes) {
-    INFO(file << " includes " << header << ", which core/push_options.hpp must list");
-    CHECK((is_own || layer_of(file) == "io" || early.contains(header)));
+    if (is_own || layer_of(file) == "io" || listed["core/push_options.hpp"].contains(header)) continue;
+    const bool is_for_modules = layer_of(file) == "nn" || file == "nn.hpp" || file == "core/tensor_dict.hpp";
+    INFO(file << " includes " << header << ", which core/push_options.hpp must list, or nn.hpp if only it needs it");
+    CHECK((is_for_modules && listed["nn.hpp"].contains(header)));
   }
 }

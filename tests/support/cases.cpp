@@ -27,7 +27,7 @@ std::map<std::string, Case> load_cases() {
   std::map<std::string, Case> all;
   for (const auto& file : std::filesystem::directory_iterator(in_repository("tests/ops/references"))) {
     const sm::TensorDict tensors = sm::load_safetensors(file.path(), {sm::Device::cpu()});
-    const auto& arrays = sm::io::DictAccess::arrays(tensors);
+    const auto& arrays = sm::core::DictAccess::arrays(tensors);
     const auto descriptions = nlohmann::json::parse(tensors.metadata().at("cases"));
     for (const auto& [name, description] : descriptions.items()) {
       if (all.contains(name)) sm::core::fail("two families have a case named '{}'", name);

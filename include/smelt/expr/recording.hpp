@@ -90,6 +90,7 @@ class Recording {
   core::Vector<const core::Array*> tensors;
   core::Vector<const core::ArrayHandle*> constants;
   core::Vector<const ScalarLeaf*> scalars;
+  core::Vector<std::shared_ptr<const void>> kept;  // what it points into, and the trees may let go of
 
  private:
   struct Step {

@@ -1,8 +1,8 @@
 // Safetensors files, which hold tensors by name. This header needs nlohmann-json.
 #pragma once
 
+#include "smelt/core/tensor_dict.hpp"
 #include "smelt/io/safetensors_header.hpp"
-#include "smelt/io/tensor_dict.hpp"
 #include "smelt/ops/creation.hpp"
 
 namespace smelt {
@@ -12,17 +12,17 @@ inline TensorDict load_safetensors(const std::string& path, const TensorOptions&
   const io::InputFile file(path);
   io::SafetensorsHeader header = io::read_safetensors_header(file);
   TensorDict tensors;
-  io::DictAccess::set_path(tensors, path);
+  core::DictAccess::set_path(tensors, path);
   tensors.metadata() = std::move(header.metadata);
   for (const auto& [name, stored] : header.tensors) {
-    io::DictAccess::arrays(tensors).emplace(name, io::contiguous_on(options.device, io::read_array(file, stored)));
+    core::DictAccess::arrays(tensors).emplace(name, io::contiguous_on(options.device, io::read_array(file, stored)));
   }
   return tensors;
 }
 
 /// Creates or replaces the file, whole or not at all.
 inline void save_safetensors(const std::string& path, const TensorDict& tensors) {
-  const auto& by_name = io::DictAccess::arrays(tensors);
+  const auto& by_name = core::DictAccess::arrays(tensors);
   std::vector<io::NamedArray> arrays(by_name.begin(), by_name.end());
   // With the widest types first, every tensor is aligned for readers that map the file.
   std::ranges::sort(arrays, {}, [](const auto& entry) {

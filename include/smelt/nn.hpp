@@ -1,0 +1,22 @@
+// Modules and their training, and all of smelt.hpp.
+#pragma once
+
+// clang-format off
+// What only modules need. Like the headers in core/push_options.hpp, these must come in before Smelt's options.
+#include <functional>
+#include <map>
+
+#include "smelt/smelt.hpp"
+
+#include "smelt/core/push_options.hpp"
+
+#include "smelt/nn/collections.hpp"
+#include "smelt/nn/dropout.hpp"
+#include "smelt/nn/embedding.hpp"
+#include "smelt/nn/init.hpp"
+#include "smelt/nn/linear.hpp"
+#include "smelt/nn/module.hpp"
+#include "smelt/nn/normalization.hpp"
+
+#include "smelt/core/pop_options.hpp"
+// clang-format on

@@ -1,0 +1,34 @@
+// What the copies of a parameter or a buffer share, whatever its element type.
+#pragma once
+
+#include <functional>
+
+#include "smelt/expr/recording.hpp"
+
+namespace smelt::nn::internal {
+
+using Formula = std::function<void(expr::Recording&)>;
+
+struct Slot {
+  core::ArrayHandle array;  // null if there is a formula, or the slot is tied
+  bool requires_grad = true;
+  std::shared_ptr<const Formula> formula = nullptr;  // computes it from other parameters
+  std::shared_ptr<Slot> tied_to = nullptr;
+};
+
+/// The slot that holds the value, at the end of all ties. Throws if the handle is undefined.
+Slot& resolve(const std::shared_ptr<Slot>& slot);
+/// Throws if the value is computed.
+const core::ArrayHandle& array_in(const Slot& slot);
+void record(expr::Recording& recording, const Slot& slot);
+void tie(const std::shared_ptr<Slot>& slot, const std::shared_ptr<Slot>& other);
+
+/// Copies between arrays of one shape that do not overlap, across devices and float types. It compiles nothing if the
+/// destination is contiguous.
+void overwrite(const core::ArrayHandle& destination, core::ArrayHandle source);
+
+}  // namespace smelt::nn::internal
+
+#ifndef SMELT_COMPILED
+#include "smelt/nn/slot.ipp"
+#endif
