@@ -65,8 +65,12 @@ using Checked = std::multimap<std::string, std::string>;
 
 Checked checked_in(const std::string& code) {
   Checked checked;
-  for (const auto& uses : {uses_of("CHECK_CASE", 4, code), uses_of("RANDOM_CASE", 2, code)}) {
+  for (const auto& uses :
+       {uses_of("CHECK_CASE", 4, code), uses_of("RANDOM_CASE", 2, code), uses_of("CHECK_MODULE", 2, code)}) {
     for (const Strings& use : uses) checked.emplace(split(use.front(), '"').at(1), without_spaces(use.back()));
+  }
+  for (const auto& uses : {uses_of("MODULE_CASE", 1, code), uses_of("CHECK_MODULE", 2, code)}) {
+    for (const Strings& use : uses) checked.emplace("module", without_spaces(use.back()));
   }
   return checked;
 }
@@ -103,6 +107,7 @@ bool is_checked(const Checked& checked, const std::string& name, const std::stri
 }
 
 /// A row's calls must be checked against Paddle's own layer of each name, or against a formula for one of Torch7's.
+/// A module's may be checked in any way.
 std::string unchecked_rows(const std::string& page, const Checked& checked) {
   std::string complaints;
   for (const Row& row : rows_of(page)) {
@@ -110,6 +115,7 @@ std::string unchecked_rows(const std::string& page, const Checked& checked) {
     const Strings& names = row.cells.at(0);
     if (names.empty() || row.cells.at(1).empty()) complaints += "a row lacks a name or a call\n";
     for (const std::string& call : row.cells.at(1)) {
+      if (is_checked(checked, "module", call)) continue;
       const auto by_paddle = [&](const std::string& name) { return is_checked(checked, "paddle/" + name, call); };
       const auto by_formula = [&](const std::string& name) {
         return is_checked(checked, "numpy/" + name, call) || is_checked(checked, "torch/" + name, call);
@@ -169,5 +175,8 @@ TEST_CASE("a row that differs from its test is noticed") {
         "## Paddle\n| `ELU`, `EL` | `elu(x, {.alpha = 2})` | |", "## Torch7\n| `ELU` | `elu(x, {.alpha = 2})` | |"}) {
     CHECK(!unchecked_rows(page, checked).empty());
   }
+  const Checked modules = checked_in("MODULE_CASE(nn::Linear(2, 3))");
+  CHECK(unchecked_rows("## Paddle\n| `Linear` | `nn::Linear(2, 3)` | |", modules).empty());
+  CHECK(!unchecked_rows("## Paddle\n| `Linear` | `nn::Linear(3, 2)` | |", modules).empty());
   CHECK(uncalled_operators("| `elu(x)`, `selu` | `alpha` |", "selu(x); elu;") == "no test calls elu\n");
 }

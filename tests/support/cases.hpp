@@ -164,6 +164,9 @@ std::vector<std::string> stored_names();
 /// It is for operators that draw random numbers, whose values no peer can give.
 #define RANDOM_CASE(name, ...) (__VA_ARGS__)
 
+/// The same for a call that makes or uses a module.
+#define MODULE_CASE(...) (__VA_ARGS__)
+
 namespace cases {
 
 inline void report(const char* file, int line, const Verdict& verdict) {
