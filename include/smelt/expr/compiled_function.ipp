@@ -49,6 +49,9 @@ class CompiledFunction {
       if (slot >= 0 && example != nullptr) call.inputs[slot] = arguments[i].tensor;
       if (slot >= 0 && example == nullptr) call.scalars[slot] = arguments[i].number;
     }
+    for (std::size_t slot = 0; slot < recording.scalars.size(); ++slot) {
+      if (recording.scalars[slot]->is_drawn) call.scalars[slot].integer = static_cast<std::int64_t>(core::next_seed());
+    }
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       require_like("output", i, *outputs[i], forms_[i]);
       if (destinations[i] != nullptr &&

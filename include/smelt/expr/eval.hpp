@@ -93,6 +93,19 @@ std::tuple<expr::TensorFor<Roots>...> eval(const Roots&... roots) {
   return expr::as_tensors<expr::TensorFor<Roots>...>(results);
 }
 
+/// The same for a list of expressions or of assignments.
+template <expr::Root R>
+std::vector<expr::TensorFor<R>> eval(const std::vector<R>& roots) {
+  expr::Recording recording;
+  core::Vector<core::ArrayHandle> results;
+  for (const R& root : roots) results.push_back(expr::record_roots(recording, root)[0]);
+  if (!roots.empty()) expr::evaluate(recording, results);
+  std::vector<expr::TensorFor<R>> tensors;
+  tensors.reserve(roots.size());
+  for (core::ArrayHandle& result : results) tensors.push_back(core::Access::make<expr::TensorFor<R>>(std::move(result)));
+  return tensors;
+}
+
 /// The kernels that `eval` would run. It compiles and runs nothing.
 template <expr::Root... Roots>
 Explanation explain(const Roots&... roots) {

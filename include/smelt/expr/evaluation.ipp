@@ -65,7 +65,9 @@ inline std::shared_ptr<const PlanCache::Entry> find_or_build(const Recording& re
   const auto entry = std::make_shared<PlanCache::Entry>();
   entry->executable = runtime::build(lowering.computation(), arguments);
   entry->outputs = lowering.forms();
-  for (const core::ArrayHandle* constant : recording.constants) entry->constants.emplace_back(*constant);
+  for (const core::ArrayHandle* tensor : recording.handles) {
+    if ((*tensor)->constant_id != 0) entry->constants.emplace_back(*tensor);
+  }
   PlanCache::instance().insert(recording.key, entry);
   return entry;
 }

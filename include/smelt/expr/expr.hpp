@@ -27,6 +27,19 @@ struct Walker {
   static auto walk(Recording& recording, const E& operand) -> decltype(operand.record_into(recording)) {
     operand.record_into(recording);
   }
+
+  template <class L>
+  static const core::Shared<ErasedTree>& tree_of(const L& lazy) {
+    if (!lazy.defined()) core::fail("the Lazy is undefined: it was default-constructed or moved from");
+    return lazy.tree_;
+  }
+
+  template <class L>
+  static L make_lazy(core::Shared<ErasedTree> tree) {
+    L lazy;
+    lazy.tree_ = std::move(tree);
+    return lazy;
+  }
 };
 
 template <class E>
@@ -183,10 +196,7 @@ class Lazy : public expr::Expression<Lazy<T>, T> {
  private:
   friend expr::Walker;
 
-  void record_into(expr::Recording& recording) const {
-    if (!defined()) core::fail("the Lazy is undefined: it was default-constructed or moved from");
-    recording.erased(*tree_);
-  }
+  void record_into(expr::Recording& recording) const { recording.erased(*expr::Walker::tree_of(*this)); }
 
   template <class E>
   struct Erased final : expr::ErasedTree {
@@ -203,6 +213,14 @@ template <Operand E>
 Lazy(E) -> Lazy<typename E::value_type>;
 
 namespace expr {
+
+/// An expression of any element type.
+using AnyTree = core::Shared<ErasedTree>;
+
+template <Operand E>
+AnyTree erase(const E& operand) {
+  return Walker::tree_of(Lazy<typename E::value_type>(operand));
+}
 
 template <class E>
 inline constexpr int nodes_in = 1;

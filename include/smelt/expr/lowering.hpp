@@ -8,14 +8,17 @@
 
 namespace smelt::expr {
 
-/// The tensors and numbers of one run. They start as the recording's own.
+/// The tensors and numbers of one run. They start as the recording's own. Its updates follow the results.
 class Call {
  public:
   Call(const Recording& recording, std::span<const core::ArrayHandle> results)
-      : inputs(recording.tensors.size()), outputs(results.size()), scalars(recording.scalars.size()) {
+      : inputs(recording.tensors.size()),
+        outputs(results.size() + recording.updated.size()),
+        scalars(recording.scalars.size()) {
     for (std::size_t i = 0; i < recording.tensors.size(); ++i) inputs[i] = recording.tensors[i];
     for (std::size_t i = 0; i < recording.scalars.size(); ++i) scalars[i] = recording.scalars[i]->number;
     for (std::size_t i = 0; i < results.size(); ++i) outputs[i] = results[i].get();
+    for (std::size_t i = 0; i < recording.updated.size(); ++i) outputs[results.size() + i] = inputs[recording.updated[i]];
   }
 
   runtime::Arguments arguments() { return {inputs.span(), outputs.span(), scalars.span()}; }

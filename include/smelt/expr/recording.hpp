@@ -8,6 +8,7 @@
 #include "smelt/core/array.hpp"
 #include "smelt/core/hash.hpp"
 #include "smelt/core/precision.hpp"
+#include "smelt/core/seeds.hpp"
 #include "smelt/graph/value.hpp"
 
 namespace smelt::expr {
@@ -26,9 +27,11 @@ struct ScalarLeaf {
   DType dtype = DType::f32;
   core::Number number = {};
   bool is_placeholder = false;  // for an argument of a plan
+  bool is_drawn = false;        // for a default seed, which a plan draws anew in each run
 };
 
 ScalarLeaf make_scalar(DType dtype, core::Number number);
+ScalarLeaf draw_seed();
 
 /// A tree whose type is erased.
 class ErasedTree {
@@ -73,6 +76,10 @@ class Recording {
   void tensor(const core::ArrayHandle& array);
   void scalar(const ScalarLeaf& leaf);
   void erased(const ErasedTree& tree);
+  /// The same for a tree by which a gradient is taken, so that its value is told apart from any equal one.
+  void watched(const ErasedTree& tree);
+  /// Takes the last value, to be written into `destination` by whatever evaluates the recording.
+  void update(const core::ArrayHandle& destination);
   /// The values recorded so far that no operator has taken.
   int depth() const { return depth_; }
   void apply(const Operation& operation, const void* op, int operands);
@@ -80,21 +87,24 @@ class Recording {
 
   /// Ends the roots, and records the erased trees that they reach.
   void finish();
-  /// Replays a finished recording, and gives each root's value.
+  /// Replays a finished recording, and gives the value of each root and then of each update.
   core::Vector<graph::Value> lower(graph::Graph& graph) const;
+  bool reaches(const ErasedTree& tree) const;
   /// Finishes a recording of one root, and gives its shape.
   Shape result_shape();
 
   core::Words key;
   bool allows_tf32 = tf32_allowed();
+  bool takes_gradients = false;
   core::Vector<const core::Array*> tensors;
-  core::Vector<const core::ArrayHandle*> constants;
+  core::Vector<const core::ArrayHandle*> handles;  // of the tensors
+  core::Vector<int> updated;                       // among the tensors
   core::Vector<const ScalarLeaf*> scalars;
   core::Vector<std::shared_ptr<const void>> kept;  // what it points into, and the trees may let go of
 
  private:
   struct Step {
-    enum class Kind : std::uint8_t { tensor, scalar, call, known_shape, apply, leave };
+    enum class Kind : std::uint8_t { tensor, scalar, call, known_shape, apply, update, leave };
 
     Kind kind = Kind::leave;
     int number = 0;  // of the tensor, scalar or erased tree; or of operands
@@ -104,10 +114,12 @@ class Recording {
 
   struct Subtree {
     const ErasedTree* tree;
-    int first_step;
+    int first_step = 0;
+    bool is_watched = false;
   };
 
   Step& add(Step::Kind kind, int number);
+  int number_of(const core::ArrayHandle& array);
   void record_subtrees(bool stop_at_known_shapes);
   core::Vector<graph::Value> replay(graph::Graph& graph, bool note_shapes) const;
 

@@ -3,11 +3,18 @@
 #include "smelt/core/mutex.hpp"
 #include "smelt/core/unique_id.hpp"
 #include "smelt/expr/recording.hpp"
-#include "smelt/graph/graph.hpp"
+#include "smelt/graph/custom_gradient.hpp"
+#include "smelt/graph/rewrite.hpp"
 
 namespace smelt::expr {
 
 SMELT_INLINE ScalarLeaf make_scalar(DType dtype, core::Number number) { return {core::unique_id(), dtype, number}; }
+
+SMELT_INLINE ScalarLeaf draw_seed() {
+  ScalarLeaf leaf = make_scalar(DType::i64, {0, static_cast<std::int64_t>(core::next_seed())});
+  leaf.is_drawn = true;
+  return leaf;
+}
 
 SMELT_INLINE std::shared_ptr<const ErasedTree> ErasedTree::share(ErasedTree* tree) {
   return {tree, [](ErasedTree* dead) {
@@ -46,6 +53,7 @@ SMELT_INLINE Recording::Recording() {
   key.reserve(96);
   steps_.reserve(24);
   tensors.reserve(8);
+  handles.reserve(8);
 }
 
 SMELT_INLINE Recording::Step& Recording::add(Step::Kind kind, int number) {
@@ -55,14 +63,16 @@ SMELT_INLINE Recording::Step& Recording::add(Step::Kind kind, int number) {
   return steps_.back();
 }
 
-SMELT_INLINE void Recording::tensor(const core::ArrayHandle& array) {
+SMELT_INLINE int Recording::number_of(const core::ArrayHandle& array) {
   const int number = tensor_numbers_.number_of(reinterpret_cast<std::uintptr_t>(array.get()));
   if (number == std::ssize(tensors)) {
     tensors.push_back(array.get());
-    if (array->constant_id != 0) constants.push_back(&array);
+    handles.push_back(&array);
   }
-  add(Step::Kind::tensor, number);
+  return number;
 }
+
+SMELT_INLINE void Recording::tensor(const core::ArrayHandle& array) { add(Step::Kind::tensor, number_of(array)); }
 
 SMELT_INLINE void Recording::scalar(const ScalarLeaf& leaf) {
   const int number = scalar_numbers_.number_of(leaf.id);
@@ -73,8 +83,30 @@ SMELT_INLINE void Recording::scalar(const ScalarLeaf& leaf) {
 
 SMELT_INLINE void Recording::erased(const ErasedTree& tree) {
   const int number = subtree_numbers_.number_of(reinterpret_cast<std::uintptr_t>(&tree));
-  if (number == std::ssize(subtrees_)) subtrees_.push_back({&tree, 0});
+  if (number == std::ssize(subtrees_)) subtrees_.push_back({&tree});
   add(Step::Kind::call, number);
+}
+
+SMELT_INLINE void Recording::watched(const ErasedTree& tree) {
+  erased(tree);
+  subtrees_[steps_.back().number].is_watched = true;
+}
+
+SMELT_INLINE void Recording::update(const core::ArrayHandle& destination) {
+  const int number = number_of(destination);
+  int position = 0;
+  while (position < std::ssize(updated) && updated[position] != number) ++position;
+  if (position == std::ssize(updated)) updated.push_back(number);
+  depth_ -= 2;
+  add(Step::Kind::update, position);
+  key.push_back(number);
+}
+
+SMELT_INLINE bool Recording::reaches(const ErasedTree& tree) const {
+  for (const Subtree& subtree : subtrees_) {
+    if (subtree.tree == &tree) return true;
+  }
+  return false;
 }
 
 SMELT_INLINE void Recording::apply(const Operation& operation, const void* op, int operands) {
@@ -107,13 +139,13 @@ SMELT_INLINE void Recording::finish() { record_subtrees(false); }
 SMELT_INLINE core::Vector<graph::Value> Recording::replay(graph::Graph& graph, bool note_shapes) const {
   core::Vector<graph::Value> stack;
   core::Vector<std::optional<graph::Value>> results(subtrees_.size());
+  core::Vector<std::optional<graph::Value>> updates(updated.size());
   core::Vector<int> returns;
+  const auto leaf = [&](int number) { return input(graph, number, tensors[number]->dtype, tensors[number]->shape); };
   for (int next = 0;;) {
     const auto [kind, number, operation, op] = steps_[next++];
     switch (kind) {
-      case Step::Kind::tensor:
-        stack.push_back(input(graph, number, tensors[number]->dtype, tensors[number]->shape));
-        break;
+      case Step::Kind::tensor: stack.push_back(leaf(number)); break;
       case Step::Kind::scalar: stack.push_back(graph::scalar(graph, number, scalars[number]->dtype)); break;
       case Step::Kind::known_shape: {
         const ErasedTree& tree = *subtrees_[number].tree;
@@ -134,8 +166,20 @@ SMELT_INLINE core::Vector<graph::Value> Recording::replay(graph::Graph& graph, b
         stack.push_back(value);
         break;
       }
+      case Step::Kind::update: {
+        graph.set_current_operator("with_update");
+        const graph::Value old = leaf(updated[number]);
+        const graph::Value source = broadcast_to(stack.back(), old.shape());
+        stack.pop_back();
+        updates[number] = updates[number] ? graph::substitute({source}, {old}, {*updates[number]})[0] : source;
+        break;
+      }
       case Step::Kind::leave:
-        if (returns.empty()) return stack;
+        if (returns.empty()) {
+          for (std::size_t i = 0; i < updates.size() && !note_shapes; ++i) stack.push_back(*updates[i]);
+          return stack;
+        }
+        if (subtrees_[number].is_watched) stack.back() = graph::watch(stack.back(), number);
         results[number] = stack.back();
         if (note_shapes && !stack.back().is_element()) {
           subtrees_[number].tree->shape_ = stack.back().shape();
@@ -148,10 +192,12 @@ SMELT_INLINE core::Vector<graph::Value> Recording::replay(graph::Graph& graph, b
 }
 
 SMELT_INLINE core::Vector<graph::Value> Recording::lower(graph::Graph& graph) const {
+  graph.set_differentiated(takes_gradients);
   core::Vector<graph::Value> roots = replay(graph, false);
   for (const graph::Value root : roots) {
     if (root.is_element()) core::fail("an element in index notation can be evaluated only as part of compute");
   }
+  graph::remove_markers(graph, roots);
   return roots;
 }
 

@@ -27,6 +27,11 @@ enum class Primitive : std::uint8_t {
   random,       ///< Element `indices[0]` of stream `slot` of the seed in the operand.
   loop,         ///< Runs `loop` on the operands. It has no value of its own.
   loop_result,  ///< The last value of the loop's carried operand `slot`. Its stacks have the slots after its operands.
+
+  // Markers, which are gone before a graph is fused or interpreted.
+  placeholder,      ///< Stands for a value like its operand, until `substitute` puts that in its place.
+  custom_gradient,  ///< The first operand. Then come its cotangent's placeholder, and each input with its gradient.
+  bundle,           ///< Holds its operands, for an operator with several results. It has no value of its own.
 };
 
 struct Loop;
@@ -58,10 +63,15 @@ class Graph {
   std::string_view current_operator() const { return current_operator_; }
   void set_current_operator(std::string_view name) { current_operator_ = name; }
 
+  /// Whether gradients are taken in this graph. Only then do operators add what those need.
+  bool is_differentiated() const { return is_differentiated_; }
+  void set_differentiated(bool is_differentiated) { is_differentiated_ = is_differentiated; }
+
  private:
   core::Vector<std::unique_ptr<const Node>> nodes_;
   std::unordered_map<core::Words, NodeId, core::WordsHash> known_;
   std::string_view current_operator_;
+  bool is_differentiated_ = false;
 };
 
 /// What a `loop` node repeats. In the body, input i stands for operand i, and scalar 0 is the step's number.
@@ -86,6 +96,7 @@ struct Loop {
 
 /// Equal for nodes that mean the same.
 core::Words key_of(const Node& node);
+core::Words key_of(const Loop& loop);
 
 /// The variables that stand for the axes of a node of this shape.
 Variables axes_of(const Shape& shape);

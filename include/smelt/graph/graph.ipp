@@ -20,6 +20,20 @@ SMELT_INLINE core::Words key_of(const Node& node) {
   return key;
 }
 
+SMELT_INLINE core::Words key_of(const Loop& loop) {
+  core::Words key{loop.steps, loop.is_reversed ? 1 : 0, std::ssize(loop.operands), std::ssize(loop.stacked)};
+  for (const Loop::Operand& operand : loop.operands) {
+    key.insert(key.end(), {static_cast<int>(operand.role), operand.axis, operand.start, operand.next});
+  }
+  key.insert(key.end(), loop.stacked.begin(), loop.stacked.end());
+  for (NodeId id = 0; id < loop.body.size(); ++id) {
+    const core::Words words = key_of(loop.body[id]);
+    key.push_back(std::ssize(words));
+    key.insert(key.end(), words.begin(), words.end());
+  }
+  return key;
+}
+
 SMELT_INLINE NodeId Graph::add(Node node) {
   const auto [entry, is_new] = known_.try_emplace(key_of(node), size());
   if (is_new) {

@@ -59,7 +59,6 @@ class LoopBuilder {
   Value bring_in(const Part& part, int depth);
   std::optional<Value> remake(const Part& part, int depth);
   std::optional<Value> remake_view(const Part& part, int depth);
-  void write_key();
 
   Graph& outside_;
   std::shared_ptr<Loop> loop_;

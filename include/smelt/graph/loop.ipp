@@ -39,6 +39,7 @@ SMELT_INLINE LoopBuilder::LoopBuilder(Graph& outside, std::int64_t steps, bool i
   loop_->steps = steps;
   loop_->is_reversed = is_reversed;
   loop_->body.set_current_operator(outside.current_operator());
+  loop_->body.set_differentiated(outside.is_differentiated());
 }
 
 SMELT_INLINE Value LoopBuilder::step() const { return scalar(loop_->body, 0, DType::i64); }
@@ -143,20 +144,6 @@ SMELT_INLINE std::optional<Value> LoopBuilder::remake_view(const Part& part, int
   return reindex(bring_in(source, depth), shape_of(part), indices, node.number, node.mask);
 }
 
-SMELT_INLINE void LoopBuilder::write_key() {
-  Loop& loop = *loop_;
-  loop.key = {loop.steps, loop.is_reversed ? 1 : 0, std::ssize(loop.operands), std::ssize(loop.stacked)};
-  for (const Loop::Operand& operand : loop.operands) {
-    loop.key.insert(loop.key.end(), {static_cast<int>(operand.role), operand.axis, operand.start, operand.next});
-  }
-  loop.key.insert(loop.key.end(), loop.stacked.begin(), loop.stacked.end());
-  for (NodeId id = 0; id < loop.body.size(); ++id) {
-    const core::Words words = key_of(loop.body[id]);
-    loop.key.push_back(std::ssize(words));
-    loop.key.insert(loop.key.end(), words.begin(), words.end());
-  }
-}
-
 SMELT_INLINE LoopBuilder::Results LoopBuilder::finish(const core::Vector<Value>& next,
                                                       const core::Vector<Value>& stacked) {
   Loop& loop = *loop_;
@@ -172,7 +159,11 @@ SMELT_INLINE LoopBuilder::Results LoopBuilder::finish(const core::Vector<Value>&
     core::ensure(&value.graph() == &loop.body, "a loop stacks values of its body");
     if (value.shape().numel() > 0) loop.stacked.push_back(value.id());
   }
-  write_key();
+  // The backward pass starts each step from what was carried into it. A stack that nothing reads is never stored.
+  for (const Loop::Operand& operand : loop.operands) {
+    if (outside_.is_differentiated() && operand.role == Loop::Role::carried) loop.stacked.push_back(operand.input);
+  }
+  loop.key = key_of(loop);
 
   const auto result = [&](std::size_t slot, DType dtype, const Shape& shape) {
     const NodeId whole = outside_.add({.primitive = Primitive::loop, .operands = operands_, .loop = loop_});

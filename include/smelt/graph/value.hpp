@@ -31,6 +31,8 @@ class Value {
   bool is_element_;
 };
 
+using Values = core::Vector<Value>;
+
 /// A value, or a number that takes the type of the value beside it.
 class Argument {
  public:

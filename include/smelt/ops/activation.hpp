@@ -54,7 +54,7 @@ namespace ops {
 
 struct Relu {
   static constexpr std::string_view name = "relu";
-  static Value lower(Value x) { return graph::maximum(x, 0); }
+  static Value lower(Value x);
 };
 
 struct Sigmoid {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "smelt/graph/custom_gradient.hpp"
 #include "smelt/ops/activation.hpp"
 #include "smelt/ops/formulas.hpp"
 #include "smelt/ops/parameters.hpp"
@@ -11,6 +12,11 @@ inline Value exponential_unit(Value input, double scale, double alpha, double ra
   const Value x = widen(input);
   const Value tail = map(MapOp::expm1, graph::minimum(x, 0) * rate) * (alpha * scale);
   return graph::cast(graph::where(x > 0, x * scale, tail), input.dtype());
+}
+
+SMELT_INLINE Value Relu::lower(Value x) {
+  const Value y = graph::maximum(x, 0);
+  return with_gradient(y, {x}, [&](Value dy) { return graph::Values{where(map(MapOp::less_equal, y, 0), 0, dy)}; });
 }
 
 SMELT_INLINE Value Softmin::lower(Value input) const {

@@ -1,18 +1,16 @@
 #pragma once
 
-#include <atomic>
 #include <cmath>
 #include <numbers>
 
 #include "smelt/core/philox.hpp"
+#include "smelt/core/seeds.hpp"
 #include "smelt/ops/creation.hpp"
 
 namespace smelt::ops {
 
 SMELT_INLINE std::uint64_t seed_of(const RandomOptions& options) {
-  // Far from the small numbers that people choose.
-  static std::atomic<std::uint64_t> next = std::uint64_t{1} << 63;
-  return options.seed ? *options.seed : next++;
+  return options.seed ? *options.seed : core::next_seed();
 }
 
 SMELT_INLINE double random_value(Distribution distribution, DType dtype, std::uint64_t seed, std::int64_t position) {

@@ -7,7 +7,7 @@
 namespace smelt {
 
 /// The seed of a random operator: an integer, or an integer operand of one element, such as a plan's argument.
-/// Without one, each call takes the next of a sequence that is the same in every run.
+/// Without one, each call takes the next of the sequence that `manual_seed` starts, and so does each run of a plan.
 class Seed {
  public:
   Seed() = default;

@@ -10,7 +10,7 @@ namespace smelt {
 
 SMELT_INLINE Lazy<std::int64_t> Seed::draw() const {
   if (value_.defined()) return value_;
-  return expr::as_operand<std::int64_t>(static_cast<std::int64_t>(ops::seed_of({.device = Device::cpu()})));
+  return expr::Scalar<std::int64_t>{expr::draw_seed()};
 }
 
 namespace ops {

@@ -1,0 +1,72 @@
+// What one backward sweep knows of each node.
+#pragma once
+
+#include "smelt/graph/reindex.hpp"
+
+namespace smelt::autodiff {
+
+using graph::MapOp;
+using graph::Node;
+using graph::NodeId;
+using graph::Primitive;
+using graph::Value;
+using graph::Values;
+
+inline Value zeros_like(Value x) { return broadcast_to(x.literal(0), x.shape()); }
+inline Value equal(const graph::Argument& a, const graph::Argument& b) { return map(MapOp::equal, a, b); }
+
+/// Undoes a broadcast from `shape`. Along an axis that `share` lacks, it is the same throughout.
+inline Value sum_to(Value share, const Shape& shape) {
+  core::Vector<int> axes;
+  for (int back = share.rank(); back > 0; --back) {
+    if (back > shape.rank() || shape[-back] == 1) axes.push_back(share.rank() - back);
+  }
+  Value total = sum(share, axes);
+  const std::vector<std::int64_t> extents = total.shape().extents();
+  if (total.rank() > shape.rank()) total = reshape(total, std::vector(extents.end() - shape.rank(), extents.end()));
+  return broadcast_to(total, shape);
+}
+
+class Cotangents {
+ public:
+  Cotangents(graph::Graph& graph, const Values& variables)
+      : graph_(graph), is_wanted_(graph.size(), 0), sums_(graph.size()) {
+    for (const Value variable : variables) is_wanted_[variable.id()] = 1;
+    for (NodeId id = 0; id < graph.size(); ++id) {
+      const Node& node = graph[id];
+      const bool is_custom = node.primitive == Primitive::custom_gradient;
+      for (std::size_t i = is_custom ? 2 : 0; i < node.operands.size(); i += is_custom ? 2 : 1) {
+        is_wanted_[id] |= is_wanted_[node.operands[i]];
+      }
+      if (!core::is_float(node.dtype) || node.shape.numel() == 0 || is_flat(node)) is_wanted_[id] = 0;
+    }
+  }
+
+  graph::Graph& graph() const { return graph_; }
+  Value operand(const Node& node, int position) const { return {graph_, node.operands[position]}; }
+
+  /// Whether a gradient can flow from `x` to a variable.
+  bool wants(Value x) const { return is_wanted_[x.id()] != 0; }
+  const std::optional<Value>& of(NodeId id) const { return sums_[id]; }
+
+  /// Adds to the cotangent of `x`. `share` is called only if that is wanted, and may give a broadcast of it.
+  void add(Value x, core::FunctionRef<Value()> share) {
+    if (!wants(x)) return;
+    const Value given = share();
+    const Value part = sum_to(cast(Value(graph_, given.id()), x.dtype()), x.shape());
+    std::optional<Value>& sum = sums_[x.id()];
+    sum = sum ? *sum + part : part;
+  }
+
+ private:
+  static bool is_flat(const Node& node) {
+    const bool rounds = node.primitive == Primitive::map && node.op >= MapOp::floor && node.op <= MapOp::trunc;
+    return rounds || node.primitive == Primitive::placeholder;
+  }
+
+  graph::Graph& graph_;
+  core::Vector<int> is_wanted_;
+  core::Vector<std::optional<Value>> sums_;
+};
+
+}  // namespace smelt::autodiff

@@ -1,0 +1,71 @@
+#pragma once
+
+#include "smelt/autodiff/contraction.hpp"
+#include "smelt/autodiff/folds.hpp"
+#include "smelt/autodiff/gradients.hpp"
+#include "smelt/autodiff/loop.hpp"
+#include "smelt/autodiff/pointwise.hpp"
+
+namespace smelt::autodiff {
+
+inline void propagate_custom(Cotangents& cotangents, const Node& node, Value dy) {
+  for (int input = 2; input < std::ssize(node.operands); input += 2) {
+    cotangents.add(cotangents.operand(node, input), [&] {
+      return graph::substitute({cotangents.operand(node, input + 1)}, {cotangents.operand(node, 1)}, {dy})[0];
+    });
+  }
+}
+
+/// The results of a loop come after it, and before `end`.
+inline void propagate_loop(Cotangents& cotangents, NodeId loop, NodeId end) {
+  const graph::Graph& graph = cotangents.graph();
+  core::Vector<std::optional<Value>> results(graph[loop].operands.size() + graph[loop].loop->stacked.size());
+  bool is_reached = false;
+  for (NodeId id = loop + 1; id < end; ++id) {
+    if (graph[id].primitive != Primitive::loop_result || graph[id].operands[0] != loop || !cotangents.of(id)) continue;
+    results[graph[id].slot] = cotangents.of(id);
+    is_reached = true;
+  }
+  if (is_reached) LoopRule(cotangents, loop, results).propagate();
+}
+
+inline void propagate(Cotangents& cotangents, Value y, Value dy) {
+  const Node& node = y.graph()[y.id()];
+  if (node.operands.empty()) return;
+  const Value x = cotangents.operand(node, 0);
+  switch (node.primitive) {
+    case Primitive::map: return propagate_map(cotangents, node, y, dy);
+    case Primitive::reindex:
+      return cotangents.add(x, [&] { return transpose_read(dy, x.shape(), node.indices, node.mask); });
+    case Primitive::reduce:
+      if (ContractionRule::applies_to(y.graph(), node)) return ContractionRule(cotangents, node, dy).propagate();
+      return propagate_reduce(cotangents, node, y, dy);
+    case Primitive::gather: return cotangents.add(x, [&] { return gather_share(node, x, cotangents.operand(node, 1), dy); });
+    case Primitive::scatter: return propagate_scatter(cotangents, node, y, dy);
+    case Primitive::check: return cotangents.add(x, [&] { return dy; });
+    case Primitive::custom_gradient: return propagate_custom(cotangents, node, dy);
+    case Primitive::loop_result: return;
+    default: core::fail("{}: it has no gradient", node.origin);
+  }
+}
+
+SMELT_INLINE Values gradients(const Values& outputs, const Values& cotangents, const Values& variables) {
+  if (variables.empty()) return {};
+  graph::Graph& graph = variables[0].graph();
+  const std::string_view caller = graph.current_operator();
+  const NodeId end = graph.size();
+  Cotangents sums(graph, variables);
+  for (std::size_t i = 0; i < outputs.size(); ++i) sums.add(outputs[i], [&] { return cotangents[i]; });
+  for (NodeId id = end - 1; id >= 0; --id) {
+    // What is added here is known by the name of the operator whose gradient it is.
+    graph.set_current_operator(graph[id].origin);
+    if (graph[id].primitive == Primitive::loop) propagate_loop(sums, id, end);
+    if (sums.of(id)) propagate(sums, {graph, id}, *sums.of(id));
+  }
+  graph.set_current_operator(caller);
+  Values results;
+  for (const Value variable : variables) results.push_back(sums.of(variable.id()).value_or(zeros_like(variable)));
+  return results;
+}
+
+}  // namespace smelt::autodiff

@@ -1,0 +1,131 @@
+// Gradients are expressions: they are computed when they are evaluated, fuse like any other, and have gradients too.
+#pragma once
+
+#include "smelt/expr/backward.hpp"
+#include "smelt/expr/leaves.hpp"
+#include "smelt/graph/custom_gradient.hpp"
+
+namespace smelt {
+
+struct GradOptions {
+  /// Give an undefined `Lazy` for a variable that is not read, and do not throw.
+  bool allow_unused = false;
+};
+
+namespace expr {
+
+template <Element T>
+Variable as_variable(const Tensor<T>& tensor) {
+  return {core::Access::array(tensor), nullptr};
+}
+
+template <Element T>
+Variable as_variable(const Lazy<T>& lazy) {
+  return {nullptr, Walker::tree_of(lazy)};
+}
+
+template <class V>
+Variable variable_of(const V& variable) {
+  using T = typename V::value_type;
+  static_assert(FloatElement<T>, "only floats have gradients");
+  static_assert(std::is_base_of_v<Tensor<T>, V> || std::is_base_of_v<Lazy<T>, V>,
+                "a gradient is taken by a Tensor or a Lazy: hold the expression in a Lazy, and use that in the loss");
+  return as_variable(variable);
+}
+
+template <class... Variables>
+std::tuple<Lazy<ElementOf<Variables>>...> gradients_by(const AnyTree& output, const AnyTree& cotangent,
+                                                       const Variables&... variables) {
+  const core::Vector<AnyTree> trees = gradient_trees(output, cotangent, {variable_of(variables)...}, false);
+  const AnyTree* next = trees.begin();
+  return {Walker::make_lazy<Lazy<ElementOf<Variables>>>(*next++)...};
+}
+
+template <class V>
+std::vector<Lazy<ElementOf<V>>> gradients_by_list(const AnyTree& output, const AnyTree& cotangent,
+                                                  const std::vector<V>& list, const GradOptions& options) {
+  core::Vector<Variable> variables;
+  for (const V& variable : list) variables.push_back(variable_of(variable));
+  std::vector<Lazy<ElementOf<V>>> gradients;
+  gradients.reserve(list.size());
+  for (const AnyTree& tree : gradient_trees(output, cotangent, variables, options.allow_unused)) {
+    gradients.push_back(Walker::make_lazy<Lazy<ElementOf<V>>>(tree));
+  }
+  return gradients;
+}
+
+struct StopGradient {
+  static constexpr std::string_view name = "stop_gradient";
+  static graph::Value lower(graph::Value x) { return graph::stop_gradient(x); }
+};
+
+struct CotangentOf {
+  static constexpr std::string_view name = "custom_gradient";
+  static graph::Value lower(graph::Value y);
+};
+
+/// Its operands are a result, its cotangent, its inputs, and then their gradients.
+struct CustomGradient {
+  static constexpr std::string_view name = "custom_gradient";
+  static graph::Value lower(std::span<const graph::Value> operands);
+};
+
+template <class Gradients>
+auto as_tuple(Gradients gradients) {
+  if constexpr (Operand<Gradients>) {
+    return std::tuple<Gradients>(std::move(gradients));
+  } else {
+    return gradients;
+  }
+}
+
+}  // namespace expr
+
+namespace functions {
+
+/// The gradient of `loss`, which has one element, by each variable: a `Tensor` or a `Lazy` that it reads.
+template <FloatOperand E, Operand... Variables>
+std::tuple<Lazy<typename Variables::value_type>...> grad(const E& loss, const Variables&... variables) {
+  return expr::gradients_by(expr::erase(loss), nullptr, variables...);
+}
+
+template <FloatOperand E, Operand V>
+std::vector<Lazy<typename V::value_type>> grad(const E& loss, const std::vector<V>& variables,
+                                               const GradOptions& options = {}) {
+  return expr::gradients_by_list(expr::erase(loss), nullptr, variables, options);
+}
+
+/// The gradients of sum(y * cotangent) for a fixed `cotangent` of the shape of `y`: a vector-Jacobian product.
+template <FloatOperand E, OperandOf<typename E::value_type> C, Operand... Variables>
+std::tuple<Lazy<typename Variables::value_type>...> vjp(const E& y, const C& cotangent, const Variables&... variables) {
+  return expr::gradients_by(expr::erase(y), expr::erase(cotangent), variables...);
+}
+
+template <FloatOperand E, OperandOf<typename E::value_type> C, Operand V>
+std::vector<Lazy<typename V::value_type>> vjp(const E& y, const C& cotangent, const std::vector<V>& variables,
+                                              const GradOptions& options = {}) {
+  return expr::gradients_by_list(expr::erase(y), expr::erase(cotangent), variables, options);
+}
+
+/// `x`, through which no gradient passes.
+auto stop_gradient(Operand auto x) { return expr::make_expr(expr::StopGradient{}, std::move(x)); }
+
+/// `y`, with a gradient of your own. `rule` is called once, here, with a `Lazy` for the cotangent of `y`, and returns
+/// the gradient of each input: an expression, or a tuple of them. Nothing else that `y` reads gets a gradient from it.
+template <FloatOperand E, class Rule, FloatOperand... Inputs>
+Lazy<typename E::value_type> custom_gradient(const E& y, const Rule& rule, const Inputs&... inputs) {
+  const Lazy<typename E::value_type> value = y;
+  const Lazy<typename E::value_type> cotangent = expr::make_expr(expr::CotangentOf{}, value);
+  const auto attach = [&](const auto&... gradients) {
+    static_assert(sizeof...(gradients) == sizeof...(inputs), "custom_gradient: the rule must give one for each input");
+    return expr::make_expr(expr::CustomGradient{}, value, cotangent, inputs..., gradients...);
+  };
+  return std::apply(attach, expr::as_tuple(rule(cotangent)));
+}
+
+}  // namespace functions
+}  // namespace smelt
+
+#ifndef SMELT_COMPILED
+#include "smelt/expr/grad.ipp"
+#endif
