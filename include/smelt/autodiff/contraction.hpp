@@ -40,10 +40,9 @@ class SlidingIndex {
     for (const graph::Range phases : {graph::Range{0, longer - 1}, graph::Range{longer, period_ - 1}}) {
       if (phases.size() == 0) continue;
       const std::int64_t laps = core::ceil_div(tap_.extent - phases.low, period_);
-      const graph::Range cycles{
-          std::max<std::int64_t>(core::ceil_div(-start_ - dilation_ * phases.high, stride_), 0),
-          std::min(core::floor_div(extent - 1 - start_ - dilation_ * phases.low, stride_),
-                   position_.extent - 1 + shift_ * (laps - 1))};
+      const graph::Range cycles{std::max<std::int64_t>(core::ceil_div(-start_ - dilation_ * phases.high, stride_), 0),
+                                std::min(core::floor_div(extent - 1 - start_ - dilation_ * phases.low, stride_),
+                                         position_.extent - 1 + shift_ * (laps - 1))};
       if (cycles.size() <= 0) continue;
 
       PhaseBlock& part = blocks.emplace_back(block);

@@ -122,7 +122,9 @@ class Solution {
 
   /// An unknown is fixed modulo the common factor of the other terms, and free beyond that.
   Index take_residue(Terms& terms, const Index& total) {
-    const auto choices = [&](std::size_t i) { return core::ceil_div(terms[i].unknown.extent, common_factor(terms, i)); };
+    const auto choices = [&](std::size_t i) {
+      return core::ceil_div(terms[i].unknown.extent, common_factor(terms, i));
+    };
     std::size_t best = 0;
     for (std::size_t i = 1; i < terms.size(); ++i) best = choices(i) <= choices(best) ? i : best;
     const std::int64_t period = common_factor(terms, best);

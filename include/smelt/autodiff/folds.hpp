@@ -66,9 +66,11 @@ inline void propagate_scatter(Cotangents& cotangents, const Node& node, Value y,
   const int axis = node.slot;
   const Value base = cotangents.operand(node, 0);
   const Value values = cotangents.operand(node, 2);
-  const Value positions = broadcast_to(cotangents.operand(node, 1),
-                                       graph::with_extent(cotangents.operand(node, 1).shape(), axis, values.shape()[axis]));
-  const auto fold = [&](MapOp op, const Values& terms) { return scatter(terms[0], axis, positions, terms[1], op, skip); };
+  const Value positions = broadcast_to(
+      cotangents.operand(node, 1), graph::with_extent(cotangents.operand(node, 1).shape(), axis, values.shape()[axis]));
+  const auto fold = [&](MapOp op, const Values& terms) {
+    return scatter(terms[0], axis, positions, terms[1], op, skip);
+  };
   const auto spread = [&](Value result, std::size_t part) {
     return part == 0 ? result : gather(result, axis, positions, skip);
   };

@@ -40,7 +40,8 @@ inline void propagate(Cotangents& cotangents, Value y, Value dy) {
     case Primitive::reduce:
       if (ContractionRule::applies_to(y.graph(), node)) return ContractionRule(cotangents, node, dy).propagate();
       return propagate_reduce(cotangents, node, y, dy);
-    case Primitive::gather: return cotangents.add(x, [&] { return gather_share(node, x, cotangents.operand(node, 1), dy); });
+    case Primitive::gather:
+      return cotangents.add(x, [&] { return gather_share(node, x, cotangents.operand(node, 1), dy); });
     case Primitive::scatter: return propagate_scatter(cotangents, node, y, dy);
     case Primitive::check: return cotangents.add(x, [&] { return dy; });
     case Primitive::custom_gradient: return propagate_custom(cotangents, node, dy);

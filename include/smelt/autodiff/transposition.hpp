@@ -195,7 +195,8 @@ inline Value transpose_read(Value dy, const Shape& source, const Indices& indice
   const Indices readers = substituted(equations.axes, solution.values);
   std::vector<std::int64_t> extents = source.extents();
   for (const Variable free : solution.free) extents.push_back(free.extent);
-  const Value terms = reindex(dy, extents, readers, {}, solution.mask.require(conditions.substitute(Bindings(readers))));
+  const Value terms =
+      reindex(dy, extents, readers, {}, solution.mask.require(conditions.substitute(Bindings(readers))));
   return reshape(sum(terms, axes_from(terms, source.rank())), source);
 }
 

@@ -17,6 +17,8 @@ inline std::uint64_t next_seed() { return coming_seed++; }
 }  // namespace core
 
 /// Starts anew the sequence from which all threads take a seed where none is given. A process starts with that of 0.
-inline void manual_seed(std::uint64_t seed) { core::coming_seed = core::default_seed_bit | core::hash_combine(0, seed); }
+inline void manual_seed(std::uint64_t seed) {
+  core::coming_seed = core::default_seed_bit | core::hash_combine(0, seed);
+}
 
 }  // namespace smelt

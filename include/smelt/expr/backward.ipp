@@ -164,7 +164,8 @@ SMELT_INLINE core::Vector<AnyTree> gradient_trees(const AnyTree& output, const A
   const AnyTree sweep = ErasedTree::share(new SweepTree(output, cotangent, std::move(operands), std::move(aliases)));
   core::Vector<AnyTree> gradients(variables.size());
   for (int position = 0; position < std::ssize(variables); ++position) {
-    if (is_read[position] != 0) gradients[position] = ErasedTree::share(new GradientTree(sweep, variables[position], position));
+    if (is_read[position] != 0)
+      gradients[position] = ErasedTree::share(new GradientTree(sweep, variables[position], position));
   }
   return gradients;
 }

@@ -102,7 +102,8 @@ std::vector<expr::TensorFor<R>> eval(const std::vector<R>& roots) {
   if (!roots.empty()) expr::evaluate(recording, results);
   std::vector<expr::TensorFor<R>> tensors;
   tensors.reserve(roots.size());
-  for (core::ArrayHandle& result : results) tensors.push_back(core::Access::make<expr::TensorFor<R>>(std::move(result)));
+  for (core::ArrayHandle& result : results)
+    tensors.push_back(core::Access::make<expr::TensorFor<R>>(std::move(result)));
   return tensors;
 }
 

@@ -18,7 +18,8 @@ class Call {
     for (std::size_t i = 0; i < recording.tensors.size(); ++i) inputs[i] = recording.tensors[i];
     for (std::size_t i = 0; i < recording.scalars.size(); ++i) scalars[i] = recording.scalars[i]->number;
     for (std::size_t i = 0; i < results.size(); ++i) outputs[i] = results[i].get();
-    for (std::size_t i = 0; i < recording.updated.size(); ++i) outputs[results.size() + i] = inputs[recording.updated[i]];
+    for (std::size_t i = 0; i < recording.updated.size(); ++i)
+      outputs[results.size() + i] = inputs[recording.updated[i]];
   }
 
   runtime::Arguments arguments() { return {inputs.span(), outputs.span(), scalars.span()}; }

@@ -11,7 +11,9 @@ class UpdatingTree final : public ErasedTree {
  public:
   explicit UpdatingTree(AnyTree value) : value_(std::move(value)) {}
 
-  void add(const core::ArrayHandle& destination, AnyTree source) { updates_.push_back({destination, std::move(source)}); }
+  void add(const core::ArrayHandle& destination, AnyTree source) {
+    updates_.push_back({destination, std::move(source)});
+  }
 
   template <class T, class Source>
   void add(const Assignment<T, Source>& assignment) {

@@ -1,6 +1,7 @@
 // Markers that tell differentiation what to do at a value. In a graph that takes no gradient they add nothing.
 #pragma once
 
+#include "smelt/core/function_ref.hpp"
 #include "smelt/graph/value.hpp"
 
 namespace smelt::graph {

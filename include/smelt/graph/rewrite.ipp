@@ -103,7 +103,8 @@ inline core::Vector<NodeId> copy_without_markers(const Graph& graph, const core:
 }
 
 inline std::shared_ptr<const Loop> without_markers(const Loop& marked) {
-  const auto loop = std::make_shared<Loop>(Loop{{}, marked.steps, marked.is_reversed, marked.operands, marked.stacked, {}});
+  const auto loop =
+      std::make_shared<Loop>(Loop{{}, marked.steps, marked.is_reversed, marked.operands, marked.stacked, {}});
   core::Vector<NodeId> roots = marked.stacked;
   for (const Loop::Operand& operand : marked.operands) {
     if (operand.next >= 0) roots.push_back(operand.next);
