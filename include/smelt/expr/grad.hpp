@@ -28,9 +28,13 @@ template <class V>
 Variable variable_of(const V& variable) {
   using T = typename V::value_type;
   static_assert(FloatElement<T>, "only floats have gradients");
-  static_assert(std::is_base_of_v<Tensor<T>, V> || std::is_base_of_v<Lazy<T>, V>,
-                "a gradient is taken by a Tensor or a Lazy: hold the expression in a Lazy, and use that in the loss");
-  return as_variable(variable);
+  if constexpr (requires { variable.tensor(); }) {
+    return as_variable(variable.tensor());
+  } else {
+    static_assert(std::is_same_v<V, Tensor<T>> || std::is_same_v<V, Lazy<T>>,
+                  "a gradient is taken by a Tensor, a Parameter or a Lazy: hold the expression in a Lazy");
+    return as_variable(variable);
+  }
 }
 
 template <class... Variables>
@@ -83,7 +87,7 @@ auto as_tuple(Gradients gradients) {
 
 namespace functions {
 
-/// The gradient of `loss`, which has one element, by each variable: a `Tensor` or a `Lazy` that it reads.
+/// The gradient of `loss`, which has one element, by each variable: a `Tensor`, `nn::Parameter` or `Lazy` it reads.
 template <FloatOperand E, Operand... Variables>
 std::tuple<Lazy<typename Variables::value_type>...> grad(const E& loss, const Variables&... variables) {
   return expr::gradients_by(expr::erase(loss), nullptr, variables...);
