@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "smelt/graph/custom_gradient.hpp"
 #include "smelt/ops/formulas.hpp"
 #include "smelt/ops/normalization.hpp"
 #include "smelt/ops/parameters.hpp"
@@ -25,10 +26,33 @@ inline Value channel_affine(Value x, Value y, std::optional<Value> weight, std::
 }
 
 /// The variance is taken about the mean, in a second pass, so that a large mean costs no precision.
-inline Value standardize(Value input, const core::Vector<int>& axes, double eps) {
+///
+/// A `weight` and a `bias` are the same along `axes`, so their gradients are the two sums that the input's needs.
+inline Value standardize(Value input, const core::Vector<int>& axes, double eps, std::optional<Value> weight = {},
+                         std::optional<Value> bias = {}) {
   const Value x = widen(input);
   const Value centred = x - graph::mean(x, axes);
-  return centred * (1 / graph::sqrt(graph::mean(centred * centred, axes) + not_negative(x, "eps", eps)));
+  const Value inverse = 1 / graph::sqrt(graph::mean(centred * centred, axes) + not_negative(x, "eps", eps));
+  const Value scale = weight ? inverse * *weight : inverse;
+  graph::Values inputs{x};
+  if (weight) inputs.push_back(*weight);
+  if (bias) inputs.push_back(*bias);
+  return with_gradient(bias ? centred * scale + *bias : centred * scale, inputs, [&](Value dy) {
+    const Value total = graph::sum(dy, axes);
+    const Value moment = graph::sum(dy * centred, axes) * inverse;
+    const double share = static_cast<double>(total.shape().numel()) / static_cast<double>(x.shape().numel());
+    graph::Values gradients{(dy - total * share - centred * (moment * inverse * share)) * scale};
+    if (weight) gradients.push_back(moment);
+    if (bias) gradients.push_back(total);
+    return gradients;
+  });
+}
+
+inline Value standardize_channels(Value x, const core::Vector<int>& axes, double eps, std::optional<Value> weight,
+                                  std::optional<Value> bias) {
+  if (weight) weight = channel_parameter(x, *weight, "weight");
+  if (bias) bias = channel_parameter(x, *bias, "bias");
+  return graph::cast(standardize(x, axes, eps, weight, bias), x.dtype());
 }
 
 /// The axes over which a channel's statistics are taken.
@@ -80,11 +104,11 @@ SMELT_INLINE Value GroupNorm::lower(Value x, std::optional<Value> weight, std::o
 }
 
 SMELT_INLINE Value InstanceNorm::lower(Value x, std::optional<Value> weight, std::optional<Value> bias) const {
-  return channel_affine(x, standardize(x, axes_of_channel(x, true), options.eps), weight, bias);
+  return standardize_channels(x, axes_of_channel(x, true), options.eps, weight, bias);
 }
 
 SMELT_INLINE Value BatchNormTraining::lower(Value x, std::optional<Value> weight, std::optional<Value> bias) const {
-  return channel_affine(x, standardize(x, axes_of_channel(x, false), eps), weight, bias);
+  return standardize_channels(x, axes_of_channel(x, false), eps, weight, bias);
 }
 
 SMELT_INLINE Value update_statistic(Value running, Value x, Value momentum, bool by_sample, bool is_variance,

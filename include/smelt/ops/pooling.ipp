@@ -3,20 +3,25 @@
 #include <cmath>
 #include <numeric>
 
+#include "smelt/graph/custom_gradient.hpp"
 #include "smelt/graph/reindex.hpp"
 #include "smelt/ops/pooling.hpp"
 #include "smelt/ops/windows.hpp"
 
 namespace smelt::ops {
 
-SMELT_INLINE Value place_of_largest(Value taps, Value places, int first_tap_axis) {
-  const core::Vector<int> axes = axes_from(taps, first_tap_axis);
+/// The first of `places` where `taps` has its largest element, or the last where it has a NaN, or -1 if there is none.
+inline Value best_place(Value taps, Value places, const core::Vector<int>& axes) {
   const Value nowhere = graph::literal(taps.graph(), places.dtype(), core::Number::highest(places.dtype()));
   Value ranks = where(map(MapOp::equal, taps, reduce(MapOp::maximum, taps, axes)), places, nowhere);
   // NaNs rank below zero and in reverse, so that the least rank is the last NaN's.
   if (core::is_float(taps.dtype())) ranks = where(map(MapOp::not_equal, taps, taps), -1 - places, ranks);
   const Value best = reduce(MapOp::minimum, ranks, axes);
-  return graph::cast(where(best < nowhere, maximum(best, -1 - best), -1), DType::i64);
+  return where(best < nowhere, maximum(best, -1 - best), -1);
+}
+
+SMELT_INLINE Value place_of_largest(Value taps, Value places, int first_tap_axis) {
+  return graph::cast(best_place(taps, places, axes_from(taps, first_tap_axis)), DType::i64);
 }
 
 /// The windows of a pooling, laid over [leading..., positions..., taps...].
@@ -46,7 +51,9 @@ class Patches {
 
   Value fold(MapOp op) const {
     const Value taps = taps_of(x_, identity_of(op, x_.dtype()));
-    return without_taps(reduce(op, op == MapOp::add ? widen(taps) : taps, axes_from(taps, x_.rank())));
+    const Value folded = reduce(op, op == MapOp::add ? widen(taps) : taps, axes_from(taps, x_.rank()));
+    if (op != MapOp::maximum) return without_taps(folded);
+    return without_taps(with_gradient(folded, {taps}, [&](Value dy) { return graph::Values{to_winner(taps, dy)}; }));
   }
 
   Value indices() const {
@@ -71,6 +78,16 @@ class Patches {
  private:
   Value taps_of(Value source, core::Number fill) const {
     return graph::reindex(source, extents_, indices_, fill, mask_);
+  }
+
+  /// The whole of a window's cotangent goes to the tap that `indices` names, so only that tap's number is kept.
+  Value to_winner(Value taps, Value dy) const {
+    graph::Variables within = graph::axes_of(extents_);
+    within.erase(within.begin(), within.begin() + x_.rank());
+    const Value numbers = graph::cast(graph::iota(x_.graph(), extents_, flatten(within)), DType::i32);
+    const Value exists = taps_of(broadcast_to(graph::literal(x_.graph(), DType::boolean, {0, 1}), x_.shape()), {});
+    const Value winner = best_place(taps, where(exists, numbers, INT32_MAX), axes_from(taps, x_.rank()));
+    return where(map(MapOp::equal, numbers, winner), dy, 0);
   }
 
   Value without_taps(Value folded) const {
