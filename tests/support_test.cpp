@@ -28,6 +28,7 @@ TEST_CASE("wrong calls fail") {
   fails(CASE_VERDICT("torch/harness tanh", f16, (Real x), (tanh(x) + x) * 1.002), "from views");
   fails(CASE_VERDICT("torch/harness tanh", f32, (Real x), where(isnan(x), 0, tanh(x) + x)), "is 0, not");
   fails(CASE_VERDICT("torch/harness tanh", f32, (Real x), minimum(tanh(x) + x, 1e38)), "not inf");
+  fails(CASE_VERDICT("torch/harness tanh", f32, (Real x), tanh(x) + stop_gradient(x)), "in the gradient of x");
   fails(CASE_VERDICT("torch/harness empty", f32, (Real x), sum(x, 0, {.keepdim = true})), "the shape is");
   fails(CASE_VERDICT("numpy/harness several", f32, (Real x, I64 n), max(x, 1), sum(n) + 1, x > 0), "in result 1");
   fails(CASE_VERDICT("numpy/harness several", f32, (Real x, I64 n), max(x, 1), sum(n)), "2 results, not 3");

@@ -144,6 +144,8 @@ TEST_CASE("attention's mistakes are named") {
 TEST_CASE("ctc_loss gives PyTorch's and Paddle's values") {
   CHECK_CASE("torch/ctc_loss none", f32 | f64 | f16, (Real x, I64 targets, I64 input_lengths, I64 target_lengths),
              ctc_loss(x, targets, input_lengths, target_lengths, {.reduction = Reduction::none}));
+  CHECK_CASE("torch/ctc_loss masked", f32, (Real x, I64 targets, I64 input_lengths, I64 target_lengths),
+             ctc_loss(x, targets, input_lengths, target_lengths, {.reduction = Reduction::none}));
   CHECK_CASE("torch/ctc_loss specials", f32, (Real x, I64 targets, I64 input_lengths, I64 target_lengths),
              ctc_loss(x, targets, input_lengths, target_lengths, {.reduction = Reduction::none}));
   CHECK_CASE("torch/ctc_loss in a row", f32, (Real x, I32 targets, I32 input_lengths, I32 target_lengths),
@@ -172,7 +174,7 @@ TEST_CASE("rnnt_loss sums over all alignments, as Paddle's does") {
              rnnt_loss(x, targets, input_lengths, target_lengths,
                        {.blank = 5, .reduction = Reduction::sum, .from_logits = true}));
   CHECK_CASE("paddle/RNNTLoss", f32, (Real x, I32 targets, I32 input_lengths, I32 target_lengths),
-             rnnt_loss(x, targets, input_lengths, target_lengths));
+             rnnt_loss(x, targets, input_lengths, target_lengths, {.fastemit_lambda = 0.001}));
 }
 
 TEST_CASE("gather_tree gives Paddle's values") {

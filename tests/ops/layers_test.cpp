@@ -249,7 +249,7 @@ TEST_CASE("weights and gradients are rescaled as in PyTorch and Paddle") {
   const double limit = 1.5;
   CHECK_CASE("torch/clip_grad_norm", f16, (Real a, Real b), clip_grad_norm({a, b}, 0.5, {.norm_type = infinity}));
   CHECK_CASE("torch/clip_grad_norm below the limit", f64, (Real a, Real b),
-             clip_grad_norm(std::vector{eval(a), eval(b)}, 100, {.norm_type = 1}));
+             clip_grad_norm(std::vector{a, b}, 100, {.norm_type = 1}));
   CHECK_CASE("paddle/ClipGradByGlobalNorm", f32, (Real a, Real b), clip_grad_norm({a, b}, limit, {.eps = 0}).gradients);
   CHECK_CASE("paddle/ClipGradByNorm", f32, (Real a), clip_grad_norm({a}, limit, {.eps = 0}).gradients);
   CHECK_CASE("paddle/ClipGradByValue", f32, (Real a), clamp(a, -limit, limit));
@@ -284,7 +284,7 @@ TEST_CASE("norms and distances refuse bad shapes and options") {
 TEST_CASE("rearrangements give PyTorch's values") {
   CHECK_CASE("torch/split", f32, (Real x), split(x, 2, 1), split(x, {1, 0, 4}, -2), split(x, 9));
   CHECK_CASE("torch/chunk", f16, (Real x), chunk(x, 4, 1), unbind(x, -1));
-  CHECK_CASE("torch/stack", f64, (Real a, Real b), stack({a, b, a}, -1), stack(std::vector{eval(b)}));
+  CHECK_CASE("torch/stack", f64, (Real a, Real b), stack({a, b, a}, -1), stack(std::vector{b}));
   CHECK_CASE("torch/flip and roll", f32 | bf16, (Real x), flip(x, {0, -1}), roll(x, 7), roll(x, -12, 1),
              roll(x, {1, 2, 1}, {0, -2, 1}));
   CHECK_CASE("torch/tile", f32, (Real x), tile(x, {2}), tile(x, {2, 1, 1, 1}));

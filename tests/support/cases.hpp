@@ -3,9 +3,10 @@
 //   CHECK_CASE("torch/nll_loss", f32 | f64, (Real x, I64 target), nll_loss(x, target));
 //
 // The inputs have the names that the case gave them. `Real` is a Lazy of each listed type `T` in turn.
+// With the first float type, the inputs' gradients are checked too.
 #pragma once
 
-#include <functional>
+#include <memory>
 
 #include "support/catch.hpp"
 #include "support/checks.hpp"
@@ -57,6 +58,9 @@ class Results {
   /// All in one evaluation.
   std::vector<smelt::core::ArrayHandle> evaluate() const;
 
+  /// The sum of a result's elements, each times its weight.
+  smelt::Lazy<double> weighted_sum(std::size_t place, const Values& weights, smelt::Device device) const;
+
  private:
   template <class T>
   void add_lazy(const smelt::Lazy<T>& result);
@@ -82,7 +86,8 @@ class Results {
     }
   }
 
-  std::vector<std::function<void(smelt::expr::Recording&)>> recorders_;
+  struct Result;
+  std::vector<std::shared_ptr<const Result>> results_;
 };
 
 /// A case's inputs on one device, in the order in which the call lists them.
@@ -138,6 +143,7 @@ class Checker {
   const char* name_;
   const char* parameters_;
   int types_run_ = 0;
+  bool gradients_are_checked_ = false;
   Verdict verdict_;
 };
 

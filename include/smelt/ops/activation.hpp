@@ -59,12 +59,15 @@ struct Relu {
 
 struct Sigmoid {
   static constexpr std::string_view name = "sigmoid";
-  static Value lower(Value x) { return graph::cast(1 / (1 + graph::exp(-widen(x))), x.dtype()); }
+  static Value lower(Value x) { return graph::cast(logistic(widen(x)), x.dtype()); }
 };
 
 struct Silu {
   static constexpr std::string_view name = "silu";
-  static Value lower(Value x) { return graph::cast(widen(x) / (1 + graph::exp(-widen(x))), x.dtype()); }
+  static Value lower(Value input) {
+    const Value x = widen(input);
+    return graph::cast(differentiated_as(x / (1 + graph::exp(-x)), x * logistic(x)), input.dtype());
+  }
 };
 
 struct Gelu {
@@ -89,9 +92,12 @@ struct Softmax {
   Value lower(Value input) const {
     const core::Vector<int> axes{core::normalize_axis(name, axis, input.rank())};
     const Value x = widen(input);
-    const Value shifted = x - reduce(MapOp::maximum, x, axes);
+    const Value shifted = x - graph::stop_gradient(reduce(MapOp::maximum, x, axes));
     const Value total = graph::sum(graph::exp(shifted), axes);
-    return graph::cast(logarithmic ? shifted - graph::log(total) : graph::exp(shifted) * (1 / total), input.dtype());
+    if (logarithmic) return graph::cast(shifted - graph::log(total), input.dtype());
+    const Value y = graph::exp(shifted) * (1 / total);
+    const auto backward = [&](Value dy) { return graph::Values{y * (dy - graph::sum(dy * y, axes))}; };
+    return graph::cast(graph::with_gradient(y, {x}, backward), input.dtype());
   }
 };
 

@@ -1,6 +1,8 @@
 #pragma once
 
-#include "smelt/graph/custom_gradient.hpp"
+#include <cmath>
+
+#include "smelt/graph/indexing.hpp"
 #include "smelt/ops/activation.hpp"
 #include "smelt/ops/formulas.hpp"
 #include "smelt/ops/parameters.hpp"
@@ -10,7 +12,7 @@ namespace smelt::ops {
 /// The exponential sees no positive number, so that the branch which is not taken stays finite.
 inline Value exponential_unit(Value input, double scale, double alpha, double rate) {
   const Value x = widen(input);
-  const Value tail = map(MapOp::expm1, graph::minimum(x, 0) * rate) * (alpha * scale);
+  const Value tail = map(MapOp::expm1, graph::where(x > 0, 0, x) * rate) * (alpha * scale);
   return graph::cast(graph::where(x > 0, x * scale, tail), input.dtype());
 }
 
@@ -46,7 +48,8 @@ SMELT_INLINE Value Hardshrink::lower(Value input) const {
 
 SMELT_INLINE Value Softshrink::lower(Value input) const {
   const Value x = widen(input);
-  return graph::cast(x - graph::clamp(x, -options.lambd, not_negative(x, "lambd", options.lambd)), input.dtype());
+  const Value y = x - graph::clamp(x, -options.lambd, not_negative(x, "lambd", options.lambd));
+  return graph::cast(differentiated_as(y, Hardshrink{options}.lower(x)), input.dtype());
 }
 
 SMELT_INLINE Value Tanhshrink::lower(Value input) {
@@ -54,22 +57,27 @@ SMELT_INLINE Value Tanhshrink::lower(Value input) {
 }
 
 SMELT_INLINE Value Hardsigmoid::lower(Value input) const {
-  return graph::cast(graph::clamp(widen(input) * options.slope + options.offset, 0, 1), input.dtype());
+  const Value x = widen(input);
+  const Value line = x * options.slope + options.offset;
+  // The ramp's ends are told from x, since the line may be rounded to either side of them.
+  const Value from_middle = x - (0.5 - options.offset) / options.slope;
+  const Value is_on_ramp = map(MapOp::abs, from_middle) < std::abs(0.5 / options.slope);
+  return graph::cast(differentiated_as(graph::clamp(line, 0, 1), graph::where(is_on_ramp, line, 0)), input.dtype());
 }
 
 SMELT_INLINE Value Hardswish::lower(Value input) {
   const Value x = widen(input);
-  return graph::cast(x * (graph::clamp(x + 3, 0, 6) * (1.0 / 6)), input.dtype());
+  return graph::cast(x * (clamp_flat_at_bounds(x + 3, 0, 6) * (1.0 / 6)), input.dtype());
 }
 
 SMELT_INLINE Value Hardtanh::lower(Value input) const {
   if (options.min_val > options.max_val) {
     core::fail("hardtanh: min_val={} is above max_val={}", options.min_val, options.max_val);
   }
-  return graph::cast(graph::clamp(widen(input), options.min_val, options.max_val), input.dtype());
+  return graph::cast(clamp_flat_at_bounds(widen(input), options.min_val, options.max_val), input.dtype());
 }
 
-SMELT_INLINE Value Relu6::lower(Value input) { return graph::clamp(input, 0, 6); }
+SMELT_INLINE Value Relu6::lower(Value input) { return clamp_flat_at_bounds(input, 0, 6); }
 
 SMELT_INLINE Value LeakyRelu::lower(Value input) const {
   const Value x = widen(input);
@@ -98,16 +106,20 @@ SMELT_INLINE Value Softplus::lower(Value input) const {
   if (options.beta == 0) core::fail("softplus: beta must not be 0");
   const Value x = widen(input);
   const Value scaled = x * options.beta;
-  const Value soft = map(MapOp::log1p, graph::exp(graph::minimum(scaled, options.threshold))) / options.beta;
-  return graph::cast(graph::where(scaled > options.threshold, x, soft), input.dtype());
+  const Value is_linear = scaled > options.threshold;
+  const Value soft = map(MapOp::log1p, graph::exp(graph::where(is_linear, 0, scaled))) / options.beta;
+  return graph::cast(graph::where(is_linear, x, soft), input.dtype());
 }
 
 SMELT_INLINE Value Mish::lower(Value input) {
   // tanh(log(1 + e)) is n / (n + 2) with n = e * (e + 2), and from x = 20 on it is 1 even in f64.
   const Value x = widen(input);
-  const Value e = graph::exp(graph::minimum(x, 20));
+  const Value capped = graph::minimum(x, 20);
+  const Value e = graph::exp(capped);
   const Value n = e * (e + 2);
-  return graph::cast(x * (n / (n + 2)), input.dtype());
+  const Value gate = n / (n + 2);
+  const Value slope = gate + 4 * capped * (e / (n + 2)) * ((e + 1) / (n + 2));
+  return graph::cast(with_slope(x * gate, x, slope), input.dtype());
 }
 
 SMELT_INLINE Value Softsign::lower(Value input) {
@@ -123,7 +135,11 @@ SMELT_INLINE Value Maxout::lower(Value input) const {
   }
   extents[along] /= groups;
   extents.insert(extents.begin() + along + 1, groups);
-  return graph::squeeze(reduce(MapOp::maximum, graph::reshape(input, extents), {along + 1}), along + 1);
+  const Value runs = graph::reshape(input, extents);
+  const Value largest = reduce(MapOp::maximum, runs, {along + 1});
+  const Value first =
+      graph::gather(runs, along + 1, graph::arg_reduce(MapOp::maximum, runs, along + 1), graph::OutOfRange::zero);
+  return graph::squeeze(differentiated_as(largest, first), along + 1);
 }
 
 }  // namespace smelt::ops

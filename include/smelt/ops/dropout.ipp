@@ -98,8 +98,8 @@ SMELT_INLINE Value GumbelSoftmax::lower(Value logits, Value tau, Value seed) con
   const Value classes = iota(x.graph(), x.shape(), graph::Variable{along, x.shape()[along]});
   const Value chosen =
       graph::cast(map(MapOp::equal, classes, graph::arg_reduce(MapOp::maximum, scores, along)), x.dtype());
-  // The difference is zero, or the NaN that PyTorch gives too.
-  return graph::cast(chosen + (soft - soft), logits.dtype());
+  // The difference passes the gradient straight through. It is zero, or the NaN that PyTorch gives too.
+  return graph::cast(chosen + (soft - graph::stop_gradient(soft)), logits.dtype());
 }
 
 }  // namespace ops

@@ -6,14 +6,16 @@
 
 namespace smelt::ops {
 
-/// log(1 / (1 + exp(-x))), which neither overflows nor loses a small result.
-inline Value log_of_sigmoid(Value x) {
-  return graph::minimum(x, 0) - map(MapOp::log1p, graph::exp(-map(MapOp::abs, x)));
+/// log(1 / (1 + exp(-x))), which neither overflows nor loses a small result. `size` is |x|, which -x can share.
+inline Value log_of_sigmoid(Value x, Value size) {
+  return with_slope(graph::minimum(x, 0) - map(MapOp::log1p, graph::exp(-size)), x, logistic(-x));
 }
+
+inline Value log_of_sigmoid(Value x) { return log_of_sigmoid(x, map(MapOp::abs, x)); }
 
 /// log(softmax(x)) along `axis`, at `chosen`: x itself, or some of its elements.
 inline Value log_of_softmax(Value x, int axis, Value chosen) {
-  const Value top = reduce(MapOp::maximum, x, {axis});
+  const Value top = graph::stop_gradient(reduce(MapOp::maximum, x, {axis}));
   return chosen - top - graph::log(graph::sum(graph::exp(x - top), {axis}));
 }
 
@@ -25,13 +27,12 @@ inline Value sum_of_powers(Value x, double p, const core::Vector<int>& axes) {
   const Value size = map(MapOp::abs, x);
   if (p == __builtin_inf()) return graph::maximum(reduce(MapOp::maximum, size, axes), 0);
   if (p == -__builtin_inf()) return reduce(MapOp::minimum, size, axes);
-  return graph::sum(p == 1 ? size : map(MapOp::pow, size, p), axes);
+  return graph::sum(p == 1 ? size : power_of(size, p), axes);
 }
 
 /// Makes a norm of `sum_of_powers`.
 inline Value root_of_powers(Value total, double p) {
-  if (p == 2) return graph::sqrt(total);
-  return p == 0 || p == 1 || 1 / p == 0 ? total : map(MapOp::pow, total, 1 / p);
+  return p == 0 || p == 1 || 1 / p == 0 ? total : power_of(total, 1 / p);
 }
 
 inline Value p_norm(Value x, double p, const core::Vector<int>& axes) {

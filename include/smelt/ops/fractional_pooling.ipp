@@ -98,10 +98,12 @@ SMELT_INLINE Value lower_fractional_pool(int dimensions, Value x, Value samples,
 
   std::vector<std::int64_t> source(x.shape().end() - dimensions, x.shape().end());
   source.insert(source.begin(), planes);
-  const Value taps = gather_in_planes(graph::reshape(x, source), dimensions, broadcast_to(places, extents));
-  return graph::reshape(gives_indices ? place_of_largest(taps, places, 1 + dimensions)
-                                      : reduce(MapOp::maximum, taps, axes_from(taps, 1 + dimensions)),
-                        result);
+  const auto read = [&](Value at) { return gather_in_planes(graph::reshape(x, source), dimensions, at); };
+  const Value taps = read(broadcast_to(places, extents));
+  const Value best = place_of_largest(taps, places, 1 + dimensions);
+  if (gives_indices) return graph::reshape(best, result);
+  const Value largest = reduce(MapOp::maximum, taps, axes_from(taps, 1 + dimensions));
+  return graph::reshape(differentiated_as(largest, read(best)), result);
 }
 
 }  // namespace smelt::ops

@@ -43,7 +43,7 @@ class GridSampler {
       const Value within = distance - map(MapOp::floor, distance / period) * period;
       coordinate = minimum(within, period - within) - margin;
     }
-    return clamp(coordinate, 0, extent(axis) - 1);
+    return clamp_flat_at_bounds(coordinate, 0, extent(axis) - 1);
   }
 
   Place step_to(const std::optional<Place>& outer, int axis, Value pixel) const {

@@ -105,9 +105,10 @@ SMELT_INLINE Value Embedding::lower(Value weight, Value indices) const {
   }
   const Value column = graph::reshape(indices, {indices.shape().numel(), 1});
   Value picked = graph::gather(weight, 0, column);
-  if (options.padding_idx && options.zero_padding) {
+  if (options.padding_idx) {
     const auto row = static_cast<double>(padding < 0 ? padding + rows : padding);
-    picked = graph::where(map(MapOp::equal, graph::cast(column, DType::i64), row), 0, picked);
+    const Value zeroed = graph::where(map(MapOp::equal, graph::cast(column, DType::i64), row), 0, picked);
+    picked = options.zero_padding ? zeroed : differentiated_as(picked, zeroed);
   }
   std::vector<std::int64_t> extents = indices.shape().extents();
   extents.push_back(weight.shape()[1]);

@@ -18,44 +18,52 @@ inline Value times_weight(Value losses, std::optional<Value> weight) {
   return weight ? losses * fitted_to(losses, *weight, "weight") : losses;
 }
 
-inline Value absolute_error(Value input, Value target) { return map(MapOp::abs, widen(input) - widen(target)); }
+inline Value error_of(Value input, Value target) { return widen(input) - widen(target); }
 
 inline Value huber_of(Value error, double delta) {
-  return graph::where(error < delta, 0.5 * error * error, delta * (error - delta / 2));
+  const Value size = map(MapOp::abs, error);
+  return graph::where(size < delta, 0.5 * error * error, delta * (size - delta / 2));
 }
 
 /// The two classes have a term each, so that a confident and right answer keeps its small loss.
 inline Value logistic_loss(Value x, Value positive, Value negative) {
-  const Value tail = map(MapOp::log1p, graph::exp(-map(MapOp::abs, x)));
-  return positive * (tail - graph::minimum(x, 0)) + negative * (tail + graph::maximum(x, 0));
+  const Value size = map(MapOp::abs, x);
+  return -positive * log_of_sigmoid(x, size) - negative * log_of_sigmoid(-x, size);
 }
 
 SMELT_INLINE Value L1Loss::lower(Value input, Value target) const {
-  return reduce_loss(absolute_error(input, target), options.reduction, input.dtype());
+  return reduce_loss(map(MapOp::abs, error_of(input, target)), options.reduction, input.dtype());
 }
 
 SMELT_INLINE Value MseLoss::lower(Value input, Value target) const {
-  const Value error = widen(input) - widen(target);
+  const Value error = error_of(input, target);
   return reduce_loss(error * error, options.reduction, input.dtype());
 }
 
 SMELT_INLINE Value SmoothL1Loss::lower(Value input, Value target) const {
-  const Value error = absolute_error(input, target);
+  const Value error = error_of(input, target);
   const double beta = not_negative(input, "beta", options.beta);
-  return reduce_loss(beta == 0 ? error : huber_of(error, beta) / beta, options.reduction, input.dtype());
+  return reduce_loss(beta == 0 ? map(MapOp::abs, error) : huber_of(error, beta) / beta, options.reduction,
+                     input.dtype());
 }
 
 SMELT_INLINE Value HuberLoss::lower(Value input, Value target) const {
   if (!(options.delta > 0)) core::fail("huber_loss: delta is {}, but must be positive", options.delta);
-  return reduce_loss(huber_of(absolute_error(input, target), options.delta), options.reduction, input.dtype());
+  return reduce_loss(huber_of(error_of(input, target), options.delta), options.reduction, input.dtype());
 }
 
 SMELT_INLINE Value BinaryCrossEntropy::lower(Value input, Value target, std::optional<Value> weight) const {
   constexpr double least_logarithm = -100;
+  constexpr double least_variance = 1e-12F;
   const Value x = widen(input);
   const Value y = widen(target);
-  const Value losses = (y - 1) * graph::maximum(map(MapOp::log1p, -x), least_logarithm) -
-                       y * graph::maximum(graph::log(x), least_logarithm);
+  const Value if_false = graph::maximum(map(MapOp::log1p, -x), least_logarithm);
+  const Value if_true = graph::maximum(graph::log(x), least_logarithm);
+  // As in PyTorch, an answer that is certain and wrong has a large gradient, although its loss is capped.
+  const auto backward = [&](Value dy) {
+    return graph::Values{dy * (x - y) / graph::maximum(x * (1 - x), least_variance), dy * (if_false - if_true)};
+  };
+  const Value losses = graph::with_gradient((y - 1) * if_false - y * if_true, {x, y}, backward);
   return reduce_loss(times_weight(losses, weight), options.reduction, input.dtype());
 }
 
@@ -77,9 +85,9 @@ SMELT_INLINE Value SigmoidFocalLoss::lower(Value input, Value target, std::optio
   const Value x = widen(input);
   const Value y = widen(target);
   const double gamma = not_negative(x, "gamma", options.gamma);
-  const Value mistake = y / (1 + graph::exp(x)) + (1 - y) / (1 + graph::exp(-x));
+  const Value mistake = y * logistic(-x) + (1 - y) * logistic(x);
   Value losses = logistic_loss(x, y, 1 - y) * (options.alpha * y + (1 - options.alpha) * (1 - y)) *
-                 (gamma == 2 ? mistake * mistake : map(MapOp::pow, mistake, gamma));
+                 (gamma == 2 ? mistake * mistake : power_of(mistake, gamma));
   if (normalizer) {
     if (normalizer->shape().numel() != 1)
       core::fail("sigmoid_focal_loss: the normalizer {} must have one element", normalizer->shape());
@@ -118,12 +126,14 @@ SMELT_INLINE Value PoissonNllLoss::lower(Value input, Value target) const {
 
 SMELT_INLINE Value GaussianNllLoss::lower(Value input, Value target, Value variance) const {
   constexpr double half_log_two_pi = 0.91893853320467274178;
-  const Value error = widen(input) - widen(target);
+  const Value error = error_of(input, target);
   if (variance.rank() + 1 == input.rank() &&
       std::equal(variance.shape().begin(), variance.shape().end(), input.shape().begin())) {
     variance = graph::unsqueeze(variance, -1);
   }
-  const Value spread = graph::maximum(fitted_to(error, variance, "variance"), not_negative(input, "eps", options.eps));
+  const Value given = fitted_to(error, variance, "variance");
+  // As in PyTorch, a variance below eps keeps its gradient, and so can grow again.
+  const Value spread = differentiated_as(graph::maximum(given, not_negative(input, "eps", options.eps)), given);
   const Value losses = 0.5 * (graph::log(spread) + error * error / spread);
   return reduce_loss(options.full ? losses + half_log_two_pi : losses, options.reduction, input.dtype());
 }

@@ -9,7 +9,7 @@ namespace smelt::ops {
 inline Value signs_for(Value input, Value target) { return graph::cast(target, core::arithmetic_type(input.dtype())); }
 
 inline Value triplet_hinge(Value to_positive, Value to_negative, double margin) {
-  return graph::maximum(to_positive - to_negative + not_negative(to_positive, "margin", margin), 0);
+  return not_below(to_positive - to_negative + not_negative(to_positive, "margin", margin), 0);
 }
 
 SMELT_INLINE Value SoftMarginLoss::lower(Value input, Value target) const {
@@ -20,12 +20,12 @@ SMELT_INLINE Value HingeEmbeddingLoss::lower(Value input, Value target) const {
   const Value x = widen(input);
   const Value y = signs_for(input, target);
   const Value losses = graph::where(map(MapOp::equal, y, -1), 0, x) +
-                       graph::where(map(MapOp::equal, y, 1), 0, graph::maximum(options.margin - x, 0));
+                       graph::where(map(MapOp::equal, y, 1), 0, not_below(options.margin - x, 0));
   return reduce_loss(losses, options.reduction, input.dtype());
 }
 
 SMELT_INLINE Value MarginRankingLoss::lower(Value a, Value b, Value target) const {
-  const Value losses = graph::maximum(options.margin - signs_for(a, target) * (widen(a) - widen(b)), 0);
+  const Value losses = not_below(options.margin - signs_for(a, target) * (widen(a) - widen(b)), 0);
   return reduce_loss(losses, options.reduction, a.dtype());
 }
 
@@ -41,7 +41,7 @@ SMELT_INLINE Value CosineEmbeddingLoss::lower(Value a, Value b, Value target) co
   };
   const Value cosine = dot(a, b) / graph::sqrt((dot(a, a) + eps) * (dot(b, b) + eps));
   const Value y = signs_for(a, target);
-  const Value apart = graph::where(map(MapOp::equal, y, -1), graph::maximum(cosine - options.margin, 0), 0);
+  const Value apart = graph::where(map(MapOp::equal, y, -1), not_below(cosine - options.margin, 0), 0);
   return reduce_loss(graph::where(map(MapOp::equal, y, 1), 1 - cosine, apart), options.reduction, a.dtype());
 }
 

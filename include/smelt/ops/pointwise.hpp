@@ -3,14 +3,13 @@
 #pragma once
 
 #include "smelt/expr/compute.hpp"
+#include "smelt/ops/slopes.hpp"
 
 namespace smelt {
 namespace ops {
 
 using expr::make_expr;
 using expr::make_uniform_expr;
-using graph::MapOp;
-using graph::Value;
 
 template <MapOp op>
 struct Map {
@@ -73,7 +72,10 @@ struct Where {
 
 struct Clamp {
   static constexpr std::string_view name = "clamp";
-  static Value lower(Value x, Value low, Value high) { return graph::clamp(x, low, high); }
+  static Value lower(Value x, Value low, Value high) {
+    const Value y = graph::clamp(x, low, high);
+    return differentiated_as(y, graph::where((x > high) | (low > high), high, graph::where(x < low, low, x)));
+  }
 };
 
 struct Square {

@@ -157,10 +157,11 @@ SMELT_INLINE Value lower_lp_pool(int dimensions, Value x, double power, const Lp
   const MaxPoolOptions windows{options.kernel,    options.stride,          options.padding, 1,
                                options.ceil_mode, options.keep_last_window};
   if (std::isinf(power)) {
-    return patches_of(map(MapOp::abs, x), dimensions, windows).fold(power > 0 ? MapOp::maximum : MapOp::minimum);
+    const auto oriented = [&](Value size) { return power > 0 ? size : -size; };
+    return oriented(patches_of(oriented(map(MapOp::abs, x)), dimensions, windows).fold(MapOp::maximum));
   }
   const Value wide = widen(x);
-  const Value powers = power == 1 ? wide : power == 2 ? wide * wide : map(MapOp::pow, wide, power);
+  const Value powers = power == 1 ? wide : power == 2 ? wide * wide : power_of(wide, power);
   Value total = patches_of(powers, dimensions, windows).fold(MapOp::add);
   if (options.ceil_mode && options.scale_partial_windows) {
     total = lower_avg_pool(dimensions, powers,
@@ -169,7 +170,7 @@ SMELT_INLINE Value lower_lp_pool(int dimensions, Value x, double power, const Lp
       total = total * static_cast<double>(along(x, "kernel", options.kernel, axis, dimensions));
     }
   }
-  return graph::cast(power == 1 ? total : power == 2 ? sqrt(total) : map(MapOp::pow, total, 1 / power), x.dtype());
+  return graph::cast(power == 1 ? total : power_of(total, 1 / power), x.dtype());
 }
 
 inline Patches adaptive_patches(Value x, int dimensions, const PerAxis& size) {

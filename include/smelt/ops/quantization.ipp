@@ -112,7 +112,7 @@ SMELT_INLINE Value LlmInt8Linear::lower(Value x, Value weight, Value scale, std:
   const Value step = reduce(MapOp::maximum, graph::where(is_ordinary, size, 0), {last}) / largest_level(8);
   const Value rounded =
       graph::where(reduce(MapOp::minimum, is_ordinary, rows), level_of(widen(x), step, 8) * step, widen(x));
-  return graph::cast(multiply_quantized(rounded, weight, scale, bias, {}), x.dtype());
+  return graph::cast(multiply_quantized(differentiated_as(rounded, widen(x)), weight, scale, bias, {}), x.dtype());
 }
 
 }  // namespace smelt::ops

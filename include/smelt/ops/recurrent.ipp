@@ -179,7 +179,11 @@ SMELT_INLINE Value lower_sequence(CellKind kind, const Recurrence& recurrence, s
   Value x = has_batch ? swap_time_and_batch(input) : graph::unsqueeze(input, 1);
   const std::int64_t batch = x.shape()[1];
   OptionalValue lengths = all.back();
-  if (lengths) lengths = checked_lengths(*lengths, "lengths", batch, x.shape()[0]);
+  if (lengths) {
+    lengths = checked_lengths(*lengths, "lengths", batch, x.shape()[0]);
+    // A NaN past a sequence's end would reach the weights' gradients.
+    x = graph::where(positions_along(x.graph(), x.shape(), 0) < *lengths, x, 0);
+  }
   const auto first_state = [&](const OptionalValue& given, const char* role, std::int64_t number, std::int64_t extent) {
     if (!given) return broadcast_to(input.literal(0), {batch, extent});
     require_shape(*given, role, has_batch ? Shape{cells, batch, extent} : Shape{cells, extent});

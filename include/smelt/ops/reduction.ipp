@@ -35,7 +35,7 @@ inline Value reduce_keeping_axes(Summary summary, Value x, const core::Vector<in
     case Summary::var: return graph::cast(variance(widen(x), axes, correction), x.dtype());
     case Summary::stddev: break;
   }
-  return graph::cast(graph::sqrt(variance(widen(x), axes, correction)), x.dtype());
+  return graph::cast(power_of(variance(widen(x), axes, correction), 0.5), x.dtype());
 }
 
 SMELT_INLINE Value lower_reduction(Summary summary, Value x, const std::optional<Axes>& axes,

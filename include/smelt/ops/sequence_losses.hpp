@@ -18,6 +18,8 @@ struct RnntLossOptions {
   std::int64_t blank = 0;
   Reduction reduction = Reduction::mean;
   bool from_logits = false;
+  /// FastEmit: the gradient of each label's emission is 1 + this times the true one. The loss stays the same.
+  double fastemit_lambda = 0;
 };
 
 namespace ops {

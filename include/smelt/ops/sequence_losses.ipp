@@ -1,10 +1,14 @@
 // Both losses carry alpha: for each state, the log-probability of all the ways to have reached it.
 #pragma once
 
+#include "smelt/ops/formulas.hpp"
 #include "smelt/ops/sequence_losses.hpp"
 #include "smelt/ops/sequences.hpp"
 
 namespace smelt::ops {
+
+/// A state that nothing reaches passes no gradient.
+inline Value log_of_chance(Value chance) { return flat_at_zero(chance, graph::log); }
 
 inline Value log_of_sum(const core::Vector<Value>& logs) {
   Value largest = logs[0];
@@ -12,13 +16,13 @@ inline Value log_of_sum(const core::Vector<Value>& logs) {
   const Value shift = shift_for(largest);
   Value total = graph::exp(logs[0] - shift);
   for (std::size_t i = 1; i < logs.size(); ++i) total = total + graph::exp(logs[i] - shift);
-  return graph::log(total) + shift;
+  return log_of_chance(total) + shift;
 }
 
 inline Value log_of_sum_along_last(Value logs) {
   const core::Vector<int> last{logs.rank() - 1};
   const Value shift = shift_for(reduce(MapOp::maximum, logs, last));
-  return graph::log(graph::sum(graph::exp(logs - shift), last)) + shift;
+  return log_of_chance(graph::sum(graph::exp(logs - shift), last)) + shift;
 }
 
 /// x [batch, states], moved to later states by `distance`.
@@ -122,15 +126,18 @@ SMELT_INLINE Value RnntLoss::lower(Value log_probs, Value targets, Value input_l
   };
   const Value blanks =
       by_diagonal(view(log_probs, core::slice_view(log_probs.shape(), 3, {options.blank, options.blank + 1})));
-  const Value labels =
+  const Value emissions =
       by_diagonal(gather(log_probs, 3, reshape(classes, {batch, 1, states, 1}), graph::OutOfRange::zero));
+  const Value labels = differentiated_as(
+      emissions, emissions * (1 + not_negative(log_probs, "fastemit_lambda", options.fastemit_lambda)));
 
   graph::LoopBuilder loop(graph, time + states - 1);
   const Value alpha = loop.carry(first_alpha(log_probs, shape));
   const Value frame = loop.step() - loop.capture(state);
   const Value has_frame = (frame > -1) & (frame < loop.capture(frames));
-  const Value by_blank = where(has_frame, alpha + loop.element(blanks), log_of_zero);
-  const Value by_label = where(has_frame, alpha + loop.element(labels), log_of_zero);
+  const Value labels_left = loop.capture(counts) - loop.capture(state);
+  const Value by_blank = where(has_frame & (labels_left > -1), alpha + loop.element(blanks), log_of_zero);
+  const Value by_label = where(has_frame & (labels_left > 0), alpha + loop.element(labels), log_of_zero);
   const Value next = log_of_sum({by_blank, delayed(by_label, 1, log_of_zero)});
   const Value is_running = loop.step() < loop.capture(frames) + loop.capture(counts);
   const Value last = loop.finish({where(is_running, next, alpha)}).carried[0];

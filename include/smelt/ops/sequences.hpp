@@ -1,6 +1,7 @@
 // What the operators on sequences share.
 #pragma once
 
+#include "smelt/graph/custom_gradient.hpp"
 #include "smelt/graph/indexing.hpp"
 #include "smelt/graph/loop.hpp"
 #include "smelt/ops/parameters.hpp"
@@ -27,7 +28,7 @@ inline graph::Value checked_lengths(graph::Value lengths, const char* role, std:
 /// What to subtract from logarithms whose greatest is `largest`, so that their exponentials neither overflow nor,
 /// where all are zero, become NaN.
 inline graph::Value shift_for(graph::Value largest) {
-  return where(map(graph::MapOp::equal, largest, log_of_zero), 0, largest);
+  return graph::stop_gradient(where(map(graph::MapOp::equal, largest, log_of_zero), 0, largest));
 }
 
 }  // namespace smelt::ops

@@ -11,7 +11,7 @@ inline Value over_its_norm(Value x, double p, int axis, double eps, EpsMode mode
   const Value total = sum_of_powers(x, p, {axis});
   if (mode == EpsMode::add_to_sum) return x / root_of_powers(total + eps, p);
   const Value norm = root_of_powers(total, p);
-  return x / (mode == EpsMode::clamp ? graph::maximum(norm, eps) : norm + eps);
+  return x / (mode == EpsMode::clamp ? not_below(norm, eps) : norm + eps);
 }
 
 SMELT_INLINE Value VectorNorm::lower(Value x) const {
@@ -25,7 +25,7 @@ SMELT_INLINE Value Logsumexp::lower(Value input) const {
   const Value x = widen(input);
   const Value top = reduce(MapOp::maximum, x, reduced);
   // An infinite maximum less itself would be NaN.
-  const Value shift = graph::where(map(MapOp::abs, top) < __builtin_inf(), top, 0);
+  const Value shift = graph::stop_gradient(graph::where(map(MapOp::abs, top) < __builtin_inf(), top, 0));
   const Value result = graph::cast(graph::log(graph::sum(graph::exp(x - shift), reduced)) + shift, input.dtype());
   return keepdim ? result : without_axes(result, reduced);
 }
@@ -43,7 +43,9 @@ SMELT_INLINE Value CosineSimilarity::lower(Value a, Value b) const {
     std::vector<std::int64_t> extents = x.shape().extents();
     extents.insert(extents.begin(), products.rank() - x.rank(), 1);
     extents[axis] = products.shape()[axis];
-    return graph::maximum(p_norm(broadcast_to(widen(x), extents), 2, {axis}), not_negative(x, "eps", options.eps));
+    const Value norm = p_norm(broadcast_to(widen(x), extents), 2, {axis});
+    // As in PyTorch, the gradient does not see eps.
+    return differentiated_as(graph::maximum(norm, not_negative(x, "eps", options.eps)), norm);
   };
   return graph::squeeze(graph::cast(graph::sum(products, {axis}) / length(a) / length(b), a.dtype()), axis);
 }
@@ -96,6 +98,8 @@ SMELT_INLINE Value SpectralNorm::lower(Value weight, Value old_u, Value old_v) c
       u = over_its_norm(graph::sum(matrix * v, {1}), 2, 0, options.eps, options.eps_mode);
     }
   }
+  u = graph::stop_gradient(u);
+  v = graph::stop_gradient(v);
   if (part != Part::weight)
     return graph::reshape(graph::cast(part == Part::u ? u : v, weight.dtype()), {part == Part::u ? rows : columns});
   // The last product with the matrix serves again.

@@ -124,20 +124,22 @@ def declare_elementwise(cases: Cases) -> None:
     paddle_function(cases, "square_error_cost", input=x, label=y)
     with cases.no_gradients("Paddle has neither that gradient nor f64 for it", "label"):
         paddle_function(cases, "log_loss", input=p[:, :1], label=q[:, :1])
-    paddle_function(cases, "sigmoid_focal_loss", input=x, label=bits)
+    with cases.by_differences("Paddle leaves out a part of the label's gradient"):
+        paddle_function(cases, "sigmoid_focal_loss", input=x, label=bits)
     paddle_function(cases, "label_smooth", label=bits)
     functional = paddle.nn.functional
-    cases.paddle(
-        "focal loss and smoothing with options",
-        lambda x, y, normalizer, prior: (
-            functional.sigmoid_focal_loss(x, y, normalizer, 0.4, 1.5, "none"),
-            functional.label_smooth(y, prior, 0.3),
-        ),
-        x=x,
-        y=q,
-        normalizer=[3.0],
-        prior=p[:1],
-    )
+    with cases.by_differences("Paddle leaves out a part of the label's gradient"):
+        cases.paddle(
+            "focal loss and smoothing with options",
+            lambda x, y, normalizer, prior: (
+                functional.sigmoid_focal_loss(x, y, normalizer, 0.4, 1.5, "none"),
+                functional.label_smooth(y, prior, 0.3),
+            ),
+            x=x,
+            y=q,
+            normalizer=[3.0],
+            prior=p[:1],
+        )
 
 
 def declare_margins(cases: Cases) -> None:
@@ -250,14 +252,15 @@ def declare_classes(cases: Cases) -> None:
     )
     paddle_function(cases, "dice_loss", input=shares.transpose(0, 2, 1), label=pixels[..., None])
     entropy = paddle.nn.functional.cross_entropy
-    cases.paddle(
-        "cross entropy with weighted samples",
-        lambda x, y, soft, w: (entropy(x, soft, w, soft_label=True), entropy(x, y, w, label_smoothing=0.2)),
-        x=x,
-        y=labels,
-        soft=cases.reals(4, 5, low=0, high=0.4),
-        w=weight,
-    )
+    with cases.by_differences("Paddle's gradient takes soft labels to add up to 1"):
+        cases.paddle(
+            "cross entropy with weighted samples",
+            lambda x, y, soft, w: (entropy(x, soft, w, soft_label=True), entropy(x, y, w, label_smoothing=0.2)),
+            x=x,
+            y=labels,
+            soft=cases.reals(4, 5, low=0, high=0.4),
+            w=weight,
+        )
     cases.paddle(
         "cross entropy with ignored labels",
         lambda x, y, negative: (entropy(x, y, ignore_index=3), entropy(x, negative)),

@@ -149,10 +149,11 @@ def declare_weights(cases: Cases) -> None:
     with cases.no_gradients("the singular vectors are state", "u", "v"):
         cases.torch("spectral_norm", parametrization(1, 2, True), **by_columns)
         cases.torch("spectral_norm in inference", parametrization(0, 1, False), **by_rows)
-        cases.paddle("SpectralNorm", paddle_layer(), **by_rows)
-        cases.paddle("SpectralNorm with options", paddle_layer(dim=1, power_iters=2, eps=0.25), **by_columns)
         cases.paddle("spectral_norm", paddle_hook, **by_rows)
         cases.paddle("utils.spectral_norm", paddle_hook, **by_rows)
+    with cases.no_gradients("that of Paddle's layer contradicts that of its hook, which agrees with PyTorch"):
+        cases.paddle("SpectralNorm", paddle_layer(), **by_rows)
+        cases.paddle("SpectralNorm with options", paddle_layer(dim=1, power_iters=2, eps=0.25), **by_columns)
     cases.paddle("utils.weight_norm", paddle_weight_norm, v=weight, g=cases.reals(4))
     cases.torch(
         "weight_norm",

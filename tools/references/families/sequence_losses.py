@@ -32,7 +32,7 @@ def log_softmax(x: Array) -> Array:
 
 def declare_ctc(cases: Cases) -> None:
     def add(name: str, inputs: dict[str, Any], **options: Any) -> None:
-        with cases.by_differences("PyTorch's gradient is right only through a log_softmax"), cases.keeping_specials():
+        with cases.by_differences("PyTorch's gradient is right only through a log_softmax"):
             cases.torch(f"ctc_loss {name}", lambda x, **others: F.ctc_loss(x, **others, **options), **inputs)
 
     # A repeated label, an empty target, one that fits only just, one that does not fit, and no input at all.
@@ -52,7 +52,10 @@ def declare_ctc(cases: Cases) -> None:
         reduction="none",
     )
     specials = x.copy()
-    specials[2, 0, 3], specials[1, 5, 0], specials[4:, 1] = -np.inf, np.nan, np.nan
+    specials[2, 0, 3], specials[4:, 1] = -np.inf, np.nan
+    with cases.keeping_specials():
+        add("masked", inputs | {"x": specials}, reduction="none")
+    specials[1, 5, 0] = np.nan
     add("specials", inputs | {"x": specials}, reduction="none")
     cases.torch(
         "ctc_loss after log_softmax",

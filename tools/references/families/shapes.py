@@ -115,7 +115,8 @@ def declare_torch7(cases: Cases) -> None:
     cases.numpy("nn.MulConstant", lambda x: x * 1.5, x=x)
     cases.numpy("nn.ScaleTable", lambda x, scale: x * scale, x=x[..., None], scale=cases.reals(2, 6, 1, 1))
     cases.numpy("nn.Identity", lambda x: x, x=x)
-    cases.numpy("nn.Contiguous", lambda x: np.ascontiguousarray(x), x=x)
+    with cases.no_gradients("a copy has no history"):
+        cases.numpy("nn.Contiguous", lambda x: np.ascontiguousarray(x), x=x)
     cases.numpy("nn.Reshape", lambda x: x.reshape(-1, 9), x=x)
     cases.numpy("nn.Squeeze", lambda x: x.squeeze(1), x=x[:, :1])
     cases.numpy("nn.Transpose", lambda x: x.swapaxes(0, 2), x=x)
