@@ -18,6 +18,9 @@ void arrange_axes(Kernel& kernel);
 /// Sorts `axes` so that those along which `offset` moves least come last.
 void sort_by_step(Variables& axes, const Index& offset);
 
+/// Whether `stage` sees the two only as the digits of one number.
+bool move_together(const Kernel& kernel, const Stage& stage, Variable high, Variable low);
+
 }  // namespace smelt::fuse
 
 #ifndef SMELT_COMPILED

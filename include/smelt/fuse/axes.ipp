@@ -49,9 +49,9 @@ SMELT_INLINE void sort_by_step(Variables& axes, const Index& offset) {
       axes, [&](Variable axis) { return offset.depends_on(axis) ? -std::abs(first_step(offset, axis)) : INT64_MIN; });
 }
 
-inline bool move_together(const Kernel& kernel, Variable high, Variable low) {
+SMELT_INLINE bool move_together(const Kernel& kernel, const Stage& stage, Variable high, Variable low) {
   bool together = true;
-  kernel.for_each_index([&](const Index& index) {
+  kernel.for_each_index(stage, [&](const Index& index) {
     const auto step = index.stride(low);
     together = together && step && index.stride(high) == *step * low.extent;
   });
@@ -60,7 +60,10 @@ inline bool move_together(const Kernel& kernel, Variable high, Variable low) {
 
 inline void merge_axes(Kernel& kernel, Variables& axes) {
   for (std::size_t low = axes.size(); low-- > 1;) {
-    if (!move_together(kernel, axes[low - 1], axes[low])) continue;
+    bool together = true;
+    for (const Stage& stage : kernel.stages)
+      together = together && move_together(kernel, stage, axes[low - 1], axes[low]);
+    if (!together) continue;
     const Variable merged = kernel.new_variable(axes[low - 1].extent * axes[low].extent);
     kernel.substitute(Bindings(axes[low - 1], 0).bind(axes[low], merged));
     axes[low - 1] = merged;

@@ -28,6 +28,7 @@ struct Group {
   core::Vector<int> roots = {};
   core::Vector<int> instances = {};  // each before its operands
   int variable_count = 0;
+  std::int64_t points = 0;  // the elements of the largest node in it that is not expanded
   /// For each axis, how many neighbours share the reductions' results, if there is any reduction.
   std::optional<std::vector<std::int64_t>> sharing = {};
 };

@@ -100,8 +100,11 @@ class Grouper {
       const Budget& budget = budgets_[group];
       if (sibling.shape != graph_[id].shape || sibling.is_constant || budget.is_exclusive) continue;
       const bool has_room = 2 * budget.instances < most_instances && 2 * budget.arguments < most_arguments;
-      const NodeId pending = traits_[result_.instances[sibling.roots[0]].node].reduction;
-      if (!has_room || (pending >= 0 && is_exclusive(pending))) break;
+      const Traits& first = traits_[result_.instances[sibling.roots[0]].node];
+      if (!has_room || (first.reduction >= 0 && is_exclusive(first.reduction))) break;
+      // The one that is ready first would keep all its terms in memory while it waits for the other.
+      const bool folds = reduction >= 0 || first.reduction >= 0 || sibling.sharing;
+      if (folds && first.latest_contraction != traits_[id].latest_contraction) break;
       if (reduction >= 0 && (is_exclusive(reduction) || !can_stage(id, group, own_axes(id)))) break;
       ++budgets_[group].arguments;
       return group;
@@ -145,10 +148,20 @@ class Grouper {
     for (const int use : uses_[id]) {
       const std::int64_t points = graph::volume(variables_in(result_.instances[use].index));
       if (points < group_of(use).shape.numel() && cost > most_broadcast_cost) return false;
+      if (traits_[id].follows_stored && is_repeated_for_long(use, cost)) return false;
       evaluations += static_cast<double>(points);
     }
     const double repeats = evaluations / static_cast<double>(graph_[id].shape.numel()) - 1;
     return repeats * static_cast<double>(cost) <= round_trip_cost;
+  }
+
+  /// Whether a batch's statistic is used so often that a launch for it costs less than not hoisting it might.
+  bool is_repeated_for_long(int use, std::int64_t cost) {
+    constexpr double launch_cost = 1 << 21;
+    constexpr std::int64_t many = 64;
+    const std::int64_t points = group_of(use).points;
+    return points / many > graph_[result_.instances[use].node].shape.numel() &&
+           static_cast<double>(cost) * static_cast<double>(points) > launch_cost;
   }
 
   static graph::Variables variables_in(const graph::Indices& indices) {
@@ -257,6 +270,7 @@ class Grouper {
     Group& group = result_.groups[instance.group];
     instance.is_inlined = true;
     group.instances.push_back(use);
+    if (!traits_[instance.node].is_expanded) group.points = std::max(group.points, node.shape.numel());
     if (node.primitive != Primitive::input && node.primitive != Primitive::scalar && is_first_in_group(use)) {
       --budgets_[instance.group].arguments;
     }

@@ -122,6 +122,7 @@ struct Kernel {
 
   /// Visits each offset, index and condition that the stages use.
   void for_each_index(core::FunctionRef<void(const Index&)> visit) const;
+  void for_each_index(const Stage& stage, core::FunctionRef<void(const Index&)> visit) const;
   /// Rewrites every index. The lists of axes are the caller's to change.
   void substitute(const Bindings& bindings);
   /// Replaces `axis` by an index that may pass its end, and keeps the loads that use it in bounds.

@@ -106,13 +106,15 @@ SMELT_INLINE std::int64_t Kernel::cost_of(const core::Vector<TermId>& needed) co
 }
 
 SMELT_INLINE void Kernel::for_each_index(core::FunctionRef<void(const Index&)> visit) const {
-  for (const Stage& stage : stages) {
-    for (const TermId id : needed_by(stage)) {
-      visit(terms[id].index);
-      for (const Index& condition : terms[id].mask.conditions()) visit(condition);
-    }
-    for (const Store& store : stage.stores) visit(store.offset);
+  for (const Stage& stage : stages) for_each_index(stage, visit);
+}
+
+SMELT_INLINE void Kernel::for_each_index(const Stage& stage, core::FunctionRef<void(const Index&)> visit) const {
+  for (const TermId id : needed_by(stage)) {
+    visit(terms[id].index);
+    for (const Index& condition : terms[id].mask.conditions()) visit(condition);
   }
+  for (const Store& store : stage.stores) visit(store.offset);
 }
 
 SMELT_INLINE void Kernel::substitute(const Bindings& bindings) {

@@ -7,6 +7,7 @@
 #include "smelt/fuse/axes.hpp"
 #include "smelt/fuse/grouping.hpp"
 #include "smelt/fuse/layout.hpp"
+#include "smelt/fuse/ordering.hpp"
 #include "smelt/fuse/program.hpp"
 
 namespace smelt::fuse {
@@ -22,6 +23,7 @@ class ProgramWriter {
     for (const Output& output : request.outputs) outputs.push_back(output.node);
     for (const Input& input : request.inputs) constant_inputs.push_back(input.is_constant ? 1 : 0);
     grouping_ = group_nodes(graph_, outputs, constant_inputs);
+    Orderer(request, grouping_).run();
     term_of_.resize(grouping_.instances.size());
   }
 

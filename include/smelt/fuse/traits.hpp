@@ -11,6 +11,10 @@ struct Traits {
   std::int64_t cost = 0;
   /// A reduction of which this node is an epilogue, or -1. Computing the node twice would repeat that too.
   graph::NodeId reduction = -1;
+  /// The latest contraction upstream, or -1. It tells at which point of a network the node can be computed.
+  graph::NodeId latest_contraction = -1;
+  /// Whether it is made from the results of a stored reduction, with no more elements than those.
+  bool follows_stored = false;
   /// Whether it has more elements than what it is made from, as windows and outer products do.
   bool is_expanded = false;
   /// Whether it is the same in every run.

@@ -52,11 +52,14 @@ SMELT_INLINE core::Vector<Traits> find_traits(const graph::Graph& graph, const c
       if (std::exchange(previous, operand) == operand) continue;
       source_elements[id] = std::max(source_elements[id], source_elements[operand]);
       constant_bytes[id] = std::max(constant_bytes[id], constant_bytes[operand]);
+      traits.latest_contraction = std::max(traits.latest_contraction, all[operand].latest_contraction);
       const bool is_gathered = node.primitive == Primitive::gather && operand == node.operands[0];
       if (is_gathered && all[operand].is_output) constant_bytes[id] = varies;
       if (is_gathered || node.primitive == Primitive::scatter) continue;
       // An operand that is repeated here is priced on its own account.
-      if (graph[operand].shape.numel() < elements || stored[operand] != 0) continue;
+      if (graph[operand].shape.numel() < elements) continue;
+      traits.follows_stored = traits.follows_stored || stored[operand] != 0 || all[operand].follows_stored;
+      if (stored[operand] != 0) continue;
       traits.cost = std::min(traits.cost + all[operand].cost, most_cost);
       const graph::NodeId reduction = all[operand].reduction;
       if (reduction >= 0 && (traits.reduction < 0 || is_contraction(graph, reduction))) traits.reduction = reduction;
@@ -65,6 +68,7 @@ SMELT_INLINE core::Vector<Traits> find_traits(const graph::Graph& graph, const c
     if (node.primitive == Primitive::reduce) {
       traits.cost = 0;
       traits.reduction = id;
+      if (is_contraction(graph, id)) traits.latest_contraction = id;
     }
     if (node.primitive == Primitive::input) constant_bytes[id] = constant_inputs[node.slot] != 0 ? bytes : varies;
     // A bad index is reported by every run.

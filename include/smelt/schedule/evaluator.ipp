@@ -219,8 +219,10 @@ SMELT_INLINE void Evaluator::for_each_point(const fuse::Stage& stage, const Vari
   if (axes.empty()) return visit(point);
   const Variables inner(axes.begin() + 1, axes.end());
   const auto step = [&](const Index& position) { for_each_point(stage, inner, point.at(axes[0], position), visit); };
-  const bool is_window = kernel.family == fuse::Family::window;
-  if (!is_window || volume(axes) * std::ssize(kernel.needed_by(stage)) > most_unrolled_terms) {
+  // Neighbouring points that share a window's result share many of their loads too.
+  const bool shares_loads =
+      kernel.family == fuse::Family::window || (kernel.family == fuse::Family::column && !stage.stores.empty());
+  if (!shares_loads || volume(axes) * std::ssize(kernel.needed_by(stage)) > most_unrolled_terms) {
     return builder.loop(axes[0].extent, step);
   }
   for (std::int64_t position = 0; position < axes[0].extent; ++position) step(position);

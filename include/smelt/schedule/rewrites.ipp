@@ -71,7 +71,11 @@ SMELT_INLINE KernelPair split_reduction(const fuse::Kernel& kernel, std::int64_t
   }
 
   const graph::Variable cut = runs.back();
-  const std::int64_t step = std::min(length / volume(within), cut.extent);
+  const std::int64_t longest = std::min(length / volume(within), cut.extent);
+  // A ragged last run needs a mask, under which a window is no longer seen to slide.
+  std::int64_t step = longest;
+  while (kernel.family == fuse::Family::contraction && cut.extent % step != 0) --step;
+  if (3 * step < longest) step = longest;
   runs.back() = partial.new_variable(core::ceil_div(cut.extent, step));
   within.insert(within.begin(), partial.new_variable(step));
   const graph::Index position = runs.back() * step + within.front();

@@ -8,6 +8,8 @@
 //     run the epilogue on the sums              transposed first if the result is contiguous along the rows
 #pragma once
 
+#include <cstdlib>
+
 #include "smelt/fuse/axes.hpp"
 #include "smelt/schedule/cpu/schedules.hpp"
 #include "smelt/schedule/cpu/tiles.hpp"
@@ -38,8 +40,8 @@ class ContractionWriter {
     builder_.loop(graph::min(tile_.panels, panels - first_panel), [&](const Index& step) {
       const Index first_column = builder_.let(first_panel + step, panels) * registers_.columns();
       builder_.loop(volume(blocks_), [&](const Index& block) { multiply_block(first_column, block); });
-      const Index& stored = evaluator_.kernel.stages.back().stores[0].offset;
-      const bool is_along_rows = stored.stride(column_) != 1 && fuse::first_step(stored, contraction_.rows.back()) == 1;
+      const bool is_along_rows =
+          stored_.stride(column_) != 1 && fuse::first_step(stored_, contraction_.rows.back()) == 1;
       is_along_rows ? store_along_rows(first_column) : store_along_columns(first_column);
     });
     return evaluator_.finish(core::format("{}x{} in registers, {}x{} a task, depth in {} blocks of {}", registers_.rows,
@@ -80,17 +82,17 @@ class ContractionWriter {
     return graph::min(tile_.rows[axis].extent, contraction_.rows[axis].extent - first_of(tile_.rows[axis]));
   }
 
-  /// Loops over all the box's axes but the last. Positions count from the corner.
-  void for_each_line(LineVisitor visit, std::size_t axis = 0, const Bindings& outer = {}) {
-    if (axis + 1 == tile_.rows.size()) return visit(outer);
+  /// Loops over the box's axes but those from `first` to before `end`. Positions count from the corner.
+  void for_each_line(std::size_t first, std::size_t end, LineVisitor visit, std::size_t axis = 0,
+                     const Bindings& outer = {}) {
+    if (axis == first) axis = end;
+    if (axis == tile_.rows.size()) return visit(outer);
     builder_.loop(rows_in_box(axis), [&](const Index& position) {
-      for_each_line(visit, axis + 1, Bindings(outer).bind(tile_.rows[axis], position));
+      for_each_line(first, end, visit, axis + 1, Bindings(outer).bind(tile_.rows[axis], position));
     });
   }
 
-  Index row_in_sums(Bindings line, const Index& position) const {
-    return flatten(tile_.rows).substitute(line.bind(tile_.rows.back(), position));
-  }
+  Index row_in_sums(const Bindings& row) const { return flatten(tile_.rows).substitute(row); }
 
   /// Only the last panel's loads are masked, since a masked load of bytes is slow.
   void expand_block(const Index& first_column, const Index& block) {
@@ -112,10 +114,10 @@ class ContractionWriter {
 
   void multiply_block(const Index& first_column, const Index& block) {
     if (is_compressed_) expand_block(first_column, block);
-    const std::int64_t length = tile_.rows.back().extent;
+    const std::int64_t length = along_.extent;
     const std::int64_t whole = length / registers_.rows;
-    const Index wanted = (rows_in_box(tile_.rows.size() - 1) + registers_.rows - 1) / registers_.rows;
-    for_each_line([&](const Bindings& line) {
+    const Index wanted = (rows_in_box(registers_.axis) + registers_.rows - 1) / registers_.rows;
+    for_each_line(registers_.axis, registers_.axis + 1, [&](const Bindings& line) {
       builder_.loop(graph::min(whole, wanted), [&](const Index& tile) {
         multiply_tile(first_column, block, line, tile * registers_.rows, registers_.rows);
       });
@@ -127,10 +129,15 @@ class ContractionWriter {
 
   void multiply_tile(const Index& first_column, const Index& block, const Bindings& line, const Index& first_row,
                      std::int64_t rows) {
+    const auto row_at = [&](std::int64_t row) { return Bindings(line).bind(along_, first_row + row); };
     const auto place_of = [&](std::size_t sum) {
-      const std::int64_t vector = static_cast<std::int64_t>(sum);
-      return row_in_sums(line, first_row) * registers_.columns() + vector * registers_.lanes + lane(registers_.lanes);
+      const auto [row, vector] = std::div(static_cast<int>(sum), registers_.vectors);
+      return row_in_sums(row_at(row)) * registers_.columns() + Index(vector) * registers_.lanes +
+             lane(registers_.lanes);
     };
+    Variables in_turn = tile_.rows;
+    std::rotate(in_turn.begin() + registers_.axis, in_turn.begin() + registers_.axis + 1, in_turn.end());
+    const Index rows_done = flatten(in_turn).substitute(row_at(0));
     core::Vector<Local> sums(rows * registers_.vectors);
     for (Local& sum : sums) sum = builder_.local(zero(builder_, {dtype_, registers_.lanes}));
     builder_.when(Mask().require_nonnegative(block - 1), [&] {
@@ -138,11 +145,10 @@ class ContractionWriter {
     });
 
     for_each_step(Bindings().bind_digits(blocks_, block), 0, 0, [&](const Bindings& depth, const Index& step) {
-      const core::Vector<Register> right = load_right(first_column, depth, row_in_sums(line, first_row), step);
+      const core::Vector<Register> right = load_right(first_column, depth, rows_done, step);
       const Index left = footprint_.offset().substitute(depth);
       for (std::int64_t row = 0; row < rows; ++row) {
-        const Register factor =
-            builder_.load(staged_, left.substitute(Bindings(line).bind(tile_.rows.back(), first_row + row)));
+        const Register factor = builder_.load(staged_, left.substitute(row_at(row)));
         for (int vector = 0; vector < registers_.vectors; ++vector) {
           const Local& sum = sums[row * registers_.vectors + vector];
           sum.set(fma(factor, right[vector], sum.get()));
@@ -164,7 +170,7 @@ class ContractionWriter {
   }
 
   /// Also fetches ahead: the box's tiles each take a slice of the next block, so it streams in at an even rate.
-  core::Vector<Register> load_right(const Index& first_column, const Bindings& depth, const Index& first_row,
+  core::Vector<Register> load_right(const Index& first_column, const Bindings& depth, const Index& rows_done,
                                     const Index& step) {
     if (is_compressed_) return load_vectors(expanded_, step * registers_.columns());
     const fuse::Term& packed = evaluator_.kernel.terms[contraction_.right];
@@ -173,7 +179,7 @@ class ContractionWriter {
         packed.index.substitute({column_, first_column}).substitute(depth).substitute(corner_.positions);
     const std::int64_t columns = registers_.columns();
     const std::int64_t rate = core::ceil_div(columns * registers_.rows, volume(tile_.rows));
-    const Index slice = first_row * core::ceil_div(volume(steps_) * columns, volume(tile_.rows));
+    const Index slice = rows_done * core::ceil_div(volume(steps_) * columns, volume(tile_.rows));
     builder_.prefetch(memory, offset + (volume(steps_) - step) * columns + slice + step * rate);
     return load_vectors(memory, offset);
   }
@@ -187,31 +193,44 @@ class ContractionWriter {
     return vectors;
   }
 
-  void store_result(const Bindings& line, const Index& row, const Index& column, Register sum) {
-    Point point = corner_.at(column_, column).at(contraction_.rows.back(), first_of(tile_.rows.back()) + row);
-    for (std::size_t axis = 0; axis + 1 < tile_.rows.size(); ++axis) {
-      point.positions.bind(tile_.rows[axis], first_of(tile_.rows[axis]) + *line.find(tile_.rows[axis]));
+  /// The point at a column, and at `line` along the first `count` axes of the box.
+  Point point_at(const Index& column, const Bindings& line, std::size_t count) const {
+    Point point = corner_.at(column_, column);
+    for (std::size_t axis = 0; axis < count; ++axis) {
+      const Variable row = contraction_.rows[axis];
+      point.positions.bind(row, first_of(row) + *line.find(row));
     }
-    point.guards.push_back({contraction_.rows.back(), tile_.rows.back().extent - 1 - row});
-    point.results.push_back(sum);
-    evaluator_.store(point);
+    return point;
   }
 
   void store_along_columns(const Index& first_column) {
-    builder_.loop(registers_.vectors, [&](const Index& vector) {
-      const Index column = vector * registers_.lanes + lane(registers_.lanes);
-      for_each_line([&](const Bindings& line) {
-        builder_.loop(rows_in_box(tile_.rows.size() - 1), [&](const Index& row) {
-          store_result(line, row, first_column + column,
-                       builder_.load(sums_, row_in_sums(line, row) * registers_.columns() + column));
-        });
+    for_each_line(0, 0, [&](const Bindings& row) {
+      builder_.loop(registers_.vectors, [&](const Index& vector) {
+        const Index column = vector * registers_.lanes + lane(registers_.lanes);
+        Point point = point_at(first_column + column, row, tile_.rows.size());
+        point.results.push_back(builder_.load(sums_, row_in_sums(row) * registers_.columns() + column));
+        evaluator_.store(point);
       });
     });
   }
 
+  /// The first of the box's last axes that lie in the result as one line.
+  std::size_t start_of_line() const {
+    const Variables& rows = contraction_.rows;
+    std::size_t start = rows.size() - 1;
+    const fuse::Kernel& kernel = evaluator_.kernel;
+    while (start > 0 && tile_.rows[start] == rows[start] &&
+           fuse::move_together(kernel, kernel.stages.back(), rows[start - 1], rows[start])) {
+      --start;
+    }
+    return start;
+  }
+
   void store_along_rows(const Index& first_column) {
     const int width = registers_.lanes;
-    const std::int64_t length = tile_.rows.back().extent;
+    const std::size_t start = start_of_line();
+    const Variables merged(contraction_.rows.begin() + start, contraction_.rows.end());
+    const std::int64_t length = graph::volume({tile_.rows.begin() + start, tile_.rows.end()});
     const int lanes = lanes_for(length, builder_.target().lanes(dtype_));
     const std::int64_t pitch =
         padded_rows_ + builder_.target().lanes(dtype_);  // a line's last vector reads past its end
@@ -227,9 +246,15 @@ class ContractionWriter {
       const Index first = first_column + vector * width;
       builder_.loop(graph::min(width, column_.extent - first), [&](const Index& column) {
         const Index position = builder_.let(first + column, column_.extent);
-        for_each_line([&](const Bindings& line) {
+        for_each_line(start, tile_.rows.size(), [&](const Bindings& line) {
           for_each_vector(builder_, length, lanes, [&](const Index& row) {
-            store_result(line, row, position, builder_.load(turned, column * pitch + row_in_sums(line, row)));
+            Point point = point_at(position, line, start)
+                              .at(merged, first_of(merged[0]) * (volume(merged) / merged[0].extent) + row);
+            point.guards.push_back({merged[0], length - 1 - row});
+            const Index place =
+                row_in_sums(Bindings(line).bind_digits({tile_.rows.begin() + start, tile_.rows.end()}, 0));
+            point.results.push_back(builder_.load(turned, column * pitch + place + row));
+            evaluator_.store(point);
           });
         });
       });
@@ -243,6 +268,8 @@ class ContractionWriter {
   const RegisterTile& registers_;
   const TaskTile& tile_;
   const Variable column_ = contraction_.columns[0];
+  const Variable along_ = tile_.rows[registers_.axis];
+  const Index& stored_ = evaluator_.kernel.stages.back().stores[0].offset;
   const DType dtype_ = evaluator_.dtype_of(evaluator_.kernel.stages[0]);
   const std::int64_t padded_rows_ = core::round_up(volume(tile_.rows), registers_.lanes);
   const bool is_compressed_ = evaluator_.kernel.terms[contraction_.right].kind != fuse::Term::Kind::load;

@@ -61,6 +61,7 @@ inline void run_transposed(Evaluator& evaluator, const Point& line, const Index&
 
 SMELT_INLINE Launch schedule_lanes(const fuse::Kernel& kernel, const Target& target) {
   constexpr std::int64_t terms_in_a_task = 1 << 13;
+  constexpr std::int64_t shortest_chain = 16;
   Evaluator evaluator(kernel, target);
   Builder& builder = evaluator.builder;
   if (kernel.outer.empty()) {
@@ -70,7 +71,8 @@ SMELT_INLINE Launch schedule_lanes(const fuse::Kernel& kernel, const Target& tar
 
   const Variable axis = kernel.outer.back();
   const std::optional<Variable> across = fuse::axis_to_transpose(kernel, axis);
-  const int widest = lanes_along(kernel, target, axis.extent, kernel.family == fuse::Family::column && !across);
+  const bool is_long = kernel.family == fuse::Family::column && volume(kernel.stages[0].axes) > shortest_chain;
+  const int widest = lanes_along(kernel, target, axis.extent, is_long && !across);
   const int lanes = across ? std::min(widest, target.lanes(DType::f32)) : widest;
   const std::int64_t whole_vectors = axis.extent / lanes;
   const std::int64_t most_vectors =
@@ -78,21 +80,35 @@ SMELT_INLINE Launch schedule_lanes(const fuse::Kernel& kernel, const Target& tar
   const std::int64_t pieces = std::max<std::int64_t>(core::ceil_div(whole_vectors, most_vectors), 1);
   const std::int64_t vectors = core::ceil_div(whole_vectors, pieces);
 
-  // A task has a piece of one line, or of a vector's width of lines that it will transpose.
+  // A task has a piece of one line, or several short lines, or a vector's width of lines that it will transpose.
   Variables others(kernel.outer.begin(), kernel.outer.end() - 1);
-  for (Variable& other : others) other.extent = other == across ? core::ceil_div(other.extent, lanes) : other.extent;
+  const Variable stacked = across || others.empty() ? Variable{-1, 1} : others.back();
+  const std::int64_t lines =
+      balanced(stacked.extent, std::max<std::int64_t>(most_vectors / core::ceil_div(axis.extent, lanes), 1));
+  for (Variable& other : others) {
+    other.extent = core::ceil_div(other.extent, other == across ? lanes : other == stacked ? lines : 1);
+  }
   const Index task = builder.task(volume(others) * pieces);
-  const Point line = Point().at(others, task / pieces);
-  const auto run_vector = [&](const Index& vector) {
-    if (across) return run_transposed(evaluator, line, vector * lanes, *across, *line.positions.find(*across), lanes);
-    peel_borders(evaluator, line.at(axis, vector * lanes + lane(lanes)), lanes,
-                 [&](const Point& point) { evaluator.run_stages(point, lanes); });
+  const auto run_line = [&](const Point& line) {
+    const auto run_vector = [&](const Index& vector) {
+      if (across) return run_transposed(evaluator, line, vector * lanes, *across, *line.positions.find(*across), lanes);
+      peel_borders(evaluator, line.at(axis, vector * lanes + lane(lanes)), lanes,
+                   [&](const Point& point) { evaluator.run_stages(point, lanes); });
+    };
+    const Index first = task % pieces * vectors;
+    builder.loop(graph::min(vectors, whole_vectors - first),
+                 [&](const Index& step) { run_vector(builder.let(first + step, whole_vectors)); });
+    if (axis.extent % lanes != 0) {
+      builder.when(Mask().require_within(task % pieces - (pieces - 1), 1), [&] { run_vector(whole_vectors); });
+    }
   };
-  const Index first = task % pieces * vectors;
-  builder.loop(graph::min(vectors, whole_vectors - first),
-               [&](const Index& step) { run_vector(builder.let(first + step, whole_vectors)); });
-  if (axis.extent % lanes != 0) {
-    builder.when(Mask().require_within(task % pieces - (pieces - 1), 1), [&] { run_vector(whole_vectors); });
+  const Point corner = Point().at(others, task / pieces);
+  if (lines == 1) {
+    run_line(corner);
+  } else {
+    const Index first = *corner.positions.find(stacked) * lines;
+    builder.loop(graph::min(lines, stacked.extent - first),
+                 [&](const Index& step) { run_line(corner.at(stacked, builder.let(first + step, stacked.extent))); });
   }
   return evaluator.finish(core::format("{} lanes along an axis of {}{}, {} tasks", lanes, axis.extent,
                                        across ? ", stored transposed" : "", volume(others) * pieces));

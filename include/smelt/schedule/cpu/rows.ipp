@@ -36,7 +36,16 @@ SMELT_INLINE std::int64_t split_length(const fuse::Kernel& kernel) {
   constexpr std::int64_t enough_tasks = 32;
   constexpr std::int64_t terms_in_a_task = 1 << 15;
   const std::int64_t length = volume(kernel.stages[0].axes);
-  if (kernel.family == fuse::Family::contraction) return length > 2 * longest_chain ? longest_chain : 0;
+  if (kernel.family == fuse::Family::contraction) {
+    // A weight's gradient sums over the whole batch, and only short runs of that leave room to stage many rows. A run
+    // is longer than the rows are many, so that the partial sums are smaller than the factors.
+    constexpr std::int64_t shortest_run = 1 << 10;
+    const fuse::Contraction contraction = fuse::as_contraction(kernel).value();
+    const std::int64_t run = std::max(2 * volume(contraction.rows), shortest_run);
+    if (!contraction.right_is_constant && length > std::max(longest_chain / 2, 4 * run))
+      return std::min(run, longest_chain);
+    return length > 2 * longest_chain ? longest_chain : 0;
+  }
   const bool is_row = kernel.family == fuse::Family::row;
   const std::int64_t results_in_a_task = is_row ? 1 : std::min<std::int64_t>(volume(kernel.outer), 64);
   const bool is_starved = volume(kernel.outer) < enough_tasks * results_in_a_task;

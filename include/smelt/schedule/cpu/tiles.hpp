@@ -5,8 +5,9 @@
 
 namespace smelt::schedule::cpu {
 
-/// What stays in registers: `rows` positions of the last row axis, by `vectors` of the column axis.
+/// What stays in registers: `rows` positions of one row axis, by `vectors` of the column axis.
 struct RegisterTile {
+  std::size_t axis = 0;  // among the rows
   std::int64_t rows = 1;
   int vectors = 1;
   int lanes = 1;
@@ -20,8 +21,7 @@ struct TaskTile {
   std::int64_t panels = 1;
 };
 
-/// The contraction with one column axis, the others having joined the batch, and its longest row axis last if the last
-/// is too short for a register tile.
+/// The contraction with one column axis, the others having joined the batch.
 fuse::Contraction orient(const fuse::Kernel& kernel);
 
 RegisterTile fit_registers(const fuse::Kernel& kernel, const fuse::Contraction& contraction, const Target& target,

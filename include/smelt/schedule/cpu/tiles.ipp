@@ -7,22 +7,17 @@
 
 namespace smelt::schedule::cpu {
 
-/// The smallest piece with which `extent` takes no more pieces than with `most`.
-inline std::int64_t balanced(std::int64_t extent, std::int64_t most) {
-  return core::ceil_div(extent, core::ceil_div(extent, most));
-}
-
-inline void move_longest_last(Variables& axes) {
-  auto longest = axes.begin();
-  for (auto axis = axes.begin(); axis != axes.end(); ++axis) longest = axis->extent >= longest->extent ? axis : longest;
-  std::rotate(longest, longest + 1, axes.end());
+inline std::size_t longest_of(const Variables& axes) {
+  std::size_t longest = 0;
+  for (std::size_t axis = 1; axis < axes.size(); ++axis)
+    longest = axes[axis].extent >= axes[longest].extent ? axis : longest;
+  return longest;
 }
 
 SMELT_INLINE fuse::Contraction orient(const fuse::Kernel& kernel) {
-  constexpr std::int64_t fewest_register_rows = 4;
   fuse::Contraction contraction = fuse::as_contraction(kernel).value();
-  if (contraction.rows.back().extent < fewest_register_rows) move_longest_last(contraction.rows);
-  move_longest_last(contraction.columns);
+  const auto longest = contraction.columns.begin() + longest_of(contraction.columns);
+  std::rotate(longest, longest + 1, contraction.columns.end());
   contraction.batch.insert(contraction.batch.end(), contraction.columns.begin(), contraction.columns.end() - 1);
   contraction.columns.erase(contraction.columns.begin(), contraction.columns.end() - 1);
   return contraction;
@@ -30,9 +25,12 @@ SMELT_INLINE fuse::Contraction orient(const fuse::Kernel& kernel) {
 
 SMELT_INLINE RegisterTile fit_registers(const fuse::Kernel& kernel, const fuse::Contraction& contraction,
                                         const Target& target, const Tiling& tiling) {
+  constexpr std::int64_t fewest_rows = 4;
+  const Variables& rows = contraction.rows;
+  const std::size_t axis = rows.back().extent >= fewest_rows ? rows.size() - 1 : longest_of(rows);
   const std::int64_t columns = contraction.columns[0].extent;
   const int lanes = lanes_for(columns, target.lanes(core::arithmetic_type(kernel.terms[contraction.left].dtype)));
-  return {balanced(contraction.rows.back().extent, tiling.register_rows),
+  return {axis, balanced(rows[axis].extent, tiling.register_rows),
           static_cast<int>(balanced(core::ceil_div(columns, lanes), tiling.register_columns)), lanes};
 }
 
@@ -44,7 +42,7 @@ inline double cycles_a_step(const fuse::Contraction& contraction, const Register
     const auto loads = static_cast<double>(rows + registers.vectors);
     return rows == 0 ? 0 : std::max({products / 2, loads / 2, 4.0, 2.0 * registers.vectors}) + loads / 16;
   };
-  const std::int64_t rows = contraction.rows.back().extent;
+  const std::int64_t rows = contraction.rows[registers.axis].extent;
   const std::int64_t whole_tiles = rows / registers.rows;
   const auto panels = static_cast<double>(core::ceil_div(contraction.columns[0].extent, registers.columns()));
   return panels * (static_cast<double>(whole_tiles) * cycles(registers.rows) + cycles(rows % registers.rows));
@@ -111,17 +109,21 @@ SMELT_INLINE TaskTile fit_task(const fuse::Contraction& contraction, const Regis
     return true;
   };
 
-  // The box grows along the last axis in whole register tiles, and along each earlier one once the later are whole.
+  // The box grows in whole register tiles, and then along the other axes, the last first. A few rows that follow each
+  // of a register tile's in memory, as a filter's taps do, are in it from the start.
+  constexpr std::int64_t most_following = 32;
   Variables box = contraction.rows;
-  for (Variable& axis : box) axis.extent = 1;
-  bool fits = true;
-  for (std::size_t axis = box.size(); fits && axis-- > 0;) {
-    const std::int64_t step = axis + 1 == box.size() ? registers.rows : 1;
-    for (std::int64_t extent = step; fits && extent < contraction.rows[axis].extent + step; extent += step) {
+  const bool takes_following = graph::volume({box.begin() + registers.axis + 1, box.end()}) <= most_following;
+  for (std::size_t axis = 0; axis < (takes_following ? registers.axis + 1 : box.size()); ++axis) box[axis].extent = 1;
+  const auto grow = [&](std::size_t axis, std::int64_t first, std::int64_t step) {
+    for (std::int64_t extent = first; extent < contraction.rows[axis].extent + step; extent += step) {
       box[axis].extent = std::min(extent, contraction.rows[axis].extent);
-      fits = consider(box);
+      if (!consider(box)) return false;
     }
-  }
+    return true;
+  };
+  bool fits = grow(registers.axis, registers.rows, registers.rows);
+  for (std::size_t axis = box.size(); fits && axis-- > 0;) fits = grow(axis, box[axis].extent + 1, 1);
   footprint.fit(best.rows);
   return best;
 }

@@ -6,6 +6,11 @@
 
 namespace smelt::schedule::cpu {
 
+/// The smallest piece with which `extent` takes no more pieces than with `most`.
+inline std::int64_t balanced(std::int64_t extent, std::int64_t most) {
+  return core::ceil_div(extent, core::ceil_div(extent, most));
+}
+
 /// `most` lanes, or fewer for an axis that would not fill them.
 inline int lanes_for(std::int64_t extent, int most) {
   return static_cast<int>(std::min<std::int64_t>(core::round_up_to_power_of_two(extent), most));
@@ -24,8 +29,12 @@ inline int lanes_along(const fuse::Kernel& kernel, const Target& target, std::in
     is_random = is_random || term.kind == fuse::Term::Kind::random;
   }
   if (is_random && extent >= chains * lanes && kernel.terms.size() <= most_terms_with_random) return chains * lanes;
-  const bool has_chains =
-      is_long_reduction && extent >= 2 * chains * lanes && kernel.terms.size() <= most_terms_in_chains;
+  std::size_t folded_terms = 0;
+  for (int stage = 0; stage < kernel.reductions(); ++stage) {
+    folded_terms = std::max(folded_terms, kernel.needed_by(kernel.stages[stage]).size());
+  }
+  const bool fills_them = extent >= 2 * chains * lanes || extent == chains * lanes;
+  const bool has_chains = is_long_reduction && fills_them && folded_terms <= most_terms_in_chains;
   return has_chains ? chains * lanes : lanes_for(extent, lanes);
 }
 
