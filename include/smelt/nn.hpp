@@ -10,13 +10,21 @@
 
 #include "smelt/core/push_options.hpp"
 
+#include "smelt/nn/activation.hpp"
+#include "smelt/nn/batch_norm.hpp"
 #include "smelt/nn/collections.hpp"
+#include "smelt/nn/convolution.hpp"
 #include "smelt/nn/dropout.hpp"
 #include "smelt/nn/embedding.hpp"
 #include "smelt/nn/init.hpp"
 #include "smelt/nn/linear.hpp"
+#include "smelt/nn/losses.hpp"
 #include "smelt/nn/module.hpp"
 #include "smelt/nn/normalization.hpp"
+#include "smelt/nn/sequential.hpp"
+#include "smelt/nn/tables.hpp"
+#include "smelt/nn/vectors.hpp"
+#include "smelt/nn/weight_norms.hpp"
 
 #include "smelt/core/pop_options.hpp"
 // clang-format on

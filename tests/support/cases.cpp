@@ -288,4 +288,12 @@ std::vector<std::string> stored_names() {
   return names;
 }
 
+Stored stored(const std::string& name) {
+  const Case& found = stored_cases().at(name);
+  Stored copy;
+  for (const auto& [input, array] : found.inputs) copy.inputs.emplace(input, values_of(array));
+  for (const ArrayHandle& result : found.results) copy.results.push_back(values_of(result));
+  return copy;
+}
+
 }  // namespace cases

@@ -6,6 +6,7 @@
 // With the first float type, the inputs' gradients are checked too.
 #pragma once
 
+#include <map>
 #include <memory>
 
 #include "support/catch.hpp"
@@ -149,6 +150,12 @@ class Checker {
 
 /// The names of all stored cases.
 std::vector<std::string> stored_names();
+
+struct Stored {
+  std::map<std::string, Values> inputs;
+  std::vector<Values> results;
+};
+Stored stored(const std::string& name);
 
 }  // namespace cases
 

@@ -7,6 +7,13 @@ namespace smelt::nn {
 namespace internal {
 
 template <class Item>
+const Item& item_at(const std::vector<Item>& items, std::int64_t position) {
+  const std::int64_t count = std::ssize(items);
+  if (position < -count || position >= count) core::fail("there is no item {} in a list of {}", position, count);
+  return items[position < 0 ? position + count : position];
+}
+
+template <class Item>
 class Collection : public Module {
  public:
   std::size_t size() const { return items_->size(); }
@@ -33,11 +40,7 @@ class List : public Collection<Item> {
   void push_back(Item item) const { this->items().push_back(this->add(std::to_string(this->size()), std::move(item))); }
 
   /// A negative position counts from the end.
-  const Item& operator[](std::int64_t position) const {
-    const std::int64_t count = std::ssize(this->items());
-    if (position < -count || position >= count) core::fail("there is no item {} in a list of {}", position, count);
-    return this->items()[position < 0 ? position + count : position];
-  }
+  const Item& operator[](std::int64_t position) const { return item_at(this->items(), position); }
 
  protected:
   List(const char* name, std::span<const Item> items) : Collection<Item>(name) {

@@ -43,8 +43,7 @@ class Module {
   /// buffer is only returned.
   template <std::derived_from<Module> M>
   M add(std::string name, M child) const {
-    internal::add_child(*state_, std::move(name), internal::Access::state(static_cast<const Module&>(child)),
-                        internal::class_name<M>());
+    internal::add_child(*state_, std::move(name), internal::named_state(child));
     return child;
   }
   template <FloatElement T>
@@ -143,7 +142,7 @@ class Module {
 /// The tree of modules, as PyTorch prints it.
 template <std::derived_from<Module> M>
 std::string to_string(const M& module) {
-  return internal::print(*internal::Access::state(static_cast<const Module&>(module)), internal::class_name<M>());
+  return internal::print(*internal::Access::state(module), internal::class_name<M>());
 }
 
 }  // namespace smelt::nn

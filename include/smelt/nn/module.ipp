@@ -27,7 +27,8 @@ struct Match {
     }
     // Savers that refuse shared memory keep one name of a tied parameter.
     for (const auto& [name, entry] : expected) {
-      if (!is_given[&resolve(entry->slot)]) complain(result.missing, entry->name, core::format("missing: {}", name));
+      if (entry->may_be_missing || is_given[&resolve(entry->slot)]) continue;
+      complain(result.missing, entry->name, core::format("missing: {}", name));
     }
   }
 

@@ -7,6 +7,9 @@
 
 namespace smelt {
 namespace nn {
+
+class Module;
+
 namespace internal {
 
 // For argument-dependent lookup in `weight * 2`, which has no operand from namespace smelt.
@@ -19,7 +22,7 @@ using smelt::operator+, smelt::operator-, smelt::operator*, smelt::operator/, sm
 /// The way past the public interface of parameters, buffers and modules.
 struct Access {
   static auto& slot(auto& variable) { return variable.slot_; }
-  static auto& state(auto& module) { return module.state_; }
+  static auto& state(auto& module) { return module.Module::state_; }
 };
 
 template <Element T>
@@ -31,9 +34,9 @@ class Variable : public expr::Expression<Variable<T>, T> {
   /// The same, or its value if it is computed from other parameters.
   operator Tensor<T>() const { return slot().formula == nullptr ? tensor() : eval(*this); }
 
-  Shape shape() const { return slot().formula == nullptr ? tensor().shape() : Variable::Expression::shape(); }
+  Shape shape() const { return form_of(slot()).shape; }
   std::int64_t numel() const { return shape().numel(); }
-  Device device() const { return tensor().device(); }
+  Device device() const { return form_of(slot()).device; }
   std::vector<T> to_vector() const { return Tensor<T>(*this).to_vector(); }
   /// Writes an expression, a tensor or a number into its memory.
   void assign(const expr::OperandOrNumber auto& source) const { tensor().assign(source); }

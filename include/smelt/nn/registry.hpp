@@ -12,6 +12,7 @@ struct Entry {
   Role role = Role::parameter;
   std::shared_ptr<Slot> slot;
   bool is_persistent = true;
+  bool may_be_missing = false;
 
   const core::ArrayHandle& array() const { return array_in(resolve(slot)); }
 };
@@ -26,8 +27,7 @@ struct Registry {
 };
 
 void add_entry(Registry& module, Entry entry);
-/// A child that has no name of its own gets `class_name`.
-void add_child(Registry& module, std::string name, const std::shared_ptr<Registry>& child, std::string class_name);
+void add_child(Registry& module, std::string name, const std::shared_ptr<Registry>& child);
 /// Throws unless `name` can be added.
 void require_new_name(const Registry& module, const std::string& name);
 
@@ -35,7 +35,8 @@ void require_new_name(const Registry& module, const std::string& name);
 core::Vector<Entry> all_entries(const Registry& module);
 /// The same, under the first path alone.
 core::Vector<Entry> distinct_entries(const Registry& module);
-const Entry& find_entry(const Registry& module, std::string_view path, Role role, DType dtype);
+/// With a type, it must hold that.
+const Entry& find_entry(const Registry& module, std::string_view path, Role role, std::optional<DType> dtype);
 
 std::string print(const Registry& module, const std::string& class_name);
 
@@ -45,6 +46,14 @@ std::string class_name_in(std::string_view signature);
 template <class M>
 std::string class_name() {
   return class_name_in(__PRETTY_FUNCTION__);
+}
+
+/// A module that has no name takes its class's, before its type is erased.
+template <class M>
+const std::shared_ptr<Registry>& named_state(const M& module) {
+  const std::shared_ptr<Registry>& state = Access::state(module);
+  if (state->name.empty()) state->name = class_name<M>();
+  return state;
 }
 
 }  // namespace smelt::nn::internal

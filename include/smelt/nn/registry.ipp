@@ -26,11 +26,9 @@ inline bool reaches(const Registry& module, const Registry& target) {
   return &module == &target;
 }
 
-SMELT_INLINE void add_child(Registry& module, std::string name, const std::shared_ptr<Registry>& child,
-                            std::string class_name) {
+SMELT_INLINE void add_child(Registry& module, std::string name, const std::shared_ptr<Registry>& child) {
   require_new_name(module, name);
   if (reaches(*child, module)) core::fail("Module: with the child '{}' the module would contain itself", name);
-  if (child->name.empty()) child->name = std::move(class_name);
   module.children.push_back({std::move(name), child});
 }
 
@@ -69,12 +67,13 @@ inline const Entry* entry_at(const Registry& module, std::string_view path) {
   return nullptr;
 }
 
-SMELT_INLINE const Entry& find_entry(const Registry& module, std::string_view path, Role role, DType dtype) {
+SMELT_INLINE const Entry& find_entry(const Registry& module, std::string_view path, Role role,
+                                     std::optional<DType> dtype) {
   const char* const kind = role == Role::parameter ? "parameter" : "buffer";
   const Entry* const entry = entry_at(module, path);
   if (entry == nullptr || entry->role != role) core::fail("Module: there is no {} '{}'", kind, path);
-  if (const DType held = entry->array()->dtype; held != dtype) {
-    core::fail("Module: the {} '{}' holds {}, but {} was asked for", kind, path, held, dtype);
+  if (const DType held = form_of(resolve(entry->slot)).dtype; dtype && held != dtype) {
+    core::fail("Module: the {} '{}' holds {}, but {} was asked for", kind, path, held, *dtype);
   }
   return *entry;
 }

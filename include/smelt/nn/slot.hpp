@@ -3,16 +3,15 @@
 
 #include <functional>
 
-#include "smelt/expr/recording.hpp"
+#include "smelt/expr/expr.hpp"
 
 namespace smelt::nn::internal {
-
-using Formula = std::function<void(expr::Recording&)>;
 
 struct Slot {
   core::ArrayHandle array;  // null if there is a formula, or the slot is tied
   bool requires_grad = true;
-  std::shared_ptr<const Formula> formula = nullptr;  // computes it from other parameters
+  std::function<expr::AnyTree()> formula = nullptr;  // computes it from other parameters
+  std::shared_ptr<Slot> origin = nullptr;            // the one of those that has its shape
   std::shared_ptr<Slot> tied_to = nullptr;
 };
 
@@ -20,6 +19,8 @@ struct Slot {
 Slot& resolve(const std::shared_ptr<Slot>& slot);
 /// Throws if the value is computed.
 const core::ArrayHandle& array_in(const Slot& slot);
+/// An array with its type, shape and device.
+const core::Array& form_of(const Slot& slot);
 void record(expr::Recording& recording, const Slot& slot);
 void tie(const std::shared_ptr<Slot>& slot, const std::shared_ptr<Slot>& other);
 

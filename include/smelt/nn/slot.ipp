@@ -18,15 +18,28 @@ SMELT_INLINE const core::ArrayHandle& array_in(const Slot& slot) {
   return slot.array;
 }
 
-// A plan keeps its recording, which must outlast a move to another device.
-SMELT_INLINE void record(expr::Recording& recording, const Slot& slot) {
-  if (slot.formula != nullptr) {
-    recording.kept.push_back(slot.formula);
-    (*slot.formula)(recording);
-  } else {
-    recording.kept.push_back(slot.array);
-    recording.tensor(slot.array);
+SMELT_INLINE const core::Array& form_of(const Slot& slot) {
+  return slot.formula != nullptr ? form_of(resolve(slot.origin)) : *slot.array;
+}
+
+/// One tree serves all reads in a recording, so that its updates are made once. It is kept just after its slot's
+/// address.
+inline const expr::ErasedTree& tree_of(expr::Recording& recording, const Slot& slot) {
+  for (std::size_t i = 0; i < recording.kept.size(); ++i) {
+    if (recording.kept[i].get() == &slot) return *static_cast<const expr::ErasedTree*>(recording.kept[i + 1].get());
   }
+  const expr::AnyTree tree = slot.formula();
+  recording.kept.emplace_back(tree, &slot);
+  recording.kept.push_back(tree);
+  return *tree;
+}
+
+SMELT_INLINE void record(expr::Recording& recording, const Slot& slot) {
+  if (slot.formula != nullptr) return recording.erased(tree_of(recording, slot));
+  // A plan keeps its recording, which must outlast a move to another device.
+  const auto handle = std::make_shared<const core::ArrayHandle>(slot.array);
+  recording.kept.push_back(handle);
+  recording.tensor(*handle);
 }
 
 SMELT_INLINE void tie(const std::shared_ptr<Slot>& slot, const std::shared_ptr<Slot>& other) {
@@ -57,6 +70,10 @@ inline core::ArrayHandle converted(const core::Array& array, DType dtype) {
 SMELT_INLINE void overwrite(const core::ArrayHandle& destination, core::ArrayHandle source) {
   const std::int64_t bytes = destination->shape.numel() * size_of(destination->dtype);
   if (bytes == 0) return;
+  if (source->device.is_cuda() && destination->device.is_cuda() && source->dtype == destination->dtype &&
+      core::is_contiguous(*source) && core::is_contiguous(*destination)) {
+    return core::memory_of(destination->device).copy(*destination, *source, bytes);
+  }
   if (!source->device.is_cpu() || !core::is_contiguous(*source)) source = core::copy_array(*source, Device::cpu());
   if (source->dtype != destination->dtype) source = converted(*source, destination->dtype);
   if (core::is_contiguous(*destination)) {

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "smelt/nn/convolution.hpp"
+
+namespace smelt::nn::internal {
+
+inline Shape for_each_axis(const std::string& caller, const char* role, const PerAxis& values, int dimensions) {
+  std::vector<std::int64_t> extents(values.begin(), values.end());
+  if (values.size() == 1) extents.resize(dimensions, *values.begin());
+  bool is_valid = std::ssize(extents) == dimensions;
+  for (const std::int64_t extent : extents) is_valid = is_valid && extent > 0;
+  if (is_valid) return extents;
+  core::fail("{}: {}={} must be one positive number, or {}", caller, role, Shape(extents), dimensions);
+}
+
+SMELT_INLINE ConvForm::ConvForm(int dimensions, bool is_transposed, std::int64_t in_channels, std::int64_t out_channels,
+                                const PerAxis& kernel_size, const PerAxis& stride, std::int64_t groups)
+    : name(core::format("Conv{}{}d", is_transposed ? "Transpose" : "", dimensions)), bias{out_channels} {
+  if (groups < 1 || in_channels % groups != 0 || out_channels % groups != 0) {
+    core::fail("{}: groups={} must be positive and divide in_channels={} and out_channels={}", name, groups,
+               in_channels, out_channels);
+  }
+  const Shape kernel = for_each_axis(name, "kernel_size", kernel_size, dimensions);
+  std::vector extents =
+      is_transposed ? std::vector{in_channels, out_channels / groups} : std::vector{out_channels, in_channels / groups};
+  fan_in = core::checked_multiply_add(extents[1], kernel.numel(), 0);
+  for (const std::int64_t extent : kernel) extents.push_back(extent);
+  weight = extents;
+  settings = core::format("{}, {}, kernel_size={}, stride={}", in_channels, out_channels, kernel,
+                          for_each_axis(name, "stride", stride, dimensions));
+  if (groups != 1) settings += core::format(", groups={}", groups);
+}
+
+}  // namespace smelt::nn::internal
