@@ -7,6 +7,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 #include <smelt/core/shared_library.hpp>
+#include <smelt/graph/host_call.hpp>
 #include <thread>
 
 #include "support/catch.hpp"
@@ -72,6 +73,17 @@ class Graph {
 
  private:
   void* executable_ = nullptr;
+};
+
+struct AddOnHost {
+  static void add(std::span<std::byte> message, sm::DType /*dtype*/, std::int64_t addend) {
+    for (float& element : std::span(reinterpret_cast<float*>(message.data()), message.size() / 4)) {
+      element += static_cast<float>(addend);
+    }
+  }
+  static sm::graph::Value lower(sm::graph::Value x, sm::graph::Value addend) {
+    return part_of(call_host(add, addend, {x}), 0, x.shape());
+  }
 };
 
 /// Has the first GPU's primary context current, and two non-blocking streams in it.
@@ -325,6 +337,20 @@ TEST_CASE_METHOD(Application, "what cannot be captured throws, and the capture g
   });
   graph.launch(first);
   CHECK(same(y, all(64)));
+}
+
+TEST_CASE_METHOD(Application, "a host call waits for its stream, and cannot be captured") {
+  const sm::StreamScope scope(gpu, first);
+  const Floats x = filled(1);
+  const Floats y = filled(0);
+  const auto plan = sm::compile(
+      [](const sm::Lazy<float>& input) {
+        return sm::ops::make_expr(AddOnHost{}, input, sm::expr::as_operand<std::int64_t>(1)) + input;
+      },
+      x);
+  const Graph graph(first, [&] { CHECK(refused([&] { plan.run(x, y); }, "cannot exchange values through the host")); });
+  plan.run(x, y);
+  CHECK(same(y, all(3)));
 }
 
 TEST_CASE_METHOD(Application, "a capture survives all that Smelt does on another stream") {

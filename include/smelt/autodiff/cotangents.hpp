@@ -38,7 +38,8 @@ class Cotangents {
       for (std::size_t i = is_custom ? 2 : 0; i < node.operands.size(); i += is_custom ? 2 : 1) {
         is_wanted_[id] |= is_wanted_[node.operands[i]];
       }
-      if (!core::is_float(node.dtype) || node.shape.numel() == 0 || is_flat(node)) is_wanted_[id] = 0;
+      const bool is_idle = node.shape.numel() == 0 && !graph.calls_host();
+      if (!core::is_float(node.dtype) || is_idle || is_flat(node)) is_wanted_[id] = 0;
     }
   }
 

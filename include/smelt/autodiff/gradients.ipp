@@ -5,6 +5,7 @@
 #include "smelt/autodiff/gradients.hpp"
 #include "smelt/autodiff/loop.hpp"
 #include "smelt/autodiff/pointwise.hpp"
+#include "smelt/graph/host_call.hpp"
 
 namespace smelt::autodiff {
 
@@ -13,6 +14,23 @@ inline void propagate_custom(Cotangents& cotangents, const Node& node, Value dy)
     cotangents.add(cotangents.operand(node, input), [&] {
       return graph::substitute({cotangents.operand(node, input + 1)}, {cotangents.operand(node, 1)}, {dy})[0];
     });
+  }
+}
+
+inline void propagate_host_call(Cotangents& cotangents, const Node& node, Value dy) {
+  const Value message = call_host(node.host_function, cotangents.operand(node, 0), {dy});
+  std::int64_t start = 0;
+  for (int position = 1; position < std::ssize(node.operands); ++position) {
+    const Value part = cotangents.operand(node, position);
+    cotangents.add(part, [&] { return part_of(message, start, part.shape()); });
+    start += part.shape().numel();
+  }
+}
+
+inline void propagate_dependent(Cotangents& cotangents, const Node& node, Value dy) {
+  for (int position = 0; position < std::ssize(node.operands); ++position) {
+    const Value x = cotangents.operand(node, position);
+    cotangents.add(x, [&] { return position == 0 ? dy : in_place_of(x.literal(0), {dy}); });
   }
 }
 
@@ -45,6 +63,8 @@ inline void propagate(Cotangents& cotangents, Value y, Value dy) {
     case Primitive::scatter: return propagate_scatter(cotangents, node, y, dy);
     case Primitive::check: return cotangents.add(x, [&] { return dy; });
     case Primitive::custom_gradient: return propagate_custom(cotangents, node, dy);
+    case Primitive::host_call: return propagate_host_call(cotangents, node, dy);
+    case Primitive::dependent: return propagate_dependent(cotangents, node, dy);
     case Primitive::loop_result: return;
     default: core::fail("{}: it has no gradient", node.origin);
   }

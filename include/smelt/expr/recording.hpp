@@ -96,6 +96,7 @@ class Recording {
   core::Words key;
   bool allows_tf32 = tf32_allowed();
   bool takes_gradients = false;
+  bool calls_host = false;
   core::Vector<const core::Array*> tensors;
   core::Vector<const core::ArrayHandle*> handles;  // of the tensors
   core::Vector<int> updated;                       // among the tensors

@@ -193,6 +193,7 @@ SMELT_INLINE core::Vector<graph::Value> Recording::replay(graph::Graph& graph, b
 
 SMELT_INLINE core::Vector<graph::Value> Recording::lower(graph::Graph& graph) const {
   graph.set_differentiated(takes_gradients);
+  graph.set_calls_host(calls_host);
   core::Vector<graph::Value> roots = replay(graph, false);
   for (const graph::Value root : roots) {
     if (root.is_element()) core::fail("an element in index notation can be evaluated only as part of compute");

@@ -1,4 +1,4 @@
-// Cuts a graph at its loops into parts that are fused apart, and joins their kernels into one list.
+// Cuts a graph at its loops and host calls into parts that are fused apart, and joins their kernels into one list.
 //
 //   y = f(loop(g(x)))      =>      kernels of g      kernels of the body, which repeat      kernels of f
 //
@@ -29,12 +29,22 @@ struct Repetition {
   core::Vector<MovingBuffer> moving = {};
 };
 
-struct LoopedProgram {
-  core::Vector<Kernel> kernels;
-  core::Vector<Repetition> loops;  // in order of their starts, and each before those within it
+/// Joins the buffers `parts` into `message`, which `function` then changes on the host.
+struct HostCall {
+  int after_kernel = 0;
+  graph::HostFunction function = nullptr;
+  int context_slot = 0;
+  core::Vector<Parameter> parts = {};
+  Parameter message = {};
 };
 
-/// `make_program` for a graph that may have loops. The buffers are numbered in the same way.
+struct LoopedProgram {
+  core::Vector<Kernel> kernels;
+  core::Vector<Repetition> loops;          // in order of their starts, and each before those within it
+  core::Vector<HostCall> host_calls = {};  // in order
+};
+
+/// `make_program` for a graph that may have loops and host calls. The buffers are numbered in the same way.
 LoopedProgram make_looped_program(const Request& request);
 
 }  // namespace smelt::fuse

@@ -52,7 +52,8 @@ class GraphCutter {
       if (node.primitive == Primitive::input) sources_[id] = inputs[node.slot];
       if (node.primitive == Primitive::scalar) sources_[id].scalar = step_slot >= 0 ? step_slot : node.slot;
       if (sources_[id].exists()) is_constant_[id] = sources_[id].input.is_constant ? 1 : 0;
-      for (const Primitive runs_each_time : {Primitive::loop, Primitive::check, Primitive::scatter}) {
+      for (const Primitive runs_each_time :
+           {Primitive::loop, Primitive::host_call, Primitive::check, Primitive::scatter}) {
         if (node.primitive == runs_each_time) is_constant_[id] = 0;
       }
       for (const NodeId operand : node.operands) is_constant_[id] &= is_constant_[operand];
@@ -61,11 +62,18 @@ class GraphCutter {
 
   /// The last part writes all of `targets`, so that every loop has read the inputs that they overwrite.
   void write(const core::Vector<Target>& targets) {
-    for (const NodeId loop : find_loops(targets)) plan_loop(loop);
+    for (const NodeId cut : find_cuts(targets)) {
+      if (graph_[cut].primitive == Primitive::loop) {
+        plan_loop(cut);
+      } else {
+        plan_host_call(cut);
+      }
+    }
     add_part({.targets = targets});
     for (const Part& part : parts_) {
       write_kernels(part);
       if (part.loop >= 0) write_loop(part);
+      if (part.host_call >= 0) write_host_call(part);
     }
   }
 
@@ -74,28 +82,31 @@ class GraphCutter {
   using Primitive = graph::Primitive;
   using Role = graph::Loop::Role;
 
-  /// What is fused as one graph, and the loop that follows it.
+  /// What is fused as one graph, and the loop or the host call that follows it.
   struct Part {
     core::Vector<Target> targets = {};
     bool is_constant = false;
     NodeId loop = -1;
+    NodeId host_call = -1;
     core::Vector<std::pair<Source, Source>> turns = {};  // for each carried operand: the first one read, and the other
     core::Vector<NodeId> loaded = {};
     core::Vector<NodeId> computed = {};  // each before its operands
   };
 
-  /// Gives a buffer to each result of a loop that is needed, and lists those loops.
-  core::Vector<NodeId> find_loops(const core::Vector<Target>& targets) {
+  /// Gives a buffer to each result of a loop that is needed, and lists those loops. A host call is made even if
+  /// nothing reads it, since another process may.
+  core::Vector<NodeId> find_cuts(const core::Vector<Target>& targets) {
     core::Vector<int> is_wanted = roots_of(targets);
-    core::Vector<NodeId> loops;
+    core::Vector<NodeId> cuts;
     for (NodeId id = graph_.size() - 1; id >= 0; --id) {
-      if (is_wanted[id] == 0) continue;
       const graph::Node& node = graph_[id];
+      const bool calls_host = node.primitive == Primitive::host_call;
+      if (is_wanted[id] == 0 && !calls_host) continue;
       for (const NodeId operand : node.operands) is_wanted[operand] = 1;
-      if (node.primitive == Primitive::loop) loops.insert(loops.begin(), id);
-      if (node.primitive == Primitive::loop_result) sources_[id] = assembly_.new_buffer(node.shape);
+      if (calls_host || node.primitive == Primitive::loop) cuts.insert(cuts.begin(), id);
+      if (calls_host || node.primitive == Primitive::loop_result) sources_[id] = assembly_.new_buffer(node.shape);
     }
-    return loops;
+    return cuts;
   }
 
   core::Vector<int> roots_of(const core::Vector<Target>& targets) const {
@@ -146,6 +157,14 @@ class GraphCutter {
       }
     }
     add_part(std::move(constants));
+    add_part(std::move(before));
+  }
+
+  void plan_host_call(NodeId id) {
+    Part before{.host_call = id};
+    for (const NodeId part : std::span(graph_[id].operands).subspan(1)) {
+      before.targets.push_back(target_for(part, assembly_.new_buffer(graph_[part].shape)));
+    }
     add_part(std::move(before));
   }
 
@@ -222,6 +241,19 @@ class GraphCutter {
             source.input.is_constant};
   }
 
+  void write_host_call(const Part& part) {
+    const graph::Node& node = graph_[part.host_call];
+    HostCall call{.after_kernel = static_cast<int>(assembly_.program.kernels.size()) - 1,
+                  .function = node.host_function,
+                  .context_slot = sources_[node.operands[0]].scalar,
+                  .message = parameter_of(sources_[part.host_call], node)};
+    // The other targets are what later parts inherit.
+    for (const auto& [buffer, output] : std::span(part.targets).first(node.operands.size() - 1)) {
+      call.parts.push_back(parameter_of({buffer, {output.placement}}, graph_[output.node]));
+    }
+    assembly_.program.host_calls.push_back(std::move(call));
+  }
+
   /// The buffer that is `start + step * size` positions along `axis` of the node `whole`.
   Source slide(Repetition& loop, NodeId whole, int axis, std::int64_t start, std::int64_t size) {
     Placement placement = sources_[whole].input.placement;
@@ -289,14 +321,14 @@ class GraphCutter {
 
 SMELT_INLINE LoopedProgram make_looped_program(const Request& request) {
   Assembly assembly;
-  bool has_loop = false;
+  bool is_plain = true;
   for (graph::NodeId id = 0; id < request.graph.size(); ++id) {
     const graph::Node& node = request.graph[id];
-    has_loop = has_loop || node.primitive == graph::Primitive::loop;
+    is_plain = is_plain && node.primitive != graph::Primitive::loop && node.primitive != graph::Primitive::host_call;
     if (node.primitive == graph::Primitive::scalar)
       assembly.scalar_count = std::max(assembly.scalar_count, node.slot + 1);
   }
-  if (!has_loop) return {make_program(request).kernels, {}};
+  if (is_plain) return {make_program(request).kernels, {}};
 
   core::Vector<Source> inputs;
   core::Vector<Target> targets;

@@ -130,10 +130,13 @@ class ProgramWriter {
       case Primitive::input: return load(node.slot, node, instance.index);
       case Primitive::reindex:
         return kernel_.guard(term.operands[0], node.mask.substitute(Bindings(instance.index)), node.number);
+      case Primitive::host_call:
       case Primitive::loop:
-      case Primitive::loop_result: core::throw_internal_error("a graph is cut at its loops before it is fused");
+      case Primitive::loop_result:
+        core::throw_internal_error("a graph is cut at its loops and host calls before it is fused");
       case Primitive::placeholder:
       case Primitive::custom_gradient:
+      case Primitive::dependent:
       case Primitive::bundle: core::throw_internal_error("a graph loses its markers before it is fused");
       case Primitive::scalar: term.kind = Kind::scalar; break;
       case Primitive::literal: term.kind = Kind::literal; break;

@@ -1,12 +1,14 @@
 #pragma once
 
 #include "smelt/graph/custom_gradient.hpp"
+#include "smelt/graph/reindex.hpp"
 #include "smelt/graph/rewrite.hpp"
 
 namespace smelt::graph {
 
 inline bool can_have_gradient(Value y) {
-  return y.graph().is_differentiated() && core::is_float(y.dtype()) && y.shape().numel() > 0;
+  const Graph& graph = y.graph();
+  return graph.is_differentiated() && core::is_float(y.dtype()) && (y.shape().numel() > 0 || graph.calls_host());
 }
 
 inline Value mark(Value y, const Values& inputs, Value cotangent, const Values& gradients, int slot) {
@@ -30,7 +32,10 @@ SMELT_INLINE Value with_gradient(Value y, const Values& inputs, Value cotangent,
 SMELT_INLINE Value with_gradient(Value y, const Values& inputs, core::FunctionRef<Values(Value)> rule) {
   if (!can_have_gradient(y)) return y;
   const Value cotangent = placeholder(y);
-  return with_gradient(y, inputs, cotangent, rule(cotangent));
+  if (y.shape().numel() > 0) return with_gradient(y, inputs, cotangent, rule(cotangent));
+  Values zeros;
+  for (const Value input : inputs) zeros.push_back(in_place_of(input.literal(0), {cotangent}));
+  return with_gradient(y, inputs, cotangent, zeros);
 }
 
 SMELT_INLINE Value stop_gradient(Value x) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string_view>
 #include <unordered_map>
 
@@ -27,14 +28,19 @@ enum class Primitive : std::uint8_t {
   random,       ///< Element `indices[0]` of stream `slot` of the seed in the operand.
   loop,         ///< Runs `loop` on the operands. It has no value of its own.
   loop_result,  ///< The last value of the loop's carried operand `slot`. Its stacks have the slots after its operands.
+  host_call,    ///< The operands after the first, joined, as `host_function` changes them. The first is its context.
 
   // Markers, which are gone before a graph is fused or interpreted.
   placeholder,      ///< Stands for a value like its operand, until `substitute` puts that in its place.
   custom_gradient,  ///< The first operand. Then come its cotangent's placeholder, and each input with its gradient.
+  dependent,        ///< The first operand. It would read the others, were no axis empty.
   bundle,           ///< Holds its operands, for an operator with several results. It has no value of its own.
 };
 
 struct Loop;
+
+/// Changes the elements of `message`, which is in host memory.
+using HostFunction = void (*)(std::span<std::byte> message, DType dtype, std::int64_t context);
 
 /// In `indices` and `mask`, variable i is the position along the node's own axis i.
 struct Node {
@@ -48,6 +54,7 @@ struct Node {
   Indices indices = {};
   Mask mask = {};
   std::shared_ptr<const Loop> loop = {};
+  HostFunction host_function = nullptr;
   std::string_view origin = {};  // the operator that made the node; for messages only
 };
 
@@ -67,11 +74,16 @@ class Graph {
   bool is_differentiated() const { return is_differentiated_; }
   void set_differentiated(bool is_differentiated) { is_differentiated_ = is_differentiated; }
 
+  /// Whether the host is called in this graph, or in one around it; see host_call.hpp.
+  bool calls_host() const { return calls_host_; }
+  void set_calls_host(bool calls_host) { calls_host_ = calls_host; }
+
  private:
   core::Vector<std::unique_ptr<const Node>> nodes_;
   std::unordered_map<core::Words, NodeId, core::WordsHash> known_;
   std::string_view current_operator_;
   bool is_differentiated_ = false;
+  bool calls_host_ = false;
 };
 
 /// What a `loop` node repeats. In the body, input i stands for operand i, and scalar 0 is the step's number.

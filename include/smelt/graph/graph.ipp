@@ -16,6 +16,7 @@ SMELT_INLINE core::Words key_of(const Node& node) {
   for (const NodeId operand : node.operands) key.push_back(operand);
   node.mask.encode(key);
   for (const Index& index : node.indices) index.encode(key);
+  if (node.host_function != nullptr) key.push_back(reinterpret_cast<std::intptr_t>(node.host_function));
   if (node.loop != nullptr) key.insert(key.end(), node.loop->key.begin(), node.loop->key.end());
   return key;
 }

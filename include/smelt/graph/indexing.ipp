@@ -79,7 +79,7 @@ SMELT_INLINE Value gather(Value x, int axis, Value positions, OutOfRange out_of_
   const Shape shape = shape_of_picks(x, axis, positions.shape());
   const std::int64_t extent = x.shape()[axis];
   const Value checked = checked_positions(positions, extent, out_of_range);
-  if (shape.numel() == 0) return broadcast_to(x.literal(0), shape);
+  if (shape.numel() == 0) return in_place_of(broadcast_to(x.literal(0), shape), {x, positions});
   // Every position in an empty axis is out of range, but must still be checked.
   if (extent == 0) return broadcast_to(where(checked < 0, x.literal(0), 0), shape);
   const Variables axes = axes_of(x.shape());
@@ -100,7 +100,7 @@ SMELT_INLINE Value scatter(Value base, int axis, Value positions, Value values, 
                positions.shape(), values.shape(), base.shape(), axis);
   }
   const Value checked = checked_positions(positions, base.shape()[axis], out_of_range);
-  if (updates.numel() == 0) return base;
+  if (updates.numel() == 0) return in_place_of(base, {positions, values});
   if (base.shape()[axis] == 0) {
     if (out_of_range == OutOfRange::zero) return base;
     core::fail("{}: every index is out of range for axis {} of {}", base.caller(), axis, base.shape());

@@ -43,6 +43,7 @@ class Interpreter {
 
   Elements evaluate(const Node& node) const {
     if (node.primitive == Primitive::input) return operands_ ? (*operands_)[node.slot] : read(*inputs_[node.slot]);
+    core::ensure(node.primitive != Primitive::host_call, "the interpreter runs in one process");
     if (node.primitive == Primitive::loop) return repeat(node);
     if (node.primitive == Primitive::loop_result) {
       const auto first = values_[node.operands[0]].begin() + start_of_result(*graph_[node.operands[0]].loop, node.slot);

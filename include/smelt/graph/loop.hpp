@@ -65,6 +65,7 @@ class LoopBuilder {
   core::Vector<Bulk> bulks_;
   core::Vector<NodeId> operands_;
   core::Vector<std::pair<Value, int>> carried_;  // each initial value, and its operand unless it is empty
+  Values skipped_;                               // those from outside that are empty
   std::unordered_map<core::Words, NodeId, core::WordsHash> brought_in_;
 };
 

@@ -40,6 +40,7 @@ SMELT_INLINE LoopBuilder::LoopBuilder(Graph& outside, std::int64_t steps, bool i
   loop_->is_reversed = is_reversed;
   loop_->body.set_current_operator(outside.current_operator());
   loop_->body.set_differentiated(outside.is_differentiated());
+  loop_->body.set_calls_host(outside.calls_host());
 }
 
 SMELT_INLINE Value LoopBuilder::step() const { return scalar(loop_->body, 0, DType::i64); }
@@ -58,6 +59,7 @@ SMELT_INLINE Value LoopBuilder::slice(Value x, int axis, std::int64_t size) {
 SMELT_INLINE Value LoopBuilder::carry(Value initial) {
   core::ensure(&initial.graph() == &outside_, "a carried value starts just outside its loop");
   const bool is_empty = initial.shape().numel() == 0;
+  if (is_empty) skipped_.push_back(initial);
   carried_.emplace_back(initial, is_empty ? -1 : static_cast<int>(operands_.size()));
   return is_empty ? zeros_in(loop_->body, initial.dtype(), initial.shape())
                   : add_operand({initial.id()}, Loop::Role::carried);
@@ -80,6 +82,7 @@ SMELT_INLINE Value LoopBuilder::bring_in(const Part& part, int depth) {
   // A longer chain is cut and stored, which bounds this recursion.
   constexpr int deepest = 64;
   const Node& node = outside_[part.node];
+  if (node.shape.numel() == 0) skipped_.emplace_back(outside_, part.node);
   if (loop_->steps == 0 || shape_of(part).numel() == 0) return zeros_in(loop_->body, node.dtype, shape_of(part));
   const core::Words key{part.node, part.axis, part.size, part.start};
   if (const auto known = brought_in_.find(key); known != brought_in_.end()) return {loop_->body, known->second};
@@ -184,6 +187,9 @@ SMELT_INLINE LoopBuilder::Results LoopBuilder::finish(const core::Vector<Value>&
     extents.insert(extents.begin(), loop.steps);
     results.stacked.push_back(Shape(extents).numel() == 0 ? zeros_in(outside_, value.dtype(), extents)
                                                           : result(slot++, value.dtype(), extents));
+  }
+  for (Values* values : {&results.carried, &results.stacked}) {
+    for (Value& value : *values) value = in_place_of(value, skipped_);
   }
   return results;
 }

@@ -16,6 +16,10 @@ inline void require_whole_tensor(Value x) {
   if (x.is_element()) core::fail("{}: needs a whole tensor, but got an element in index notation", x.caller());
 }
 
+/// `value`, in place of something that would have read `skipped` but for an empty axis. The host calls behind
+/// those are still made, in the backward pass too.
+Value in_place_of(Value value, const Values& skipped);
+
 /// `sum`, for which a schedule may take at most `workspace_bytes` to repack factors or to keep partial sums.
 Value sum_within(Value x, const core::Vector<int>& axes, std::int64_t workspace_bytes);
 

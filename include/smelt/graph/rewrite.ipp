@@ -96,7 +96,9 @@ inline core::Vector<NodeId> copy_without_markers(const Graph& graph, const core:
     if (is_needed[id] == 0) continue;
     Node node = graph[id];
     if (node.loop != nullptr) node.loop = without_markers(*node.loop);
-    const bool is_marker = node.primitive == Primitive::custom_gradient;
+    // Calls that only their markers told apart must not become one.
+    if (node.primitive == Primitive::host_call) node.slot = id;
+    const bool is_marker = node.primitive == Primitive::custom_gradient || node.primitive == Primitive::dependent;
     copy_of[id] = is_marker ? copy_of[node.operands[0]] : add_copy(plain, std::move(node), copy_of);
   }
   return copy_of;
@@ -120,7 +122,7 @@ inline std::shared_ptr<const Loop> without_markers(const Loop& marked) {
 }
 
 SMELT_INLINE void remove_markers(Graph& graph, Values& roots) {
-  if (!has_markers(graph)) return;
+  if (!has_markers(graph) && !graph.calls_host()) return;
   core::Vector<NodeId> ids;
   for (const Value root : roots) ids.push_back(root.id());
   Graph plain;

@@ -101,6 +101,15 @@ SMELT_INLINE Value bits_of(Value x) {
   return make_map(MapOp::bits, x.dtype() == DType::f64 ? DType::i64 : DType::i32, {widen(x)});
 }
 
+SMELT_INLINE Value in_place_of(Value value, const Values& skipped) {
+  Graph& graph = value.graph();
+  if (!graph.calls_host() || skipped.empty()) return value;
+  Node node{
+      .primitive = Primitive::dependent, .dtype = value.dtype(), .shape = value.shape(), .operands = {value.id()}};
+  for (const Value each : skipped) node.operands.push_back(each.id());
+  return {graph, graph.add(std::move(node))};
+}
+
 SMELT_INLINE Value reindex(Value x, const Shape& shape, const Indices& indices, core::Number fill, const Mask& mask) {
   require_whole_tensor(x);
   core::ensure(std::ssize(indices) == x.rank(), "a reindex has an index for each axis of its operand");
@@ -114,10 +123,10 @@ SMELT_INLINE Value reindex(Value x, const Shape& shape, const Indices& indices, 
   if (shape.numel() == 0 || x.shape().numel() == 0 || node.mask.never()) {
     node.operands = {literal(x.graph(), x.dtype(), fill).id()};
     node.mask = {};
-  } else {
-    node.indices = indices;
-    if (!node.mask.always()) node.number = fill;
+    return in_place_of({x.graph(), x.graph().add(std::move(node))}, {x});
   }
+  node.indices = indices;
+  if (!node.mask.always()) node.number = fill;
   return {x.graph(), x.graph().add(std::move(node))};
 }
 
@@ -127,7 +136,9 @@ SMELT_INLINE Value reduce(MapOp op, Value x, const core::Vector<int>& axes) {
   for (const int axis : axes) extents[axis] = 1;
   const Shape shape(extents);
   if (shape == x.shape()) return x;
-  if (x.shape().numel() == 0) return broadcast_to(literal(x.graph(), x.dtype(), identity_of(op, x.dtype())), shape);
+  if (x.shape().numel() == 0) {
+    return in_place_of(broadcast_to(literal(x.graph(), x.dtype(), identity_of(op, x.dtype())), shape), {x});
+  }
   return {x.graph(),
           x.graph().add(
               {.primitive = Primitive::reduce, .dtype = x.dtype(), .shape = shape, .operands = {x.id()}, .op = op})};

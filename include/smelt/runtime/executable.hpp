@@ -12,7 +12,7 @@ class Executable {
  public:
   /// Buffers 0, 1, ... of the kernels are `supplied`. Work that depends on constants alone is done here, once.
   Executable(Device device, const core::Vector<schedule::Lowered>& kernels, std::span<std::byte* const> supplied,
-             core::Vector<fuse::Repetition> loops = {});
+             core::Vector<fuse::Repetition> loops = {}, core::Vector<fuse::HostCall> host_calls = {});
 
   std::int64_t workspace_bytes() const { return workspace_bytes_; }
 
@@ -31,7 +31,7 @@ class Executable {
     std::int64_t position = 0;  // in `supplied`, `kept_`, the workspace, the device's flags, or a frame's `moving`
   };
 
-  /// A launch, or a loop. A loop's lists hold all that its body's do, and what its moving buffers lie in.
+  /// A launch, a host call or a loop. A loop's lists hold all that its body's do, and what its moving buffers lie in.
   struct Step {
     backend::Entry entry = nullptr;
     backend::Grid grid = {};
@@ -39,6 +39,7 @@ class Executable {
     core::Vector<int> scalars = {};
     core::Vector<DType> scalar_types = {};
     core::Vector<int> written = {};  // those of `buffers` that it writes
+    int host_call = -1;
     int loop = -1;
     core::Vector<Step> body = {};
   };
@@ -57,17 +58,20 @@ class Executable {
 
   Step load(const schedule::Launch& launch, const core::Vector<int>& buffers) const;
   void place(const fuse::Parameter& parameter, int buffer, std::vector<std::int64_t>& bytes);
+  void add_host_call(int number, std::vector<std::int64_t>& bytes);
   void close_loop(int loop, std::size_t first_step);
   void find_uses(const core::Vector<Step>& steps, Uses& uses) const;
   void place_temporaries(const std::vector<std::int64_t>& bytes);
 
   std::byte* address_of(int buffer, const Frame& frame) const;
   void launch(const Step& step, const Frame& frame) const;
+  void call_host(const fuse::HostCall& call, const Frame& frame) const;
   void repeat(const Step& step, const Frame& frame) const;
 
   Device device_;
   backend::Backend& backend_;
   core::Vector<fuse::Repetition> loops_;
+  core::Vector<fuse::HostCall> host_calls_;
   int moving_count_ = 0;
   core::Vector<Step> steps_;
   core::Vector<Place> places_;

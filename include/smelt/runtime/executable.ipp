@@ -11,15 +11,24 @@
 
 namespace smelt::runtime {
 
+inline std::int64_t bytes_of(const fuse::Parameter& parameter) {
+  return (parameter.offsets.high + 1) * size_of(parameter.dtype);
+}
+
 SMELT_INLINE Executable::Executable(Device device, const core::Vector<schedule::Lowered>& kernels,
-                                    std::span<std::byte* const> supplied, core::Vector<fuse::Repetition> loops)
-    : device_(device), backend_(backend::backend_of(device)), loops_(std::move(loops)) {
+                                    std::span<std::byte* const> supplied, core::Vector<fuse::Repetition> loops,
+                                    core::Vector<fuse::HostCall> host_calls)
+    : device_(device),
+      backend_(backend::backend_of(device)),
+      loops_(std::move(loops)),
+      host_calls_(std::move(host_calls)) {
   int buffer_count = static_cast<int>(supplied.size());
   for (const schedule::Lowered& kernel : kernels) {
     for (const fuse::Parameter& parameter : kernel.parameters) {
       buffer_count = std::max(buffer_count, parameter.buffer + 1);
     }
   }
+  for (const fuse::HostCall& call : host_calls_) buffer_count = std::max(buffer_count, call.message.buffer + 1);
   places_.resize(buffer_count);
   for (int buffer = 0; buffer < std::ssize(supplied); ++buffer) places_[buffer] = {Place::Kind::supplied, buffer};
 
@@ -35,6 +44,7 @@ SMELT_INLINE Executable::Executable(Device device, const core::Vector<schedule::
 
   core::Vector<std::pair<int, std::size_t>> open_loops;  // each with its first step
   int next_loop = 0;
+  int next_call = 0;
   for (int position = 0; position < std::ssize(kernels); ++position) {
     while (next_loop < std::ssize(loops_) && loops_[next_loop].first_kernel == position) {
       open_loops.emplace_back(next_loop++, steps_.size());
@@ -52,6 +62,9 @@ SMELT_INLINE Executable::Executable(Device device, const core::Vector<schedule::
         steps_.push_back(std::move(step));
       }
     }
+    if (next_call < std::ssize(host_calls_) && host_calls_[next_call].after_kernel == position) {
+      add_host_call(next_call++, bytes);
+    }
     for (; !open_loops.empty() && loops_[open_loops.back().first].end_kernel == position + 1; open_loops.pop_back()) {
       close_loop(open_loops.back().first, open_loops.back().second);
     }
@@ -65,7 +78,7 @@ SMELT_INLINE Executable::Executable(Device device, const core::Vector<schedule::
 SMELT_INLINE void Executable::place(const fuse::Parameter& parameter, int buffer, std::vector<std::int64_t>& bytes) {
   places_.resize(std::max<std::size_t>(places_.size(), buffer + 1));
   bytes.resize(places_.size());
-  bytes[buffer] = (parameter.offsets.high + 1) * size_of(parameter.dtype);
+  bytes[buffer] = bytes_of(parameter);
   // A tuning trial, which runs on zeros, supplies a flag of its own.
   if (!parameter.fault_of.empty() && places_[buffer].kind == Place::Kind::unplaced) {
     places_[buffer] = {Place::Kind::fault_flag, backend::fault_number(parameter.fault_of)};
@@ -90,6 +103,14 @@ SMELT_INLINE Executable::Step Executable::load(const schedule::Launch& launch, c
   return step;
 }
 
+SMELT_INLINE void Executable::add_host_call(int number, std::vector<std::int64_t>& bytes) {
+  const fuse::HostCall& call = host_calls_[number];
+  place(call.message, call.message.buffer, bytes);
+  Step step{.buffers = {call.message.buffer}, .written = {call.message.buffer}, .host_call = number};
+  for (const fuse::Parameter& part : call.parts) step.buffers.push_back(part.buffer);
+  steps_.push_back(std::move(step));
+}
+
 /// Makes the steps from `first_step` on into a loop. Those that would do the same each time, as repacking a weight
 /// would, stay before it.
 SMELT_INLINE void Executable::close_loop(int loop, std::size_t first_step) {
@@ -109,7 +130,7 @@ SMELT_INLINE void Executable::close_loop(int loop, std::size_t first_step) {
       const bool counts = std::count(step.scalars.begin(), step.scalars.end(), loops_[loop].step_slot) > 0;
       const auto changed =
           std::find_first_of(step.buffers.begin(), step.buffers.end(), changing.begin(), changing.end());
-      if (repeats[i] != 0 || (!counts && changed == step.buffers.end())) continue;
+      if (repeats[i] != 0 || (!counts && step.host_call < 0 && changed == step.buffers.end())) continue;
       repeats[i] = 1;
       has_grown = true;
       append(changing, step.written);
@@ -200,6 +221,7 @@ SMELT_INLINE std::byte* Executable::address_of(int buffer, const Frame& frame) c
 
 SMELT_INLINE void Executable::launch(const Step& step, const Frame& frame) const {
   if (step.loop >= 0) return repeat(step, frame);
+  if (step.host_call >= 0) return call_host(host_calls_[step.host_call], frame);
   core::SmallArray<std::uint64_t> arguments(step.buffers.size() + step.scalars.size());
   std::size_t count = 0;
   for (const int buffer : step.buffers)
@@ -214,6 +236,24 @@ SMELT_INLINE void Executable::launch(const Step& step, const Frame& frame) const
   }
   backend_.launch(step.entry, step.grid, arguments.span(), frame.stream);
   counters.kernels_launched.fetch_add(1, std::memory_order_relaxed);
+}
+
+SMELT_INLINE void Executable::call_host(const fuse::HostCall& call, const Frame& frame) const {
+  const auto on_device = [&](const fuse::Parameter& parameter) {
+    core::Array array;
+    array.data = address_of(parameter.buffer, frame);
+    return array;
+  };
+  const std::size_t bytes = bytes_of(call.message);
+  const core::Buffer staged(Device::cpu(), device_.is_cpu() ? 0 : bytes);
+  std::byte* const message = device_.is_cpu() ? address_of(call.message.buffer, frame) : staged.data();
+  std::byte* next = message;
+  for (const fuse::Parameter& part : call.parts) {
+    backend_.download(next, on_device(part), 0, bytes_of(part));
+    next += bytes_of(part);
+  }
+  call.function({message, bytes}, call.message.dtype, frame.scalars[call.context_slot].integer);
+  if (!device_.is_cpu()) backend_.upload(on_device(call.message), message, bytes);
 }
 
 SMELT_INLINE void Executable::repeat(const Step& step, const Frame& frame) const {
@@ -231,6 +271,7 @@ SMELT_INLINE void Executable::repeat(const Step& step, const Frame& frame) const
 
 SMELT_INLINE void Executable::run(std::span<std::byte* const> supplied, std::span<const core::Number> scalars,
                                   std::span<const backend::Use> uses, std::byte* workspace) const {
+  if (!host_calls_.empty()) backend_.refuse_capture("exchange values through the host");
   const core::Buffer borrowed(backend_, workspace == nullptr ? workspace_bytes_ : 0);
   core::SmallArray<core::Number> step_numbers(loops_.size());
   core::SmallArray<std::byte*> moving(moving_count_);

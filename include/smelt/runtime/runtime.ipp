@@ -116,7 +116,8 @@ SMELT_INLINE std::shared_ptr<const Executable> build(const Computation& computat
     kernels.push_back(schedule::lower(kernel, target, tuned_tiling(kernel, device, target)));
   }
   ++counters.plans_built;
-  return std::make_shared<const Executable>(device, kernels, Addresses(arguments).span(), program.loops);
+  return std::make_shared<const Executable>(device, kernels, Addresses(arguments).span(), program.loops,
+                                            program.host_calls);
 }
 
 SMELT_INLINE std::int64_t workspace_bytes(const Executable& executable) { return executable.workspace_bytes(); }
