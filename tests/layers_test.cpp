@@ -50,7 +50,8 @@ TEST_CASE("includes run one way") {
       {"ops", {"core", "graph", "expr"}},
       {"nn", {"core", "graph", "expr", "ops"}},
       {"nn.hpp", {"core", "nn", "smelt.hpp"}},
-      {"io", {"core", "backend/devices.hpp", "ops", "smelt.hpp"}},
+      {"io", {"core", "backend/devices.hpp", "ops", "smelt.hpp", "nn.hpp"}},
+      {"interop", {"core", "graph", "expr", "ops", "nn", "nn.hpp"}},
       {"smelt.hpp", {"core", "backend/devices.hpp", "runtime/stats.hpp", "expr", "ops"}}};
   for (const auto& [file, header, is_own] : all_includes()) {
     if (!is_own || layer_of(file) == layer_of(header)) continue;
@@ -65,7 +66,8 @@ TEST_CASE("no other library's header first comes in under Smelt's compiler optio
   std::map<std::string, std::set<std::string>> listed;
   for (const Include& include : includes) listed[include.file].insert(include.header);
   for (const auto& [file, header, is_own] : includes) {
-    if (is_own || layer_of(file) == "io" || listed["core/push_options.hpp"].contains(header)) continue;
+    const bool is_opt_in = layer_of(file) == "io" || layer_of(file) == "interop";
+    if (is_own || is_opt_in || listed["core/push_options.hpp"].contains(header)) continue;
     const bool is_for_modules = layer_of(file) == "nn" || file == "nn.hpp" || file == "core/tensor_dict.hpp";
     INFO(file << " includes " << header << ", which core/push_options.hpp must list, or nn.hpp if only it needs it");
     CHECK((is_for_modules && listed["nn.hpp"].contains(header)));

@@ -11,7 +11,9 @@
 #include "smelt/core/push_options.hpp"
 
 #include "smelt/nn/activation.hpp"
+#include "smelt/nn/adam.hpp"
 #include "smelt/nn/batch_norm.hpp"
+#include "smelt/nn/clip.hpp"
 #include "smelt/nn/collections.hpp"
 #include "smelt/nn/convolution.hpp"
 #include "smelt/nn/dropout.hpp"
@@ -22,6 +24,7 @@
 #include "smelt/nn/module.hpp"
 #include "smelt/nn/normalization.hpp"
 #include "smelt/nn/sequential.hpp"
+#include "smelt/nn/sgd.hpp"
 #include "smelt/nn/tables.hpp"
 #include "smelt/nn/vectors.hpp"
 #include "smelt/nn/weight_norms.hpp"

@@ -17,6 +17,7 @@ class CompiledFunction {
   void compile() {
     recording.finish();
     find_slots();
+    give_back_seeds();
     Call call(recording, destinations);
     lowering_.emplace(recording, call.outputs.span());
     forms_ = lowering_->forms();
@@ -77,6 +78,7 @@ class CompiledFunction {
   core::Vector<Parameter> parameters;
   core::Vector<core::ArrayHandle> destinations;
   std::optional<Device> home;
+  std::uint64_t first_seed = core::coming_seed;
   std::int64_t workspace_bytes = 0;
 
  private:
@@ -102,6 +104,15 @@ class CompiledFunction {
         reject_placeholder();
       }
     }
+  }
+
+  /// Each run draws its own, so a run that is resumed draws the same whether it compiles before or after loading.
+  void give_back_seeds() const {
+    std::uint64_t end = first_seed;
+    for (const ScalarLeaf* scalar : recording.scalars) {
+      if (scalar->is_drawn && static_cast<std::uint64_t>(scalar->number.integer) >= first_seed) ++end;
+    }
+    core::coming_seed.compare_exchange_strong(end, first_seed);
   }
 
   void use_example_outputs(Call& call) const {

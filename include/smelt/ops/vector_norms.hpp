@@ -201,12 +201,18 @@ SpectralNormResult<typename E::value_type> spectral_norm(E weight, FloatOperand 
 }
 
 /// Scales all the gradients by one factor, so that their norm as a single vector is at most `max_norm`.
+/// An undefined one stays so.
 template <FloatElement T>
 ClipGradNormResult<T> clip_grad_norm(std::vector<Lazy<T>> gradients, double max_norm,
                                      const ClipGradNormOptions& options = {}) {
-  const Lazy norm = ops::make_expr(ops::TotalNorm{options.norm_type}, expr::List<T>{gradients});
+  if (!(max_norm >= 0)) core::fail("clip_grad_norm: max_norm is {}, but must not be negative", max_norm);
+  expr::List<T> defined{gradients};
+  std::erase_if(defined.operands, [](const Lazy<T>& gradient) { return !gradient.defined(); });
+  const Lazy norm = ops::make_expr(ops::TotalNorm{options.norm_type}, std::move(defined));
   const auto limit = expr::as_operand<ops::Widened<T>>(double{max_norm});
-  for (Lazy<T>& gradient : gradients) gradient = ops::make_expr(ops::ClipToNorm{options.eps}, gradient, norm, limit);
+  for (Lazy<T>& gradient : gradients) {
+    if (gradient.defined()) gradient = ops::make_expr(ops::ClipToNorm{options.eps}, gradient, norm, limit);
+  }
   return {std::move(gradients), norm};
 }
 

@@ -1,0 +1,102 @@
+// All that a training run needs to go on, in one safetensors file. This header needs nlohmann-json.
+#pragma once
+
+#include <charconv>
+
+#include "smelt/io/safetensors.hpp"
+#include "smelt/nn.hpp"
+
+namespace smelt {
+namespace nn::internal {
+
+/// One optimiser, or any number in braces.
+class Optimizers {
+ public:
+  template <FloatElement... Types>
+  Optimizers(const Optimizer<Types>&... optimizers)
+      : states_{[optimizers](const TensorDict& saved, const std::string& prefix) {
+          return optimizers.state_for(saved, prefix);
+        }...} {}
+
+  bool empty() const { return states_.empty(); }
+
+  /// A module whose state dict is the checkpoint's tensors, with room for what is in `saved`.
+  template <class Model>
+  Module beside(const Model& model, const TensorDict& saved = {}) const {
+    const Module whole;
+    whole.add("model", model);
+    const Module list = whole.add("optimizers", Module());
+    for (std::size_t i = 0; i < states_.size(); ++i) {
+      list.add(std::to_string(i), states_[i](saved, fmt::format("optimizers.{}.", i)));
+    }
+    return whole;
+  }
+
+ private:
+  std::vector<std::function<Module(const TensorDict&, const std::string&)>> states_;
+};
+
+}  // namespace nn::internal
+
+namespace io {
+
+inline constexpr std::string_view own_prefix = "smelt.";
+inline constexpr const char* version_key = "smelt.checkpoint_version";
+inline constexpr const char* seed_key = "smelt.next_seed";
+inline constexpr std::uint64_t checkpoint_version = 1;
+
+inline std::uint64_t number_in(const std::map<std::string, std::string>& metadata, const char* key) {
+  const auto found = metadata.find(key);
+  if (found == metadata.end()) core::fail("it is not a checkpoint, since its metadata lacks {}", key);
+  const std::string& text = found->second;
+  std::uint64_t number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || end != text.data() + text.size()) core::fail("its {} is '{}', not a number", key, text);
+  return number;
+}
+
+}  // namespace io
+
+namespace functions {
+
+/// Creates or replaces the file, whole or not at all. It also notes how far the default seeds have come.
+template <std::derived_from<nn::Module> Model>
+void save_checkpoint(const std::string& path, const Model& model, const nn::internal::Optimizers& optimizers = {},
+                     const std::map<std::string, std::string>& metadata = {}) {
+  for (const auto& [key, text] : metadata) {
+    if (key.starts_with(io::own_prefix)) core::fail("cannot write '{}': the metadata key '{}' is reserved", path, key);
+  }
+  TensorDict tensors = optimizers.beside(model).state_dict();
+  tensors.metadata() = metadata;
+  tensors.metadata()[io::version_key] = std::to_string(io::checkpoint_version);
+  tensors.metadata()[io::seed_key] = std::to_string(core::coming_seed);
+  save_safetensors(path, tensors);
+}
+
+/// Restores the model, the optimisers and the default seeds, or throws and changes none, and gives the metadata.
+/// Without optimisers it restores the model alone.
+template <std::derived_from<nn::Module> Model>
+std::map<std::string, std::string> load_checkpoint(const std::string& path, const Model& model,
+                                                   const nn::internal::Optimizers& optimizers = {}) {
+  TensorDict tensors = load_safetensors(path, {.device = Device::cpu()});
+  try {
+    if (const std::uint64_t version = io::number_in(tensors.metadata(), io::version_key);
+        version != io::checkpoint_version) {
+      core::fail("it is a checkpoint of version {}, but this Smelt reads {}", version, io::checkpoint_version);
+    }
+    const std::uint64_t seed = io::number_in(tensors.metadata(), io::seed_key);
+    if (optimizers.empty()) {
+      std::erase_if(core::DictAccess::arrays(tensors),
+                    [](const auto& entry) { return !entry.first.starts_with("model."); });
+    }
+    optimizers.beside(model, tensors).load_state_dict(tensors);
+    if (!optimizers.empty()) core::coming_seed = seed;
+  } catch (const Error& error) {
+    core::fail("cannot load '{}': {}", path, error.what());
+  }
+  std::erase_if(tensors.metadata(), [](const auto& entry) { return entry.first.starts_with(io::own_prefix); });
+  return std::move(tensors.metadata());
+}
+
+}  // namespace functions
+}  // namespace smelt
