@@ -1,43 +1,24 @@
 """Times Smelt beside ONNX Runtime and a copy, taking turns in one process. Run it with `tools/dev bench`."""
 
 import argparse
-import ctypes
 import os
-import statistics
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import onnx_models
 import onnxruntime
+from harness import Library, Runner, take_turns
 from safetensors.numpy import load_file, save_file
-
-Runner = Callable[[], object]
 
 WORKLOADS = [
     ("batch norm", onnx_models.batch_norm, [4, 64, 112, 112]),
     ("conv 3x3 + batch norm + ReLU", onnx_models.conv_block, [8, 64, 56, 56]),
     ("ResNet-18", onnx_models.resnet18, [1, 3, 224, 224]),
 ]
-TURN_SECONDS = 0.15
-# Both libraries' threads spin for a while after a run, and must be asleep before the other's turn.
-SETTLE_SECONDS = 0.15
 
 
-class Smelt:
-    """The functions of workloads.cpp."""
-
-    def __init__(self, path: Path) -> None:
-        self.library = ctypes.CDLL(str(path.resolve()))
-
-    def call(self, name: str, *arguments: bytes | int) -> None:
-        function = getattr(self.library, name)
-        function.restype = ctypes.c_char_p
-        if error := function(*arguments):
-            raise SystemExit(f"Smelt failed: {error.decode()}")
-
+class Smelt(Library):
     def prepare(self, name: str, workload: onnx_models.Workload) -> onnx_models.Array:
         with tempfile.TemporaryDirectory() as folder:
             path = f"{folder}/tensors.safetensors"
@@ -55,20 +36,6 @@ def bind_onnx_runtime(workload: onnx_models.Workload, output: onnx_models.Array,
     binding.bind_cpu_input("x", workload.input)
     binding.bind_output(session.get_outputs()[0].name, "cpu", 0, np.float32, output.shape, output.ctypes.data)
     return lambda: session.run_with_iobinding(binding)
-
-
-def take_turns(runners: dict[str, Runner], turns: int) -> dict[str, float]:
-    """The median seconds of each, over all its runs but the first of each turn."""
-    samples: dict[str, list[float]] = {name: [] for name in runners}
-    for _ in range(turns):
-        for name, run in runners.items():
-            time.sleep(SETTLE_SECONDS)
-            run()
-            deadline = time.perf_counter() + TURN_SECONDS
-            while (start := time.perf_counter()) < deadline:
-                run()
-                samples[name].append(time.perf_counter() - start)
-    return {name: statistics.median(times) for name, times in samples.items()}
 
 
 def main() -> None:

@@ -7,6 +7,7 @@
 #include <smelt/smelt.hpp>
 
 #include "classify/resnet18.hpp"
+#include "guarded.hpp"
 
 namespace sm = smelt;
 
@@ -36,17 +37,6 @@ struct Workload {
 };
 
 Workload current;
-
-const char* guarded(const std::function<void()>& work) {
-  static std::string message;
-  try {
-    work();
-    return nullptr;
-  } catch (const std::exception& error) {
-    message = error.what();
-    return message.c_str();
-  }
-}
 
 }  // namespace
 

@@ -1,4 +1,9 @@
 add_executable(fused_block fused_block.cpp)
 target_link_libraries(fused_block PRIVATE smelt::compiled)
 
+add_executable(custom_operator custom_operator.cpp)
+target_link_libraries(custom_operator PRIVATE smelt::compiled)
+target_compile_options(custom_operator PRIVATE -O0)
+
 add_subdirectory(classify)
+add_subdirectory(fashion_mnist)

@@ -38,6 +38,9 @@ endfunction()
 
 # tests/ops/pooling_test.cpp becomes the program and the test ops_pooling_test.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
+if(NOT MPI_FOUND)
+  list(REMOVE_ITEM sources interop/mpi_test.cpp)
+endif()
 foreach(source ${sources})
   string(REGEX REPLACE "\\.cpp$" "" name ${source})
   string(REPLACE "/" "_" name ${name})
@@ -54,8 +57,23 @@ foreach(source ${sources})
       add_dependencies(${name} smelt_ptxsim)
     endif()
   endif()
-  smelt_add_test(${name} ${name})
+  if(NOT source MATCHES "mpi_test")
+    smelt_add_test(${name} ${name})
+  endif()
 endforeach()
+
+# Two ranks on this machine alone, over shared memory, as root too, and on however few cores.
+if(MPI_FOUND)
+  target_link_libraries(interop_mpi_test PRIVATE MPI::MPI_CXX)
+  set_source_files_properties(interop/mpi_test.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+  smelt_add_test(interop_mpi_test ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 2 $<TARGET_FILE:interop_mpi_test>)
+  set_tests_properties(interop_mpi_test PROPERTIES TIMEOUT 300)
+  set_property(TEST interop_mpi_test APPEND PROPERTY ENVIRONMENT
+    OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
+    OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_plm=isolated
+    OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_osc=sm
+    OMPI_MCA_btl_vader_single_copy_mechanism=none HWLOC_COMPONENTS=-gl,-opencl)
+endif()
 
 # After a precompiled header GCC 12 gives Eigen the optimised forms of the intrinsics, which do not compile at -O0.
 set_source_files_properties(ops/contraction_test.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
@@ -93,6 +111,12 @@ smelt_add_test(header_only_test header_only_test)
 
 smelt_add_test(fused_block_example fused_block)
 set_tests_properties(fused_block_example PROPERTIES PASS_REGULAR_EXPRESSION "2 kernels.*fma\\.rn\\.f32.*unfused")
+
+smelt_add_test(custom_operator_example custom_operator)
+set_tests_properties(custom_operator_example PROPERTIES PASS_REGULAR_EXPRESSION "\\(2\\.000, 2\\.000\\)")
+target_include_directories(nn_training_test PRIVATE ${PROJECT_SOURCE_DIR}/examples)
+add_dependencies(nn_training_test fashion_mnist)
+set_property(TEST nn_training_test APPEND PROPERTY ENVIRONMENT SMELT_TEST_FASHION_MNIST=$<TARGET_FILE:fashion_mnist>)
 
 add_test(NAME mixed_types_do_not_compile COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -DSMELT_COMPILED
   "-I$<JOIN:$<TARGET_PROPERTY:smelt_compiled,INCLUDE_DIRECTORIES>,;-I>" ${CMAKE_CURRENT_SOURCE_DIR}/expr/mixed_types.cpp

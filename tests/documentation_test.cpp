@@ -65,8 +65,8 @@ using Checked = std::multimap<std::string, std::string>;
 
 Checked checked_in(const std::string& code) {
   Checked checked;
-  for (const auto& uses :
-       {uses_of("CHECK_CASE", 4, code), uses_of("RANDOM_CASE", 2, code), uses_of("CHECK_MODULE", 2, code)}) {
+  for (const auto& uses : {uses_of("CHECK_CASE", 4, code), uses_of("RANDOM_CASE", 2, code),
+                           uses_of("CHECK_MODULE", 2, code), uses_of("STORED_RESULT", 1, code)}) {
     for (const Strings& use : uses) checked.emplace(split(use.front(), '"').at(1), without_spaces(use.back()));
   }
   for (const auto& uses : {uses_of("MODULE_CASE", 1, code), uses_of("CHECK_MODULE", 2, code)}) {

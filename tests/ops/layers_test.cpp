@@ -250,10 +250,6 @@ TEST_CASE("weights and gradients are rescaled as in PyTorch and Paddle") {
   CHECK_CASE("torch/clip_grad_norm", f16, (Real a, Real b), clip_grad_norm({a, b}, 0.5, {.norm_type = infinity}));
   CHECK_CASE("torch/clip_grad_norm below the limit", f64, (Real a, Real b),
              clip_grad_norm(std::vector{a, b}, 100, {.norm_type = 1}));
-  CHECK_CASE("paddle/ClipGradByGlobalNorm", f32, (Real a, Real b), clip_grad_norm({a, b}, limit, {.eps = 0}).gradients);
-  CHECK_CASE("paddle/ClipGradByNorm", f32, (Real a), clip_grad_norm({a}, limit, {.eps = 0}).gradients);
-  CHECK_CASE("paddle/ClipGradByValue", f32, (Real a), clamp(a, -limit, limit));
-  CHECK_CASE("paddle/utils.clip_grad_value_", f32, (Real a), clamp(a, -limit, limit));
   CHECK_CASE("paddle/utils.clip_grad_norm_", f32, (Real a, Real b), clip_grad_norm({a, b}, limit));
 }
 

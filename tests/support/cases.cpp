@@ -281,6 +281,8 @@ void Checker::run_on_devices(DType type, const void* call, ErasedCall invoke) {
   }
 }
 
+Values first_result_of(const std::string& name) { return values_of(stored_cases().at(name).results.at(0)); }
+
 std::vector<std::string> stored_names() {
   std::vector<std::string> names;
   names.reserve(stored_cases().size());

@@ -150,6 +150,7 @@ class Checker {
 
 /// The names of all stored cases.
 std::vector<std::string> stored_names();
+Values first_result_of(const std::string& name);
 
 struct Stored {
   std::map<std::string, Values> inputs;
@@ -179,6 +180,9 @@ Stored stored(const std::string& name);
 
 /// The same for a call that makes or uses a module.
 #define MODULE_CASE(...) (__VA_ARGS__)
+
+/// The result of a case, for a test that has a tolerance of its own.
+#define STORED_RESULT(name) cases::first_result_of(name)
 
 namespace cases {
 
