@@ -73,9 +73,10 @@ TEST_CASE("losses with weights match their peers") {
 TEST_CASE("whole models have PyTorch's names, outputs and gradients") {
   const nn::Sequential features(nn::Conv2d(2, 3, 2, {.bias = false}), nn::BatchNorm2d(3),
                                 [](const Real& x) { return sm::relu(x); });
-  CHECK_MODULE("torch/module network", nn::Sequential(
-                                           nn::named("features", features), [](auto x) { return sm::flatten(x, 1); },
-                                           nn::named("head", nn::Linear(12, 2))));
+  CHECK_MODULE("torch/module network",
+               nn::Sequential(
+                   nn::named("features", features), [](const auto& x) { return sm::flatten(x, 1); },
+                   nn::named("head", nn::Linear(12, 2))));
 
   const nn::Embedding embedding(6, 4);
   const nn::Linear head(4, 6);

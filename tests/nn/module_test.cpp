@@ -70,7 +70,7 @@ TEST_CASE("a module lists what it registered, in PyTorch's order") {
   CHECK(block.get_parameter("norm.bias").is(block.norm.bias));
   CHECK(block.get_submodule("norm").get_buffer("running_var").is(block.norm.running_var));
   CHECK(fmt::format("{}", block.gain) == to_string(block.gain.tensor()));
-  CHECK(fmt::format("{}", nn::Sequential(block, [](auto x) { return -x; })) ==
+  CHECK(fmt::format("{}", nn::Sequential(block, [](const auto& x) { return -x; })) ==
         "Sequential(\n  (0): Block(\n    (fc): Linear(2, 2)\n    (norm): BatchNorm1d(2, eps=1e-05)\n  )\n"
         "  (1): Function()\n)");
 }
@@ -197,7 +197,7 @@ TEST_CASE("a batch norm loads weights that have no counter") {
 TEST_CASE("fusion crosses modules") {
   const auto device = GENERATE(from_range(test_devices()));
   const nn::Sequential model(nn::Conv2d(8, 8, 3), nn::BatchNorm2d(8), nn::PReLU(), nn::Dropout(),
-                             [](auto x) { return sm::tanh(x); });
+                             [](const auto& x) { return sm::tanh(x); });
   model.to(device);
   model.eval();
   CHECK(sm::explain(model(sm::empty<float>({2, 8, 9, 9}, {device}))).kernels.size() == 1);
@@ -214,7 +214,7 @@ TEST_CASE("lists and dicts register what they hold") {
   CHECK(refused([&] { return list[3]; }, "there is no item 3 in a list of 3"));
 
   const auto dict = MODULE_CASE(nn::ModuleDict<nn::AnyModule<>>{{"b", b}, {"a", a}});
-  dict.insert("minus", [](auto y) { return -y; });
+  dict.insert("minus", [](const auto& y) { return -y; });
   CHECK(names_of(dict) == Names{"b", "a", "minus"});
   CHECK(dict.state_dict().names() == Names{"a.weight", "b.weight"});
   CHECK(same(dict["minus"](dict["b"](x)), {{2}, {-3, -3}}));
@@ -226,7 +226,7 @@ TEST_CASE("lists and dicts register what they hold") {
   CHECK(MODULE_CASE(nn::ParameterDict<>{{"p", p}, {"q", q}}).get_parameter("q").is(q));
 
   const auto chain = MODULE_CASE(nn::Sequential(a, b));
-  chain.push_back([](auto y) { return y + 1; });
+  chain.push_back([](const auto& y) { return y + 1; });
   chain.push_back(scaling(10));
   CHECK(chain.state_dict().names() == Names{"0.weight", "1.weight", "3.weight"});
   CHECK(same(chain(x), {{2}, {70, 70}}));
@@ -318,14 +318,14 @@ TEST_CASE("the other initialisers give their patterns") {
     return Values(tensor).elements;
   };
   using List = std::vector<double>;
-  CHECK(made({2}, [](auto x) { nn::init::constant(x, 3); }) == List{3, 3});
+  CHECK(made({2}, [](const auto& x) { nn::init::constant(x, 3); }) == List{3, 3});
   CHECK(made({2}, nn::init::ones) == List{1, 1});
   CHECK(made({2, 3}, nn::init::eye) == List{1, 0, 0, 0, 1, 0});
-  CHECK(made({4, 1, 2}, [](auto x) { nn::init::dirac(x, {.groups = 2}); }) == List{0, 1, 0, 0, 0, 1, 0, 0});
-  CHECK(made({2, 2, 1, 3}, [](auto x) { nn::init::dirac(x); }) == List{0, 1, 0, 0, 0, 0, 0, 0, 0, 0, 1, 0});
+  CHECK(made({4, 1, 2}, [](const auto& x) { nn::init::dirac(x, {.groups = 2}); }) == List{0, 1, 0, 0, 0, 1, 0, 0});
+  CHECK(made({2, 2, 1, 3}, [](const auto& x) { nn::init::dirac(x); }) == List{0, 1, 0, 0, 0, 0, 0, 0, 0, 0, 1, 0});
   CHECK(made({2, 1, 1, 4}, nn::init::bilinear) == List{0.25, 0.75, 0.75, 0.25, 0.25, 0.75, 0.75, 0.25});
   CHECK(made({1, 1, 3, 2}, nn::init::bilinear) == List{0.25, 0.25, 0.5, 0.5, 0.25, 0.25});
-  CHECK(made({0, 3}, [](auto x) { nn::init::orthogonal(x); }).empty());
+  CHECK(made({0, 3}, [](const auto& x) { nn::init::orthogonal(x); }).empty());
 
   const auto x = sm::zeros<float>({3});
   CHECK(refused([&] { nn::init::xavier_normal(x); }, "xavier_normal: the weight [3] must be [out, in, ...]"));

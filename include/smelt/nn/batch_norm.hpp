@@ -80,8 +80,7 @@ class RunningNorm : public Module {
   template <bool by_sample>
   Lazy<T> normalize(const Lazy<T>& x) const {
     if (!uses_batch_statistics()) return normalize_by_running(x);
-    const Lazy<T> y =
-        with_affine(std::conditional_t<by_sample, ops::InstanceNorm, ops::BatchNormTraining>{options_.eps}, x);
+    Lazy<T> y = with_affine(std::conditional_t<by_sample, ops::InstanceNorm, ops::BatchNormTraining>{options_.eps}, x);
     if (!options_.track_running_stats) return y;
     // With a momentum of one these are the batch's own, or the old ones if it is empty.
     const auto batch = ops::train_norm<by_sample>({1, options_.eps, options_.unbiased}, x,

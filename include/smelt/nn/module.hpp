@@ -42,7 +42,7 @@ class Module {
   /// These register their argument under a name that is new and has no dot, and return it. An undefined parameter or
   /// buffer is only returned.
   template <std::derived_from<Module> M>
-  M add(std::string name, M child) const {
+  M add(std::string name, const M& child) const {
     internal::add_child(*state_, std::move(name), internal::named_state(child));
     return child;
   }

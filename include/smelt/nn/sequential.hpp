@@ -70,9 +70,9 @@ template <Element T = float, Element Input = T>
 class Sequential : public Module {
  public:
   template <class... Stages>
-  explicit Sequential(Stages... stages)
-      : Module("Sequential"), head_([stages...](const Lazy<Input>& x) { return internal::through(x, stages...); }) {
+  explicit Sequential(Stages... stages) : Module("Sequential") {
     (add_stage(stages), ...);
+    head_ = [... all = std::move(stages)](const Lazy<Input>& x) { return internal::through(x, all...); };
   }
 
   /// Adds a stage from `T` to `T`.

@@ -53,7 +53,7 @@ Parameter<T> add_part(const Module& module, std::string name, const Tensor<T>& v
 
 /// From now on `parameter` is what `formula` gives whenever an expression of it is evaluated or compiled.
 template <FloatElement T, class Formula>
-void compute_by(const Parameter<T>& parameter, const Parameter<T>& origin, Formula formula) {
+void compute_by(const Parameter<T>& parameter, const Parameter<T>& origin, const Formula& formula) {
   Slot& slot = resolve(Access::slot(parameter));
   slot.array = nullptr;
   slot.origin = Access::slot(origin);
