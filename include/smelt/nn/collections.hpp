@@ -37,7 +37,7 @@ template <class Item>
 class List : public Collection<Item> {
  public:
   /// Its name is its position.
-  void push_back(Item item) const { this->items().push_back(this->add(std::to_string(this->size()), std::move(item))); }
+  void push_back(const Item& item) const { this->items().push_back(this->add(std::to_string(this->size()), item)); }
 
   /// A negative position counts from the end.
   const Item& operator[](std::int64_t position) const { return item_at(this->items(), position); }
@@ -52,8 +52,8 @@ template <class Item>
 class Dict : public Collection<std::pair<std::string, Item>> {
  public:
   /// The name must be new.
-  void insert(const std::string& name, Item item) const {
-    this->items().emplace_back(name, this->add(name, std::move(item)));
+  void insert(const std::string& name, const Item& item) const {
+    this->items().emplace_back(name, this->add(name, item));
   }
 
   bool contains(std::string_view name) const { return find(name) != nullptr; }
