@@ -83,7 +83,10 @@ inline core::Vector<NodeId> copy_without_markers(const Graph& graph, const core:
     if (node.primitive == Primitive::input) is_needed[id] = 1;
     if (is_needed[id] == 0) continue;
     if (node.primitive == Primitive::placeholder) {
-      core::fail("{}: the argument of its function has no value outside that function", node.origin);
+      core::fail(
+          "{}: the argument of its function has no value outside that function, so an update, such as a batch norm's "
+          "in training, cannot read it either",
+          node.origin);
     }
     for (const NodeId operand : node.operands) {
       is_needed[operand] = 1;

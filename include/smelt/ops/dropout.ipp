@@ -1,5 +1,6 @@
 #pragma once
 
+#include "smelt/expr/scan.hpp"
 #include "smelt/graph/indexing.hpp"
 #include "smelt/graph/reindex.hpp"
 #include "smelt/ops/activation.hpp"
@@ -10,7 +11,8 @@ namespace smelt {
 
 SMELT_INLINE Lazy<std::int64_t> Seed::draw() const {
   if (value_.defined()) return value_;
-  return expr::Scalar<std::int64_t>{expr::draw_seed()};
+  const expr::AnyTree drawn = expr::erase(expr::Scalar<std::int64_t>{expr::draw_seed()});
+  return expr::Walker::make_lazy<Lazy<std::int64_t>>(expr::ScanTrace::vary_by_step(drawn));
 }
 
 namespace ops {
