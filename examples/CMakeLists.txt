@@ -7,3 +7,4 @@ target_compile_options(custom_operator PRIVATE -O0)
 
 add_subdirectory(classify)
 add_subdirectory(fashion_mnist)
+add_subdirectory(translate)

@@ -11,10 +11,25 @@
 
 #include "support/cases.hpp"
 #include "support/devices.hpp"
+#include "support/reference.hpp"
 
 namespace cases {
 
 using Outputs = std::vector<smelt::Lazy<float>>;
+
+/// A case's inputs, on one device.
+struct Given {
+  const Stored& stored;
+  smelt::Device device;
+
+  template <class T>
+  smelt::Tensor<T> of(const std::string& name) const {
+    return Inputs(device).from<T>(stored.inputs.at(name));
+  }
+  smelt::Tensor<float> operator()(const std::string& name) const { return of<float>(name); }
+  /// For an output of another type.
+  smelt::Tensor<float> as_floats(const Values& values) const { return Inputs(device).from(values); }
+};
 
 class ModuleCase {
  public:
@@ -38,14 +53,19 @@ class ModuleCase {
     });
   }
 
+  /// For any other call: `call(module, given)` gives the outputs.
+  template <class M, class Call>
+  Verdict run(const M& module, const Call& call) const {
+    return run_on_devices(module, [&](smelt::Device device) { return call(module, Given{stored_, device}); });
+  }
+
  private:
   static Outputs listed(const smelt::Lazy<float>& output) { return {output}; }
   static Outputs listed(const smelt::AdaptiveSoftmaxResult<float>& result) { return {result.output, result.loss}; }
 
   template <class T>
   smelt::Tensor<T> input(const std::string& name, smelt::Device device) const {
-    const Values& values = stored_.inputs.at(name);
-    return smelt::tensor<T>(values.shape, {values.elements.begin(), values.elements.end()}, {device});
+    return Given{stored_, device}.of<T>(name);
   }
 
   smelt::TensorDict state_dict() const {
