@@ -55,8 +55,10 @@ class Resizer {
       return lower_adaptive_pool(dimensions_, x_, std::vector(extents_.begin() + 2, extents_.end()), MapOp::add);
     }
     if (is_nearest()) return nearest();
-    const graph::Variables axes = graph::axes_of(extents_);
-    return graph::cast(blend({axes.begin(), axes.end()}, 2), x_.dtype());
+    // A pixel's gradient is gathered once for each tap, and one axis at a time has far fewer of those.
+    Value by_axis = x_;
+    for (int axis = x_.rank() - 1; axis >= 2; --axis) by_axis = resized(by_axis, axis, axis + 1);
+    return graph::cast(differentiated_as(resized(x_, 2, x_.rank()), by_axis), x_.dtype());
   }
 
  private:
@@ -142,9 +144,18 @@ class Resizer {
     return is_view ? graph::reindex(x_, extents_, indices) : gather_in_planes(x_, dimensions_, places);
   }
 
-  /// The input at `indices`, filtered along the axes from `axis` on.
-  Value blend(graph::Indices indices, int axis) const {
-    if (axis == x_.rank()) return widen(graph::reindex(x_, extents_, indices));
+  /// `x` with the axes from `first` up to `end` resized.
+  Value resized(Value x, int first, int end) const {
+    std::vector<std::int64_t> extents = x.shape().extents();
+    for (int axis = first; axis < end; ++axis) extents[axis] = extents_[axis];
+    const graph::Variables axes = graph::axes_of(extents);
+    return blend({axes.begin(), axes.end()}, first, end,
+                 [&](const graph::Indices& indices) { return widen(graph::reindex(x, extents, indices)); });
+  }
+
+  /// What `read` gives at `indices`, filtered along the axes from `axis` up to `end`.
+  Value blend(graph::Indices indices, int axis, int end, core::FunctionRef<Value(const graph::Indices&)> read) const {
+    if (axis == end) return read(indices);
     const Ruler ruler = ruler_of(axis);
     const graph::Index position = ruler.at({axis, extents_[axis]});
     const auto clamped = [&](const graph::Index& pixel) {
@@ -152,7 +163,7 @@ class Resizer {
     };
     if (ruler.unit == 1) {
       indices[axis] = clamped(position);
-      return blend(indices, axis + 1);
+      return blend(indices, axis + 1, end, read);
     }
 
     // The linear modes move a point before the first pixel on to it.
@@ -163,7 +174,7 @@ class Resizer {
     std::optional<Value> total;
     for (std::int64_t tap = 0; const Value weight : filter_weights(fraction, is_cubic())) {
       indices[axis] = clamped(first + tap++);
-      const Value term = weight * blend(indices, axis + 1);
+      const Value term = weight * blend(indices, axis + 1, end, read);
       total = total ? *total + term : term;
     }
     return total.value();

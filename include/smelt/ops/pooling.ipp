@@ -192,7 +192,17 @@ inline Patches adaptive_patches(Value x, int dimensions, const PerAxis& size) {
 
 SMELT_INLINE Value lower_adaptive_pool(int dimensions, Value x, const PerAxis& size, MapOp op) {
   const Patches patches = adaptive_patches(x, dimensions, size);
-  return op == MapOp::add ? patches.mean() : patches.fold(op);
+  if (op != MapOp::add) return patches.fold(op);
+  // Which of several uneven windows cover a pixel is much cheaper to find for one axis at a time.
+  const Value y = patches.mean();
+  Value by_axis = widen(x);
+  std::vector<std::int64_t> sizes(x.shape().end() - dimensions, x.shape().end());
+  for (int axis = 0; axis < dimensions; ++axis) {
+    const std::int64_t output = y.shape()[axis - dimensions];
+    const bool is_even = std::exchange(sizes[axis], output) % output == 0;
+    if (!is_even || axis + 1 == dimensions) by_axis = adaptive_patches(by_axis, dimensions, sizes).mean();
+  }
+  return differentiated_as(y, graph::cast(by_axis, x.dtype()));
 }
 
 SMELT_INLINE Value lower_adaptive_pool_indices(int dimensions, Value x, const PerAxis& size) {
