@@ -186,6 +186,16 @@ TEST_CASE("attention's backward pass takes memory in proportion to the length") 
   CHECK(bytes_for(3 * length) <= 3 * bytes);
 }
 
+TEST_CASE("all products of narrow attention's backward pass run on tensor cores") {
+  const auto x = [] { return sm::empty<sm::Float16>({16, 2048, 64}); };
+  const auto q = x(), k = x(), v = x();
+  const auto [dq, dk, dv] = sm::vjp(sm::scaled_dot_product_attention(q, k, v, {.dropout_p = 0.1}), x(), q, k, v);
+  const auto has_mma = [](const std::string& ptx) { return ptx.find("mma.sync") != std::string::npos; };
+  const auto products = std::ranges::count(sm::explain(dq + dk + dv).kernels, "contraction", &sm::KernelInfo::family);
+  CHECK(products >= 5);
+  CHECK(std::ranges::count_if(sm::emit_ptx(dq + dk + dv, "sm_80"), has_mma) == products);
+}
+
 TEST_CASE("second derivatives follow finite differences") {
   const auto device = GENERATE(from_range(test_devices()));
   Inputs inputs(device);
@@ -210,6 +220,14 @@ TEST_CASE("second derivatives follow finite differences") {
   check("indexing", rows, [](const Reals& x) { return square(sm::sort(x).values); });
   check("attention", rows, [](const Reals& x) {
     return sm::scaled_dot_product_attention(x, x, x, {.is_causal = true, .query_block = 2});
+  });
+  check("a recurrence", rows, [](const Reals& x) {
+    const Reals weight = slice(x, 0, {.stop = 3});
+    return sm::rnn(x, std::vector{sm::RecurrentWeights<double>{weight, weight * weight}}).output;
+  });
+  check("an alignment", rows, [&](const Reals& x) {
+    const auto integers = [&](const std::vector<double>& list) { return inputs.list<std::int64_t>(list); };
+    return sm::ctc_loss(x, integers({2, 1}), integers({4}), integers({2}));
   });
   check("a network", scattered({2, 2, 5}, 4), [&](const Reals& x) {
     const auto y = conv1d(x, slice(x, 2, {.stop = 2}), {.stride = 2, .padding = 1});

@@ -45,7 +45,10 @@ SMELT_INLINE core::Vector<Traits> find_traits(const graph::Graph& graph, const c
     Traits& traits = all[id];
     if (node.primitive == Primitive::map) traits.cost = cost_of(node.op);
     if (node.primitive == Primitive::gather) traits.cost = gather_cost;
-    if (node.primitive == Primitive::random) traits.cost = graph::random_cost;
+    if (node.primitive == Primitive::random) {
+      // Lanes with seeds of their own cannot share the four numbers of a call.
+      traits.cost = graph::random_cost * (graph[node.operands[0]].shape.numel() > 1 ? 4 : 1);
+    }
 
     graph::NodeId previous = -1;
     for (const graph::NodeId operand : node.operands) {
