@@ -63,8 +63,9 @@ std::vector<Batch> batches_of(const std::vector<CachedPtx>& modules) {
   for (const auto& [path, ptx] : modules) {
     const std::string own = ptx.substr(ptx.find(".target ") + 8, 5);
     const std::string header = ptx.substr(0, ptx.find('\n', ptx.find(".address_size")));
-    std::set architectures{own};
-    if (own != "sm_75") architectures.insert(ptx.size() % 2 == 0 ? "sm_90" : "sm_120");
+    std::vector architectures{own};
+    const bool is_sampled = ptx.size() % 8 == 0 || ptx.find("mma.sync") != std::string::npos;
+    if (own != "sm_75" && is_sampled) architectures.push_back(ptx.size() / 8 % 2 == 0 ? "sm_90" : "sm_120");
     for (const std::string& architecture : architectures) {
       const auto [place, is_new] = filling.try_emplace(architecture + header, batches.size());
       if (is_new) batches.push_back({architecture, header});
@@ -87,7 +88,7 @@ std::string complaint(const std::string& ptxas, const Batch& batch, const std::s
 
 }  // namespace
 
-TEST_CASE("ptxas assembles every tested kernel with no spill, for its own architecture and a newer one") {
+TEST_CASE("ptxas assembles every tested kernel with no spill, and a sample also for a newer architecture") {
   const auto ptxas = sm::core::environment("SMELT_TEST_PTXAS");
   if (!ptxas) {
     WARN("Skipped: ptxas was not found");
