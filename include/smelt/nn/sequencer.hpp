@@ -91,16 +91,16 @@ class Sequencer : public Module {
  public:
   using State = internal::StateOf<Cell>;
 
-  explicit Sequencer(Cell module, const SequencerOptions& options = {})
-      : Module("Sequencer"), cell(add("cell", std::move(module))), options_(options) {}
+  explicit Sequencer(const Cell& module, const SequencerOptions& options = {})
+      : Module("Sequencer"), cell(add("cell", module)), options_(options) {}
 
   /// Gives a `StepResult` of all outputs and the last state. A state that is left out is the cell's initial one. Past
   /// its length in `lengths` [batch], a sequence's state is frozen.
   template <Operand X>
   auto operator()(const X& x, const State& state = {}, const Lazy<std::int64_t>& lengths = {}) const {
     using Input = Lazy<typename X::value_type>;
-    if (const Shape shape = x.shape(); shape.rank() < 2) {
-      core::fail("Sequencer: the input {} must be [{}, ...]", shape,
+    if (x.shape().rank() < 2) {
+      core::fail("Sequencer: the input {} must be [{}, ...]", x.shape(),
                  options_.batch_first ? "batch, time" : "time, batch");
     }
     const Input steps = swap_time_and_batch(Input(x));
@@ -153,11 +153,8 @@ class BiRNN : public Module {
  public:
   using State = std::pair<internal::StateOf<Forward>, internal::StateOf<Backward>>;
 
-  BiRNN(Forward forward, Backward backward, const BiRNNOptions& options = {})
-      : Module("BiRNN"),
-        cell_fw(add("cell_fw", std::move(forward))),
-        cell_bw(add("cell_bw", std::move(backward))),
-        options_(options) {}
+  BiRNN(const Forward& forward, const Backward& backward, const BiRNNOptions& options = {})
+      : Module("BiRNN"), cell_fw(add("cell_fw", forward)), cell_bw(add("cell_bw", backward)), options_(options) {}
 
   /// The same as `Sequencer`'s, with a pair of states.
   template <Operand X>
