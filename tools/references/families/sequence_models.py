@@ -66,7 +66,7 @@ def add_paddle(cases: Cases, name: str, make: Function, call: Function, **inputs
     cases.paddle(f"module {name}", run, **inputs)
 
 
-class BatchBRNNReLU(nn.Module):
+class BatchBRNNReLU(nn.Module):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self.weight_ih = nn.Parameter(torch.empty(HIDDEN, WIDTH))
