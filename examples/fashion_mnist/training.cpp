@@ -1,5 +1,7 @@
 #include "training.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cmath>
 #include <numbers>
@@ -73,6 +75,9 @@ void train(const Options& options) {
   model.to(device);
   const nn::AdamW optimizer(model.parameters());
   std::int64_t step = options.resume ? resume(options, model, optimizer) : 0;
+  if (!options.resume && access(options.checkpoint.c_str(), F_OK) == 0) {
+    fmt::print(stderr, "The first save will replace '{}'; --resume goes on from it instead\n", options.checkpoint);
+  }
 
   // The forward pass, the backward pass and the updates are one plan.
   fmt::print(stderr, "Compiling a step for {}\n", device);
