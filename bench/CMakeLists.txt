@@ -1,7 +1,6 @@
 # side_by_side.py and training.py load this, so that Smelt and its peers take turns in one process.
 add_library(smelt_bench MODULE training.cpp workloads.cpp)
-# It only describes a plan, so it is not worth optimising.
-set_source_files_properties(training.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(training.cpp PROPERTIES COMPILE_OPTIONS "${unoptimized}")
 target_include_directories(smelt_bench PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 target_link_libraries(smelt_bench PRIVATE smelt::compiled nlohmann_json::nlohmann_json)
 

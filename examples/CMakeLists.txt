@@ -3,7 +3,7 @@ target_link_libraries(fused_block PRIVATE smelt::compiled)
 
 add_executable(custom_operator custom_operator.cpp)
 target_link_libraries(custom_operator PRIVATE smelt::compiled)
-target_compile_options(custom_operator PRIVATE -O0)
+target_compile_options(custom_operator PRIVATE ${unoptimized})
 
 add_subdirectory(classify)
 add_subdirectory(fashion_mnist)

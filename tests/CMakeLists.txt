@@ -1,13 +1,9 @@
 set(SMELT_TEST_DRIVER $<TARGET_FILE:smelt_ptxsim> CACHE STRING "The CUDA driver on which the tests run")
 set(test_cache ${CMAKE_CURRENT_BINARY_DIR}/cache)
 
-# A test's own code is not worth optimising: the work is in the library and its kernels.
 add_library(test_support INTERFACE)
 target_include_directories(test_support INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
-target_compile_options(test_support INTERFACE -O0)
-if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 12)
-  target_compile_options(test_support INTERFACE -ffold-simple-inlines --param=ggc-min-heapsize=1000000)
-endif()
+target_compile_options(test_support INTERFACE ${unoptimized})
 if(Catch2_VERSION VERSION_LESS 3)
   add_library(catch_main STATIC support/main.cpp)
   target_compile_options(catch_main PRIVATE -O0)

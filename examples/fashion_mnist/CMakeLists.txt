@@ -1,5 +1,4 @@
 add_executable(fashion_mnist main.cpp dataset.cpp training.cpp)
 target_link_libraries(fashion_mnist PRIVATE smelt::compiled CLI11::CLI11 nlohmann_json::nlohmann_json ZLIB::ZLIB)
-# The work is in the kernels, and most of the build in the headers.
 set_target_properties(fashion_mnist PROPERTIES UNITY_BUILD ON)
-target_compile_options(fashion_mnist PRIVATE -O0)
+target_compile_options(fashion_mnist PRIVATE ${unoptimized})

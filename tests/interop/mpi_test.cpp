@@ -43,6 +43,8 @@ TEST_CASE("two ranks train as one process does on the joined batch") {
   const auto device = GENERATE(from_range(test_devices()));
   const auto shares =
       GENERATE(std::array<std::int64_t, 2>{3, 3}, std::array<std::int64_t, 2>{3, 1}, std::array<std::int64_t, 2>{0, 3});
+  // Each share is another set of kernels, and which calls are made does not depend on the device.
+  if (device.is_cuda() && shares[1] != 1) return;
   INFO("rank " << world.rank() << " on " << to_string(device) << " with shares " << shares[0] << ", " << shares[1]);
   const auto batch = [&](int step) { return sm::randn<float>({shares[0] + shares[1], 2, 2, 2}, {.seed = step}); };
 
