@@ -28,7 +28,7 @@ sm::Lazy<float> distances(const sm::Lazy<float>& a, const sm::Lazy<float>& b) {
 }
 
 /// The point with the least total distance to the corners of a convex quadrilateral is where its diagonals cross.
-void demonstrate() {
+void find_the_median() {
   const sm::Device device = sm::Device::best();
   const auto corners = sm::tensor<float>({4, 2}, {0, 0, 4, 0, 3, 3, 0, 4}, {.device = device});
   const auto point = sm::zeros<float>({1, 2}, {.device = device});  // on a corner
@@ -45,7 +45,7 @@ void demonstrate() {
 
 int main() {
   try {
-    demonstrate();
+    find_the_median();
   } catch (const sm::Error& error) {
     fmt::print(stderr, "custom_operator: {}\n", error.what());
     return 1;

@@ -2,7 +2,8 @@
 
 Most of its time goes to the headers that all files share, so related files are joined and analysed as one. They are
 joined as text and not by #include, since some checks look only at the main file. To show that these reach every part, a
-fault is planted after each, and must be found. Two files of one library must not define the same name.
+fault is planted after each, and must be found. Two files of one library, or of the examples, must not define the
+same name, other than main.
 """
 
 import json
@@ -18,6 +19,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 INCLUDE = re.compile(r"^#include .*$", re.MULTILINE)
+MAIN = re.compile(r"^int main\((.*)\}\n\Z", re.MULTILINE | re.DOTALL)
 # What cannot be moved into a namespace.
 GLOBAL = re.compile(r"^(#if|#define|template <>|\S+ operator new|namespace (smelt|std|Catch)\b)", re.MULTILINE)
 FINDING_START = re.compile(r"^(?=(?:\S+:\d+:\d+: )?(?:error|warning): )", re.MULTILINE)
@@ -38,7 +40,7 @@ class Source:
     def group(self) -> str:
         if self.is_test:
             return "simulator_tests" if self.target.startswith("ptxsim_") else "tests"
-        return self.target
+        return "programs" if "examples" in self.path.parts[-3:] or self.target == "smelt_bench" else self.target
 
 
 def read_sources(build: Path) -> list[Source]:
@@ -58,6 +60,7 @@ def read_sources(build: Path) -> list[Source]:
 def part_of(source: Source, number: int) -> str:
     """A source with each line in its place, and the planted fault. A test's names get a namespace of their own."""
     text = source.text
+    text = MAIN.sub(rf"int main{number}(\1return 0; }}\n", text)
     if source.is_test:
         text = INCLUDE.sub("", text)
         text, nested = re.subn(r"^namespace (ptxsim::test) \{", rf"namespace \1::part{number} {{", text, flags=re.M)

@@ -86,23 +86,23 @@ class Optimizer {
 
   /// The loss. Each evaluation or plan run that includes it also takes a step, after it has read everything.
   template <FloatOperand Loss>
-  [[nodiscard]] Lazy<typename Loss::value_type> step(Loss loss, const internal::Rate<Real>& rate = {}) const {
-    const Lazy value(std::move(loss));
+  [[nodiscard]] Lazy<typename Loss::value_type> step(const Loss& loss, const internal::Rate<Real>& rate = {}) const {
+    const Lazy<typename Loss::value_type>& value = loss;
     return step(value, gradients(value), rate);
   }
 
   /// The same with gradients of your own, one for each of `parameters()`. An undefined one skips its parameter.
   template <Operand Loss>
-  [[nodiscard]] Lazy<typename Loss::value_type> step(Loss loss, const std::vector<Lazy<T>>& gradients,
+  [[nodiscard]] Lazy<typename Loss::value_type> step(const Loss& loss, const std::vector<Lazy<T>>& gradients,
                                                      const internal::Rate<Real>& rate = {}) const {
     const Writes writes = writes_for(gradients, rate.value.defined() ? rate : shared_->rule.lr);
-    return with_update(std::move(loss), writes.state, writes.weights, writes.counts);
+    return with_update(loss, writes.state, writes.weights, writes.counts);
   }
 
   template <Operand Loss>
-  [[nodiscard]] auto step(Loss loss, std::initializer_list<Lazy<T>> gradients,
+  [[nodiscard]] auto step(const Loss& loss, std::initializer_list<Lazy<T>> gradients,
                           const internal::Rate<Real>& rate = {}) const {
-    return step(std::move(loss), std::vector(gradients), rate);
+    return step(loss, std::vector(gradients), rate);
   }
 
   /// Named by the parameter's position and as in PyTorch, such as "0.exp_avg". It shares the optimiser's memory.

@@ -70,7 +70,7 @@ class SyncBatchNorm : public nn::internal::RunningNorm<T> {
     const Lazy<Wide> count = joint(Part::count);
     const Lazy<Wide> mean = joint(Part::mean);
     const Lazy<Wide> variance = joint(Part::variance);
-    const Lazy<T> y = this->with_affine(ops::BatchNorm{{this->options().eps}}, x, mean, variance);
+    Lazy<T> y = this->with_affine(ops::BatchNorm{{this->options().eps}}, x, mean, variance);
     if (!this->options().track_running_stats) return y;
 
     // A statistic for which there are too few values stays as it is.
