@@ -141,6 +141,14 @@ TEST_CASE("random operators have the gradient of the draw that they made") {
   CHECK(follows_differences(drawn, scattered({5, 4}, 4), device));
 }
 
+TEST_CASE("operators keep their own gradients in index notation") {
+  const auto own = [](const Reals& x) {
+    return sm::compute({3, 4},
+                       [=](sm::Index i, sm::Index j) { return clamp(sigmoid(x(i + j)), x(i), 0.6) * silu(x(j)); });
+  };
+  CHECK(follows_differences(own, scattered({6}, 4), GENERATE(from_range(test_devices()))));
+}
+
 TEST_CASE("a gradient passes straight through a hard choice and through rounding") {
   const auto device = GENERATE(from_range(test_devices()));
   Inputs inputs(device);

@@ -62,9 +62,9 @@ class Framework:
             tensors[key].requires_grad = True
         results = list(flattened(function(**tensors)))
         used = {place: dy for place, dy in cotangents.items() if getattr(results[place], "requires_grad", False)}
-        if used:
-            terms = [(results[place] * self._tensor(dy, self.precision)).sum() for place, dy in used.items()]
-            sum(terms[1:], terms[0]).backward()
+        # One at a time, since Paddle would add them in an order that changes from run to run.
+        for place, dy in used.items():
+            (results[place] * self._tensor(dy, self.precision)).sum().backward(retain_graph=True)
         for parameter, source in _overwritten:
             if source.requires_grad and parameter.grad is not None:
                 source.backward(parameter.grad)
