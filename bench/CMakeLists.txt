@@ -4,6 +4,11 @@ set_source_files_properties(training.cpp PROPERTIES COMPILE_OPTIONS "${unoptimiz
 target_include_directories(smelt_bench PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 target_link_libraries(smelt_bench PRIVATE smelt::compiled nlohmann_json::nlohmann_json)
 
+add_executable(first_call first_call.cpp)
+target_compile_options(first_call PRIVATE -O0)
+target_include_directories(first_call PRIVATE ${PROJECT_SOURCE_DIR}/examples)
+target_link_libraries(first_call PRIVATE smelt::compiled)
+
 # The scripts in gpu/ load this. Its own code only describes the work, so it is not worth optimising.
 add_library(smelt_gpu_suite MODULE gpu/library.cpp)
 target_compile_options(smelt_gpu_suite PRIVATE -O0)

@@ -49,6 +49,7 @@ TEST_CASE("includes run one way") {
       {"expr", {"core", "graph", "autodiff", "runtime/runtime.hpp", "runtime/explanation.hpp"}},
       {"ops", {"core", "graph", "expr"}},
       {"nn", {"core", "graph", "expr", "ops"}},
+      {"cache.hpp", {"runtime", "smelt.hpp"}},
       {"nn.hpp", {"core", "nn", "smelt.hpp"}},
       {"io", {"core", "backend/devices.hpp", "ops", "smelt.hpp", "nn.hpp"}},
       {"interop", {"core", "graph", "expr", "ops", "nn", "nn.hpp"}},

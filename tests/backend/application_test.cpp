@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <map>
 #include <nlohmann/json.hpp>
+#include <smelt/cache.hpp>
 #include <smelt/core/shared_library.hpp>
 #include <smelt/graph/host_call.hpp>
 #include <thread>
@@ -282,6 +283,40 @@ TEST_CASE_METHOD(Application, "a graph holds the memory that it uses, until it i
   const auto recapture = [&] { const Graph graph(first, [&] { plan.run(x, y); }); };
   recapture();
   CHECK(!calls_of(recapture).contains("cuMemAlloc_v2"));
+}
+
+TEST_CASE_METHOD(Application, "code is unloaded only after its queued work, and when no graph holds it") {
+  const sm::StreamScope scope(gpu, first);
+  const Floats x = filled(3);
+  Floats y = sm::eval(x + 1);
+  const sm::CacheLimits usual = sm::cache_limits();
+  sm::set_cache_limits({.code_bytes = 0, .plans = 0});
+  // A plan leaves the cache when the next one comes, and its code when the one after that is loaded.
+  const auto churn = [&] {
+    return calls_of([&] {
+      sm::eval(x - x);
+      sm::eval(x * x);
+    });
+  };
+  const auto compiled_or_loaded = [] { return sm::stats().kernels_compiled + sm::stats().kernels_loaded; };
+  const auto must_load_again = [&] {
+    churn();
+    const std::int64_t before = compiled_or_loaded();
+    sm::eval(-x);
+    return compiled_or_loaded() > before;
+  };
+  sm::eval(-x);
+  {
+    const Graph graph(first, [&] { y = -x; });
+    CHECK(!must_load_again());
+    churn();
+    graph.launch(first);
+    CHECK(same(y, all(-3)));
+  }
+  CHECK(must_load_again());
+  Calls calls = churn();
+  sm::set_cache_limits(usual);
+  if (is_simulated()) CHECK((calls["cuModuleUnload"] > 0 && calls["cuEventSynchronize"] >= calls["cuModuleUnload"]));
 }
 
 TEST_CASE_METHOD(Application, "a captured gather waits for nothing, and each replay reports its own bad index") {

@@ -27,15 +27,16 @@ TEST_CASE("the loader links constants and the calls that LLVM adds") {
       %wide = fpext half %narrow to float
       ret float %wide
     })");
-  CHECK(reinterpret_cast<float (*)(float)>(sm::backend::cpu::load_object(object, "round_to_half"))(2050) == 2052);
-  CHECK(refused([&] { return sm::backend::cpu::load_object(object, "other"); }, "it has no function other"));
-  CHECK(refused([&] { return sm::backend::cpu::load_object(object.substr(0, 100), "round_to_half"); }, "cut short"));
+  CHECK(reinterpret_cast<float (*)(float)>(sm::backend::cpu::load_object(object, "round_to_half").entry)(2050) == 2052);
+  CHECK(refused([&] { return sm::backend::cpu::load_object(object, "other").entry; }, "it has no function other"));
+  CHECK(refused([&] { return sm::backend::cpu::load_object(object.substr(0, 100), "round_to_half").entry; },
+                "cut short"));
 }
 
 TEST_CASE("the loader refuses a call that it does not know") {
   const std::string object =
       object_of("declare void @stranger()\ndefine void @caller() {\ncall void @stranger()\nret void\n}");
-  CHECK(refused([&] { return sm::backend::cpu::load_object(object, "caller"); }, "it calls stranger"));
+  CHECK(refused([&] { return sm::backend::cpu::load_object(object, "caller").entry; }, "it calls stranger"));
 }
 
 TEST_CASE("a module that LLVM rejects is an exception") { CHECK_THROWS_AS(object_of("nonsense"), sm::InternalError); }
@@ -70,7 +71,8 @@ TEST_CASE("freed memory is reused for a similar size") {
 
 TEST_CASE("a launch gets dynamic shared memory beyond 48 KiB, up to what the device has") {
   sm::backend::Backend& backend = sm::backend::backend_of(sm::Device::cuda());
-  const sm::backend::Entry entry = backend.load(R"(.version 6.3
+  const sm::backend::Entry entry = backend
+                                       .load(R"(.version 6.3
     .target sm_75
     .address_size 64
     .extern .shared .align 4 .b8 tile[];
@@ -79,7 +81,8 @@ TEST_CASE("a launch gets dynamic shared memory beyond 48 KiB, up to what the dev
       st.shared.u32 [tile+60000], 7; ld.shared.u32 %r, [tile+60000];
       ld.param.u64 %rd, [out]; st.global.u32 [%rd], %r;
     })",
-                                                "far");
+                                             "far")
+                                       .entry;
   const auto out = sm::zeros<std::int32_t>({}, {sm::Device::cuda()});
   std::array<std::uint64_t, 1> arguments{reinterpret_cast<std::uintptr_t>(out.data())};
   backend.prepare(entry, {.shared_bytes = 60004});

@@ -1,55 +1,18 @@
-// What shows only across processes: the caches on disk, and libraries that are missing. Each test runs this program
+// What shows only across processes: tuning results on disk, and libraries that are missing. Each test runs this program
 // again, on one of the hidden cases at the end.
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <atomic>
-#include <filesystem>
-#include <smelt/runtime/disk_cache.hpp>
 #include <thread>
 
 #include "support/catch.hpp"
 #include "support/checks.hpp"
-#include "support/scratch.hpp"
+#include "support/sandbox.hpp"
 
 namespace sm = smelt;
-namespace fs = std::filesystem;
 
 namespace {
-
-class Sandbox {
- public:
-  /// What a child printed. It must end in an orderly way.
-  std::string run(const std::string& variables, const std::string& child = "small") const {
-    const std::string command = fmt::format("SMELT_CACHE_DIR='{}' {} '{}' '[{}]' 2>&1", cache(), variables,
-                                            fs::read_symlink("/proc/self/exe").string(), child);
-    std::FILE* pipe = popen(command.c_str(), "r");
-    std::string output;
-    for (int letter = std::fgetc(pipe); letter != EOF; letter = std::fgetc(pipe)) output += static_cast<char>(letter);
-    INFO(output);
-    REQUIRE(pclose(pipe) == 0);
-    return output;
-  }
-
-  std::string cache() const { return scratch_.folder(); }
-
- private:
-  ScratchFile scratch_;
-};
-
-const std::string no_llvm = " SMELT_LLVM=/nowhere/libLLVM.so";
-
-template <class Work>
-void report(const Work& work) {
-  try {
-    const Verdict verdict = work();
-    REQUIRE(verdict);
-    fmt::print("compiled {}, tuned {}.\n", sm::stats().kernels_compiled, sm::stats().kernels_tuned);
-  } catch (const sm::Error& error) {
-    fmt::print("error: {}\n", error.what());
-  }
-}
 
 Verdict multiply(std::int64_t rows, std::int64_t columns) {
   const auto product = sm::matmul(sm::ones<float>({rows, 300}), sm::constant(sm::ones<float>({300, columns})));
@@ -77,30 +40,6 @@ TEST_CASE("full tuning improves on a quick result, and quick tuning takes a full
   const Sandbox full_first;
   CHECK_THAT(full_first.run("SMELT_TUNE=full", "large"), mentions("tuned 1."));
   CHECK_THAT(full_first.run("", "large"), mentions("tuned 0."));
-}
-
-TEST_CASE("a damaged, foreign or unusable cache is a miss") {
-  const Sandbox sandbox;
-  CHECK_THAT(sandbox.run("SMELT_CPU=x86-64-v2"), mentions("compiled 1,"));
-  const fs::path entry = fs::directory_iterator(sandbox.cache() + "/kernels")->path();
-  fs::resize_file(entry, fs::file_size(entry) - 9);
-  CHECK_THAT(sandbox.run("SMELT_CPU=x86-64-v2"), mentions("compiled 1,"));
-  CHECK_THAT(sandbox.run("SMELT_CPU=x86-64-v2"), mentions("compiled 0,"));
-
-  CHECK_THAT(sandbox.run("SMELT_DEVICE=cuda"), mentions("compiled 1,"));
-  CHECK_THAT(sandbox.run("SMELT_DEVICE=cuda PTXSIM_ARCH=sm_75"), mentions("compiled 1,"));
-
-  fs::permissions(entry.parent_path(), fs::perms::others_write, fs::perm_options::add);
-  CHECK_THAT(sandbox.run("SMELT_CPU=x86-64-v2"), mentions("compiled 1,"));
-  CHECK_THAT(sandbox.run("SMELT_CACHE_DIR=/dev/null/cache"), mentions("compiled 1,"));
-}
-
-TEST_CASE("an entry in version 1 of the cache's format opens") {
-  const ScratchFile scratch;
-  const sm::runtime::DiskCache cache(scratch.folder());
-  // The name and the checksum are the published FNV-1a hashes of "foo" and "foobar".
-  std::ofstream(scratch.folder() + "/dcb27518fed9d577") << "smelt-cache 1 3 3 85944171f73967e8\nfoobar";
-  CHECK(cache.find("foo") == "bar");
 }
 
 TEST_CASE("what is missing or misconfigured is named") {

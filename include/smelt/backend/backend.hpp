@@ -21,8 +21,15 @@ struct Description {
   int shared_bytes = 0;  // the most that a GPU gives one block
 };
 
-/// Code that is ready to run. It stays loaded for the life of the process.
+/// A function that is ready to run.
 using Entry = void*;
+
+/// The loaded code that holds one.
+struct Module {
+  Entry entry = nullptr;
+  void* handle = nullptr;  // a GPU's module, or a CPU's pages
+  std::size_t bytes = 0;   // of those pages
+};
 
 struct Grid {
   std::int64_t tasks = 1;
@@ -49,7 +56,9 @@ class Backend : public core::Memory, protected MemoryPool::Source {
   const Description& description() const { return description_; }
 
   /// Loads PTX or an object file and finds the function `name` in it.
-  virtual Entry load(const std::string& code, const std::string& name) = 0;
+  virtual Module load(const std::string& code, const std::string& name) = 0;
+  /// Waits for the work that has read `uses`, and frees the code. False if it cannot do so now.
+  virtual bool unload(const Module& module, const core::Block& uses) noexcept = 0;
   /// Readies `entry` for launches on `grid`, or throws if the device cannot run those.
   virtual void prepare(Entry /*entry*/, const Grid& /*grid*/) {}
   /// Each argument is a pointer, or a number in the low bytes.

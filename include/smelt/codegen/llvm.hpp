@@ -7,8 +7,11 @@
 
 namespace smelt::codegen {
 
-/// PTX text for a GPU, or a relocatable ELF object for a CPU.
+/// PTX text for a GPU, or a relocatable ELF object for a CPU. Threads may compile at once.
 std::string compile_module(const std::string& module, const schedule::Target& target);
+
+/// Opens LLVM, if it is not open yet. False if there is none, or the process is exiting.
+bool has_llvm();
 
 /// Everything besides the module's text that decides what `compile_module` returns, but for LLVM's version:
 /// the code of any version is right, and a warm cache must not need LLVM.

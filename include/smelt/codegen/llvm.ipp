@@ -1,5 +1,8 @@
 #pragma once
 
+#include <unistd.h>
+
+#include <atomic>
 #include <cstdlib>
 #include <memory>
 
@@ -175,31 +178,60 @@ class Compilation {
   Handle machine_{nullptr, api_.LLVMDisposeTargetMachine};
 };
 
-/// LLVM is opened late, so at exit it is destroyed before the program's own statics. This waits for a compilation that
-/// is under way then, and refuses later ones.
-struct ExitGuard {
-  static ExitGuard& instance() {
-    static auto* const guard = new ExitGuard;
-    return *guard;
+/// LLVM is opened late, so at exit it is destroyed before the program's own statics. Exit and `fork` wait for the
+/// compilations that hold one of these, and after exit there can be no more.
+class CompilationGuard {
+ public:
+  CompilationGuard() {
+    ++under_way;
+    if (!is_exiting) return;
+    --under_way;
+    core::fail("a new kernel cannot be compiled while the process exits, since LLVM has shut down");
+  }
+  CompilationGuard(const CompilationGuard&) = delete;
+  CompilationGuard& operator=(const CompilationGuard&) = delete;
+  ~CompilationGuard() { --under_way; }
+
+  enum class Milestone { opened, used_for_cpu, used_for_gpu };
+
+  /// Handlers run newest first, and LLVM makes statics at each of these.
+  static void register_after(Milestone milestone) {
+    static std::atomic<bool> is_registered[3];
+    if (!is_registered[static_cast<int>(milestone)].exchange(true)) std::atexit(close);
   }
 
+ private:
   static void close() {
-    const std::lock_guard lock(instance().mutex);
-    instance().is_exiting = true;
+    constexpr unsigned microseconds = 200;
+    is_exiting = true;
+    while (under_way > 0) usleep(microseconds);
   }
 
-  core::Mutex mutex;
-  bool is_exiting = false;
-  bool is_registered[2] = {};  // for the CPU and the GPU
+  static inline std::atomic<int> under_way = 0;
+  static inline std::atomic<bool> is_exiting = false;
+
+  core::Mutex against_fork_;
+  std::lock_guard<std::mutex> lock_{against_fork_};
 };
 
+SMELT_INLINE bool has_llvm() {
+  try {
+    const CompilationGuard guard;
+    llvm();
+    CompilationGuard::register_after(CompilationGuard::Milestone::opened);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 SMELT_INLINE std::string compile_module(const std::string& module, const schedule::Target& target) {
-  ExitGuard& guard = ExitGuard::instance();
-  const std::lock_guard lock(guard.mutex);
-  if (guard.is_exiting) core::fail("a new kernel cannot be compiled while the process exits, since LLVM has shut down");
-  std::string code = Compilation(target).run(module);
-  // Handlers run newest first, and each of LLVM's backends makes statics when it is first used.
-  if (!std::exchange(guard.is_registered[target.is_gpu ? 1 : 0], true)) std::atexit(ExitGuard::close);
+  using Milestone = CompilationGuard::Milestone;
+  const CompilationGuard guard;
+  Compilation compilation(target);
+  CompilationGuard::register_after(Milestone::opened);
+  std::string code = compilation.run(module);
+  CompilationGuard::register_after(target.is_gpu ? Milestone::used_for_gpu : Milestone::used_for_cpu);
   return code;
 }
 

@@ -33,6 +33,7 @@ class Trace {
   ScalarLeaf add_scalar(DType dtype);
   Recording& recording();
   void add_result(core::ArrayHandle destination);
+  std::span<const core::ArrayHandle> results() const;
   /// Compiles. `trees` owns what was recorded.
   std::shared_ptr<const CompiledFunction> finish(std::shared_ptr<const void> trees);
 

@@ -181,6 +181,8 @@ SMELT_INLINE void Trace::add_result(core::ArrayHandle destination) {
   function_->destinations.push_back(std::move(destination));
 }
 
+SMELT_INLINE std::span<const core::ArrayHandle> Trace::results() const { return function_->destinations; }
+
 SMELT_INLINE std::shared_ptr<const CompiledFunction> Trace::finish(std::shared_ptr<const void> trees) {
   function_->trees = std::move(trees);
   function_->compile();

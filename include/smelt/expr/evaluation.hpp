@@ -10,6 +10,8 @@ namespace smelt::expr {
 void evaluate(Recording& recording, std::span<core::ArrayHandle> results);
 
 Explanation explain_recording(Recording& recording, std::span<const core::ArrayHandle> results);
+void warm_recording(Recording& recording, std::span<const core::ArrayHandle> results, const std::string& architecture,
+                    int processors);
 std::vector<std::string> emit_recording(Recording& recording, std::span<const core::ArrayHandle> results,
                                         const std::string& architecture);
 

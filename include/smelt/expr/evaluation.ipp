@@ -1,62 +1,10 @@
 #pragma once
 
-#include <unordered_map>
-
-#include "smelt/core/mutex.hpp"
 #include "smelt/expr/evaluation.hpp"
 #include "smelt/expr/lowering.hpp"
+#include "smelt/expr/plan_cache.hpp"
 
 namespace smelt::expr {
-
-/// The plans of the expressions that this process has evaluated, under the keys of their recordings.
-class PlanCache {
- public:
-  struct Entry {
-    std::shared_ptr<const runtime::Executable> executable;
-    core::Vector<core::Array> outputs;
-    core::Vector<std::weak_ptr<const core::Array>> constants;
-    std::uint64_t last_use = 0;
-  };
-
-  static PlanCache& instance() {
-    static auto* const cache = new PlanCache;
-    return *cache;
-  }
-
-  std::shared_ptr<const Entry> find(const core::Words& key) {
-    const std::lock_guard lock(mutex_);
-    const auto found = entries_.find(key);
-    if (found == entries_.end()) return nullptr;
-    found->second->last_use = ++clock_;
-    return found->second;
-  }
-
-  void insert(const core::Words& key, const std::shared_ptr<Entry>& entry) {
-    const std::lock_guard lock(mutex_);
-    make_room();
-    entry->last_use = ++clock_;
-    entries_[key] = entry;
-  }
-
- private:
-  static constexpr std::size_t most_entries = 1024;
-
-  /// A plan holds repacked copies of its constants, so it goes when any of them has.
-  void make_room() {
-    auto oldest = entries_.end();
-    for (auto entry = entries_.begin(); entry != entries_.end();) {
-      bool is_dead = false;
-      for (const auto& constant : entry->second->constants) is_dead = is_dead || constant.expired();
-      if (!is_dead && (oldest == entries_.end() || entry->second->last_use < oldest->second->last_use)) oldest = entry;
-      entry = is_dead ? entries_.erase(entry) : std::next(entry);
-    }
-    if (entries_.size() >= most_entries) entries_.erase(oldest);
-  }
-
-  core::Mutex mutex_;
-  std::unordered_map<core::Words, std::shared_ptr<Entry>, core::WordsHash> entries_;
-  std::uint64_t clock_ = 0;
-};
 
 inline std::shared_ptr<const PlanCache::Entry> find_or_build(const Recording& recording,
                                                              const runtime::Arguments& arguments) {
@@ -64,9 +12,10 @@ inline std::shared_ptr<const PlanCache::Entry> find_or_build(const Recording& re
   const Lowering lowering(recording, arguments.outputs);
   const auto entry = std::make_shared<PlanCache::Entry>();
   entry->executable = runtime::build(lowering.computation(), arguments);
+  entry->holdings = runtime::holdings(*entry->executable);
   entry->outputs = lowering.forms();
   for (const core::ArrayHandle* tensor : recording.handles) {
-    if ((*tensor)->constant_id != 0) entry->constants.emplace_back(*tensor);
+    if ((*tensor)->constant_id != 0) entry->add_constant(*tensor);
   }
   PlanCache::instance().insert(recording.key, entry);
   return entry;
@@ -97,6 +46,13 @@ SMELT_INLINE Explanation explain_recording(Recording& recording, std::span<const
   recording.finish();
   Call call(recording, results);
   return runtime::explain(Lowering(recording, call.outputs.span()).computation(), call.arguments());
+}
+
+SMELT_INLINE void warm_recording(Recording& recording, std::span<const core::ArrayHandle> results,
+                                 const std::string& architecture, int processors) {
+  recording.finish();
+  Call call(recording, results);
+  runtime::warm(Lowering(recording, call.outputs.span()).computation(), call.arguments(), architecture, processors);
 }
 
 SMELT_INLINE std::vector<std::string> emit_recording(Recording& recording, std::span<const core::ArrayHandle> results,

@@ -1,6 +1,6 @@
 // A store of values under text keys, shared between processes. Any fault in it is a miss, never a failure.
 //
-// An entry is the file `<shelf>/<hash of the key>`:
+// An entry is the file `<root>/<shelf>/<hash of the key>`:
 //
 //   smelt-cache 1 <bytes of key> <bytes of value> <checksum of both>\n<key><value>
 #pragma once
@@ -12,21 +12,36 @@
 
 namespace smelt::runtime {
 
+/// An entry, as a view of its file's contents.
+struct DiskEntry {
+  /// Nothing if it is damaged, or of a format that this release does not know.
+  static std::optional<DiskEntry> parse(std::string_view contents);
+
+  std::string_view key;
+  std::string_view value;
+};
+
+/// The file that makes a folder an export, to which nothing is written.
+std::string manifest_of(const std::string& root);
+bool is_export(const std::string& root);
+
+/// A shelf of the cache in `cache_folder()`. It holds code, so what other users can write to is not used.
 class DiskCache {
  public:
-  /// A folder of the cache that SMELT_CACHE_DIR or the XDG variables name.
-  static DiskCache shelf(const char* name);
-
-  /// The cache holds code, so a folder that other users can write to is not used.
-  explicit DiskCache(std::string folder);
+  static DiskCache shelf(const char* name) { return DiskCache(name); }
 
   std::optional<std::string> find(const std::string& key) const;
+  /// Whether there is a file for the key, which may yet be damaged.
+  bool has(const std::string& key) const;
   void store(const std::string& key, const std::string& value) const;
 
  private:
-  std::string path_of(const std::string& key) const;
+  explicit DiskCache(const char* name) : name_(name) {}
 
-  std::string folder_;  // empty if there is no cache
+  bool is_usable(const std::string& root) const;
+  std::string path_of(const std::string& root, const std::string& key) const;
+
+  const char* name_;
 };
 
 }  // namespace smelt::runtime

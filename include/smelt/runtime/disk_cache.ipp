@@ -1,46 +1,82 @@
 #pragma once
 
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
 #include "smelt/core/files.hpp"
 #include "smelt/core/hash.hpp"
 #include "smelt/core/settings.hpp"
+#include "smelt/runtime/cache_settings.hpp"
 #include "smelt/runtime/disk_cache.hpp"
+#include "smelt/runtime/disk_space.hpp"
 
 namespace smelt::runtime {
 
-inline std::string format_entry(const std::string& key, const std::string& value) {
-  const std::string body = key + value;
-  return core::format("smelt-cache 1 {} {} {:016x}\n{}", key.size(), value.size(), core::hash_bytes(body), body);
+inline constexpr std::string_view entry_format = "smelt-cache 1 ";
+
+inline std::string entry_header(std::size_t key_bytes, std::string_view body) {
+  return core::format("{}{} {} {:016x}\n", entry_format, key_bytes, body.size() - key_bytes, core::hash_bytes(body));
 }
 
-SMELT_INLINE DiskCache DiskCache::shelf(const char* name) {
-  if (const auto root = core::environment("SMELT_CACHE_DIR")) return DiskCache(core::format("{}/{}", *root, name));
-  if (const auto root = core::environment("XDG_CACHE_HOME")) return DiskCache(core::format("{}/smelt/{}", *root, name));
-  if (const auto home = core::environment("HOME")) return DiskCache(core::format("{}/.cache/smelt/{}", *home, name));
-  return DiskCache("");
+SMELT_INLINE std::optional<DiskEntry> DiskEntry::parse(std::string_view contents) {
+  const std::string_view header = contents.substr(0, contents.find('\n') + 1);
+  if (!header.starts_with(entry_format)) return std::nullopt;
+  const std::string_view body = contents.substr(header.size());
+  const std::size_t key_bytes = std::strtoull(std::string(header.substr(entry_format.size())).c_str(), nullptr, 10);
+  if (key_bytes > body.size() || header != entry_header(key_bytes, body)) return std::nullopt;
+  return DiskEntry{body.substr(0, key_bytes), body.substr(key_bytes)};
 }
 
-SMELT_INLINE DiskCache::DiskCache(std::string folder) : folder_(std::move(folder)) {
-  if (folder_.empty() || core::make_private_folder(folder_)) return;
-  core::log(core::LogLevel::info, "not using the cache {}: it cannot be made, or other users can write to it", folder_);
-  folder_.clear();
+SMELT_INLINE std::string manifest_of(const std::string& root) { return root + "/smelt-export"; }
+
+SMELT_INLINE bool is_export(const std::string& root) {
+  return !root.empty() && access(manifest_of(root).c_str(), F_OK) == 0;
 }
 
-SMELT_INLINE std::string DiskCache::path_of(const std::string& key) const {
-  return core::format("{}/{:016x}", folder_, core::hash_bytes(key));
+SMELT_INLINE std::string DiskCache::path_of(const std::string& root, const std::string& key) const {
+  return core::format("{}/{}/{:016x}", root, name_, core::hash_bytes(key));
+}
+
+SMELT_INLINE bool DiskCache::is_usable(const std::string& root) const {
+  return core::is_trusted(root) && core::is_trusted(core::format("{}/{}", root, name_));
 }
 
 SMELT_INLINE std::optional<std::string> DiskCache::find(const std::string& key) const {
-  const auto entry = folder_.empty() ? std::nullopt : core::read_file(path_of(key));
-  if (!entry) return std::nullopt;
-  std::string value = entry->substr(std::min(entry->find('\n') + 1 + key.size(), entry->size()));
-  if (*entry == format_entry(key, value)) return value;
-  core::log(core::LogLevel::info, "ignoring the damaged cache entry {}", path_of(key));
-  return std::nullopt;
+  const std::string root = cache_folder();
+  if (!is_usable(root)) return std::nullopt;
+  const std::string path = path_of(root, key);
+  const auto contents = core::read_trusted_file(path);
+  if (!contents) return std::nullopt;
+  const auto entry = DiskEntry::parse(*contents);
+  if (!entry || entry->key != key) {
+    core::log(core::LogLevel::info, "ignoring the damaged cache entry {}", path);
+    return std::nullopt;
+  }
+  if (!is_export(root)) utimensat(AT_FDCWD, path.c_str(), nullptr, 0);
+  return std::string(entry->value);
+}
+
+SMELT_INLINE bool DiskCache::has(const std::string& key) const {
+  const std::string root = cache_folder();
+  return is_usable(root) && core::is_trusted(path_of(root, key));
 }
 
 SMELT_INLINE void DiskCache::store(const std::string& key, const std::string& value) const {
-  if (folder_.empty() || core::write_file_atomically(path_of(key), format_entry(key, value))) return;
-  core::log(core::LogLevel::info, "cannot write the cache entry {}", path_of(key));
+  const std::string root = cache_folder();
+  if (root.empty() || is_export(root)) return;
+  const DiskSpace space(root, cache_limits().disk_bytes);
+  for (const std::string& folder : {root, core::format("{}/{}", root, name_), space.drafts()}) {
+    if (core::make_trusted_folder(folder, core::Readers::owner)) continue;
+    return core::log(core::LogLevel::info, "not using the cache {}: it cannot be made, or other users can write to it",
+                     folder);
+  }
+  const std::string path = path_of(root, key);
+  const std::string body = key + value;
+  if (space.add(path, entry_header(key.size(), body) + body)) return;
+  core::log(core::LogLevel::info, "cannot write the cache entry {}", path);
 }
 
 }  // namespace smelt::runtime

@@ -4,15 +4,25 @@
 #include "smelt/backend/backend.hpp"
 #include "smelt/core/number.hpp"
 #include "smelt/fuse/loops.hpp"
+#include "smelt/runtime/kernel_cache.hpp"
+#include "smelt/runtime/runtime.hpp"
 #include "smelt/schedule/schedule.hpp"
 
 namespace smelt::runtime {
 
+Functions functions_of(const core::Vector<schedule::Lowered>& kernels);
+
 class Executable {
  public:
-  /// Buffers 0, 1, ... of the kernels are `supplied`. Work that depends on constants alone is done here, once.
-  Executable(Device device, const core::Vector<schedule::Lowered>& kernels, std::span<std::byte* const> supplied,
-             core::Vector<fuse::Repetition> loops = {}, core::Vector<fuse::HostCall> host_calls = {});
+  /// Buffers 0, 1, ... of the kernels are `supplied`. Work that depends on constants alone is done here, once. Given
+  /// the `constant_ids` of what is supplied, it is not done at all if another executable has its result.
+  Executable(Device device, const schedule::Target& target, const core::Vector<schedule::Lowered>& kernels,
+             std::span<std::byte* const> supplied, const core::Words& constant_ids,
+             core::Vector<fuse::Repetition> loops, core::Vector<fuse::HostCall> host_calls);
+  Executable(Device device, const core::Vector<schedule::Lowered>& kernels, std::span<std::byte* const> supplied)
+      : Executable(device, target_of(device), kernels, supplied, {}, {}, {}) {}
+
+  core::Vector<Holding> holdings() const;
 
   std::int64_t workspace_bytes() const { return workspace_bytes_; }
 
@@ -33,7 +43,7 @@ class Executable {
 
   /// A launch, a host call or a loop. A loop's lists hold all that its body's do, and what its moving buffers lie in.
   struct Step {
-    backend::Entry entry = nullptr;
+    const Code* code = nullptr;
     backend::Grid grid = {};
     core::Vector<int> buffers = {};
     core::Vector<int> scalars = {};
@@ -55,13 +65,14 @@ class Executable {
   };
 
   struct Uses;
+  class Setup;
 
-  Step load(const schedule::Launch& launch, const core::Vector<int>& buffers) const;
+  Step make_step(const schedule::Launch& launch, const std::shared_ptr<Code>& code, const core::Vector<int>& buffers);
   void place(const fuse::Parameter& parameter, int buffer, std::vector<std::int64_t>& bytes);
   void add_host_call(int number, std::vector<std::int64_t>& bytes);
   void close_loop(int loop, std::size_t first_step);
   void find_uses(const core::Vector<Step>& steps, Uses& uses) const;
-  void place_temporaries(const std::vector<std::int64_t>& bytes);
+  void place_temporaries(const std::vector<std::int64_t>& bytes, const Uses& uses);
 
   std::byte* address_of(int buffer, const Frame& frame) const;
   void launch(const Step& step, const Frame& frame) const;
@@ -75,7 +86,8 @@ class Executable {
   int moving_count_ = 0;
   core::Vector<Step> steps_;
   core::Vector<Place> places_;
-  core::Vector<std::unique_ptr<core::Buffer>> kept_;
+  core::Vector<std::shared_ptr<Code>> codes_;  // each once
+  core::Vector<std::shared_ptr<core::Buffer>> kept_;
   std::int64_t workspace_bytes_ = 0;
 };
 

@@ -6,7 +6,7 @@
 #include "smelt/core/small_array.hpp"
 #include "smelt/fuse/memory_plan.hpp"
 #include "smelt/runtime/executable.hpp"
-#include "smelt/runtime/kernel_cache.hpp"
+#include "smelt/runtime/setup.hpp"
 #include "smelt/runtime/stats.hpp"
 
 namespace smelt::runtime {
@@ -15,9 +15,36 @@ inline std::int64_t bytes_of(const fuse::Parameter& parameter) {
   return (parameter.offsets.high + 1) * size_of(parameter.dtype);
 }
 
-SMELT_INLINE Executable::Executable(Device device, const core::Vector<schedule::Lowered>& kernels,
-                                    std::span<std::byte* const> supplied, core::Vector<fuse::Repetition> loops,
-                                    core::Vector<fuse::HostCall> host_calls)
+SMELT_INLINE Functions functions_of(const core::Vector<schedule::Lowered>& kernels) {
+  Functions functions;
+  for (const schedule::Lowered& kernel : kernels) {
+    for (const schedule::Launch& launch : kernel.launches) functions.push_back(&launch.function);
+  }
+  return functions;
+}
+
+/// When each buffer is first and last used, on a clock that passes through a loop's body once.
+struct Executable::Uses {
+  explicit Uses(std::size_t buffers) : first(buffers, -1), last(buffers, -1) {}
+
+  void note(int buffer) {
+    if (first[buffer] < 0) {
+      first[buffer] = now;
+      order.push_back(buffer);
+    }
+    last[buffer] = now;
+  }
+
+  core::Vector<int> first;
+  core::Vector<int> last;
+  core::Vector<int> order;  // of first use
+  int now = 0;
+};
+
+SMELT_INLINE Executable::Executable(Device device, const schedule::Target& target,
+                                    const core::Vector<schedule::Lowered>& kernels,
+                                    std::span<std::byte* const> supplied, const core::Words& constant_ids,
+                                    core::Vector<fuse::Repetition> loops, core::Vector<fuse::HostCall> host_calls)
     : device_(device),
       backend_(backend::backend_of(device)),
       loops_(std::move(loops)),
@@ -42,6 +69,9 @@ SMELT_INLINE Executable::Executable(Device device, const core::Vector<schedule::
     }
   }
 
+  const core::Vector<std::shared_ptr<Code>> codes = load_code(functions_of(kernels), device, target);
+  const std::shared_ptr<Code>* code = codes.begin();
+  Setup setup(*this, supplied, constant_ids);
   core::Vector<std::pair<int, std::size_t>> open_loops;  // each with its first step
   int next_loop = 0;
   int next_call = 0;
@@ -55,12 +85,7 @@ SMELT_INLINE Executable::Executable(Device device, const core::Vector<schedule::
       place(parameter, buffers.back(), bytes);
     }
     for (const schedule::Launch& scheduled : kernels[position].launches) {
-      Step step = load(scheduled, buffers);
-      if (scheduled.is_setup) {
-        backend_.submit({}, [&](Stream stream) { launch(step, {.supplied = supplied, .stream = stream}); });
-      } else {
-        steps_.push_back(std::move(step));
-      }
+      (scheduled.is_setup ? setup.steps : steps_).push_back(make_step(scheduled, *code++, buffers));
     }
     if (next_call < std::ssize(host_calls_) && host_calls_[next_call].after_kernel == position) {
       add_host_call(next_call++, bytes);
@@ -69,32 +94,48 @@ SMELT_INLINE Executable::Executable(Device device, const core::Vector<schedule::
       close_loop(open_loops.back().first, open_loops.back().second);
     }
   }
-  // A graph may be launched on any stream, and must find the constants ready.
-  if (!kept_.empty()) backend_.synchronize();
-  place_temporaries(bytes);
+  Uses uses(places_.size());
+  find_uses(steps_, uses);
+  place_temporaries(bytes, uses);
+  setup.provide(uses.order, bytes);
 }
 
-/// Notes a buffer's size, and allocates it if it is to hold a constant.
+SMELT_INLINE core::Vector<Holding> Executable::holdings() const {
+  const auto address = [](const void* pointer) { return std::uint64_t{reinterpret_cast<std::uintptr_t>(pointer)}; };
+  const std::size_t own = sizeof *this + steps_.size() * sizeof(Step) + places_.size() * sizeof(Place);
+  core::Vector<Holding> all{{address(this), static_cast<std::int64_t>(own)}};
+  for (const auto& code : codes_) all.push_back({code->id, code->bytes});
+  for (const auto& buffer : kept_) {
+    if (buffer == nullptr || buffer->block() == nullptr) continue;
+    all.push_back({address(buffer.get()), static_cast<std::int64_t>(buffer->block()->bytes)});
+  }
+  return all;
+}
+
+/// Notes a buffer's size, and whether it is to hold a constant.
 SMELT_INLINE void Executable::place(const fuse::Parameter& parameter, int buffer, std::vector<std::int64_t>& bytes) {
   places_.resize(std::max<std::size_t>(places_.size(), buffer + 1));
   bytes.resize(places_.size());
-  bytes[buffer] = bytes_of(parameter);
+  if (places_[buffer].kind != Place::Kind::kept) bytes[buffer] = bytes_of(parameter);
   // A tuning trial, which runs on zeros, supplies a flag of its own.
   if (!parameter.fault_of.empty() && places_[buffer].kind == Place::Kind::unplaced) {
     places_[buffer] = {Place::Kind::fault_flag, backend::fault_number(parameter.fault_of)};
   }
   if (places_[buffer].kind != Place::Kind::unplaced || !parameter.is_constant) return;
   places_[buffer] = {Place::Kind::kept, std::ssize(kept_)};
-  kept_.push_back(std::make_unique<core::Buffer>(device_, bytes[buffer]));
+  kept_.emplace_back();
 }
 
-SMELT_INLINE Executable::Step Executable::load(const schedule::Launch& launch, const core::Vector<int>& buffers) const {
+SMELT_INLINE Executable::Step Executable::make_step(const schedule::Launch& launch, const std::shared_ptr<Code>& code,
+                                                    const core::Vector<int>& buffers) {
+  core::erase(codes_, code);
+  codes_.push_back(code);
   const schedule::Function& function = launch.function;
   const backend::Grid grid{
       function.tasks,  function.threads, function.scratch_bytes, launch.work, dynamic_shared_bytes(function),
       launch.may_fault};
-  Step step{entry_for(function, device_), grid, {}, launch.scalars, function.scalars};
-  backend_.prepare(step.entry, grid);
+  Step step{code.get(), grid, {}, launch.scalars, function.scalars};
+  backend_.prepare(code->module.entry, grid);
   for (const schedule::Memory& memory : function.memories) {
     if (memory.space != schedule::Space::argument) continue;
     step.buffers.push_back(buffers[launch.parameters[step.buffers.size()]]);
@@ -156,24 +197,6 @@ SMELT_INLINE void Executable::close_loop(int loop, std::size_t first_step) {
   steps_.push_back(std::move(whole));
 }
 
-/// When each buffer is first and last used, on a clock that passes through a loop's body once.
-struct Executable::Uses {
-  explicit Uses(std::size_t buffers) : first(buffers, -1), last(buffers, -1) {}
-
-  void note(int buffer) {
-    if (first[buffer] < 0) {
-      first[buffer] = now;
-      order.push_back(buffer);
-    }
-    last[buffer] = now;
-  }
-
-  core::Vector<int> first;
-  core::Vector<int> last;
-  core::Vector<int> order;  // of first use
-  int now = 0;
-};
-
 SMELT_INLINE void Executable::find_uses(const core::Vector<Step>& steps, Uses& uses) const {
   for (const Step& step : steps) {
     const int start = ++uses.now;
@@ -193,9 +216,7 @@ SMELT_INLINE void Executable::find_uses(const core::Vector<Step>& steps, Uses& u
   }
 }
 
-SMELT_INLINE void Executable::place_temporaries(const std::vector<std::int64_t>& bytes) {
-  Uses uses(places_.size());
-  find_uses(steps_, uses);
+SMELT_INLINE void Executable::place_temporaries(const std::vector<std::int64_t>& bytes, const Uses& uses) {
   core::Vector<fuse::Lifetime> lifetimes;
   for (const int buffer : uses.order) {
     if (places_[buffer].kind != Place::Kind::unplaced) continue;
@@ -204,10 +225,8 @@ SMELT_INLINE void Executable::place_temporaries(const std::vector<std::int64_t>&
   }
   const fuse::MemoryPlan plan = fuse::plan_memory(lifetimes);
   workspace_bytes_ = plan.bytes;
-  for (std::size_t buffer = 0; buffer < places_.size(); ++buffer) {
-    Place& place = places_[buffer];
+  for (Place& place : places_) {
     if (place.kind == Place::Kind::workspace) place.position = plan.offsets[place.position];
-    if (place.kind == Place::Kind::kept && uses.last[buffer] < 0) kept_[place.position].reset();
   }
 }
 
@@ -234,7 +253,7 @@ SMELT_INLINE void Executable::launch(const Step& step, const Frame& frame) const
     const bool is_single = step.scalar_types[i] == DType::f32;
     arguments[count++] = is_single ? std::bit_cast<std::uint32_t>(static_cast<float>(number.real)) : number.bits();
   }
-  backend_.launch(step.entry, step.grid, arguments.span(), frame.stream);
+  backend_.launch(step.code->module.entry, step.grid, arguments.span(), frame.stream);
   counters.kernels_launched.fetch_add(1, std::memory_order_relaxed);
 }
 
@@ -286,10 +305,11 @@ SMELT_INLINE void Executable::run(std::span<std::byte* const> supplied, std::spa
     for (const Step& step : steps_) launch(step, frame);
   };
   if (device_.is_cpu()) return launch_all(nullptr);
-  core::SmallArray<backend::Use> all(uses.size() + kept_.size() + 1);
+  core::SmallArray<backend::Use> all(uses.size() + kept_.size() + codes_.size() + 1);
   std::size_t count = 0;
   for (const backend::Use& use : uses) all[count++] = use;
   for (const auto& buffer : kept_) all[count++] = {buffer != nullptr ? buffer->block() : nullptr, false};
+  for (const auto& code : codes_) all[count++] = {&code->uses, false};
   all[count] = {borrowed.block(), true};
   backend_.submit(all.span(), launch_all);
 }

@@ -5,19 +5,33 @@
 #pragma once
 
 #include "smelt/backend/backend.hpp"
+#include "smelt/runtime/targets.hpp"
 #include "smelt/schedule/loop_ir.hpp"
-#include "smelt/schedule/target.hpp"
 
 namespace smelt::runtime {
 
-schedule::Target target_of(Device device);
-/// A typical GPU of an architecture.
-schedule::Target gpu_target(const std::string& architecture);
+using Functions = core::Vector<const schedule::Function*>;
 
-/// PTX or an object file.
-std::string code_for(const schedule::Function& function, const schedule::Target& target);
+/// A function that is loaded on a device. It stays so while it has a handle, queued work or a captured graph.
+struct Code {
+  backend::Module module;
+  core::Block uses;  // holds no memory: work that runs the code is said to read it
+  std::uint64_t id = 0;
+  std::int64_t bytes = 0;
+};
 
-backend::Entry entry_for(const schedule::Function& function, Device device);
+/// The code of each function. What is in neither cache is compiled in parallel, and once however many threads ask.
+core::Vector<std::shared_ptr<Code>> load_code(const Functions& functions, Device device,
+                                              const schedule::Target& target);
+
+/// The same as PTX or object files, for a target that need not be present.
+core::Vector<std::string> code_for(const Functions& functions, const schedule::Target& target);
+
+/// False when running from an export, or without LLVM. It opens LLVM, so ask only when about to compile.
+bool can_compile();
+
+/// Whether the cache on disk has an entry for it.
+bool is_stored(const schedule::Function& function, const schedule::Target& target);
 
 }  // namespace smelt::runtime
 

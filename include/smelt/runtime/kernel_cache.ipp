@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <unordered_map>
 
 #include "smelt/backend/devices.hpp"
@@ -7,75 +8,165 @@
 #include "smelt/codegen/llvm.hpp"
 #include "smelt/core/clock.hpp"
 #include "smelt/core/mutex.hpp"
+#include "smelt/core/parallel.hpp"
+#include "smelt/core/sort.hpp"
+#include "smelt/core/unique_id.hpp"
+#include "smelt/runtime/cache_settings.hpp"
 #include "smelt/runtime/disk_cache.hpp"
+#include "smelt/runtime/disk_space.hpp"
 #include "smelt/runtime/kernel_cache.hpp"
 #include "smelt/runtime/stats.hpp"
 
 namespace smelt::runtime {
 
-SMELT_INLINE schedule::Target gpu_target(const std::string& architecture) {
-  constexpr int typical_multiprocessors = 108;
-  codegen::ptx_version(architecture);
-  const int capability = core::parse_count(std::string_view(architecture).substr(3)).value();
-  // No more shared memory than every GPU that runs this PTX has.
-  return {.is_gpu = true,
-          .architecture = architecture,
-          .processors = typical_multiprocessors,
-          .capability = capability,
-          .shared_bytes = capability >= 80 ? 99 << 10 : 64 << 10};
-}
-
-SMELT_INLINE schedule::Target target_of(Device device) {
-  const auto& [model, processors, major, minor, shared_bytes] = backend::backend_of(device).description();
-  if (device.is_cuda()) {
-    schedule::Target target = gpu_target(codegen::architecture_for(major, minor));
-    target.processors = processors;
-    target.shared_bytes = shared_bytes;
-    return target;
-  }
-  if (major < 2) core::fail("running kernels on the CPU needs an x86-64 processor with SSE4.2, and this is {}", model);
-  return {.architecture = core::format("x86-64-v{}", major),
-          .vector_bytes = 4 << major,
-          .vector_registers = major == 4 ? 32 : 16,
-          .processors = processors};
+inline std::string code_key(std::string_view module, const schedule::Target& target) {
+  return core::format("; {}\n{}", codegen::compile_options(target), module);
 }
 
 inline std::string compile_or_fetch(const std::string& name, const std::string& module,
                                     const schedule::Target& target) {
-  static const auto* const disk = new DiskCache(DiskCache::shelf("kernels"));
-  const std::string key = core::format("; {}\n{}", codegen::compile_options(target), module);
-  if (auto code = disk->find(key)) {
+  const DiskCache disk = DiskCache::shelf(kernel_shelf);
+  const std::string key = code_key(module, target);
+  if (auto code = disk.find(key)) {
     ++counters.kernels_loaded;
     core::log(core::LogLevel::debug, "found {} for {} in the cache", name, target.architecture);
     return std::move(*code);
+  }
+  if (const std::string root = cache_folder(); is_export(root)) {
+    core::fail("the export {} lacks the kernel {} for {}, or its entry is damaged", root, name, target.architecture);
   }
   const double start = core::now();
   std::string code = codegen::compile_module(module, target);
   ++counters.kernels_compiled;
   core::log(core::LogLevel::info, "compiled {} for {} in {:.0f} ms", name, target.architecture,
             1e3 * (core::now() - start));
-  disk->store(key, code);
+  disk.store(key, code);
   return code;
 }
 
-SMELT_INLINE std::string code_for(const schedule::Function& function, const schedule::Target& target) {
-  return compile_or_fetch(function.name, codegen::emit_module(function, target), target);
+/// Runs the jobs on the CPU's threads, and notes the target in the cache, where an export will need it.
+inline void compile_for(const schedule::Target& target, std::size_t count, core::FunctionRef<void(std::size_t)> job) {
+  if (count == 0) return;
+  const DiskCache targets = DiskCache::shelf(target_shelf);
+  if (!targets.find(describe_target(target))) targets.store(describe_target(target), "");
+  core::run_in_parallel(count, backend::backend_of(Device::cpu()).description().processors, job);
 }
 
-SMELT_INLINE backend::Entry entry_for(const schedule::Function& function, Device device) {
-  struct Loaded {
-    core::Mutex mutex;
-    std::unordered_map<std::string, backend::Entry> entries;
+/// The code that this process has loaded, or is about to.
+class LoadedCode {
+ public:
+  struct Slot : Code {
+    Device device = Device::cpu();
+    std::string name;
+    std::string key;    // the device, a newline, and the module
+    core::Mutex mutex;  // whoever takes it first loads the code, and the others wait there
+    std::exception_ptr failure;
+    std::atomic<bool> is_loaded = false;
+    std::uint64_t last_use = 0;
   };
-  static auto* const loaded = new Loaded;
-  const schedule::Target target = target_of(device);
-  const std::string module = codegen::emit_module(function, target);
-  const std::lock_guard lock(loaded->mutex);
-  backend::Entry& entry = loaded->entries[to_string(device) + module];
-  if (entry == nullptr) {
-    entry = backend::backend_of(device).load(compile_or_fetch(function.name, module, target), function.name);
+
+  static LoadedCode& instance() {
+    static auto* const loaded = new LoadedCode;
+    return *loaded;
   }
-  return entry;
+
+  std::shared_ptr<Slot> slot_for(const schedule::Function& function, Device device, const schedule::Target& target) {
+    std::string key = core::format("{} {}\n{}", device, target.architecture, codegen::emit_module(function, target));
+    const std::lock_guard lock(mutex_);
+    const auto known = slots_.find(key);
+    const auto slot = known != slots_.end() ? known->second : std::make_shared<Slot>();
+    slot->last_use = ++clock_;
+    if (known != slots_.end()) return slot;
+    slot->id = core::unique_id();
+    slot->device = device;
+    slot->name = function.name;
+    slot->key = std::move(key);
+    return slots_[slot->key] = slot;
+  }
+
+  /// A failure reaches all who hold the slot. Those who ask later get a new one.
+  void load(Slot& slot, const schedule::Target& target) {
+    const std::lock_guard turn(slot.mutex);
+    if (slot.failure != nullptr) std::rethrow_exception(slot.failure);
+    if (slot.is_loaded) return;
+    try {
+      const std::string code = compile_or_fetch(slot.name, slot.key.substr(slot.key.find('\n') + 1), target);
+      slot.module = backend::backend_of(slot.device).load(code, slot.name);
+      slot.bytes = std::ssize(slot.key) + std::ssize(code);
+    } catch (...) {
+      slot.failure = std::current_exception();
+      const std::lock_guard lock(mutex_);
+      slots_.erase(slot.key);
+      throw;
+    }
+    bytes_ += slot.bytes;
+    slot.is_loaded = true;
+  }
+
+  void trim(std::int64_t limit) {
+    const std::lock_guard lock(mutex_);
+    while (bytes_ > limit) {
+      std::shared_ptr<Slot> oldest;
+      for (const auto& [key, slot] : slots_) {
+        if (slot.use_count() > 1 || slot->uses.graphs != 0) continue;
+        if (oldest == nullptr || slot->last_use < oldest->last_use) oldest = slot;
+      }
+      if (oldest == nullptr) return;
+      if (oldest->is_loaded && !backend::backend_of(oldest->device).unload(oldest->module, oldest->uses)) {
+        oldest->last_use = ++clock_;
+        return;
+      }
+      bytes_ -= oldest->bytes;
+      slots_.erase(oldest->key);
+    }
+  }
+
+ private:
+  core::Mutex mutex_;
+  std::unordered_map<std::string_view, std::shared_ptr<Slot>> slots_;
+  std::atomic<std::int64_t> bytes_ = 0;
+  std::uint64_t clock_ = 0;
+};
+
+SMELT_INLINE core::Vector<std::shared_ptr<Code>> load_code(const Functions& functions, Device device,
+                                                           const schedule::Target& target) {
+  LoadedCode& loaded = LoadedCode::instance();
+  core::Vector<std::shared_ptr<Code>> codes;
+  core::Vector<LoadedCode::Slot*> wanted;
+  for (const schedule::Function* function : functions) {
+    const auto slot = loaded.slot_for(*function, device, target);
+    codes.push_back(slot);
+    if (slot->is_loaded) continue;
+    core::erase(wanted, slot.get());
+    wanted.push_back(slot.get());
+  }
+  // The longest go first, so that no thread is left with one at the end.
+  core::sort_by(wanted, [](const LoadedCode::Slot* slot) { return -std::ssize(slot->key); });
+  compile_for(target, wanted.size(), [&](std::size_t which) { loaded.load(*wanted[which], target); });
+  loaded.trim(cache_limits().code_bytes);
+  return codes;
+}
+
+SMELT_INLINE core::Vector<std::string> code_for(const Functions& functions, const schedule::Target& target) {
+  core::Vector<std::string> modules;
+  core::Vector<std::size_t> firsts;  // for each, the first that is the same
+  for (const schedule::Function* function : functions) {
+    modules.push_back(codegen::emit_module(*function, target));
+    firsts.push_back(0);
+    while (modules[firsts.back()] != modules.back()) ++firsts.back();
+  }
+  core::Vector<std::string> codes(functions.size());
+  compile_for(target, functions.size(), [&](std::size_t which) {
+    if (firsts[which] == which) codes[which] = compile_or_fetch(functions[which]->name, modules[which], target);
+  });
+  for (std::size_t which = 0; which < codes.size(); ++which) codes[which] = codes[firsts[which]];
+  return codes;
+}
+
+SMELT_INLINE bool can_compile() { return !is_export(cache_folder()) && codegen::has_llvm(); }
+
+SMELT_INLINE bool is_stored(const schedule::Function& function, const schedule::Target& target) {
+  return DiskCache::shelf(kernel_shelf).has(code_key(codegen::emit_module(function, target), target));
 }
 
 }  // namespace smelt::runtime

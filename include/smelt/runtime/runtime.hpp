@@ -6,6 +6,7 @@
 #include "smelt/core/array.hpp"
 #include "smelt/core/hash.hpp"
 #include "smelt/core/number.hpp"
+#include "smelt/runtime/cache_settings.hpp"
 #include "smelt/runtime/explanation.hpp"
 
 namespace smelt::graph {
@@ -47,10 +48,20 @@ std::shared_ptr<const Executable> build(const Computation& computation, const Ar
 
 std::int64_t workspace_bytes(const Executable& executable);
 
+/// Memory that an executable keeps alive. Others that share it give it the same `id`.
+struct Holding {
+  std::uint64_t id = 0;
+  std::int64_t bytes = 0;
+};
+core::Vector<Holding> holdings(const Executable& executable);
+
 /// Queues it on the current stream. No output may be null here.
 void run(const Executable& executable, const Arguments& arguments, std::byte* workspace = nullptr);
 
 Explanation explain(const Computation& computation, const Arguments& arguments);
+/// Puts the code for a machine that need not be present in the cache on disk. With no `processors`, it is a typical
+/// one.
+void warm(const Computation& computation, const Arguments& arguments, const std::string& architecture, int processors);
 std::vector<std::string> emit_ptx(const Computation& computation, const Arguments& arguments,
                                   const std::string& architecture);
 

@@ -6,6 +6,7 @@
 #include "smelt/core/small_array.hpp"
 #include "smelt/fuse/loops.hpp"
 #include "smelt/runtime/executable.hpp"
+#include "smelt/runtime/exported.hpp"
 #include "smelt/runtime/kernel_cache.hpp"
 #include "smelt/runtime/placement.hpp"
 #include "smelt/runtime/runtime.hpp"
@@ -108,17 +109,25 @@ SMELT_INLINE std::shared_ptr<const Executable> build(const Computation& computat
   for (const core::Array* input : arguments.inputs) {
     if (input->constant_id != 0) backend.submit(std::array{backend::use_of(*input, false)}, [](Stream) {});
   }
-  const schedule::Target target = with_precision(target_of(device), computation);
+  schedule::Target target = with_precision(target_of(device), computation);
   const fuse::LoopedProgram program = fuse_for(computation, arguments, target.is_gpu);
   core::Vector<schedule::Lowered> kernels;
-  kernels.reserve(program.kernels.size());
-  for (const fuse::Kernel& kernel : program.kernels) {
-    kernels.push_back(schedule::lower(kernel, target, tuned_tiling(kernel, device, target)));
+  if (const std::string root = cache_folder(); is_export(root)) {
+    kernels = find_exported(root, program.kernels, device, target);
+  } else {
+    for (const fuse::Kernel& kernel : program.kernels) {
+      kernels.push_back(schedule::lower(kernel, target, tuned_tiling(kernel, device, target)));
+    }
   }
+  core::Words constant_ids;
+  for (const core::Array* input : arguments.inputs)
+    constant_ids.push_back(static_cast<std::int64_t>(input->constant_id));
   ++counters.plans_built;
-  return std::make_shared<const Executable>(device, kernels, Addresses(arguments).span(), program.loops,
-                                            program.host_calls);
+  return std::make_shared<const Executable>(device, target, kernels, Addresses(arguments).span(), constant_ids,
+                                            program.loops, program.host_calls);
 }
+
+SMELT_INLINE core::Vector<Holding> holdings(const Executable& executable) { return executable.holdings(); }
 
 SMELT_INLINE std::int64_t workspace_bytes(const Executable& executable) { return executable.workspace_bytes(); }
 
@@ -133,7 +142,7 @@ SMELT_INLINE void run(const Executable& executable, const Arguments& arguments, 
 SMELT_INLINE Explanation explain(const Computation& computation, const Arguments& arguments) {
   Explanation explanation;
   explanation.device = device_of(arguments);
-  const schedule::Target target = with_precision(target_of(explanation.device), computation);
+  const schedule::Target target = with_precision(likeliest_target(explanation.device), computation);
   const fuse::LoopedProgram program = fuse_for(computation, arguments, target.is_gpu);
   for (const fuse::Kernel& kernel : program.kernels) {
     const schedule::Lowered lowered = schedule::lower(kernel, target, known_tiling(kernel, explanation.device, target));
@@ -152,16 +161,41 @@ SMELT_INLINE Explanation explain(const Computation& computation, const Arguments
   return explanation;
 }
 
+/// Nothing can be timed on a machine that is not present.
+inline core::Vector<schedule::Lowered> lower_untuned(const Computation& computation, const Arguments& arguments,
+                                                     const schedule::Target& target) {
+  const fuse::LoopedProgram program = fuse_for(computation, arguments, target.is_gpu);
+  core::Vector<schedule::Lowered> kernels;
+  for (const fuse::Kernel& kernel : program.kernels) {
+    kernels.push_back(schedule::lower(kernel, target, schedule::candidates(kernel, target)[0]));
+  }
+  return kernels;
+}
+
+SMELT_INLINE void warm(const Computation& computation, const Arguments& arguments, const std::string& architecture,
+                       int processors) {
+  schedule::Target target = with_precision(named_target(architecture), computation);
+  if (processors < 0) core::fail("warm_cache: the number of processors, {}, is negative", processors);
+  if (processors > 0) target.processors = processors;
+  const std::string root = cache_folder();
+  if (is_export(root)) core::fail("warm_cache: {} is an export, which Smelt never changes", root);
+  const core::Vector<schedule::Lowered> kernels = lower_untuned(computation, arguments, target);
+  code_for(functions_of(kernels), target);
+  for (const schedule::Function* function : functions_of(kernels)) {
+    if (is_stored(*function, target)) continue;
+    core::fail(
+        "warm_cache: the cache '{}' did not keep the code: it cannot be written, other users can write to it, or "
+        "its limit of {} bytes is too low",
+        root, cache_limits().disk_bytes);
+  }
+}
+
 SMELT_INLINE std::vector<std::string> emit_ptx(const Computation& computation, const Arguments& arguments,
                                                const std::string& architecture) {
   const schedule::Target target = with_precision(gpu_target(architecture), computation);
-  const fuse::LoopedProgram program = fuse_for(computation, arguments, true);
-  std::vector<std::string> modules;
-  for (const fuse::Kernel& kernel : program.kernels) {
-    const schedule::Lowered lowered = schedule::lower(kernel, target, schedule::candidates(kernel, target)[0]);
-    for (const schedule::Launch& launch : lowered.launches) modules.push_back(code_for(launch.function, target));
-  }
-  return modules;
+  const core::Vector<std::string> modules =
+      code_for(functions_of(lower_untuned(computation, arguments, target)), target);
+  return {modules.begin(), modules.end()};
 }
 
 }  // namespace smelt::runtime

@@ -17,6 +17,7 @@ struct Target {
   int capability = 0;             // a GPU's: 80 for sm_80
   std::int64_t shared_bytes = 0;  // the most that a GPU gives one block
   bool allows_tf32 = false;
+  std::string model = {};  // of the device on which tuning results were found, if there was one
 
   int lanes(DType type) const { return vector_bytes / static_cast<int>(size_of(type)); }
   bool has_fma() const { return architecture != "x86-64-v2"; }

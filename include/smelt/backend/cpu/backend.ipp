@@ -29,7 +29,10 @@ class HostBackend final : public Backend {
     std::memcpy(destination.data, source.data, bytes);
   }
   void clear(void* data, std::size_t bytes) override { std::memset(data, 0, bytes); }
-  Entry load(const std::string& code, const std::string& name) override { return load_object(code, name); }
+  Module load(const std::string& code, const std::string& name) override { return load_object(code, name); }
+  bool unload(const Module& module, const core::Block& /*uses*/) noexcept override {
+    return munmap(module.handle, module.bytes) == 0;
+  }
 
   void launch(Entry entry, const Grid& grid, std::span<std::uint64_t> arguments, Stream /*stream*/) override {
     // Below this much work, waking the other threads takes longer than doing without them.

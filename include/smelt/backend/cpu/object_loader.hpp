@@ -3,13 +3,12 @@
 
 #include <string>
 
-#include "smelt/core/error.hpp"
+#include "smelt/backend/backend.hpp"
 
 namespace smelt::backend::cpu {
 
-/// Loads a relocatable x86-64 ELF object that has no writable data, and returns the function `name`.
-/// The code is never unloaded.
-void* load_object(const std::string& object, const std::string& name);
+/// Loads a relocatable x86-64 ELF object that has no writable data, and finds the function `name`.
+Module load_object(const std::string& object, const std::string& name);
 
 }  // namespace smelt::backend::cpu
 

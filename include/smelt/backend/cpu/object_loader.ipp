@@ -124,7 +124,7 @@ class Linker {
   std::string image_;
 };
 
-SMELT_INLINE void* load_object(const std::string& object, const std::string& name) {
+SMELT_INLINE Module load_object(const std::string& object, const std::string& name) {
   const Linker linker(object);
   const std::string& image = linker.image();
   const std::size_t entry = linker.offset_of(name);
@@ -136,7 +136,7 @@ SMELT_INLINE void* load_object(const std::string& object, const std::string& nam
     munmap(pages, image.size());
     core::fail("cannot make a kernel executable: {}", reason);
   }
-  return static_cast<char*>(pages) + entry;
+  return {static_cast<char*>(pages) + entry, pages, image.size()};
 }
 
 }  // namespace smelt::backend::cpu

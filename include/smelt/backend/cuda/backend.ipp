@@ -113,7 +113,7 @@ class DeviceBackend final : public Backend {
   std::int32_t* fault_flags() override { return fault_flags_.load(std::memory_order_acquire); }
 
   // Asking for the function also loads it where the driver loads lazily, so its first launch has nothing left to do.
-  Entry load(const std::string& code, const std::string& name) override {
+  Module load(const std::string& code, const std::string& name) override {
     const Relaxed relaxed(context_);
     char log[2048] = {};
     int options[] = {Driver::jit_error_log_buffer, Driver::jit_error_log_buffer_size};
@@ -124,7 +124,19 @@ class DeviceBackend final : public Backend {
     api_.check(status, core::format("loading the kernel {} ({})", name, static_cast<const char*>(log)));
     Entry entry = nullptr;
     api_.check(api_.cuModuleGetFunction(&entry, module, name.c_str()), "finding a kernel in its module");
-    return entry;
+    return {entry, module};
+  }
+
+  bool unload(const Module& module, const core::Block& uses) noexcept override {
+    try {
+      const Relaxed relaxed(context_);
+      order_.finish(uses);
+      api_.check(api_.cuModuleUnload(module.handle), "unloading a kernel");
+      return true;
+    } catch (const Error& error) {
+      core::log(core::LogLevel::info, "keeping a kernel on {}: {}", device(), error.what());
+      return false;
+    }
   }
 
   void prepare(Entry entry, const Grid& grid) override {
@@ -172,7 +184,7 @@ class DeviceBackend final : public Backend {
 
   static unsigned long long address(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
 
-  /// They stay for the life of the process, as the kernels that set them do.
+  /// They stay for the life of the process, as kernels that set them may.
   void make_fault_flags() {
     constexpr std::size_t bytes = fault_flag_count * sizeof(std::int32_t);
     const std::lock_guard lock(fault_mutex_);

@@ -29,6 +29,7 @@
   X(cuMemcpyPeerAsync, int(unsigned long long, void*, unsigned long long, void*, std::size_t, void*))            \
   X(cuMemsetD8Async, int(unsigned long long, unsigned char, std::size_t, void*))                                 \
   X(cuModuleLoadDataEx, int(void**, const void*, unsigned, int*, void**))                                        \
+  X(cuModuleUnload, int(void*))                                                                                  \
   X(cuModuleGetFunction, int(void**, void*, const char*))                                                        \
   X(cuFuncGetAttribute, int(int*, int, void*))                                                                   \
   X(cuFuncSetAttribute, int(void*, int, int))                                                                    \

@@ -1,0 +1,124 @@
+// The time to a first result, in new processes with tuning off: with an empty cache, and then with a warm one.
+// With the name of a workload, it is one such process.
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <ctime>
+#include <filesystem>
+#include <functional>
+#include <smelt/core/clock.hpp>
+#include <smelt/core/files.hpp>
+#include <smelt/smelt.hpp>
+
+#include "classify/resnet18.hpp"
+
+namespace sm = smelt;
+
+namespace {
+
+/// It is made without a kernel, so LLVM is first needed by what is timed.
+sm::Tensor<float> filled(const sm::Shape& shape) {
+  return sm::tensor<float>(shape, std::vector<float>(shape.numel(), 0.01F));
+}
+
+sm::TensorDict resnet18_weights() {
+  sm::TensorDict weights;
+  const auto add = [&](const std::string& conv, const std::string& norm, const sm::Shape& shape) {
+    weights.set(conv + ".weight", filled(shape));
+    for (const char* part : {".weight", ".bias", ".running_mean", ".running_var"})
+      weights.set(norm + part, filled({shape[0]}));
+  };
+  add("conv1", "bn1", {64, 3, 7, 7});
+  for (std::int64_t block = 0, inputs = 64; block < 8; ++block) {
+    const std::int64_t outputs = 64 << block / 2;
+    const std::string name = fmt::format("layer{}.{}.", 1 + block / 2, block % 2);
+    add(name + "conv1", name + "bn1", {outputs, inputs, 3, 3});
+    add(name + "conv2", name + "bn2", {outputs, outputs, 3, 3});
+    if (inputs != outputs) add(name + "downsample.0", name + "downsample.1", {outputs, inputs, 1, 1});
+    inputs = outputs;
+  }
+  weights.set("fc.weight", filled({1000, 512}));
+  weights.set("fc.bias", filled({1000}));
+  return weights;
+}
+
+/// The tensors are in memory before the clock starts.
+std::function<sm::Tensor<float>()> prepare(std::string_view name) {
+  if (name == "norm_pool") {
+    return [x = filled({8, 64, 56, 56}), mean = filled({64}), variance = filled({64})] {
+      return sm::eval(
+          sm::max_pool2d(sm::relu(sm::batch_norm(x, mean, variance)), {.kernel = 3, .stride = 2, .padding = 1}));
+    };
+  }
+  if (name != "resnet18") throw sm::Error(fmt::format("there is no workload {}; use norm_pool or resnet18", name));
+  return [x = filled({1, 3, 224, 224}), network = classify::ResNet18(resnet18_weights(), sm::Device::by_default())] {
+    return sm::compile(network, x)(x);
+  };
+}
+
+struct Sample {
+  double milliseconds = 0;
+  double cpu_milliseconds = 0;
+  long compiled = 0;
+  int opened_llvm = 0;
+};
+
+void measure(std::string_view name) {
+  const auto first_result = prepare(name);
+  const double start = sm::core::now();
+  const std::clock_t cpu_start = std::clock();
+  sm::synchronize(first_result().device());
+  const double milliseconds = 1e3 * (sm::core::now() - start);
+  const double cpu_milliseconds = 1e3 * static_cast<double>(std::clock() - cpu_start) / CLOCKS_PER_SEC;
+  const bool opened_llvm = sm::core::read_file("/proc/self/maps").value_or("").find("libLLVM") != std::string::npos;
+  fmt::print("{} {} {} {:d}\n", milliseconds, cpu_milliseconds, sm::stats().kernels_compiled, opened_llvm);
+}
+
+Sample in_new_process(const char* name) {
+  std::FILE* pipe = popen(fmt::format("/proc/{}/exe {}", getpid(), name).c_str(), "r");
+  Sample sample;
+  const int fields = pipe == nullptr ? 0
+                                     : std::fscanf(pipe, "%lf %lf %ld %d", &sample.milliseconds,
+                                                   &sample.cpu_milliseconds, &sample.compiled, &sample.opened_llvm);
+  if (pipe == nullptr || pclose(pipe) != 0 || fields != 4) throw sm::Error(fmt::format("{} failed", name));
+  return sample;
+}
+
+void print_median(const char* name, const char* cache, std::vector<Sample> samples) {
+  std::ranges::sort(samples, {}, &Sample::milliseconds);
+  const Sample& median = samples[samples.size() / 2];
+  fmt::print("| {} | {} | {:.0f} ms | {:.0f} ms | {} | {} |\n", name, cache, median.milliseconds,
+             median.cpu_milliseconds, median.compiled, median.opened_llvm != 0 ? "yes" : "no");
+}
+
+void compare() {
+  constexpr int runs = 7;
+  std::string cache = std::filesystem::temp_directory_path() / "smelt-first-call-XXXXXX";
+  if (mkdtemp(cache.data()) == nullptr) throw sm::Error(fmt::format("cannot make {}", cache));
+  setenv("SMELT_CACHE_DIR", cache.c_str(), 1);
+  setenv("SMELT_TUNE", "off", 1);
+  fmt::print("| Work | Cache | First result | CPU time | Compiled | Opened LLVM |\n|---|---|---|---|---|---|\n");
+  for (const char* name : {"norm_pool", "resnet18"}) {
+    std::vector<Sample> empty;
+    std::vector<Sample> warm;
+    for (int run = 0; run < runs; ++run) {
+      empty.push_back(in_new_process(name));
+      warm.push_back(in_new_process(name));
+      for (const auto& shelf : std::filesystem::directory_iterator(cache)) std::filesystem::remove_all(shelf);
+    }
+    print_median(name, "empty", empty);
+    print_median(name, "warm", warm);
+  }
+  std::filesystem::remove(cache);
+}
+
+}  // namespace
+
+int main(int count, char** arguments) try {
+  count > 1 ? measure(arguments[1]) : compare();
+} catch (const std::exception& error) {
+  fmt::print(stderr, "first_call: {}\n", error.what());
+  return 1;
+}

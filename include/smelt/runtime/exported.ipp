@@ -1,0 +1,53 @@
+#pragma once
+
+#include "smelt/runtime/exported.hpp"
+#include "smelt/runtime/kernel_cache.hpp"
+#include "smelt/runtime/tuner.hpp"
+
+namespace smelt::runtime {
+
+/// The tuned tiling comes first. The others serve where the export was made under another SMELT_TUNE, or before the
+/// winner was found for a similar size.
+inline std::optional<schedule::Lowered> find_stored(const fuse::Kernel& kernel, Device device,
+                                                    const schedule::Target& target) {
+  core::Vector<schedule::Tiling> tilings = schedule::candidates(kernel, target);
+  if (tilings.size() > 1) tilings.insert(tilings.begin(), known_tiling(kernel, device, target));
+  for (const schedule::Tiling& tiling : tilings) {
+    schedule::Lowered lowered = schedule::lower(kernel, target, tiling);
+    bool is_whole = true;
+    for (const schedule::Launch& launch : lowered.launches) is_whole = is_whole && is_stored(launch.function, target);
+    if (is_whole) return lowered;
+  }
+  return std::nullopt;
+}
+
+SMELT_INLINE core::Vector<schedule::Lowered> find_exported(const std::string& root,
+                                                           const core::Vector<fuse::Kernel>& kernels, Device device,
+                                                           schedule::Target& target) {
+  std::size_t most_found = 0;
+  for (schedule::Target& exported : exported_targets(root, device)) {
+    exported.allows_tf32 = target.allows_tf32;
+    core::Vector<schedule::Lowered> found;
+    for (const fuse::Kernel& kernel : kernels) {
+      std::optional<schedule::Lowered> lowered = find_stored(kernel, device, exported);
+      if (!lowered) break;
+      found.push_back(std::move(*lowered));
+    }
+    if (found.size() == kernels.size()) {
+      target = exported;
+      return found;
+    }
+    if (found.size() > most_found) most_found = found.size();
+  }
+  const fuse::Kernel& missing = kernels[most_found];
+  std::string operators;
+  for (const std::string_view name : missing.operators)
+    operators += core::format("{}{}", operators.empty() ? "" : ", ", name);
+  core::fail(
+      "the export {} has no code for {} with the result {} on {}, and nothing is compiled while running from an "
+      "export: "
+      "warm a cache for these shapes and layouts with this release of Smelt, and export it again",
+      root, operators.empty() ? "a copy" : operators, missing.shape, device);
+}
+
+}  // namespace smelt::runtime

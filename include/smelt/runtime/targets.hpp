@@ -1,0 +1,36 @@
+// The machines that code is made for: one that is present, one that is named, and those that an export holds.
+//
+// Schedules depend on the number of processors and on shared memory, but their code is right on any machine that has
+// the architecture and that much shared memory. So a process that runs from an export schedules for the export's
+// targets and not for its own, and finds the same tuning results and the same code as the process that made them.
+#pragma once
+
+#include "smelt/core/device.hpp"
+#include "smelt/core/vector.hpp"
+#include "smelt/schedule/target.hpp"
+
+namespace smelt::runtime {
+
+schedule::Target target_of(Device device);
+/// A typical GPU of an architecture.
+schedule::Target gpu_target(const std::string& architecture);
+/// A typical CPU or GPU.
+schedule::Target named_target(const std::string& architecture);
+
+/// The first line of an export's manifest. Each of the others is a target.
+inline constexpr std::string_view export_format = "smelt-export 1\n";
+
+/// `<architecture> <processors> <shared bytes> <model>`, as a manifest and the cache store it.
+std::string describe_target(const schedule::Target& target);
+
+/// Those of the export in `root` that can run on the device, the likeliest to be fast first. Throws if there is none.
+core::Vector<schedule::Target> exported_targets(const std::string& root, Device device);
+
+/// The first of those when running from an export, and otherwise the device's own.
+schedule::Target likeliest_target(Device device);
+
+}  // namespace smelt::runtime
+
+#ifndef SMELT_COMPILED
+#include "smelt/runtime/targets.ipp"
+#endif

@@ -1,0 +1,130 @@
+#pragma once
+
+#include <cstdlib>
+
+#include "smelt/backend/backend.hpp"
+#include "smelt/backend/devices.hpp"
+#include "smelt/codegen/llvm.hpp"
+#include "smelt/core/files.hpp"
+#include "smelt/core/sort.hpp"
+#include "smelt/runtime/cache_settings.hpp"
+#include "smelt/runtime/disk_cache.hpp"
+#include "smelt/runtime/disk_space.hpp"
+#include "smelt/runtime/targets.hpp"
+
+namespace smelt::runtime {
+
+SMELT_INLINE schedule::Target gpu_target(const std::string& architecture) {
+  constexpr int typical_multiprocessors = 108;
+  codegen::ptx_version(architecture);
+  const int capability = core::parse_count(std::string_view(architecture).substr(3)).value();
+  // No more shared memory than every GPU that runs this PTX has.
+  return {.is_gpu = true,
+          .architecture = architecture,
+          .processors = typical_multiprocessors,
+          .capability = capability,
+          .shared_bytes = capability >= 80 ? 99 << 10 : 64 << 10};
+}
+
+inline schedule::Target cpu_target(int level) {
+  constexpr int typical_threads = 16;
+  return {.architecture = core::format("x86-64-v{}", level),
+          .vector_bytes = 4 << level,
+          .vector_registers = level == 4 ? 32 : 16,
+          .processors = typical_threads};
+}
+
+SMELT_INLINE schedule::Target named_target(const std::string& architecture) {
+  if (architecture.starts_with("sm_")) return gpu_target(architecture);
+  for (int level = 2; level <= 4; ++level) {
+    if (architecture == cpu_target(level).architecture) return cpu_target(level);
+  }
+  core::fail("'{}' is not an architecture; use x86-64-v2, x86-64-v3, x86-64-v4, or a GPU's, such as sm_80",
+             architecture);
+}
+
+SMELT_INLINE schedule::Target target_of(Device device) {
+  const auto& [model, processors, major, minor, shared_bytes] = backend::backend_of(device).description();
+  if (device.is_cpu() && major < 2) {
+    core::fail("running kernels on the CPU needs an x86-64 processor with SSE4.2, and this is {}", model);
+  }
+  schedule::Target target = device.is_cpu() ? cpu_target(major) : gpu_target(codegen::architecture_for(major, minor));
+  target.processors = processors;
+  target.shared_bytes = shared_bytes;
+  target.model = model;
+  return target;
+}
+
+SMELT_INLINE std::string describe_target(const schedule::Target& target) {
+  return core::format("{} {} {} {}", target.architecture, target.processors, target.shared_bytes, target.model);
+}
+
+/// Removes and returns what comes before `separator`.
+inline std::string_view take_until(std::string_view& text, char separator) {
+  const std::string_view part = text.substr(0, text.find(separator));
+  text.remove_prefix(part.size() < text.size() ? part.size() + 1 : part.size());
+  return part;
+}
+
+inline core::Vector<schedule::Target> read_manifest(const std::string& root) {
+  const auto manifest = core::read_trusted_file(manifest_of(root));
+  if (!manifest || !core::is_trusted(root) || !core::is_trusted(core::format("{}/{}", root, kernel_shelf))) {
+    core::fail(
+        "the export {} holds code, so all of it must be readable, belong to this user or to root, and be "
+        "writable by no one else",
+        root);
+  }
+  std::string_view lines = *manifest;
+  const std::string_view heading = take_until(lines, '\n');
+  if (!manifest->starts_with(export_format)) {
+    core::fail("the export {} is damaged, or needs a newer Smelt: its manifest begins '{}'", root, heading);
+  }
+  core::Vector<schedule::Target> targets;
+  while (!lines.empty()) {
+    std::string_view line = take_until(lines, '\n');
+    const std::string architecture(take_until(line, ' '));
+    const int processors = core::parse_count(take_until(line, ' ')).value_or(0);
+    const int shared_bytes = core::parse_count(take_until(line, ' ')).value_or(-1);
+    if (processors < 1 || shared_bytes < 0) core::fail("the manifest of the export {} is damaged", root);
+    schedule::Target& target = targets.emplace_back(named_target(architecture));
+    target.processors = processors;
+    target.shared_bytes = shared_bytes;
+    target.model = line;
+  }
+  return targets;
+}
+
+SMELT_INLINE core::Vector<schedule::Target> exported_targets(const std::string& root, Device device) {
+  const schedule::Target own = target_of(device);
+  const auto level = [](const schedule::Target& target) {
+    return target.is_gpu ? target.capability : target.vector_bytes;
+  };
+  core::Vector<schedule::Target> usable;
+  std::string all;
+  for (const schedule::Target& target : read_manifest(root)) {
+    all += core::format("{}{}", all.empty() ? "" : ", ", target.architecture);
+    if (target.shared_bytes > own.shared_bytes)
+      all += core::format(" with {} bytes of shared memory", target.shared_bytes);
+    if (target.is_gpu == own.is_gpu && level(target) <= level(own) && target.shared_bytes <= own.shared_bytes) {
+      usable.push_back(target);
+    }
+  }
+  if (usable.empty()) {
+    core::fail("the export {} has no code that runs on {}, which is {}: it is for {}", root, device, own.architecture,
+               all);
+  }
+  // The newest architecture; then this very model; then one that was present, and so may be tuned; then the nearest
+  // size.
+  core::sort_by(usable, [&](const schedule::Target& target) {
+    const int kinship = target.model == own.model ? 2 : target.model.empty() ? 0 : 1;
+    return std::abs(target.processors - own.processors) - (std::int64_t{3 * level(target) + kinship} << 32);
+  });
+  return usable;
+}
+
+SMELT_INLINE schedule::Target likeliest_target(Device device) {
+  const std::string root = cache_folder();
+  return is_export(root) ? exported_targets(root, device)[0] : target_of(device);
+}
+
+}  // namespace smelt::runtime
