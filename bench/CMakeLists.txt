@@ -14,6 +14,11 @@ add_library(smelt_gpu_suite MODULE gpu/library.cpp)
 target_compile_options(smelt_gpu_suite PRIVATE -O0)
 target_link_libraries(smelt_gpu_suite PRIVATE smelt::compiled nlohmann_json::nlohmann_json)
 
+add_executable(tuning_bench EXCLUDE_FROM_ALL tuning.cpp)
+target_compile_options(tuning_bench PRIVATE -O0)
+target_include_directories(tuning_bench PRIVATE ${PROJECT_SOURCE_DIR}/examples)
+target_link_libraries(tuning_bench PRIVATE smelt::compiled)
+
 find_package(Python3 3.10 COMPONENTS Interpreter)
 if(Python3_FOUND)
   add_test(NAME gpu_scripts COMMAND Python3::Interpreter -B ${PROJECT_SOURCE_DIR}/tests/bench/gpu_scripts.py)

@@ -362,7 +362,11 @@ TEST_CASE_METHOD(Application, "what cannot be captured throws, and the capture g
   const auto plan = make_plan();
   const Floats x = filled(1);
   const Floats y = filled(0);
+  const Floats worth_tuning = sm::empty<float>({512, 256}, {gpu});
   const Graph graph(first, [&] {
+    const std::int64_t launched = sm::stats().kernels_launched;
+    CHECK(refused(sm::matmul(worth_tuning, worth_tuning.transpose(0, 1)), "cannot compile"));
+    CHECK(sm::stats().kernels_launched == launched);
     CHECK(refused(sm::tanh(x), "cannot compile for a new expression, shape, layout or overlap while the stream"));
     CHECK(refused([&] { plan.run(x.transpose(0, 1), y); }, "cannot compile"));
     CHECK(refused([&] { return x.to_vector(); }, "cannot copy to the host"));

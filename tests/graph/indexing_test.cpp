@@ -115,9 +115,9 @@ TEST_CASE("the padding of a contraction's tiles raises no fault") {
   CHECK(close(sm::conv1d(sm::transpose(rows(19), 0, 1), noise<sm::Float16>({4, 40, 3}, device), {.padding = 1})));
 }
 
-TEST_CASE("tuning, which runs on zeros, raises no fault") {
+TEST_CASE("tuning, which runs on made-up values, raises no fault") {
   const auto ones = sm::ones<float>({256, 256});
-  // With zero for the 255, these would be negative.
+  // With a small number for the 255, these would be negative.
   const auto bias = pick<0>(ones, 255 - sm::compute({256, 1}, [](sm::Index i, sm::Index) { return i; }));
   CHECK(same(sm::matmul(ones, ones) + bias, ones * 257));
 }

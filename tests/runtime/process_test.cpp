@@ -54,6 +54,7 @@ TEST_CASE("what is missing or misconfigured is named") {
       {"SMELT_DEVICE=gpu", "SMELT_DEVICE: 'gpu' is not a device"},
       {"SMELT_THREADS=0", "SMELT_THREADS is '0'"},
       {"SMELT_TUNE=fast", "SMELT_TUNE is 'fast'"},
+      {"SMELT_TUNE_ANCHORING=3", "SMELT_TUNE_ANCHORING is '3'"},
       {"SMELT_LOG=loud", "SMELT_LOG is 'loud'"},
       {"SMELT_CPU=z80", "SMELT_CPU is 'z80'"},
   }));
@@ -107,5 +108,5 @@ TEST_CASE("child: a contraction worth tuning", "[.][large]") {
 }
 
 TEST_CASE("child: another with the same autotune key", "[.][similar]") {
-  report([] { return multiply(255, 231); });
+  report([] { return multiply(255, 224); });
 }

@@ -30,6 +30,8 @@ class Scheduled {
     program_ = make_program(request);
   }
 
+  const smelt::fuse::Kernel& kernel() const { return program_.kernels.back(); }
+
   /// The most candidates that any of the kernels has.
   std::size_t tilings() const {
     std::size_t most = 0;

@@ -72,6 +72,8 @@ class Backend : public core::Memory, protected MemoryPool::Source {
   virtual void synchronize_and_report() {}
   /// The flags of faults.hpp, for a launch from this thread on a grid that has been prepared.
   virtual std::int32_t* fault_flags() = 0;
+  /// Downloads, but leaves any fault for the user's next synchronisation to report.
+  virtual void inspect(void* host, const core::Array& source, std::size_t bytes) { download(host, source, 0, bytes); }
   virtual void clear(void* data, std::size_t bytes) = 0;
   /// The seconds that the device takes for what `launches` queues.
   virtual double time(core::FunctionRef<void()> launches) = 0;

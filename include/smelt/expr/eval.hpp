@@ -115,6 +115,16 @@ Explanation explain(const Roots&... roots) {
   return expr::explain_recording(recording, results);
 }
 
+/// The autotune keys of those among them that have one, in order.
+template <expr::Root... Roots>
+std::vector<AutotuneKey> autotune_keys(const Roots&... roots) {
+  std::vector<AutotuneKey> keys;
+  for (const KernelInfo& kernel : explain(roots...).kernels) {
+    if (kernel.tuning) keys.push_back(kernel.tuning->key);
+  }
+  return keys;
+}
+
 /// The PTX of each launch that `eval` would make on a GPU of `architecture`, such as "sm_80". It needs no GPU.
 template <expr::Root R>
 std::vector<std::string> emit_ptx(const R& root, const std::string& architecture) {

@@ -85,6 +85,8 @@ enum class Family : std::uint8_t {
   scatter,      ///< One stage, which folds its store into a buffer that an earlier kernel has filled.
 };
 
+struct Geometry;
+
 struct Kernel {
   Family family = Family::pointwise;
   Variables outer;
@@ -96,6 +98,7 @@ struct Kernel {
 
   core::Vector<std::string_view> operators;  // the names of what was fused
   Shape shape;                               // of the results, for people to read
+  core::Shared<Geometry> geometry;           // for the autotune key, if there is a reduction
 
   TermId add(Term term);
   Variable new_variable(std::int64_t extent) { return {variable_count++, extent}; }

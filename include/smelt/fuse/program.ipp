@@ -5,6 +5,7 @@
 
 #include "smelt/core/buffer.hpp"
 #include "smelt/fuse/axes.hpp"
+#include "smelt/fuse/geometry.hpp"
 #include "smelt/fuse/grouping.hpp"
 #include "smelt/fuse/layout.hpp"
 #include "smelt/fuse/ordering.hpp"
@@ -102,7 +103,12 @@ class ProgramWriter {
     Term term{.kind = Kind::load, .dtype = node.dtype, .slot = parameter_for(buffer)};
     term.index = program_.buffers[buffer].layout.substitute(Bindings(index));
     term.mask = exists(node.shape, index);
-    return kernel_.add(std::move(term));
+    Strides strides;
+    for (const Variable axis : graph::axes_of(node.shape)) {
+      strides.push_back(first_step(program_.buffers[buffer].layout, axis));
+    }
+    reads_.push_back({kernel_.add(std::move(term)), node.shape, std::move(strides), index});
+    return reads_.back().term;
   }
 
   int fault_flag_of(std::string_view origin) {
@@ -165,6 +171,7 @@ class ProgramWriter {
       case Primitive::scatter: return term.operands.back();
       case Primitive::reduce:
         kernel_.workspace_limit = std::min(kernel_.workspace_limit, INT64_MAX - node.number.integer);
+        if (kernel_.stages.empty()) sweep_ = node.sweep.get();
         term.kind = Kind::stage;
         term.slot = static_cast<int>(kernel_.stages.size());
         kernel_.stages.push_back({instance.reduced, node.op, term.operands[0]});
@@ -241,6 +248,7 @@ class ProgramWriter {
   void write_kernel(int id) {
     const Group& group = grouping_.groups[id];
     kernel_ = {};
+    reads_.clear();
     kernel_.shape = graph_[shown_as_[grouping_.instances[group.roots[0]].node]].shape;
     kernel_.variable_count = group.variable_count;
     for (std::size_t left = group.instances.size(); left-- > 0;) {
@@ -249,6 +257,10 @@ class ProgramWriter {
       note_operator(grouping_.instances[instance]);
     }
     if (group.scatters) return write_updates(group);
+    if (!kernel_.stages.empty()) {
+      kernel_.geometry =
+          std::make_shared<const Geometry>(read_geometry(kernel_, graph::axes_of(group.shape), reads_, sweep_));
+    }
     add_last_stage(group);
     split_axes(kernel_);
 
@@ -316,6 +328,8 @@ class ProgramWriter {
   core::Vector<TermId> term_of_;
   core::Vector<int> postponed_;  // outputs that are copied into place at the end
   Kernel kernel_;
+  core::Vector<Read> reads_;             // its loads
+  const graph::Sweep* sweep_ = nullptr;  // the note on its first reduction
   Program program_;
 };
 

@@ -38,6 +38,7 @@ enum class Primitive : std::uint8_t {
 };
 
 struct Loop;
+struct Sweep;
 
 /// Changes the elements of `message`, which is in host memory.
 using HostFunction = void (*)(std::span<std::byte> message, DType dtype, std::int64_t context);
@@ -56,12 +57,16 @@ struct Node {
   std::shared_ptr<const Loop> loop = {};
   HostFunction host_function = nullptr;
   std::string_view origin = {};  // the operator that made the node; for messages only
+  core::Shared<Sweep> sweep = {};
 };
 
 class Graph {
  public:
   /// Adds a node, or finds the one that is equal to it.
   NodeId add(Node node);
+
+  /// Notes `sweep` on the reductions among the nodes from `first` on.
+  void note_sweep(NodeId first, Sweep sweep);
 
   const Node& operator[](NodeId id) const { return *nodes_[id]; }
   int size() const { return static_cast<int>(nodes_.size()); }
@@ -79,7 +84,7 @@ class Graph {
   void set_calls_host(bool calls_host) { calls_host_ = calls_host; }
 
  private:
-  core::Vector<std::unique_ptr<const Node>> nodes_;
+  core::Vector<std::unique_ptr<Node>> nodes_;
   std::unordered_map<core::Words, NodeId, core::WordsHash> known_;
   std::string_view current_operator_;
   bool is_differentiated_ = false;

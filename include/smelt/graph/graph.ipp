@@ -1,6 +1,7 @@
 #pragma once
 
 #include "smelt/graph/graph.hpp"
+#include "smelt/graph/window.hpp"
 
 namespace smelt::graph {
 
@@ -39,9 +40,16 @@ SMELT_INLINE NodeId Graph::add(Node node) {
   const auto [entry, is_new] = known_.try_emplace(key_of(node), size());
   if (is_new) {
     node.origin = current_operator_;
-    nodes_.push_back(std::make_unique<const Node>(std::move(node)));
+    nodes_.push_back(std::make_unique<Node>(std::move(node)));
   }
   return entry->second;
+}
+
+SMELT_INLINE void Graph::note_sweep(NodeId first, Sweep sweep) {
+  const core::Shared<Sweep> shared = std::make_shared<const Sweep>(std::move(sweep));
+  for (NodeId id = first; id < size(); ++id) {
+    if (nodes_[id]->primitive == Primitive::reduce) nodes_[id]->sweep = shared;
+  }
 }
 
 SMELT_INLINE Variables axes_of(const Shape& shape) {

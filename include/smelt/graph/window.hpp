@@ -35,4 +35,16 @@ struct Window {
   Index position(const Index& window, const Index& tap) const { return window * stride + tap * dilation - pad_before; }
 };
 
+/// How the windows of a convolution or a pooling pass over its input. An operator may note it on its sums, for their
+/// autotune keys; it never changes what they compute.
+struct Sweep {
+  core::Vector<Window> windows = {};
+  std::int64_t batch = 1;
+  std::int64_t in_channels = 1;
+  std::int64_t out_channels = 1;
+  std::int64_t groups = 1;
+  bool has_bias = false;
+  std::vector<std::int64_t> output_padding = {};  // only a transposed convolution has any values here
+};
+
 }  // namespace smelt::graph

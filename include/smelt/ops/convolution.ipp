@@ -41,6 +41,10 @@ SMELT_INLINE Value lower_convolution(int dimensions, Value x, Value weight, std:
   const std::vector<std::int64_t> kernel(weight.shape().begin() + 2, weight.shape().end());
   core::Vector<graph::Window> windows =
       windows_over(x, dimensions, {kernel, options.stride, options.padding, options.dilation});
+  graph::Sweep sweep{
+      windows,         is_batched ? x.shape()[0] : 1, x.shape()[-dimensions - 1], weight.shape()[0], options.groups,
+      bias.has_value()};
+  const graph::NodeId first = x.graph().size();
   if (options.padding_mode != PadMode::constant) x = pad_for(windows, x, options.padding_mode);
   if (!is_batched) x = graph::unsqueeze(x, 0);
   const std::int64_t outputs = weight.shape()[0];
@@ -66,6 +70,7 @@ SMELT_INLINE Value lower_convolution(int dimensions, Value x, Value weight, std:
 
   const Value products = graph::reindex(x, patches, indices) * graph::reshape(weight, filters);
   Value y = graph::reshape(graph::sum(products, axes_from(products, channel)), result);
+  y.graph().note_sweep(first, std::move(sweep));
   if (bias) y = y + per_channel(*bias, "bias", outputs, dimensions);
   return is_batched ? y : graph::squeeze(y, 0);
 }

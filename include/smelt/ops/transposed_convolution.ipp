@@ -164,7 +164,14 @@ SMELT_INLINE Value lower_transposed_convolution(int dimensions, Value x, Value w
     core::fail("{}: the workspace_limit is {}, but must not be negative", x.caller(), options.workspace_limit);
   }
   const std::vector<std::int64_t> kernel(weight.shape().begin() + 2, weight.shape().end());
+  const bool is_batched = x.rank() == dimensions + 2;
   core::Vector<graph::Window> windows(dimensions);
+  graph::Sweep sweep{{},
+                     is_batched ? x.shape()[0] : 1,
+                     weight.shape()[0],
+                     weight.shape()[1] * options.groups,
+                     options.groups,
+                     bias.has_value()};
   for (int axis = 0; axis < dimensions; ++axis) {
     const std::int64_t input = x.shape()[axis - dimensions];
     graph::Window& window = windows[axis];
@@ -175,6 +182,8 @@ SMELT_INLINE Value lower_transposed_convolution(int dimensions, Value x, Value w
       core::fail("{}: the output_padding {} must be less than the stride {} or the dilation {}", x.caller(), extra,
                  window.stride, window.dilation);
     }
+    sweep.windows.push_back(window);
+    sweep.output_padding.push_back(extra);
     const std::int64_t full = core::checked_multiply_add(input - 1, window.stride, window.span() + extra);
     window.input = full - window.pad_before - window.pad_after;
     if (window.input < 1) {
@@ -182,9 +191,10 @@ SMELT_INLINE Value lower_transposed_convolution(int dimensions, Value x, Value w
                  window.pad_before, window.pad_after, full, axis);
     }
   }
-  const bool is_batched = x.rank() == dimensions + 2;
+  const graph::NodeId first = x.graph().size();
   const TransposedConvolver convolver(is_batched ? x : graph::unsqueeze(x, 0), weight, bias, options.groups, windows);
   const Value y = convolver.lower(options.workspace_limit);
+  y.graph().note_sweep(first, std::move(sweep));
   return is_batched ? y : graph::squeeze(y, 0);
 }
 

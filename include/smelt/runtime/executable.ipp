@@ -117,7 +117,7 @@ SMELT_INLINE void Executable::place(const fuse::Parameter& parameter, int buffer
   places_.resize(std::max<std::size_t>(places_.size(), buffer + 1));
   bytes.resize(places_.size());
   if (places_[buffer].kind != Place::Kind::kept) bytes[buffer] = bytes_of(parameter);
-  // A tuning trial, which runs on zeros, supplies a flag of its own.
+  // A tuning trial, which runs on made-up values, supplies a flag of its own.
   if (!parameter.fault_of.empty() && places_[buffer].kind == Place::Kind::unplaced) {
     places_[buffer] = {Place::Kind::fault_flag, backend::fault_number(parameter.fault_of)};
   }

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "smelt/core/device.hpp"
 #include "smelt/core/dtype.hpp"
 #include "smelt/core/shape.hpp"
+#include "smelt/runtime/tuning.hpp"
 
 namespace smelt {
 
@@ -18,6 +20,7 @@ struct KernelInfo {
   std::string schedule;                ///< For people to read; its form may change.
   int launches = 1;                    ///< More than one where a long sum is split or a weight is repacked in each run.
   std::int64_t steps = 1;              ///< How often the loops around it repeat it in each run.
+  std::optional<Tuning> tuning = {};   ///< Its autotune key and its candidates, if it has a reduction.
 };
 
 /// How expressions would run.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "smelt/core/text.hpp"
 #include "smelt/runtime/explanation.hpp"
 
 namespace smelt {
@@ -17,6 +18,8 @@ SMELT_INLINE std::string to_string(const Explanation& explanation) {
     text += core::format("\n{:3}. {} -> {} {}\n     {}: {}", i + 1, fused.empty() ? "copy" : fused, kernel.dtype,
                          kernel.shape, kernel.family, kernel.schedule);
     if (kernel.steps > 1) text += core::format("\n     in each of {} steps", kernel.steps);
+    const std::string tuning = kernel.tuning ? to_string(*kernel.tuning) : "";
+    for (std::string_view lines = tuning; !lines.empty();) text.append("\n     ").append(core::take_until(lines, "\n"));
   }
   return text;
 }

@@ -8,10 +8,9 @@ namespace smelt::runtime {
 
 /// The tuned tiling comes first. The others serve where the export was made under another SMELT_TUNE, or before the
 /// winner was found for a similar size.
-inline std::optional<schedule::Lowered> find_stored(const fuse::Kernel& kernel, Device device,
-                                                    const schedule::Target& target) {
+inline std::optional<schedule::Lowered> find_stored(const fuse::Kernel& kernel, const schedule::Target& target) {
   core::Vector<schedule::Tiling> tilings = schedule::candidates(kernel, target);
-  if (tilings.size() > 1) tilings.insert(tilings.begin(), known_tiling(kernel, device, target));
+  if (tilings.size() > 1) tilings.insert(tilings.begin(), known_tiling(kernel, target));
   for (const schedule::Tiling& tiling : tilings) {
     schedule::Lowered lowered = schedule::lower(kernel, target, tiling);
     bool is_whole = true;
@@ -29,7 +28,7 @@ SMELT_INLINE core::Vector<schedule::Lowered> find_exported(const std::string& ro
     exported.allows_tf32 = target.allows_tf32;
     core::Vector<schedule::Lowered> found;
     for (const fuse::Kernel& kernel : kernels) {
-      std::optional<schedule::Lowered> lowered = find_stored(kernel, device, exported);
+      std::optional<schedule::Lowered> lowered = find_stored(kernel, exported);
       if (!lowered) break;
       found.push_back(std::move(*lowered));
     }

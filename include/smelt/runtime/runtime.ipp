@@ -115,8 +115,9 @@ SMELT_INLINE std::shared_ptr<const Executable> build(const Computation& computat
   if (const std::string root = cache_folder(); is_export(root)) {
     kernels = find_exported(root, program.kernels, device, target);
   } else {
+    const core::Vector<schedule::Tiling> tilings = tuned_tilings(program.kernels, device, target);
     for (const fuse::Kernel& kernel : program.kernels) {
-      kernels.push_back(schedule::lower(kernel, target, tuned_tiling(kernel, device, target)));
+      kernels.push_back(schedule::lower(kernel, target, tilings[kernels.size()]));
     }
   }
   core::Words constant_ids;
@@ -145,8 +146,9 @@ SMELT_INLINE Explanation explain(const Computation& computation, const Arguments
   const schedule::Target target = with_precision(likeliest_target(explanation.device), computation);
   const fuse::LoopedProgram program = fuse_for(computation, arguments, target.is_gpu);
   for (const fuse::Kernel& kernel : program.kernels) {
-    const schedule::Lowered lowered = schedule::lower(kernel, target, known_tiling(kernel, explanation.device, target));
+    const schedule::Lowered lowered = schedule::lower(kernel, target, known_tiling(kernel, target));
     KernelInfo info{name_of(kernel.family), {}, kernel.shape, kernel.result().dtype, {}, 0};
+    info.tuning = known_tuning(kernel, target);
     const std::int64_t position = &kernel - program.kernels.data();
     for (const fuse::Repetition& loop : program.loops) {
       if (loop.first_kernel <= position && position < loop.end_kernel) info.steps *= loop.steps;

@@ -1,19 +1,21 @@
-// Picks a contraction's tiling by timing a few, and remembers the winner under a key that similar sizes share.
+// Picks each kernel's tiling by timing a few, and remembers the winner under a key that similar sizes share.
 #pragma once
 
 #include "smelt/core/device.hpp"
+#include "smelt/runtime/tuning.hpp"
 #include "smelt/schedule/schedule.hpp"
 
 namespace smelt::runtime {
 
-/// The device's model, the type, and the contraction's extents, those above 8 rounded up to a power of two.
-std::string autotune_key(const fuse::Kernel& kernel, Device device, const schedule::Target& target);
-
 /// The stored winner if it is among the kernel's candidates, or else the first of them. It runs nothing.
-schedule::Tiling known_tiling(const fuse::Kernel& kernel, Device device, const schedule::Target& target);
+schedule::Tiling known_tiling(const fuse::Kernel& kernel, const schedule::Target& target);
 
-/// The same, but it finds a missing winner first, unless SMELT_TUNE is off or the kernel is small.
-schedule::Tiling tuned_tiling(const fuse::Kernel& kernel, Device device, const schedule::Target& target);
+/// The same for each kernel, after tuning those that the mode asks for and that have no winner yet.
+core::Vector<schedule::Tiling> tuned_tilings(const core::Vector<fuse::Kernel>& kernels, Device device,
+                                             const schedule::Target& target);
+
+/// The key and the candidates behind `known_tiling`. A kernel without a reduction has none.
+std::optional<Tuning> known_tuning(const fuse::Kernel& kernel, const schedule::Target& target);
 
 }  // namespace smelt::runtime
 

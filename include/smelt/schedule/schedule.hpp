@@ -20,6 +20,9 @@ struct Tiling {
 /// The form in which tuning results are stored.
 std::string to_string(const Tiling& tiling);
 
+/// Part of every autotune key. Raise it when the candidates or their meaning change, so that kernels are tuned again.
+inline constexpr int candidates_version = 1;
+
 /// The tilings worth trying, likeliest first. A kernel with nothing to tune has one.
 core::Vector<Tiling> candidates(const fuse::Kernel& kernel, const Target& target);
 

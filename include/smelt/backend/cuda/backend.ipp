@@ -54,13 +54,13 @@ class DeviceBackend final : public Backend {
   }
 
   void download(void* host, const core::Array& source, std::int64_t offset, std::size_t bytes) override {
-    refuse_capture("copy to the host");
-    submit(std::array{use_of(source, false)}, [&](Stream stream) {
-      const Relaxed relaxed(context_);
-      api_.check(api_.cuMemcpyDtoHAsync_v2(host, address(source.data + offset), bytes, stream),
-                 "copying from the device");
-    });
+    queue_download(host, source, offset, bytes);
     synchronize_and_report();
+  }
+
+  void inspect(void* host, const core::Array& source, std::size_t bytes) override {
+    queue_download(host, source, 0, bytes);
+    synchronize();
   }
 
   void copy(const core::Array& destination, const core::Array& source, std::size_t bytes) override {
@@ -183,6 +183,15 @@ class DeviceBackend final : public Backend {
   using Turn = StreamOrder::Turn;
 
   static unsigned long long address(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
+
+  void queue_download(void* host, const core::Array& source, std::int64_t offset, std::size_t bytes) {
+    refuse_capture("copy to the host");
+    submit(std::array{use_of(source, false)}, [&](Stream stream) {
+      const Relaxed relaxed(context_);
+      api_.check(api_.cuMemcpyDtoHAsync_v2(host, address(source.data + offset), bytes, stream),
+                 "copying from the device");
+    });
+  }
 
   /// They stay for the life of the process, as kernels that set them may.
   void make_fault_flags() {

@@ -1,0 +1,144 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdlib>
+#include <numeric>
+
+#include "smelt/fuse/geometry.hpp"
+
+namespace smelt::fuse {
+
+class GeometryReader {
+ public:
+  GeometryReader(const Kernel& kernel, const Variables& results, const core::Vector<Read>& reads)
+      : kernel_(kernel), results_(results), reads_(reads) {
+    for (const Variable axis : sum_.axes) first_term_.bind(axis, 0);
+  }
+
+  Geometry read(const graph::Sweep* note) const {
+    Geometry geometry = with_factors(sum_.value, -1);
+    const Term& value = kernel_.terms[sum_.value];
+    if (sum_.op == MapOp::add && value.kind == Term::Kind::map && value.op == MapOp::multiply) {
+      Geometry product = with_factors(value.operands[0], value.operands[1]);
+      if (product.sweep.windows.empty()) {
+        Geometry swapped = with_factors(value.operands[1], value.operands[0]);
+        if (!swapped.sweep.windows.empty()) product = std::move(swapped);
+      }
+      const bool is_reused = product.rows * product.columns > 1 || note != nullptr;
+      if (is_reused && product.input.term >= 0 && product.weight.term >= 0) geometry = std::move(product);
+    }
+    if (note != nullptr) geometry.sweep = *note;
+    return geometry;
+  }
+
+ private:
+  Geometry with_factors(TermId input, TermId weight) const {
+    Geometry geometry{.input = largest_read(input), .weight = weight >= 0 ? largest_read(weight) : Read()};
+    geometry.dtype = kernel_.terms[weight < 0 && geometry.input.term >= 0 ? geometry.input.term : input].dtype;
+    Variables rows;
+    for (const Variable axis : results_) {
+      const bool in_input = depends_on(geometry.input, axis);
+      const bool in_weight = depends_on(geometry.weight, axis);
+      if (in_input && !in_weight) rows.push_back(axis);
+      if (in_input || in_weight)
+        (!in_weight ? geometry.rows : in_input ? geometry.batch : geometry.columns) *= axis.extent;
+    }
+    geometry.depth = volume(sum_.axes);
+    geometry.sweep = sweep_of(geometry.input, geometry.weight);
+    geometry.sweep.out_channels = geometry.batch * geometry.columns;
+    geometry.sweep.has_bias = weight >= 0 && adds_bias(rows);
+    return geometry;
+  }
+
+  Read largest_read(TermId value) const {
+    const core::Vector<TermId> needed = kernel_.needed_by({value});
+    const Read* largest = nullptr;
+    for (const Read& read : reads_) {
+      if (std::count(needed.begin(), needed.end(), read.term) == 0) continue;
+      if (largest == nullptr || read.shape.numel() > largest->shape.numel()) largest = &read;
+    }
+    return largest != nullptr ? *largest : Read();
+  }
+
+  static bool depends_on(const Read& read, Variable axis) {
+    bool depends = false;
+    for (const Index& index : read.index) depends = depends || index.depends_on(axis);
+    return depends;
+  }
+
+  /// Each axis of the input is the batch, a channel axis or a spatial one.
+  graph::Sweep sweep_of(const Read& input, const Read& weight) const {
+    graph::Sweep sweep;
+    bool slides = false;
+    for (int axis = 0; axis < input.shape.rank(); ++axis) {
+      const Index start = input.index[axis].substitute(first_term_);
+      const Index tap = input.index[axis] - start;
+      bool picks_group = false;
+      for (const Variable result : results_) {
+        picks_group = picks_group || (start.depends_on(result) && depends_on(weight, result));
+      }
+      const bool is_window = !picks_group && !start.is_constant() && !tap.is_constant();
+      if (picks_group) sweep.groups *= positions_of(start);
+      if (is_window || (axis > 1 && !picks_group && tap.is_constant())) {
+        sweep.windows.push_back(window_of(input.shape[axis], start, tap));
+      } else {
+        (axis == 0 && !picks_group && tap.is_constant() ? sweep.batch : sweep.in_channels) *= input.shape[axis];
+      }
+      slides = slides || is_window;
+    }
+    if (!slides) sweep.windows.clear();
+    return sweep;
+  }
+
+  static std::int64_t step_of(const Index& index) {
+    std::int64_t step = 0;
+    for (const Index::Summand& summand : index.summands()) step = std::gcd(step, summand.factor);
+    return std::max<std::int64_t>(step, 1);
+  }
+
+  static std::int64_t positions_of(const Index& index) { return (index.range().size() - 1) / step_of(index) + 1; }
+
+  /// Padding that no window reaches leaves no trace, so it is taken to be even wherever that fits.
+  static graph::Window window_of(std::int64_t extent, const Index& start, const Index& tap) {
+    const graph::Range reach = (start + tap).range();
+    const std::int64_t before = std::max<std::int64_t>(-reach.low, 0);
+    graph::Window window{extent, positions_of(tap), step_of(start), step_of(tap), before, before};
+    if (window.output() != positions_of(start)) window.pad_after = std::max<std::int64_t>(reach.high + 1 - extent, 0);
+    return window;
+  }
+
+  /// Whether the sum is added to a load that is the same in all rows.
+  bool adds_bias(const Variables& rows) const {
+    for (const Term& term : kernel_.terms) {
+      if (term.kind != Term::Kind::map || term.op != MapOp::add) continue;
+      for (const int side : {0, 1}) {
+        const TermId other = source_of(term.operands[1 - side]);
+        bool is_bias = kernel_.terms[source_of(term.operands[side])].kind == Term::Kind::stage &&
+                       kernel_.terms[other].kind == Term::Kind::load;
+        for (const Variable row : rows) is_bias = is_bias && !kernel_.depends_on({other}, row);
+        if (is_bias) return true;
+      }
+    }
+    return false;
+  }
+
+  TermId source_of(TermId id) const {
+    while (kernel_.terms[id].kind == Term::Kind::map && kernel_.terms[id].op == MapOp::cast) {
+      id = kernel_.terms[id].operands[0];
+    }
+    return id;
+  }
+
+  const Kernel& kernel_;
+  const Variables& results_;
+  const core::Vector<Read>& reads_;
+  const Stage& sum_ = kernel_.stages[0];
+  Bindings first_term_;
+};
+
+SMELT_INLINE Geometry read_geometry(const Kernel& kernel, const Variables& results, const core::Vector<Read>& reads,
+                                    const graph::Sweep* note) {
+  return GeometryReader(kernel, results, reads).read(note);
+}
+
+}  // namespace smelt::fuse
