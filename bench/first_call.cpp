@@ -20,7 +20,9 @@ namespace {
 
 /// It is made without a kernel, so LLVM is first needed by what is timed.
 sm::Tensor<float> filled(const sm::Shape& shape) {
-  return sm::tensor<float>(shape, std::vector<float>(shape.numel(), 0.01F));
+  const auto host = sm::empty<float>(shape, {sm::Device::cpu()});
+  std::fill_n(host.data(), host.numel(), 0.01F);
+  return host.to(sm::Device::by_default());
 }
 
 sm::TensorDict resnet18_weights() {

@@ -8,7 +8,8 @@ namespace smelt::codegen {
 SMELT_INLINE std::string type_name(schedule::Type type) {
   constexpr const char* names[] = {"float", "half", "i16", "double", "i8", "i8", "i32", "i64", "i1"};
   const char* element = names[static_cast<int>(type.dtype)];
-  return type.lanes == 1 ? element : core::format("<{} x {}>", type.lanes, element);
+  if (type.lanes == 1) return element;
+  return std::string("<").append(std::to_string(type.lanes)).append(" x ").append(element).append(">");
 }
 
 SMELT_INLINE std::string constant_text(DType dtype, core::Number number) {
@@ -19,6 +20,7 @@ SMELT_INLINE std::string constant_text(DType dtype, core::Number number) {
   return std::to_string(number.integer);
 }
 
+/// Every new plan prints all its kernels to find their code, so the commonest pieces are appended, not formatted.
 class BodyPrinter {
  public:
   BodyPrinter(const schedule::Function& function, const schedule::Target& target, const core::Vector<Pointer>& memories)
@@ -50,7 +52,7 @@ class BodyPrinter {
     std::string& name = names_[current_];
     const std::string text = fmt::vformat(format, arguments);
     name = name.empty() ? core::format("%v{}", current_) : name + "_";
-    line("  {} = {}", name, text);
+    printed_.instructions.append("  ").append(name).append(" = ").append(text).append("\n");
     return name;
   }
 
@@ -71,15 +73,15 @@ class BodyPrinter {
 
   std::string text(const Instruction& instruction, int position) const {
     const int id = instruction.operands[position];
-    return core::format("{} {}", type_name(body_[id].type), names_[id]);
+    return type_name(body_[id].type).append(" ").append(names_[id]);
   }
 
   void call(const std::string& result, const std::string& callee, const core::Vector<Typed>& arguments) {
     std::string types;
     std::string values;
     for (const auto& [type, value] : arguments) {
-      types += core::format("{}{}", types.empty() ? "" : ", ", type);
-      values += core::format("{}{} {}", values.empty() ? "" : ", ", type, value);
+      types.append(types.empty() ? "" : ", ").append(type);
+      values.append(values.empty() ? "" : ", ").append(type).append(" ").append(value);
     }
     const std::string declaration = core::format("declare {} @llvm.{}({})\n", result, callee, types);
     if (printed_.declarations.find(declaration) == std::string::npos) printed_.declarations += declaration;
@@ -108,7 +110,8 @@ class BodyPrinter {
 
   static std::string sequence(DType dtype, const core::Vector<int>& lanes) {
     std::string list;
-    for (const int lane : lanes) list += core::format("{}{} {}", list.empty() ? "" : ", ", type_name({dtype}), lane);
+    const std::string type = type_name({dtype}) + " ";
+    for (const int lane : lanes) list.append(list.empty() ? "" : ", ").append(type).append(std::to_string(lane));
     return core::format("<{}>", list);
   }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <exception>
 #include <unordered_map>
 
@@ -18,6 +19,8 @@
 #include "smelt/runtime/stats.hpp"
 
 namespace smelt::runtime {
+
+inline std::size_t compiler_threads() { return backend::backend_of(Device::cpu()).description().processors; }
 
 inline std::string code_key(std::string_view module, const schedule::Target& target) {
   return core::format("; {}\n{}", codegen::compile_options(target), module);
@@ -44,12 +47,25 @@ inline std::string compile_or_fetch(const std::string& name, const std::string& 
   return code;
 }
 
+SMELT_INLINE void for_each_kernel(std::size_t count, core::FunctionRef<void(std::size_t)> job) {
+  // Scheduling or printing a small kernel takes about as long as starting a thread.
+  constexpr std::size_t fewest_for_a_thread = 4;
+  core::run_in_parallel(count, std::min(compiler_threads(), count / fewest_for_a_thread), job);
+}
+
+inline core::Vector<std::string> emit_modules(const Functions& functions, const schedule::Target& target) {
+  core::Vector<std::string> modules(functions.size());
+  for_each_kernel(functions.size(),
+                  [&](std::size_t which) { modules[which] = codegen::emit_module(*functions[which], target); });
+  return modules;
+}
+
 /// Runs the jobs on the CPU's threads, and notes the target in the cache, where an export will need it.
 inline void compile_for(const schedule::Target& target, std::size_t count, core::FunctionRef<void(std::size_t)> job) {
   if (count == 0) return;
   const DiskCache targets = DiskCache::shelf(target_shelf);
   if (!targets.find(describe_target(target))) targets.store(describe_target(target), "");
-  core::run_in_parallel(count, backend::backend_of(Device::cpu()).description().processors, job);
+  core::run_in_parallel(count, compiler_threads(), job);
 }
 
 /// The code that this process has loaded, or is about to.
@@ -58,7 +74,7 @@ class LoadedCode {
   struct Slot : Code {
     Device device = Device::cpu();
     std::string name;
-    std::string key;    // the device, a newline, and the module
+    std::string key;    // the device and architecture, a newline, and the module
     core::Mutex mutex;  // whoever takes it first loads the code, and the others wait there
     std::exception_ptr failure;
     std::atomic<bool> is_loaded = false;
@@ -70,8 +86,9 @@ class LoadedCode {
     return *loaded;
   }
 
-  std::shared_ptr<Slot> slot_for(const schedule::Function& function, Device device, const schedule::Target& target) {
-    std::string key = core::format("{} {}\n{}", device, target.architecture, codegen::emit_module(function, target));
+  std::shared_ptr<Slot> slot_for(const std::string& name, const std::string& module, Device device,
+                                 const schedule::Target& target) {
+    std::string key = core::format("{} {}\n{}", device, target.architecture, module);
     const std::lock_guard lock(mutex_);
     const auto known = slots_.find(key);
     const auto slot = known != slots_.end() ? known->second : std::make_shared<Slot>();
@@ -79,7 +96,7 @@ class LoadedCode {
     if (known != slots_.end()) return slot;
     slot->id = core::unique_id();
     slot->device = device;
-    slot->name = function.name;
+    slot->name = name;
     slot->key = std::move(key);
     return slots_[slot->key] = slot;
   }
@@ -133,8 +150,8 @@ SMELT_INLINE core::Vector<std::shared_ptr<Code>> load_code(const Functions& func
   LoadedCode& loaded = LoadedCode::instance();
   core::Vector<std::shared_ptr<Code>> codes;
   core::Vector<LoadedCode::Slot*> wanted;
-  for (const schedule::Function* function : functions) {
-    const auto slot = loaded.slot_for(*function, device, target);
+  for (const std::string& module : emit_modules(functions, target)) {
+    const auto slot = loaded.slot_for(functions[codes.size()]->name, module, device, target);
     codes.push_back(slot);
     if (slot->is_loaded) continue;
     core::erase(wanted, slot.get());
@@ -148,12 +165,10 @@ SMELT_INLINE core::Vector<std::shared_ptr<Code>> load_code(const Functions& func
 }
 
 SMELT_INLINE core::Vector<std::string> code_for(const Functions& functions, const schedule::Target& target) {
-  core::Vector<std::string> modules;
-  core::Vector<std::size_t> firsts;  // for each, the first that is the same
-  for (const schedule::Function* function : functions) {
-    modules.push_back(codegen::emit_module(*function, target));
-    firsts.push_back(0);
-    while (modules[firsts.back()] != modules.back()) ++firsts.back();
+  const core::Vector<std::string> modules = emit_modules(functions, target);
+  core::Vector<std::size_t> firsts(modules.size(), 0);  // for each, the first that is the same
+  for (std::size_t which = 0; which < modules.size(); ++which) {
+    while (modules[firsts[which]] != modules[which]) ++firsts[which];
   }
   core::Vector<std::string> codes(functions.size());
   compile_for(target, functions.size(), [&](std::size_t which) {

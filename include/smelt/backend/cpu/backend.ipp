@@ -20,13 +20,13 @@ class HostBackend final : public Backend {
   core::Block* allocate(std::size_t bytes) override { return pool().take(bytes); }
   void release(core::Block* block) noexcept override { pool().give_back(block); }
   void upload(const core::Array& destination, const void* host, std::size_t bytes) override {
-    std::memcpy(destination.data, host, bytes);
+    copy_bytes(destination.data, host, bytes);
   }
   void download(void* host, const core::Array& source, std::int64_t offset, std::size_t bytes) override {
     std::memcpy(host, source.data + offset, bytes);
   }
   void copy(const core::Array& destination, const core::Array& source, std::size_t bytes) override {
-    std::memcpy(destination.data, source.data, bytes);
+    copy_bytes(destination.data, source.data, bytes);
   }
   void clear(void* data, std::size_t bytes) override { std::memset(data, 0, bytes); }
   Module load(const std::string& code, const std::string& name) override { return load_object(code, name); }
@@ -67,8 +67,21 @@ class HostBackend final : public Backend {
   }
 
  private:
+  static constexpr std::size_t huge_page = 2 << 20;
+
+  /// Most of a copy into new memory is page faults, so threads take whole pages.
+  void copy_bytes(std::byte* destination, const void* source, std::size_t bytes) const {
+    const auto copy_pages = [&](std::int64_t first, std::int64_t end, int /*participant*/) {
+      const std::size_t start = first * huge_page;
+      std::memcpy(destination + start, static_cast<const std::byte*>(source) + start,
+                  std::min(end * huge_page, bytes) - start);
+    };
+    if (bytes <= huge_page) return copy_pages(0, 1, 0);
+    ThreadPool::instance(description_.processors)
+        .run(static_cast<std::int64_t>((bytes - 1) / huge_page + 1), copy_pages);
+  }
+
   void* obtain(std::size_t bytes) override {
-    constexpr std::size_t huge_page = 2 << 20;
     const bool is_large = bytes >= huge_page;
     void* data = nullptr;
     if (posix_memalign(&data, is_large ? huge_page : core::buffer_alignment, bytes) != 0) return nullptr;
