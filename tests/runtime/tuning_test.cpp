@@ -252,6 +252,38 @@ TEST_CASE_METHOD(Tuner, "a candidate whose output differs is rejected") {
   CHECK(sm::stats().candidates_rejected == before.candidates_rejected + 2);
 }
 
+TEST_CASE_METHOD(Tuner, "off ignores winners, and quick leaves small kernels alone") {
+  const auto device = GENERATE(from_range(test_devices()));
+  const Floats x = sm::randn<float>({2, 1 << 16}, {.device = device});
+  sm::set_tune_mode(sm::TuneMode::quick);
+  const Floats untuned = sm::sum(x, 1);
+  CHECK(keys_tuned() == 0);
+  const std::string usual = sm::explain(sm::sum(x, 1)).kernels.at(0).schedule;
+
+  plant_winner(key_of(sm::sum(x, 1)), tuning_of(sm::sum(x, 1)).candidates.back().schedule);
+  sm::set_tune_mode(sm::TuneMode::full);
+  CHECK(sm::explain(sm::sum(x, 1)).kernels.at(0).schedule != usual);
+  CHECK(near(sm::sum(x, 1), untuned, {.absolute = 1e-2}));
+  sm::set_tune_mode(sm::TuneMode::off);
+  CHECK(sm::explain(sm::sum(x, 1)).kernels.at(0).schedule == usual);
+  CHECK(same(sm::sum(x, 1), untuned));
+}
+
+TEST_CASE_METHOD(Tuner, "tuning neither raises an index fault nor takes away the user's") {
+  const auto device = GENERATE(from_range(test_devices()));
+  const Floats ones = sm::ones<float>({256, 256}, {device});
+  const auto picked = [&](std::int64_t position) {
+    return sm::index_select(ones, 0, sm::full<std::int64_t>({256}, position, {device}) - 100);
+  };
+  CHECK(same(sm::sum(picked(101), 1), {{256}, std::vector<double>(256, 256)}));
+  CHECK(keys_tuned() == 1);
+  if (device.is_cpu()) return;
+  sm::eval(sm::sum(picked(0), 1));
+  sm::eval(sm::sum(ones, 1));
+  CHECK(keys_tuned() == 2);
+  CHECK(refused([&] { sm::synchronize(device); }, "out of range"));
+}
+
 TEST_CASE("a kernel that would take too long is timed in part") {
   const Scheduled<float> whole(sm::conv2d(blank({256, 64, 28, 28}), blank({64, 64, 3, 3})), sm::Device::cpu());
   sm::schedule::Target target = whole.target;

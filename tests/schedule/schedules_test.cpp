@@ -8,8 +8,9 @@ namespace sm = smelt;
 
 namespace {
 
-void check_every_tiling(const sm::Lazy<float>& expression, sm::Device device) {
+void check_every_tiling(const sm::Lazy<float>& expression, sm::Device device, int processors = 0) {
   Scheduled<float> scheduled(expression, device);
+  if (processors > 0) scheduled.target.processors = processors;
   const Values expected = interpreted(expression);
   REQUIRE(scheduled.tilings() > 1);
   for (std::size_t tiling = 0; tiling < scheduled.tilings(); ++tiling) {
@@ -27,6 +28,17 @@ TEST_CASE("every tiling of a contraction gives the same result") {
   check_every_tiling(sm::relu(sm::conv2d(random({1, 17, 9, 19}), sm::constant(random({70, 17, 3, 3})), {.padding = 1})),
                      device);
   check_every_tiling(sm::matmul(sm::sigmoid(random({133, 131})), random({131, 52})), device);
+}
+
+TEST_CASE("every candidate of a reduction or a window gives the same result") {
+  const auto device = GENERATE(from_range(test_devices()));
+  const auto random = [&](const sm::Shape& shape) { return sm::randn<float>(shape, {.device = device}); };
+  // So little work would leave a larger machine no choice.
+  constexpr int processors = 1;
+  check_every_tiling(sm::softmax(random({5, 260}), -1), device, processors);
+  check_every_tiling(sm::mean(random({1100, 68}), 0), device, processors);
+  check_every_tiling(sm::max_pool2d(random({1, 3, 20, 68}), {.kernel = 3, .stride = 1, .padding = 1}), device,
+                     processors);
 }
 
 TEST_CASE("a contraction too deep for one tile is split") {

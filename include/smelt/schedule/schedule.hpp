@@ -7,15 +7,25 @@
 
 namespace smelt::schedule {
 
-/// The parameters of a contraction's schedule. A CPU's schedule shrinks them to fit the kernel, and a GPU's masks
-/// what is over, so a tiling that was tuned for one size is right for every other.
+/// The parameters of a schedule. A CPU's schedule shrinks them to fit the kernel, and a GPU's masks what is over,
+/// so a tiling that was tuned for one size is right for every other.
 struct Tiling {
   int tile_rows = 0;  // of the result, for one task
   int tile_columns = 0;
   int tile_depth = 0;        // summed while the operands stay in the nearest memory
   int register_rows = 0;     // of the result, held in one thread's registers
   int register_columns = 0;  // in vectors, which on tensor cores are pairs
+
+  // Kernels that are no contractions have these instead: how often to double, or to halve, the schedule's own choice.
+  int task = 0;   // the work of a CPU's task, or the threads of a GPU's block
+  int width = 0;  // a CPU's lanes; a GPU's team, or a thread's box
+  int split = 0;  // the runs into which a long reduction is cut
 };
+
+/// `value` after so many doublings, or halvings, and at least 1.
+constexpr std::int64_t scaled(std::int64_t value, int doublings) {
+  return doublings >= 0 ? value << doublings : value >> -doublings > 1 ? value >> -doublings : 1;
+}
 
 /// The form in which tuning results are stored.
 std::string to_string(const Tiling& tiling);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdlib>
+
 #include "smelt/schedule/cpu/schedules.hpp"
 #include "smelt/schedule/gpu/factors.hpp"
 #include "smelt/schedule/gpu/schedules.hpp"
@@ -28,13 +30,45 @@ inline Schedules schedules_for(const Target& target) {
 }
 
 SMELT_INLINE std::string to_string(const Tiling& tiling) {
+  if (tiling.tile_rows == 0) {
+    std::string text;
+    const auto add = [&](const char* name, int doublings) {
+      if (doublings != 0) text += core::format(" {} {}{}", name, doublings > 0 ? "x" : "/", 1 << std::abs(doublings));
+    };
+    add("task", tiling.task);
+    add("width", tiling.width);
+    add("split", tiling.split);
+    return text.empty() ? "default" : text.substr(1);
+  }
   return core::format("tile {}x{}x{} registers {}x{}", tiling.tile_rows, tiling.tile_columns, tiling.tile_depth,
                       tiling.register_rows, tiling.register_columns);
 }
 
+/// The candidates of a reduction or a window.
+inline core::Vector<Tiling> variations(const fuse::Kernel& kernel, const Target& target) {
+  const bool is_row = kernel.family == fuse::Family::row;
+  core::Vector<Tiling> tilings(1);
+  if (target.is_gpu && kernel.family == fuse::Family::window) {
+    tilings.insert(tilings.end(), {{.width = -1}, {.task = -1}});
+  } else if (target.is_gpu) {
+    tilings.insert(tilings.end(), {{.width = 2}, {.width = -2}});
+  } else if (is_row) {
+    tilings.insert(tilings.end(), {{.width = 1}, {.width = -1}});
+  } else if (kernel.family == fuse::Family::column) {
+    tilings.insert(tilings.end(), {{.width = 2}, {.width = 3}, {.width = 1}, {.task = 3}});
+  } else {
+    tilings.insert(tilings.end(), {{.width = 1}, {.width = 2}, {.task = 3}, {.width = -1}});
+  }
+  const std::int64_t run = can_split(kernel) ? schedules_for(target).split_length(kernel) : 0;
+  // Runs that were any longer would lose precision.
+  if (run > 0 && run <= (is_row ? 1 << 16 : 1 << 12)) tilings.push_back({.split = 2});
+  if (run > 0) tilings.push_back({.split = -2});
+  return tilings;
+}
+
 SMELT_INLINE core::Vector<Tiling> candidates(const fuse::Kernel& kernel, const Target& target) {
-  return kernel.family == fuse::Family::contraction ? schedules_for(target).tilings(kernel, target)
-                                                    : core::Vector<Tiling>(1);
+  if (kernel.family == fuse::Family::contraction) return schedules_for(target).tilings(kernel, target);
+  return kernel.reductions() > 0 ? variations(kernel, target) : core::Vector<Tiling>(1);
 }
 
 SMELT_INLINE bool uses_tensor_cores(const fuse::Kernel& kernel, const Target& target) {
@@ -48,8 +82,9 @@ inline void add_launches(Lowered& lowered, fuse::Kernel kernel, const Target& ta
 
   if (kernel.family == fuse::Family::scatter) return lowered.launches.push_back(ScatterWriter(kernel, target).write());
   // Either half may be of another family than the whole, and too long for that one.
-  if (const std::int64_t length = can_split(kernel) ? schedules.split_length(kernel) : 0) {
-    KernelPair halves = split_reduction(kernel, length);
+  const std::int64_t run = can_split(kernel) ? schedules.split_length(kernel) : 0;
+  if (run > 0 && scaled(run, tiling.split) < volume(kernel.stages[0].axes)) {
+    KernelPair halves = split_reduction(kernel, scaled(run, tiling.split));
     const bool keeps_tiling = uses_tensor_cores(halves.first, target) == uses_tensor_cores(kernel, target);
     add_launches(lowered, std::move(halves.first), target, keeps_tiling ? tiling : Tiling());
     return add_launches(lowered, std::move(halves.second), target, {});
@@ -57,11 +92,11 @@ inline void add_launches(Lowered& lowered, fuse::Kernel kernel, const Target& ta
   if (const auto load = target.is_gpu ? gpu::face_source(kernel) : std::nullopt) {
     KernelPair pair = pack_for_lanes(kernel, *load);
     add_launches(lowered, std::move(pair.first), target, {});
-    return add_launches(lowered, std::move(pair.second), target, {});
+    return add_launches(lowered, std::move(pair.second), target, tiling);
   }
   if (kernel.family != fuse::Family::contraction) {
     return lowered.launches.push_back(
-        (kernel.family == fuse::Family::row ? schedules.rows : schedules.lanes)(kernel, target));
+        (kernel.family == fuse::Family::row ? schedules.rows : schedules.lanes)(kernel, target, tiling));
   }
   ContractionSchedule contraction =
       schedules.contraction(kernel, target, tiling.tile_rows > 0 ? tiling : candidates(kernel, target)[0]);
@@ -82,7 +117,7 @@ SMELT_INLINE Lowered lower(const fuse::Kernel& kernel, const Target& target, con
   // Only a lone reduction passes anything between launches, and a sum in each lane needs nothing.
   fuse::Kernel plain = kernel;
   plain.family = fuse::Family::column;
-  return {kernel.parameters, {schedules_for(target).lanes(plain, target)}};
+  return {kernel.parameters, {schedules_for(target).lanes(plain, target, {})}};
 }
 
 }  // namespace smelt::schedule

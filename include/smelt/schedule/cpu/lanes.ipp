@@ -59,8 +59,8 @@ inline void run_transposed(Evaluator& evaluator, const Point& line, const Index&
   }
 }
 
-SMELT_INLINE Launch schedule_lanes(const fuse::Kernel& kernel, const Target& target) {
-  constexpr std::int64_t terms_in_a_task = 1 << 13;
+SMELT_INLINE Launch schedule_lanes(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
+  const std::int64_t terms_in_a_task = scaled(1 << 13, tiling.task);
   constexpr std::int64_t shortest_chain = 16;
   Evaluator evaluator(kernel, target);
   Builder& builder = evaluator.builder;
@@ -72,7 +72,7 @@ SMELT_INLINE Launch schedule_lanes(const fuse::Kernel& kernel, const Target& tar
   const Variable axis = kernel.outer.back();
   const std::optional<Variable> across = fuse::axis_to_transpose(kernel, axis);
   const bool is_long = kernel.family == fuse::Family::column && volume(kernel.stages[0].axes) > shortest_chain;
-  const int widest = lanes_along(kernel, target, axis.extent, is_long && !across);
+  const int widest = varied_lanes(lanes_along(kernel, target, axis.extent, is_long && !across), axis.extent, tiling);
   const int lanes = across ? std::min(widest, target.lanes(DType::f32)) : widest;
   const std::int64_t whole_vectors = axis.extent / lanes;
   const std::int64_t most_vectors =

@@ -5,9 +5,10 @@
 
 namespace smelt::schedule::cpu {
 
-SMELT_INLINE Launch schedule_rows(const fuse::Kernel& kernel, const Target& target) {
+SMELT_INLINE Launch schedule_rows(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
   Evaluator evaluator(kernel, target);
   Point row = Point().at(kernel.outer, evaluator.builder.task(volume(kernel.outer)));
+  int widest = 1;
   for (const fuse::Stage& stage : kernel.stages) {
     if (stage.axes.empty()) {
       evaluator.store(row);
@@ -15,7 +16,8 @@ SMELT_INLINE Launch schedule_rows(const fuse::Kernel& kernel, const Target& targ
     }
     const Variable axis = stage.axes.back();
     const bool is_reduction = stage.stores.empty();
-    const int lanes = lanes_along(kernel, target, axis.extent, is_reduction);
+    const int lanes = varied_lanes(lanes_along(kernel, target, axis.extent, is_reduction), axis.extent, tiling);
+    widest = std::max(widest, lanes);
     const Local total = is_reduction ? evaluator.start(stage, lanes) : Local{};
     evaluator.for_each_point(stage, {stage.axes.begin(), stage.axes.end() - 1}, row, [&](const Point& line) {
       for_each_vector(evaluator.builder, axis.extent, lanes, [&](const Index& position) {
@@ -25,8 +27,8 @@ SMELT_INLINE Launch schedule_rows(const fuse::Kernel& kernel, const Target& targ
     });
     if (is_reduction) row.results.push_back(fold_lanes(stage.op, total.get()));
   }
-  return evaluator.finish(core::format("{} rows of {}, {} stages", volume(kernel.outer), volume(kernel.stages[0].axes),
-                                       kernel.stages.size()));
+  return evaluator.finish(core::format("{} rows of {}, {} stages, {} lanes", volume(kernel.outer),
+                                       volume(kernel.stages[0].axes), kernel.stages.size(), widest));
 }
 
 SMELT_INLINE std::int64_t split_length(const fuse::Kernel& kernel) {

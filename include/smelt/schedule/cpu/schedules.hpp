@@ -7,10 +7,10 @@
 namespace smelt::schedule::cpu {
 
 /// Pointwise, window and column kernels: each lane has an outer point of its own.
-Launch schedule_lanes(const fuse::Kernel& kernel, const Target& target);
+Launch schedule_lanes(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling);
 
 /// Row kernels: the lanes share an outer point, and split each stage's work.
-Launch schedule_rows(const fuse::Kernel& kernel, const Target& target);
+Launch schedule_rows(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling);
 
 ContractionSchedule schedule_contraction(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling);
 

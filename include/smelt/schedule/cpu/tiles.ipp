@@ -66,10 +66,20 @@ SMELT_INLINE core::Vector<Tiling> contraction_tilings(const fuse::Kernel& kernel
     if (fit_registers(kernel, contraction, target, shape).vectors >= vectors) shapes.push_back(shape);
   }
   core::sort_by(shapes, cost);
-  core::Vector<Tiling> tilings = shapes;
-  for (Tiling shape : shapes) {
-    shape.tile_depth = deep;
-    if (volume(contraction.depth) > shallow) tilings.push_back(shape);
+  // The model sees only the registers, so the best shape is tried with each other choice first.
+  core::Vector<Tiling> tilings;
+  const auto add = [&](Tiling tiling, int tile_rows, int tile_depth) {
+    tiling.tile_rows = tile_rows;
+    tiling.tile_depth = tile_depth;
+    if (tile_depth == shallow || volume(contraction.depth) > shallow) tilings.push_back(tiling);
+  };
+  for (const Tiling& shape : shapes) {
+    add(shape, rows, shallow);
+    add(shape, rows, deep);
+    if (&shape != shapes.data()) continue;
+    add(shape, rows / 4, shallow);
+    add(shape, rows * 4, shallow);
+    add(shape, rows, deep / 3);
   }
   return tilings;
 }

@@ -38,6 +38,13 @@ inline int lanes_along(const fuse::Kernel& kernel, const Target& target, std::in
   return has_chains ? chains * lanes : lanes_for(extent, lanes);
 }
 
+/// `lanes` as a tiling varies them.
+inline int varied_lanes(int lanes, std::int64_t extent, const Tiling& tiling) {
+  constexpr std::int64_t most_lanes = 256;
+  return tiling.width == 0 ? lanes
+                           : lanes_for(extent, static_cast<int>(std::min(scaled(lanes, tiling.width), most_lanes)));
+}
+
 /// The columns of a square in memory. Its halves are zipped together, once for each bit of the width.
 inline core::Vector<Register> load_transposed(Builder& builder, int memory, const Index& corner, std::int64_t pitch,
                                               int width) {

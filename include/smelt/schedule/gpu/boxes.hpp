@@ -52,12 +52,12 @@ inline bool fits_a_thread(const fuse::Kernel& kernel, const Variables& box) {
 }
 
 /// Grows a vector across the other axes for as long as that saves accesses and leaves threads enough.
-inline Variables thread_box(const fuse::Kernel& kernel, const Target& target) {
+inline Variables thread_box(const fuse::Kernel& kernel, const Target& target, bool may_grow) {
   constexpr double worthwhile = 0.9;
   Variables box = kernel.outer;
   for (Variable& axis : box) axis.extent = 1;
   box.back().extent = lanes_dividing(kernel.outer, widest_lanes(kernel, target));
-  for (bool has_grown = true; has_grown;) {
+  for (bool has_grown = may_grow; has_grown;) {
     Variables best = box;
     double least = worthwhile * bytes_a_point(kernel, box, in_accesses);
     for (std::size_t axis = 0; axis + 1 < box.size(); ++axis) {
@@ -96,15 +96,15 @@ inline bool for_each_block(const fuse::Kernel& kernel, Boxes& boxes, std::size_t
   return true;
 }
 
-inline Boxes choose_boxes(const fuse::Kernel& kernel, const Target& target) {
+inline Boxes choose_boxes(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
   constexpr double weight_of_idling = 0.25;
   constexpr int most_tries = 1000;
-  const Variables thread = thread_box(kernel, target);
+  const Variables thread = thread_box(kernel, target, tiling.width >= 0);
   Boxes boxes{thread, thread};
   Boxes best = boxes;
   double least = __builtin_inf();
   int tries = 0;
-  for_each_block(kernel, boxes, thread.size(), usual_block, [&] {
+  for_each_block(kernel, boxes, thread.size(), scaled(usual_block, tiling.task), [&] {
     double launched = static_cast<double>(
         std::max<std::int64_t>(core::round_up(boxes.threads(), warp_size), usual_block / 2) * volume(thread));
     for (std::size_t axis = 0; axis < thread.size(); ++axis) {

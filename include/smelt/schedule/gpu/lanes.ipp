@@ -39,7 +39,7 @@ inline Launch schedule_pointwise(fuse::Kernel kernel, const Target& target) {
   fuse::sort_by_step(kernel.outer, kernel.stages[0].stores[0].offset);
   StreamWriter stream(kernel, target);
   if (kernel.outer.size() < 2) return stream.write();
-  const Boxes boxes = choose_boxes(kernel, target);
+  const Boxes boxes = choose_boxes(kernel, target, {});
   bool transposes = false;
   for (std::size_t axis = 0; axis + 1 < kernel.outer.size(); ++axis) {
     transposes =
@@ -50,14 +50,14 @@ inline Launch schedule_pointwise(fuse::Kernel kernel, const Target& target) {
   return transposes || boxes_save ? BoxWriter(kernel, target, boxes).write() : stream.write();
 }
 
-SMELT_INLINE Launch schedule_lanes(const fuse::Kernel& kernel, const Target& target) {
+SMELT_INLINE Launch schedule_lanes(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
   if (kernel.family == fuse::Family::pointwise) return schedule_pointwise(kernel, target);
   const bool is_small_window =
       kernel.family == fuse::Family::window && !kernel.outer.empty() &&
       (kernel.stages[0].axes.empty() ||
        !unrolled_axes(kernel, kernel.stages[0], lanes_dividing(kernel.outer, widest_lanes(kernel, target))).empty());
-  return is_small_window ? BoxWriter(kernel, target, choose_boxes(kernel, target)).write()
-                         : schedule_teams(kernel, target);
+  return is_small_window ? BoxWriter(kernel, target, choose_boxes(kernel, target, tiling)).write()
+                         : schedule_teams(kernel, target, tiling);
 }
 
 }  // namespace smelt::schedule::gpu

@@ -136,8 +136,9 @@ class TeamWriter {
   Index seat_;  // in the team
 };
 
-SMELT_INLINE Launch schedule_teams(const fuse::Kernel& kernel, const Target& target) {
-  const Teams teams = kernel.family == fuse::Family::row ? row_teams(kernel, target) : column_teams(kernel, target);
+SMELT_INLINE Launch schedule_teams(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
+  const Teams teams =
+      kernel.family == fuse::Family::row ? row_teams(kernel, target, tiling) : column_teams(kernel, target, tiling);
   return TeamWriter(kernel, target, teams).write();
 }
 

@@ -12,10 +12,10 @@ namespace smelt::schedule::gpu {
 std::optional<fuse::TermId> face_source(fuse::Kernel& kernel);
 
 /// Pointwise and window kernels, in which each thread has a few outer points of its own; and column kernels.
-Launch schedule_lanes(const fuse::Kernel& kernel, const Target& target);
+Launch schedule_lanes(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling);
 
 /// Row and column kernels: part of a warp, a warp or a block shares an outer point.
-Launch schedule_teams(const fuse::Kernel& kernel, const Target& target);
+Launch schedule_teams(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling);
 
 ContractionSchedule schedule_contraction(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling);
 

@@ -35,7 +35,7 @@ inline std::int64_t longest_stage(const fuse::Kernel& kernel) {
   return length;
 }
 
-inline Teams column_teams(const fuse::Kernel& kernel, const Target& target) {
+inline Teams column_teams(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
   constexpr std::int64_t fewest_turns = 8;
   constexpr std::int64_t most_turns = 1024;
   constexpr int least_across = 8;
@@ -52,7 +52,7 @@ inline Teams column_teams(const fuse::Kernel& kernel, const Target& target) {
   const std::int64_t to_fill_the_gpu = std::min(core::ceil_div(enough_threads, vectors), length / fewest_turns);
   const std::int64_t turns =
       kernel.reductions() > 1 || !kernel.stages.back().axes.empty() ? most_held / teams.outer_lanes : most_turns;
-  teams.size = power_of_two_within(to_fill_the_gpu, core::ceil_div(length, turns),
+  teams.size = power_of_two_within(scaled(to_fill_the_gpu, tiling.width), core::ceil_div(length, turns),
                                    usual_block / power_of_two_within(vectors, 1, least_across));
   if (result_bytes > most_result_bytes) teams.size = 1;
   teams.across = power_of_two_within(vectors, 1, std::min(usual_block / teams.size, warp_size));
@@ -96,7 +96,7 @@ inline void choose_copies(Teams& teams, const fuse::Kernel& kernel, const Target
   }
 }
 
-inline Teams row_teams(const fuse::Kernel& kernel, const Target& target) {
+inline Teams row_teams(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
   constexpr int largest_block = 512;
   constexpr std::int64_t rows_for_each_weight = 16;
   Teams teams{.row_lanes = widest_lanes(kernel, target)};
@@ -110,7 +110,8 @@ inline Teams row_teams(const fuse::Kernel& kernel, const Target& target) {
       source != nullptr && has_odd_rows(kernel, teams) && holds_plain_rows(kernel, source->slot, length, target);
   const std::int64_t wanted =
       std::max<std::int64_t>(is_copied ? 1 : warp_size, std::int64_t{target.processors} * 64 / rows);
-  teams.size = power_of_two_within(std::min(vectors, wanted), core::ceil_div(length, most_held), largest_block);
+  teams.size = power_of_two_within(std::min(vectors, scaled(wanted, tiling.width)), core::ceil_div(length, most_held),
+                                   largest_block);
 
   // A block takes enough rows that what they all read, such as a weight for each column, is a small part of its
   // traffic.
