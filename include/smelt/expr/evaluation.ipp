@@ -11,7 +11,9 @@ inline std::shared_ptr<const PlanCache::Entry> find_or_build(const Recording& re
   if (auto known = PlanCache::instance().find(recording.key)) return known;
   const Lowering lowering(recording, arguments.outputs);
   const auto entry = std::make_shared<PlanCache::Entry>();
-  entry->executable = runtime::build(lowering.computation(), arguments);
+  runtime::Computation computation = lowering.computation();
+  computation.outline = recording.outline();
+  entry->executable = runtime::build(computation, arguments);
   entry->holdings = runtime::holdings(*entry->executable);
   entry->outputs = lowering.forms();
   for (const core::ArrayHandle* tensor : recording.handles) {

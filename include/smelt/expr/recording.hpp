@@ -89,6 +89,8 @@ class Recording {
   void finish();
   /// Replays a finished recording, and gives the value of each root and then of each update.
   core::Vector<graph::Value> lower(graph::Graph& graph) const;
+  /// The key without the operators' options, which may hold sizes.
+  core::Words outline() const;
   bool reaches(const ErasedTree& tree) const;
   /// Finishes a recording of one root, and gives its shape.
   Shape result_shape();

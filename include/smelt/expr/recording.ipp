@@ -102,6 +102,14 @@ SMELT_INLINE void Recording::update(const core::ArrayHandle& destination) {
   key.push_back(number);
 }
 
+SMELT_INLINE core::Words Recording::outline() const {
+  core::Words words;
+  for (const Step& step : steps_) {
+    words.insert(words.end(), {static_cast<int>(step.kind), step.number, reinterpret_cast<std::intptr_t>(step.operation)});
+  }
+  return words;
+}
+
 SMELT_INLINE bool Recording::reaches(const ErasedTree& tree) const {
   for (const Subtree& subtree : subtrees_) {
     if (subtree.tree == &tree) return true;

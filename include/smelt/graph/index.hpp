@@ -154,6 +154,8 @@ class Mask {
 
   bool depends_on(Variable variable) const;
   Mask substitute(const Bindings& bindings) const;
+  /// With an upper bound after each lower one, even where that always holds.
+  Mask two_sided() const;
   void encode(core::Words& words) const;
 
   friend bool operator==(const Mask&, const Mask&) = default;

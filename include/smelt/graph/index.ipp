@@ -203,6 +203,17 @@ SMELT_INLINE Mask Mask::substitute(const Bindings& bindings) const {
   return result;
 }
 
+SMELT_INLINE Mask Mask::two_sided() const {
+  Mask result;
+  for (const Index& condition : conditions_) {
+    result.conditions_.push_back(condition);
+    bool is_open = !condition.is_constant() && condition.summands()[0].factor > 0;
+    for (const Index& other : conditions_) is_open = is_open && !(condition + other).is_constant();
+    if (is_open) result.conditions_.push_back(condition.range().high - condition);
+  }
+  return result;
+}
+
 SMELT_INLINE void Mask::encode(core::Words& words) const {
   words.push_back(std::ssize(conditions_));
   for (const Index& condition : conditions_) condition.encode(words);

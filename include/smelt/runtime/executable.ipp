@@ -134,7 +134,7 @@ SMELT_INLINE Executable::Step Executable::make_step(const schedule::Launch& laun
   const backend::Grid grid{
       function.tasks,  function.threads, function.scratch_bytes, launch.work, dynamic_shared_bytes(function),
       launch.may_fault};
-  Step step{code.get(), grid, {}, launch.scalars, function.scalars};
+  Step step{code.get(), grid, {}, launch.scalars, function.scalars, launch.sizes};
   backend_.prepare(code->module.entry, grid);
   for (const schedule::Memory& memory : function.memories) {
     if (memory.space != schedule::Space::argument) continue;
@@ -241,18 +241,17 @@ SMELT_INLINE std::byte* Executable::address_of(int buffer, const Frame& frame) c
 SMELT_INLINE void Executable::launch(const Step& step, const Frame& frame) const {
   if (step.loop >= 0) return repeat(step, frame);
   if (step.host_call >= 0) return call_host(host_calls_[step.host_call], frame);
-  core::SmallArray<std::uint64_t> arguments(step.buffers.size() + step.scalars.size());
+  core::SmallArray<std::uint64_t> arguments(step.buffers.size() + step.scalar_types.size());
   std::size_t count = 0;
   for (const int buffer : step.buffers)
     arguments[count++] = reinterpret_cast<std::uintptr_t>(address_of(buffer, frame));
-  const int first_step_slot = loops_.empty() ? INT32_MAX : loops_[0].step_slot;
-  for (std::size_t i = 0; i < step.scalars.size(); ++i) {
-    const int slot = step.scalars[i];
-    const core::Number number =
-        slot < first_step_slot ? frame.scalars[slot] : frame.step_numbers[slot - first_step_slot];
-    const bool is_single = step.scalar_types[i] == DType::f32;
+  const auto pass = [&](core::Number number) {
+    const bool is_single = step.scalar_types[count - step.buffers.size()] == DType::f32;
     arguments[count++] = is_single ? std::bit_cast<std::uint32_t>(static_cast<float>(number.real)) : number.bits();
-  }
+  };
+  const int first_step_slot = loops_.empty() ? INT32_MAX : loops_[0].step_slot;
+  for (const int slot : step.scalars) pass(slot < first_step_slot ? frame.scalars[slot] : frame.step_numbers[slot - first_step_slot]);
+  for (const core::Number size : step.sizes) pass(size);
   backend_.launch(step.code->module.entry, step.grid, arguments.span(), frame.stream);
   counters.kernels_launched.fetch_add(1, std::memory_order_relaxed);
 }

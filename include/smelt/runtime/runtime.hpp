@@ -35,6 +35,8 @@ struct Computation {
   const graph::Graph& graph;
   core::Vector<int> outputs;
   bool allows_tf32 = false;
+  /// Equal for one expression at any sizes. Empty if the kernels are to be made for these sizes alone.
+  core::Words outline = {};
 };
 
 /// The device that all the tensors are on. Throws if they are on several.

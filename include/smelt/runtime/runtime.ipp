@@ -12,6 +12,7 @@
 #include "smelt/runtime/runtime.hpp"
 #include "smelt/runtime/stats.hpp"
 #include "smelt/runtime/tuner.hpp"
+#include "smelt/runtime/varying_sizes.hpp"
 
 namespace smelt::runtime {
 
@@ -115,10 +116,13 @@ SMELT_INLINE std::shared_ptr<const Executable> build(const Computation& computat
   if (const std::string root = cache_folder(); is_export(root)) {
     kernels = find_exported(root, program.kernels, device, target);
   } else {
+    const std::shared_ptr<VaryingSizes> varying = VaryingSizes::of(computation.outline, arguments);
+    target.is_flexible = varying != nullptr;
     const core::Vector<schedule::Tiling> tilings = tuned_tilings(program.kernels, device, target);
     for (const fuse::Kernel& kernel : program.kernels) {
       kernels.push_back(schedule::lower(kernel, target, tilings[kernels.size()]));
     }
+    if (varying != nullptr) varying->generalize(kernels);
   }
   core::Words constant_ids;
   for (const core::Array* input : arguments.inputs)

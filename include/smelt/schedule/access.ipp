@@ -61,7 +61,7 @@ SMELT_INLINE Builder::Access Builder::analyze(int memory, const Index& offset, c
   for (const Index& condition : mask.conditions()) {
     // Division keeps the sign, and drops the lane from a bound that falls between two vectors.
     const Index coarse = condition / lanes_of(condition);
-    if (coarse.depends_on(lane(1))) {
+    if ((target_.is_flexible && !target_.is_gpu ? condition : coarse).depends_on(lane(1))) {
       access.varying.require_nonnegative(condition);
       access.lanes = lanes_of(condition);
     } else {
@@ -82,7 +82,8 @@ SMELT_INLINE Instruction Builder::address(Opcode opcode, int memory, const Index
   const Memory& place = function_.memories[memory];
   const std::int64_t size = size_of(place.dtype);
   std::int64_t alignment = size;
-  while (alignment < std::min<std::int64_t>(place.alignment, lanes * size) &&
+  const std::int64_t useful = target_.is_flexible && !target_.is_gpu ? size : lanes * size;
+  while (alignment < std::min<std::int64_t>(place.alignment, useful) &&
          offset.is_multiple_of(2 * alignment / size)) {
     alignment *= 2;
   }

@@ -85,7 +85,15 @@ class Builder {
   // Indices.
   /// Computes `index` here and names it. The caller vouches that it lies in [0, extent).
   Index let(const Index& index, std::int64_t extent);
-  /// The same for an integer in a register.
+  /// The same for a position on an axis whose extent may vary. For a flexible target nothing is deduced from `extent`.
+  Index place(const Index& index, std::int64_t extent);
+  /// A count that may vary, likewise.
+  Index size(std::int64_t count);
+  /// One of two such counts.
+  Index either(const Mask& condition, std::int64_t count, std::int64_t otherwise);
+  /// The quotient and the remainder by such a count.
+  std::pair<Index, Index> divide(const Index& index, std::int64_t count);
+  /// The same as `let` for an integer in a register.
   Index name(Register value, std::int64_t extent);
   Register value_of(const Index& index, DType dtype);
   Register holds(const Mask& mask);
@@ -118,6 +126,9 @@ class Builder {
 
   void scope(Body body);
   Register remembered(const core::Words& key, core::FunctionRef<Register()> make);
+  /// Bounds that decide no comparison.
+  static std::int64_t loosely(std::int64_t extent) { return 2 * extent + 64; }
+  Register size_of_type(std::int64_t count, DType dtype);
   DType index_type(const Index& index) const;
   Register value_of(const graph::Atom& atom, DType dtype);
   Register holds(const Index& condition, const Mask& mask);

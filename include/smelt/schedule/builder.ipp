@@ -31,7 +31,8 @@ SMELT_INLINE Register Builder::emit(Instruction instruction) {
     function_.body.push_back(std::move(instruction));
     return Register{this, static_cast<int>(function_.body.size()) - 1, function_.body.back().type};
   };
-  if (instruction.opcode >= Opcode::exchange) return append();
+  // Sharing work because two numbers happen to be equal would change a flexible function's form. LLVM shares it later.
+  if (instruction.opcode >= Opcode::exchange || (target_.is_flexible && instruction.opcode == Opcode::literal)) return append();
   core::Words key{static_cast<int>(instruction.opcode),
                   static_cast<int>(instruction.type.dtype),
                   instruction.type.lanes,
@@ -51,8 +52,10 @@ SMELT_INLINE int Builder::argument(DType dtype, int alignment, bool writable) {
 SMELT_INLINE int Builder::scratch(DType dtype, std::int64_t elements) {
   // A GPU's banks repeat every 128 bytes.
   const std::int64_t line = target_.is_gpu ? 128 : 64;
+  // With room to spare the next one starts at the same place for other sizes. It is not a whole number of pages.
+  constexpr std::int64_t ample = (1 << 20) + (17 << 6);
   function_.memories.push_back({Space::scratch, dtype, elements, core::buffer_alignment, true, {}, scratch_used_});
-  scratch_used_ += core::round_up(elements * size_of(dtype), line);
+  scratch_used_ += core::round_up(elements * size_of(dtype), target_.is_flexible && !target_.is_gpu ? ample : line);
   function_.scratch_bytes = std::max(function_.scratch_bytes, scratch_used_);
   return static_cast<int>(function_.memories.size()) - 1;
 }
@@ -76,7 +79,8 @@ SMELT_INLINE Index Builder::name(Register value, std::int64_t extent) {
 
 SMELT_INLINE Index Builder::task(std::int64_t count) {
   function_.tasks = count;
-  return name(emit({.opcode = Opcode::task, .type = {target_.is_gpu ? DType::i32 : DType::i64}}), count);
+  return name(emit({.opcode = Opcode::task, .type = {target_.is_gpu ? DType::i32 : DType::i64}}),
+              target_.is_flexible ? loosely(count) : count);
 }
 
 SMELT_INLINE Index Builder::thread(int count) {
@@ -155,6 +159,33 @@ SMELT_INLINE Index Builder::let(const Index& index, std::int64_t extent) {
   return name(value_of(index, index_type(index)), extent);
 }
 
+SMELT_INLINE Index Builder::place(const Index& index, std::int64_t extent) {
+  return target_.is_flexible ? name(value_of(index, index_type(index)), loosely(extent)) : let(index, extent);
+}
+
+SMELT_INLINE Register Builder::size_of_type(std::int64_t count, DType dtype) {
+  return emit({.opcode = Opcode::literal, .type = {dtype}, .slot = 1, .number = {0, count}});
+}
+
+SMELT_INLINE Index Builder::size(std::int64_t count) {
+  return target_.is_flexible ? name(size_of_type(count, DType::i64), loosely(count)) : count;
+}
+
+SMELT_INLINE Index Builder::either(const Mask& condition, std::int64_t count, std::int64_t otherwise) {
+  if (condition.always() || (count == otherwise && !target_.is_flexible)) return size(count);
+  const std::int64_t most = std::max(count, otherwise);
+  return name(select(holds(condition), size_of_type(count, DType::i64), size_of_type(otherwise, DType::i64)),
+              target_.is_flexible ? loosely(most) : most + 1);
+}
+
+SMELT_INLINE std::pair<Index, Index> Builder::divide(const Index& index, std::int64_t count) {
+  if (!target_.is_flexible) return {index / count, index % count};
+  const Register dividend = value_of(index, index_type(index));
+  const Register divisor = size_of_type(count, dividend.type.dtype);
+  const Register quotient = binary(Opcode::divide_unsigned, dividend, divisor);
+  return {name(quotient, index.range().high + 1), name(dividend - quotient * divisor, loosely(count))};
+}
+
 SMELT_INLINE Register Builder::value_of(const graph::Atom& atom, DType dtype) {
   using Kind = graph::Atom::Kind;
   if (atom.kind == Kind::variable && atom.variable.id == lane(1).id) {
@@ -181,9 +212,9 @@ SMELT_INLINE Register Builder::value_of(const Index& index, DType dtype) {
   Register moving;
   for (const auto& [atom, factor] : index.summands()) {
     const Register term = value_of(*atom, dtype);
-    add(target_.is_gpu && atom->variable.id >= innermost_loop_ ? moving : sum, factor == 1 ? term : term * factor);
+    add(target_.is_gpu && atom->variable.id >= innermost_loop_ ? moving : sum, factor == 1 && !target_.is_flexible ? term : term * factor);
   }
-  if (index.constant() != 0) add(sum, literal(*this, {dtype}, {0, index.constant()}));
+  if (index.constant() != 0 || target_.is_flexible) add(sum, literal(*this, {dtype}, {0, index.constant()}));
   if (moving.builder != nullptr) add(sum, moving);
   return sum;
 }

@@ -15,6 +15,8 @@ struct Point {
   };
 
   Point at(Variable axis, const Index& position) const;
+  /// The caller vouches that the position is in range wherever `room` is not negative.
+  Point at(Variable axis, const Index& position, const Index& room) const;
   /// Walks `axes` in row-major order.
   Point at(const Variables& axes, const Index& position) const;
   /// Whether all of `axes` are in range.

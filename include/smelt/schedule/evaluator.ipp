@@ -19,6 +19,13 @@ SMELT_INLINE Point Point::at(const Variables& axes, const Index& position) const
   return moved;
 }
 
+SMELT_INLINE Point Point::at(Variable axis, const Index& position, const Index& room) const {
+  Point moved = *this;
+  moved.positions.bind(axis, position);
+  if (room.range().low < 0) moved.guards.push_back({axis, room});
+  return moved;
+}
+
 SMELT_INLINE Mask Point::within(const Variables& axes) const {
   Mask mask;
   for (const Guard& guard : guards) {
@@ -218,12 +225,12 @@ SMELT_INLINE void Evaluator::for_each_point(const fuse::Stage& stage, const Vari
   constexpr std::int64_t most_unrolled_terms = 128;
   if (axes.empty()) return visit(point);
   const Variables inner(axes.begin() + 1, axes.end());
-  const auto step = [&](const Index& position) { for_each_point(stage, inner, point.at(axes[0], position), visit); };
+  const auto step = [&](const Index& position) { for_each_point(stage, inner, point.at(axes[0], position, 0), visit); };
   // Neighbouring points that share a window's result share many of their loads too.
   const bool shares_loads =
       kernel.family == fuse::Family::window || (kernel.family == fuse::Family::column && !stage.stores.empty());
   if (!shares_loads || volume(axes) * std::ssize(kernel.needed_by(stage)) > most_unrolled_terms) {
-    return builder.loop(axes[0].extent, step);
+    return builder.loop(builder.size(axes[0].extent), step);
   }
   for (std::int64_t position = 0; position < axes[0].extent; ++position) step(position);
 }

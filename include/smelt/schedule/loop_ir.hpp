@@ -36,7 +36,7 @@ struct Memory {
 };
 
 enum class Opcode : std::uint8_t {
-  literal,   ///< `number` in every lane.
+  literal,   ///< `number` in every lane. If `slot` is 1, it is a size, which is likely to differ in the next function.
   sequence,  ///< The vector `lanes`.
   scalar,    ///< The scalar argument `slot`.
   task,

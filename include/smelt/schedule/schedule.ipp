@@ -87,6 +87,8 @@ inline void add_launches(Lowered& lowered, fuse::Kernel kernel, const Target& ta
     KernelPair halves = split_reduction(kernel, scaled(run, tiling.split));
     const bool keeps_tiling = uses_tensor_cores(halves.first, target) == uses_tensor_cores(kernel, target);
     add_launches(lowered, std::move(halves.first), target, keeps_tiling ? tiling : Tiling());
+    // A window's taps are unrolled, but the number of runs changes with the size.
+    if (target.is_flexible && halves.second.family == fuse::Family::window) halves.second.family = fuse::Family::column;
     return add_launches(lowered, std::move(halves.second), target, {});
   }
   if (const auto load = target.is_gpu ? gpu::face_source(kernel) : std::nullopt) {
@@ -94,6 +96,8 @@ inline void add_launches(Lowered& lowered, fuse::Kernel kernel, const Target& ta
     add_launches(lowered, std::move(pair.first), target, {});
     return add_launches(lowered, std::move(pair.second), target, tiling);
   }
+  // Whether the last window reaches the padding depends on the size.
+  for (fuse::Term& term : kernel.terms) term.mask = target.is_flexible ? term.mask.two_sided() : term.mask;
   if (kernel.family != fuse::Family::contraction) {
     return lowered.launches.push_back(
         (kernel.family == fuse::Family::row ? schedules.rows : schedules.lanes)(kernel, target, tiling));

@@ -18,6 +18,8 @@ struct Target {
   std::int64_t shared_bytes = 0;  // the most that a GPU gives one block
   bool allows_tf32 = false;
   std::string model = {};  // of the device on which tuning results were found, if there was one
+  /// Whether a function should have the same form for other sizes, so that patterns.hpp can make one serve them all.
+  bool is_flexible = false;
 
   int lanes(DType type) const { return vector_bytes / static_cast<int>(size_of(type)); }
   bool has_fma() const { return architecture != "x86-64-v2"; }

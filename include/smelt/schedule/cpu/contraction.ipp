@@ -34,11 +34,12 @@ class ContractionWriter {
     sums_ = builder_.scratch(dtype_, padded_rows_ * registers_.columns());
     if (is_compressed_) expanded_ = builder_.scratch(dtype_, volume(steps_) * registers_.columns());
     const std::int64_t panels = core::ceil_div(column_.extent, registers_.columns());
-    const Index first_panel = locate_task(core::ceil_div(panels, tile_.panels)) * tile_.panels;
+    const Span share(builder_, locate_task(core::ceil_div(panels, tile_.panels)), tile_.panels, panels);
+    cut_line();
 
     footprint_.stage(evaluator_, staged_, corner_);
-    builder_.loop(graph::min(tile_.panels, panels - first_panel), [&](const Index& step) {
-      const Index first_column = builder_.let(first_panel + step, panels) * registers_.columns();
+    builder_.loop(share.count, [&](const Index& step) {
+      const Index first_column = builder_.let(share.first + step, panels) * registers_.columns();
       builder_.loop(volume(blocks_), [&](const Index& block) { multiply_block(first_column, block); });
       const bool is_along_rows =
           stored_.stride(column_) != 1 && fuse::first_step(stored_, contraction_.rows.back()) == 1;
@@ -70,16 +71,27 @@ class ContractionWriter {
     for (std::size_t axis = 0; axis < tile_.rows.size(); ++axis) {
       digits.push_back({tile_.rows[axis].id, core::ceil_div(contraction_.rows[axis].extent, tile_.rows[axis].extent)});
     }
-    const Bindings task = Bindings().bind_digits(digits, builder_.task(volume(digits)));
-    for (const Variable digit : digits) corner_.positions.bind(digit, builder_.let(*task.find(digit), digit.extent));
-    for (const Variable row : tile_.rows) corner_.positions.bind(row, first_of(row) * row.extent);
-    return first_of(column_);
+    corner_.positions = task_among(builder_, digits);
+    for (std::size_t axis = 0; axis < tile_.rows.size(); ++axis) {
+      const Variable row = contraction_.rows[axis];
+      box_.emplace_back(builder_, *corner_.positions.find(row), tile_.rows[axis].extent, row.extent);
+      corner_.positions.bind(row, box_.back().first);
+    }
+    return *corner_.positions.find(column_);
   }
 
-  Index first_of(Variable axis) const { return *corner_.positions.find(axis); }
-  /// How much of row axis number `axis` is in this task's box.
-  Index rows_in_box(std::size_t axis) const {
-    return graph::min(tile_.rows[axis].extent, contraction_.rows[axis].extent - first_of(tile_.rows[axis]));
+  /// Cuts a line of the box into register tiles whose heights differ by one at most. The last box may be shorter.
+  void cut_line() {
+    const Span& line = box_[registers_.axis];
+    const std::int64_t last = (line.extent - 1) % along_.extent + 1;
+    const Mask is_whole = Mask().require_nonnegative(builder_.size(line.extent - last) - 1 - line.first);
+    const auto tiles_of = [&](std::int64_t height, std::int64_t length) {
+      const std::int64_t tiles = core::ceil_div(length, registers_.rows);
+      return height == length / tiles ? tiles - length % tiles : height == length / tiles + 1 ? length % tiles : 0;
+    };
+    for (std::int64_t height = 1; height <= registers_.rows; ++height) {
+      tiles_by_height_.push_back(builder_.either(is_whole, tiles_of(height, along_.extent), tiles_of(height, last)));
+    }
   }
 
   /// Loops over the box's axes but those from `first` to before `end`. Positions count from the corner.
@@ -87,12 +99,19 @@ class ContractionWriter {
                      const Bindings& outer = {}) {
     if (axis == first) axis = end;
     if (axis == tile_.rows.size()) return visit(outer);
-    builder_.loop(rows_in_box(axis), [&](const Index& position) {
+    builder_.loop(box_[axis].count, [&](const Index& position) {
       for_each_line(first, end, visit, axis + 1, Bindings(outer).bind(tile_.rows[axis], position));
     });
   }
 
-  Index row_in_sums(const Bindings& row) const { return flatten(tile_.rows).substitute(row); }
+  /// The row-major position of a point among the box's `axes`, of which those that it lacks count as zero.
+  static Index ordinal(const Variables& axes, const Bindings& point) {
+    Index position;
+    for (const Variable axis : axes) position = position * axis.extent + (point.find(axis) != nullptr ? *point.find(axis) : 0);
+    return position;
+  }
+
+  Index row_in_sums(const Bindings& row) const { return ordinal(tile_.rows, row); }
 
   /// Only the last panel's loads are masked, since a masked load of bytes is slow.
   void expand_block(const Index& first_column, const Index& block) {
@@ -114,15 +133,12 @@ class ContractionWriter {
 
   void multiply_block(const Index& first_column, const Index& block) {
     if (is_compressed_) expand_block(first_column, block);
-    const std::int64_t length = along_.extent;
-    const std::int64_t whole = length / registers_.rows;
-    const Index wanted = (rows_in_box(registers_.axis) + registers_.rows - 1) / registers_.rows;
     for_each_line(registers_.axis, registers_.axis + 1, [&](const Bindings& line) {
-      builder_.loop(graph::min(whole, wanted), [&](const Index& tile) {
-        multiply_tile(first_column, block, line, tile * registers_.rows, registers_.rows);
-      });
-      if (length % registers_.rows != 0) {
-        multiply_tile(first_column, block, line, whole * registers_.rows, length % registers_.rows);
+      Index first_row;
+      for (std::int64_t height = registers_.rows; height > 0; --height) {
+        const Index& tiles = tiles_by_height_[height - 1];
+        builder_.loop(tiles, [&](const Index& tile) { multiply_tile(first_column, block, line, first_row + tile * height, height); });
+        first_row = builder_.place(first_row + tiles * height, along_.extent + 1);
       }
     });
   }
@@ -137,7 +153,7 @@ class ContractionWriter {
     };
     Variables in_turn = tile_.rows;
     std::rotate(in_turn.begin() + registers_.axis, in_turn.begin() + registers_.axis + 1, in_turn.end());
-    const Index rows_done = flatten(in_turn).substitute(row_at(0));
+    const Index rows_done = ordinal(in_turn, row_at(0));
     core::Vector<Local> sums(rows * registers_.vectors);
     for (Local& sum : sums) sum = builder_.local(zero(builder_, {dtype_, registers_.lanes}));
     builder_.when(Mask().require_nonnegative(block - 1), [&] {
@@ -198,7 +214,7 @@ class ContractionWriter {
     Point point = corner_.at(column_, column);
     for (std::size_t axis = 0; axis < count; ++axis) {
       const Variable row = contraction_.rows[axis];
-      point.positions.bind(row, first_of(row) + *line.find(row));
+      point.positions.bind(row, box_[axis].first + *line.find(row));
     }
     return point;
   }
@@ -230,13 +246,15 @@ class ContractionWriter {
     const int width = registers_.lanes;
     const std::size_t start = start_of_line();
     const Variables merged(contraction_.rows.begin() + start, contraction_.rows.end());
-    const std::int64_t length = graph::volume({tile_.rows.begin() + start, tile_.rows.end()});
-    const int lanes = lanes_for(length, builder_.target().lanes(dtype_));
+    const std::int64_t inner = volume(merged) / merged[0].extent;
+    const std::int64_t longest = tile_.rows[start].extent * inner;
+    const Index length = builder_.place(box_[start].count * inner, longest + 1);
+    const int lanes = builder_.target().is_flexible ? builder_.target().lanes(dtype_) : lanes_for(longest, builder_.target().lanes(dtype_));
     const std::int64_t pitch =
         padded_rows_ + builder_.target().lanes(dtype_);  // a line's last vector reads past its end
     const int turned = builder_.scratch(dtype_, width * pitch);
     builder_.loop(registers_.vectors, [&](const Index& vector) {
-      builder_.loop(padded_rows_ / width, [&](const Index& square) {
+      builder_.loop(builder_.size(padded_rows_ / width), [&](const Index& square) {
         const core::Vector<Register> vectors = load_transposed(
             builder_, sums_, (square * registers_.columns() + vector) * width, registers_.columns(), width);
         for (int column = 0; column < width; ++column) {
@@ -247,13 +265,11 @@ class ContractionWriter {
       builder_.loop(graph::min(width, column_.extent - first), [&](const Index& column) {
         const Index position = builder_.let(first + column, column_.extent);
         for_each_line(start, tile_.rows.size(), [&](const Bindings& line) {
-          for_each_vector(builder_, length, lanes, [&](const Index& row) {
-            Point point = point_at(position, line, start)
-                              .at(merged, first_of(merged[0]) * (volume(merged) / merged[0].extent) + row);
-            point.guards.push_back({merged[0], length - 1 - row});
-            const Index place =
-                row_in_sums(Bindings(line).bind_digits({tile_.rows.begin() + start, tile_.rows.end()}, 0));
-            point.results.push_back(builder_.load(turned, column * pitch + place + row));
+          for_each_vector(builder_, length, lanes, [&](const Index& row, const Index& room) {
+            Point point = point_at(position, line, start);
+            point.positions.bind_digits(merged, box_[start].first * inner + row);
+            point.guards.push_back({merged[0], room});
+            point.results.push_back(builder_.load(turned, column * pitch + row_in_sums(line) + row));
             evaluator_.store(point);
           });
         });
@@ -277,6 +293,8 @@ class ContractionWriter {
   Variables steps_;
   Variable cut_;
   Point corner_;
+  core::Vector<Span> box_;
+  graph::Indices tiles_by_height_;  // from one row up
   int staged_ = 0;
   int sums_ = 0;
   int expanded_ = 0;
@@ -286,7 +304,7 @@ SMELT_INLINE ContractionSchedule schedule_contraction(const fuse::Kernel& kernel
                                                       const Tiling& tiling) {
   fuse::Contraction contraction = orient(kernel);
   const RegisterTile registers = fit_registers(kernel, contraction, target, tiling);
-  Footprint footprint(kernel, contraction, target.lanes(core::arithmetic_type(kernel.terms[contraction.left].dtype)));
+  Footprint footprint(kernel, contraction, target);
   const TaskTile tile = fit_task(contraction, registers, target, tiling, footprint);
   fuse::sort_by_step(contraction.depth, footprint.offset());
   KernelPair kernels = pack_right(kernel, contraction, registers.columns());

@@ -13,7 +13,7 @@ namespace smelt::schedule::cpu {
 
 class Footprint {
  public:
-  Footprint(const fuse::Kernel& kernel, const fuse::Contraction& contraction, int lanes);
+  Footprint(const fuse::Kernel& kernel, const fuse::Contraction& contraction, const Target& target);
 
   /// Lays the box out for a tile with these extents along the row axes.
   void fit(const Variables& tile);
@@ -34,10 +34,13 @@ class Footprint {
 
   void choose_axes(const Variables& tile);
   void order_axes();
+  /// The extent by which an axis is judged. Along the rows it is a typical one, so that all sizes sum in one order.
+  static std::int64_t nominal_extent(const Axis& axis) { return axis.stride != 0 ? 64 : axis.extent; }
   void stage_from(std::size_t axis, Evaluator& evaluator, int scratch, const Point& point, const Index& offset) const;
 
   fuse::TermId factor_;
   int lanes_;
+  bool is_flexible_;
   Variables rows_;
   Variables depth_;
   Index source_;  // the offset of the factor's largest load
@@ -45,6 +48,7 @@ class Footprint {
   core::Vector<Axis> axes_;
   Index offset_;
   std::int64_t elements_ = 0;
+  int staging_lanes_ = 1;
 };
 
 }  // namespace smelt::schedule::cpu

@@ -6,8 +6,9 @@
 
 namespace smelt::schedule::cpu {
 
-SMELT_INLINE Footprint::Footprint(const fuse::Kernel& kernel, const fuse::Contraction& contraction, int lanes)
-    : factor_(contraction.left), lanes_(lanes), rows_(contraction.rows), depth_(contraction.depth) {
+SMELT_INLINE Footprint::Footprint(const fuse::Kernel& kernel, const fuse::Contraction& contraction, const Target& target)
+    : factor_(contraction.left), lanes_(target.lanes(core::arithmetic_type(kernel.terms[factor_].dtype))),
+      is_flexible_(target.is_flexible), rows_(contraction.rows), depth_(contraction.depth) {
   if (const fuse::Term* source = kernel.largest_load(kernel.needed_by({factor_}))) source_ = source->index;
   for (const Variable row : contraction.rows) {
     for (const Variable tap : depth_) {
@@ -23,8 +24,9 @@ SMELT_INLINE void Footprint::choose_axes(const Variables& tile) {
   for (std::size_t position = 0; position < tile.size(); ++position) {
     const std::int64_t rows = tile[position].extent;
     Axis best{{.row = rows_[position], .stride = 1, .rows_a_step = 1}};
+    const std::int64_t judged = is_flexible_ ? std::max<std::int64_t>(rows, 2) : rows;
     for (const Axis& window : windows_) {
-      const bool overlaps_more = window.tap.extent * best.span(rows) > best.tap.extent * window.span(rows);
+      const bool overlaps_more = window.tap.extent * best.span(judged) > best.tap.extent * window.span(judged);
       if (window.row == best.row && contains(taps, window.tap) && overlaps_more) best = window;
     }
     core::erase(taps, best.tap);
@@ -43,7 +45,8 @@ SMELT_INLINE void Footprint::order_axes() {
   core::sort_by(axes_, [](const Axis& axis) { return -axis.source_step; });
   const auto cost = [&](const Axis& axis) {
     const std::int64_t load = axis.source_step <= 4 ? std::max<std::int64_t>(axis.source_step, 1) : lanes_;
-    return static_cast<double>((1 + load) * core::ceil_div(axis.extent, lanes_)) / static_cast<double>(axis.extent);
+    const std::int64_t extent = nominal_extent(axis);
+    return static_cast<double>((1 + load) * core::ceil_div(extent, lanes_)) / static_cast<double>(extent);
   };
   auto cheapest = axes_.begin();
   for (auto axis = axes_.begin(); axis != axes_.end(); ++axis) {
@@ -59,13 +62,13 @@ SMELT_INLINE void Footprint::fit(const Variables& tile) {
   constexpr std::int64_t crowding = 128;
   choose_axes(tile);
   order_axes();
+  staging_lanes_ = lanes_for(is_flexible_ ? nominal_extent(axes_.back()) : axes_.back().extent, lanes_);
   offset_ = 0;
   elements_ = 1;
   for (auto axis = axes_.rbegin(); axis != axes_.rend(); ++axis) {
-    if (axis == axes_.rbegin()) axis->extent = core::round_up(axis->extent, lanes_for(axis->extent, lanes_));
     axis->pitch = elements_;
     offset_ = offset_ + axis->position() * axis->pitch;
-    elements_ *= axis->extent;
+    elements_ *= axis == axes_.rbegin() ? core::round_up(axis->extent, staging_lanes_) : axis->extent;
     if (elements_ % crowding == 0) elements_ += lanes_;
   }
 }
@@ -78,23 +81,23 @@ SMELT_INLINE void Footprint::stage_from(std::size_t position, Evaluator& evaluat
                                         const Index& offset) const {
   if (position == axes_.size()) return evaluator.builder.store(scratch, offset, evaluator.value(factor_, point));
   const Axis& axis = axes_[position];
-  const auto visit = [&](const Index& step) {
-    // The row and the tap may each leave its range; their combination, which is all that the factor sees, is guarded.
-    const Index first_row = Index(axis.row).substitute(point.positions);
+  Builder& builder = evaluator.builder;
+  const Index first_row = Index(axis.row).substitute(point.positions);
+  const auto visit = [&](const Index& step, const Index& room) {
+    // The row and the tap may each leave its range. Their combination, which is all that the factor sees, does not.
     Point moved = point;
     moved.positions.bind(axis.row, first_row + (step - axis.origin()) * axis.rows_a_step);
     moved.positions.bind(axis.tap, (step - axis.origin()) * axis.taps_a_step);
-    moved.guards.push_back(
-        {axis.stride != 0 ? axis.row : axis.tap, axis.span(axis.row.extent) - 1 - first_row * axis.stride - step});
+    moved.guards.push_back({axis.stride != 0 ? axis.row : axis.tap, room});
     stage_from(position + 1, evaluator, scratch, moved, offset + step * axis.pitch);
   };
-  if (position + 1 < axes_.size()) return evaluator.builder.loop(axis.extent, visit);
-  const int lanes = lanes_for(axis.extent, lanes_);
-  const std::int64_t unguarded = std::min(axis.extent, axis.span(axis.row.extent)) / lanes;
-  evaluator.builder.loop(unguarded, [&](const Index& vector) { visit(vector * lanes + lane(lanes)); });
-  for (std::int64_t vector = unguarded; vector < axis.extent / lanes; ++vector) {
-    visit(Index(lane(lanes)) + vector * lanes);
+  Index count = axis.extent;
+  if (axis.stride != 0) {
+    count = graph::min(builder.size(axis.extent), builder.size(axis.span(axis.row.extent)) - first_row * axis.stride);
+    count = builder.place(count, axis.extent + 1);
   }
+  if (position + 1 == axes_.size()) return for_each_vector(builder, count, staging_lanes_, visit);
+  builder.loop(count, [&](const Index& step) { visit(step, 0); });
 }
 
 }  // namespace smelt::schedule::cpu

@@ -33,8 +33,8 @@ inline void peel_borders(Evaluator& evaluator, const Point& point, int lanes, Ev
 }
 
 /// Computes a square of results with lanes along the last outer axis, and stores it with lanes along `across`.
-inline void run_transposed(Evaluator& evaluator, const Point& line, const Index& first, Variable across,
-                           const Index& square, int lanes) {
+inline void run_transposed(Evaluator& evaluator, const Point& line, const Index& position, const Index& room,
+                           Variable across, const Span& square, int lanes) {
   const fuse::Kernel& kernel = evaluator.kernel;
   const core::Vector<fuse::Store>& stores = kernel.stages.back().stores;
   Builder& builder = evaluator.builder;
@@ -42,9 +42,9 @@ inline void run_transposed(Evaluator& evaluator, const Point& line, const Index&
   for (std::size_t i = 0; i < stores.size(); ++i) {
     tiles[i] = builder.scratch(core::arithmetic_type(kernel.terms[stores[i].value].dtype), lanes * lanes);
   }
-  builder.loop(graph::min(lanes, across.extent - square * lanes), [&](const Index& row) {
-    const Point point =
-        line.at(kernel.outer.back(), first + lane(lanes)).at(across, builder.let(square * lanes + row, across.extent));
+  const Variable axis = kernel.outer.back();
+  builder.loop(square.count, [&](const Index& row) {
+    const Point point = line.at(axis, position, room).at(across, builder.place(square.first + row, across.extent), 0);
     peel_borders(evaluator, point, lanes, [&](const Point& peeled) {
       const core::Vector<Register> values = evaluator.outputs(evaluator.run_reductions(peeled, lanes));
       for (std::size_t i = 0; i < values.size(); ++i) builder.store(tiles[i], row * lanes + lane(lanes), values[i]);
@@ -52,10 +52,16 @@ inline void run_transposed(Evaluator& evaluator, const Point& line, const Index&
   });
   for (std::size_t i = 0; i < stores.size(); ++i) {
     const core::Vector<Register> columns = load_transposed(builder, tiles[i], 0, lanes, lanes);
-    for (int column = 0; column < lanes; ++column) {
-      evaluator.store(stores[i], line.at(kernel.outer.back(), first + column).at(across, square * lanes + lane(lanes)),
-                      columns[column]);
-    }
+    const auto store = [&](const Index& room_across) {
+      for (int column = 0; column < lanes; ++column) {
+        const Bindings here(lane(lanes), column);
+        const Point point = line.at(axis, position.substitute(here), room.substitute(here));
+        evaluator.store(stores[i], point.at(across, square.first + lane(lanes), room_across), columns[column]);
+      }
+    };
+    // A masked store is slow on some processors.
+    const Index left = builder.size(across.extent) - square.first;
+    builder.when(Mask().require_nonnegative(left - lanes), [&] { store(0); }, [&] { store(left - 1 - lane(lanes)); });
   }
 }
 
@@ -78,40 +84,39 @@ SMELT_INLINE Launch schedule_lanes(const fuse::Kernel& kernel, const Target& tar
   const std::int64_t most_vectors =
       core::ceil_div(terms_in_a_task, lanes * (across ? lanes : 1) * volume(kernel.stages[0].axes));
   const std::int64_t pieces = std::max<std::int64_t>(core::ceil_div(whole_vectors, most_vectors), 1);
-  const std::int64_t vectors = core::ceil_div(whole_vectors, pieces);
+  const std::int64_t vectors = std::max<std::int64_t>(core::ceil_div(whole_vectors, pieces), 1);
 
   // A task has a piece of one line, or several short lines, or a vector's width of lines that it will transpose.
-  Variables others(kernel.outer.begin(), kernel.outer.end() - 1);
-  const Variable stacked = across || others.empty() ? Variable{-1, 1} : others.back();
-  const std::int64_t lines =
-      balanced(stacked.extent, std::max<std::int64_t>(most_vectors / core::ceil_div(axis.extent, lanes), 1));
-  for (Variable& other : others) {
-    other.extent = core::ceil_div(other.extent, other == across ? lanes : other == stacked ? lines : 1);
-  }
-  const Index task = builder.task(volume(others) * pieces);
+  const Variable stacked = across ? *across : kernel.outer.size() > 1 ? kernel.outer.end()[-2] : Variable{-1, 1};
+  const std::int64_t lines_that_fit = std::max<std::int64_t>(most_vectors / core::ceil_div(axis.extent, lanes), 1);
+  const std::int64_t lines = across ? lanes : balanced(stacked.extent, lines_that_fit);
+  Variables digits = kernel.outer;
+  for (Variable& digit : digits) digit.extent = digit == stacked ? core::ceil_div(digit.extent, lines) : digit.extent;
+  digits.back().extent = pieces;
+  Point corner;
+  corner.positions = task_among(builder, digits);
+  const Index piece = *corner.positions.find(axis);
+  const Span stack(builder, stacked.id < 0 ? 0 : *corner.positions.find(stacked), lines, stacked.extent);
+
   const auto run_line = [&](const Point& line) {
-    const auto run_vector = [&](const Index& vector) {
-      if (across) return run_transposed(evaluator, line, vector * lanes, *across, *line.positions.find(*across), lanes);
-      peel_borders(evaluator, line.at(axis, vector * lanes + lane(lanes)), lanes,
+    const auto run_vector = [&](const Index& position, const Index& room) {
+      if (across) return run_transposed(evaluator, line, position, room, *across, stack, lanes);
+      peel_borders(evaluator, line.at(axis, position, room), lanes,
                    [&](const Point& point) { evaluator.run_stages(point, lanes); });
     };
-    const Index first = task % pieces * vectors;
-    builder.loop(graph::min(vectors, whole_vectors - first),
-                 [&](const Index& step) { run_vector(builder.let(first + step, whole_vectors)); });
-    if (axis.extent % lanes != 0) {
-      builder.when(Mask().require_within(task % pieces - (pieces - 1), 1), [&] { run_vector(whole_vectors); });
-    }
+    Span(builder, piece, vectors, whole_vectors).for_each(builder, [&](const Index& vector) {
+      run_vector(vector * lanes + lane(lanes), 0);
+    });
+    builder.when(Mask().require_nonnegative(piece + 1 - builder.size(pieces)),
+                 [&] { for_last_lanes(builder, builder.size(axis.extent), lanes, run_vector); });
   };
-  const Point corner = Point().at(others, task / pieces);
-  if (lines == 1) {
+  if (across) {
     run_line(corner);
   } else {
-    const Index first = *corner.positions.find(stacked) * lines;
-    builder.loop(graph::min(lines, stacked.extent - first),
-                 [&](const Index& step) { run_line(corner.at(stacked, builder.let(first + step, stacked.extent))); });
+    stack.for_each(builder, [&](const Index& line) { run_line(corner.at(stacked, line, 0)); });
   }
   return evaluator.finish(core::format("{} lanes along an axis of {}{}, {} tasks", lanes, axis.extent,
-                                       across ? ", stored transposed" : "", volume(others) * pieces));
+                                       across ? ", stored transposed" : "", volume(digits)));
 }
 
 }  // namespace smelt::schedule::cpu

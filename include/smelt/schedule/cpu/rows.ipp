@@ -7,7 +7,9 @@ namespace smelt::schedule::cpu {
 
 SMELT_INLINE Launch schedule_rows(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
   Evaluator evaluator(kernel, target);
-  Point row = Point().at(kernel.outer, evaluator.builder.task(volume(kernel.outer)));
+  Builder& builder = evaluator.builder;
+  Point row;
+  row.positions = task_among(builder, kernel.outer);
   int widest = 1;
   for (const fuse::Stage& stage : kernel.stages) {
     if (stage.axes.empty()) {
@@ -20,9 +22,9 @@ SMELT_INLINE Launch schedule_rows(const fuse::Kernel& kernel, const Target& targ
     widest = std::max(widest, lanes);
     const Local total = is_reduction ? evaluator.start(stage, lanes) : Local{};
     evaluator.for_each_point(stage, {stage.axes.begin(), stage.axes.end() - 1}, row, [&](const Point& line) {
-      for_each_vector(evaluator.builder, axis.extent, lanes, [&](const Index& position) {
-        if (is_reduction) return evaluator.accumulate(stage, line.at(axis, position), total);
-        evaluator.store(line.at(axis, position));
+      for_each_vector(builder, builder.size(axis.extent), lanes, [&](const Index& position, const Index& room) {
+        if (is_reduction) return evaluator.accumulate(stage, line.at(axis, position, room), total);
+        evaluator.store(line.at(axis, position, room));
       });
     });
     if (is_reduction) row.results.push_back(fold_lanes(stage.op, total.get()));

@@ -30,7 +30,7 @@ SMELT_INLINE RegisterTile fit_registers(const fuse::Kernel& kernel, const fuse::
   const std::size_t axis = rows.back().extent >= fewest_rows ? rows.size() - 1 : longest_of(rows);
   const std::int64_t columns = contraction.columns[0].extent;
   const int lanes = lanes_for(columns, target.lanes(core::arithmetic_type(kernel.terms[contraction.left].dtype)));
-  return {axis, balanced(rows[axis].extent, tiling.register_rows),
+  return {axis, target.is_flexible ? tiling.register_rows : balanced(rows[axis].extent, tiling.register_rows),
           static_cast<int>(balanced(core::ceil_div(columns, lanes), tiling.register_columns)), lanes};
 }
 
@@ -53,7 +53,10 @@ SMELT_INLINE core::Vector<Tiling> contraction_tilings(const fuse::Kernel& kernel
   constexpr int columns = 1024;
   constexpr int shallow = 128;
   constexpr int deep = 1024;
-  const fuse::Contraction contraction = orient(kernel);
+  fuse::Contraction contraction = orient(kernel);
+  // A length that every tile divides favours none for this size alone.
+  constexpr std::int64_t any_length = 360360;
+  for (Variable& axis : contraction.rows) axis.extent = target.is_flexible ? any_length : axis.extent;
   const auto cost = [&](const Tiling& tiling) {
     return cycles_a_step(contraction, fit_registers(kernel, contraction, target, tiling));
   };

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "smelt/schedule/evaluator.hpp"
+#include "smelt/schedule/spans.hpp"
 
 namespace smelt::schedule::cpu {
 
@@ -61,12 +61,6 @@ inline core::Vector<Register> load_transposed(Builder& builder, int memory, cons
     }
   }
   return vectors;
-}
-
-/// Visits [0, extent) a vector at a time. The last, partial vector is outside the loop, so only it needs a mask.
-inline void for_each_vector(Builder& builder, std::int64_t extent, int lanes, Builder::LoopBody visit) {
-  builder.loop(extent / lanes, [&](const Index& vector) { visit(vector * lanes + lane(lanes)); });
-  if (extent % lanes != 0) visit(Index(lane(lanes)) + extent / lanes * lanes);
 }
 
 }  // namespace smelt::schedule::cpu

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "smelt/schedule/gpu/boxes.hpp"
+#include "smelt/schedule/spans.hpp"
 
 namespace smelt::schedule::gpu {
 
@@ -18,7 +19,8 @@ class BoxWriter {
     for (std::size_t axis = 0; axis < blocks.size(); ++axis) {
       blocks[axis].extent = core::ceil_div(blocks[axis].extent, boxes_.block[axis].extent);
     }
-    const Bindings block = Bindings().bind_digits(blocks, builder_.task(volume(blocks)));
+    const Bindings block = builder_.target().is_flexible ? task_among(builder_, blocks)
+                                                         : Bindings().bind_digits(blocks, builder_.task(volume(blocks)));
     graph::Indices corner = seat_in_block(builder_.thread(static_cast<int>(boxes_.threads())));
     Mask exists;
     for (std::size_t axis = 0; axis < blocks.size(); ++axis) {
@@ -66,7 +68,7 @@ class BoxWriter {
     core::Vector<Point> points(1);
     for (std::size_t axis = 0; axis < corner.size(); ++axis) {
       const std::int64_t extent = boxes_.thread[axis].extent;
-      const Index first = builder_.let(corner[axis], boxes_along(axis)) * extent;
+      const Index first = builder_.place(corner[axis], boxes_along(axis)) * extent;
       const bool is_last = axis + 1 == corner.size();
       points = spread(points, kernel_.outer[axis], is_last ? first + lane(lanes_) : first, is_last ? 1 : extent);
     }
@@ -86,7 +88,7 @@ class BoxWriter {
                                     std::int64_t count) {
     core::Vector<Point> all;
     for (const Point& point : points) {
-      for (std::int64_t step = 0; step < count; ++step) all.push_back(point.at(axis, first + step));
+      for (std::int64_t step = 0; step < count; ++step) all.push_back(point.at(axis, first + step, 0));
     }
     return all;
   }

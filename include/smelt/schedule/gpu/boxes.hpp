@@ -96,7 +96,24 @@ inline bool for_each_block(const fuse::Kernel& kernel, Boxes& boxes, std::size_t
   return true;
 }
 
+/// Boxes that few extents decide: a vector for each thread, and for a block some of the last axis and of one more.
+inline Boxes plain_boxes(const fuse::Kernel& kernel, const Target& target) {
+  Variables thread = kernel.outer;
+  for (Variable& axis : thread) axis.extent = 1;
+  thread.back().extent = lanes_dividing(kernel.outer, widest_lanes(kernel, target));
+  const std::size_t last = thread.size() - 1;
+  std::size_t second = last > 0 ? last - 1 : last;
+  for (std::size_t axis = 0; axis < last; ++axis) second = is_contiguous(kernel, kernel.outer[axis]) ? axis : second;
+  const std::int64_t vectors = kernel.outer[last].extent / thread[last].extent;
+  const std::int64_t along = last == 0 ? usual_block : vectors > 16 ? warp_size : 8;
+  Boxes boxes{thread, thread};
+  boxes.block[last].extent *= along;
+  boxes.block[second].extent *= usual_block / along;
+  return boxes;
+}
+
 inline Boxes choose_boxes(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
+  if (target.is_flexible) return plain_boxes(kernel, target);
   constexpr double weight_of_idling = 0.25;
   constexpr int most_tries = 1000;
   const Variables thread = thread_box(kernel, target, tiling.width >= 0);

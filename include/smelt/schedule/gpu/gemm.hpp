@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "smelt/fuse/family.hpp"
-#include "smelt/schedule/evaluator.hpp"
+#include "smelt/schedule/spans.hpp"
 
 namespace smelt::schedule::gpu {
 
@@ -55,10 +55,18 @@ struct BlockTile {
     // Blocks run down bands of a wide result, so that those which run together cover a square and share more in L2.
     std::int64_t band = column_tiles > tallest_band ? tallest_band : 1;
     while (row_tiles % band != 0) --band;
-    const Index tile = task % (row_tiles * column_tiles);
-    batch = Point().at(gemm.contraction.batch, task / (row_tiles * column_tiles));
-    row = builder.let(tile / (band * column_tiles) * band + tile % band, row_tiles) * tiling.tile_rows;
-    column = builder.let(tile / band % column_tiles, column_tiles) * tiling.tile_columns;
+    if (builder.target().is_flexible) {
+      const auto [line, column_tile] = builder.divide(task, column_tiles);
+      const auto [matrix, row_tile] = builder.divide(line, row_tiles);
+      batch = Point().at(gemm.contraction.batch, builder.let(matrix, volume(gemm.contraction.batch)));
+      row = row_tile * tiling.tile_rows;
+      column = column_tile * tiling.tile_columns;
+    } else {
+      const Index tile = task % (row_tiles * column_tiles);
+      batch = Point().at(gemm.contraction.batch, task / (row_tiles * column_tiles));
+      row = builder.let(tile / (band * column_tiles) * band + tile % band, row_tiles) * tiling.tile_rows;
+      column = builder.let(tile / band % column_tiles, column_tiles) * tiling.tile_columns;
+    }
     depth = builder.let(task / (tasks / gemm.parts), gemm.parts) * (gemm.depth_tiles(tiling) * tiling.tile_depth);
   }
 

@@ -3,6 +3,7 @@
 
 #include "smelt/schedule/gpu/schedules.hpp"
 #include "smelt/schedule/gpu/teams.hpp"
+#include "smelt/schedule/spans.hpp"
 
 namespace smelt::schedule::gpu {
 
@@ -71,11 +72,14 @@ class TeamWriter {
     constexpr std::int64_t most_instructions = 2048;
     const int lanes = lanes_of(stage);
     const std::int64_t a_turn = std::int64_t{lanes} * teams_.size;
-    const std::int64_t turns = core::ceil_div(volume(stage.axes), a_turn);
+    const bool is_flexible = builder_.target().is_flexible;
+    const std::int64_t exact_turns = core::ceil_div(volume(stage.axes), a_turn);
+    const std::int64_t turns = is_flexible ? core::round_up_to_power_of_two(exact_turns) : exact_turns;
     const auto take_turns = [&](const Index& first, std::int64_t count) {
       core::Vector<Point> points(count);
       for (std::int64_t turn = 0; turn < count; ++turn) {
-        points[turn] = point.at(stage.axes, (first + turn) * a_turn + seat_ * lanes + lane(lanes));
+        const Index position = (first + turn) * a_turn + seat_ * lanes + lane(lanes);
+        points[turn] = point.at(stage.axes, stage.axes.empty() ? position : opaque(builder_, position, lanes));
       }
       visit(points);
     };
@@ -89,9 +93,9 @@ class TeamWriter {
     const std::int64_t affordable = most_instructions / (elements * cost);
     if (turns * elements <= most_held && turns <= std::max<std::int64_t>(affordable, 1)) return take_turns(0, turns);
     const std::int64_t at_once = std::clamp<std::int64_t>(affordable, 1, 4);
-    const std::int64_t rounds = volume(stage.axes) / a_turn / at_once;
-    builder_.loop(rounds, [&](const Index& round) { take_turns(round * at_once, at_once); });
-    take_turns(rounds * at_once, turns - rounds * at_once);
+    const std::int64_t rounds = is_flexible ? core::ceil_div(exact_turns, at_once) : volume(stage.axes) / a_turn / at_once;
+    builder_.loop(builder_.size(rounds), [&](const Index& round) { take_turns(round * at_once, at_once); });
+    if (!is_flexible) take_turns(rounds * at_once, turns - rounds * at_once);
   }
 
   /// Folds the values of `seats` neighbouring seats, which are in one warp.
