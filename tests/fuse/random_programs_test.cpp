@@ -215,6 +215,7 @@ TEST_CASE("compiled programs agree with the interpreter") {
     // On one processor, small tensors get the schedules of large ones.
     Scheduled<float> scheduled(steps.back(), device);
     scheduled.target.processors = 1;
+    scheduled.target.is_flexible = seed % 2 == 0;
     CHECK(agrees(scheduled.run(generator.between(0, 6)), steps.back()));
   } else {
     CHECK(agrees(steps.back(), steps.back()));

@@ -5,6 +5,7 @@
 #include <smelt/fuse/program.hpp>
 #include <smelt/runtime/executable.hpp>
 #include <smelt/runtime/kernel_cache.hpp>
+#include <smelt/schedule/patterns.hpp>
 
 #include "support/checks.hpp"
 
@@ -58,7 +59,10 @@ class Scheduled {
     for (const smelt::fuse::Kernel& kernel : program_.kernels) {
       const auto all = candidates(kernel, target);
       kernels.push_back(lower(kernel, target, all[tiling % all.size()]));
-      for (const auto& launch : kernels.back().launches) summary += launch.is_setup ? "" : launch.summary + "; ";
+      for (auto& launch : kernels.back().launches) {
+        summary += launch.is_setup ? "" : launch.summary + "; ";
+        if (target.is_flexible) smelt::schedule::Patterns().generalize(launch);
+      }
     }
     result_.assign(T(NAN));
     smelt::runtime::Executable(result_.device(), kernels, buffers_).run(buffers_, scalars_);

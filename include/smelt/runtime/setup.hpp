@@ -61,6 +61,7 @@ class Executable::Setup {
       if (!is_needed) continue;
       recipe.steps.push_back(which);
       recipe.words.insert(recipe.words.end(), {static_cast<std::int64_t>(step.code->id), step.grid.tasks});
+      for (const core::Number size : step.sizes) recipe.words.push_back(size.bits());
       for (const int buffer : step.buffers) describe(buffer, recipe);
     }
     return recipe;
