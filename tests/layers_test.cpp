@@ -50,8 +50,9 @@ TEST_CASE("includes run one way") {
       {"ops", {"core", "graph", "expr"}},
       {"nn", {"core", "graph", "expr", "ops"}},
       {"cache.hpp", {"runtime", "smelt.hpp"}},
+      {"any.hpp", {"core", "cache.hpp"}},
       {"nn.hpp", {"core", "nn", "smelt.hpp"}},
-      {"io", {"core", "backend/devices.hpp", "ops", "smelt.hpp", "nn.hpp"}},
+      {"io", {"core", "backend/devices.hpp", "graph", "expr", "ops", "smelt.hpp", "any.hpp", "nn.hpp"}},
       {"interop", {"core", "graph", "expr", "ops", "nn", "nn.hpp"}},
       {"smelt.hpp", {"core", "backend/devices.hpp", "runtime/stats.hpp", "expr", "ops"}}};
   for (const auto& [file, header, is_own] : all_includes()) {

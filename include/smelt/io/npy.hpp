@@ -1,6 +1,7 @@
 // NumPy's .npy files, which hold one tensor each.
 #pragma once
 
+#include "smelt/core/any_tensor.hpp"
 #include "smelt/io/npy_header.hpp"
 #include "smelt/ops/creation.hpp"
 
@@ -14,10 +15,12 @@ struct NpyInfo {
 
 namespace io {
 
-inline core::ArrayHandle read_npy(const std::string& path, DType dtype, Device device) {
+inline core::ArrayHandle read_npy(const std::string& path, std::optional<DType> dtype, Device device) {
   const InputFile file(path);
   const NpyHeader header = read_npy_header(file);
-  if (header.tensor.dtype != dtype) file.fail("it holds {}, but {} was asked for", header.tensor.dtype, dtype);
+  if (dtype && header.tensor.dtype != *dtype) {
+    file.fail("it holds {}, but {} was asked for", header.tensor.dtype, *dtype);
+  }
   const core::ArrayHandle array = read_array(file, header.tensor);
   if (!header.fortran_order) return contiguous_on(device, array);
 
@@ -49,9 +52,18 @@ Tensor<T> load_npy(const std::string& path, const TensorOptions& options = {}) {
   return core::Access::make<Tensor<T>>(io::read_npy(path, dtype_of<T>, options.device));
 }
 
+/// The same for a file of any element type.
+inline AnyTensor load_npy(const std::string& path, const TensorOptions& options = {}) {
+  return core::Access::make<AnyTensor>(io::read_npy(path, std::nullopt, options.device));
+}
+
 /// Creates or replaces the file, whole or not at all. The format has no bf16.
 template <Element T>
 void save_npy(const std::string& path, const Tensor<T>& tensor) {
+  io::write_npy(path, core::Access::array(tensor));
+}
+
+inline void save_npy(const std::string& path, const AnyTensor& tensor) {
   io::write_npy(path, core::Access::array(tensor));
 }
 
