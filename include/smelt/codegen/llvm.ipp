@@ -225,6 +225,15 @@ SMELT_INLINE bool has_llvm() {
   }
 }
 
+SMELT_INLINE std::string describe_llvm() {
+  const CompilationGuard guard;
+  unsigned version[3] = {};
+  llvm().LLVMGetVersion(&version[0], &version[1], &version[2]);
+  CompilationGuard::register_after(CompilationGuard::Milestone::opened);
+  return core::format("{}.{}.{}, in {}", version[0], version[1], version[2],
+                      core::library_holding(reinterpret_cast<const void*>(llvm().LLVMGetVersion)));
+}
+
 SMELT_INLINE std::string compile_module(const std::string& module, const schedule::Target& target) {
   using Milestone = CompilationGuard::Milestone;
   const CompilationGuard guard;

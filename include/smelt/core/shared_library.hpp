@@ -41,4 +41,10 @@ class SharedLibrary {
   std::string failure_;
 };
 
+/// The path from which the code at `address` was loaded.
+inline std::string library_holding(const void* address) {
+  Dl_info found{};
+  return dladdr(address, &found) != 0 && found.dli_fname != nullptr ? found.dli_fname : "an unknown file";
+}
+
 }  // namespace smelt::core

@@ -31,6 +31,7 @@ struct Group {
   std::int64_t points = 0;  // the elements of the largest node in it that is not expanded
   /// For each axis, how many neighbours share the reductions' results, if there is any reduction.
   std::optional<std::vector<std::int64_t>> sharing = {};
+  std::string_view barrier = {};  // why its first root is not inlined into its uses, if it has any
 };
 
 struct Grouping {

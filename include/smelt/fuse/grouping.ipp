@@ -45,6 +45,7 @@ class Grouper {
     const bool is_scatter = graph_[id].primitive == Primitive::scatter;
     const bool needs_memory = is_scatter || (is_gathered_[id] != 0 && graph_[id].primitive != Primitive::input);
     const bool inlines = !needs_memory && (is_leaf || (can_inline(id) && (!is_output || can_store_from_use(id))));
+    const std::string_view barrier = inlines || uses.empty() ? "" : barrier_at(id);
     for (const int use : uses) {
       if (inlines) {
         expand(use);
@@ -57,6 +58,28 @@ class Grouper {
 
     if (is_scatter) add_updates(id);
     add_root(id, uses.empty() && !is_scatter ? sibling_or_new_group(id) : new_group(id), own_axes(id));
+    if (!barrier.empty()) result_.groups.back().barrier = barrier;
+  }
+
+  /// What keeps a node from being inlined, for `explain`.
+  std::string_view barrier_at(NodeId id) {
+    if (graph_[id].primitive == Primitive::scatter) return "a scatter works in memory";
+    if (is_gathered_[id] != 0) return "a gather reads it, at positions that come from data";
+    if (traits_[id].is_output) return "it is an output";
+    for (const int use : uses_[id]) {
+      if (!has_room(use)) return "its reader is as large as a kernel may be";
+    }
+    if (traits_[id].reduction < 0) return "its readers would repeat work that costs more than a trip through memory";
+    if (uses_[id].size() > 1) return "it is read in several places, and each would repeat its reduction";
+    const Instance& use = result_.instances[uses_[id][0]];
+    const Group& reader = result_.groups[use.group];
+    for (const graph::Variable variable : variables_in(use.index)) {
+      if (variable.id >= reader.shape.rank()) return "its reader reduces over it, and reductions do not nest";
+    }
+    if (budgets_[use.group].is_exclusive || is_exclusive(traits_[id].reduction)) {
+      return "a contraction or a long sum needs a kernel to itself";
+    }
+    return reader.sharing ? "its reader reduces along other axes" : "its reader would repeat its reduction";
   }
 
   /// A scatter's updates have a kernel to themselves, with no reduction in it.

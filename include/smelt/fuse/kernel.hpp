@@ -98,6 +98,7 @@ struct Kernel {
 
   core::Vector<std::string_view> operators;  // the names of what was fused
   Shape shape;                               // of the results, for people to read
+  std::string_view barrier;                  // why it is not fused into its readers, if it has any
   core::Shared<Geometry> geometry;           // for the autotune key, if there is a reduction
 
   TermId add(Term term);

@@ -250,6 +250,7 @@ class ProgramWriter {
     kernel_ = {};
     reads_.clear();
     kernel_.shape = graph_[shown_as_[grouping_.instances[group.roots[0]].node]].shape;
+    kernel_.barrier = group.barrier;
     kernel_.variable_count = group.variable_count;
     for (std::size_t left = group.instances.size(); left-- > 0;) {
       const int instance = group.instances[left];

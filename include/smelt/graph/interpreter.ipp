@@ -1,21 +1,15 @@
 #pragma once
 
-#include <cmath>
-
-#include "smelt/core/philox.hpp"
+#include "smelt/graph/element_meaning.hpp"
 #include "smelt/graph/interpreter.hpp"
 #include "smelt/graph/loop_meaning.hpp"
 
 namespace smelt::graph {
 
-class Interpreter {
+class Interpreter final : ElementMeaning {
  public:
-  using Number = core::Number;
-  using Elements = core::Vector<Number>;
-  using Point = std::vector<std::int64_t>;
-
   Interpreter(const Graph& graph, const core::Vector<core::ArrayHandle>& inputs, const Elements& scalars)
-      : graph_(graph), inputs_(inputs), scalars_(scalars) {}
+      : ElementMeaning(graph, scalars), inputs_(inputs) {}
 
   Elements run(NodeId result) {
     for (NodeId id = 0; id <= result; ++id) values_.push_back(evaluate(graph_[id]));
@@ -31,15 +25,7 @@ class Interpreter {
     }
   }
 
-  /// The position in a tensor of `shape` that broadcasts to `point`.
-  static std::int64_t position(const Shape& shape, const Point& point) {
-    std::int64_t flat = 0;
-    auto coordinate = point.end() - shape.rank();
-    for (const std::int64_t extent : shape) flat = flat * extent + *coordinate++ % extent;
-    return flat;
-  }
-
-  Number at(NodeId id, const Point& point) const { return values_[id][position(graph_[id].shape, point)]; }
+  Number at(NodeId id, const Point& point) const override { return values_[id][position(graph_[id].shape, point)]; }
 
   Elements evaluate(const Node& node) const {
     if (node.primitive == Primitive::input) return operands_ ? (*operands_)[node.slot] : read(*inputs_[node.slot]);
@@ -69,18 +55,13 @@ class Interpreter {
   static Elements read(const core::Array& array) {
     const core::ArrayHandle host = core::copy_array(array, Device::cpu());
     Elements elements(array.shape.numel());
-    core::with_element_type(array.dtype, [&]<class T>(T) {
-      const T* source = reinterpret_cast<const T*>(host->data);
-      for (Number& element : elements) {
-        element = Number::of(array.dtype, std::conditional_t<FloatElement<T>, double, std::int64_t>(*source++));
-      }
-    });
+    for (std::int64_t flat = 0; flat < std::ssize(elements); ++flat)
+      elements[flat] = load(host->data, array.dtype, flat);
     return elements;
   }
 
-  /// Floats are folded in double, so that the reference does not depend on the order.
   Elements fold(const Node& node) const {
-    const DType wide = core::is_float(node.dtype) ? DType::f64 : node.dtype;
+    const DType wide = folding_type(node);
     Elements totals(node.shape.numel(), identity_of(node.op, wide));
     for_each_point(graph_[node.operands[0]].shape, [&](const Point& point) {
       Number& total = totals[position(node.shape, point)];
@@ -103,125 +84,7 @@ class Interpreter {
     return elements;
   }
 
-  Number gather(const Node& node, const Point& point) const {
-    const std::int64_t pick = at(node.operands[1], point).integer;
-    if (pick < 0 || pick >= node.number.integer) return {};
-    const Bindings here(picked(node.number.integer), pick);
-    Point source;
-    for (const Index& index : node.indices) source.push_back(index.substitute(here).evaluate(point));
-    return at(node.operands[0], source);
-  }
-
-  Number random(const Node& node, const Point& point) const {
-    const std::int64_t place = node.indices[0].evaluate(point);
-    const auto word = [](std::int64_t bits) { return static_cast<std::uint32_t>(bits); };
-    const auto words = core::philox(static_cast<std::uint64_t>(at(node.operands[0], point).integer),
-                                    {word(place >> 2), word(place >> 34), word(node.slot), 1});
-    return {(words[place % 4] >> 8) * 0x1p-24, 0};
-  }
-
-  Number element(const Node& node, const Point& point) const {
-    if (node.primitive == Primitive::scalar) return scalars_[node.slot];
-    if (node.primitive == Primitive::literal) return node.number;
-    if (node.primitive == Primitive::iota) return {0, node.indices[0].evaluate(point)};
-    if (node.primitive == Primitive::reindex) {
-      for (const Index& condition : node.mask.conditions()) {
-        if (condition.evaluate(point) < 0) return node.number;
-      }
-      Point source;
-      for (const Index& index : node.indices) source.push_back(index.evaluate(point));
-      return at(node.operands[0], source);
-    }
-    if (node.primitive == Primitive::gather) return gather(node, point);
-    if (node.primitive == Primitive::random) return random(node, point);
-    const Number first = at(node.operands.front(), point);
-    if (node.primitive == Primitive::check) {
-      if (at(node.operands[1], point).integer == 0) core::fail("{}: an index is out of range", node.origin);
-      return first;
-    }
-    const DType type = graph_[node.operands.front()].dtype;
-    if (node.op == MapOp::cast) return convert(first, type, node.dtype);
-    if (node.op == MapOp::bits) {
-      return {0, type == DType::f64 ? first.bits() : std::bit_cast<std::int32_t>(static_cast<float>(first.real))};
-    }
-    if (node.op == MapOp::select) return at(node.operands[first.integer != 0 ? 1 : 2], point);
-    return apply(node.op, type, first, at(node.operands.back(), point));
-  }
-
-  static Number convert(Number x, DType from, DType to) {
-    Number result = core::is_float(from) ? Number::of(to, x.real) : Number::of(to, x.integer);
-    if (to == DType::f16) result.real = Float16(static_cast<float>(result.real));
-    if (to == DType::bf16) result.real = BFloat16(static_cast<float>(result.real));
-    return result;
-  }
-
-  static Number apply(MapOp op, DType type, Number a, Number b) {
-    if (is_comparison(op)) {
-      return {0, core::is_float(type) ? compare(op, a.real, b.real) : compare(op, a.integer, b.integer)};
-    }
-    return core::is_float(type) ? Number::of(type, on_floats(op, a.real, b.real))
-                                : Number::of(type, on_integers(op, a.integer, b.integer));
-  }
-
-  template <class T>
-  static bool compare(MapOp op, T a, T b) {
-    return op == MapOp::equal ? a == b : op == MapOp::not_equal ? a != b : op == MapOp::less ? a < b : a <= b;
-  }
-
-  static double on_floats(MapOp op, double a, double b) {
-    switch (op) {
-      case MapOp::negate: return -a;
-      case MapOp::abs: return std::abs(a);
-      case MapOp::floor: return std::floor(a);
-      case MapOp::ceil: return std::ceil(a);
-      case MapOp::round: return std::nearbyint(a);
-      case MapOp::trunc: return std::trunc(a);
-      case MapOp::add: return a + b;
-      case MapOp::subtract: return a - b;
-      case MapOp::multiply: return a * b;
-      case MapOp::minimum: return a < b || std::isnan(a) ? a : b;
-      case MapOp::maximum: return a > b || std::isnan(a) ? a : b;
-      case MapOp::divide: return a / b;
-      case MapOp::sqrt: return std::sqrt(a);
-      case MapOp::exp: return std::exp(a);
-      case MapOp::expm1: return std::expm1(a);
-      case MapOp::log: return std::log(a);
-      case MapOp::log1p: return std::log1p(a);
-      case MapOp::tanh: return std::tanh(a);
-      case MapOp::erf: return std::erf(a);
-      case MapOp::sin: return std::sin(a);
-      case MapOp::cos: return std::cos(a);
-      case MapOp::pow: return std::pow(a, b);
-      default: core::throw_internal_error("an operation on floats is defined for them");
-    }
-  }
-
-  static std::int64_t on_integers(MapOp op, std::int64_t a, std::int64_t b) {
-    const auto left = static_cast<std::uint64_t>(a);
-    const auto right = static_cast<std::uint64_t>(b);
-    const auto negated = static_cast<std::int64_t>(0 - left);
-    switch (op) {
-      case MapOp::negate: return negated;
-      case MapOp::abs: return a < 0 ? negated : a;
-      case MapOp::add: return static_cast<std::int64_t>(left + right);
-      case MapOp::subtract: return static_cast<std::int64_t>(left - right);
-      case MapOp::multiply: return static_cast<std::int64_t>(left * right);
-      case MapOp::divide: return b == 0 ? 0 : b == -1 ? negated : a / b;
-      case MapOp::minimum: return a < b ? a : b;
-      case MapOp::maximum: return a > b ? a : b;
-      case MapOp::logical_not: return a ^ 1;
-      case MapOp::logical_and: return a & b;
-      case MapOp::logical_or: return a | b;
-      case MapOp::logical_xor: return a ^ b;
-      case MapOp::shift_left: return right < 64 ? static_cast<std::int64_t>(left << right) : 0;
-      case MapOp::shift_right: return a >> (right < 64 ? right : 63);
-      default: core::throw_internal_error("an operation on integers is defined for them");
-    }
-  }
-
-  const Graph& graph_;
   const core::Vector<core::ArrayHandle>& inputs_;
-  const Elements& scalars_;
   const Tensors* operands_ = nullptr;  // a body's inputs
   core::Vector<Elements> values_;
 };

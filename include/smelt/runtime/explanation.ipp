@@ -17,6 +17,7 @@ SMELT_INLINE std::string to_string(const Explanation& explanation) {
     for (const std::string& name : kernel.operators) fused += fused.empty() ? name : " + " + name;
     text += core::format("\n{:3}. {} -> {} {}\n     {}: {}", i + 1, fused.empty() ? "copy" : fused, kernel.dtype,
                          kernel.shape, kernel.family, kernel.schedule);
+    if (!kernel.fusion_barrier.empty()) text += "\n     fusion stops: " + kernel.fusion_barrier;
     if (kernel.steps > 1) text += core::format("\n     in each of {} steps", kernel.steps);
     const std::string tuning = kernel.tuning ? to_string(*kernel.tuning) : "";
     for (std::string_view lines = tuning; !lines.empty();) text.append("\n     ").append(core::take_until(lines, "\n"));

@@ -5,6 +5,7 @@
 #include "smelt/backend/devices.hpp"
 #include "smelt/core/small_array.hpp"
 #include "smelt/fuse/loops.hpp"
+#include "smelt/runtime/data_flow.hpp"
 #include "smelt/runtime/executable.hpp"
 #include "smelt/runtime/exported.hpp"
 #include "smelt/runtime/kernel_cache.hpp"
@@ -149,6 +150,7 @@ SMELT_INLINE Explanation explain(const Computation& computation, const Arguments
   explanation.device = device_of(arguments);
   const schedule::Target target = with_precision(likeliest_target(explanation.device), computation);
   const fuse::LoopedProgram program = fuse_for(computation, arguments, target.is_gpu);
+  DataFlow flow(program.loops);
   for (const fuse::Kernel& kernel : program.kernels) {
     const schedule::Lowered lowered = schedule::lower(kernel, target, known_tiling(kernel, target));
     KernelInfo info{name_of(kernel.family), {}, kernel.shape, kernel.result().dtype, {}, 0};
@@ -162,7 +164,9 @@ SMELT_INLINE Explanation explain(const Computation& computation, const Arguments
       ++(launch.is_setup ? explanation.setup_launches : info.launches);
       if (!launch.is_setup) info.schedule += info.schedule.empty() ? launch.summary : "; then " + launch.summary;
     }
-    if (info.launches > 0) explanation.kernels.push_back(std::move(info));
+    if (info.launches == 0) continue;
+    explanation.kernels.push_back(std::move(info));
+    flow.connect_last(kernel, explanation.kernels);
   }
   return explanation;
 }
