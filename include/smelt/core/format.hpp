@@ -34,8 +34,11 @@ class ForwardingFormatter {
   }
 
  protected:
+  // Not vformat_to: Clang spells its symbol differently from a libfmt 9 that GCC built.
   fmt::format_context::iterator forward(fmt::format_args substitute, fmt::format_context& context) const {
-    return fmt::vformat_to(context.out(), core::format("{{:{}}}", specification_), substitute);
+    auto out = context.out();
+    for (const char letter : fmt::vformat(core::format("{{:{}}}", specification_), substitute)) *out++ = letter;
+    return out;
   }
 
  private:
