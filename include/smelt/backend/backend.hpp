@@ -40,7 +40,7 @@ struct Grid {
   bool may_fault = false;
 };
 
-/// A block that some work reads or writes. It is null for memory that is the user's.
+/// A block that some work reads or writes. It is null for memory that the user keeps alive.
 struct Use {
   core::Block* block;
   bool writes;

@@ -11,13 +11,14 @@
 namespace smelt::core {
 
 struct Array {
-  std::shared_ptr<const Buffer> owner;  // null when the memory is the user's
+  std::shared_ptr<const Buffer> owner;  // null when the user keeps the memory alive
   std::byte* data = nullptr;            // the element at index zero
   DType dtype = DType::f32;
   Device device = Device::cpu();
   Shape shape;
   Strides strides;
   std::uint64_t constant_id = 0;  // not zero for a snapshot that never changes; never reused
+  bool is_read_only = false;      // the memory is the user's, who gave it as const
 };
 
 /// The description is immutable and shared; the elements are not.
@@ -27,8 +28,9 @@ using ArrayHandle = Shared<Array>;
 ArrayHandle allocate_array(DType dtype, const Shape& shape, Device device);
 /// A contiguous copy of row-major elements in host memory.
 ArrayHandle upload_array(DType dtype, const Shape& shape, Device device, const void* elements);
-/// An array over memory that the caller keeps alive. Without strides it is contiguous.
-ArrayHandle wrap_array(DType dtype, const Shape& shape, const Strides& strides, Device device, void* data);
+/// Checks the description of an array over the user's memory, which `lender` keeps alive if there is one. Without
+/// strides it is contiguous.
+ArrayHandle wrap_array(Array array, const std::shared_ptr<const void>& lender);
 
 /// Copies the elements to host memory in row-major order.
 void read_elements(const Array& array, void* elements);
@@ -36,6 +38,8 @@ void read_elements(const Array& array, void* elements);
 ArrayHandle copy_array(const Array& array, Device device);
 
 bool is_contiguous(const Array& array);
+/// Throws if the array is read-only.
+void require_writable(const Array& array);
 
 /// The bytes from an array's lowest element to the end of its highest, relative to `data`.
 struct Footprint {

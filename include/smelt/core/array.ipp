@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstring>
 
 #include "smelt/core/array.hpp"
@@ -20,17 +21,34 @@ SMELT_INLINE ArrayHandle upload_array(DType dtype, const Shape& shape, Device de
   return array;
 }
 
-SMELT_INLINE ArrayHandle wrap_array(DType dtype, const Shape& shape, const Strides& strides, Device device,
-                                    void* data) {
-  if (shape.numel() > 0 && data == nullptr) fail("wrap: the pointer is null, but the shape {} has elements", shape);
-  if (!strides.empty() && strides.size() != shape.extents().size()) {
-    fail("wrap: the shape {} needs {} strides, but got {}", shape, shape.rank(), Shape(strides));
+/// Whether the array lies within as many elements as the largest shape has, so that no offset in bytes overflows.
+inline bool has_sane_reach(const Array& array) {
+  double reach = 0;
+  for (int axis = 0; axis < array.shape.rank(); ++axis) {
+    reach += std::abs(static_cast<double>(array.strides[axis])) * static_cast<double>(array.shape[axis] - 1);
   }
-  if (reinterpret_cast<std::uintptr_t>(data) % size_of(dtype) != 0) {
-    fail("wrap: the pointer is not aligned to the {} bytes of an {}", size_of(dtype), dtype);
+  return array.shape.numel() == 0 || reach <= 0x1p59;
+}
+
+SMELT_INLINE ArrayHandle wrap_array(Array array, const std::shared_ptr<const void>& lender) {
+  const Shape& shape = array.shape;
+  if (shape.numel() > 0 && array.data == nullptr) {
+    fail("wrap: the pointer is null, but the shape {} has elements", shape);
   }
-  return std::make_shared<const Array>(Array{nullptr, static_cast<std::byte*>(data), dtype, device, shape,
-                                             strides.empty() ? contiguous_strides(shape) : strides});
+  if (array.strides.empty()) array.strides = contiguous_strides(shape);
+  if (std::ssize(array.strides) != shape.rank()) {
+    fail("wrap: the shape {} needs {} strides, but got {}", shape, shape.rank(), Shape(array.strides));
+  }
+  if (!has_sane_reach(array)) fail("wrap: the strides {} of {} reach past any memory", Shape(array.strides), shape);
+  if (reinterpret_cast<std::uintptr_t>(array.data) % size_of(array.dtype) != 0) {
+    fail("wrap: the pointer is not aligned to the {} bytes of an {}", size_of(array.dtype), array.dtype);
+  }
+  if (lender.use_count() != 0) array.owner = std::make_shared<const Buffer>(memory_of(array.device), lender);
+  return std::make_shared<const Array>(std::move(array));
+}
+
+SMELT_INLINE void require_writable(const Array& array) {
+  if (array.is_read_only) fail("the tensor {} is read-only, since it wraps const memory: clone() it", array.shape);
 }
 
 SMELT_INLINE bool is_contiguous(const Array& array) {

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 
 #include "smelt/core/device.hpp"
 
@@ -25,6 +26,9 @@ struct Block {
   std::uint64_t users = 0;   // that one, and all that have read it since
 
   std::atomic<int> graphs = 0;  // the references that CUDA graphs hold
+
+  /// Keeps memory of the user's alive. Such a block has no data, and is never in the pool.
+  std::shared_ptr<const void> lender = nullptr;
 };
 
 /// A device's memory, as its backend offers it. Everything happens on the thread's current stream.
@@ -33,6 +37,10 @@ class Memory {
   virtual ~Memory() = default;
   virtual Block* allocate(std::size_t bytes) = 0;
   virtual void release(Block* block) noexcept = 0;
+  /// A block that stands for memory of the user's, whose contents are ready on the current stream.
+  virtual Block* borrow(const std::shared_ptr<const void>& lender) { return new Block{.lender = lender}; }
+  /// Drops the lender once no work uses its memory.
+  virtual void end_loan(Block* block) noexcept { delete block; }
   /// This and the next have finished when they return.
   virtual void upload(const Array& destination, const void* host, std::size_t bytes) = 0;
   virtual void download(void* host, const Array& source, std::int64_t offset, std::size_t bytes) = 0;
@@ -43,15 +51,17 @@ class Memory {
 /// Defined with the backends.
 Memory& memory_of(Device device);
 
-/// Owns a block of a device's memory.
+/// Owns a block of a device's memory, or borrows the user's.
 class Buffer {
  public:
   Buffer(Device device, std::size_t bytes) : Buffer(memory_of(device), bytes) {}
   Buffer(Memory& memory, std::size_t bytes) : memory_(memory), block_(bytes == 0 ? nullptr : memory.allocate(bytes)) {}
+  Buffer(Memory& memory, const std::shared_ptr<const void>& lender) : memory_(memory), block_(memory.borrow(lender)) {}
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
   ~Buffer() {
-    if (block_ != nullptr) memory_.release(block_);
+    if (block_ == nullptr) return;
+    block_->data != nullptr ? memory_.release(block_) : memory_.end_loan(block_);
   }
 
   std::byte* data() const { return block_ != nullptr ? static_cast<std::byte*>(block_->data) : nullptr; }

@@ -50,6 +50,8 @@ class Tensor {
   std::int64_t numel() const { return shape().numel(); }
   Device device() const { return array().device; }
   bool is_contiguous() const { return core::is_contiguous(array()); }
+  /// True over const memory. Smelt refuses to write to such a tensor and its views, and so must users of `data()`.
+  bool is_read_only() const { return array().is_read_only; }
   /// The element at index zero. On a GPU this is a device pointer.
   T* data() const { return reinterpret_cast<T*>(array().data); }
 

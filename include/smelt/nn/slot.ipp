@@ -68,6 +68,7 @@ inline core::ArrayHandle converted(const core::Array& array, DType dtype) {
 }
 
 SMELT_INLINE void overwrite(const core::ArrayHandle& destination, core::ArrayHandle source) {
+  core::require_writable(*destination);
   const std::int64_t bytes = destination->shape.numel() * size_of(destination->dtype);
   if (bytes == 0) return;
   if (source->device.is_cuda() && destination->device.is_cuda() && source->dtype == destination->dtype &&

@@ -21,6 +21,8 @@ struct WrapOptions {
   Device device = Device::cpu();
   /// In elements. Without them, the memory is contiguous.
   Strides strides = {};
+  /// What keeps the memory alive, if the caller does not. It is dropped once no tensor or queued work needs the memory.
+  std::shared_ptr<const void> owner = nullptr;
 };
 
 namespace ops {
@@ -98,10 +100,16 @@ Tensor<T> randn(const Shape& shape, const RandomOptions& options = {}) {
   return ops::generate_random<T>(ops::Distribution::normal, shape, options);
 }
 
-/// A tensor over the caller's memory, with no copy. The memory must outlive the tensor and all that use it.
-template <Element T>
-Tensor<T> wrap(T* data, const Shape& shape, const WrapOptions& options = {}) {
-  return core::Access::make<Tensor<T>>(core::wrap_array(dtype_of<T>, shape, options.strides, options.device, data));
+/// A tensor over the caller's memory, with no copy. It is read-only if `T` is const. Without an owner, the memory must
+/// outlive the tensor and all that use it.
+template <class T>
+  requires Element<std::remove_const_t<T>>
+Tensor<std::remove_const_t<T>> wrap(T* data, const Shape& shape, const WrapOptions& options = {}) {
+  using Plain = std::remove_const_t<T>;
+  return core::Access::make<Tensor<Plain>>(
+      core::wrap_array({nullptr, reinterpret_cast<std::byte*>(const_cast<Plain*>(data)), dtype_of<Plain>,
+                        options.device, shape, options.strides, 0, std::is_const_v<T>},
+                       options.owner));
 }
 
 }  // namespace smelt

@@ -45,6 +45,7 @@ SMELT_INLINE void encode_preconditions(const Arguments& arguments, core::Words& 
     const core::Array* output = arguments[position];
     key.push_back(output != nullptr ? 1 : 0);
     if (output == nullptr) continue;
+    core::require_writable(*output);
     encode_array(*output, key);
     for (std::size_t earlier = 0; earlier < position; ++earlier) {
       const core::Array* other = arguments[earlier];

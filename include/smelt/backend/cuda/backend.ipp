@@ -43,6 +43,19 @@ class DeviceBackend final : public Backend {
   // It calls no driver, which at exit may have shut down, and in a child of fork does not work.
   void release(core::Block* block) noexcept override { pool().keep(block); }
 
+  core::Block* borrow(const std::shared_ptr<const void>& lender) override {
+    std::unique_ptr<core::Block> block(Backend::borrow(lender));
+    submit(std::array{Use{block.get(), true}}, [](Stream) {});
+    return block.release();
+  }
+
+  // The lender knows nothing of Smelt's streams, so the host waits. A loan that cannot end yet is tried again later.
+  void end_loan(core::Block* block) noexcept override {
+    if (is_finished(*block)) return Backend::end_loan(block);
+    const std::lock_guard lock(loan_mutex_);
+    overdue_loans_.push_back(block);
+  }
+
   // The wait is for pinned memory, from which the copy would otherwise still be reading.
   void upload(const core::Array& destination, const void* host, std::size_t bytes) override {
     refuse_capture("copy from the host");
@@ -92,6 +105,7 @@ class DeviceBackend final : public Backend {
 
   // The flags are the device's and not a stream's, since a result may be read on any stream, and a graph run on any.
   void synchronize_and_report() override {
+    end_overdue_loans();
     std::int32_t* const flags = fault_flags();
     if (flags == nullptr) return synchronize();
     refuse_capture("wait for the device");
@@ -193,6 +207,26 @@ class DeviceBackend final : public Backend {
     });
   }
 
+  /// Waits for the work on a borrowed block. False if a graph holds it, or the driver cannot wait now.
+  bool is_finished(const core::Block& block) noexcept {
+    if (block.graphs != 0) return false;
+    try {
+      const Relaxed relaxed(context_);
+      order_.finish(block);
+      return true;
+    } catch (const Error& error) {
+      core::log(core::LogLevel::info, "keeping wrapped memory on {}: {}", device(), error.what());
+      return false;
+    }
+  }
+
+  void end_overdue_loans() {
+    std::unique_lock lock(loan_mutex_);
+    const core::Vector<core::Block*> blocks = std::exchange(overdue_loans_, {});
+    lock.unlock();
+    for (core::Block* block : blocks) end_loan(block);
+  }
+
   /// They stay for the life of the process, as kernels that set them may.
   void make_fault_flags() {
     constexpr std::size_t bytes = fault_flag_count * sizeof(std::int32_t);
@@ -257,6 +291,8 @@ class DeviceBackend final : public Backend {
   const Driver& api_ = driver();
   Context context_;
   StreamOrder order_{context_};
+  core::Mutex loan_mutex_;
+  core::Vector<core::Block*> overdue_loans_;
   core::Mutex fault_mutex_;
   std::atomic<std::int32_t*> fault_flags_ = nullptr;
 };
