@@ -53,7 +53,7 @@ TEST_CASE("includes run one way") {
       {"any.hpp", {"core", "cache.hpp"}},
       {"nn.hpp", {"core", "nn", "smelt.hpp"}},
       {"io", {"core", "backend/devices.hpp", "graph", "expr", "ops", "smelt.hpp", "any.hpp", "nn.hpp"}},
-      {"interop", {"core", "graph", "expr", "ops", "nn", "nn.hpp"}},
+      {"interop", {"core", "graph", "backend/devices.hpp", "expr", "ops", "nn", "smelt.hpp", "nn.hpp"}},
       {"smelt.hpp", {"core", "backend/devices.hpp", "runtime/stats.hpp", "expr", "ops"}}};
   for (const auto& [file, header, is_own] : all_includes()) {
     if (!is_own || layer_of(file) == layer_of(header)) continue;

@@ -7,10 +7,10 @@
 #include <map>
 #include <nlohmann/json.hpp>
 #include <smelt/cache.hpp>
-#include <smelt/core/shared_library.hpp>
 #include <smelt/graph/host_call.hpp>
 #include <thread>
 
+#include "support/application.hpp"
 #include "support/catch.hpp"
 #include "support/checks.hpp"
 
@@ -18,22 +18,9 @@ namespace sm = smelt;
 
 namespace {
 
+using namespace application;
 using Floats = sm::Tensor<float>;
 using Calls = std::map<std::string, int>;
-
-const sm::core::SharedLibrary& library() {
-  static const sm::core::SharedLibrary opened(sm::core::environment("SMELT_CUDA_DRIVER").value_or("libcuda.so.1"));
-  return opened;
-}
-
-template <class... Arguments>
-void cuda(const char* name, Arguments... arguments) {
-  int (*function)(Arguments...) = nullptr;
-  library().bind(function, name, "a CUDA driver");
-  if (const int status = function(arguments...); status != 0) sm::core::fail("{} returned {}", name, status);
-}
-
-bool is_simulated() { return library().find("ptxsimTakeReport") != nullptr; }
 
 /// The driver's calls during `work`; none on a GPU.
 template <class Work>
@@ -52,29 +39,6 @@ Calls slow(Calls calls) {
   }
   return calls;
 }
-
-/// What the stream is given during `work`, as a graph.
-class Graph {
- public:
-  template <class Work>
-  Graph(sm::Stream stream, const Work& work) {
-    constexpr int global_mode = 0;
-    void* graph = nullptr;
-    cuda("cuStreamBeginCapture_v2", stream, global_mode);
-    work();
-    cuda("cuStreamEndCapture", stream, &graph);
-    cuda("cuGraphInstantiateWithFlags", &executable_, graph, 0ULL);
-    cuda("cuGraphDestroy", graph);
-  }
-  Graph(const Graph&) = delete;
-  Graph& operator=(const Graph&) = delete;
-  ~Graph() { cuda("cuGraphExecDestroy", executable_); }
-
-  void launch(sm::Stream stream) const { cuda("cuGraphLaunch", executable_, stream); }
-
- private:
-  void* executable_ = nullptr;
-};
 
 struct AddOnHost {
   static void add(std::span<std::byte> message, sm::DType /*dtype*/, std::int64_t addend) {
@@ -99,12 +63,6 @@ class Application {
     cuda("cuCtxSetCurrent", context);
     first = make_stream();
     second = make_stream();
-  }
-
-  static sm::Stream make_stream(unsigned flags = 1) {
-    sm::Stream stream = nullptr;
-    cuda("cuStreamCreate", &stream, flags);
-    return stream;
   }
 
   template <class Work>
