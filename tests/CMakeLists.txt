@@ -72,7 +72,8 @@ if(MPI_FOUND)
 endif()
 
 # After a precompiled header GCC 12 gives Eigen the optimised forms of the intrinsics, which do not compile at -O0.
-set_source_files_properties(ops/contraction_test.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(interop/eigen_test.cpp ops/contraction_test.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+target_link_libraries(interop_dlpack_test PRIVATE dlpack::dlpack)
 target_compile_definitions(layers_test PRIVATE INCLUDE_FOLDER="${PROJECT_SOURCE_DIR}/include")
 if(CUDA_INCLUDE_DIR AND LLVM_C_INCLUDE_DIR)
   target_include_directories(declarations_test SYSTEM PRIVATE ${CUDA_INCLUDE_DIR} ${LLVM_C_INCLUDE_DIR})
@@ -97,16 +98,17 @@ smelt_add_test(tensor_cores_llvm19 ${CMAKE_COMMAND} -E env SMELT_LLVM=libLLVM.so
   $<TARGET_FILE:schedule_tensor_cores_test> "contractions drawn*")
 set_tests_properties(tensor_cores_llvm19 PROPERTIES SKIP_REGULAR_EXPRESSION "cannot open the LLVM")
 
-# Two files that each include the whole library, with its definitions. One is optimised, as a user's is.
-add_executable(header_only_test header_only/first.cpp header_only/second.cpp)
-target_link_libraries(header_only_test PRIVATE smelt::smelt)
-set_source_files_properties(header_only/first.cpp PROPERTIES COMPILE_OPTIONS -O2)
-set_source_files_properties(header_only/second.cpp PROPERTIES COMPILE_OPTIONS -O0)
-set_target_properties(header_only_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-smelt_add_test(header_only_test header_only_test)
+# It is the longest test, so it starts first.
+smelt_add_test(package ${CMAKE_CURRENT_SOURCE_DIR}/package/run ${CMAKE_CXX_COMPILER} ${SECOND_COMPILER})
+set_tests_properties(package PROPERTIES COST 1000)
 
 smelt_add_test(fused_block_example fused_block)
 set_tests_properties(fused_block_example PROPERTIES PASS_REGULAR_EXPRESSION "2 kernels.*fma\\.rn\\.f32.*unfused")
+
+# The scores are PyTorch's.
+smelt_add_test(camera_frame_example camera_frame)
+set_tests_properties(camera_frame_example PROPERTIES PASS_REGULAR_EXPRESSION
+  "red in row 2, column 5: 3\\.81\nblue in row 4, column 1: 4\\.35")
 
 smelt_add_test(custom_operator_example custom_operator)
 set_tests_properties(custom_operator_example PROPERTIES PASS_REGULAR_EXPRESSION "\\(2\\.000, 2\\.000\\)")

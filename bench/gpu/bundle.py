@@ -25,7 +25,7 @@ LIBRARIES = ["smelt_gpu_suite", "smelt_ptxsim"]
 # The parts of the C library belong together, and to the machine.
 C_LIBRARY = re.compile(r"lib(c|m|dl|rt|pthread)\.so")
 # These test the simulator, the source tree or the build, and never open a driver.
-WITHOUT_DRIVER = re.compile(r"ptxsim_|(codegen_ptxas|declarations|documentation|header_only|layers)_test")
+WITHOUT_DRIVER = re.compile(r"ptxsim_|(codegen_ptxas|declarations|documentation|layers)_test")
 
 
 def output_of(*command: str | Path) -> str:
