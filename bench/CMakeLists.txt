@@ -4,20 +4,18 @@ set_source_files_properties(training.cpp PROPERTIES COMPILE_OPTIONS "${unoptimiz
 target_include_directories(smelt_bench PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 target_link_libraries(smelt_bench PRIVATE smelt::compiled nlohmann_json::nlohmann_json)
 
-add_executable(first_call first_call.cpp)
-target_compile_options(first_call PRIVATE -O0)
-target_include_directories(first_call PRIVATE ${PROJECT_SOURCE_DIR}/examples)
-target_link_libraries(first_call PRIVATE smelt::compiled)
+# Programs that docs/ quotes. They are built on request, and linted always.
+foreach(name first_call tuning varying_sizes)
+  add_executable(${name}_bench EXCLUDE_FROM_ALL ${name}.cpp)
+  target_compile_options(${name}_bench PRIVATE ${unoptimized})
+  target_include_directories(${name}_bench PRIVATE ${PROJECT_SOURCE_DIR}/examples)
+  target_link_libraries(${name}_bench PRIVATE smelt::compiled)
+endforeach()
 
 # The scripts in gpu/ load this. Its own code only describes the work, so it is not worth optimising.
 add_library(smelt_gpu_suite MODULE gpu/library.cpp)
 target_compile_options(smelt_gpu_suite PRIVATE -O0)
 target_link_libraries(smelt_gpu_suite PRIVATE smelt::compiled nlohmann_json::nlohmann_json)
-
-add_executable(tuning_bench EXCLUDE_FROM_ALL tuning.cpp)
-target_compile_options(tuning_bench PRIVATE -O0)
-target_include_directories(tuning_bench PRIVATE ${PROJECT_SOURCE_DIR}/examples)
-target_link_libraries(tuning_bench PRIVATE smelt::compiled)
 
 find_package(Python3 3.10 COMPONENTS Interpreter)
 if(Python3_FOUND)

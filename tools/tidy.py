@@ -40,7 +40,7 @@ class Source:
     def group(self) -> str:
         if self.is_test:
             return "simulator_tests" if self.target.startswith("ptxsim_") else "tests"
-        return "programs" if "examples" in self.path.parts[-3:] or self.target == "smelt_bench" else self.target
+        return "programs" if "examples" in self.path.parts[-3:] or self.target.endswith("_bench") else self.target
 
 
 def read_sources(build: Path) -> list[Source]:

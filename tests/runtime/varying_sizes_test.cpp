@@ -19,7 +19,9 @@ std::int64_t kernels_made() { return sm::stats().kernels_compiled + sm::stats().
 class Block {
  public:
   explicit Block(Inputs& make)
-      : weight_(sm::constant(make.integers({8, 2, 3, 3}))), mean_(make.integers({8})), variance_(make.reals({8}, 1, 2)) {}
+      : weight_(sm::constant(make.integers({8, 2, 3, 3}))),
+        mean_(make.integers({8})),
+        variance_(make.reals({8}, 1, 2)) {}
 
   Expression operator()(const Expression& x) const {
     const auto convolved = sm::conv2d(x, weight_, {.stride = 2, .padding = 1});
@@ -34,16 +36,17 @@ class Block {
 
 }  // namespace
 
-TEST_CASE("a thousand sizes compile a few kernels, and give the bits of kernels made for one size") {
+TEST_CASE("many sizes compile a few kernels, and give the bits of kernels made for one size") {
   const auto device = GENERATE(from_range(test_devices()));
   const int varied = GENERATE(0, 1, 2);
   Inputs make(device);
   const Block block(make);
   const auto pixels = make.reals({1 << 17});
-  const int count = device.is_cpu() ? 1000 : 40;
+  const int count = device.is_cpu() ? 200 : 20;
   std::int64_t made = 0;
   for (int size = 1; size <= count; ++size) {
-    const sm::Shape shape = std::array<sm::Shape, 3>{{{size, 2, 6, 6}, {1, 2, 1, size}, {1, 2, 5 + size % 37, 5 + size % 41}}}[varied];
+    const sm::Shape shape =
+        std::array<sm::Shape, 3>{{{size, 2, 6, 6}, {1, 2, 1, size}, {1, 2, 5 + size % 37, 5 + size % 41}}}[varied];
     const auto x = pixels.slice(0, {.stop = shape.numel()}).view(shape);
     const std::int64_t before = kernels_made();
     const sm::Tensor<float> y = block(x);

@@ -105,7 +105,8 @@ SMELT_INLINE void Recording::update(const core::ArrayHandle& destination) {
 SMELT_INLINE core::Words Recording::outline() const {
   core::Words words;
   for (const Step& step : steps_) {
-    words.insert(words.end(), {static_cast<int>(step.kind), step.number, reinterpret_cast<std::intptr_t>(step.operation)});
+    words.insert(words.end(),
+                 {static_cast<int>(step.kind), step.number, reinterpret_cast<std::intptr_t>(step.operation)});
   }
   return words;
 }

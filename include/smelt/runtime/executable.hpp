@@ -49,7 +49,7 @@ class Executable {
     core::Vector<int> scalars = {};
     core::Vector<DType> scalar_types = {};
     core::Vector<core::Number> sizes = {};  // the arguments after `scalars`
-    core::Vector<int> written = {};  // those of `buffers` that it writes
+    core::Vector<int> written = {};         // those of `buffers` that it writes
     int host_call = -1;
     int loop = -1;
     core::Vector<Step> body = {};

@@ -250,7 +250,8 @@ SMELT_INLINE void Executable::launch(const Step& step, const Frame& frame) const
     arguments[count++] = is_single ? std::bit_cast<std::uint32_t>(static_cast<float>(number.real)) : number.bits();
   };
   const int first_step_slot = loops_.empty() ? INT32_MAX : loops_[0].step_slot;
-  for (const int slot : step.scalars) pass(slot < first_step_slot ? frame.scalars[slot] : frame.step_numbers[slot - first_step_slot]);
+  for (const int slot : step.scalars)
+    pass(slot < first_step_slot ? frame.scalars[slot] : frame.step_numbers[slot - first_step_slot]);
   for (const core::Number size : step.sizes) pass(size);
   backend_.launch(step.code->module.entry, step.grid, arguments.span(), frame.stream);
   counters.kernels_launched.fetch_add(1, std::memory_order_relaxed);

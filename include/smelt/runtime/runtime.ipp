@@ -103,6 +103,20 @@ class Addresses : public core::SmallArray<std::byte*> {
   }
 };
 
+inline core::Vector<schedule::Lowered> lower_tuned(const core::Vector<fuse::Kernel>& kernels, Device device,
+                                                   const schedule::Target& target, VaryingSizes* varying) {
+  core::Vector<schedule::Target> targets(kernels.size(), target);
+  for (std::size_t i = 0; i < kernels.size(); ++i)
+    targets[i].is_flexible = varying != nullptr && varying->reach(kernels[i]);
+  const core::Vector<schedule::Tiling> tilings = tuned_tilings(kernels, device, targets);
+  core::Vector<schedule::Lowered> lowered;
+  for (std::size_t i = 0; i < kernels.size(); ++i) {
+    lowered.push_back(schedule::lower(kernels[i], targets[i], tilings[i]));
+    if (targets[i].is_flexible) varying->generalize(i, lowered.back());
+  }
+  return lowered;
+}
+
 SMELT_INLINE std::shared_ptr<const Executable> build(const Computation& computation, const Arguments& arguments) {
   const Device device = device_of(arguments);
   backend::Backend& backend = backend::backend_of(device);
@@ -112,18 +126,11 @@ SMELT_INLINE std::shared_ptr<const Executable> build(const Computation& computat
   }
   schedule::Target target = with_precision(target_of(device), computation);
   const fuse::LoopedProgram program = fuse_for(computation, arguments, target.is_gpu);
-  core::Vector<schedule::Lowered> kernels;
-  if (const std::string root = cache_folder(); is_export(root)) {
-    kernels = find_exported(root, program.kernels, device, target);
-  } else {
-    const std::shared_ptr<VaryingSizes> varying = VaryingSizes::of(computation.outline, arguments);
-    target.is_flexible = varying != nullptr;
-    const core::Vector<schedule::Tiling> tilings = tuned_tilings(program.kernels, device, target);
-    for (const fuse::Kernel& kernel : program.kernels) {
-      kernels.push_back(schedule::lower(kernel, target, tilings[kernels.size()]));
-    }
-    if (varying != nullptr) varying->generalize(kernels);
-  }
+  const std::string root = cache_folder();
+  const core::Vector<schedule::Lowered> kernels =
+      is_export(root) ? find_exported(root, program.kernels, device, target)
+                      : lower_tuned(program.kernels, device, target,
+                                    VaryingSizes::of(computation.outline, arguments, program.kernels).get());
   core::Words constant_ids;
   for (const core::Array* input : arguments.inputs)
     constant_ids.push_back(static_cast<std::int64_t>(input->constant_id));

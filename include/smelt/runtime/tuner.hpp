@@ -12,7 +12,7 @@ schedule::Tiling known_tiling(const fuse::Kernel& kernel, const schedule::Target
 
 /// The same for each kernel, after tuning those that the mode asks for and that have no winner yet.
 core::Vector<schedule::Tiling> tuned_tilings(const core::Vector<fuse::Kernel>& kernels, Device device,
-                                             const schedule::Target& target);
+                                             const core::Vector<schedule::Target>& targets);
 
 /// The key and the candidates behind `known_tiling`. A kernel without a reduction has none.
 std::optional<Tuning> known_tuning(const fuse::Kernel& kernel, const schedule::Target& target);

@@ -83,8 +83,7 @@ SMELT_INLINE Instruction Builder::address(Opcode opcode, int memory, const Index
   const std::int64_t size = size_of(place.dtype);
   std::int64_t alignment = size;
   const std::int64_t useful = target_.is_flexible && !target_.is_gpu ? size : lanes * size;
-  while (alignment < std::min<std::int64_t>(place.alignment, useful) &&
-         offset.is_multiple_of(2 * alignment / size)) {
+  while (alignment < std::min<std::int64_t>(place.alignment, useful) && offset.is_multiple_of(2 * alignment / size)) {
     alignment *= 2;
   }
   const Type type{stored_as(place.dtype), lanes};

@@ -32,7 +32,8 @@ SMELT_INLINE Register Builder::emit(Instruction instruction) {
     return Register{this, static_cast<int>(function_.body.size()) - 1, function_.body.back().type};
   };
   // Sharing work because two numbers happen to be equal would change a flexible function's form. LLVM shares it later.
-  if (instruction.opcode >= Opcode::exchange || (target_.is_flexible && instruction.opcode == Opcode::literal)) return append();
+  if (instruction.opcode >= Opcode::exchange || (target_.is_flexible && instruction.opcode == Opcode::literal))
+    return append();
   core::Words key{static_cast<int>(instruction.opcode),
                   static_cast<int>(instruction.type.dtype),
                   instruction.type.lanes,
@@ -212,7 +213,8 @@ SMELT_INLINE Register Builder::value_of(const Index& index, DType dtype) {
   Register moving;
   for (const auto& [atom, factor] : index.summands()) {
     const Register term = value_of(*atom, dtype);
-    add(target_.is_gpu && atom->variable.id >= innermost_loop_ ? moving : sum, factor == 1 && !target_.is_flexible ? term : term * factor);
+    add(target_.is_gpu && atom->variable.id >= innermost_loop_ ? moving : sum,
+        factor == 1 && !target_.is_flexible ? term : term * factor);
   }
   if (index.constant() != 0 || target_.is_flexible) add(sum, literal(*this, {dtype}, {0, index.constant()}));
   if (moving.builder != nullptr) add(sum, moving);

@@ -1,5 +1,5 @@
-// Lets one compiled function serve many sizes. Each size is scheduled on its own, and where two functions differ only in
-// numbers, those become arguments:
+// Lets one compiled function serve many sizes. Each size is scheduled on its own, and where two functions differ only
+// in numbers, those become arguments:
 //
 //   loop 56: y[i*224 + 3]   and   loop 57: y[i*228 + 3]      =>      loop a: y[i*b + 3]
 //

@@ -22,7 +22,8 @@ struct Form {
       : words{function.threads, function.takes_all_registers ? 1 : 0, std::ssize(function.memories)} {
     if (function.threads > 1) words.push_back(function.scratch_bytes);
     for (const Memory& memory : function.memories) {
-      words.insert(words.end(), {static_cast<int>(memory.space), static_cast<int>(memory.dtype), memory.alignment, memory.start});
+      words.insert(words.end(),
+                   {static_cast<int>(memory.space), static_cast<int>(memory.dtype), memory.alignment, memory.start});
     }
     core::Vector<int> position_of;
     int position = 0;
@@ -30,8 +31,8 @@ struct Form {
       position_of.push_back(is_number(instruction) ? -1 : position++);
       if (is_number(instruction)) continue;
       const auto& [opcode, type, operands, op, slot, number, alignment, lanes] = instruction;
-      words.insert(words.end(), {static_cast<int>(opcode), static_cast<int>(type.dtype), type.lanes, static_cast<int>(op),
-                                 opcode == Opcode::literal ? number.integer : slot, alignment});
+      words.insert(words.end(), {static_cast<int>(opcode), static_cast<int>(type.dtype), type.lanes,
+                                 static_cast<int>(op), opcode == Opcode::literal ? number.integer : slot, alignment});
       words.insert(words.end(), lanes.begin(), lanes.end());
       for (const int operand : operands) {
         const Instruction& source = function.body[operand];
@@ -72,21 +73,26 @@ class Parameterizer {
       for (int& operand : instruction.operands) {
         const Instruction& source = original[operand];
         const int argument = is_number(source) ? *next_argument_++ : -1;
-        if (argument >= 0 && divides_narrowly(instruction) && &operand == &instruction.operands.back()) divisor = argument;
-        operand = argument >= 0 ? pass(argument, 0, source.type, source.number) : is_number(source) ? add(source) : copy_of[operand];
+        if (argument >= 0 && divides_narrowly(instruction) && &operand == &instruction.operands.back())
+          divisor = argument;
+        operand = argument >= 0       ? pass(argument, 0, source.type, source.number)
+                  : is_number(source) ? add(source)
+                                      : copy_of[operand];
       }
       if (const int argument = has_offset(instruction) ? *next_argument_++ : -1; argument >= 0) {
         int& offset = instruction.operands[0];
         offset = map(MapOp::add, offset, pass(argument, 0, type_of(offset), std::exchange(instruction.number, {})));
       }
       const int id = static_cast<int>(copy_of.size());
-      copy_of.push_back(divisor ? divide(instruction, *divisor, original[original[id].operands[1]].number.integer) : add(instruction));
+      copy_of.push_back(divisor ? divide(instruction, *divisor, original[original[id].operands[1]].number.integer)
+                                : add(instruction));
     }
   }
 
  private:
   static bool divides_narrowly(const Instruction& instruction) {
-    const bool divides = instruction.opcode == Opcode::divide_unsigned || instruction.opcode == Opcode::remainder_unsigned;
+    const bool divides =
+        instruction.opcode == Opcode::divide_unsigned || instruction.opcode == Opcode::remainder_unsigned;
     return divides && instruction.type.dtype == DType::i32;
   }
 
@@ -96,9 +102,12 @@ class Parameterizer {
   }
 
   Type type_of(int id) const { return function_.body[id].type; }
-  int map(MapOp op, int a, int b) { return add({.opcode = Opcode::map, .type = type_of(a), .operands = {a, b}, .op = op}); }
+  int map(MapOp op, int a, int b) {
+    return add({.opcode = Opcode::map, .type = type_of(a), .operands = {a, b}, .op = op});
+  }
   int cast(int x, DType dtype) {
-    return type_of(x).dtype == dtype ? x : add({.opcode = Opcode::map, .type = {dtype, type_of(x).lanes}, .operands = {x}});
+    return type_of(x).dtype == dtype ? x
+                                     : add({.opcode = Opcode::map, .type = {dtype, type_of(x).lanes}, .operands = {x}});
   }
 
   /// The scalar argument that is `part` of what stands for `argument`, as a value of `type`.
@@ -109,10 +118,14 @@ class Parameterizer {
       function_.scalars.push_back(passed_as(type.dtype));
       launch_.sizes.push_back(number);
     }
-    const int scalar = cast(add({.opcode = Opcode::scalar, .type = {passed_as(type.dtype)}, .slot = slot->second}), type.dtype);
+    const int scalar =
+        cast(add({.opcode = Opcode::scalar, .type = {passed_as(type.dtype)}, .slot = slot->second}), type.dtype);
     if (type.lanes == 1) return scalar;
     const int first = add({.opcode = Opcode::insert, .type = type, .operands = {add({.type = type}), scalar}});
-    return add({.opcode = Opcode::shuffle, .type = type, .operands = {first, first}, .lanes = core::Vector<int>(type.lanes, 0)});
+    return add({.opcode = Opcode::shuffle,
+                .type = type,
+                .operands = {first, first},
+                .lanes = core::Vector<int>(type.lanes, 0)});
   }
 
   /// GPUs and vector units cannot divide. An index of 31 bits times the divisor's reciprocal, rounded up, is exact.
@@ -152,10 +165,11 @@ SMELT_INLINE void Patterns::generalize(Launch& launch) {
   if (pattern.numbers.size() != form.numbers.size()) pattern = {form.numbers, form.sizes};
   widen(pattern, form.numbers);
   if (!(pattern.arguments == before)) {
-    core::log(core::LogLevel::debug, "{} form {:04x} of {}: {}", before.empty() ? "met" : "widened", core::WordsHash()(form.words) & 0xFFFF,
-              launch.function.name, launch.summary);
+    core::log(core::LogLevel::debug, "{} form {:04x} of {}: {}", before.empty() ? "met" : "widened",
+              core::WordsHash()(form.words) & 0xFFFF, launch.function.name, launch.summary);
   }
-  if (std::find(pattern.arguments.begin(), pattern.arguments.end(), most_arguments) != pattern.arguments.end()) return;
+  const bool is_on_gpu = launch.function.threads > 1;
+  if (is_on_gpu && std::count(pattern.arguments.begin(), pattern.arguments.end(), most_arguments) > 0) return;
   Parameterizer(launch, pattern.arguments).run();
 }
 

@@ -41,8 +41,8 @@ bool uses_tensor_cores(const fuse::Kernel& kernel, const Target& target);
 
 struct Launch {
   Function function;
-  core::Vector<int> parameters;  // for each of the function's buffers
-  core::Vector<int> scalars;     // the slot of each of its scalars,
+  core::Vector<int> parameters;      // for each of the function's buffers
+  core::Vector<int> scalars;         // the slot of each of its scalars,
   core::Vector<core::Number> sizes;  // and the values of those that follow them
   std::int64_t work = 0;
   bool is_setup = false;  // it writes constants, so it runs once

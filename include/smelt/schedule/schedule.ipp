@@ -105,7 +105,10 @@ inline void add_launches(Lowered& lowered, fuse::Kernel kernel, const Target& ta
   ContractionSchedule contraction =
       schedules.contraction(kernel, target, tiling.tile_rows > 0 ? tiling : candidates(kernel, target)[0]);
   for (fuse::Kernel& packing : contraction.packings) {
-    add_launches(lowered, std::move(packing), target, {});
+    // Weights are packed once for all sizes, by the code that packed them for the first.
+    Target packer = target;
+    packer.is_flexible = target.is_flexible && !packing.result().is_constant;
+    add_launches(lowered, std::move(packing), packer, {});
     lowered.launches.back().summary = "repack a factor";
   }
   lowered.launches.push_back(std::move(contraction.launch));

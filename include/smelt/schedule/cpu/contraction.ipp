@@ -107,7 +107,8 @@ class ContractionWriter {
   /// The row-major position of a point among the box's `axes`, of which those that it lacks count as zero.
   static Index ordinal(const Variables& axes, const Bindings& point) {
     Index position;
-    for (const Variable axis : axes) position = position * axis.extent + (point.find(axis) != nullptr ? *point.find(axis) : 0);
+    for (const Variable axis : axes)
+      position = position * axis.extent + (point.find(axis) != nullptr ? *point.find(axis) : 0);
     return position;
   }
 
@@ -137,7 +138,9 @@ class ContractionWriter {
       Index first_row;
       for (std::int64_t height = registers_.rows; height > 0; --height) {
         const Index& tiles = tiles_by_height_[height - 1];
-        builder_.loop(tiles, [&](const Index& tile) { multiply_tile(first_column, block, line, first_row + tile * height, height); });
+        builder_.loop(tiles, [&](const Index& tile) {
+          multiply_tile(first_column, block, line, first_row + tile * height, height);
+        });
         first_row = builder_.place(first_row + tiles * height, along_.extent + 1);
       }
     });
@@ -249,7 +252,8 @@ class ContractionWriter {
     const std::int64_t inner = volume(merged) / merged[0].extent;
     const std::int64_t longest = tile_.rows[start].extent * inner;
     const Index length = builder_.place(box_[start].count * inner, longest + 1);
-    const int lanes = builder_.target().is_flexible ? builder_.target().lanes(dtype_) : lanes_for(longest, builder_.target().lanes(dtype_));
+    const int lanes = builder_.target().is_flexible ? builder_.target().lanes(dtype_)
+                                                    : lanes_for(longest, builder_.target().lanes(dtype_));
     const std::int64_t pitch =
         padded_rows_ + builder_.target().lanes(dtype_);  // a line's last vector reads past its end
     const int turned = builder_.scratch(dtype_, width * pitch);

@@ -6,9 +6,13 @@
 
 namespace smelt::schedule::cpu {
 
-SMELT_INLINE Footprint::Footprint(const fuse::Kernel& kernel, const fuse::Contraction& contraction, const Target& target)
-    : factor_(contraction.left), lanes_(target.lanes(core::arithmetic_type(kernel.terms[factor_].dtype))),
-      is_flexible_(target.is_flexible), rows_(contraction.rows), depth_(contraction.depth) {
+SMELT_INLINE Footprint::Footprint(const fuse::Kernel& kernel, const fuse::Contraction& contraction,
+                                  const Target& target)
+    : factor_(contraction.left),
+      lanes_(target.lanes(core::arithmetic_type(kernel.terms[factor_].dtype))),
+      is_flexible_(target.is_flexible),
+      rows_(contraction.rows),
+      depth_(contraction.depth) {
   if (const fuse::Term* source = kernel.largest_load(kernel.needed_by({factor_}))) source_ = source->index;
   for (const Variable row : contraction.rows) {
     for (const Variable tap : depth_) {

@@ -26,11 +26,14 @@ SMELT_INLINE fuse::Contraction orient(const fuse::Kernel& kernel) {
 SMELT_INLINE RegisterTile fit_registers(const fuse::Kernel& kernel, const fuse::Contraction& contraction,
                                         const Target& target, const Tiling& tiling) {
   constexpr std::int64_t fewest_rows = 4;
+  constexpr int most_flexible_rows = 10;  // there is code for each height
   const Variables& rows = contraction.rows;
   const std::size_t axis = rows.back().extent >= fewest_rows ? rows.size() - 1 : longest_of(rows);
   const std::int64_t columns = contraction.columns[0].extent;
   const int lanes = lanes_for(columns, target.lanes(core::arithmetic_type(kernel.terms[contraction.left].dtype)));
-  return {axis, target.is_flexible ? tiling.register_rows : balanced(rows[axis].extent, tiling.register_rows),
+  return {axis,
+          target.is_flexible ? std::min(tiling.register_rows, most_flexible_rows)
+                             : balanced(rows[axis].extent, tiling.register_rows),
           static_cast<int>(balanced(core::ceil_div(columns, lanes), tiling.register_columns)), lanes};
 }
 
@@ -53,6 +56,7 @@ SMELT_INLINE core::Vector<Tiling> contraction_tilings(const fuse::Kernel& kernel
   constexpr int columns = 1024;
   constexpr int shallow = 128;
   constexpr int deep = 1024;
+  constexpr int most_rows = 14;  // in registers: more would save few loads, and lengthen the code
   fuse::Contraction contraction = orient(kernel);
   // A length that every tile divides favours none for this size alone.
   constexpr std::int64_t any_length = 360360;
@@ -65,7 +69,8 @@ SMELT_INLINE core::Vector<Tiling> contraction_tilings(const fuse::Kernel& kernel
   core::Vector<Tiling> shapes;
   const int most_vectors = target.vector_registers / 8 + (target.vector_registers <= 16 ? 1 : 0);
   for (int vectors = 1; vectors <= most_vectors; ++vectors) {
-    const Tiling shape{rows, columns, shallow, (target.vector_registers - vectors - 1) / vectors, vectors};
+    const Tiling shape{rows, columns, shallow, std::min((target.vector_registers - vectors - 1) / vectors, most_rows),
+                       vectors};
     if (fit_registers(kernel, contraction, target, shape).vectors >= vectors) shapes.push_back(shape);
   }
   core::sort_by(shapes, cost);

@@ -19,8 +19,9 @@ class BoxWriter {
     for (std::size_t axis = 0; axis < blocks.size(); ++axis) {
       blocks[axis].extent = core::ceil_div(blocks[axis].extent, boxes_.block[axis].extent);
     }
-    const Bindings block = builder_.target().is_flexible ? task_among(builder_, blocks)
-                                                         : Bindings().bind_digits(blocks, builder_.task(volume(blocks)));
+    const Bindings block = builder_.target().is_flexible
+                               ? task_among(builder_, blocks)
+                               : Bindings().bind_digits(blocks, builder_.task(volume(blocks)));
     graph::Indices corner = seat_in_block(builder_.thread(static_cast<int>(boxes_.threads())));
     Mask exists;
     for (std::size_t axis = 0; axis < blocks.size(); ++axis) {

@@ -118,7 +118,8 @@ class FmaWriter {
     for (const Side* side : {&rows_, &columns_}) {
       for (std::size_t turn = 0; turn < side->fetched.size(); ++turn) {
         const Slot slot = slot_of(*side, turn);
-        const Point point = gemm_.at_depth(block_.batch.at(side->axes, opaque(builder_, side->first + slot.position, side->is_along_depth ? 1 : side->lanes)),
+        const Point point = gemm_.at_depth(block_.batch.at(side->axes, opaque(builder_, side->first + slot.position,
+                                                                              side->is_along_depth ? 1 : side->lanes)),
                                            block_.depth + tile * depth_ + slot.depth);
         builder_.when(slot.exists, [&] { side->fetched[turn].set(factor_at(evaluator_, gemm_, side->factor, point)); });
       }
@@ -164,7 +165,8 @@ class FmaWriter {
       builder_.when(Mask().require_within(position, volume(rows_.axes)), [&] {
         const Point line = block_.batch.at(rows_.axes, builder_.let(position, volume(rows_.axes)));
         for (int which = 0; which < columns_.quads; ++which) {
-          Point point = line.at(columns_.axes, opaque(builder_, columns_.first + columns_.position(which) + lane(quad), quad));
+          Point point =
+              line.at(columns_.axes, opaque(builder_, columns_.first + columns_.position(which) + lane(quad), quad));
           point.results.push_back(sum[which].get());
           evaluator_.store(point);
         }

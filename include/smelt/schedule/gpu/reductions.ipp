@@ -93,7 +93,8 @@ class TeamWriter {
     const std::int64_t affordable = most_instructions / (elements * cost);
     if (turns * elements <= most_held && turns <= std::max<std::int64_t>(affordable, 1)) return take_turns(0, turns);
     const std::int64_t at_once = std::clamp<std::int64_t>(affordable, 1, 4);
-    const std::int64_t rounds = is_flexible ? core::ceil_div(exact_turns, at_once) : volume(stage.axes) / a_turn / at_once;
+    const std::int64_t rounds =
+        is_flexible ? core::ceil_div(exact_turns, at_once) : volume(stage.axes) / a_turn / at_once;
     builder_.loop(builder_.size(rounds), [&](const Index& round) { take_turns(round * at_once, at_once); });
     if (!is_flexible) take_turns(rounds * at_once, turns - rounds * at_once);
   }

@@ -32,7 +32,8 @@ class StreamWriter {
       builder_.loop(turns_, [&](const Index& turn) {
         const Index vector = task * a_block + turn * block_ + thread;
         builder_.when(Mask().require_within(vector, whole), [&] { run_vector(builder_.let(vector, whole)); });
-        if (whole < vectors_) builder_.when(Mask().require_within(vector - whole, 1), [&] { run({at(builder_.place(whole, vectors_))}); });
+        if (whole < vectors_)
+          builder_.when(Mask().require_within(vector - whole, 1), [&] { run({at(builder_.place(whole, vectors_))}); });
       });
     };
     const auto run_full_block = [&] {
@@ -87,7 +88,9 @@ class StreamWriter {
   const int widest_ = widest_lanes(kernel_, builder_.target());
   const int lanes_ = points_ < widest_ ? lanes_dividing(kernel_.outer, widest_) : widest_;
   const std::int64_t vectors_ = core::ceil_div(points_, lanes_);
-  const int block_ = builder_.target().is_flexible ? usual_block : static_cast<int>(std::min<std::int64_t>(usual_block, core::round_up(vectors_, warp_size)));
+  const int block_ = builder_.target().is_flexible
+                         ? usual_block
+                         : static_cast<int>(std::min<std::int64_t>(usual_block, core::round_up(vectors_, warp_size)));
   const int turns_ = count_turns();
 };
 
