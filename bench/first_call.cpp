@@ -120,6 +120,7 @@ void compare() {
 
 int main(int count, char** arguments) try {
   count > 1 ? measure(arguments[1]) : compare();
+  return 0;
 } catch (const std::exception& error) {
   fmt::print(stderr, "first_call: {}\n", error.what());
   return 1;

@@ -98,6 +98,7 @@ int main(int count, char** arguments) try {
   for (const Series& series : all) {
     if (count == 1 || series.name == arguments[1]) run_series(series);
   }
+  return 0;
 } catch (const std::exception& error) {
   fmt::print(stderr, "varying_sizes: {}\n", error.what());
   return 1;

@@ -37,6 +37,11 @@ class Source:
         return self.path.name.endswith("_test.cpp") and not GLOBAL.search(self.text)
 
     @property
+    def stands_alone(self) -> bool:
+        """Whether it is a whole program, whose names no other file needs."""
+        return self.is_test or self.target == f"{self.path.stem}_bench"
+
+    @property
     def group(self) -> str:
         if self.is_test:
             return "simulator_tests" if self.target.startswith("ptxsim_") else "tests"
@@ -58,10 +63,10 @@ def read_sources(build: Path) -> list[Source]:
 
 
 def part_of(source: Source, number: int) -> str:
-    """A source with each line in its place, and the planted fault. A test's names get a namespace of their own."""
+    """A source with each line in its place, and the planted fault. A whole program gets a namespace of its own."""
     text = source.text
     text = MAIN.sub(rf"int main{number}(\1return 0; }}\n", text)
-    if source.is_test:
+    if source.stands_alone:
         text = INCLUDE.sub("", text)
         text, nested = re.subn(r"^namespace (ptxsim::test) \{", rf"namespace \1::part{number} {{", text, flags=re.M)
         text = text if nested else f"namespace part{number} {{ {text}}}\n"
@@ -70,7 +75,7 @@ def part_of(source: Source, number: int) -> str:
 
 def analyse(sources: list[Source], joined: Path) -> str:
     """What clang-tidy finds, with the sources' own names and line numbers."""
-    includes = [line for source in sources if source.is_test for line in INCLUDE.findall(source.text)]
+    includes = [line for source in sources if source.stands_alone for line in INCLUDE.findall(source.text)]
     text = "".join(f"{line}\n" for line in dict.fromkeys(includes))
     starts = []
     for number, source in enumerate(sources):

@@ -154,6 +154,7 @@ TEST_CASE("a training step keeps one activation a layer, and updates each weight
   const auto loss = sm::sum(h * h);
   const auto gradients = sm::grad(loss, weights);
   std::vector<sm::Assignment<float, sm::Lazy<float>>> updates;
+  updates.reserve(weights.size());
   for (std::size_t i = 0; i < weights.size(); ++i)
     updates.push_back(sm::assign(weights[i], sm::Lazy(weights[i] - gradients[i])));
   const auto step = sm::compile([&] { return sm::with_update(loss, updates); });

@@ -136,6 +136,7 @@ TEST_CASE("a longer sequence runs the same two kernels more often") {
                      after.kernels_launched - before.kernels_launched);
   };
   work_for(3);
+  work_for(4);  // from the second length on, kernels take it as an argument
   const auto [kernels, launches] = work_for(6);
   const auto [long_kernels, long_launches] = work_for(60);
   // Only the input's projection and the check of the lengths know how long it is.

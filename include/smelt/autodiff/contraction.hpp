@@ -29,7 +29,7 @@ class SlidingIndex {
       }
     }
     const bool swaps = index.summands()[0].atom->variable.extent < index.summands()[1].atom->variable.extent;
-    const SlidingIndex sliding(index, index.summands()[swaps ? 1 : 0], index.summands()[swaps ? 0 : 1]);
+    SlidingIndex sliding(index, index.summands()[swaps ? 1 : 0], index.summands()[swaps ? 0 : 1]);
     if (sliding.tap_.extent <= sliding.period_ || sliding.position_.extent <= sliding.shift_) return std::nullopt;
     return sliding;
   }

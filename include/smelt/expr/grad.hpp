@@ -118,7 +118,7 @@ auto stop_gradient(Operand auto x) { return expr::make_expr(expr::StopGradient{}
 /// the gradient of each input: an expression, or a tuple of them. Nothing else that `y` reads gets a gradient from it.
 template <FloatOperand E, class Rule, FloatOperand... Inputs>
 Lazy<typename E::value_type> custom_gradient(const E& y, const Rule& rule, const Inputs&... inputs) {
-  const Lazy<typename E::value_type> value = y;
+  const Lazy<typename E::value_type>& value = y;
   const Lazy<typename E::value_type> cotangent = expr::make_expr(expr::CotangentOf{}, value);
   const auto attach = [&](const auto&... gradients) {
     static_assert(sizeof...(gradients) == sizeof...(inputs), "custom_gradient: the rule must give one for each input");

@@ -65,7 +65,8 @@ SMELT_INLINE void DiskSpace::evict() const {
       victims.push_back(&file);
       blocks += blocks_for(file.bytes);
     }
-    if (!shelf.empty()) std::qsort(victims.end() - shelf.size(), shelf.size(), sizeof(void*), by_age);
+    if (shelf.empty()) continue;
+    std::qsort(static_cast<void*>(victims.end() - shelf.size()), shelf.size(), sizeof(void*), by_age);
   }
   const std::int64_t most = limit_ / disk_block;
   const std::int64_t wanted = blocks > most ? most - most / 5 : blocks;

@@ -91,7 +91,7 @@ class LoadedCode {
     std::string key = core::format("{} {}\n{}", device, target.architecture, module);
     const std::lock_guard lock(mutex_);
     const auto known = slots_.find(key);
-    const auto slot = known != slots_.end() ? known->second : std::make_shared<Slot>();
+    auto slot = known != slots_.end() ? known->second : std::make_shared<Slot>();
     slot->last_use = ++clock_;
     if (known != slots_.end()) return slot;
     slot->id = core::unique_id();
