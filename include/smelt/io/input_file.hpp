@@ -27,6 +27,7 @@ class InputFile {
   }
 
   std::uint64_t size() const { return size_; }
+  int descriptor() const { return descriptor_.get(); }
 
   /// Causes quote the file, so a long one is cut short.
   template <class... Arguments>

@@ -90,3 +90,8 @@ std::vector<AnyExpression> apply_onnx(const std::string& name, const std::vector
 std::vector<std::string> onnx_operators();
 
 }  // namespace smelt
+
+// smelt::onnx builds the definitions once.
+#ifndef SMELT_COMPILED_ONNX
+#include "smelt/io/onnx.ipp"
+#endif

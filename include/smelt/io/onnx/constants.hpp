@@ -1,0 +1,81 @@
+// Small tensors, between numbers on the host and constants on a device.
+#pragma once
+
+#include <unordered_map>
+
+#include "smelt/any.hpp"
+#include "smelt/core/mutex.hpp"
+#include "smelt/io/elements.hpp"
+
+namespace smelt::io::onnx {
+
+using Numbers = core::Vector<core::Number>;
+
+inline core::ArrayHandle array_of(DType dtype, const Shape& shape, const Numbers& numbers) {
+  core::ArrayHandle array = core::allocate_array(dtype, shape, Device::cpu());
+  core::with_element_type(dtype, [&]<class T>(T) {
+    T* element = reinterpret_cast<T*>(array->data);
+    for (const core::Number& number : numbers) {
+      if constexpr (FloatElement<T>) {
+        *element++ = static_cast<T>(number.real);
+      } else {
+        *element++ = static_cast<T>(number.integer);
+      }
+    }
+  });
+  return array;
+}
+
+inline Numbers numbers_of(const core::ArrayHandle& array) {
+  const core::ArrayHandle host = contiguous_on(Device::cpu(), array);
+  Numbers numbers(host->shape.numel());
+  core::with_element_type(host->dtype, [&]<class T>(T) {
+    const T* element = reinterpret_cast<const T*>(host->data);
+    for (core::Number& number : numbers) {
+      number = core::Number::of(host->dtype, std::conditional_t<FloatElement<T>, double, std::int64_t>(*element++));
+    }
+  });
+  return numbers;
+}
+
+/// The bytes of a contiguous array on the host.
+inline std::string_view bytes_of(const core::Array& array) {
+  return {reinterpret_cast<const char*>(array.data), byte_count(array.dtype, array.shape)};
+}
+
+/// Equal tensors become one constant, so that imports for different shapes share it and what is packed from it.
+class ConstantPool {
+ public:
+  explicit ConstantPool(Device device) : device_(device), anchor_(place(array_of(DType::u8, {}, Numbers(1)))) {}
+
+  Device device() const { return device_; }
+  /// A constant that lives as long as the pool, or what is imported with it.
+  const core::ArrayHandle& anchor() const { return anchor_; }
+
+  /// Takes a constant on the device, or a contiguous array on the host.
+  core::ArrayHandle place(const core::ArrayHandle& array) {
+    if (array->constant_id != 0 && array->device == device_) return array;
+    const std::string key = core::format("{}{}", array->dtype, array->shape).append(bytes_of(*array));
+    {
+      const std::lock_guard lock(mutex_);
+      if (auto placed = placed_[key].lock()) return placed;
+    }
+    core::ArrayHandle placed = expr::freeze(*contiguous_on(device_, array));
+    const std::lock_guard lock(mutex_);
+    placed_[key] = placed;
+    return placed;
+  }
+
+  void forget_unused() {
+    const std::lock_guard lock(mutex_);
+    std::erase_if(placed_, [](const auto& entry) { return entry.second.expired(); });
+  }
+
+ private:
+  Device device_;
+  core::Mutex mutex_;
+  std::unordered_map<std::string, std::weak_ptr<const core::Array>> placed_;
+  core::ArrayHandle anchor_;
+};
+
+}  // namespace smelt::io::onnx

@@ -1,0 +1,97 @@
+// Activations, and dropout as it is in inference.
+#pragma once
+
+#include "smelt/io/onnx/operators/common.hpp"
+
+namespace smelt::io::onnx {
+
+/// Past the threshold it is x to within rounding, even in f64.
+inline Value softplus(Value x) { return ops::Softplus{{.threshold = 40}}.lower(x); }
+
+inline Value selu(const Call& call) {
+  return ops::Selu{{call.real("gamma", SeluOptions{}.scale), call.real("alpha", SeluOptions{}.alpha)}}.lower(call[0]);
+}
+
+inline Value gelu(const Call& call) {
+  const bool is_exact = call.choice("approximate", {"none", "tanh"}) == "none";
+  return ops::Gelu{{is_exact ? GeluApproximation::none : GeluApproximation::tanh}}.lower(call[0]);
+}
+
+inline Value hard_sigmoid(const Call& call) {
+  return ops::Hardsigmoid{{call.real("alpha", 0.2), call.real("beta", 0.5)}}.lower(call[0]);
+}
+
+inline Value swish(const Call& call) {
+  const Value x = widen(call[0]);
+  return cast(x * ops::Sigmoid::lower(x * call.real("alpha", 1)), call[0].dtype());
+}
+
+inline Value prelu(const Call& call) {
+  const Value x = call[0];
+  // Before opset 7 a list of slopes was for the channels.
+  const Value slope = call.opset < 7 && call[1].rank() == 1 && x.rank() > 1 ? along(call[1], 1, x.rank()) : call[1];
+  return where(x < 0, x * broadcast_to(slope, x.shape()), x);
+}
+
+inline Value shrink(const Call& call) {
+  const Value x = core::is_float(call[0].dtype()) ? widen(call[0]) : cast(call[0], DType::f64);
+  const double bias = call.real("bias", 0);
+  const double limit = call.real("lambd", 0.5);
+  return cast(where(x < -limit, x + bias, where(x > limit, x - bias, 0)), call[0].dtype());
+}
+
+/// Applies `function` along the axis. Before opset 13, that took in all axes after it too.
+inline Value over_classes(const Call& call, Value (*function)(Value, int)) {
+  const Value x = call[0];
+  if (call.opset >= 13) return function(x, call.axis(x, -1));
+  const int axis = call.axis(x, 1);
+  return reshape(function(ops::Flatten{axis}.lower(x), axis), x.shape());
+}
+
+template <bool logarithmic>
+Value softmax(const Call& call) {
+  return over_classes(call, [](Value x, int axis) { return ops::Softmax<logarithmic>{axis}.lower(x); });
+}
+
+inline Value hardmax(const Call& call) {
+  return over_classes(call, [](Value x, int axis) {
+    return cast(equal(arg_reduce(MapOp::maximum, x, axis), positions(x, axis)), x.dtype());
+  });
+}
+
+inline Data dropout(const Call& call) {
+  if (call.has(2) && call.read_integer(2) != 0 && (!call.has(1) || call.read_real(1) != 0)) {
+    core::fail("training_mode with a ratio above 0 is not supported, as ONNX does not define its random numbers");
+  }
+  const Value kept = cast(call.builder.integer(1), call.opset < 10 ? call[0].dtype() : DType::boolean);
+  return {call[0], broadcast_to(kept, call[0].shape())};
+}
+
+inline constexpr Operator activation_operators[] = {
+    {"Relu", 1, Takes::numbers, "", lowered<ops::Relu>},
+    {"Sigmoid", 1, Takes::floats, "", lowered<ops::Sigmoid>},
+    {"HardSigmoid", 1, Takes::floats, "alpha beta", hard_sigmoid},
+    {"HardSwish", 1, Takes::floats, "", lowered<ops::Hardswish>},
+    {"Swish", 1, Takes::floats, "alpha", swish},
+    {"Mish", 1, Takes::floats, "", lowered<ops::Mish>},
+    {"Gelu", 1, Takes::floats, "approximate", gelu},
+    {"Softplus", 1, Takes::floats, "", widened<softplus>},
+    {"Softsign", 1, Takes::floats, "", lowered<ops::Softsign>},
+    {"Selu", 1, Takes::floats, "alpha gamma", selu},
+    {"Elu", 1, Takes::floats, "alpha",
+     [](const Call& call) { return ops::Elu{{call.real("alpha", 1)}}.lower(call[0]); }},
+    {"Celu", 1, Takes::floats, "alpha",
+     [](const Call& call) { return ops::Celu{{call.real("alpha", 1)}}.lower(call[0]); }},
+    {"LeakyRelu", 1, Takes::floats, "alpha",
+     [](const Call& call) { return ops::LeakyRelu{{call.real("alpha", 0.01)}}.lower(call[0]); }},
+    {"ThresholdedRelu", 1, Takes::floats, "alpha",
+     [](const Call& call) { return where(call[0] > call.real("alpha", 1), call[0], 0); }},
+    {"PRelu", 2, Takes::numbers, "", prelu},
+    {"Shrink", 1, Takes::numbers, "bias lambd", shrink},
+    {"Softmax", 1, Takes::floats, "axis", softmax<false>},
+    {"LogSoftmax", 1, Takes::floats, "axis", softmax<true>},
+    {"Hardmax", 1, Takes::floats, "axis", hardmax},
+    {"Dropout", 3, Takes::floats, "is_test ratio seed", dropout},
+};
+
+}  // namespace smelt::io::onnx

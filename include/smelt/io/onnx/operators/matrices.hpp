@@ -1,0 +1,64 @@
+// Products and determinants of matrices.
+#pragma once
+
+#include "smelt/io/onnx/operators/control.hpp"
+
+namespace smelt::io::onnx {
+
+inline Value gemm(const Call& call) {
+  const auto factor = [&](int input, const char* is_transposed) {
+    const Value matrix = call.ranked(input, 2, 2);
+    return call.flag(is_transposed) ? transpose(matrix, 0, 1) : matrix;
+  };
+  const auto scaled = [&](Value x, const char* name) {
+    const double scale = call.real(name, 1);
+    if (scale == 1) return widen(x);
+    return core::is_float(x.dtype()) ? widen(x) * scale : cast(cast(x, DType::f64) * scale, x.dtype());
+  };
+  Value y = scaled(ops::Matmul::lower(factor(0, "transA"), factor(1, "transB")), "alpha");
+  if (call.has(2) && call.real("beta", 1) != 0) y = y + broadcast_to(scaled(call.like_first(2), "beta"), y.shape());
+  return cast(y, call[0].dtype());
+}
+
+inline Value einsum(const Call& call) {
+  // Finding the order of the products takes time in the fourth power of their number.
+  constexpr int most_operands = 32;
+  if (call.inputs() > most_operands) core::fail("it has more than {} operands", most_operands);
+  return ops::Einsum{call.text("equation")}.lower(call.tensors());
+}
+
+/// Gaussian elimination with partial pivoting, a column in each step of a loop.
+inline Value determinant(const Call& call) {
+  const Value x = widen(call.ranked(0, 2));
+  const int rows = x.rank() - 2;
+  const int columns = x.rank() - 1;
+  if (x.shape()[rows] != x.shape()[columns]) core::fail("the matrices {} must be square", x.shape());
+  const Integers batch = extents_of(x, 0, rows);
+  const Value one = broadcast_to(x.literal(1), joined(batch, {1, 1}));
+  if (x.shape().numel() == 0) return cast(reshape(one, batch), call[0].dtype());
+
+  graph::LoopBuilder loop(x.graph(), x.shape()[rows]);
+  const Value matrix = loop.carry(x);
+  const Value product = loop.carry(one);
+  const auto pick = [](Value from, int axis, Value place) {
+    return gather(from, axis, place, graph::OutOfRange::zero);
+  };
+  const Value step = along(loop.step(), 0, x.rank());
+  const Value row = positions(matrix, rows);
+  const Value best = arg_reduce(MapOp::maximum, where(row < step, -1, magnitude(pick(matrix, columns, step))), rows);
+  const Value pivot_row = pick(matrix, rows, best);
+  const Value pivot = pick(pivot_row, columns, step);
+  const Value swapped = where(equal(row, best), pick(matrix, rows, step), matrix);
+  const Value factor = where((row > step) & map(MapOp::not_equal, pivot, 0), pick(swapped, columns, step) / pivot, 0);
+  const Values next{swapped - factor * pivot_row, product * where(equal(best, step), pivot, -pivot)};
+  return cast(reshape(finish_loop(x.graph(), loop, next, {}).carried[1], batch), call[0].dtype());
+}
+
+inline constexpr Operator matrix_operators[] = {
+    {"MatMul", 2, Takes::numbers, "", [](const Call& call) { return ops::Matmul::lower(call[0], call[1]); }},
+    {"Gemm", 3, Takes::numbers, "alpha beta broadcast transA transB", gemm},
+    {"Einsum", Operator::many, Takes::numbers, "equation", einsum},
+    {"Det", 1, Takes::floats, "", determinant},
+};
+
+}  // namespace smelt::io::onnx

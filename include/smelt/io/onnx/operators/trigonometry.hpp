@@ -1,0 +1,71 @@
+// The circular and hyperbolic functions, from the few that kernels have.
+#pragma once
+
+#include <numbers>
+
+#include "smelt/io/onnx/operators/common.hpp"
+
+namespace smelt::io::onnx {
+
+inline Value with_sign_of(Value x, Value size) { return where(bits_of(x) < 0, -size, size); }
+
+inline Value tangent(Value x) { return map(MapOp::sin, x) / map(MapOp::cos, x); }
+
+/// Taking the reciprocal, and then halving the angle twice, leaves an argument below 0.2 for Taylor's series.
+inline Value arctangent(Value x) {
+  const Value size = magnitude(x);
+  Value t = where(size > 1, 1 / size, size);
+  for (int halving = 0; halving < 2; ++halving) t = t / (1 + sqrt(1 + t * t));
+  Value series = t.literal(0);
+  for (int term = x.dtype() == DType::f64 ? 11 : 4; term >= 0; --term) series = 1.0 / (2 * term + 1) - t * t * series;
+  const Value angle = 4 * t * series;
+  return with_sign_of(x, where(size > 1, std::numbers::pi / 2 - angle, angle));
+}
+
+inline Value arcsine(Value x) { return arctangent(x / sqrt((1 - x) * (1 + x))); }
+inline Value arccosine(Value x) { return 2 * arctangent(sqrt((1 - x) / (1 + x))); }
+
+/// This and the next go through x / 2, as exp(x) overflows before they do.
+inline Value hyperbolic_sine(Value x) {
+  const Value up = map(MapOp::expm1, x * 0.5);
+  const Value down = map(MapOp::expm1, x * -0.5);
+  return (up - down) * 0.5 * (up + down + 2);
+}
+
+inline Value hyperbolic_cosine(Value x) {
+  const Value root = exp(magnitude(x) * 0.5);
+  return root * 0.5 * root + 0.5 / (root * root);
+}
+
+/// From here on 1 is nothing beside x * x, which would soon overflow.
+inline constexpr double large_argument = 0x1p28;
+
+inline Value inverse_hyperbolic_sine(Value x) {
+  const Value size = magnitude(x);
+  const Value usual = map(MapOp::log1p, size + size * size / (1 + sqrt(1 + size * size)));
+  return with_sign_of(x, where(size > large_argument, log(size) + std::numbers::ln2, usual));
+}
+
+inline Value inverse_hyperbolic_cosine(Value x) {
+  const Value usual = map(MapOp::log1p, x - 1 + sqrt(x - 1) * sqrt(x + 1));
+  return where(x > large_argument, log(x) + std::numbers::ln2, usual);
+}
+
+inline Value inverse_hyperbolic_tangent(Value x) { return (map(MapOp::log1p, x) - map(MapOp::log1p, -x)) * 0.5; }
+
+inline constexpr Operator trigonometric_operators[] = {
+    {"Sin", 1, Takes::floats, "", unary<MapOp::sin>},
+    {"Cos", 1, Takes::floats, "", unary<MapOp::cos>},
+    {"Tan", 1, Takes::floats, "", widened<tangent>},
+    {"Asin", 1, Takes::floats, "", widened<arcsine>},
+    {"Acos", 1, Takes::floats, "", widened<arccosine>},
+    {"Atan", 1, Takes::floats, "", widened<arctangent>},
+    {"Sinh", 1, Takes::floats, "", widened<hyperbolic_sine>},
+    {"Cosh", 1, Takes::floats, "", widened<hyperbolic_cosine>},
+    {"Tanh", 1, Takes::floats, "", unary<MapOp::tanh>},
+    {"Asinh", 1, Takes::floats, "", widened<inverse_hyperbolic_sine>},
+    {"Acosh", 1, Takes::floats, "", widened<inverse_hyperbolic_cosine>},
+    {"Atanh", 1, Takes::floats, "", widened<inverse_hyperbolic_tangent>},
+};
+
+}  // namespace smelt::io::onnx

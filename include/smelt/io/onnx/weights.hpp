@@ -1,0 +1,205 @@
+// Reads TensorProto messages: first where each keeps its elements, and later the elements.
+#pragma once
+
+#include <algorithm>
+#include <filesystem>
+
+#include "smelt/core/text.hpp"
+#include "smelt/io/onnx/wire.hpp"
+
+namespace smelt::io::onnx {
+
+/// A tensor of no more elements may well be a shape, so it stays on the host until a kernel needs it.
+inline constexpr std::int64_t most_on_host = 64;
+
+class WeightReader {
+ public:
+  WeightReader(const MappedFile& file, std::filesystem::path path) : file_(file), path_(std::move(path)) {}
+
+  /// Checks that all elements are there, and allocates nothing for them.
+  std::shared_ptr<Weight> locate(std::string_view message) {
+    const auto weight = std::make_shared<Weight>();
+    const Record record = parse(message);
+    weight->name = record.name;
+    if (!find_type(record.type)) {
+      weight->unsupported_type = name_of_type(record.type);
+      return weight;
+    }
+    weight->stored = {*find_type(record.type), record.extents};
+    const std::string part = core::format("the tensor '{}'", record.name);
+    const std::uint64_t bytes = checked_byte_count(file_, part, weight->stored);
+    const auto require_count = [&](std::uint64_t held, std::uint64_t needed, const char* unit) {
+      if (held == needed) return;
+      file_.fail("{} of {} {} needs {} {}, but has {}", part, weight->stored.dtype, weight->stored.shape, needed, unit,
+                 held);
+    };
+    if (record.is_external) {
+      if (record.length) require_count(*record.length, bytes, "bytes");
+      weight->stored.offset = record.offset;
+      weight->external_path = find_external(part, record, bytes);
+    } else if (!record.raw.empty()) {
+      require_count(record.raw.size(), bytes, "bytes");
+      weight->stored.offset = record.raw.data() - file_.bytes().data();
+    } else {
+      std::uint64_t count = 0;
+      weight->listing = message;
+      for_each_listed(*weight, [&](const void*) { ++count; });
+      require_count(count, weight->stored.shape.numel(), "elements");
+    }
+    located_.push_back(weight);
+    return weight;
+  }
+
+  /// Reads all that were located, each once and into the memory in which it stays.
+  void load(Device device) const {
+    for (const std::shared_ptr<Weight>& weight : located_) {
+      const core::ArrayHandle host = read(*weight);
+      weight->listing = {};
+      weight->array = host->shape.numel() <= most_on_host ? host : expr::freeze(*contiguous_on(device, host));
+    }
+  }
+
+ private:
+  enum Field {
+    dims = 1,
+    data_type,
+    float_data = 4,
+    int32_data,
+    int64_data = 7,
+    name,
+    raw_data,
+    double_data,
+    external_data = 13,
+    data_location
+  };
+
+  struct Record {
+    std::string name;
+    std::int64_t type = 0;
+    Integers extents;
+    std::string_view raw;
+    bool is_external = false;
+    std::string location;
+    std::uint64_t offset = 0;
+    std::optional<std::uint64_t> length;
+  };
+
+  Record parse(std::string_view message) const {
+    Record record;
+    const auto add_extent = [&](std::int64_t extent) {
+      if (record.extents.size() == max_rank) file_.fail("a tensor has more than {} axes", max_rank);
+      record.extents.push_back(extent);
+    };
+    for (Fields field(message); field.next();) {
+      switch (field.number()) {
+        case dims: field.for_each_integer(add_extent); break;
+        case data_type: record.type = field.integer(); break;
+        case name: record.name = field.text(); break;
+        case raw_data: record.raw = field.bytes(); break;
+        case external_data: parse_entry(field.bytes(), record); break;
+        case data_location: record.is_external = field.integer() == 1; break;
+        default: break;
+      }
+    }
+    return record;
+  }
+
+  void parse_entry(std::string_view message, Record& record) const {
+    std::string key;
+    std::string value;
+    for (Fields field(message); field.next();) {
+      if (field.number() <= 2) (field.number() == 1 ? key : value) = field.text();
+    }
+    if (key == "location") record.location = value;
+    if (key != "offset" && key != "length") return;
+    const std::int64_t number = core::parse_integer(value).value_or(-1);
+    if (number < 0) file_.fail("the {} of some external data is '{}', which is not from 0 to 2^63 - 1", key, value);
+    (key == "offset" ? record.offset : record.length.emplace()) = number;
+  }
+
+  /// Links are followed before the folders are compared. Where the model is itself a link, as in a download cache, the
+  /// folder in which it really lies counts too.
+  std::string find_external(const std::string& part, const Record& record, std::uint64_t bytes) {
+    namespace fs = std::filesystem;
+    const auto refuse = [&](const std::string& cause) {
+      file_.fail("the external data '{}' of {}: {}", record.location, part, cause);
+    };
+    const auto real = [&](const fs::path& path) {
+      std::error_code error;
+      fs::path resolved = fs::canonical(path, error);
+      if (error) refuse(error.message());
+      return resolved;
+    };
+    const fs::path relative = record.location;
+    if (relative.empty() || record.location.find('\0') != std::string::npos) refuse("that is no path");
+    if (relative.is_absolute() || *relative.lexically_normal().begin() == "..") {
+      refuse("it is outside the model's folder");
+    }
+    const fs::path folder = real(path_.has_parent_path() ? path_.parent_path() : ".");
+    const fs::path target = real(folder / relative);
+    const bool is_within =
+        std::mismatch(folder.begin(), folder.end(), target.begin(), target.end()).first == folder.end();
+    if (!is_within && target.parent_path() != real(path_).parent_path()) {
+      refuse("a link leads outside the model's folder");
+    }
+
+    // Tensors may share bytes, but not so often that a small file fills the memory.
+    constexpr std::uint64_t most_reuse = 16;
+    std::uint64_t size = 0;
+    try {
+      size = InputFile(target).size();
+    } catch (const Error& error) {
+      refuse(error.what());
+    }
+    if (record.offset > size || bytes > size - record.offset) {
+      refuse(core::format("{} bytes at offset {} lie outside the file, which has {}", bytes, record.offset, size));
+    }
+    if ((claimed_[target] += bytes) / most_reuse > size) {
+      refuse(core::format("the tensors in it overlap, and add up to over {} times its size", most_reuse));
+    }
+    return target;
+  }
+
+  /// Gives the address of each element. A 16-bit float is listed as its bits.
+  static void for_each_listed(const Weight& weight, core::FunctionRef<void(const void*)> visit) {
+    const DType dtype = weight.stored.dtype;
+    const auto visit_float = [&](double real) {
+      const auto narrow = static_cast<float>(real);
+      visit(&narrow);
+    };
+    const auto visit_integer = [&](std::int64_t integer) {
+      if (dtype == DType::boolean) integer = integer != 0 ? 1 : 0;
+      visit(&integer);
+    };
+    for (Fields field(weight.listing); field.next();) {
+      if (dtype == DType::f32) {
+        if (field.number() == float_data) field.for_each_real<float>(visit_float);
+      } else if (dtype == DType::f64) {
+        if (field.number() == double_data) field.for_each_real<double>([&](double real) { visit(&real); });
+      } else if (field.number() == (dtype == DType::i64 ? int64_data : int32_data)) {
+        field.for_each_integer(visit_integer);
+      }
+    }
+  }
+
+  core::ArrayHandle read(const Weight& weight) const {
+    if (!weight.external_path.empty()) return read_array(InputFile(weight.external_path), weight.stored);
+    if (weight.listing.empty()) return read_array(file_, weight.stored);
+    core::ArrayHandle array = core::allocate_array(weight.stored.dtype, weight.stored.shape, Device::cpu());
+    const std::int64_t size = size_of(array->dtype);
+    const std::int64_t count = array->shape.numel();
+    std::int64_t done = 0;
+    for_each_listed(weight, [&](const void* element) {
+      if (done == count) file_.fail("the file changed while it was being read");
+      std::memcpy(array->data + size * done++, element, size);
+    });
+    return array;
+  }
+
+  const MappedFile& file_;
+  std::filesystem::path path_;
+  core::Vector<std::shared_ptr<Weight>> located_;
+  std::map<std::string, std::uint64_t> claimed_;  // bytes, by external file
+};
+
+}  // namespace smelt::io::onnx
