@@ -5,4 +5,4 @@ set_target_properties(smelt_command PROPERTIES OUTPUT_NAME smelt UNITY_BUILD ON 
 target_compile_options(smelt_command PRIVATE ${unoptimized})
 target_compile_definitions(smelt_command PRIVATE SMELT_COMMAND_VERSION="${PROJECT_VERSION}")
 target_include_directories(smelt_command PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(smelt_command PRIVATE smelt::compiled CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(smelt_command PRIVATE smelt::onnx CLI11::CLI11 nlohmann_json::nlohmann_json)
