@@ -36,7 +36,9 @@ class Fields {
 
   bool next() {
     if (!reader_.next()) return false;
-    switch (reader_.wire_type()) {
+    number_ = static_cast<int>(reader_.tag());
+    wire_ = reader_.wire_type();
+    switch (wire_) {
       case Wire::varint: integer_ = reader_.get_int64(); break;
       case Wire::fixed32: real_ = reader_.get_float(); break;
       case Wire::fixed64: real_ = reader_.get_double(); break;
@@ -48,7 +50,7 @@ class Fields {
     return true;
   }
 
-  int number() const { return static_cast<int>(reader_.tag()); }
+  int number() const { return number_; }
   std::int64_t integer() const { return expect(Wire::varint).integer_; }
   std::string_view bytes() const { return expect(Wire::length_delimited).bytes_; }
   std::string text() const { return std::string(bytes()); }
@@ -75,13 +77,15 @@ class Fields {
  private:
   using Wire = protozero::pbf_wire_type;
 
-  bool is_packed() const { return reader_.wire_type() == Wire::length_delimited; }
+  bool is_packed() const { return wire_ == Wire::length_delimited; }
   const Fields& expect(Wire wire) const {
-    if (reader_.wire_type() != wire) throw protozero::unknown_pbf_wire_type_exception();
+    if (wire_ != wire) throw protozero::unknown_pbf_wire_type_exception();
     return *this;
   }
 
   protozero::pbf_reader reader_;
+  int number_ = 0;
+  Wire wire_ = Wire::unknown;
   std::int64_t integer_ = 0;
   double real_ = 0;
   std::string_view bytes_;
