@@ -23,7 +23,7 @@ bool has_tensor_cores() {
 template <class T>
 Scheduled<T> with_tf32(const sm::Lazy<T>& expression) {
   Scheduled<T> scheduled(expression, gpu);
-  scheduled.target.allows_tf32 = true;
+  scheduled.target.allows.tf32 = true;
   return scheduled;
 }
 

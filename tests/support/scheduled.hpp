@@ -12,7 +12,8 @@
 template <class T>
 class Scheduled {
  public:
-  Scheduled(smelt::Lazy<T> expression, smelt::Device device)
+  /// With `cache_bytes`, kernels form chains as they would on a CPU with so small a cache.
+  Scheduled(smelt::Lazy<T> expression, smelt::Device device, std::int64_t cache_bytes = 0)
       : target(smelt::runtime::target_of(device)),
         expression_(std::move(expression)),
         result_(smelt::empty<T>(expression_.shape(), {device})) {
@@ -20,7 +21,7 @@ class Scheduled {
     smelt::expr::record(recording, expression_);
     recording.finish();
     smelt::graph::Graph graph;
-    smelt::fuse::Request request{graph, {}, {{recording.lower(graph)[0].id(), {result_.strides(), 16}}}};
+    smelt::fuse::Request request{graph, {}, {{recording.lower(graph)[0].id(), {result_.strides(), 16}}}, cache_bytes};
     for (const smelt::core::Array* input : recording.tensors) {
       const int alignment = 1 << std::countr_zero(reinterpret_cast<std::uintptr_t>(input->data) | 16);
       request.inputs.push_back({{input->strides, alignment}, input->constant_id != 0});

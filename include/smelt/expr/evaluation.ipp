@@ -33,7 +33,7 @@ SMELT_INLINE void evaluate(Recording& recording, std::span<core::ArrayHandle> re
   const runtime::Arguments arguments = call.arguments();
   const Device device = runtime::device_of(arguments);
   runtime::encode_preconditions(arguments, recording.key);
-  if (device.is_cuda()) recording.key.push_back(recording.allows_tf32 ? 1 : 0);
+  recording.key.push_back((device.is_cuda() ? recording.allows.tf32 : recording.allows.winograd) ? 1 : 0);
   recording.key.push_back(std::int64_t{anchoring()} << 8 | static_cast<int>(tune_mode()));
   const auto plan = find_or_build(recording, arguments);
   for (std::size_t i = 0; i < results.size(); ++i) {

@@ -33,7 +33,7 @@ class Call {
 class Lowering {
  public:
   Lowering(const Recording& recording, std::span<const core::Array* const> destinations)
-      : allows_tf32_(recording.allows_tf32) {
+      : allows_(recording.allows) {
     const core::Vector<graph::Value> roots = recording.lower(graph_);
     graph_.set_current_operator("assign");
     for (std::size_t i = 0; i < roots.size(); ++i) {
@@ -41,7 +41,7 @@ class Lowering {
     }
   }
 
-  runtime::Computation computation() const { return {graph_, outputs_, allows_tf32_}; }
+  runtime::Computation computation() const { return {graph_, outputs_, allows_}; }
 
   /// The type and shape of each output.
   core::Vector<core::Array> forms() const {
@@ -56,7 +56,7 @@ class Lowering {
  private:
   graph::Graph graph_;
   core::Vector<int> outputs_;
-  bool allows_tf32_;
+  core::Shortcuts allows_;
 };
 
 [[noreturn]] inline void reject_placeholder() {

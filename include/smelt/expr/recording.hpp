@@ -96,7 +96,7 @@ class Recording {
   Shape result_shape();
 
   core::Words key;
-  bool allows_tf32 = tf32_allowed();
+  core::Shortcuts allows = core::allowed_shortcuts();
   bool takes_gradients = false;
   bool calls_host = false;
   core::Vector<const core::Array*> tensors;

@@ -12,6 +12,7 @@ struct Factor {
   Factor(const Kernel& kernel, TermId id)
       : term(id), needed(kernel.needed_by({id})), is_constant(kernel.is_constant(needed)) {
     Variables axes = kernel.outer;
+    for (const Variable axis : kernel.tiles) axes.push_back(axis);
     for (const Variable axis : kernel.stages[0].axes) axes.push_back(axis);
     for (const Variable axis : axes) elements *= kernel.depends_on(needed, axis) ? axis.extent : 1;
     for (const Term* load : kernel.loads_of(needed)) {

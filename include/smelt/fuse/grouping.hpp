@@ -32,6 +32,11 @@ struct Group {
   /// For each axis, how many neighbours share the reductions' results, if there is any reduction.
   std::optional<std::vector<std::int64_t>> sharing = {};
   std::string_view barrier = {};  // why its first root is not inlined into its uses, if it has any
+
+  // In a chain, `shape` is that of a tile, which lies at `origin` in the roots.
+  graph::Variables tiles = {};
+  graph::Indices origin = {};
+  bool feeds_next = false;
 };
 
 struct Grouping {

@@ -55,6 +55,7 @@ struct Store {
   int parameter = 0;
   Index offset = {};
   TermId value = 0;
+  Mask mask = {};  // which cuts a chain's last tile short
 };
 
 struct Stage {
@@ -89,6 +90,8 @@ struct Geometry;
 
 struct Kernel {
   Family family = Family::pointwise;
+  Variables tiles;  // of the chain that it is in. They are outside `outer`, and no task spans two
+  bool feeds_next = false;  // its result has an equal part for each tile, which only that tile of the next kernel reads
   Variables outer;
   core::Vector<Stage> stages;
   core::Vector<Term> terms;  // each after its operands

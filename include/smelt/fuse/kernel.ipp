@@ -114,7 +114,10 @@ SMELT_INLINE void Kernel::for_each_index(const Stage& stage, core::FunctionRef<v
     visit(terms[id].index);
     for (const Index& condition : terms[id].mask.conditions()) visit(condition);
   }
-  for (const Store& store : stage.stores) visit(store.offset);
+  for (const Store& store : stage.stores) {
+    visit(store.offset);
+    for (const Index& condition : store.mask.conditions()) visit(condition);
+  }
 }
 
 SMELT_INLINE void Kernel::substitute(const Bindings& bindings) {
@@ -122,7 +125,10 @@ SMELT_INLINE void Kernel::substitute(const Bindings& bindings) {
     term.index = term.index.substitute(bindings);
     term.mask = term.mask.substitute(bindings);
   }
-  for (Store& store : stages.back().stores) store.offset = store.offset.substitute(bindings);
+  for (Store& store : stages.back().stores) {
+    store.offset = store.offset.substitute(bindings);
+    store.mask = store.mask.substitute(bindings);
+  }
 }
 
 SMELT_INLINE void Kernel::substitute_guarded(Variable axis, const Index& index) {

@@ -14,16 +14,12 @@ inline Index strided_layout(const Shape& shape, const Strides& strides) {
   return offset;
 }
 
-/// The offset under `layout` of the element at a row-major position.
-inline Index offset_in(const Index& layout, const Shape& shape, const Index& position) {
-  return layout.substitute(Bindings().bind_digits(graph::axes_of(shape), position));
-}
-
-/// The layout for an intermediate result of a kernel whose stores are still row-major positions.
+/// The layout for an intermediate result of a kernel whose stores are still row-major positions in `shape`.
+/// The buffer has the extents of `whole`.
 ///
 /// It puts innermost the axis that the kernel produces in vectors. So a convolution leaves its channels last, and what
 /// follows it keeps them there, with no kernel that only converts.
-inline Index natural_layout(const Kernel& kernel, const Shape& shape) {
+inline Index natural_layout(const Kernel& kernel, const Shape& shape, const Shape& whole) {
   Variables candidates = kernel.outer;
   if (const auto contraction = as_contraction(kernel)) {
     candidates = contraction->columns;
@@ -34,7 +30,7 @@ inline Index natural_layout(const Kernel& kernel, const Shape& shape) {
     core::erase_if(candidates, [&](Variable axis) { return largest == nullptr || largest->index.stride(axis) != 1; });
   }
 
-  Variables order = graph::axes_of(shape);
+  Variables order = graph::axes_of(whole);
   if (candidates.empty()) return flatten(order);
   const std::int64_t step = first_step(kernel.stages.back().stores[0].offset, candidates.back());
   const Strides strides = core::contiguous_strides(shape);

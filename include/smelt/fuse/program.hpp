@@ -29,6 +29,7 @@ struct Request {
   const graph::Graph& graph;
   core::Vector<Input> inputs;
   core::Vector<Output> outputs;
+  std::int64_t cache_bytes = 0;  // for the tiles of a chain; 0 makes none
 };
 
 struct Buffer {

@@ -5,6 +5,7 @@
 
 #include "smelt/core/buffer.hpp"
 #include "smelt/fuse/axes.hpp"
+#include "smelt/fuse/chains.hpp"
 #include "smelt/fuse/geometry.hpp"
 #include "smelt/fuse/grouping.hpp"
 #include "smelt/fuse/layout.hpp"
@@ -25,6 +26,10 @@ class ProgramWriter {
     for (const Input& input : request.inputs) constant_inputs.push_back(input.is_constant ? 1 : 0);
     grouping_ = group_nodes(graph_, outputs, constant_inputs);
     Orderer(request, grouping_).run();
+    // A chain's kernels take turns, so its last would overwrite what its first has yet to read.
+    bool is_in_place = false;
+    for (const Output& output : request.outputs) is_in_place = is_in_place || !output.same_as.empty() || !output.overlaps.empty();
+    if (request.cache_bytes > 0 && !is_in_place) chain_groups(graph_, outputs, request.cache_bytes, grouping_);
     term_of_.resize(grouping_.instances.size());
   }
 
@@ -205,6 +210,28 @@ class ProgramWriter {
     kernel_.substitute(split);
   }
 
+  int add_temporary(const graph::Node& node, const Group& group) {
+    const int id = static_cast<int>(program_.buffers.size());
+    Buffer& buffer = program_.buffers.emplace_back();
+    const Index layout = natural_layout(kernel_, group.shape, group.feeds_next ? group.shape : node.shape);
+    set_buffer(id, node.dtype, layout, core::buffer_alignment, group.is_constant);
+    if (!group.feeds_next) return id;
+    const std::int64_t part = core::round_up(group.shape.numel(), core::buffer_alignment);
+    buffer.layout = layout - layout.substitute(Bindings(group.origin)) + flatten(group.tiles) * part;
+    buffer.parameter.offsets = {0, volume(group.tiles) * part - 1};
+    return id;
+  }
+
+  /// Turns a store at a row-major position in the group's shape into one to `buffer`.
+  Store store_to(int buffer, const Store& row_major, const Group& group, const Shape& whole) {
+    const Variables axes = graph::axes_of(group.shape);
+    const Bindings digits = Bindings().bind_digits(axes, row_major.offset);
+    graph::Indices index;
+    for (const Variable axis : axes) index.push_back(*digits.find(axis) + (group.tiles.empty() ? 0 : group.origin[axis.id]));
+    const bool may_overrun = !group.tiles.empty() && !group.feeds_next;
+    return {parameter_for(buffer), program_.buffers[buffer].layout.substitute(Bindings(index)), row_major.value, may_overrun ? exists(whole, index) : Mask()};
+  }
+
   /// The buffers that get a root: the outputs that can take it now, and a new one if it must wait or is no output.
   core::Vector<int> destinations(graph::NodeId id, int group) {
     core::Vector<int> buffers;
@@ -225,12 +252,7 @@ class ProgramWriter {
       postponed_.push_back(buffers[0] - output_buffer(0));
       buffers.clear();
     }
-    if (buffers.empty() || must_wait) {
-      buffers.push_back(static_cast<int>(program_.buffers.size()));
-      program_.buffers.emplace_back();
-      set_buffer(buffers.back(), graph_[id].dtype, natural_layout(kernel_, graph_[id].shape), core::buffer_alignment,
-                 grouping_.groups[group].is_constant);
-    }
+    if (buffers.empty() || must_wait) buffers.push_back(add_temporary(graph_[id], grouping_.groups[group]));
     buffer_of_[id] = buffers.back();
     return buffers;
   }
@@ -252,6 +274,8 @@ class ProgramWriter {
     kernel_.shape = graph_[shown_as_[grouping_.instances[group.roots[0]].node]].shape;
     kernel_.barrier = group.barrier;
     kernel_.variable_count = group.variable_count;
+    kernel_.tiles = group.tiles;
+    kernel_.feeds_next = group.feeds_next;
     for (std::size_t left = group.instances.size(); left-- > 0;) {
       const int instance = group.instances[left];
       term_of_[instance] = translate(grouping_.instances[instance]);
@@ -267,10 +291,9 @@ class ProgramWriter {
 
     core::Vector<Store> stores;
     for (std::size_t root = 0; root < group.roots.size(); ++root) {
-      const Store& row_major = kernel_.stages.back().stores[root];
-      for (const int buffer : destinations(grouping_.instances[group.roots[root]].node, id)) {
-        const Index offset = offset_in(program_.buffers[buffer].layout, group.shape, row_major.offset);
-        stores.push_back({parameter_for(buffer), offset, row_major.value});
+      const graph::NodeId node = grouping_.instances[group.roots[root]].node;
+      for (const int buffer : destinations(node, id)) {
+        stores.push_back(store_to(buffer, kernel_.stages.back().stores[root], group, graph_[node].shape));
       }
     }
     kernel_.stages.back().stores = std::move(stores);

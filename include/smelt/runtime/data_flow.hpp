@@ -1,6 +1,8 @@
 // Finds which kernels of an explanation read which.
 #pragma once
 
+#include <algorithm>
+
 #include "smelt/fuse/loops.hpp"
 #include "smelt/runtime/explanation.hpp"
 
@@ -10,15 +12,16 @@ class DataFlow {
  public:
   explicit DataFlow(const core::Vector<fuse::Repetition>& loops) : loops_(loops) {}
 
-  /// Fills in the last of `infos`, which describes `kernel`.
+  /// Fills in the last of `infos`, which describes `kernel`, or a chain that has grown by it.
   void connect_last(const fuse::Kernel& kernel, std::vector<KernelInfo>& infos) {
     KernelInfo& reader = infos.back();
     reader.fusion_barrier = kernel.barrier;
+    written_.resize(infos.size() - 1);
     core::Vector<int> used;
     for (const fuse::Parameter& parameter : kernel.parameters) add_memory_of(parameter.buffer, used);
     for (int earlier = 0; earlier < std::ssize(written_); ++earlier) {
       if (!share_any(written_[earlier], used)) continue;
-      reader.producers.push_back(earlier);
+      if (std::count(reader.producers.begin(), reader.producers.end(), earlier) == 0) reader.producers.push_back(earlier);
       // Fusion knew of no reader, so this one is beyond a cut, or goes on with the same memory.
       if (!infos[earlier].fusion_barrier.empty()) continue;
       infos[earlier].fusion_barrier =

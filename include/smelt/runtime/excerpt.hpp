@@ -14,7 +14,7 @@ namespace smelt::runtime {
 inline double terms_of(const fuse::Kernel& kernel) {
   std::int64_t longest = 1;
   for (const fuse::Stage& stage : kernel.stages) longest = std::max(longest, volume(stage.axes));
-  return static_cast<double>(volume(kernel.outer)) * static_cast<double>(longest);
+  return static_cast<double>(volume(kernel.tiles) * volume(kernel.outer)) * static_cast<double>(longest);
 }
 
 /// Whether a run takes a few milliseconds at most, and so does filling and comparing its memory.
@@ -30,17 +30,25 @@ inline bool is_brief(const fuse::Kernel& kernel, const schedule::Target& target)
   return bytes <= most_bytes && terms_of(kernel) <= terms_a_processor * target.processors;
 }
 
-/// Halves the outer axis that is slowest in the main input, which is the batch where there is one.
-inline bool halve(fuse::Kernel& kernel) {
+/// A chain's tiles, or else the outer axis that is slowest in the main input, which is the batch where there is one.
+inline graph::Variable* axis_to_halve(fuse::Kernel& kernel) {
   constexpr std::int64_t fewest_results = 1 << 9;
+  for (graph::Variable& tile : kernel.tiles) {
+    if (tile.extent > 1) return &tile;
+  }
   const fuse::Term* source = kernel.largest_load(kernel.needed_by(kernel.stages[0]));
-  if (source == nullptr || volume(kernel.outer) < 2 * fewest_results) return false;
+  if (source == nullptr || volume(kernel.outer) < 2 * fewest_results) return nullptr;
   const auto step = [&](graph::Variable axis) { return std::abs(fuse::first_step(source->index, axis)); };
   graph::Variable* slowest = kernel.outer.begin();
   for (graph::Variable& axis : kernel.outer) slowest = step(axis) > step(*slowest) ? &axis : slowest;
-  if (step(*slowest) == 0) return false;
-  const graph::Variable half = kernel.new_variable(core::ceil_div(slowest->extent, 2));
-  kernel.substitute({std::exchange(*slowest, half), half});
+  return step(*slowest) == 0 ? nullptr : slowest;
+}
+
+inline bool halve(fuse::Kernel& kernel) {
+  graph::Variable* const axis = axis_to_halve(kernel);
+  if (axis == nullptr) return false;
+  const graph::Variable half = kernel.new_variable(core::ceil_div(axis->extent, 2));
+  kernel.substitute({std::exchange(*axis, half), half});
 
   core::Vector<std::int64_t> highest(kernel.parameters.size(), 0);
   const auto reach = [&](int slot, const graph::Index& index) {

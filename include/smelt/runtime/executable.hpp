@@ -35,13 +35,15 @@ class Executable {
 
  private:
   struct Place {
-    enum class Kind { unplaced, supplied, kept, workspace, fault_flag, moving };
+    enum class Kind { unplaced, supplied, kept, workspace, fault_flag, moving, tile };
 
     Kind kind = Kind::unplaced;
-    std::int64_t position = 0;  // in `supplied`, `kept_`, the workspace, the device's flags, or a frame's `moving`
+    std::int64_t position = 0;  // in `supplied`, `kept_`, the workspace, the device's flags, a frame's `moving`, or a thread's scratch
+    std::int64_t tile_bytes = 0;
   };
 
-  /// A launch, a host call or a loop. A loop's lists hold all that its body's do, and what its moving buffers lie in.
+  /// A launch, a host call, a loop or a chain. The lists of the last two hold all that their bodies' do, and what a
+  /// loop's moving buffers lie in. A chain's tasks are its tiles.
   struct Step {
     const Code* code = nullptr;
     backend::Grid grid = {};
@@ -53,6 +55,7 @@ class Executable {
     int host_call = -1;
     int loop = -1;
     core::Vector<Step> body = {};
+    std::int64_t tile_bytes = 0;  // what passes along a chain, at the start of a thread's scratch
   };
 
   /// What one run works on.
@@ -63,6 +66,9 @@ class Executable {
     std::byte* workspace = nullptr;
     core::Number* step_numbers = nullptr;  // for each loop, in the step that it is in
     std::byte** moving = nullptr;          // and the addresses of its moving buffers
+    std::int64_t tile = 0;  // of a chain, with the scratch of the thread that took it
+    std::byte* scratch = nullptr;
+    std::int32_t* fault_flags = nullptr;  // those of the thread that launched the chain
   };
 
   struct Uses;
@@ -71,11 +77,14 @@ class Executable {
   Step make_step(const schedule::Launch& launch, const std::shared_ptr<Code>& code, const core::Vector<int>& buffers);
   void place(const fuse::Parameter& parameter, int buffer, std::vector<std::int64_t>& bytes);
   void add_host_call(int number, std::vector<std::int64_t>& bytes);
+  void join_chain(std::size_t first_step, const schedule::Lowered& producer);
   void close_loop(int loop, std::size_t first_step);
   void find_uses(const core::Vector<Step>& steps, Uses& uses) const;
   void place_temporaries(const std::vector<std::int64_t>& bytes, const Uses& uses);
 
   std::byte* address_of(int buffer, const Frame& frame) const;
+  void pass_arguments(const Step& step, const Frame& frame, std::span<std::uint64_t> arguments) const;
+  void launch_chain(const Step& chain, Frame frame) const;
   void launch(const Step& step, const Frame& frame) const;
   void call_host(const fuse::HostCall& call, const Frame& frame) const;
   void repeat(const Step& step, const Frame& frame) const;

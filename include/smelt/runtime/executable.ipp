@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "smelt/backend/cpu/backend.hpp"
 #include "smelt/backend/devices.hpp"
 #include "smelt/core/small_array.hpp"
 #include "smelt/fuse/memory_plan.hpp"
@@ -75,6 +76,7 @@ SMELT_INLINE Executable::Executable(Device device, const schedule::Target& targe
   core::Vector<std::pair<int, std::size_t>> open_loops;  // each with its first step
   int next_loop = 0;
   int next_call = 0;
+  const schedule::Lowered* previous = nullptr;
   for (int position = 0; position < std::ssize(kernels); ++position) {
     while (next_loop < std::ssize(loops_) && loops_[next_loop].first_kernel == position) {
       open_loops.emplace_back(next_loop++, steps_.size());
@@ -84,8 +86,13 @@ SMELT_INLINE Executable::Executable(Device device, const schedule::Target& targe
       buffers.push_back(parameter.buffer >= 0 ? parameter.buffer : static_cast<int>(places_.size()));
       place(parameter, buffers.back(), bytes);
     }
+    const std::size_t first_step = steps_.size();
     for (const schedule::Launch& scheduled : kernels[position].launches) {
       (scheduled.is_setup ? setup.steps : steps_).push_back(make_step(scheduled, *code++, buffers));
+    }
+    if (steps_.size() > first_step) {
+      const schedule::Lowered* producer = std::exchange(previous, &kernels[position]);
+      if (producer != nullptr && runs_by_tiles(*producer, *previous, backend_.description().processors)) join_chain(first_step, *producer);
     }
     if (next_call < std::ssize(host_calls_) && host_calls_[next_call].after_kernel == position) {
       add_host_call(next_call++, bytes);
@@ -150,6 +157,28 @@ SMELT_INLINE void Executable::add_host_call(int number, std::vector<std::int64_t
   Step step{.buffers = {call.message.buffer}, .written = {call.message.buffer}, .host_call = number};
   for (const fuse::Parameter& part : call.parts) step.buffers.push_back(part.buffer);
   steps_.push_back(std::move(step));
+}
+
+/// Adds the last step to the chain that ends before `first_step`. Those between, which repack its factors, go first.
+SMELT_INLINE void Executable::join_chain(std::size_t first_step, const schedule::Lowered& producer) {
+  std::rotate(steps_.begin() + first_step - 1, steps_.begin() + first_step, steps_.end() - 1);
+  Step consumer = std::move(steps_.back());
+  steps_.pop_back();
+  Step& chain = steps_.back();
+  const auto append = [&](Step link) {
+    chain.grid.work += link.grid.work;
+    chain.grid.may_fault = chain.grid.may_fault || link.grid.may_fault;
+    chain.buffers.insert(chain.buffers.end(), link.buffers.begin(), link.buffers.end());
+    chain.body.push_back(std::move(link));
+  };
+  if (chain.body.empty()) append(std::exchange(chain, {.grid = {.tasks = producer.tiles}}));
+  append(std::move(consumer));
+  const fuse::Parameter& passed = producer.parameters[producer.passed];
+  places_[passed.buffer] = {Place::Kind::tile, chain.tile_bytes, bytes_of(passed) / producer.tiles};
+  chain.tile_bytes += places_[passed.buffer].tile_bytes;
+  for (const Step& link : chain.body) {
+    chain.grid.scratch_bytes = std::max(chain.grid.scratch_bytes, chain.tile_bytes + link.grid.scratch_bytes);
+  }
 }
 
 /// Makes the steps from `first_step` on into a loop. Those that would do the same each time, as repacking a weight
@@ -231,17 +260,16 @@ SMELT_INLINE void Executable::place_temporaries(const std::vector<std::int64_t>&
 }
 
 SMELT_INLINE std::byte* Executable::address_of(int buffer, const Frame& frame) const {
-  const auto [kind, position] = places_[buffer];
+  const auto [kind, position, tile_bytes] = places_[buffer];
   if (kind == Place::Kind::supplied) return frame.supplied[position];
   if (kind == Place::Kind::kept) return kept_[position]->data();
-  if (kind == Place::Kind::fault_flag) return reinterpret_cast<std::byte*>(backend_.fault_flags() + position);
+  if (kind == Place::Kind::fault_flag) return reinterpret_cast<std::byte*>((frame.fault_flags != nullptr ? frame.fault_flags : backend_.fault_flags()) + position);
+  // The kernels add the tile's offset, so every tile lands in the same memory.
+  if (kind == Place::Kind::tile) return reinterpret_cast<std::byte*>(reinterpret_cast<std::intptr_t>(frame.scratch) + position - frame.tile * tile_bytes);
   return kind == Place::Kind::moving ? frame.moving[position] : frame.workspace + position;
 }
 
-SMELT_INLINE void Executable::launch(const Step& step, const Frame& frame) const {
-  if (step.loop >= 0) return repeat(step, frame);
-  if (step.host_call >= 0) return call_host(host_calls_[step.host_call], frame);
-  core::SmallArray<std::uint64_t> arguments(step.buffers.size() + step.scalar_types.size());
+SMELT_INLINE void Executable::pass_arguments(const Step& step, const Frame& frame, std::span<std::uint64_t> arguments) const {
   std::size_t count = 0;
   for (const int buffer : step.buffers)
     arguments[count++] = reinterpret_cast<std::uintptr_t>(address_of(buffer, frame));
@@ -253,8 +281,32 @@ SMELT_INLINE void Executable::launch(const Step& step, const Frame& frame) const
   for (const int slot : step.scalars)
     pass(slot < first_step_slot ? frame.scalars[slot] : frame.step_numbers[slot - first_step_slot]);
   for (const core::Number size : step.sizes) pass(size);
-  backend_.launch(step.code->module.entry, step.grid, arguments.span(), frame.stream);
+}
+
+SMELT_INLINE void Executable::launch(const Step& step, const Frame& frame) const {
+  if (step.loop >= 0) return repeat(step, frame);
+  if (step.host_call >= 0) return call_host(host_calls_[step.host_call], frame);
   counters.kernels_launched.fetch_add(1, std::memory_order_relaxed);
+  if (!step.body.empty()) return launch_chain(step, frame);
+  core::SmallArray<std::uint64_t> arguments(step.buffers.size() + step.scalar_types.size());
+  pass_arguments(step, frame, arguments.span());
+  backend_.launch(step.code->module.entry, step.grid, arguments.span(), frame.stream);
+}
+
+SMELT_INLINE void Executable::launch_chain(const Step& chain, Frame frame) const {
+  frame.fault_flags = backend_.fault_flags();
+  backend::cpu::share_out(chain.grid, [&](std::int64_t first, std::int64_t end, std::byte* scratch) {
+    Frame own = frame;
+    own.scratch = scratch;
+    for (own.tile = first; own.tile < end; ++own.tile) {
+      for (const Step& link : chain.body) {
+        core::SmallArray<std::uint64_t> arguments(link.buffers.size() + link.scalar_types.size());
+        pass_arguments(link, own, arguments.span());
+        const std::int64_t tasks = link.grid.tasks / chain.grid.tasks;
+        backend::cpu::run_tasks(link.code->module.entry, arguments.span(), own.tile * tasks, (own.tile + 1) * tasks, scratch + chain.tile_bytes);
+      }
+    }
+  });
 }
 
 SMELT_INLINE void Executable::call_host(const fuse::HostCall& call, const Frame& frame) const {

@@ -25,7 +25,7 @@ SMELT_INLINE core::Vector<schedule::Lowered> find_exported(const std::string& ro
                                                            schedule::Target& target) {
   std::size_t most_found = 0;
   for (schedule::Target& exported : exported_targets(root, device)) {
-    exported.allows_tf32 = target.allows_tf32;
+    exported.allows = target.allows;
     core::Vector<schedule::Lowered> found;
     for (const fuse::Kernel& kernel : kernels) {
       std::optional<schedule::Lowered> lowered = find_stored(kernel, exported);

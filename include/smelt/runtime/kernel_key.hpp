@@ -63,9 +63,11 @@ inline void add_sweep(AutotuneKey& key, const graph::Sweep& sweep) {
 inline void add_traits(AutotuneKey& key, const fuse::Kernel& kernel, const schedule::Target& target) {
   const auto add = [&](const char* trait) { key.traits.emplace_back(trait); };
   add(name_of(kernel.family));
+  if (!kernel.tiles.empty()) add("chained");
   if (kernel.family != fuse::Family::contraction) return;
   const fuse::Contraction contraction = fuse::as_contraction(kernel).value();
   if (uses_tensor_cores(kernel, target)) add("tensor cores");
+  if (!target.is_gpu && !target.allows.winograd) add("no winograd");
   if (contraction.right_is_constant) add("constant weight");
   if (kernel.stages.back().stores[0].offset.stride(contraction.columns.back()) != 1) add("stored by rows");
 }

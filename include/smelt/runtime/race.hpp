@@ -12,7 +12,7 @@ namespace smelt::runtime {
 
 class Race {
  public:
-  /// With fewer rounds than this, entrant 0 wins.
+  /// With fewer rounds than this, only a wide lead counts.
   static constexpr int fewest_rounds = 5;
 
   explicit Race(std::size_t entrants) : times_(entrants) {}
@@ -46,10 +46,10 @@ class Race {
 
   /// To displace entrant 0, another must be faster in three rounds of four, and by a margin in most and at its best.
   std::size_t winner() const {
-    constexpr double margin = 0.97;
+    const double margin = rounds_ >= fewest_rounds ? 0.97 : 0.8;
     std::size_t winner = 0;
     double least = margin;
-    for (std::size_t entrant = 1; entrant < times_.size() && rounds_ >= fewest_rounds; ++entrant) {
+    for (std::size_t entrant = 1; entrant < times_.size() && rounds_ >= 2; ++entrant) {
       if (was_dropped(entrant)) continue;
       core::Vector<double> ratios;
       for (int round = 0; round < rounds_; ++round) ratios.push_back(times_[entrant][round] / times_[0][round]);

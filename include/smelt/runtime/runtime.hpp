@@ -6,6 +6,7 @@
 #include "smelt/core/array.hpp"
 #include "smelt/core/hash.hpp"
 #include "smelt/core/number.hpp"
+#include "smelt/core/precision.hpp"
 #include "smelt/runtime/cache_settings.hpp"
 #include "smelt/runtime/explanation.hpp"
 
@@ -34,7 +35,7 @@ struct Arguments {
 struct Computation {
   const graph::Graph& graph;
   core::Vector<int> outputs;
-  bool allows_tf32 = false;
+  core::Shortcuts allows = {};
   /// Equal for one expression at any sizes. Empty if the kernels are to be made for these sizes alone.
   core::Words outline = {};
 };

@@ -5,8 +5,8 @@
 #include "smelt/backend/devices.hpp"
 #include "smelt/core/small_array.hpp"
 #include "smelt/fuse/loops.hpp"
-#include "smelt/runtime/data_flow.hpp"
 #include "smelt/runtime/executable.hpp"
+#include "smelt/runtime/explainer.hpp"
 #include "smelt/runtime/exported.hpp"
 #include "smelt/runtime/kernel_cache.hpp"
 #include "smelt/runtime/placement.hpp"
@@ -79,12 +79,14 @@ inline fuse::Output describe_output(const Computation& computation, const Argume
 }
 
 inline schedule::Target with_precision(schedule::Target target, const Computation& computation) {
-  target.allows_tf32 = computation.allows_tf32;
+  target.allows = computation.allows;
   return target;
 }
 
 inline fuse::LoopedProgram fuse_for(const Computation& computation, const Arguments& arguments, bool is_gpu) {
-  fuse::Request request{computation.graph, {}, {}};
+  // It is the same for every CPU, so that an export's kernels do not depend on the machine that asks for them.
+  constexpr std::int64_t second_level_cache = 640 << 10;
+  fuse::Request request{computation.graph, {}, {}, is_gpu ? 0 : second_level_cache};
   for (const core::Array* input : arguments.inputs) {
     request.inputs.push_back(
         {{input->strides, alignment_of(input->data, input->dtype, is_gpu)}, input->constant_id != 0});
@@ -154,29 +156,9 @@ SMELT_INLINE void run(const Executable& executable, const Arguments& arguments, 
 }
 
 SMELT_INLINE Explanation explain(const Computation& computation, const Arguments& arguments) {
-  Explanation explanation;
-  explanation.device = device_of(arguments);
-  const schedule::Target target = with_precision(likeliest_target(explanation.device), computation);
-  const fuse::LoopedProgram program = fuse_for(computation, arguments, target.is_gpu);
-  DataFlow flow(program.loops);
-  for (const fuse::Kernel& kernel : program.kernels) {
-    const schedule::Lowered lowered = schedule::lower(kernel, target, known_tiling(kernel, target));
-    KernelInfo info{name_of(kernel.family), {}, kernel.shape, kernel.result().dtype, {}, 0};
-    info.tuning = known_tuning(kernel, target);
-    const std::int64_t position = &kernel - program.kernels.data();
-    for (const fuse::Repetition& loop : program.loops) {
-      if (loop.first_kernel <= position && position < loop.end_kernel) info.steps *= loop.steps;
-    }
-    for (const std::string_view name : kernel.operators) info.operators.emplace_back(name);
-    for (const schedule::Launch& launch : lowered.launches) {
-      ++(launch.is_setup ? explanation.setup_launches : info.launches);
-      if (!launch.is_setup) info.schedule += info.schedule.empty() ? launch.summary : "; then " + launch.summary;
-    }
-    if (info.launches == 0) continue;
-    explanation.kernels.push_back(std::move(info));
-    flow.connect_last(kernel, explanation.kernels);
-  }
-  return explanation;
+  const Device device = device_of(arguments);
+  const schedule::Target target = with_precision(likeliest_target(device), computation);
+  return Explainer(fuse_for(computation, arguments, target.is_gpu), device, target).explain();
 }
 
 /// Nothing can be timed on a machine that is not present.

@@ -39,8 +39,9 @@ class Scratch {
 
   std::span<std::byte* const> pointers() const { return pointers_; }
 
-  /// Whether a run's outputs are, up to rounding, those of the first run that was checked.
-  bool check(const Executable& executable) {
+  /// Whether a run's outputs are, up to rounding, those of the first run that was checked. With `mixes_neighbours`,
+  /// the rounding is that of Winograd's algorithm.
+  bool check(const Executable& executable, bool mixes_neighbours = false) {
     for (const Region& region : regions_) {
       if (region.is_written) fill(region);
     }
@@ -52,7 +53,7 @@ class Scratch {
       core::ArrayHandle& copy = is_first ? region.expected : region.actual;
       if (copy == nullptr) copy = core::allocate_array(region.array->dtype, region.array->shape, Device::cpu());
       backend_.inspect(copy->data, *region.array, region.bytes());
-      agrees = agrees && (is_first || has_expected_values(region));
+      agrees = agrees && (is_first || has_expected_values(region, mixes_neighbours));
     }
     return agrees;
   }
@@ -145,8 +146,8 @@ class Scratch {
   }
 
   /// A sum that cancels is no more exact than its neighbours, so the tolerance goes by the largest element nearby.
-  bool has_expected_values(const Region& region) const {
-    constexpr std::int64_t nearby = 1024;
+  bool has_expected_values(const Region& region, bool mixes_neighbours) const {
+    const std::int64_t nearby = mixes_neighbours ? region.expected->shape[0] : 1024;
     const core::Array& expected = *region.expected;
     const std::int64_t size = size_of(expected.dtype);
     for (std::int64_t first = 0; first < expected.shape[0]; first += nearby) {

@@ -68,7 +68,7 @@ class Executable::Setup {
   }
 
   void describe(int buffer, Recipe& recipe) const {
-    const auto [kind, position] = executable_.places_[buffer];
+    const auto [kind, position, tile_bytes] = executable_.places_[buffer];
     recipe.words.push_back(static_cast<int>(kind));
     if (kind == Place::Kind::kept) {
       recipe.words.push_back(find(recipe.buffers, buffer));

@@ -120,6 +120,7 @@ class Trial {
 
   void admit(std::size_t position, schedule::Lowered lowered) {
     TuningCandidate& candidate = tuning_.candidates[position];
+    const bool mixes_neighbours = lowered.launches.back().mixes_neighbours;
     core::Vector<schedule::Lowered> kernels;
     kernels.push_back(std::move(lowered));
     Entrant entrant{position};
@@ -131,7 +132,7 @@ class Trial {
       return core::log(core::LogLevel::info, "cannot try {}: {}", candidate.schedule, error.what());
     }
     const double start = core::now();
-    if (!scratch_.check(*entrant.executable)) {
+    if (!scratch_.check(*entrant.executable, mixes_neighbours)) {
       candidate.outcome = Outcome::rejected;
       ++counters.candidates_rejected;
       return core::log(core::LogLevel::info, "rejected {}, whose output differs from the default's, for {}",

@@ -53,7 +53,7 @@ class VaryingSizes {
  private:
   /// A hash. A collision costs a compilation and nothing else.
   static std::int64_t sizes_in(const fuse::Kernel& kernel) {
-    core::Words words{volume(kernel.outer)};
+    core::Words words{volume(kernel.tiles), volume(kernel.outer)};
     for (const fuse::Stage& stage : kernel.stages) words.push_back(volume(stage.axes));
     kernel.for_each_index([&](const graph::Index& index) { index.encode(words); });
     for (const fuse::Term& term : kernel.terms) words.push_back(term.number.bits());

@@ -59,7 +59,7 @@ SMELT_INLINE Evaluator::Evaluator(const fuse::Kernel& scheduled, const Target& t
       scalars_[id] = builder.scalar(term.dtype);
       launch_.scalars.push_back(term.slot);
     }
-    launch_.work += (1 + kernel.cost_of(needed)) * volume(kernel.outer) * volume(stage.axes);
+    launch_.work += (1 + kernel.cost_of(needed)) * volume(kernel.tiles) * volume(kernel.outer) * volume(stage.axes);
   }
 }
 
@@ -191,7 +191,7 @@ SMELT_INLINE core::Vector<Register> Evaluator::outputs(const Point& point) {
 
 SMELT_INLINE Request Evaluator::locate(const fuse::Store& target, const Point& point, Register value) const {
   return {target.offset.substitute(point.positions) - origins_[target.parameter],
-          point.within(kernel.outer).require(point.within(kernel.stages.back().axes)), value};
+          point.within(kernel.outer).require(point.within(kernel.stages.back().axes)).require(mask_at(target.mask, point)), value};
 }
 
 SMELT_INLINE void Evaluator::store(const fuse::Store& target, const Point& point, Register value) {

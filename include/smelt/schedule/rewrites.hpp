@@ -11,7 +11,7 @@ struct KernelPair {
   fuse::Kernel second;
 };
 
-/// Whether `split_reduction` applies: the kernel has one reduction, and stores just its results.
+/// Whether `split_reduction` applies: the kernel has one reduction, stores just its results, and is in no chain.
 bool can_split(const fuse::Kernel& kernel);
 
 /// Folds runs of about `length` terms side by side, and then the runs' results. Neither needs atomics, so the result

@@ -13,6 +13,7 @@ inline fuse::Term pass_between(KernelPair& pair, fuse::TermId value, DType dtype
   const graph::Index offset = flatten(pair.first.outer);
   const int slot = static_cast<int>(pair.first.parameters.size());
   pair.first.parameters.push_back({-1, dtype, offset.range(), core::buffer_alignment, is_constant});
+  pair.first.tiles.clear();
   pair.first.stages.back() = {.stores = {{slot, offset, value}}};
   pair.second.parameters = pair.first.parameters;
   pair.second.variable_count = pair.first.variable_count;
@@ -46,7 +47,7 @@ inline void pass_factor(KernelPair& pair, fuse::Contraction& contraction, fuse::
 }
 
 SMELT_INLINE bool can_split(const fuse::Kernel& kernel) {
-  return kernel.reductions() == 1 && kernel.stages[1].axes.empty();
+  return kernel.reductions() == 1 && kernel.stages[1].axes.empty() && kernel.tiles.empty();
 }
 
 /// The stage's term where `mask` holds, and its identity elsewhere. A sum of products stays one.

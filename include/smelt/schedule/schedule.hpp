@@ -20,6 +20,8 @@ struct Tiling {
   int task = 0;   // the work of a CPU's task, or the threads of a GPU's block
   int width = 0;  // a CPU's lanes; a GPU's team, or a thread's box
   int split = 0;  // the runs into which a long reduction is cut
+
+  int points = 0;  // of Winograd's algorithm along each window, or 0 for plain sums
 };
 
 /// `value` after so many doublings, or halvings, and at least 1.
@@ -47,7 +49,15 @@ struct Launch {
   std::int64_t work = 0;
   bool is_setup = false;  // it writes constants, so it runs once
   bool may_fault = false;
+  bool mixes_neighbours = false;  // a result's rounding depends on inputs outside its window
   std::string summary;
+};
+
+struct Lowered {
+  core::Vector<fuse::Parameter> parameters = {};  // the kernel's, then any that pass between its launches
+  core::Vector<Launch> launches = {};
+  std::int64_t tiles = 1;  // each of which has an equal run of the last launch's tasks
+  int passed = -1;         // the parameter that it feeds to the next kernel of a chain
 };
 
 /// A contraction's launch, after the kernels that repack its factors and before the one that sums its parts.
@@ -55,14 +65,14 @@ struct ContractionSchedule {
   core::Vector<fuse::Kernel> packings = {};
   Launch launch = {};
   std::optional<fuse::Kernel> summing = {};
-};
-
-struct Lowered {
-  core::Vector<fuse::Parameter> parameters;  // the kernel's, then any that pass between its launches
-  core::Vector<Launch> launches;
+  std::optional<Lowered> preparation = {};  // in place of packings, where no kernel could say what is to be done
 };
 
 Lowered lower(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling);
+
+/// Whether so many threads should each take whole tiles through the last launches of both. If not, the two run one after
+/// the other, with all their tiles in memory.
+bool runs_by_tiles(const Lowered& producer, const Lowered& consumer, int threads);
 
 }  // namespace smelt::schedule
 

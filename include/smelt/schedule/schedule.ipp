@@ -40,6 +40,9 @@ SMELT_INLINE std::string to_string(const Tiling& tiling) {
     add("split", tiling.split);
     return text.empty() ? "default" : text.substr(1);
   }
+  if (tiling.points > 0) {
+    return core::format("winograd {} patches {} registers {}x{}", tiling.points, tiling.tile_rows, tiling.register_rows, tiling.register_columns);
+  }
   return core::format("tile {}x{}x{} registers {}x{}", tiling.tile_rows, tiling.tile_columns, tiling.tile_depth,
                       tiling.register_rows, tiling.register_columns);
 }
@@ -66,8 +69,14 @@ inline core::Vector<Tiling> variations(const fuse::Kernel& kernel, const Target&
   return tilings;
 }
 
+/// A chain's tile is the work of one thread.
+inline Target as_seen_by(const fuse::Kernel& kernel, Target target) {
+  if (!kernel.tiles.empty()) target.processors = 1;
+  return target;
+}
+
 SMELT_INLINE core::Vector<Tiling> candidates(const fuse::Kernel& kernel, const Target& target) {
-  if (kernel.family == fuse::Family::contraction) return schedules_for(target).tilings(kernel, target);
+  if (kernel.family == fuse::Family::contraction) return schedules_for(target).tilings(kernel, as_seen_by(kernel, target));
   return kernel.reductions() > 0 ? variations(kernel, target) : core::Vector<Tiling>(1);
 }
 
@@ -111,6 +120,10 @@ inline void add_launches(Lowered& lowered, fuse::Kernel kernel, const Target& ta
     add_launches(lowered, std::move(packing), packer, {});
     lowered.launches.back().summary = "repack a factor";
   }
+  if (contraction.preparation) {
+    lowered.parameters = contraction.preparation->parameters;
+    for (Launch& launch : contraction.preparation->launches) lowered.launches.push_back(std::move(launch));
+  }
   lowered.launches.push_back(std::move(contraction.launch));
   if (!contraction.summing) return;
   add_launches(lowered, std::move(*contraction.summing), target, {});
@@ -118,13 +131,24 @@ inline void add_launches(Lowered& lowered, fuse::Kernel kernel, const Target& ta
 }
 
 SMELT_INLINE Lowered lower(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
-  Lowered lowered;
-  add_launches(lowered, kernel, target, tiling);
+  Lowered lowered{.tiles = volume(kernel.tiles), .passed = kernel.feeds_next ? kernel.stages.back().stores[0].parameter : -1};
+  add_launches(lowered, kernel, as_seen_by(kernel, target), tiling);
   if (workspace_of(lowered.parameters) <= kernel.workspace_limit) return lowered;
   // Only a lone reduction passes anything between launches, and a sum in each lane needs nothing.
   fuse::Kernel plain = kernel;
   plain.family = fuse::Family::column;
-  return {kernel.parameters, {schedules_for(target).lanes(plain, target, {})}};
+  return {kernel.parameters, {schedules_for(target).lanes(plain, target, {})}, lowered.tiles, lowered.passed};
+}
+
+SMELT_INLINE bool runs_by_tiles(const Lowered& producer, const Lowered& consumer, int threads) {
+  const bool keeps_threads_busy = 4 * core::round_up(producer.tiles, threads) <= 5 * producer.tiles;
+  if (producer.passed < 0 || !keeps_threads_busy) return false;
+  for (const Launch* launch = consumer.launches.begin(); launch != &consumer.launches.back(); ++launch) {
+    for (const int parameter : launch->parameters) {
+      if (consumer.parameters[parameter].buffer == producer.parameters[producer.passed].buffer) return false;
+    }
+  }
+  return true;
 }
 
 }  // namespace smelt::schedule

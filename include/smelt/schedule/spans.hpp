@@ -17,6 +17,14 @@ inline Bindings task_among(Builder& builder, const Variables& axes) {
   return digits;
 }
 
+/// The same within each of a kernel's tiles.
+inline Point task_in_tile(Evaluator& evaluator, Variables axes) {
+  axes.insert(axes.begin(), evaluator.kernel.tiles.begin(), evaluator.kernel.tiles.end());
+  Point point;
+  point.positions = task_among(evaluator.builder, axes);
+  return point;
+}
+
 /// The position of a vector's lanes, or of one, with nothing else to be deduced from it for a flexible target.
 inline Index opaque(Builder& builder, const Index& position, int lanes) {
   if (!builder.target().is_flexible) return position;

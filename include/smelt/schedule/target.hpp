@@ -4,6 +4,7 @@
 #include <string>
 
 #include "smelt/core/dtype.hpp"
+#include "smelt/core/precision.hpp"
 
 namespace smelt::schedule {
 
@@ -16,7 +17,7 @@ struct Target {
   int processors = 1;             // threads on a CPU, multiprocessors on a GPU
   int capability = 0;             // a GPU's: 80 for sm_80
   std::int64_t shared_bytes = 0;  // the most that a GPU gives one block
-  bool allows_tf32 = false;
+  core::Shortcuts allows = {};
   std::string model = {};  // of the device on which tuning results were found, if there was one
   /// Whether a function should have the same form for other sizes, so that patterns.hpp can make one serve them all.
   bool is_flexible = false;

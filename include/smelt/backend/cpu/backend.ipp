@@ -35,23 +35,7 @@ class HostBackend final : public Backend {
   }
 
   void launch(Entry entry, const Grid& grid, std::span<std::uint64_t> arguments, Stream /*stream*/) override {
-    // Below this much work, waking the other threads takes longer than doing without them.
-    constexpr std::int64_t least_shared_work = 1 << 16;
-    // Kernels that ask for the same size get the same block from the pool, which is then still in the cache.
-    constexpr std::int64_t least_scratch = 1 << 20;
-    const auto kernel = reinterpret_cast<void (*)(const void*, std::int64_t, std::int64_t, void*)>(entry);
-    const int threads = grid.tasks > 1 && grid.work >= least_shared_work ? description_.processors : 1;
-    const std::int64_t share = grid.scratch_bytes == 0 ? 0 : std::max(grid.scratch_bytes, least_scratch);
-    const core::Buffer scratch(*this, share * threads);
-    const auto job = [&](std::int64_t first, std::int64_t end, int participant) {
-      kernel(arguments.data(), first, end, scratch.data() + share * participant);
-    };
-    if (threads == 1) {
-      job(0, grid.tasks, 0);
-    } else {
-      ThreadPool::instance(threads).run(grid.tasks, job);
-    }
-    if (grid.may_fault) report_faults({fault_flags(), fault_flag_count});
+    share_out(grid, [&](std::int64_t first, std::int64_t end, std::byte* scratch) { run_tasks(entry, arguments, first, end, scratch); });
   }
 
   // Each thread has its own, so that it hears only of its own mistakes.
@@ -96,6 +80,24 @@ class HostBackend final : public Backend {
 SMELT_INLINE Backend& host_backend() {
   static auto* const backend = new HostBackend;
   return *backend;
+}
+
+SMELT_INLINE void share_out(const Grid& grid, core::FunctionRef<void(std::int64_t, std::int64_t, std::byte*)> run) {
+  // Below this much work, waking the other threads takes longer than doing without them.
+  constexpr std::int64_t least_shared_work = 1 << 16;
+  // Kernels that ask for the same size get the same block from the pool, which is then still in the cache.
+  constexpr std::int64_t least_scratch = 1 << 21;
+  Backend& host = host_backend();
+  const int threads = grid.tasks > 1 && grid.work >= least_shared_work ? host.description().processors : 1;
+  const std::int64_t share = core::round_up(grid.scratch_bytes, least_scratch);
+  const core::Buffer scratch(host, share * threads);
+  const auto job = [&](std::int64_t first, std::int64_t end, int participant) { run(first, end, scratch.data() + share * participant); };
+  if (threads == 1) {
+    job(0, grid.tasks, 0);
+  } else {
+    ThreadPool::instance(threads).run(grid.tasks, job);
+  }
+  if (grid.may_fault) report_faults({host.fault_flags(), fault_flag_count});
 }
 
 }  // namespace smelt::backend::cpu

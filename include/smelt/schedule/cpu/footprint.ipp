@@ -62,8 +62,6 @@ SMELT_INLINE void Footprint::order_axes() {
 }
 
 SMELT_INLINE void Footprint::fit(const Variables& tile) {
-  // Rows that are a multiple of this many elements apart would crowd into a few sets of the cache.
-  constexpr std::int64_t crowding = 128;
   choose_axes(tile);
   order_axes();
   staging_lanes_ = lanes_for(is_flexible_ ? nominal_extent(axes_.back()) : axes_.back().extent, lanes_);
@@ -73,7 +71,7 @@ SMELT_INLINE void Footprint::fit(const Variables& tile) {
     axis->pitch = elements_;
     offset_ = offset_ + axis->position() * axis->pitch;
     elements_ *= axis == axes_.rbegin() ? core::round_up(axis->extent, staging_lanes_) : axis->extent;
-    if (elements_ % crowding == 0) elements_ += lanes_;
+    elements_ = uncrowded(elements_, lanes_);
   }
 }
 

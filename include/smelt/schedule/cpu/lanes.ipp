@@ -71,7 +71,7 @@ SMELT_INLINE Launch schedule_lanes(const fuse::Kernel& kernel, const Target& tar
   Evaluator evaluator(kernel, target);
   Builder& builder = evaluator.builder;
   if (kernel.outer.empty()) {
-    evaluator.run_stages({}, 1);
+    evaluator.run_stages(task_in_tile(evaluator, {}), 1);
     return evaluator.finish("one element");
   }
 
@@ -93,8 +93,7 @@ SMELT_INLINE Launch schedule_lanes(const fuse::Kernel& kernel, const Target& tar
   Variables digits = kernel.outer;
   for (Variable& digit : digits) digit.extent = digit == stacked ? core::ceil_div(digit.extent, lines) : digit.extent;
   digits.back().extent = pieces;
-  Point corner;
-  corner.positions = task_among(builder, digits);
+  const Point corner = task_in_tile(evaluator, digits);
   const Index piece = *corner.positions.find(axis);
   const Span stack(builder, stacked.id < 0 ? 0 : *corner.positions.find(stacked), lines, stacked.extent);
 

@@ -8,8 +8,7 @@ namespace smelt::schedule::cpu {
 SMELT_INLINE Launch schedule_rows(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
   Evaluator evaluator(kernel, target);
   Builder& builder = evaluator.builder;
-  Point row;
-  row.positions = task_among(builder, kernel.outer);
+  Point row = task_in_tile(evaluator, kernel.outer);
   int widest = 1;
   for (const fuse::Stage& stage : kernel.stages) {
     if (stage.axes.empty()) {

@@ -4,6 +4,7 @@
 #include "smelt/schedule/cpu/schedules.hpp"
 #include "smelt/schedule/cpu/tiles.hpp"
 #include "smelt/schedule/cpu/vectors.hpp"
+#include "smelt/schedule/cpu/winograd.hpp"
 
 namespace smelt::schedule::cpu {
 
@@ -19,6 +20,7 @@ SMELT_INLINE fuse::Contraction orient(const fuse::Kernel& kernel) {
   const auto longest = contraction.columns.begin() + longest_of(contraction.columns);
   std::rotate(longest, longest + 1, contraction.columns.end());
   contraction.batch.insert(contraction.batch.end(), contraction.columns.begin(), contraction.columns.end() - 1);
+  contraction.batch.insert(contraction.batch.begin(), kernel.tiles.begin(), kernel.tiles.end());
   contraction.columns.erase(contraction.columns.begin(), contraction.columns.end() - 1);
   return contraction;
 }
@@ -89,6 +91,9 @@ SMELT_INLINE core::Vector<Tiling> contraction_tilings(const fuse::Kernel& kernel
     add(shape, rows * 4, shallow);
     add(shape, rows, deep / 3);
   }
+  // The default is always a plain sum, against which the tuner checks the others.
+  const core::Vector<Tiling> winograd = target.allows.winograd ? winograd_tilings(kernel, shapes, target) : core::Vector<Tiling>();
+  tilings.insert(tilings.begin() + 1, winograd.begin(), winograd.end());
   return tilings;
 }
 

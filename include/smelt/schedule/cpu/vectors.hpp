@@ -16,6 +16,12 @@ inline int lanes_for(std::int64_t extent, int most) {
   return static_cast<int>(std::min<std::int64_t>(core::round_up_to_power_of_two(extent), most));
 }
 
+/// A pitch of at least so many elements, at which rows do not crowd into a few sets of the cache.
+inline std::int64_t uncrowded(std::int64_t elements, int lanes) {
+  constexpr std::int64_t crowding = 128;
+  return elements % crowding == 0 ? elements + lanes : elements;
+}
+
 /// The lanes of one register, or of four for a long reduction, whose additions must not all wait for each other.
 /// Random numbers take four too, which fills one register with Philox's blocks.
 inline int lanes_along(const fuse::Kernel& kernel, const Target& target, std::int64_t extent, bool is_long_reduction) {

@@ -29,7 +29,7 @@ inline std::optional<DType> matrix_type_of(const fuse::Kernel& kernel, const fus
   Mask padding;
   const DType left = bare_term(kernel, contraction.left, padding).dtype;
   if (core::is_narrow_float(left) && bare_term(kernel, contraction.right, padding).dtype == left) return left;
-  if (target.allows_tf32 && kernel.terms[contraction.left].dtype == DType::f32) return DType::f32;
+  if (target.allows.tf32 && kernel.terms[contraction.left].dtype == DType::f32) return DType::f32;
   return std::nullopt;
 }
 

@@ -1,0 +1,70 @@
+// Describes a program's kernels as they would run.
+#pragma once
+
+#include "smelt/backend/devices.hpp"
+#include "smelt/runtime/data_flow.hpp"
+#include "smelt/runtime/tuner.hpp"
+
+namespace smelt::runtime {
+
+class Explainer {
+ public:
+  Explainer(const fuse::LoopedProgram& program, Device device, const schedule::Target& target)
+      : program_(program), target_(target), explanation_{device, {}} {}
+
+  Explanation explain() {
+    const int threads = backend::backend_of(explanation_.device).description().processors;
+    DataFlow flow(program_.loops);
+    schedule::Lowered previous;
+    for (const fuse::Kernel& kernel : program_.kernels) {
+      schedule::Lowered lowered = schedule::lower(kernel, target_, known_tiling(kernel, target_));
+      KernelInfo info = describe(kernel, lowered);
+      if (info.launches == 0) continue;
+      if (runs_by_tiles(previous, lowered, threads)) {
+        append(std::move(info), explanation_.kernels.back());
+      } else {
+        explanation_.kernels.push_back(std::move(info));
+      }
+      flow.connect_last(kernel, explanation_.kernels);
+      previous = std::move(lowered);
+    }
+    return std::move(explanation_);
+  }
+
+ private:
+  KernelInfo describe(const fuse::Kernel& kernel, const schedule::Lowered& lowered) {
+    KernelInfo info{name_of(kernel.family), {}, kernel.shape, kernel.result().dtype, {}, 0};
+    info.tuning = known_tuning(kernel, target_);
+    const std::int64_t position = &kernel - program_.kernels.data();
+    for (const fuse::Repetition& loop : program_.loops) {
+      if (loop.first_kernel <= position && position < loop.end_kernel) info.steps *= loop.steps;
+    }
+    for (const std::string_view name : kernel.operators) info.operators.emplace_back(name);
+    for (const schedule::Launch& launch : lowered.launches) {
+      ++(launch.is_setup ? explanation_.setup_launches : info.launches);
+      if (!launch.is_setup) info.schedule += info.schedule.empty() ? launch.summary : "; then " + launch.summary;
+    }
+    if (lowered.tiles > 1 && !kernel.feeds_next) info.schedule += core::format("; in each of {} tiles", lowered.tiles);
+    return info;
+  }
+
+  /// A chain goes by the family and the tuning of its first contraction.
+  static void append(KernelInfo link, KernelInfo& chain) {
+    const std::string contraction = name_of(fuse::Family::contraction);
+    if (chain.family != contraction) {
+      chain.family = link.family;
+      chain.tuning = std::move(link.tuning);
+    }
+    for (std::string& name : link.operators) chain.operators.push_back(std::move(name));
+    chain.shape = link.shape;
+    chain.dtype = link.dtype;
+    chain.schedule += "; then " + link.schedule;
+    chain.launches += link.launches - 1;
+  }
+
+  const fuse::LoopedProgram& program_;
+  const schedule::Target& target_;
+  Explanation explanation_;
+};
+
+}  // namespace smelt::runtime

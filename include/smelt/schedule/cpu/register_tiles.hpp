@@ -1,0 +1,84 @@
+// The innermost part of a contraction: sums += broadcast(left) * vectors of the right, on a few rows at a time.
+#pragma once
+
+#include "smelt/schedule/cpu/tiles.hpp"
+#include "smelt/schedule/spans.hpp"
+
+namespace smelt::schedule::cpu {
+
+/// A line of rows, cut into register tiles whose heights differ by one at most.
+class CutLine {
+ public:
+  /// The line has `scale` rows for each position of `span`, of which there are `whole` in all tasks but the last.
+  CutLine(Builder& builder, const Span& span, std::int64_t whole, std::int64_t tallest, std::int64_t scale = 1)
+      : builder_(builder), longest_(whole * scale) {
+    const std::int64_t last = (span.extent - 1) % whole + 1;
+    const Mask is_whole = Mask().require_nonnegative(builder.size(span.extent - last) - 1 - span.first);
+    const auto tiles_of = [&](std::int64_t height, std::int64_t length) {
+      const std::int64_t tiles = core::ceil_div(length, tallest);
+      return height == length / tiles ? tiles - length % tiles : height == length / tiles + 1 ? length % tiles : 0;
+    };
+    for (std::int64_t height = 1; height <= tallest; ++height) {
+      tiles_by_height_.push_back(builder.either(is_whole, tiles_of(height, longest_), tiles_of(height, last * scale)));
+    }
+  }
+
+  void for_each_tile(core::FunctionRef<void(const Index& first_row, std::int64_t height)> visit) const {
+    Index first_row;
+    for (std::int64_t height = std::ssize(tiles_by_height_); height > 0; --height) {
+      const Index& tiles = tiles_by_height_[height - 1];
+      builder_.loop(tiles, [&](const Index& tile) { visit(first_row + tile * height, height); });
+      first_row = builder_.place(first_row + tiles * height, longest_ + 1);
+    }
+  }
+
+ private:
+  Builder& builder_;
+  std::int64_t longest_;
+  graph::Indices tiles_by_height_;  // from one row up
+};
+
+/// The sums of one register tile. They start at zero.
+class RegisterSums {
+ public:
+  RegisterSums(Builder& builder, DType dtype, const RegisterTile& registers, std::int64_t height)
+      : builder_(builder), registers_(registers), sums_(height * registers.vectors) {
+    for (Local& sum : sums_) sum = builder.local(zero(builder, {dtype, registers.lanes}));
+  }
+
+  /// One step of depth, for which the right factor's columns start at `offset` in `memory`.
+  void add_products(core::FunctionRef<Register(std::int64_t row)> left, int memory, const Index& offset) const {
+    core::Vector<Register> right;
+    for (std::int64_t vector = 0; vector < registers_.vectors; ++vector) {
+      right.push_back(builder_.load(memory, offset + vector * registers_.lanes + lane(registers_.lanes)));
+    }
+    Register factor;
+    for_each([&](std::int64_t row, std::int64_t vector, const Local& sum) {
+      if (vector == 0) factor = broadcast(left(row), registers_.lanes);
+      sum.set(fma(factor, right[vector], sum.get()));
+    });
+  }
+
+  void for_each(core::FunctionRef<void(std::int64_t row, std::int64_t vector, const Local& sum)> visit) const {
+    for (std::int64_t i = 0; i < std::ssize(sums_); ++i) visit(i / registers_.vectors, i % registers_.vectors, sums_[i]);
+  }
+
+ private:
+  Builder& builder_;
+  const RegisterTile& registers_;
+  core::Vector<Local> sums_;
+};
+
+/// Lets the block of the right factor that follows this one stream in at an even rate: each of the `rows` that use this
+/// one fetches a slice of it. `offset` is that of `step` in this block.
+inline void prefetch_next_block(Builder& builder, int memory, const Index& offset, const RegisterTile& registers,
+                                std::int64_t steps, const Index& step, std::int64_t rows, const Index& rows_done) {
+  constexpr std::int64_t elements_in_a_line = 16;
+  const std::int64_t columns = registers.columns();
+  const std::int64_t rate = std::min(core::ceil_div(columns * registers.rows, rows), columns);
+  const Index next = offset + (steps - step) * columns + rows_done * core::ceil_div(steps * columns, rows) + step * rate;
+  const std::int64_t fetched = builder.target().is_flexible ? 1 : rate;
+  for (std::int64_t ahead = 0; ahead < fetched; ahead += elements_in_a_line) builder.prefetch(memory, next + ahead);
+}
+
+}  // namespace smelt::schedule::cpu

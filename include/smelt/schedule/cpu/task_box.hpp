@@ -1,0 +1,154 @@
+// The results of one task of a contraction: a box of the row axes, by some panels of columns. A panel's sums wait in
+// scratch memory for the epilogue, and are transposed first if the result is contiguous along the rows.
+#pragma once
+
+#include "smelt/fuse/axes.hpp"
+#include "smelt/schedule/cpu/tiles.hpp"
+#include "smelt/schedule/cpu/vectors.hpp"
+
+namespace smelt::schedule::cpu {
+
+/// The row-major position of a point among `axes`, of which those that it lacks count as zero.
+inline Index ordinal(const Variables& axes, const Bindings& point) {
+  Index position;
+  for (const Variable axis : axes) position = position * axis.extent + (point.find(axis) != nullptr ? *point.find(axis) : 0);
+  return position;
+}
+
+class TaskBox {
+ public:
+  using LineVisitor = core::FunctionRef<void(const Bindings&)>;
+
+  /// Declares the tasks. Neighbouring ones share their panels.
+  TaskBox(Evaluator& evaluator, const fuse::Contraction& contraction, const RegisterTile& registers, const TaskTile& tile)
+      : evaluator_(evaluator), contraction_(contraction), registers_(registers), tile_(tile) {
+    Variables digits = contraction.batch;
+    digits.push_back({column_.id, core::ceil_div(panels_, tile.panels)});
+    for (std::size_t axis = 0; axis < tile.rows.size(); ++axis) {
+      digits.push_back({tile.rows[axis].id, core::ceil_div(contraction.rows[axis].extent, tile.rows[axis].extent)});
+    }
+    corner.positions = task_among(builder_, digits);
+    for (std::size_t axis = 0; axis < tile.rows.size(); ++axis) {
+      const Variable row = contraction.rows[axis];
+      spans.emplace_back(builder_, *corner.positions.find(row), tile.rows[axis].extent, row.extent);
+      corner.positions.bind(row, spans.back().first);
+    }
+  }
+
+  /// Visits the first column of each of the task's panels.
+  void for_each_panel(Builder::LoopBody visit) {
+    const Span share(builder_, *corner.positions.find(column_), tile_.panels, panels_);
+    builder_.loop(share.count, [&](const Index& step) { visit(builder_.let(share.first + step, panels_) * registers_.columns()); });
+  }
+
+  /// Loops over the box's axes but those from `first` to before `end`. Positions count from the corner.
+  void for_each_line(std::size_t first, std::size_t end, LineVisitor visit, std::size_t axis = 0, const Bindings& outer = {}) {
+    if (axis == first) axis = end;
+    if (axis == tile_.rows.size()) return visit(outer);
+    builder_.loop(spans[axis].count, [&](const Index& position) {
+      for_each_line(first, end, visit, axis + 1, Bindings(outer).bind(tile_.rows[axis], position));
+    });
+  }
+
+  /// Where in `sums` a row has one of its vectors.
+  Index place_of(const Bindings& row, const Index& vector) const {
+    return ordinal(tile_.rows, row) * registers_.columns() + vector * registers_.lanes + lane(registers_.lanes);
+  }
+
+  bool stores_along_rows() const {
+    const Index& stored = evaluator_.kernel.stages.back().stores[0].offset;
+    return stored.stride(column_) != 1 && fuse::first_step(stored, contraction_.rows.back()) == 1;
+  }
+
+  /// Runs the epilogue on one vector of a row's sums.
+  void finish(const Index& first_column, const Bindings& row, const Index& vector, Register sum) {
+    Point point = point_at(first_column + vector * registers_.lanes + lane(registers_.lanes), row, tile_.rows.size());
+    point.results.push_back(sum);
+    evaluator_.store(point);
+  }
+
+  /// Runs the epilogue on all of `sums`.
+  void finish(const Index& first_column) {
+    if (stores_along_rows()) return finish_along_rows(first_column);
+    for_each_line(0, 0, [&](const Bindings& row) {
+      builder_.loop(registers_.vectors, [&](const Index& vector) {
+        finish(first_column, row, vector, builder_.load(sums, place_of(row, vector)));
+      });
+    });
+  }
+
+ private:
+  /// The point at a column, and at `line` along the first `count` axes of the box.
+  Point point_at(const Index& column, const Bindings& line, std::size_t count) const {
+    Point point = corner.at(column_, column);
+    for (std::size_t axis = 0; axis < count; ++axis) {
+      const Variable row = contraction_.rows[axis];
+      point.positions.bind(row, spans[axis].first + *line.find(row));
+    }
+    return point;
+  }
+
+  /// The first of the box's last axes that lie in the result as one line.
+  std::size_t start_of_line() const {
+    const Variables& rows = contraction_.rows;
+    std::size_t start = rows.size() - 1;
+    const fuse::Kernel& kernel = evaluator_.kernel;
+    while (start > 0 && tile_.rows[start] == rows[start] &&
+           fuse::move_together(kernel, kernel.stages.back(), rows[start - 1], rows[start])) {
+      --start;
+    }
+    return start;
+  }
+
+  void finish_along_rows(const Index& first_column) {
+    const int width = registers_.lanes;
+    const int most_lanes = builder_.target().lanes(dtype_);
+    const std::size_t start = start_of_line();
+    const Variables merged(contraction_.rows.begin() + start, contraction_.rows.end());
+    const std::int64_t inner = volume(merged) / merged[0].extent;
+    const std::int64_t longest = tile_.rows[start].extent * inner;
+    const Index length = builder_.place(spans[start].count * inner, longest + 1);
+    const int lanes = builder_.target().is_flexible ? most_lanes : lanes_for(longest, most_lanes);
+    const std::int64_t pitch = padded_rows_ + most_lanes;  // a line's last vector reads past its end
+    const int turned = builder_.scratch(dtype_, width * pitch);
+    builder_.loop(registers_.vectors, [&](const Index& vector) {
+      builder_.loop(builder_.size(padded_rows_ / width), [&](const Index& square) {
+        const core::Vector<Register> vectors = load_transposed(
+            builder_, sums, (square * registers_.columns() + vector) * width, registers_.columns(), width);
+        for (int column = 0; column < width; ++column) {
+          builder_.store(turned, square * width + lane(width) + column * pitch, vectors[column]);
+        }
+      });
+      const Index first = first_column + vector * width;
+      builder_.loop(graph::min(width, column_.extent - first), [&](const Index& column) {
+        const Index position = builder_.let(first + column, column_.extent);
+        for_each_line(start, tile_.rows.size(), [&](const Bindings& line) {
+          for_each_vector(builder_, length, lanes, [&](const Index& row, const Index& room) {
+            Point point = point_at(position, line, start);
+            point.positions.bind_digits(merged, spans[start].first * inner + row);
+            point.guards.push_back({merged[0], room});
+            point.results.push_back(builder_.load(turned, column * pitch + ordinal(tile_.rows, line) + row));
+            evaluator_.store(point);
+          });
+        });
+      });
+    });
+  }
+
+  Evaluator& evaluator_;
+  Builder& builder_ = evaluator_.builder;
+  const fuse::Contraction& contraction_;
+  const RegisterTile& registers_;
+  const TaskTile& tile_;
+  const Variable column_ = contraction_.columns[0];
+  const std::int64_t panels_ = core::ceil_div(column_.extent, registers_.columns());
+  const DType dtype_ = evaluator_.dtype_of(evaluator_.kernel.stages[0]);
+  const std::int64_t padded_rows_ = core::round_up(volume(tile_.rows), registers_.lanes);
+
+ public:
+  Point corner;
+  core::Vector<Span> spans;  // for each row axis
+  const int sums = builder_.scratch(dtype_, padded_rows_ * registers_.columns());
+};
+
+}  // namespace smelt::schedule::cpu
