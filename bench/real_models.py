@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torchvision
 import transformers
 from numpy.typing import NDArray
 from torch import nn
@@ -79,12 +80,6 @@ def random(define: Callable[[], Any]) -> Callable[[], Any]:
     return build
 
 
-def mobilenet_v2() -> Any:
-    import torchvision
-
-    return torchvision.models.mobilenet_v2()
-
-
 def images(side: int) -> Callable[[int], Feeds]:
     return lambda batch: {"images": np.random.default_rng(0).standard_normal((batch, 3, side, side), np.float32)}
 
@@ -109,7 +104,7 @@ MODELS = {
     "vit_b16": Model(published("AutoModelForImageClassification", "google/vit-base-patch16-224"), images(224)),
     "minilm": Model(published("AutoModel", "sentence-transformers/all-MiniLM-L6-v2"), texts),
     "distilgpt2": Model(published("AutoModelForCausalLM", "distilbert/distilgpt2", use_cache=False), texts),
-    "mobilenet_v2": Model(random(mobilenet_v2), images(224)),
+    "mobilenet_v2": Model(random(torchvision.models.mobilenet_v2), images(224)),
     "unet": Model(random(UNet), images(256)),
 }
 

@@ -79,6 +79,22 @@ TEST_CASE("work is repeated only where that is cheaper than storing it") {
   CHECK(families(product, sm::relu(product)) == Families{"contraction"});
 }
 
+TEST_CASE("explain says which kernels read which, and what keeps them apart") {
+  const auto x = varying({64, 64});
+  const auto barrier = [](const auto& root) { return sm::explain(root).kernels.at(0).fusion_barrier; };
+  CHECK(barrier(sm::matmul(x, x)).empty());
+  CHECK(barrier(sm::matmul(sm::softmax(x, 1), x)) == "its reader reduces over it, and reductions do not nest");
+  CHECK(barrier(sm::max_pool2d(sm::gelu(varying({2, 8, 32, 32})), {.kernel = 5, .stride = 1})) ==
+        "its readers would repeat work that costs more than a trip through memory");
+
+  const auto first = sm::matmul(x, x);
+  const auto kernels = sm::explain(sm::matmul(sm::matmul(first, x), x) + first).kernels;
+  CHECK(kernels.at(0).fusion_barrier == "it is read in several places, and each would repeat its reduction");
+  CHECK(kernels.at(0).producers.empty());
+  CHECK(kernels.at(1).producers == std::vector{0});
+  CHECK(kernels.at(2).producers == std::vector{0, 1});
+}
+
 TEST_CASE("a long sum is split, and a pointwise update is made in place") {
   CHECK(sm::explain(sm::sum(varying({1 << 20}))).kernels.at(0).launches == 2);
   const auto w = varying({100});
