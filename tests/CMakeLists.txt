@@ -109,6 +109,7 @@ set_tests_properties(fused_block_example PROPERTIES PASS_REGULAR_EXPRESSION "2 k
 smelt_add_test(camera_frame_example camera_frame)
 set_tests_properties(camera_frame_example PROPERTIES PASS_REGULAR_EXPRESSION
   "red in row 2, column 5: 3\\.81\nblue in row 4, column 1: 4\\.35")
+
 find_package(Python3 3.10 COMPONENTS Interpreter)
 if(Python3_FOUND)
   smelt_add_test(command Python3::Interpreter -B -m unittest discover -s ${CMAKE_CURRENT_SOURCE_DIR}/command)

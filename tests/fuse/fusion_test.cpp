@@ -83,7 +83,7 @@ TEST_CASE("explain says which kernels read which, and what keeps them apart") {
   const auto x = varying({64, 64});
   const auto barrier = [](const auto& root) { return sm::explain(root).kernels.at(0).fusion_barrier; };
   CHECK(barrier(sm::matmul(x, x)).empty());
-  CHECK(barrier(sm::matmul(sm::softmax(x, 1), x)) == "its reader reduces over it, and reductions do not nest");
+  CHECK(barrier(sm::sum(sm::max(x, 1), 0)) == "its reader reduces over it, and reductions do not nest");
   CHECK(barrier(sm::max_pool2d(sm::gelu(varying({2, 8, 32, 32})), {.kernel = 5, .stride = 1})) ==
         "its readers would repeat work that costs more than a trip through memory");
 

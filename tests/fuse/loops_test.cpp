@@ -160,7 +160,7 @@ TEST_CASE("results of one loop share it, and other loops do not") {
   CHECK(repeated(sm::explain(last, result_of<running_total>(1, operands))) == 1);
   CHECK(repeated(sm::explain(last, result_of<running_total>(1, operands, 1))) == 2);
   CHECK_THAT(to_string(sm::explain(last)), mentions("in each of 7 steps"));
-  CHECK(sm::explain(last).kernels.back().producers.size() == 2);  // the start, or the last step
+  CHECK(sm::explain(last).kernels.back().producers == std::vector{0});  // through a carried value
   CHECK(sm::emit_ptx(last, "sm_80").size() == sm::explain(last).kernels.size());
 }
 
