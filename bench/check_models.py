@@ -52,7 +52,9 @@ def main() -> None:
             rows.append(f"| {name} | {exporter} | {cells}")
             if not agrees:
                 failures.append(f"{name} from {exporter}")
-    print("| Model | Exporter | Greatest difference | Greatest value | Kernels |\n|---|---|---|---|---|", *rows, sep="\n")
+    print(
+        "| Model | Exporter | Greatest difference | Greatest value | Kernels |\n|---|---|---|---|---|", *rows, sep="\n"
+    )
     sys.exit(f"Not within {TOLERANCE} of ONNX Runtime: {', '.join(failures)}" if failures else None)
 
 

@@ -31,7 +31,9 @@ def value(name: str, shape: Sequence[int | str], dtype: int = FLOAT) -> bytes:
 
 
 def weight(name: str, shape: Sequence[int], elements: Sequence[float]) -> bytes:
-    return repeated(1, shape) + field(2, FLOAT) + field(8, name) + field(9, struct.pack(f"<{len(elements)}f", *elements))
+    return (
+        repeated(1, shape) + field(2, FLOAT) + field(8, name) + field(9, struct.pack(f"<{len(elements)}f", *elements))
+    )
 
 
 def node(operator: str, inputs: Sequence[str], output: str) -> bytes:

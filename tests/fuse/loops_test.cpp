@@ -160,7 +160,8 @@ TEST_CASE("results of one loop share it, and other loops do not") {
   CHECK(repeated(sm::explain(last, result_of<running_total>(1, operands))) == 1);
   CHECK(repeated(sm::explain(last, result_of<running_total>(1, operands, 1))) == 2);
   CHECK_THAT(to_string(sm::explain(last)), mentions("in each of 7 steps"));
-  CHECK(sm::explain(last).kernels.back().producers == std::vector{0});  // through a carried value
+  // The start, the body and the copy to the output meet only in the carried value.
+  for (const int reader : {1, 2}) CHECK(sm::explain(last).kernels.at(reader).producers == std::vector{reader - 1});
   CHECK(sm::emit_ptx(last, "sm_80").size() == sm::explain(last).kernels.size());
 }
 
