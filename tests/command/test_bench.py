@@ -17,7 +17,7 @@ def metric(formula: object, kind: str = "bandwidth") -> dict[str, object]:
     return {"bench": {"metrics": [{"type": kind, "value": formula}]}}
 
 
-def file_of(*cases: dict[str, object]) -> bytes:
+def file_of(*cases: Any) -> bytes:
     shared = {"op": "ai.onnx.Relu", "vars": {"n": 10, "dtype": "float16", "k": [3, 5]}, "inputs": {"x": tensor(40)}}
     named = [{"name": f"c{number}", **case} for number, case in enumerate(cases)]
     return json.dumps({**shared, "cases": named}, indent=1).encode()
