@@ -91,7 +91,7 @@ std::vector<AnyExpression> BoundModel::outputs() const {
   try {
     return model_.call_by_name(inputs_);
   } catch (const Error& error) {
-    if (!has_stand_ins_ || std::string_view(error.what()).find("has no value") == std::string_view::npos) throw;
+    if (!has_stand_ins_ || std::string_view(error.what()).find("needs the values") == std::string_view::npos) throw;
     core::fail("the values of an input decide a shape, an axis or a branch, so give them with --input: {}",
                error.what());
   }
