@@ -1,5 +1,7 @@
-# side_by_side.py and training.py load this, so that Smelt and its peers take turns in one process.
-add_library(smelt_bench MODULE training.cpp workloads.cpp)
+add_subdirectory(side_by_side)
+
+# training.py loads this, so that Smelt and PyTorch take turns in one process.
+add_library(smelt_bench MODULE training.cpp)
 set_source_files_properties(training.cpp PROPERTIES COMPILE_OPTIONS "${unoptimized}")
 target_include_directories(smelt_bench PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 target_link_libraries(smelt_bench PRIVATE smelt::compiled nlohmann_json::nlohmann_json)
@@ -21,4 +23,6 @@ find_package(Python3 3.10 COMPONENTS Interpreter)
 if(Python3_FOUND)
   add_test(NAME gpu_scripts COMMAND Python3::Interpreter -B ${PROJECT_SOURCE_DIR}/tests/bench/gpu_scripts.py)
   set_tests_properties(gpu_scripts PROPERTIES ENVIRONMENT PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/gpu)
+  add_test(NAME cpu_scripts COMMAND Python3::Interpreter -B ${PROJECT_SOURCE_DIR}/tests/bench/cpu_scripts.py)
+  set_tests_properties(cpu_scripts PROPERTIES ENVIRONMENT PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR})
 endif()

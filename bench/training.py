@@ -9,18 +9,14 @@ import ctypes
 import importlib
 import itertools
 import math
-import multiprocessing
 import os
-import re
 import tempfile
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-from harness import Library, take_turns
+from harness import Library, in_new_process, mebibytes, take_turn, take_turns
 
 Step = Callable[[], float]
 
@@ -89,11 +85,7 @@ def time_steps(library: Library, model: Model, turns: int) -> dict[str, float]:
     tolerance = 0.1 if model.has_dropout else 1e-3
     if not all(math.isclose(loss, losses["Smelt"], rel_tol=tolerance) for loss in losses.values()):
         raise SystemExit(f"The second losses of {model.name} differ: {losses}")
-    return take_turns(dict(steps), turns)
-
-
-def mebibytes(field: str) -> float:
-    return int(re.findall(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())[0]) / 1024
+    return take_turns({side: partial(take_turn, step) for side, step in steps.items()}, turns)
 
 
 def peak_memory(side: str, library: Path, model: Model, steps: int) -> tuple[float, float]:
@@ -125,11 +117,6 @@ def long_run(path: Path, steps: int) -> str:
         return f"{mebibytes('VmRSS'):.1f} MiB resident; plans built: {plans.value}; kernels: {kernels.value}"
 
     return f"Smelt's cnn after 1 step: {status_after(1)}\nAfter {steps}: {status_after(steps - 1)}"
-
-
-def in_new_process(function: Callable[..., Any], *arguments: object) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 def main() -> None:

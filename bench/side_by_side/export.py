@@ -1,0 +1,105 @@
+"""Writes the files of a workload, from which the sides that are not PyTorch run it."""
+
+import copy
+import operator
+import pickle
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import fx, nn
+from torch.fx.passes.shape_prop import ShapeProp
+
+from . import models
+from .layers import Layer, NotOffered
+from .workloads import Workload
+
+ACTIVATIONS = {nn.ReLU: "relu", nn.ReLU6: "relu6", nn.SiLU: "silu", nn.GELU: "gelu"}
+KINDS = {
+    "ConvTranspose": "transposed_convolution",
+    "Conv": "convolution",
+    "MaxPool": "max_pool",
+    "AvgPool": "average_pool",
+    "BatchNorm": "batch_norm",
+    "GroupNorm": "group_norm",
+    "LayerNorm": "layer_norm",
+    "Softmax": "softmax",
+}
+
+
+def export(workload: Workload, folder: Path) -> None:
+    model, inputs = models.build(workload), models.make_inputs(workload)
+    with warnings.catch_warnings(), torch.no_grad():
+        warnings.simplefilter("ignore")
+        # The tracing exporter takes a hundredth of the time of the newer one.
+        torch.onnx.export(model, tuple(inputs), folder / "model.onnx", opset_version=20, dynamo=False)
+        expected = copy.deepcopy(model).double()(*(x.double() if x.is_floating_point() else x for x in inputs))
+        try:
+            layers = list_layers(model, inputs)
+        except NotOffered:
+            layers = []
+    np.savez(folder / "inputs.npz", *(x.numpy() for x in inputs))
+    np.save(folder / "expected.npy", expected.float().numpy())
+    (folder / "layers.pickle").write_bytes(pickle.dumps(layers))
+
+
+def list_layers(model: Any, inputs: list[Any]) -> list[Layer]:
+    """With batch norms folded into convolutions, and sums and activations joined to the layer before them."""
+    if any(isinstance(each, nn.Embedding) or "Attention" in type(each).__name__ for each in model.modules()):
+        raise NotOffered("transformers")
+    traced = fx.symbolic_trace(model)
+    ShapeProp(traced).propagate(*inputs)
+    first, *nodes, _ = traced.graph.nodes
+    layers: list[Layer] = []
+    shapes, values = [list(inputs[0].shape)], {first: 0}
+    for node in nodes:
+        step = traced.get_submodule(node.target) if node.op == "call_module" else node.target
+        sources = sorted(node.all_input_nodes, key=values.__getitem__)
+        source = values[sources[-1]]
+        last = layers[-1] if layers and source == len(layers) and len(sources[-1].users) == 1 else None
+        is_open = last is not None and last.activation == "none" and last.residual == 0
+        if step is torch.flatten or isinstance(step, nn.Dropout):
+            values[node] = source
+            continue
+        if last and is_open and type(step) in ACTIVATIONS:
+            last.activation = ACTIVATIONS[type(step)]
+        elif last and is_open and last.kind == "convolution" and step is operator.add:
+            last.residual = values[sources[0]]
+        elif last and is_open and last.kind == "convolution" and isinstance(step, models.BATCH_NORMS):
+            scale, shift = scale_and_shift(step)
+            last.weight, last.bias = (last.weight.T * scale).T, last.bias * scale + shift
+        else:
+            shape = list(node.meta["tensor_meta"].shape)
+            shapes.append(shape + [1] * (len(shapes[source]) - len(shape)))
+            layers.append(describe(step, Layer("", source, shapes[source], shapes[-1])))
+        values[node] = len(layers)
+    return layers
+
+
+def scale_and_shift(norm: Any) -> tuple[Any, Any]:
+    scale = norm.weight / (norm.running_var + norm.eps).sqrt()
+    return scale.numpy(), (norm.bias - norm.running_mean * scale).numpy()
+
+
+def describe(step: Any, layer: Layer) -> Layer:
+    spatial = len(layer.shape) - 2
+    for field in ("kernel", "stride", "padding", "dilation"):
+        value = getattr(step, "kernel_size" if field == "kernel" else field, 0 if field == "padding" else 1)
+        setattr(layer, field, [value] * spatial if isinstance(value, int) else list(value))
+    layer.kind = next((kind for prefix, kind in KINDS.items() if type(step).__name__.startswith(prefix)), "")
+    layer.groups = getattr(step, "groups", getattr(step, "num_groups", 1))
+    layer.epsilon = getattr(step, "eps", 0)
+    if isinstance(step, nn.Linear):
+        layer.kind = "convolution"
+    if isinstance(step, nn.AdaptiveAvgPool2d) or step is nn.functional.adaptive_avg_pool2d:
+        layer.kind, layer.kernel = "average_pool", layer.source_shape[2:]
+    if not layer.kind:
+        raise NotOffered(str(step))
+    if layer.kind == "batch_norm":
+        layer.weight, layer.bias = scale_and_shift(step)
+    elif hasattr(step, "weight"):
+        layer.weight = step.weight.numpy()
+        layer.bias = np.zeros(layer.shape[1], np.float32) if step.bias is None else step.bias.numpy()
+    return layer

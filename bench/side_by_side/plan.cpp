@@ -1,0 +1,63 @@
+// Smelt's side: an ONNX model, compiled to a plan over the caller's memory.
+#include <smelt/io/onnx.hpp>
+#include <smelt/smelt.hpp>
+
+#include "guarded.hpp"
+
+namespace {
+
+struct Prepared {
+  smelt::Plan<smelt::Tensor<float>()> plan;
+  smelt::Tensor<float> output;
+  std::string explanation;
+};
+
+smelt::AnyExpression wrap_input(const smelt::OnnxTensorInfo& input, const void* memory) {
+  std::vector<std::int64_t> shape;
+  for (const smelt::OnnxExtent& extent : input.shape.value()) shape.push_back(extent.size.value());
+  if (input.dtype == smelt::DType::i64) return smelt::wrap(static_cast<const std::int64_t*>(memory), shape);
+  return smelt::wrap(static_cast<const float*>(memory), shape);
+}
+
+}  // namespace
+
+extern "C" {
+
+/// The model has inputs of f32 or i64 with fixed shapes, and one output of f32.
+const char* plan_prepare(const char* path, const void* const* inputs, float* output, void** handle) {
+  return guarded([&] {
+    const smelt::OnnxModel model = smelt::load_onnx(path, {.device = smelt::Device::cpu()});
+    std::vector<smelt::AnyExpression> arguments;
+    for (const smelt::OnnxTensorInfo& input : model.inputs()) arguments.push_back(wrap_input(input, *inputs++));
+    const auto result = model(arguments).at(0).as<float>();
+    *handle =
+        new Prepared{smelt::compile([&] { return smelt::Lazy(result); }), smelt::wrap(output, result.shape()), {}};
+  });
+}
+
+const char* plan_run(void* handle) {
+  const auto& prepared = *static_cast<Prepared*>(handle);
+  return guarded([&] { prepared.plan.run({}, prepared.output); });
+}
+
+const char* plan_explain(void* handle, const char** text) {
+  auto& prepared = *static_cast<Prepared*>(handle);
+  return guarded([&] {
+    prepared.explanation = fmt::format("{}", smelt::explain(prepared.plan));
+    *text = prepared.explanation.c_str();
+  });
+}
+
+const char* plan_release(void* handle) {
+  return guarded([&] { delete static_cast<Prepared*>(handle); });
+}
+
+/// Builds and evaluates relu(a * 2 + b) on 16 elements, into a new tensor each time.
+const char* evaluate_small(int times) {
+  return guarded([&] {
+    const auto a = smelt::rand<float>({16}, {.device = smelt::Device::cpu()});
+    const auto b = smelt::rand<float>({16}, {.device = smelt::Device::cpu()});
+    for (int time = 0; time < times; ++time) smelt::eval(smelt::relu(a * 2.0F + b));
+  });
+}
+}

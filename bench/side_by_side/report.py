@@ -1,0 +1,50 @@
+"""Results as Markdown."""
+
+import math
+import statistics
+from collections.abc import Iterable
+
+from .results import TITLES, Result
+
+
+def markdown(header: list[str], rows: Iterable[list[str]]) -> str:
+    lines = [f"| {' | '.join(row)} |" for row in (header, *rows)]
+    return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])
+
+
+def milliseconds(seconds: float) -> str:
+    """To three digits."""
+    return f"{1e3 * seconds:.{max(0, -1 - math.floor(math.log10(seconds)))}f}"
+
+
+def verdict(is_met: bool) -> str:
+    return "yes" if is_met else "**no**"
+
+
+def table(results: list[Result]) -> str:
+    sides = [side for side in TITLES if any(side in result.seconds for result in results)]
+
+    def row(result: Result) -> list[str]:
+        times = {side: milliseconds(seconds) for side, seconds in result.seconds.items()}
+        cells = [f"**{times[side]}**" if side == result.rival else times.get(side, "") for side in sides]
+        workload, speedup = result.workload, result.speedup
+        outcome = (
+            [f"{speedup:.2f}x", f"{workload.target:g}x", verdict(speedup >= workload.target)] if speedup else [""] * 3
+        )
+        return [workload.title, str(list(workload.shape)), *cells, *outcome]
+
+    header = ["Work", "Input", *(TITLES[side] for side in sides), "Speed-up", "Target", "Met"]
+    return f"Milliseconds. The speed-up is over the time in bold.\n\n{markdown(header, map(row, results))}"
+
+
+def summary(results: list[Result]) -> str:
+    speedups = [(result.speedup, result.workload) for result in results if result.speedup]
+    if not speedups:
+        return "No peer offers this work."
+    least, worst = min(speedups, key=lambda pair: pair[0])
+    mean = statistics.geometric_mean(speedup for speedup, _ in speedups)
+    missed = sum(speedup < workload.target for speedup, workload in speedups)
+    return (
+        f"Over the fastest peer, in {len(speedups)} workloads: {mean:.2f}x in geometric mean, and {least:.2f}x at "
+        f"least ({worst.name}). Under their target: {missed}."
+    )

@@ -1,0 +1,44 @@
+"""The times of one workload, and what follows from them."""
+
+from dataclasses import dataclass
+
+from .workloads import Workload
+
+TITLES = {
+    "smelt": "Smelt",
+    "ort": "ONNX Runtime",
+    "eager": "PyTorch eager",
+    "channels-last": "PyTorch channels-last",
+    "frozen": "PyTorch frozen",
+    "compile": "torch.compile",
+    "onednn": "oneDNN",
+    "eigen": "Eigen",
+    "copy": "Copy",
+}
+PEER_NAMES = [name for name in TITLES if name not in ("smelt", "copy")]
+
+
+def side_of(form: str) -> str:
+    return form.partition(":")[0]
+
+
+def fastest_forms(seconds: dict[str, float]) -> dict[str, float]:
+    """From times such as those of "copy:memcpy" and "copy:loop", that of "copy"."""
+    return {
+        side: min(time for form, time in seconds.items() if side_of(form) == side) for side in map(side_of, seconds)
+    }
+
+
+@dataclass
+class Result:
+    workload: Workload
+    seconds: dict[str, float]  # by side
+
+    @property
+    def rival(self) -> str | None:
+        rivals = ["copy"] if self.workload.rival == "copy" else PEER_NAMES
+        return min(filter(self.seconds.__contains__, rivals), key=self.seconds.__getitem__, default=None)
+
+    @property
+    def speedup(self) -> float | None:
+        return self.seconds[self.rival] / self.seconds["smelt"] if self.rival else None

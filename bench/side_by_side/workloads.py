@@ -1,0 +1,116 @@
+"""What is timed, as data: models.py makes PyTorch modules of it, from which every side's form is derived."""
+
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True)
+class Module:
+    """A class of torch.nn or a network of models.py, and its arguments."""
+
+    name: str
+    arguments: tuple[object, ...]
+    options: dict[str, object]
+
+    def __repr__(self) -> str:
+        words = [*map(repr, self.arguments), *(f"{key}={value!r}" for key, value in self.options.items())]
+        return f"{self.name}({', '.join(words)})"
+
+
+def module(name: str, *arguments: object, **options: object) -> Module:
+    return Module(name, arguments, options)
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    title: str
+    shape: tuple[int, ...]
+    modules: list[Module]
+    target: float  # Smelt's speed over its rival's
+    rival: str = "peer"  # the fastest peer, or "copy"
+    is_memory_bound: bool = False
+    is_network: bool = False
+
+    def with_batch_times(self, factor: int) -> "Workload":
+        return replace(self, name=f"{self.name}-x{factor}", shape=(factor * self.shape[0], *self.shape[1:]))
+
+
+def batch_norm(*shape: int) -> Workload:
+    norm = module("BatchNorm2d" if len(shape) == 4 else "BatchNorm1d", shape[1])
+    return Workload(f"bn-{'x'.join(map(str, shape))}", "Batch norm", shape, [norm], 0.95, "copy", is_memory_bound=True)
+
+
+def network(name: str, title: str, target: float, shape: tuple[int, ...] = (1, 3, 224, 224)) -> Workload:
+    return Workload(name, title, shape, [module(name)], target, is_network=True)
+
+
+RELU = module("ReLU", inplace=True)
+RELU6 = module("ReLU6", inplace=True)
+SILU = module("SiLU", inplace=True)
+GELU = module("GELU")
+POOL = module("MaxPool2d", 3, 2, 1)
+
+TABLE = [
+    batch_norm(4, 64, 112, 112),
+    batch_norm(1, 64, 112, 112),
+    batch_norm(4096, 768),
+    batch_norm(1, 64, 63, 63),
+    Workload(
+        "bn-pool",
+        "Batch norm + ReLU + max pool k3 s2 p1",
+        (8, 64, 112, 112),
+        [module("BatchNorm2d", 64), RELU, POOL],
+        target=3,
+        is_memory_bound=True,
+    ),
+    Workload(
+        "group-norm",
+        "Group norm (32) + SiLU",
+        (2, 320, 64, 64),
+        [module("GroupNorm", 32, 320), SILU],
+        target=2,
+        is_memory_bound=True,
+    ),
+    Workload(
+        "layer-norm",
+        "Layer norm + exact GELU",
+        (4096, 768),
+        [module("LayerNorm", 768), GELU],
+        target=1.5,
+        is_memory_bound=True,
+    ),
+    Workload(
+        "depthwise",
+        "Depthwise 3x3 + batch norm + ReLU6",
+        (8, 144, 56, 56),
+        [module("Conv2d", 144, 144, 3, padding=1, groups=144, bias=False), module("BatchNorm2d", 144), RELU6],
+        target=2.5,
+        is_memory_bound=True,
+    ),
+    Workload(
+        "conv3x3",
+        "Conv 3x3, 64 to 64, + batch norm + ReLU",
+        (8, 64, 56, 56),
+        [module("Conv2d", 64, 64, 3, padding=1, bias=False), module("BatchNorm2d", 64), RELU],
+        target=1.4,
+    ),
+    Workload(
+        "stem",
+        "Conv 7x7 s2, 3 to 64, + batch norm + ReLU + max pool",
+        (8, 3, 224, 224),
+        [module("Conv2d", 3, 64, 7, 2, 3, bias=False), module("BatchNorm2d", 64), RELU, POOL],
+        target=1.15,
+    ),
+    Workload(
+        "transposed",
+        "Transposed conv 4x4 s2 p1, 256 to 128, + ReLU",
+        (8, 256, 16, 16),
+        [module("ConvTranspose2d", 256, 128, 4, 2, 1), RELU],
+        target=1,
+    ),
+    network("resnet18", "ResNet-18", 1.3),
+    network("resnet50", "ResNet-50", 1.15),
+    network("mobilenet_v2", "MobileNetV2", 1.15),
+    network("vit_b16", "ViT-B/16", 1),
+    network("minilm", "MiniLM", 1, (1, 128)),
+]

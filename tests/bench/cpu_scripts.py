@@ -1,0 +1,81 @@
+"""Tests the parts of bench/side_by_side that choose work and draw conclusions. It needs only the standard library."""
+
+import hashlib
+import threading
+import time
+import unittest
+from collections import Counter
+from functools import partial
+
+from harness import settle, take_turns
+from side_by_side import report
+from side_by_side.results import Result, fastest_forms
+from side_by_side.sweep import sweep
+from side_by_side.workloads import Workload
+
+
+def result(name: str, target: float, rival: str = "peer", **seconds: float) -> Result:
+    return Result(Workload(name, name.title(), (2, 3), [], target, rival), seconds)
+
+
+class Turns(unittest.TestCase):
+    def test_only_a_side_whose_best_run_is_far_behind_in_its_contest_drops_out(self) -> None:
+        runs = {"ours": [9.0], "fast": [1.0], "noisy": [1.2, 7.0, 8.0], "slow": [2.0], "copy": [0.1]}
+        taken: Counter[str] = Counter()
+
+        def turn(name: str) -> list[float]:
+            taken[name] += 1
+            return runs[name]
+
+        medians = take_turns({name: partial(turn, name) for name in runs}, 4, [["fast", "noisy", "slow"], ["copy"], []])
+        self.assertEqual(taken, {"ours": 4, "fast": 4, "noisy": 4, "slow": 1, "copy": 4})
+        self.assertEqual(medians, {"ours": 9, "fast": 1, "noisy": 7, "slow": 2, "copy": 0.1})
+
+    def test_settling_waits_for_a_busy_thread(self) -> None:
+        # It lets go of the interpreter's lock while it works.
+        busy = threading.Thread(target=hashlib.pbkdf2_hmac, args=("sha256", b"", b"", 1_000_000))
+        busy.start()
+        clock = time.pthread_getcpuclockid(busy.ident or 0)
+        while time.clock_gettime(clock) < 0.005:
+            time.sleep(0.001)
+        settle(patience=600)
+        before = time.process_time()
+        busy.join()
+        self.assertLess(time.process_time() - before, 0.02)
+
+
+class Sweep(unittest.TestCase):
+    def test_a_seed_decides_sixty_workloads(self) -> None:
+        self.assertEqual(sweep(3), sweep(3))
+        self.assertNotEqual([each.shape for each in sweep(3)], [each.shape for each in sweep(4)])
+        for seed in range(20):
+            workloads = sweep(seed)
+            self.assertEqual(len({each.name for each in workloads}), 60)
+            self.assertLessEqual({1, 64}, {each.shape[0] for each in workloads})
+            self.assertEqual({len(each.shape) for each in workloads}, {3, 4, 5})
+
+
+class Conclusions(unittest.TestCase):
+    def test_a_side_is_as_fast_as_its_fastest_form(self) -> None:
+        self.assertEqual(fastest_forms({"ort": 3, "onednn:plain": 4, "onednn:blocked": 2}), {"ort": 3, "onednn": 2})
+
+    def test_the_speedup_is_over_the_fastest_peer_or_the_copy(self) -> None:
+        lines = report.table(
+            [
+                result("conv", 1.5, smelt=0.010, ort=0.030, onednn=0.012, copy=0.001),
+                result("norm", 0.95, "copy", smelt=0.0005, ort=0.0004, copy=0.00048),
+                result("alone", 1, smelt=0.25),
+            ]
+        ).splitlines()
+        self.assertEqual(lines[2], "| Work | Input | Smelt | ONNX Runtime | oneDNN | Copy | Speed-up | Target | Met |")
+        self.assertEqual(lines[4], "| Conv | [2, 3] | 10.0 | 30.0 | **12.0** | 1.00 | 1.20x | 1.5x | **no** |")
+        self.assertEqual(lines[5], "| Norm | [2, 3] | 0.500 | 0.400 |  | **0.480** | 0.96x | 0.95x | yes |")
+        self.assertEqual(lines[6], "| Alone | [2, 3] | 250 |  |  |  |  |  |  |")
+
+    def test_the_summary_has_the_geometric_mean_and_the_worst(self) -> None:
+        text = report.summary([result("a", 0.8, smelt=1, ort=8), result("b", 0.8, smelt=2, eigen=1)])
+        self.assertIn("2.00x in geometric mean, and 0.50x at least (b). Under their target: 1.", text)
+
+
+if __name__ == "__main__":
+    unittest.main()
