@@ -16,6 +16,8 @@ template <class X>
 concept Wraps = requires { sm::wrap(std::declval<X>()); };
 static_assert(Wraps<Rows&> && Wraps<const Rows&> && Wraps<Eigen::Map<Rows>> && Wraps<Eigen::Ref<const Rows>&>);
 static_assert(!Wraps<Rows> && !Wraps<const Rows> && !Wraps<Eigen::Array3f> && !Wraps<Eigen::Ref<const Rows>>);
+struct Derived : Rows {};
+static_assert(Wraps<Derived&> && !Wraps<Derived>);
 static_assert(Wraps<Cube&> && Wraps<Eigen::TensorMap<Cube>> && !Wraps<Cube>);
 
 template <class Plain, class X>
@@ -72,6 +74,7 @@ TEST_CASE("a tensor over const Eigen data is read-only") {
   CHECK(sm::wrap(fixed.col(0)).is_read_only());
   CHECK(sm::wrap(fixed.transpose()).is_read_only());
   CHECK(sm::wrap(fixed.array()).is_read_only());
+  CHECK(sm::wrap(static_cast<const Eigen::MatrixBase<Columns>&>(matrix)).is_read_only());
   CHECK(sm::wrap(reference).is_read_only());
   CHECK(sm::wrap(Eigen::TensorMap<const Cube>(matrix.data(), 1, 2, 2)).is_read_only());
 }

@@ -25,6 +25,10 @@ template <class X>
 concept EigenDense =
     requires(const std::remove_cvref_t<X>& object) { []<class D>(const Eigen::DenseBase<D>&) {}(object); };
 
+/// The type behind a `MatrixBase`, or the one from which a user's class derives.
+template <EigenDense X>
+using Concrete = std::remove_cvref_t<decltype(std::declval<X&>().derived())>;
+
 template <class X>
 concept EigenPlain = std::is_base_of_v<Eigen::PlainObjectBase<std::remove_cvref_t<X>>, std::remove_cvref_t<X>>;
 
@@ -85,10 +89,11 @@ inline MapType fit_map(const MapType& type, const core::Array& array) {
 /// A tensor over a matrix, an array, or a map, ref, block or transpose of one. It is [rows, columns], or [size] for a
 /// type that is a vector, and is read-only if the object is const.
 template <interop::EigenDense Dense>
-auto wrap(Dense&& object, const MemoryOptions& options = {}) {
-  using Type = std::remove_cvref_t<Dense>;
+auto wrap(Dense&& dense, const MemoryOptions& options = {}) {
+  using Type = interop::Concrete<Dense>;
   static_assert((Type::Flags & Eigen::DirectAccessBit) != 0,
                 "wrap: this Eigen expression is not in memory: store it in a matrix first");
+  auto& object = dense.derived();
   auto* const data = interop::as_elements(object.data());
   if constexpr (Type::IsVectorAtCompileTime) {
     return smelt::wrap(data, {object.size()}, {options.device, {object.innerStride()}, options.owner});
@@ -101,7 +106,7 @@ auto wrap(Dense&& object, const MemoryOptions& options = {}) {
 }
 
 template <interop::EigenDense Dense>
-  requires(!std::is_reference_v<Dense> && interop::may_hold_elements<std::remove_const_t<Dense>>)
+  requires(!std::is_reference_v<Dense> && interop::may_hold_elements<interop::Concrete<Dense>>)
 void wrap(Dense&&, const MemoryOptions& = {}) = delete;  // The tensor would outlive a temporary: name the matrix.
 
 namespace functions {
