@@ -142,6 +142,10 @@ TEST_CASE("an export describes its tensor, and holds it until it is deleted") {
   CHECK(producer.deletions == 0);
   CHECK(same(sm::from_dlpack<float>(exported), {{3, 2}, {2, 5, 1, 4, 0, 3}}));
   CHECK(producer.deletions == 1);
+
+  const auto returned = sm::from_dlpack<float>(sm::to_dlpack(sm::arange<float>(3, {device})));
+  CHECK(sm::zeros<float>({3}, {device}).data() != returned.data());
+  CHECK(same(returned, {{3}, {0, 1, 2}}));
 }
 
 TEST_CASE("every element type has DLPack's code and width") {
@@ -201,7 +205,11 @@ TEST_CASE_METHOD(Streams, "the consumer's stream follows an export's work, and S
   const bool is_wrapped = GENERATE(false, true);
   const auto memory = sm::arange<float>(2, {gpu});
   const auto x = is_wrapped ? sm::wrap(memory.data(), {2}, {gpu}) : memory;
-  x.assign(x + 1);
+  {
+    // Of wrapped memory Smelt knows only the current stream.
+    const sm::StreamScope writer(gpu, is_wrapped ? sm::StreamScope::current(gpu) : application::make_stream());
+    x.assign(x + 1);
+  }
   DLManagedTensor* const exported = sm::to_dlpack(x, {.stream = theirs});
   fill(exported->dl_tensor.data, 1, 0);
   exported->deleter(exported);
