@@ -1,5 +1,5 @@
-# A user's project, which the script beside it builds outside the tree. WAY says how it gets Smelt from SMELT_FOLDER, and
-# LIBRARY which target it links.
+# A user's project, which the script beside it builds outside the tree. WAY says how it gets Smelt from SMELT_FOLDER,
+# and LIBRARY which target it links.
 cmake_minimum_required(VERSION 3.22)
 project(outside LANGUAGES CXX)
 enable_testing()
@@ -30,6 +30,8 @@ if(LIBRARY STREQUAL smelt::smelt)
   # The headers take other paths under an optimiser.
   target_compile_options(outside PRIVATE -O2)
 else()
+  add_executable(importer importer.cpp)
+  target_link_libraries(importer PRIVATE smelt::onnx)
   install(TARGETS doubled EXPORT outside)
   install(EXPORT outside DESTINATION lib/cmake/outside)
 endif()

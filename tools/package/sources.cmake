@@ -9,4 +9,5 @@ set(sources .ci .clang-format .clang-tidy .gitignore .mypy.ini .ruff.toml CMakeL
 cmake_path(SET root NORMALIZE ${CMAKE_CURRENT_LIST_DIR}/../..)
 list(TRANSFORM sources PREPEND ${root})
 file(COPY ${sources} DESTINATION ${CMAKE_INSTALL_PREFIX}
-  PATTERN __pycache__ EXCLUDE PATTERN .*_cache EXCLUDE PATTERN .cache EXCLUDE PATTERN build EXCLUDE PATTERN build-* EXCLUDE)
+  PATTERN __pycache__ EXCLUDE PATTERN .*_cache EXCLUDE PATTERN .cache EXCLUDE
+  PATTERN build EXCLUDE PATTERN build-* EXCLUDE)
