@@ -42,13 +42,25 @@ def takes_plain_tensors(case: Path) -> bool:
     return all(0 < kind <= onnx.TensorProto.BFLOAT16 and kind != onnx.TensorProto.STRING for kind in kinds)
 
 
+def expected_outputs(case: Path, data: Path) -> list[Array]:
+    """The stored ones, but for the four cases of QLinearMatMul in i8. Those wrap where the specification saturates, as
+    ONNX Runtime and later releases of ONNX do, so they are worked out from the definition."""
+    if not re.fullmatch(r"test_qlinearmatmul_.D_int8_float(16|32)", case.name):
+        return read_tensors(data, "output")
+    a, a_scale, a_zero, b, b_scale, b_zero, scale, zero = (x.astype(np.float64) for x in read_tensors(data, "input"))
+    steps = np.rint((a - a_zero) @ (b - b_zero) * (a_scale * b_scale / scale))
+    return [np.clip(steps + zero, -128, 127).astype(np.int8)]
+
+
 def difference(case: Path, actual: Array, expected: Array) -> str:
     """How they differ, by the tolerances of ONNX's own runner; or nothing."""
     if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
         return f"{actual.dtype} {actual.shape}, not {expected.dtype} {expected.shape}"
     stated = json.loads((case / "data.json").read_text()) if (case / "data.json").exists() else {}
+    # The stored transforms have rounding errors where the result is zero, so ONNX allows its own reference this much.
+    absolute = 1e-6 if case.name.startswith("test_dft") else stated.get("atol", 1e-7)
     if expected.dtype.kind == "f":
-        is_right = np.isclose(actual, expected, stated.get("rtol", 1e-3), stated.get("atol", 1e-7), equal_nan=True)
+        is_right = np.isclose(actual, expected, stated.get("rtol", 1e-3), absolute, equal_nan=True)
     else:
         is_right = actual == expected
     wrong = np.flatnonzero(~is_right)
@@ -67,7 +79,7 @@ def run_data_set(command: list[str], case: Path, data: Path, scratch: Path) -> O
         return Outcome("refused", (refusal[1] or re.sub(r" (for )?'.*'", "", refusal[2])).strip())
     if run.returncode != 0:
         return Outcome("failed", f"status {run.returncode}: {run.stderr.strip()}")
-    for number, expected in enumerate(read_tensors(data, "output")):
+    for number, expected in enumerate(expected_outputs(case, data)):
         if complaint := difference(case, np.load(scratch / f"results/{number}.npy"), expected):
             return Outcome("failed", f"output {number}: {complaint}")
     return Outcome("passed")
@@ -83,7 +95,7 @@ def run_case(command: list[str], case: Path) -> Outcome:
 
 
 def name_of(case: Path) -> str:
-    return str(case.relative_to(DATA))
+    return f"{case.parent.name}/{case.name}"
 
 
 def summarise(outcomes: dict[Path, Outcome]) -> None:
@@ -103,6 +115,7 @@ def main() -> None:
     parser.add_argument("patterns", nargs="*", help="regular expressions, of which a case's name must have one")
     parser.add_argument("--device", default="cpu", help="cpu (the default), simulator, cuda or cuda:N")
     parser.add_argument("--failed", action="store_true", help="only the cases that last failed on this device")
+    parser.add_argument("--data", type=Path, default=DATA, help="a folder of suites, in place of the package's")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="cases at once")
     options = parser.parse_intermixed_args()
 
@@ -116,7 +129,7 @@ def main() -> None:
     device = "cuda" if options.device == "simulator" else options.device
     command = [str(build / "bin/smelt"), "run", "--device", device, "--repeat", "1"]
 
-    cases = [model.parent for suite in SUITES for model in sorted((DATA / suite).glob("*/model.onnx"))]
+    cases = [model.parent for suite in SUITES for model in sorted((options.data / suite).glob("*/model.onnx"))]
     cases = [case for case in cases if any(re.search(pattern, name_of(case)) for pattern in options.patterns or [""])]
     cases = [case for case in cases if name_of(case) in failed or not options.failed]
     if not cases:

@@ -93,7 +93,8 @@ class Linker {
       const std::string& name = attribute.name;
       if (!has_word(node.builtin->attributes, name)) {
         unsupported_.insert(core::format("the attribute {} of {}", name, node.type));
-      } else if (has_word("to dtype output_dtype output_datatype", name) && attribute.integers.size() == 1) {
+      } else if (has_word("to dtype output_dtype output_datatype output_type", name) &&
+                 attribute.integers.size() == 1) {
         const std::int64_t code = attribute.integers[0];
         if (code != 0 && !find_type(code)) refuse_type(name_of_type(code), node.type);
       }

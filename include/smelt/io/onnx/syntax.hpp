@@ -10,7 +10,7 @@
 
 namespace smelt::io::onnx {
 
-inline constexpr int newest_opset = 26;
+inline constexpr int newest_opset = 29;
 /// How deep graphs may lie within graphs, and calls within calls.
 inline constexpr int deepest_nesting = 32;
 /// The most nodes that an import visits, counting each call of a function and each unrolled step of a loop.
@@ -37,11 +37,12 @@ inline std::optional<DType> find_type(std::int64_t code) {
 }
 
 inline std::string name_of_type(std::int64_t code) {
-  constexpr const char* names[] = {
-      "undefined", "float",      "uint8",      "int8",         "uint16",         "int16",      "int32",
-      "int64",     "string",     "bool",       "float16",      "double",         "uint32",     "uint64",
-      "complex64", "complex128", "bfloat16",   "float8e4m3fn", "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz",
-      "uint4",     "int4",       "float4e2m1", "float8e8m0",   "uint2",          "int2"};
+  constexpr const char* names[] = {"undefined",      "float",    "uint8",        "int8",           "uint16",
+                                   "int16",          "int32",    "int64",        "string",         "bool",
+                                   "float16",        "double",   "uint32",       "uint64",         "complex64",
+                                   "complex128",     "bfloat16", "float8e4m3fn", "float8e4m3fnuz", "float8e5m2",
+                                   "float8e5m2fnuz", "uint4",    "int4",         "float4e2m1",     "float8e8m0",
+                                   "uint2",          "int2",     "float6e2m3",   "float6e3m2"};
   return code >= 0 && code < std::ssize(names) ? names[code] : std::to_string(code);
 }
 

@@ -12,18 +12,27 @@ inline Value selu(const Call& call) {
   return ops::Selu{{call.real("gamma", SeluOptions{}.scale), call.real("alpha", SeluOptions{}.alpha)}}.lower(call[0]);
 }
 
-inline Value gelu(const Call& call) {
+inline Value gelu(const Call& call, Value x) {
   const bool is_exact = call.choice("approximate", {"none", "tanh"}) == "none";
-  return ops::Gelu{{is_exact ? GeluApproximation::none : GeluApproximation::tanh}}.lower(call[0]);
+  return ops::Gelu{{is_exact ? GeluApproximation::none : GeluApproximation::tanh}}.lower(x);
 }
 
 inline Value hard_sigmoid(const Call& call) {
   return ops::Hardsigmoid{{call.real("alpha", 0.2), call.real("beta", 0.5)}}.lower(call[0]);
 }
 
-inline Value swish(const Call& call) {
-  const Value x = widen(call[0]);
-  return cast(x * ops::Sigmoid::lower(x * call.real("alpha", 1)), call[0].dtype());
+inline Value swish(const Call& call, Value x) { return x * ops::Sigmoid::lower(x * call.real("alpha", 1)); }
+
+template <Value (*activation)(const Call&, Value)>
+Value activated(const Call& call) {
+  return cast(activation(call, widen(call[0])), call[0].dtype());
+}
+
+/// The activation of input 0, times input 1.
+template <Value (*activation)(const Call&, Value)>
+Value gated(const Call& call) {
+  const Value linear = ops::require_shape(call.like_first(1), "input B", call[0].shape());
+  return cast(activation(call, widen(call[0])) * widen(linear), call[0].dtype());
 }
 
 inline Value prelu(const Call& call) {
@@ -72,9 +81,11 @@ inline constexpr Operator activation_operators[] = {
     {"Sigmoid", 1, Takes::floats, "", lowered<ops::Sigmoid>},
     {"HardSigmoid", 1, Takes::floats, "alpha beta", hard_sigmoid},
     {"HardSwish", 1, Takes::floats, "", lowered<ops::Hardswish>},
-    {"Swish", 1, Takes::floats, "alpha", swish},
+    {"Swish", 1, Takes::floats, "alpha", activated<swish>},
+    {"SwiGLU", 2, Takes::floats, "alpha", gated<swish>},
     {"Mish", 1, Takes::floats, "", lowered<ops::Mish>},
-    {"Gelu", 1, Takes::floats, "approximate", gelu},
+    {"Gelu", 1, Takes::floats, "approximate", activated<gelu>},
+    {"GeGLU", 2, Takes::floats, "approximate", gated<gelu>},
     {"Softplus", 1, Takes::floats, "", widened<softplus>},
     {"Softsign", 1, Takes::floats, "", lowered<ops::Softsign>},
     {"Selu", 1, Takes::floats, "alpha gamma", selu},

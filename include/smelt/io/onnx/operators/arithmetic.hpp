@@ -158,6 +158,8 @@ inline constexpr Operator arithmetic_operators[] = {
     {"Sqrt", 1, Takes::floats, "", unary<MapOp::sqrt>},
     {"Exp", 1, Takes::floats, "", unary<MapOp::exp>},
     {"Log", 1, Takes::floats, "", unary<MapOp::log>},
+    {"Expm1", 1, Takes::floats, "", unary<MapOp::expm1>},
+    {"Log1p", 1, Takes::floats, "", unary<MapOp::log1p>},
     {"Erf", 1, Takes::numbers, "", error_function},
     {"IsNaN", 1, Takes::floats, "", lowered<ops::IsNan>},
     {"IsInf", 1, Takes::floats, "detect_negative detect_positive", is_infinite},

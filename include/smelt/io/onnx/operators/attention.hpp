@@ -1,7 +1,7 @@
 // Attention, and rotary embeddings of positions.
 #pragma once
 
-#include "smelt/io/onnx/operators/common.hpp"
+#include "smelt/io/onnx/operators/control.hpp"
 
 namespace smelt::io::onnx {
 
@@ -30,14 +30,19 @@ inline std::optional<Value> attention_bias(const Call& call, Value query, Value 
       bias = pad_axis(*bias, mask.rank() - 1, 0, keys - mask.shape()[-1], {.value = -HUGE_VAL});
   }
   const Value place = counting(query.graph(), keys);
-  if (call.flag("is_causal")) {
-    const Value past = call.builder.integer(call.has(4) ? call[4].shape()[2] : 0);
-    bias = where(place > positions(query, 2) + past, -HUGE_VAL, bias.value_or(zero));
-  }
+  const auto hide = [&](Value is_hidden) { bias = where(is_hidden, -HUGE_VAL, bias.value_or(zero)); };
+  Value past = call.builder.integer(call.has(4) ? call[4].shape()[2] : 0);
   if (call.has(6)) {
-    const Value lengths = ops::require_shape(call[6], "nonpad_kv_seqlen", {query.shape()[0]});
-    bias = where(place < along(cast(lengths, DType::i64), 0, 4), bias.value_or(zero), -HUGE_VAL);
+    const Value lengths =
+        along(cast(ops::require_shape(call[6], "nonpad_kv_seqlen", {query.shape()[0]}), DType::i64), 0, 4);
+    hide(map(MapOp::less_equal, lengths, place));
+    if (!call.has(4)) past = lengths - call.builder.integer(query.shape()[2]);
   }
+  const Value ahead = place - (positions(query, 2) + past);
+  const std::int64_t left = call.integer("left_window_size", -1);
+  const std::int64_t right = call.flag("is_causal") ? 0 : call.integer("right_window_size", -1);
+  if (left >= 0) hide(ahead < call.builder.integer(-left));
+  if (right >= 0) hide(ahead > call.builder.integer(right));
   return bias;
 }
 
@@ -62,13 +67,59 @@ inline Data attention(const Call& call) {
     return ops::RepeatInterleave{query.shape()[1] / std::max<std::int64_t>(x.shape()[1], 1), 1}.lower(x);
   };
   Values stages{widen(ops::Matmul::lower(query, transpose(shared(key), 2, 3))) * scale};
-  stages.push_back(bias ? stages.back() + *bias : stages.back());
-  stages.push_back(cap > 0 ? tanh(stages.back() / cap) * cap : stages.back());
-  stages.push_back(ops::Softmax<false>{}.lower(stages.back()));
+  const auto capped = [&](Value x) { return cap > 0 ? where(equal(x, -HUGE_VAL), x, tanh(x / cap) * cap) : x; };
+  const auto biased = [&](Value x) { return bias ? x + *bias : x; };
+  // The two changed places in opset 25.
+  stages.push_back(call.opset < 25 ? biased(stages[0]) : capped(stages[0]));
+  stages.push_back(call.opset < 25 ? capped(stages[1]) : biased(stages[1]));
+  stages.push_back(where(equal(stages[2], -HUGE_VAL), 0, ops::Softmax<false>{}.lower(stages[2])));
   const std::int64_t shown = call.integer("qk_matmul_output_mode", 0);
   if (shown < 0 || shown > 3) core::fail("the qk_matmul_output_mode {} is not supported", shown);
   const Value y = ops::Matmul::lower(cast(stages.back(), value.dtype()), shared(value));
   return {like_input(call, cast(y, query.dtype())), key, value, cast(stages[shown], query.dtype())};
+}
+
+/// Each head's state is a matrix [keys, values], which a loop decays, corrects and reads at each step.
+inline Data linear_attention(const Call& call) {
+  const Value first = call.ranked(0, 3, 3);
+  const auto heads_in = [&](const char* name) { return ops::at_least(first, name, call.integer(name), 1); };
+  const std::int64_t heads = heads_in(call.integer("v_num_heads", 0) != 0 ? "v_num_heads" : "kv_num_heads");
+  const std::int64_t batch = first.shape()[0];
+  const std::int64_t steps = first.shape()[1];
+  // To [steps, batch, heads, rows, features]. Fewer heads than the state has are shared, and more become rows.
+  const auto by_step = [&](int input, std::int64_t own_heads) {
+    const Value x = ops::require_shape(call[input], "input", {batch, steps, call.ranked(input, 3, 3).shape()[2]});
+    const Value own = ops::Unflatten{2, {own_heads, x.shape()[2] / own_heads}}.lower(
+        cast(transpose(x, 0, 1), core::arithmetic_type(first.dtype())));
+    const Value all = ops::RepeatInterleave{std::max<std::int64_t>(heads / own_heads, 1), 2}.lower(own);
+    return ops::Unflatten{2, {heads, all.shape()[2] / heads}}.lower(all);
+  };
+  const Value query = by_step(0, heads_in("q_num_heads"));
+  const Value key =
+      ops::require_shape(by_step(1, heads_in("kv_num_heads")), "key by head", graph::with_extent(query.shape(), 3, 1));
+  const Value value = by_step(2, heads);
+  const Shape shape{batch, heads, key.shape()[4], value.shape()[4]};
+  const std::string_view rule = call.choice("update_rule", {"gated_delta", "gated", "delta", "linear"});
+
+  graph::LoopBuilder loop(first.graph(), steps);
+  Value state = loop.carry(call.has(3) ? cast(ops::require_shape(call[3], "past_state", shape), key.dtype())
+                                       : broadcast_to(key.literal(0), shape));
+  if (rule.starts_with("gated"))
+    state = state * broadcast_to(exp(transpose(loop.element(by_step(4, heads)), 2, 3)), shape);
+  Value update = loop.element(value);
+  if (rule.ends_with("delta")) {
+    const Value rate = loop.element(ops::require_shape(by_step(5, call.ranked(5, 3, 3).shape()[2] == 1 ? 1 : heads),
+                                                       "beta by head", {steps, batch, heads, 1, 1}));
+    update = rate * (update - ops::Matmul::lower(loop.element(key), state));
+  }
+  state = state + transpose(loop.element(key), 2, 3) * update;
+  const double scale =
+      call.real("scale", 0) != 0 ? call.real("scale", 0) : 1 / std::sqrt(static_cast<double>(shape[2]));
+  const auto [last, stacked] =
+      finish_loop(first.graph(), loop, {state}, {ops::Matmul::lower(loop.element(query), state) * scale, state});
+  const DType kept = call.optional(3).value_or(first).dtype();
+  return {cast(ops::Flatten{2}.lower(transpose(stacked[0], 0, 1)), first.dtype()), cast(last[0], kept),
+          cast(transpose(stacked[1], 0, 1), kept)};
 }
 
 inline Value rotary_embedding(const Call& call) {
@@ -97,7 +148,11 @@ inline Value rotary_embedding(const Call& call) {
 
 inline constexpr Operator attention_operators[] = {
     {"Attention", 7, Takes::floats,
-     "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision", attention},
+     "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode right_window_size scale softcap "
+     "softmax_precision",
+     attention},
+    {"LinearAttention", 6, Takes::floats, "chunk_size kv_num_heads q_num_heads scale update_rule v_num_heads",
+     linear_attention},
     {"RotaryEmbedding", 4, Takes::floats, "interleaved num_heads rotary_embedding_dim", rotary_embedding},
 };
 

@@ -104,6 +104,23 @@ inline Value conv_transpose(const Call& call) {
   return call.has(2) ? y + ops::per_channel(call[2], "bias", y.shape()[1], dimensions) : y;
 }
 
+/// A depthwise convolution over the samples of the state and then the new ones.
+inline Data causal_conv_with_state(const Call& call) {
+  const Value x = call.ranked(0, 3, 3);
+  const std::int64_t length = x.shape()[2];
+  const std::int64_t dilation = ops::at_least(x, "dilation", call.integer("dilation", 1), 1);
+  const std::int64_t history = (ops::at_least(x, "kernel", call.ranked(1, 3, 3).shape()[2], 1) - 1) * dilation;
+  const Value samples =
+      call.has(3) ? concat({ops::require_shape(call[3], "past_state", graph::with_extent(x.shape(), 2, history)), x}, 2)
+                  : pad_axis(x, 2, history, 0);
+  const Value state = slice(samples, 2, length, length + history);
+  if (x.shape().numel() == 0) return {x, state};
+  ops::require_shape(call[1], "weight", {x.shape()[1], 1, call[1].shape()[2]});
+  const Value y =
+      ops::lower_convolution(1, samples, call[1], call.optional(2), {.dilation = dilation, .groups = x.shape()[1]});
+  return {call.choice("activation", {"none", "silu", "swish"}) == "none" ? y : ops::Silu::lower(y), state};
+}
+
 /// Smelt's `fold` is for images. Other ranks are folded an axis at a time, each as an image of one row.
 inline Value columns_to_image(const Call& call) {
   Value x = call.ranked(0, 3, 3);
@@ -144,6 +161,7 @@ inline constexpr Operator convolution_operators[] = {
      [](const Call& call) { return convolve(call, call[0], call[1], call.optional(2)); }},
     {"ConvTranspose", 3, Takes::floats,
      "auto_pad dilations group kernel_shape output_padding output_shape pads strides", conv_transpose},
+    {"CausalConvWithState", 4, Takes::floats, "activation dilation", causal_conv_with_state},
     {"Col2Im", 3, Takes::numbers, "dilations pads strides", columns_to_image},
 };
 

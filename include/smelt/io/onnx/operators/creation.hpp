@@ -74,7 +74,7 @@ inline constexpr Operator creation_operators[] = {
     {"ConstantOfShape", 1, Takes::integers, "value", constant_of_shape},
     {"Shape", 1, Takes::anything, "start end", shape_of},
     {"Size", 1, Takes::anything, "", [](const Call& call) { return call.builder.integer(call[0].shape().numel()); }},
-    {"Range", 3, Takes::numbers, "", range},
+    {"Range", 3, Takes::numbers, "stash_type", range},
     {"EyeLike", 1, Takes::anything, "dtype k", eye_like},
     {"OneHot", 3, Takes::numbers, "axis", one_hot},
 };

@@ -40,11 +40,11 @@ inline Value gathered_elements(const Call& call) {
 /// The row-major position that each tuple of indices, along their last axis, has in the axes of `x` from `first` on.
 inline Value flat_positions(Value indices, Value x, int first) {
   const std::int64_t length = indices.shape()[-1];
-  if (length < 1 || first + length > x.rank()) {
-    core::fail("the indices {} must end in an extent from 1 to {} for the input {}", indices.shape(), x.rank() - first,
+  if (first + length > x.rank()) {
+    core::fail("the indices {} must end in an extent of at most {} for the input {}", indices.shape(), x.rank() - first,
                x.shape());
   }
-  Value position = literal(x.graph(), DType::i64, {});
+  Value position = broadcast_to(literal(x.graph(), DType::i64, {}), extents_of(indices, 0, indices.rank() - 1));
   for (int axis = 0; axis < length; ++axis) {
     const std::int64_t extent = x.shape()[first + axis];
     const Value index = from_start(select(indices, -1, axis), extent);
@@ -70,10 +70,12 @@ inline Value gathered_slices(const Call& call) {
 }
 
 inline std::optional<ScatterReduction> scatter_reduction(const Call& call) {
-  const std::string_view name = call.choice("reduction", {"none", "add", "mul", "max", "min"});
+  const std::string_view name = call.choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
   if (name == "none") return std::nullopt;
   // For booleans a sum is "or", and a product is "and".
   const bool is_boolean = call[0].dtype() == DType::boolean;
+  if (name == "mean" && is_boolean) core::fail("booleans have no mean");
+  if (name == "mean") return ScatterReduction::mean;
   if (name == "add") return is_boolean ? ScatterReduction::amax : ScatterReduction::sum;
   if (name == "mul") return is_boolean ? ScatterReduction::amin : ScatterReduction::prod;
   return name == "max" ? ScatterReduction::amax : ScatterReduction::amin;

@@ -7,8 +7,8 @@ namespace smelt::io::onnx {
 
 inline Value gemm(const Call& call) {
   const auto factor = [&](int input, const char* is_transposed) {
-    const Value matrix = call.ranked(input, 2, 2);
-    return call.flag(is_transposed) ? transpose(matrix, 0, 1) : matrix;
+    const Value x = input == 0 && call.opset >= 29 ? call.ranked(input, 1) : call.ranked(input, 2, 2);
+    return call.flag(is_transposed) && x.rank() > 1 ? transpose(x, -2, -1) : x;
   };
   const auto scaled = [&](Value x, const char* name) {
     const double scale = call.real(name, 1);
@@ -18,6 +18,17 @@ inline Value gemm(const Call& call) {
   Value y = scaled(ops::Matmul::lower(factor(0, "transA"), factor(1, "transB")), "alpha");
   if (call.has(2) && call.real("beta", 1) != 0) y = y + broadcast_to(scaled(call.like_first(2), "beta"), y.shape());
   return cast(y, call[0].dtype());
+}
+
+/// Each row meets the matrices that it picks.
+inline Value grouped_matmul(const Call& call) {
+  const Value rows = call.ranked(0, 2, 2);
+  const Value weights = call.flag("transB") ? transpose(call.ranked(1, 3, 3), 1, 2) : call.ranked(1, 3, 3);
+  const Value picks = ops::require_shape(call[2], "group_indices", {rows.shape()[0], call.ranked(2, 2, 2).shape()[1]});
+  const Value matrices = gather(unsqueeze(weights, 0), 1, reshape(picks, joined(picks.shape().extents(), {1, 1})));
+  const Value y = squeeze(ops::Matmul::lower(unsqueeze(unsqueeze(rows, 1), 1), matrices), 2);
+  if (!call.has(3)) return y;
+  return y + ops::Embedding{}.lower(ops::require_shape(call[3], "bias", {weights.shape()[0], y.shape()[2]}), picks);
 }
 
 inline Value einsum(const Call& call) {
@@ -57,6 +68,7 @@ inline Value determinant(const Call& call) {
 inline constexpr Operator matrix_operators[] = {
     {"MatMul", 2, Takes::numbers, "", [](const Call& call) { return ops::Matmul::lower(call[0], call[1]); }},
     {"Gemm", 3, Takes::numbers, "alpha beta broadcast transA transB", gemm},
+    {"GroupedMatMul", 4, Takes::floats, "transB", grouped_matmul},
     {"Einsum", Operator::many, Takes::numbers, "equation", einsum},
     {"Det", 1, Takes::floats, "", determinant},
 };

@@ -71,10 +71,11 @@ inline Value rms_normalization(const Call& call) {
 
 inline Value mean_variance_normalization(const Call& call) {
   const Value x = widen(call[0]);
-  const core::Vector<int> axes =
+  core::Vector<int> axes =
       core::normalize_axes(x.caller(), call.has("axes") ? call.integers("axes") : Integers{0, 2, 3}, x.rank());
+  if (axes.empty()) axes = axes_from(x, 0);
   const Value centred = x - mean(x, axes);
-  return cast(centred / (sqrt(mean(centred * centred, axes)) + 1e-9), call[0].dtype());
+  return cast(centred / (sqrt(mean(centred * centred, axes)) + call.real("epsilon", 1e-9)), call[0].dtype());
 }
 
 inline Value lp_normalization(const Call& call) {
@@ -112,7 +113,7 @@ inline constexpr Operator normalization_operators[] = {
     {"GroupNormalization", 3, Takes::floats, "epsilon num_groups stash_type", group_normalization},
     {"LayerNormalization", 3, Takes::floats, "axis epsilon stash_type", layer_normalization},
     {"RMSNormalization", 2, Takes::floats, "axis epsilon stash_type", rms_normalization},
-    {"MeanVarianceNormalization", 1, Takes::floats, "axes", mean_variance_normalization},
+    {"MeanVarianceNormalization", 1, Takes::floats, "axes epsilon", mean_variance_normalization},
     {"LpNormalization", 1, Takes::floats, "axis p", lp_normalization},
     {"LRN", 1, Takes::floats, "alpha beta bias size", local_response_normalization},
     {"NegativeLogLikelihoodLoss", 3, Takes::floats, "ignore_index reduction", class_loss<ops::NllLoss>},

@@ -91,10 +91,68 @@ inline Value qlinear_conv(const Call& call) {
   return requantized(call, convolve(call, centred(call, 0, 2, 1), centred(call, 3, 5, 0), call.optional(8)), 1, 1);
 }
 
+/// Codes are the digits of groups, whose bits follow each other through bytes. All of it runs along the last axis.
+class Packing {
+ public:
+  explicit Packing(const Call& call) : builder_(call.builder), axis_(call.axis(call[0], -1)) {
+    if (call[0].dtype() != DType::u8) core::fail("it takes u8, not {}", call[0].dtype());
+    const std::int64_t bits = call.integer("bits", 1);
+    radix_ = call.has("bits") && bits >= 1 && bits <= 8 ? 1 << bits : call.integer("radix", 0);
+    digits_ = call.has("bits") ? 1 : call.integer("group_size", 0);
+    if (call.has("bits") == call.has("radix") || radix_ < 2 || radix_ > 256 || digits_ < 1) {
+      core::fail("it needs bits from 1 to 8, or else a radix from 2 to 256 and a group_size");
+    }
+    std::int64_t groups = 1;
+    for (std::int64_t digit = 0; digit < digits_; ++digit) groups = core::checked_multiply_add(groups, radix_, 0);
+    width_ = std::bit_width(static_cast<std::uint64_t>(groups - 1));
+  }
+
+  Value pack(Value codes) const {
+    return outward(numbers_from(digits_of(numbers_from(inward(codes), radix_, digits_), 2, width_), 2, 8));
+  }
+
+  Value unpack(Value bytes, std::int64_t count) const {
+    const std::int64_t bits = core::ceil_div(ops::at_least(bytes, "count", count, 0), digits_) * width_;
+    ops::require_shape(bytes, "input", graph::with_extent(bytes.shape(), axis_, core::ceil_div(bits, 8)));
+    const Value groups = numbers_from(slice(digits_of(inward(bytes), 2, 8), -1, 0, bits), 2, width_);
+    return outward(slice(digits_of(groups, radix_, digits_), -1, 0, count));
+  }
+
+ private:
+  Value inward(Value x) const { return move_axis(cast(x, DType::i64), axis_, x.rank() - 1); }
+  Value outward(Value x) const { return move_axis(cast(x, DType::u8), x.rank() - 1, axis_); }
+
+  Value powers(std::int64_t base, std::int64_t count) const {
+    Integers all{1};
+    while (std::ssize(all) < count) all.push_back(all.back() * base);
+    return builder_.integers(all);
+  }
+
+  Value digits_of(Value numbers, std::int64_t base, std::int64_t count) const {
+    return ops::Flatten{-2}.lower(unsqueeze(numbers, -1) / powers(base, count) % builder_.integer(base));
+  }
+
+  Value numbers_from(Value digits, std::int64_t base, std::int64_t count) const {
+    const std::int64_t numbers = core::ceil_div(digits.shape()[-1], count);
+    const Value whole = pad_axis(digits, digits.rank() - 1, 0, numbers * count - digits.shape()[-1]);
+    return squeeze(sum(ops::Unflatten{-1, {numbers, count}}.lower(whole) * powers(base, count), {digits.rank()}), -1);
+  }
+
+  Builder& builder_;
+  int axis_;
+  std::int64_t radix_ = 2;
+  std::int64_t digits_ = 1;  // of a group
+  std::int64_t width_ = 1;   // of a group, in bits
+};
+
 inline constexpr Operator quantization_operators[] = {
     {"QuantizeLinear", 3, Takes::numbers, "axis block_size output_dtype precision saturate", quantize_linear},
     {"DequantizeLinear", 3, Takes::integers, "axis block_size output_dtype", dequantize_linear},
     {"DynamicQuantizeLinear", 1, Takes::floats, "", dynamic_quantize_linear},
+    {"Pack", 1, Takes::integers, "axis bits group_size output_type radix",
+     [](const Call& call) { return Packing(call).pack(call[0]); }},
+    {"Unpack", 2, Takes::integers, "axis bits group_size radix",
+     [](const Call& call) { return Packing(call).unpack(call[0], call.read_integer(1)); }},
     {"MatMulInteger", 4, Takes::integers, "", matmul_integer},
     {"ConvInteger", 4, Takes::integers, convolution_attributes, conv_integer},
     {"QLinearMatMul", 8, Takes::integers, "", qlinear_matmul},

@@ -32,8 +32,7 @@ inline Value reduced_log_sum_exp(Value x, const AxisList& axes) {
 template <Value (*fold)(Value, const AxisList&)>
 Value reduction(const Call& call) {
   const Value x = call[0];
-  AxisList axes = chosen_axes(call, 1);
-  if (!call.has(1) && !call.has("axes")) axes.clear();
+  AxisList axes = core::normalize_axes(x.caller(), call.list("axes", 1), x.rank());
   if (axes.empty() && !call.flag("noop_with_empty_axes")) axes = axes_from(x, 0);
   const Value kept = cast(fold(x, axes), x.dtype());
   return call.flag("keepdims", true) ? kept : ops::without_axes(kept, axes);
@@ -56,6 +55,18 @@ Value running(const Call& call) {
   Value x = oriented(call[0]);
   if (call.flag("exclusive")) x = pad_axis(x, axis, 1, -1, {.value = op == MapOp::add ? 0.0 : 1.0});
   return oriented(cast(ops::lower_scan(op, x, axis), x.dtype()));
+}
+
+/// Each round doubles the run that an element has summed.
+inline Value running_log_sum_exp(const Call& call) {
+  Value y = widen(call[0]);
+  const int axis = call.axis(y, 0);
+  for (std::int64_t run = 1; run < y.shape()[axis]; run *= 2) {
+    const Value earlier = pad_axis(y, axis, run, -run, {.value = -HUGE_VAL});
+    const Value distance = where(equal(y, earlier), 0, magnitude(y - earlier));
+    y = maximum(y, earlier) + map(MapOp::log1p, exp(-distance));
+  }
+  return cast(y, call[0].dtype());
 }
 
 /// They are always sorted, which `sorted` = 0 allows.
@@ -84,6 +95,7 @@ inline constexpr Operator reduction_operators[] = {
     {"ArgMin", 1, Takes::numbers, "axis keepdims select_last_index", place_of_extreme<MapOp::minimum>},
     {"CumSum", 2, Takes::numbers, "exclusive reverse", running<MapOp::add>},
     {"CumProd", 2, Takes::numbers, "exclusive reverse", running<MapOp::multiply>},
+    {"LogCumSumExp", 1, Takes::floats, "axis", running_log_sum_exp},
     {"TopK", 2, Takes::numbers, "axis k largest sorted", top_k},
 };
 

@@ -162,7 +162,8 @@ inline Value depth_to_space(const Call& call) {
 
 inline Value space_to_depth(const Call& call) {
   const Value x = call.ranked(0, 4, 4);
-  return regrouped(ops::PixelUnshuffle{call.integer("blocksize")}.lower(x), std::max<std::int64_t>(x.shape()[1], 1));
+  const Value y = ops::PixelUnshuffle{call.integer("blocksize")}.lower(x);
+  return call.choice("mode", {"DCR", "CRD"}) == "DCR" ? regrouped(y, std::max<std::int64_t>(x.shape()[1], 1)) : y;
 }
 
 inline Value triangle(const Call& call) {
@@ -189,7 +190,7 @@ inline constexpr Operator shape_operators[] = {
     {"Pad", 4, Takes::anything, "mode pads value", padded},
     {"CenterCropPad", 2, Takes::anything, "axes", center_crop_pad},
     {"DepthToSpace", 1, Takes::anything, "blocksize mode", depth_to_space},
-    {"SpaceToDepth", 1, Takes::anything, "blocksize", space_to_depth},
+    {"SpaceToDepth", 1, Takes::anything, "blocksize mode", space_to_depth},
     {"Trilu", 2, Takes::anything, "upper", triangle},
 };
 

@@ -76,6 +76,11 @@ inline Value cosine_window(const Call& call, double a, double b, double c) {
               call.type("output_datatype", DType::f32));
 }
 
+inline Value hamming_window(const Call& call) {
+  if (call.opset < 29) return cosine_window(call, 25.0 / 46, 21.0 / 46, 0);
+  return cosine_window(call, call.real("alpha", 0.54), call.real("beta", 0.46), 0);
+}
+
 /// Triangles between edges that are evenly spaced in mels, and rounded down to bins.
 inline Value mel_weight_matrix(const Call& call) {
   const std::int64_t bands = ops::at_least(call[0], "num_mel_bins", call.read_integer(0), 0);
@@ -99,8 +104,7 @@ inline constexpr Operator signal_operators[] = {
     {"STFT", 4, Takes::floats, "onesided", stft},
     {"HannWindow", 1, Takes::integers, "output_datatype periodic",
      [](const Call& call) { return cosine_window(call, 0.5, 0.5, 0); }},
-    {"HammingWindow", 1, Takes::integers, "output_datatype periodic",
-     [](const Call& call) { return cosine_window(call, 25.0 / 46, 21.0 / 46, 0); }},
+    {"HammingWindow", 1, Takes::integers, "alpha beta output_datatype periodic", hamming_window},
     {"BlackmanWindow", 1, Takes::integers, "output_datatype periodic",
      [](const Call& call) { return cosine_window(call, 0.42, 0.5, 0.08); }},
     {"MelWeightMatrix", 5, Takes::integers, "output_datatype", mel_weight_matrix},
