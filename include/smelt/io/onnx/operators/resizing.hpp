@@ -135,9 +135,8 @@ class Resizing {
     const double centre = (at + 0.5) * input / axis.exact_output;
     if (transform_ == "tf_half_pixel_for_nn") return centre;
     if (transform_ == "pytorch_half_pixel" && axis.output == 1) return 0;
-    const double lost =
-        transform_ == "half_pixel_symmetric" ? 1 - static_cast<double>(axis.output) / axis.exact_output : 0;
-    return input / 2 * lost + centre - 0.5;
+    if (transform_ != "half_pixel_symmetric") return centre - 0.5;
+return (at + 0.5 - static_cast<double>(axis.output) / 2) * input / axis.exact_output + (input - 1) / 2;
   }
 
   static std::int64_t clamped(const Axis& axis, double pixel) {
