@@ -108,7 +108,8 @@ inline Value non_max_suppression(const Call& call) {
     Integers order(count);
     std::iota(order.begin(), order.end(), 0);
     core::erase_if(order, [&](std::int64_t number) { return !(score[number] > least_score); });
-    std::stable_sort(order.begin(), order.end(), [&](std::int64_t a, std::int64_t b) { return score[a] > score[b]; });
+    std::sort(order.begin(), order.end(),
+              [&](std::int64_t a, std::int64_t b) { return score[a] != score[b] ? score[a] > score[b] : a < b; });
     Integers kept;
     for (const std::int64_t next : order) {
       const auto hides = [&](std::int64_t other) {
