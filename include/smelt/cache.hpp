@@ -11,7 +11,7 @@
 namespace smelt {
 
 struct WarmOptions {
-  /// x86-64-v2, x86-64-v3, x86-64-v4, or a GPU's, such as sm_80.
+  /// x86-64-v2, x86-64-v3, x86-64-v4, aarch64, or a GPU's, such as sm_80.
   std::string architecture = {};
   /// The threads or multiprocessors to divide work for, or 0 for a typical number. The code runs on any number.
   int processors = 0;

@@ -245,7 +245,7 @@ TEST_CASE("convolution agrees with plain loops, whether or not its weight is con
   CHECK(same(convolve<float>(x, sm::constant(weight), layer.options), expected));
 }
 
-TEST_CASE("so does a GPU's convolution in f16, which is for its tensor cores") {
+TEST_CASE("so does a GPU's convolution in f16, which is for its tensor cores", "[gpu]") {
   Inputs make(sm::Device::cuda());
   const Convolution layer = GENERATE(from_range(convolutions()));
   INFO(layer.name);

@@ -12,10 +12,12 @@
 #include <smelt/cache.hpp>
 #include <smelt/core/parallel.hpp>
 #include <smelt/runtime/disk_cache.hpp>
+#include <smelt/runtime/targets.hpp>
 #include <thread>
 
 #include "support/catch.hpp"
 #include "support/devices.hpp"
+#include "support/own_cache.hpp"
 #include "support/sandbox.hpp"
 
 namespace sm = smelt;
@@ -29,40 +31,6 @@ using sm::runtime::DiskCache;
 const DiskCache kernels = DiskCache::shelf("kernels");
 const DiskCache tuning = DiskCache::shelf("tuning");
 constexpr std::int64_t block = 4096;
-
-/// Gives this process an empty cache for the length of a test.
-class OwnCache {
- public:
-  OwnCache() { sm::set_cache_folder(root); }
-  OwnCache(const OwnCache&) = delete;
-  OwnCache& operator=(const OwnCache&) = delete;
-  ~OwnCache() {
-    sm::set_cache_folder(usual_folder_);
-    sm::set_cache_limits(usual_limits_);
-  }
-
-  std::vector<fs::path> files(const char* shelf) const {
-    std::vector<fs::path> paths;
-    for (const auto& file : fs::directory_iterator(root / shelf)) {
-      if (file.path().filename() != "smelt-tally") paths.push_back(file.path());
-    }
-    return paths;
-  }
-
-  void let_an_hour_pass() const {
-    for (const auto& file : fs::recursive_directory_iterator(root)) {
-      fs::last_write_time(file, file.last_write_time() - std::chrono::hours(1));
-    }
-  }
-
-  const ScratchFile scratch;
-  const fs::path root = scratch.folder() + "/cache";
-  const std::string exported = scratch.folder() + "/export";
-
- private:
-  std::string usual_folder_ = sm::cache_folder();
-  sm::CacheLimits usual_limits_ = sm::cache_limits();
-};
 
 /// It is made without a kernel.
 Floats filled(const sm::Shape& shape, float value, sm::Device device = sm::Device::by_default()) {
@@ -215,7 +183,7 @@ TEST_CASE_METHOD(OwnCache, "the cache is private, is not written if others can w
   kernels.store("second", "value");
   CHECK(files("kernels").size() == 1);
   CHECK(refused(sm::list_cache, "others can write to it"));
-  CHECK(refused([] { warm("x86-64-v2"); }, "did not keep the code"));
+  CHECK(refused([] { warm(least_cpu); }, "did not keep the code"));
 }
 
 TEST_CASE("a damaged, foreign or unusable cache is a miss") {
@@ -225,8 +193,8 @@ TEST_CASE("a damaged, foreign or unusable cache is a miss") {
   fs::resize_file(entry, fs::file_size(entry) - 9);
   CHECK_THAT(sandbox.run(""), mentions("compiled 1,"));
   CHECK_THAT(sandbox.run(""), mentions("compiled 0,"));
-  if (__builtin_cpu_supports("avx2") && std::getenv("SMELT_CPU") == nullptr) {
-    CHECK_THAT(sandbox.run("SMELT_CPU=x86-64-v2"), mentions("compiled 1,"));
+  if (sm::runtime::target_of(sm::Device::cpu()).architecture != least_cpu) {
+    CHECK_THAT(sandbox.run("SMELT_CPU=" + least_cpu), mentions("compiled 1,"));
   }
   CHECK_THAT(sandbox.run("SMELT_DEVICE=cuda"), mentions("compiled 1,"));
   CHECK_THAT(sandbox.run("SMELT_DEVICE=cuda PTXSIM_ARCH=sm_75"), mentions("compiled 1,"));
@@ -273,7 +241,7 @@ TEST_CASE_METHOD(OwnCache, "a writer that is killed at any moment leaves whole e
 
 TEST_CASE_METHOD(OwnCache, "a full disk costs the entry and nothing else") {
   const rlim_t room = GENERATE(0, 200);
-  warm("x86-64-v2");
+  warm(least_cpu);
   const std::size_t entries = files("kernels").size();
   CHECK(succeeds(start_child([&] {
     const rlimit limit{room, room};
@@ -376,11 +344,11 @@ TEST_CASE("plans for different sizes share what they compute from the same const
 }
 
 TEST_CASE_METHOD(OwnCache, "an export that was warmed without the hardware runs on any machine of its architecture") {
-  warm("x86-64-v2");
+  warm(least_cpu);
   warm("sm_80");
   std::set<std::string> listed;
   for (const sm::CacheEntry& entry : sm::list_cache()) listed.insert(entry.name + " " + entry.architecture);
-  CHECK((listed.contains("smelt_row x86-64-v2") && listed.contains("smelt_contraction sm_80")));
+  CHECK((listed.contains("smelt_row " + least_cpu) && listed.contains("smelt_contraction sm_80")));
   sm::export_cache(exported);
   fs::remove_all(root);
   const auto contents = [&] {
@@ -424,21 +392,21 @@ TEST_CASE_METHOD(OwnCache, "version 1 of an export's manifest opens, and misuse 
   CHECK(refused([&] { sm::export_cache(exported); }, "has no code to export"));
   CHECK(refused([] { warm("z80"); }, "'z80' is not an architecture"));
   const Floats x = filled({13}, 2);
-  sm::warm_cache({.architecture = "x86-64-v2", .processors = 4}, x - x * x);
+  sm::warm_cache({.architecture = least_cpu, .processors = 4}, x - x * x);
   CHECK(refused([&] { sm::export_cache(scratch.folder()); }, "must be a new or empty folder"));
   sm::export_cache(exported);
   sm::set_cache_folder(exported);
   CHECK(refused(sm::clear_cache, "is an export"));
   CHECK(refused([] { warm("sm_80"); }, "is an export"));
 
-  const auto write_manifest = [&](const char* text) { std::ofstream(exported + "/smelt-export") << text; };
+  const auto write_manifest = [&](const std::string& text) { std::ofstream(exported + "/smelt-export") << text; };
   write_manifest("smelt-export 2\n");
   CHECK(refused(x - x * x, "needs a newer Smelt"));
   write_manifest("smelt-export 1\nx86-64-v2 four\n");
   CHECK(refused(x - x * x, "is damaged"));
   write_manifest("smelt-export 1\nsm_80 108 166912 NVIDIA A100\n");
   CHECK(refused(x - x * x, "has no code that runs on cpu"));
-  write_manifest("smelt-export 1\nsm_80 108 166912 NVIDIA A100\nx86-64-v2 4 0 \n");
+  write_manifest("smelt-export 1\nsm_80 108 166912 NVIDIA A100\n" + least_cpu + " 4 0 \n");
   CHECK(same(x - x * x, all({13}, -2)));
 }
 

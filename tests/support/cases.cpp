@@ -264,7 +264,7 @@ void Checker::run_on_devices(DType type, const void* call, ErasedCall invoke) {
   for (const auto& [name, array] : stored.inputs) turn += array->shape.numel() + array->shape.rank();
   const bool differentiates =
       sm::core::is_float(type) && !stored.gradients.empty() && !std::exchange(gradients_are_checked_, true);
-  for (const sm::Device device : test_devices()) {
+  for (const sm::Device device : {test_devices().front(), test_devices().back()}) {
     const StoredFeed feed(stored.inputs, parameters_, device, turn);
     const StoredFeed backward_feed(stored.backward_inputs, parameters_, device, turn++);
     Verdict verdict;

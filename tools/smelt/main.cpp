@@ -117,7 +117,7 @@ class CommandLine {
 
     CLI::App& warm = *cache.add_subcommand("warm", "Compile a model for a CPU or GPU that need not be present");
     add_described_model(warm);
-    warm.add_option("--arch", architectures_, "x86-64-v2, x86-64-v3, x86-64-v4, or a GPU's, such as sm_80")
+    warm.add_option("--arch", architectures_, "x86-64-v2, x86-64-v3, x86-64-v4, aarch64, or a GPU's, such as sm_80")
         ->type_name("ARCH")
         ->required()
         ->check(read_by(runtime::named_target));

@@ -16,7 +16,8 @@ namespace smelt::backend {
 struct Description {
   std::string model;
   int processors = 1;
-  int major = 0;  // a GPU's compute capability, or a CPU's x86-64 level
+  std::string architecture = {};  // a CPU's, and empty if Smelt makes no code that it can run
+  int major = 0;                  // a GPU's compute capability
   int minor = 0;
   int shared_bytes = 0;  // the most that a GPU gives one block
 };

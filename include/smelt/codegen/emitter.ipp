@@ -129,7 +129,9 @@ attributes #0 = {{ noinline nounwind "no-builtins" "min-legal-vector-width"="{5}
 };
 
 SMELT_INLINE std::string triple_of(const schedule::Target& target) {
-  return target.is_gpu ? "nvptx64-nvidia-cuda" : "x86_64-unknown-linux-gnu";
+  return target.is_gpu     ? "nvptx64-nvidia-cuda"
+         : target.is_arm() ? "aarch64-unknown-linux-gnu"
+                           : "x86_64-unknown-linux-gnu";
 }
 
 SMELT_INLINE std::string emit_module(const schedule::Function& function, const schedule::Target& target) {

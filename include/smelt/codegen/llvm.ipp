@@ -84,7 +84,7 @@ inline LlvmApi open_llvm() {
   if (major < oldest_llvm) core::fail("{} is LLVM {}, but Smelt needs {} or newer", library.name(), major, oldest_llvm);
 
   // A build of LLVM may lack a backend. Asking for its triple then says so.
-  for (const char* backend : {"X86", "NVPTX"}) {
+  for (const char* backend : {"X86", "AArch64", "NVPTX"}) {
     for (const char* part : {"TargetInfo", "Target", "TargetMC", "AsmPrinter"}) {
       void* initialize = library.find(core::format("LLVMInitialize{}{}", backend, part).c_str());
       if (initialize != nullptr) reinterpret_cast<void (*)()>(initialize)();
@@ -99,7 +99,13 @@ inline const LlvmApi& llvm() {
   return api;
 }
 
+/// LLVM's name for the least processor of the architecture.
+inline std::string processor_of(const schedule::Target& target) {
+  return target.is_arm() ? "generic" : target.architecture;
+}
+
 inline std::string features_of(const schedule::Target& target) {
+  if (target.is_arm()) return "+neon,+fix-cortex-a53-835769";
   return target.is_gpu ? core::format("+ptx{}", ptx_version(target.architecture)) : "";
 }
 
@@ -119,7 +125,7 @@ class Compilation {
     if (api_.LLVMGetTargetFromTriple(triple.c_str(), &backend, &message_) != 0) {
       core::fail("this LLVM cannot compile for {}: {}", triple, take_message());
     }
-    machine_.reset(api_.LLVMCreateTargetMachine(backend, triple.c_str(), target.architecture.c_str(),
+    machine_.reset(api_.LLVMCreateTargetMachine(backend, triple.c_str(), processor_of(target).c_str(),
                                                 features_of(target).c_str(), LlvmApi::level_default,
                                                 LlvmApi::relocation_pic, LlvmApi::code_model_default));
   }

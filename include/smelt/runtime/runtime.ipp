@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "smelt/backend/cpu/object_loader.hpp"
 #include "smelt/backend/devices.hpp"
 #include "smelt/core/small_array.hpp"
 #include "smelt/fuse/loops.hpp"
@@ -136,6 +137,11 @@ SMELT_INLINE std::shared_ptr<const Executable> build(const Computation& computat
   core::Words constant_ids;
   for (const core::Array* input : arguments.inputs)
     constant_ids.push_back(static_cast<std::int64_t>(input->constant_id));
+  if (!is_export(root)) {
+    for (const schedule::Target& other : targets_to_warm()) {
+      warm(computation, arguments, other.architecture, other.processors);
+    }
+  }
   ++counters.plans_built;
   return std::make_shared<const Executable>(device, target, kernels, Addresses(arguments).span(), constant_ids,
                                             program.loops, program.host_calls);
@@ -198,9 +204,12 @@ SMELT_INLINE void warm(const Computation& computation, const Arguments& argument
   const std::string root = cache_folder();
   if (is_export(root)) core::fail("warm_cache: {} is an export, which Smelt never changes", root);
   const core::Vector<schedule::Lowered> kernels = lower_untuned(computation, arguments, target);
-  code_for(functions_of(kernels), target);
-  for (const schedule::Function* function : functions_of(kernels)) {
-    if (is_stored(*function, target)) continue;
+  const Functions functions = functions_of(kernels);
+  const core::Vector<std::string> codes = code_for(functions, target);
+  for (std::size_t i = 0; i < functions.size(); ++i) {
+    // A machine that runs from an export could do nothing about code that does not link.
+    if (!target.is_gpu) backend::cpu::check_object(codes[i], functions[i]->name);
+    if (is_stored(*functions[i], target)) continue;
     core::fail(
         "warm_cache: the cache '{}' did not keep the code: it cannot be written, other users can write to it, or "
         "its limit of {} bytes is too low",

@@ -16,6 +16,8 @@ schedule::Target target_of(Device device);
 schedule::Target gpu_target(const std::string& architecture);
 /// A typical CPU or GPU.
 schedule::Target named_target(const std::string& architecture);
+/// Those that SMELT_CACHE_WARM names. A CPU among them has this one's number of threads.
+core::Vector<schedule::Target> targets_to_warm();
 
 /// The first line of an export's manifest. Each of the others is a target.
 inline constexpr std::string_view export_format = "smelt-export 1\n";

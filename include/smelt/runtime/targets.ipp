@@ -26,37 +26,40 @@ SMELT_INLINE schedule::Target gpu_target(const std::string& architecture) {
           .shared_bytes = capability >= 80 ? 99 << 10 : 64 << 10};
 }
 
-inline schedule::Target cpu_target(int level) {
-  constexpr int typical_threads = 16;
-  return {.architecture = core::format("x86-64-v{}", level),
-          .vector_bytes = 4 << level,
-          .vector_registers = level == 4 ? 32 : 16,
-          .processors = typical_threads};
-}
+struct CpuArchitecture {
+  const char* name;
+  int vector_bytes;
+  int vector_registers;
+};
+
+inline constexpr CpuArchitecture cpu_architectures[] = {
+    {"x86-64-v2", 16, 16}, {"x86-64-v3", 32, 16}, {"x86-64-v4", 64, 32}, {"aarch64", 16, 32}};
 
 SMELT_INLINE schedule::Target named_target(const std::string& architecture) {
+  constexpr int typical_threads = 16;
   if (architecture.starts_with("sm_")) return gpu_target(architecture);
-  for (int level = 2; level <= 4; ++level) {
-    if (architecture == cpu_target(level).architecture) return cpu_target(level);
+  std::string known;
+  for (const auto [name, vector_bytes, vector_registers] : cpu_architectures) {
+    known += core::format("{}, ", name);
+    if (architecture != name) continue;
+    return {.architecture = architecture,
+            .vector_bytes = vector_bytes,
+            .vector_registers = vector_registers,
+            .processors = typical_threads};
   }
-  core::fail("'{}' is not an architecture; use x86-64-v2, x86-64-v3, x86-64-v4, or a GPU's, such as sm_80",
-             architecture);
+  core::fail("'{}' is not an architecture; use {}or a GPU's, such as sm_80", architecture, known);
 }
 
 SMELT_INLINE schedule::Target target_of(Device device) {
-  const auto& [model, processors, major, minor, shared_bytes] = backend::backend_of(device).description();
-  if (device.is_cpu() && major < 2) {
-    core::fail("running kernels on the CPU needs an x86-64 processor with SSE4.2, and this is {}", model);
+  const auto& [model, processors, architecture, major, minor, shared_bytes] = backend::backend_of(device).description();
+  if (device.is_cpu() && architecture.empty()) {
+    core::fail("running kernels on the CPU needs AArch64, or x86-64 with SSE4.2, and this is {}", model);
   }
-  schedule::Target target = device.is_cpu() ? cpu_target(major) : gpu_target(codegen::architecture_for(major, minor));
+  schedule::Target target = named_target(device.is_cpu() ? architecture : codegen::architecture_for(major, minor));
   target.processors = processors;
   target.shared_bytes = shared_bytes;
   target.model = model;
   return target;
-}
-
-SMELT_INLINE std::string describe_target(const schedule::Target& target) {
-  return core::format("{} {} {} {}", target.architecture, target.processors, target.shared_bytes, target.model);
 }
 
 /// Removes and returns what comes before `separator`.
@@ -64,6 +67,24 @@ inline std::string_view take_until(std::string_view& text, char separator) {
   const std::string_view part = text.substr(0, text.find(separator));
   text.remove_prefix(part.size() < text.size() ? part.size() + 1 : part.size());
   return part;
+}
+
+SMELT_INLINE core::Vector<schedule::Target> targets_to_warm() {
+  core::Vector<schedule::Target> targets;
+  const std::string names = core::environment("SMELT_CACHE_WARM").value_or("");
+  for (std::string_view rest = names; !rest.empty();) {
+    try {
+      targets.push_back(named_target(std::string(take_until(rest, ','))));
+    } catch (const Error& error) {
+      core::fail("SMELT_CACHE_WARM: {}", error.what());
+    }
+    if (!targets.back().is_gpu) targets.back().processors = target_of(Device::cpu()).processors;
+  }
+  return targets;
+}
+
+SMELT_INLINE std::string describe_target(const schedule::Target& target) {
+  return core::format("{} {} {} {}", target.architecture, target.processors, target.shared_bytes, target.model);
 }
 
 inline core::Vector<schedule::Target> read_manifest(const std::string& root) {
@@ -105,7 +126,8 @@ SMELT_INLINE core::Vector<schedule::Target> exported_targets(const std::string& 
     all += core::format("{}{}", all.empty() ? "" : ", ", target.architecture);
     if (target.shared_bytes > own.shared_bytes)
       all += core::format(" with {} bytes of shared memory", target.shared_bytes);
-    if (target.is_gpu == own.is_gpu && level(target) <= level(own) && target.shared_bytes <= own.shared_bytes) {
+    const bool is_akin = target.is_gpu == own.is_gpu && target.is_arm() == own.is_arm();
+    if (is_akin && level(target) <= level(own) && target.shared_bytes <= own.shared_bytes) {
       usable.push_back(target);
     }
   }

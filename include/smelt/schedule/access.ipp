@@ -5,7 +5,8 @@
 //   a few elements apart   one wide load and a shuffle       one access a lane
 //   anything else          a gather or a scatter             one access a lane
 //
-// The part of a mask that is the same in all lanes becomes a branch.
+// The part of a mask that is the same in all lanes becomes a branch. On a CPU that has no masked accesses, another
+// branch leads to a plain access where the mask holds in all lanes.
 #pragma once
 
 #include <algorithm>
@@ -24,6 +25,8 @@ struct Builder::Access {
   Mask uniform = {};
   Mask varying = {};
   bool by_lane = false;
+
+  Access in_all_lanes() const { return {memory, lanes, offset, first, stride}; }
 };
 
 /// Booleans are bytes in memory.
@@ -96,9 +99,33 @@ SMELT_INLINE Instruction Builder::address(Opcode opcode, int memory, const Index
           .alignment = static_cast<int>(alignment)};
 }
 
+/// Nothing if it is not worth a branch to know that.
+SMELT_INLINE std::optional<Mask> Builder::where_all_lanes_hold(const Access& access) const {
+  if (target_.is_gpu || target_.has_masked_accesses() || access.varying.always()) return std::nullopt;
+  Mask in_all;
+  for (const Index& condition : access.varying.conditions()) {
+    const std::optional<std::int64_t> stride = condition.stride(lane(1));
+    if (!stride) return std::nullopt;
+    const Index worst = condition.substitute({lane(1), *stride < 0 ? access.lanes - 1 : 0});
+    if (worst.range().high < 0) return std::nullopt;
+    in_all.require_nonnegative(worst);
+  }
+  return in_all;
+}
+
+/// Every second element, from two vectors that overlap by one so as to end at the last that is wanted.
+SMELT_INLINE Register Builder::load_alternate_lanes(const Access& access) {
+  const Register low = emit(address(Opcode::load, access.memory, access.first, access.lanes));
+  const Register high = emit(address(Opcode::load, access.memory, access.first + (access.lanes - 1), access.lanes));
+  core::Vector<int> wanted(access.lanes);
+  for (int at = 0; at < access.lanes; ++at) wanted[at] = 2 * at + (2 * at < access.lanes ? 0 : 1);
+  return pick_lanes(low, high, wanted);
+}
+
 SMELT_INLINE Register Builder::load_lanes(const Access& access) {
   constexpr std::int64_t widest_stride = 4;
   const std::int64_t stride = access.lanes == 1 ? 1 : access.stride.value_or(0);
+  if (stride == 2 && access.varying.always() && !target_.has_masked_accesses()) return load_alternate_lanes(access);
   if (stride > 1 && stride <= widest_stride) {
     // The mask keeps the wide load off the elements between the wanted ones, and off those past the last.
     core::Vector<int> spread(core::round_up_to_power_of_two(access.lanes * stride), access.lanes);
@@ -122,9 +149,14 @@ SMELT_INLINE Register Builder::load_lanes(const Access& access) {
 }
 
 SMELT_INLINE Register Builder::load_stored(const Access& access) {
-  if (access.uniform.always()) return load_lanes(access);
+  const std::optional<Mask> is_whole = where_all_lanes_hold(access);
+  if (access.uniform.always() && !is_whole) return load_lanes(access);
   const Local loaded = local(zero(*this, {stored_as(function_.memories[access.memory].dtype), access.lanes}));
-  when(access.uniform, [&] { loaded.set(load_lanes(access)); });
+  const auto load_masked = [&] { loaded.set(load_lanes(access)); };
+  when(access.uniform, [&] {
+    if (!is_whole) return load_masked();
+    when(*is_whole, [&] { loaded.set(load_lanes(access.in_all_lanes())); }, load_masked);
+  });
   return loaded.get();
 }
 
@@ -200,7 +232,12 @@ SMELT_INLINE void Builder::store_lanes(const Access& access, Register value) {
 
 SMELT_INLINE void Builder::store(int memory, const Index& offset, Register value, const Mask& mask) {
   const Access access = analyze(memory, offset, mask);
-  when(access.uniform, [&] { store_lanes(access, cast(value, stored_as(function_.memories[memory].dtype))); });
+  const std::optional<Mask> is_whole = where_all_lanes_hold(access);
+  when(access.uniform, [&] {
+    const Register stored = cast(value, stored_as(function_.memories[memory].dtype));
+    if (!is_whole) return store_lanes(access, stored);
+    when(*is_whole, [&] { store_lanes(access.in_all_lanes(), stored); }, [&] { store_lanes(access, stored); });
+  });
 }
 
 /// Visits each request that is a vector already, and the elements of the others in the widest vectors that they fill.

@@ -40,8 +40,9 @@ inline bool is_ordinary_literal(Register x) {
 
 /// A comparison is false for NaN, so the selection passes on a NaN in `b`. One in `a` needs a second step.
 inline Register extremum(MapOp op, Register a, Register b) {
-  if (a.type.dtype == DType::f32 && a.builder->target().has_ampere_instructions()) {
-    return lanewise(Opcode::map, op, DType::f32, {a, b});
+  const Target& target = a.builder->target();
+  if (target.is_arm() ? core::is_float(a.type.dtype) : a.type.dtype == DType::f32 && target.has_ampere_instructions()) {
+    return lanewise(Opcode::map, op, a.type.dtype, {a, b});
   }
   if (is_ordinary_literal(b)) std::swap(a, b);
   const Register chosen = select(op == MapOp::minimum ? a < b : a > b, a, b);

@@ -135,8 +135,10 @@ class Builder {
 
   Access analyze(int memory, const Index& offset, const Mask& mask) const;
   Instruction address(Opcode opcode, int memory, const Index& offset, int lanes);
+  std::optional<Mask> where_all_lanes_hold(const Access& access) const;
   Register load_stored(const Access& access);
   Register load_lanes(const Access& access);
+  Register load_alternate_lanes(const Access& access);
   Register load_picked(int memory, const Index& offset, const Mask& mask, Register position, Variable picked);
   void store_lanes(const Access& access, Register value);
   void merge_requests(int memory, const core::Vector<Request>& requests, core::FunctionRef<void(const Request&)> visit);

@@ -10,7 +10,7 @@ namespace smelt::schedule {
 /// What schedules and the emitter know of a machine. It need not be present.
 struct Target {
   bool is_gpu = false;
-  std::string architecture = {};  // LLVM's name for it: x86-64-v3, sm_80
+  std::string architecture = {};  // x86-64-v3, aarch64, sm_80
   int vector_bytes = 16;          // a register on a CPU, the widest access on a GPU
   int vector_registers = 16;
   int processors = 1;             // threads on a CPU, multiprocessors on a GPU
@@ -22,7 +22,10 @@ struct Target {
   bool is_flexible = false;
 
   int lanes(DType type) const { return vector_bytes / static_cast<int>(size_of(type)); }
+  bool is_arm() const { return architecture == "aarch64"; }
   bool has_fma() const { return architecture != "x86-64-v2"; }
+  /// Without them, a masked vector is loaded or stored a lane at a time, each behind a branch.
+  bool has_masked_accesses() const { return !is_gpu && vector_bytes > 16; }
   /// Asynchronous copies, the tensor cores that Smelt uses, bf16 conversions and a maximum that keeps NaN.
   bool has_ampere_instructions() const { return capability >= 80; }
 };

@@ -44,6 +44,7 @@ class HostBackend final : public Backend {
     const std::int64_t share = grid.scratch_bytes == 0 ? 0 : std::max(grid.scratch_bytes, least_scratch);
     const core::Buffer scratch(*this, share * threads);
     const auto job = [&](std::int64_t first, std::int64_t end, int participant) {
+      discard_fetched_instructions();
       kernel(arguments.data(), first, end, scratch.data() + share * participant);
     };
     if (threads == 1) {

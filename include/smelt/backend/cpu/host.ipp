@@ -8,6 +8,7 @@
 #include "smelt/backend/cpu/host.hpp"
 #include "smelt/core/files.hpp"
 #include "smelt/core/shape.hpp"
+#include "smelt/core/vector.hpp"
 
 #ifdef __x86_64__
 #include <cpuid.h>
@@ -38,6 +39,15 @@ inline int host_level() {
   return has_avx512 ? 4 : 3;
 }
 
+/// Those whose code the processor runs, the best last.
+inline core::Vector<std::string> host_architectures() {
+  core::Vector<std::string> names;
+  for (int level = 2, highest = host_level(); level <= highest; ++level) {
+    names.push_back(core::format("x86-64-v{}", level));
+  }
+  return names;
+}
+
 inline std::string host_model() {
   std::string brand;
   for (const unsigned leaf : {0x80000002U, 0x80000003U, 0x80000004U}) {
@@ -48,23 +58,34 @@ inline std::string host_model() {
   return core::format("{} ({:x})", brand.c_str(), CpuId(1).eax);
 }
 
+#elif defined(__AARCH64EL__)
+
+// Linux's ABI requires NEON, with its fused multiply-add and its conversions of halves.
+inline core::Vector<std::string> host_architectures() { return {"aarch64"}; }
+
+/// The first core's maker, part and revision. Asking the core that runs would give several answers where cores differ.
+inline std::string host_model() {
+  const auto identity = core::read_file("/sys/devices/system/cpu/cpu0/regs/identification/midr_el1");
+  return identity ? core::format("Arm ({:x})", std::strtoull(identity->c_str(), nullptr, 16)) : "Arm";
+}
+
 #else
 
-inline int host_level() { return 0; }
+inline core::Vector<std::string> host_architectures() { return {}; }
 inline std::string host_model() { return "unknown"; }
 
 #endif
 
-inline int chosen_level() {
-  const int found = host_level();
-  const auto name = core::environment("SMELT_CPU");
-  if (!name) return found;
-  for (int level = 2; level <= 4; ++level) {
-    if (*name != core::format("x86-64-v{}", level)) continue;
-    if (level > found) core::fail("SMELT_CPU is {}, but this processor is only x86-64-v{}", *name, found);
-    return level;
+inline std::string chosen_architecture() {
+  const core::Vector<std::string> found = host_architectures();
+  if (found.empty()) return "";
+  const std::string wanted = core::environment("SMELT_CPU").value_or(found.back());
+  std::string all;
+  for (const std::string& name : found) {
+    if (name == wanted) return name;
+    all += core::format("{}{}", all.empty() ? "" : " or ", name);
   }
-  core::fail("SMELT_CPU is '{}', but must be x86-64-v2, x86-64-v3 or x86-64-v4", *name);
+  core::fail("SMELT_CPU is '{}', but this processor is only {}", wanted, all);
 }
 
 /// The processors that the container's CPU quota pays for, under either version of cgroups.
@@ -93,6 +114,6 @@ inline int thread_count() {
   return static_cast<int>(std::min<std::int64_t>(count, quota_processors()));
 }
 
-SMELT_INLINE Description describe_host() { return {host_model(), thread_count(), chosen_level()}; }
+SMELT_INLINE Description describe_host() { return {host_model(), thread_count(), chosen_architecture()}; }
 
 }  // namespace smelt::backend::cpu

@@ -9,7 +9,7 @@
 
 namespace smelt::backend::cpu {
 
-// A half travels in the low bits of the register that would carry a float.
+// Only x86-64-v2 calls these two. A half travels in the low bits of the register that would carry a float.
 inline float extend_half(float carrier) {
   return std::bit_cast<Float16>(static_cast<std::uint16_t>(std::bit_cast<std::uint32_t>(carrier)));
 }

@@ -18,6 +18,8 @@ inline void relax(unsigned spins) {
   if (spins % 256 == 255) sched_yield();
 #ifdef __x86_64__
   __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("isb");  // `yield` takes no time on a core with one thread
 #endif
 }
 
