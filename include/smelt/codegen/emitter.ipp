@@ -112,9 +112,14 @@ define void @{0}(ptr %arguments, i64 %first, i64 %end, ptr %scratch) #0 {{
   ret void
 }}
 
-attributes #0 = {{ noinline nounwind "no-builtins" "min-legal-vector-width"="{5}" "prefer-vector-width"="{5}" }})",
-                        function_.name, parameters_, body_.locals, body_.instructions, unpacking_,
-                        8 * target_.vector_bytes);
+attributes #0 = {{ noinline nounwind "no-builtins" {5} }})",
+                        function_.name, parameters_, body_.locals, body_.instructions, unpacking_, cpu_preferences());
+  }
+
+  std::string cpu_preferences() const {
+    // By default LLVM orders instructions for an in-order core, and hoists loads until a full register tile spills.
+    if (target_.is_arm()) return R"("tune-cpu"="neoverse-n1")";
+    return core::format(R"("min-legal-vector-width"="{0}" "prefer-vector-width"="{0}")", 8 * target_.vector_bytes);
   }
 
   const schedule::Function& function_;

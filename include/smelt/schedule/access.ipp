@@ -5,8 +5,8 @@
 //   a few elements apart   one wide load and a shuffle       one access a lane
 //   anything else          a gather or a scatter             one access a lane
 //
-// The part of a mask that is the same in all lanes becomes a branch. On a CPU that has no masked accesses, another
-// branch leads to a plain access where the mask holds in all lanes.
+// The part of a mask that is the same in all lanes becomes a branch. A CPU that has no masked accesses takes another
+// for each register: to one access where the rest holds in all lanes, and otherwise to one a lane.
 #pragma once
 
 #include <algorithm>
@@ -26,7 +26,20 @@ struct Builder::Access {
   Mask varying = {};
   bool by_lane = false;
 
-  Access in_all_lanes() const { return {memory, lanes, offset, first, stride}; }
+  Access unmasked() const { return {memory, lanes, offset, first, stride}; }
+
+  /// What makes `varying` hold in all lanes. It never holds if that is not known.
+  Mask in_all_lanes() const {
+    Mask mask;
+    for (const Index& condition : varying.conditions()) {
+      const std::optional<std::int64_t> step = condition.stride(lane(1));
+      mask.require_nonnegative(step ? condition.substitute({lane(1), *step < 0 ? lanes - 1 : 0}) : Index(-1));
+    }
+    return mask;
+  }
+
+  /// Narrows an index of these lanes to the first or the second half of them.
+  Bindings half(int which) const { return {lane(1), lane(lanes / 2) + which * (lanes / 2)}; }
 };
 
 /// Booleans are bytes in memory.
@@ -99,20 +112,6 @@ SMELT_INLINE Instruction Builder::address(Opcode opcode, int memory, const Index
           .alignment = static_cast<int>(alignment)};
 }
 
-/// Nothing if it is not worth a branch to know that.
-SMELT_INLINE std::optional<Mask> Builder::where_all_lanes_hold(const Access& access) const {
-  if (target_.is_gpu || target_.has_masked_accesses() || access.varying.always()) return std::nullopt;
-  Mask in_all;
-  for (const Index& condition : access.varying.conditions()) {
-    const std::optional<std::int64_t> stride = condition.stride(lane(1));
-    if (!stride) return std::nullopt;
-    const Index worst = condition.substitute({lane(1), *stride < 0 ? access.lanes - 1 : 0});
-    if (worst.range().high < 0) return std::nullopt;
-    in_all.require_nonnegative(worst);
-  }
-  return in_all;
-}
-
 /// Every second element, from two vectors that overlap by one so as to end at the last that is wanted.
 SMELT_INLINE Register Builder::load_alternate_lanes(const Access& access) {
   const Register low = emit(address(Opcode::load, access.memory, access.first, access.lanes));
@@ -149,13 +148,36 @@ SMELT_INLINE Register Builder::load_lanes(const Access& access) {
 }
 
 SMELT_INLINE Register Builder::load_stored(const Access& access) {
-  const std::optional<Mask> is_whole = where_all_lanes_hold(access);
-  if (access.uniform.always() && !is_whole) return load_lanes(access);
+  if (access.uniform.always()) return load_lanes(access);
   const Local loaded = local(zero(*this, {stored_as(function_.memories[access.memory].dtype), access.lanes}));
-  const auto load_masked = [&] { loaded.set(load_lanes(access)); };
+  when(access.uniform, [&] { loaded.set(load_lanes(access)); });
+  return loaded.get();
+}
+
+SMELT_INLINE Register Builder::load_by_lane(const Access& access, const Mask& mask) {
+  core::Vector<Register> elements;
+  for (int position = 0; position < access.lanes; ++position) {
+    const Bindings here(lane(1), position);
+    elements.push_back(load(access.memory, access.offset.substitute(here), mask.substitute(here)));
+  }
+  return make_vector(elements);
+}
+
+SMELT_INLINE Register Builder::load_without_masks(const Access& access, const Mask& mask) {
+  if (access.lanes > target_.lanes(DType::f32) && access.lanes % 2 == 0) {
+    const auto load_half = [&](int which) {
+      const Bindings half = access.half(which);
+      return broadcast(load(access.memory, access.offset.substitute(half), mask.substitute(half)), access.lanes / 2);
+    };
+    const Register low = load_half(0);
+    return join_lanes(low, load_half(1));
+  }
+  const DType dtype = core::arithmetic_type(function_.memories[access.memory].dtype);
+  const Local loaded = local(zero(*this, {dtype, access.lanes}));
   when(access.uniform, [&] {
-    if (!is_whole) return load_masked();
-    when(*is_whole, [&] { loaded.set(load_lanes(access.in_all_lanes())); }, load_masked);
+    when(
+        access.in_all_lanes(), [&] { loaded.set(cast(load_lanes(access.unmasked()), dtype)); },
+        [&] { loaded.set(load_by_lane(access, access.varying)); });
   });
   return loaded.get();
 }
@@ -163,13 +185,9 @@ SMELT_INLINE Register Builder::load_stored(const Access& access) {
 SMELT_INLINE Register Builder::load(int memory, const Index& offset, const Mask& mask) {
   const auto make = [&] {
     const Access access = analyze(memory, offset, mask);
-    if (!access.by_lane) return cast(load_stored(access), core::arithmetic_type(function_.memories[memory].dtype));
-    core::Vector<Register> elements;
-    for (int position = 0; position < access.lanes; ++position) {
-      const Bindings here(lane(1), position);
-      elements.push_back(load(memory, offset.substitute(here), mask.substitute(here)));
-    }
-    return make_vector(elements);
+    if (access.by_lane) return load_by_lane(access, mask);
+    if (!access.varying.always() && !target_.has_masked_accesses()) return load_without_masks(access, mask);
+    return cast(load_stored(access), core::arithmetic_type(function_.memories[memory].dtype));
   };
   return function_.memories[memory].writable ? make() : remembered(key_of_load(memory, offset, mask), make);
 }
@@ -230,13 +248,25 @@ SMELT_INLINE void Builder::store_lanes(const Access& access, Register value) {
   emit(std::move(store));
 }
 
+SMELT_INLINE void Builder::store_without_masks(const Access& access, Register value) {
+  if (access.lanes > target_.lanes(DType::f32) && access.lanes % 2 == 0) {
+    for (const int which : {0, 1}) {
+      store(access.memory, access.offset.substitute(access.half(which)), half_of(broadcast(value, access.lanes), which),
+            access.varying.substitute(access.half(which)));
+    }
+    return;
+  }
+  Access in_parts = access;
+  in_parts.by_lane = true;
+  when(access.in_all_lanes(), [&] { store_lanes(access.unmasked(), value); }, [&] { store_lanes(in_parts, value); });
+}
+
 SMELT_INLINE void Builder::store(int memory, const Index& offset, Register value, const Mask& mask) {
   const Access access = analyze(memory, offset, mask);
-  const std::optional<Mask> is_whole = where_all_lanes_hold(access);
+  const bool needs_masks = !access.by_lane && !access.varying.always();
   when(access.uniform, [&] {
     const Register stored = cast(value, stored_as(function_.memories[memory].dtype));
-    if (!is_whole) return store_lanes(access, stored);
-    when(*is_whole, [&] { store_lanes(access.in_all_lanes(), stored); }, [&] { store_lanes(access, stored); });
+    needs_masks && !target_.has_masked_accesses() ? store_without_masks(access, stored) : store_lanes(access, stored);
   });
 }
 

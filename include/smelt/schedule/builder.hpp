@@ -135,12 +135,14 @@ class Builder {
 
   Access analyze(int memory, const Index& offset, const Mask& mask) const;
   Instruction address(Opcode opcode, int memory, const Index& offset, int lanes);
-  std::optional<Mask> where_all_lanes_hold(const Access& access) const;
   Register load_stored(const Access& access);
   Register load_lanes(const Access& access);
   Register load_alternate_lanes(const Access& access);
+  Register load_by_lane(const Access& access, const Mask& mask);
+  Register load_without_masks(const Access& access, const Mask& mask);
   Register load_picked(int memory, const Index& offset, const Mask& mask, Register position, Variable picked);
   void store_lanes(const Access& access, Register value);
+  void store_without_masks(const Access& access, Register value);
   void merge_requests(int memory, const core::Vector<Request>& requests, core::FunctionRef<void(const Request&)> visit);
   void add_shared_address(Instruction& instruction, int memory, const Index& offset);
 

@@ -24,7 +24,7 @@ struct Target {
   int lanes(DType type) const { return vector_bytes / static_cast<int>(size_of(type)); }
   bool is_arm() const { return architecture == "aarch64"; }
   bool has_fma() const { return architecture != "x86-64-v2"; }
-  /// Without them, a masked vector is loaded or stored a lane at a time, each behind a branch.
+  /// Without them, a vector that is partly masked is loaded or stored a lane at a time.
   bool has_masked_accesses() const { return !is_gpu && vector_bytes > 16; }
   /// Asynchronous copies, the tensor cores that Smelt uses, bf16 conversions and a maximum that keeps NaN.
   bool has_ampere_instructions() const { return capability >= 80; }
