@@ -13,7 +13,7 @@ from torch import fx, nn
 from torch.fx.passes.shape_prop import ShapeProp
 
 from . import models
-from .layers import Layer, NotOffered
+from .layers import Layer
 from .workloads import Workload
 
 ACTIVATIONS = {nn.ReLU: "relu", nn.ReLU6: "relu6", nn.SiLU: "silu", nn.GELU: "gelu"}
@@ -36,10 +36,8 @@ def export(workload: Workload, folder: Path) -> None:
         # The tracing exporter takes a hundredth of the time of the newer one.
         torch.onnx.export(model, tuple(inputs), folder / "model.onnx", opset_version=20, dynamo=False)
         expected = copy.deepcopy(model).double()(*(x.double() if x.is_floating_point() else x for x in inputs))
-        try:
-            layers = list_layers(model, inputs)
-        except NotOffered:
-            layers = []
+        is_transformer = any("Attention" in type(each).__name__ for each in model.modules())
+        layers = [] if is_transformer else list_layers(model, inputs)
     np.savez(folder / "inputs.npz", *(x.numpy() for x in inputs))
     np.save(folder / "expected.npy", expected.float().numpy())
     (folder / "layers.pickle").write_bytes(pickle.dumps(layers))
@@ -47,8 +45,6 @@ def export(workload: Workload, folder: Path) -> None:
 
 def list_layers(model: Any, inputs: list[Any]) -> list[Layer]:
     """With batch norms folded into convolutions, and sums and activations joined to the layer before them."""
-    if any(isinstance(each, nn.Embedding) or "Attention" in type(each).__name__ for each in model.modules()):
-        raise NotOffered("transformers")
     traced = fx.symbolic_trace(model)
     ShapeProp(traced).propagate(*inputs)
     first, *nodes, _ = traced.graph.nodes
@@ -59,15 +55,16 @@ def list_layers(model: Any, inputs: list[Any]) -> list[Layer]:
         sources = sorted(node.all_input_nodes, key=values.__getitem__)
         source = values[sources[-1]]
         last = layers[-1] if layers and source == len(layers) and len(sources[-1].users) == 1 else None
-        is_open = last is not None and last.activation == "none" and last.residual == 0
+        last = last if last and last.activation == "none" else None
+        is_bare_convolution = last and last.kind == "convolution" and last.residual == 0
         if step is torch.flatten or isinstance(step, nn.Dropout):
             values[node] = source
             continue
-        if last and is_open and type(step) in ACTIVATIONS:
+        if last and type(step) in ACTIVATIONS:
             last.activation = ACTIVATIONS[type(step)]
-        elif last and is_open and last.kind == "convolution" and step is operator.add:
+        elif last and is_bare_convolution and step is operator.add:
             last.residual = values[sources[0]]
-        elif last and is_open and last.kind == "convolution" and isinstance(step, models.BATCH_NORMS):
+        elif last and is_bare_convolution and isinstance(step, models.BATCH_NORMS):
             scale, shift = scale_and_shift(step)
             last.weight, last.bias = (last.weight.T * scale).T, last.bias * scale + shift
         else:
@@ -96,7 +93,7 @@ def describe(step: Any, layer: Layer) -> Layer:
     if isinstance(step, nn.AdaptiveAvgPool2d) or step is nn.functional.adaptive_avg_pool2d:
         layer.kind, layer.kernel = "average_pool", layer.source_shape[2:]
     if not layer.kind:
-        raise NotOffered(str(step))
+        raise RuntimeError(f"{step} cannot be described as a layer")
     if layer.kind == "batch_norm":
         layer.weight, layer.bias = scale_and_shift(step)
     elif hasattr(step, "weight"):
