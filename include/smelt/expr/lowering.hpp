@@ -32,8 +32,7 @@ class Call {
 /// The graph of a recording, with each root broadcast to its destination.
 class Lowering {
  public:
-  Lowering(const Recording& recording, std::span<const core::Array* const> destinations)
-      : allows_(recording.allows) {
+  Lowering(const Recording& recording, std::span<const core::Array* const> destinations) : allows_(recording.allows) {
     const core::Vector<graph::Value> roots = recording.lower(graph_);
     graph_.set_current_operator("assign");
     for (std::size_t i = 0; i < roots.size(); ++i) {

@@ -9,7 +9,8 @@ namespace smelt::fuse {
 
 class Chainer {
  public:
-  Chainer(const graph::Graph& graph, const core::Vector<graph::NodeId>& outputs, std::int64_t cache_bytes, Grouping& grouping)
+  Chainer(const graph::Graph& graph, const core::Vector<graph::NodeId>& outputs, std::int64_t cache_bytes,
+          Grouping& grouping)
       : graph_(graph), cache_bytes_(cache_bytes), grouping_(grouping), reader_(graph.size(), unread) {
     for (const Instance& instance : grouping.instances) {
       int& reader = reader_[instance.node];
@@ -71,7 +72,8 @@ class Chainer {
     bool can = !group.is_constant && !group.scatters;
     for (const int instance : group.instances) {
       const Instance& each = grouping_.instances[instance];
-      can = can && volume(each.reduced) <= long_sum && !(each.is_inlined && graph_[each.node].primitive == graph::Primitive::scatter);
+      can = can && volume(each.reduced) <= long_sum &&
+            !(each.is_inlined && graph_[each.node].primitive == graph::Primitive::scatter);
     }
     return can;
   }
@@ -194,9 +196,11 @@ class Chainer {
       const Instance& instance = grouping_.instances[id];
       bool is_factor = false;
       for (const Index& index : instance.index) {
-        index.for_each_atom([&](const graph::Atom& atom) { is_factor = is_factor || atom.variable.id >= group.shape.rank(); });
+        index.for_each_atom(
+            [&](const graph::Atom& atom) { is_factor = is_factor || atom.variable.id >= group.shape.rank(); });
       }
-      if (is_load(instance) && is_factor && (largest == nullptr || bytes_of(instance.node) > bytes_of(largest->node))) largest = &instance;
+      if (is_load(instance) && is_factor && (largest == nullptr || bytes_of(instance.node) > bytes_of(largest->node)))
+        largest = &instance;
     }
     bool keeps = largest != nullptr;
     for (const Variable tile : tiles) keeps = keeps && moves_with(*largest, within(link), tile);

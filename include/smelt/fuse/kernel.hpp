@@ -90,7 +90,7 @@ struct Geometry;
 
 struct Kernel {
   Family family = Family::pointwise;
-  Variables tiles;  // of the chain that it is in. They are outside `outer`, and no task spans two
+  Variables tiles;          // of the chain that it is in. They are outside `outer`, and no task spans two
   bool feeds_next = false;  // its result has an equal part for each tile, which only that tile of the next kernel reads
   Variables outer;
   core::Vector<Stage> stages;

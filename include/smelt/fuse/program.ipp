@@ -28,7 +28,8 @@ class ProgramWriter {
     Orderer(request, grouping_).run();
     // A chain's kernels take turns, so its last would overwrite what its first has yet to read.
     bool is_in_place = false;
-    for (const Output& output : request.outputs) is_in_place = is_in_place || !output.same_as.empty() || !output.overlaps.empty();
+    for (const Output& output : request.outputs)
+      is_in_place = is_in_place || !output.same_as.empty() || !output.overlaps.empty();
     if (request.cache_bytes > 0 && !is_in_place) chain_groups(graph_, outputs, request.cache_bytes, grouping_);
     term_of_.resize(grouping_.instances.size());
   }
@@ -227,9 +228,11 @@ class ProgramWriter {
     const Variables axes = graph::axes_of(group.shape);
     const Bindings digits = Bindings().bind_digits(axes, row_major.offset);
     graph::Indices index;
-    for (const Variable axis : axes) index.push_back(*digits.find(axis) + (group.tiles.empty() ? 0 : group.origin[axis.id]));
+    for (const Variable axis : axes)
+      index.push_back(*digits.find(axis) + (group.tiles.empty() ? 0 : group.origin[axis.id]));
     const bool may_overrun = !group.tiles.empty() && !group.feeds_next;
-    return {parameter_for(buffer), program_.buffers[buffer].layout.substitute(Bindings(index)), row_major.value, may_overrun ? exists(whole, index) : Mask()};
+    return {parameter_for(buffer), program_.buffers[buffer].layout.substitute(Bindings(index)), row_major.value,
+            may_overrun ? exists(whole, index) : Mask()};
   }
 
   /// The buffers that get a root: the outputs that can take it now, and a new one if it must wait or is no output.

@@ -21,7 +21,8 @@ class DataFlow {
     for (const fuse::Parameter& parameter : kernel.parameters) add_memory_of(parameter.buffer, used);
     for (int earlier = 0; earlier < std::ssize(written_); ++earlier) {
       if (!share_any(written_[earlier], used)) continue;
-      if (std::count(reader.producers.begin(), reader.producers.end(), earlier) == 0) reader.producers.push_back(earlier);
+      if (std::count(reader.producers.begin(), reader.producers.end(), earlier) == 0)
+        reader.producers.push_back(earlier);
       // Fusion knew of no reader, so this one is beyond a cut, or goes on with the same memory.
       if (!infos[earlier].fusion_barrier.empty()) continue;
       infos[earlier].fusion_barrier =

@@ -38,7 +38,8 @@ class Executable {
     enum class Kind { unplaced, supplied, kept, workspace, fault_flag, moving, tile };
 
     Kind kind = Kind::unplaced;
-    std::int64_t position = 0;  // in `supplied`, `kept_`, the workspace, the device's flags, a frame's `moving`, or a thread's scratch
+    std::int64_t position =
+        0;  // in `supplied`, `kept_`, the workspace, the device's flags, a frame's `moving`, or a thread's scratch
     std::int64_t tile_bytes = 0;
   };
 
@@ -66,7 +67,7 @@ class Executable {
     std::byte* workspace = nullptr;
     core::Number* step_numbers = nullptr;  // for each loop, in the step that it is in
     std::byte** moving = nullptr;          // and the addresses of its moving buffers
-    std::int64_t tile = 0;  // of a chain, with the scratch of the thread that took it
+    std::int64_t tile = 0;                 // of a chain, with the scratch of the thread that took it
     std::byte* scratch = nullptr;
     std::int32_t* fault_flags = nullptr;  // those of the thread that launched the chain
   };

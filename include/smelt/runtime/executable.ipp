@@ -92,7 +92,8 @@ SMELT_INLINE Executable::Executable(Device device, const schedule::Target& targe
     }
     if (steps_.size() > first_step) {
       const schedule::Lowered* producer = std::exchange(previous, &kernels[position]);
-      if (producer != nullptr && runs_by_tiles(*producer, *previous, backend_.description().processors)) join_chain(first_step, *producer);
+      if (producer != nullptr && runs_by_tiles(*producer, *previous, backend_.description().processors))
+        join_chain(first_step, *producer);
     }
     if (next_call < std::ssize(host_calls_) && host_calls_[next_call].after_kernel == position) {
       add_host_call(next_call++, bytes);
@@ -263,13 +264,18 @@ SMELT_INLINE std::byte* Executable::address_of(int buffer, const Frame& frame) c
   const auto [kind, position, tile_bytes] = places_[buffer];
   if (kind == Place::Kind::supplied) return frame.supplied[position];
   if (kind == Place::Kind::kept) return kept_[position]->data();
-  if (kind == Place::Kind::fault_flag) return reinterpret_cast<std::byte*>((frame.fault_flags != nullptr ? frame.fault_flags : backend_.fault_flags()) + position);
+  if (kind == Place::Kind::fault_flag)
+    return reinterpret_cast<std::byte*>((frame.fault_flags != nullptr ? frame.fault_flags : backend_.fault_flags()) +
+                                        position);
   // The kernels add the tile's offset, so every tile lands in the same memory.
-  if (kind == Place::Kind::tile) return reinterpret_cast<std::byte*>(reinterpret_cast<std::intptr_t>(frame.scratch) + position - frame.tile * tile_bytes);
+  if (kind == Place::Kind::tile)
+    return reinterpret_cast<std::byte*>(reinterpret_cast<std::intptr_t>(frame.scratch) + position -
+                                        frame.tile * tile_bytes);
   return kind == Place::Kind::moving ? frame.moving[position] : frame.workspace + position;
 }
 
-SMELT_INLINE void Executable::pass_arguments(const Step& step, const Frame& frame, std::span<std::uint64_t> arguments) const {
+SMELT_INLINE void Executable::pass_arguments(const Step& step, const Frame& frame,
+                                             std::span<std::uint64_t> arguments) const {
   std::size_t count = 0;
   for (const int buffer : step.buffers)
     arguments[count++] = reinterpret_cast<std::uintptr_t>(address_of(buffer, frame));
@@ -303,7 +309,8 @@ SMELT_INLINE void Executable::launch_chain(const Step& chain, Frame frame) const
         core::SmallArray<std::uint64_t> arguments(link.buffers.size() + link.scalar_types.size());
         pass_arguments(link, own, arguments.span());
         const std::int64_t tasks = link.grid.tasks / chain.grid.tasks;
-        backend::cpu::run_tasks(link.code->module.entry, arguments.span(), own.tile * tasks, (own.tile + 1) * tasks, scratch + chain.tile_bytes);
+        backend::cpu::run_tasks(link.code->module.entry, arguments.span(), own.tile * tasks, (own.tile + 1) * tasks,
+                                scratch + chain.tile_bytes);
       }
     }
   });

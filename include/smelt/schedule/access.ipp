@@ -5,7 +5,8 @@
 //   a few elements apart   one wide load and a shuffle       one access a lane
 //   anything else          a gather or a scatter             one access a lane
 //
-// The part of a mask that is the same in all lanes becomes a branch.
+// The part of a mask that is the same in all lanes becomes a branch. A CPU that has no masked accesses takes another
+// for each register: to one access where the rest holds in all lanes, and otherwise to one a lane.
 #pragma once
 
 #include <algorithm>
@@ -24,6 +25,21 @@ struct Builder::Access {
   Mask uniform = {};
   Mask varying = {};
   bool by_lane = false;
+
+  Access unmasked() const { return {memory, lanes, offset, first, stride}; }
+
+  /// What makes `varying` hold in all lanes. It never holds if that is not known.
+  Mask in_all_lanes() const {
+    Mask mask;
+    for (const Index& condition : varying.conditions()) {
+      const std::optional<std::int64_t> step = condition.stride(lane(1));
+      mask.require_nonnegative(step ? condition.substitute({lane(1), *step < 0 ? lanes - 1 : 0}) : Index(-1));
+    }
+    return mask;
+  }
+
+  /// Narrows an index of these lanes to the first or the second half of them.
+  Bindings half(int which) const { return {lane(1), lane(lanes / 2) + which * (lanes / 2)}; }
 };
 
 /// Booleans are bytes in memory.
@@ -96,9 +112,19 @@ SMELT_INLINE Instruction Builder::address(Opcode opcode, int memory, const Index
           .alignment = static_cast<int>(alignment)};
 }
 
+/// Every second element, from two vectors that overlap by one so as to end at the last that is wanted.
+SMELT_INLINE Register Builder::load_alternate_lanes(const Access& access) {
+  const Register low = emit(address(Opcode::load, access.memory, access.first, access.lanes));
+  const Register high = emit(address(Opcode::load, access.memory, access.first + (access.lanes - 1), access.lanes));
+  core::Vector<int> wanted(access.lanes);
+  for (int at = 0; at < access.lanes; ++at) wanted[at] = 2 * at + (2 * at < access.lanes ? 0 : 1);
+  return pick_lanes(low, high, wanted);
+}
+
 SMELT_INLINE Register Builder::load_lanes(const Access& access) {
   constexpr std::int64_t widest_stride = 4;
   const std::int64_t stride = access.lanes == 1 ? 1 : access.stride.value_or(0);
+  if (stride == 2 && access.varying.always() && !target_.has_masked_accesses()) return load_alternate_lanes(access);
   if (stride > 1 && stride <= widest_stride) {
     // The mask keeps the wide load off the elements between the wanted ones, and off those past the last.
     core::Vector<int> spread(core::round_up_to_power_of_two(access.lanes * stride), access.lanes);
@@ -128,16 +154,40 @@ SMELT_INLINE Register Builder::load_stored(const Access& access) {
   return loaded.get();
 }
 
+SMELT_INLINE Register Builder::load_by_lane(const Access& access, const Mask& mask) {
+  core::Vector<Register> elements;
+  for (int position = 0; position < access.lanes; ++position) {
+    const Bindings here(lane(1), position);
+    elements.push_back(load(access.memory, access.offset.substitute(here), mask.substitute(here)));
+  }
+  return make_vector(elements);
+}
+
+SMELT_INLINE Register Builder::load_without_masks(const Access& access, const Mask& mask) {
+  if (access.lanes > target_.lanes(DType::f32) && access.lanes % 2 == 0) {
+    const auto load_half = [&](int which) {
+      const Bindings half = access.half(which);
+      return broadcast(load(access.memory, access.offset.substitute(half), mask.substitute(half)), access.lanes / 2);
+    };
+    const Register low = load_half(0);
+    return join_lanes(low, load_half(1));
+  }
+  const DType dtype = core::arithmetic_type(function_.memories[access.memory].dtype);
+  const Local loaded = local(zero(*this, {dtype, access.lanes}));
+  when(access.uniform, [&] {
+    when(
+        access.in_all_lanes(), [&] { loaded.set(cast(load_lanes(access.unmasked()), dtype)); },
+        [&] { loaded.set(load_by_lane(access, access.varying)); });
+  });
+  return loaded.get();
+}
+
 SMELT_INLINE Register Builder::load(int memory, const Index& offset, const Mask& mask) {
   const auto make = [&] {
     const Access access = analyze(memory, offset, mask);
-    if (!access.by_lane) return cast(load_stored(access), core::arithmetic_type(function_.memories[memory].dtype));
-    core::Vector<Register> elements;
-    for (int position = 0; position < access.lanes; ++position) {
-      const Bindings here(lane(1), position);
-      elements.push_back(load(memory, offset.substitute(here), mask.substitute(here)));
-    }
-    return make_vector(elements);
+    if (access.by_lane) return load_by_lane(access, mask);
+    if (!access.varying.always() && !target_.has_masked_accesses()) return load_without_masks(access, mask);
+    return cast(load_stored(access), core::arithmetic_type(function_.memories[memory].dtype));
   };
   return function_.memories[memory].writable ? make() : remembered(key_of_load(memory, offset, mask), make);
 }
@@ -198,9 +248,26 @@ SMELT_INLINE void Builder::store_lanes(const Access& access, Register value) {
   emit(std::move(store));
 }
 
+SMELT_INLINE void Builder::store_without_masks(const Access& access, Register value) {
+  if (access.lanes > target_.lanes(DType::f32) && access.lanes % 2 == 0) {
+    for (const int which : {0, 1}) {
+      store(access.memory, access.offset.substitute(access.half(which)), half_of(broadcast(value, access.lanes), which),
+            access.varying.substitute(access.half(which)));
+    }
+    return;
+  }
+  Access in_parts = access;
+  in_parts.by_lane = true;
+  when(access.in_all_lanes(), [&] { store_lanes(access.unmasked(), value); }, [&] { store_lanes(in_parts, value); });
+}
+
 SMELT_INLINE void Builder::store(int memory, const Index& offset, Register value, const Mask& mask) {
   const Access access = analyze(memory, offset, mask);
-  when(access.uniform, [&] { store_lanes(access, cast(value, stored_as(function_.memories[memory].dtype))); });
+  const bool needs_masks = !access.by_lane && !access.varying.always();
+  when(access.uniform, [&] {
+    const Register stored = cast(value, stored_as(function_.memories[memory].dtype));
+    needs_masks && !target_.has_masked_accesses() ? store_without_masks(access, stored) : store_lanes(access, stored);
+  });
 }
 
 /// Visits each request that is a vector already, and the elements of the others in the widest vectors that they fill.

@@ -190,8 +190,10 @@ SMELT_INLINE core::Vector<Register> Evaluator::outputs(const Point& point) {
 }
 
 SMELT_INLINE Request Evaluator::locate(const fuse::Store& target, const Point& point, Register value) const {
-  return {target.offset.substitute(point.positions) - origins_[target.parameter],
-          point.within(kernel.outer).require(point.within(kernel.stages.back().axes)).require(mask_at(target.mask, point)), value};
+  return {
+      target.offset.substitute(point.positions) - origins_[target.parameter],
+      point.within(kernel.outer).require(point.within(kernel.stages.back().axes)).require(mask_at(target.mask, point)),
+      value};
 }
 
 SMELT_INLINE void Evaluator::store(const fuse::Store& target, const Point& point, Register value) {

@@ -70,8 +70,8 @@ struct ContractionSchedule {
 
 Lowered lower(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling);
 
-/// Whether so many threads should each take whole tiles through the last launches of both. If not, the two run one after
-/// the other, with all their tiles in memory.
+/// Whether so many threads should each take whole tiles through the last launches of both. If not, the two run one
+/// after the other, with all their tiles in memory.
 bool runs_by_tiles(const Lowered& producer, const Lowered& consumer, int threads);
 
 }  // namespace smelt::schedule

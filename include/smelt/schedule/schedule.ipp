@@ -41,7 +41,8 @@ SMELT_INLINE std::string to_string(const Tiling& tiling) {
     return text.empty() ? "default" : text.substr(1);
   }
   if (tiling.points > 0) {
-    return core::format("winograd {} patches {} registers {}x{}", tiling.points, tiling.tile_rows, tiling.register_rows, tiling.register_columns);
+    return core::format("winograd {} patches {} registers {}x{}", tiling.points, tiling.tile_rows, tiling.register_rows,
+                        tiling.register_columns);
   }
   return core::format("tile {}x{}x{} registers {}x{}", tiling.tile_rows, tiling.tile_columns, tiling.tile_depth,
                       tiling.register_rows, tiling.register_columns);
@@ -76,7 +77,8 @@ inline Target as_seen_by(const fuse::Kernel& kernel, Target target) {
 }
 
 SMELT_INLINE core::Vector<Tiling> candidates(const fuse::Kernel& kernel, const Target& target) {
-  if (kernel.family == fuse::Family::contraction) return schedules_for(target).tilings(kernel, as_seen_by(kernel, target));
+  if (kernel.family == fuse::Family::contraction)
+    return schedules_for(target).tilings(kernel, as_seen_by(kernel, target));
   return kernel.reductions() > 0 ? variations(kernel, target) : core::Vector<Tiling>(1);
 }
 
@@ -131,7 +133,8 @@ inline void add_launches(Lowered& lowered, fuse::Kernel kernel, const Target& ta
 }
 
 SMELT_INLINE Lowered lower(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
-  Lowered lowered{.tiles = volume(kernel.tiles), .passed = kernel.feeds_next ? kernel.stages.back().stores[0].parameter : -1};
+  Lowered lowered{.tiles = volume(kernel.tiles),
+                  .passed = kernel.feeds_next ? kernel.stages.back().stores[0].parameter : -1};
   add_launches(lowered, kernel, as_seen_by(kernel, target), tiling);
   if (workspace_of(lowered.parameters) <= kernel.workspace_limit) return lowered;
   // Only a lone reduction passes anything between launches, and a sum in each lane needs nothing.

@@ -17,7 +17,8 @@ class ToomCook {
   using Registers = core::Vector<Register>;
 
   /// Of 4 or 6 `points`. With 5/8 and 3/2 the worst error is about a quarter of what it is with 1 and 2.
-  ToomCook(int points, std::int64_t taps) : results_(points + 1 - taps), pairs_(points == 4 ? Numbers{1.0} : Numbers{0.625, 1.5}) {}
+  ToomCook(int points, std::int64_t taps)
+      : results_(points + 1 - taps), pairs_(points == 4 ? Numbers{1.0} : Numbers{0.625, 1.5}) {}
 
   Registers spread_inputs(const Registers& inputs) const {
     Registers values{combine(vanishing_at_pairs_but(0), inputs, 0, 2)};
@@ -71,7 +72,8 @@ class ToomCook {
     for (const double point : pairs_) {
       if (point == spared) continue;
       product.insert(product.begin(), 0.0);
-      for (std::size_t power = 0; power + 1 < product.size(); ++power) product[power] -= point * point * product[power + 1];
+      for (std::size_t power = 0; power + 1 < product.size(); ++power)
+        product[power] -= point * point * product[power + 1];
     }
     return product;
   }

@@ -35,7 +35,9 @@ class HostBackend final : public Backend {
   }
 
   void launch(Entry entry, const Grid& grid, std::span<std::uint64_t> arguments, Stream /*stream*/) override {
-    share_out(grid, [&](std::int64_t first, std::int64_t end, std::byte* scratch) { run_tasks(entry, arguments, first, end, scratch); });
+    share_out(grid, [&](std::int64_t first, std::int64_t end, std::byte* scratch) {
+      run_tasks(entry, arguments, first, end, scratch);
+    });
   }
 
   // Each thread has its own, so that it hears only of its own mistakes.
@@ -91,7 +93,10 @@ SMELT_INLINE void share_out(const Grid& grid, core::FunctionRef<void(std::int64_
   const int threads = grid.tasks > 1 && grid.work >= least_shared_work ? host.description().processors : 1;
   const std::int64_t share = core::round_up(grid.scratch_bytes, least_scratch);
   const core::Buffer scratch(host, share * threads);
-  const auto job = [&](std::int64_t first, std::int64_t end, int participant) { run(first, end, scratch.data() + share * participant); };
+  const auto job = [&](std::int64_t first, std::int64_t end, int participant) {
+    discard_fetched_instructions();
+    run(first, end, scratch.data() + share * participant);
+  };
   if (threads == 1) {
     job(0, grid.tasks, 0);
   } else {

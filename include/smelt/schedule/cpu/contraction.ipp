@@ -20,7 +20,11 @@ class ContractionWriter {
  public:
   ContractionWriter(const fuse::Kernel& kernel, const fuse::Contraction& contraction, const Footprint& footprint,
                     const RegisterTile& registers, const TaskTile& tile, const Target& target)
-      : evaluator_(kernel, target), contraction_(contraction), footprint_(footprint), registers_(registers), tile_(tile) {}
+      : evaluator_(kernel, target),
+        contraction_(contraction),
+        footprint_(footprint),
+        registers_(registers),
+        tile_(tile) {}
 
   Launch write(std::int64_t block_depth) {
     cut_depth(block_depth);
@@ -94,7 +98,9 @@ class ContractionWriter {
       if (is_compressed_) return sums.add_products(left_at, expanded_, step * registers_.columns());
       const fuse::Term& packed = evaluator_.kernel.terms[contraction_.right];
       const int memory = evaluator_.memory_of(packed.slot);
-      const Index offset = packed.index.substitute({contraction_.columns[0], first_column}).substitute(depth).substitute(box_.corner.positions);
+      const Index offset = packed.index.substitute({contraction_.columns[0], first_column})
+                               .substitute(depth)
+                               .substitute(box_.corner.positions);
       prefetch_next_block(builder_, memory, offset, registers_, volume(steps_), step, volume(tile_.rows), rows_done);
       sums.add_products(left_at, memory, offset);
     });

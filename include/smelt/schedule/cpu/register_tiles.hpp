@@ -60,7 +60,8 @@ class RegisterSums {
   }
 
   void for_each(core::FunctionRef<void(std::int64_t row, std::int64_t vector, const Local& sum)> visit) const {
-    for (std::int64_t i = 0; i < std::ssize(sums_); ++i) visit(i / registers_.vectors, i % registers_.vectors, sums_[i]);
+    for (std::int64_t i = 0; i < std::ssize(sums_); ++i)
+      visit(i / registers_.vectors, i % registers_.vectors, sums_[i]);
   }
 
  private:
@@ -76,7 +77,8 @@ inline void prefetch_next_block(Builder& builder, int memory, const Index& offse
   constexpr std::int64_t elements_in_a_line = 16;
   const std::int64_t columns = registers.columns();
   const std::int64_t rate = std::min(core::ceil_div(columns * registers.rows, rows), columns);
-  const Index next = offset + (steps - step) * columns + rows_done * core::ceil_div(steps * columns, rows) + step * rate;
+  const Index next =
+      offset + (steps - step) * columns + rows_done * core::ceil_div(steps * columns, rows) + step * rate;
   const std::int64_t fetched = builder.target().is_flexible ? 1 : rate;
   for (std::int64_t ahead = 0; ahead < fetched; ahead += elements_in_a_line) builder.prefetch(memory, next + ahead);
 }

@@ -11,7 +11,8 @@ namespace smelt::schedule::cpu {
 /// The row-major position of a point among `axes`, of which those that it lacks count as zero.
 inline Index ordinal(const Variables& axes, const Bindings& point) {
   Index position;
-  for (const Variable axis : axes) position = position * axis.extent + (point.find(axis) != nullptr ? *point.find(axis) : 0);
+  for (const Variable axis : axes)
+    position = position * axis.extent + (point.find(axis) != nullptr ? *point.find(axis) : 0);
   return position;
 }
 
@@ -20,7 +21,8 @@ class TaskBox {
   using LineVisitor = core::FunctionRef<void(const Bindings&)>;
 
   /// Declares the tasks. Neighbouring ones share their panels.
-  TaskBox(Evaluator& evaluator, const fuse::Contraction& contraction, const RegisterTile& registers, const TaskTile& tile)
+  TaskBox(Evaluator& evaluator, const fuse::Contraction& contraction, const RegisterTile& registers,
+          const TaskTile& tile)
       : evaluator_(evaluator), contraction_(contraction), registers_(registers), tile_(tile) {
     Variables digits = contraction.batch;
     digits.push_back({column_.id, core::ceil_div(panels_, tile.panels)});
@@ -38,11 +40,13 @@ class TaskBox {
   /// Visits the first column of each of the task's panels.
   void for_each_panel(Builder::LoopBody visit) {
     const Span share(builder_, *corner.positions.find(column_), tile_.panels, panels_);
-    builder_.loop(share.count, [&](const Index& step) { visit(builder_.let(share.first + step, panels_) * registers_.columns()); });
+    builder_.loop(share.count,
+                  [&](const Index& step) { visit(builder_.let(share.first + step, panels_) * registers_.columns()); });
   }
 
   /// Loops over the box's axes but those from `first` to before `end`. Positions count from the corner.
-  void for_each_line(std::size_t first, std::size_t end, LineVisitor visit, std::size_t axis = 0, const Bindings& outer = {}) {
+  void for_each_line(std::size_t first, std::size_t end, LineVisitor visit, std::size_t axis = 0,
+                     const Bindings& outer = {}) {
     if (axis == first) axis = end;
     if (axis == tile_.rows.size()) return visit(outer);
     builder_.loop(spans[axis].count, [&](const Index& position) {
@@ -148,7 +152,7 @@ class TaskBox {
  public:
   Point corner;
   core::Vector<Span> spans;  // for each row axis
-  const int sums = builder_.scratch(dtype_, padded_rows_ * registers_.columns());
+  const int sums = builder_.scratch(dtype_, padded_rows_* registers_.columns());
 };
 
 }  // namespace smelt::schedule::cpu

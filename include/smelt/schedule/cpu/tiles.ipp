@@ -92,7 +92,8 @@ SMELT_INLINE core::Vector<Tiling> contraction_tilings(const fuse::Kernel& kernel
     add(shape, rows, deep / 3);
   }
   // The default is always a plain sum, against which the tuner checks the others.
-  const core::Vector<Tiling> winograd = target.allows.winograd ? winograd_tilings(kernel, shapes, target) : core::Vector<Tiling>();
+  const core::Vector<Tiling> winograd =
+      target.allows.winograd ? winograd_tilings(kernel, shapes, target) : core::Vector<Tiling>();
   tilings.insert(tilings.begin() + 1, winograd.begin(), winograd.end());
   return tilings;
 }

@@ -10,7 +10,7 @@ namespace smelt::schedule::cpu {
 struct Filter {
   int points = 0;
   core::Vector<Sliding> windows = {};
-  Variables depth = {};  // without the windows' taps; last is the longest, the channels
+  Variables depth = {};    // without the windows' taps; last is the longest, the channels
   Variables patches = {};  // the row axes, counted in patches
 
   std::int64_t products() const { return windows.size() == 1 ? points : points * points; }
@@ -27,7 +27,8 @@ struct Filter {
 std::optional<Filter> as_filter(const fuse::Kernel& kernel, const fuse::Contraction& contraction, int points);
 
 /// Those that are expected to come near the plain schedule or to beat it, likeliest first.
-core::Vector<Tiling> winograd_tilings(const fuse::Kernel& kernel, const core::Vector<Tiling>& shapes, const Target& target);
+core::Vector<Tiling> winograd_tilings(const fuse::Kernel& kernel, const core::Vector<Tiling>& shapes,
+                                      const Target& target);
 
 /// A task's box, counted in patches. Its axes are whole from the last back, but for one, and 1 before that.
 struct PatchBox {
@@ -36,7 +37,8 @@ struct PatchBox {
   RegisterTile registers = {};
   double cycles = __builtin_inf();  // estimated, for all tasks
 };
-PatchBox fit_patches(const fuse::Contraction& contraction, const Filter& filter, const Target& target, const Tiling& tiling);
+PatchBox fit_patches(const fuse::Contraction& contraction, const Filter& filter, const Target& target,
+                     const Tiling& tiling);
 
 ContractionSchedule schedule_winograd(const fuse::Kernel& kernel, const fuse::Contraction& contraction,
                                       const Filter& filter, const Target& target, const Tiling& tiling);

@@ -19,13 +19,15 @@ namespace smelt::schedule::cpu {
 using Transform = ToomCook::Registers (ToomCook::*)(const ToomCook::Registers&) const;
 
 /// Applies a transform along each of the filter's windows. `values` is row-major, with `width` along the last window.
-inline core::Vector<Register> transform_patch(const Filter& filter, Transform transform, core::Vector<Register> values, std::size_t width) {
+inline core::Vector<Register> transform_patch(const Filter& filter, Transform transform, core::Vector<Register> values,
+                                              std::size_t width) {
   for (std::size_t window = filter.windows.size(); window-- > 0;) {
     const ToomCook algorithm(filter.points, filter.windows[window].tap.extent);
     const std::size_t lines = values.size() / width;
     core::Vector<Register> turned;
     for (std::size_t line = 0; line < lines; ++line) {
-      const core::Vector<Register> results = (algorithm.*transform)({values.begin() + line * width, values.begin() + (line + 1) * width});
+      const core::Vector<Register> results =
+          (algorithm.*transform)({values.begin() + line * width, values.begin() + (line + 1) * width});
       turned.resize(lines * results.size());
       for (std::size_t i = 0; i < results.size(); ++i) turned[i * lines + line] = results[i];
     }
@@ -39,15 +41,20 @@ inline core::Vector<Register> transform_patch(const Filter& filter, Transform tr
 class SpreadTaps {
  public:
   /// Adds it to the kernel's parameters.
-  SpreadTaps(fuse::Kernel& kernel, const fuse::Contraction& contraction, const Filter& filter, const RegisterTile& registers)
-      : contraction_(contraction), filter_(filter), registers_(registers), slot_(static_cast<int>(kernel.parameters.size())) {
+  SpreadTaps(fuse::Kernel& kernel, const fuse::Contraction& contraction, const Filter& filter,
+             const RegisterTile& registers)
+      : contraction_(contraction),
+        filter_(filter),
+        registers_(registers),
+        slot_(static_cast<int>(kernel.parameters.size())) {
     const core::Vector<fuse::TermId> needed = kernel.needed_by({contraction.right});
     for (const Variable axis : contraction.batch) {
       if (kernel.depends_on(needed, axis)) blocks_.push_back(axis);
     }
     blocks_.push_back({column_.id, core::ceil_div(column_.extent, registers.columns())});
     const std::int64_t elements = volume(blocks_) * filter.products() * volume(filter.depth) * registers.columns();
-    kernel.parameters.push_back({-1, DType::f32, {0, elements - 1}, core::buffer_alignment, contraction.right_is_constant});
+    kernel.parameters.push_back(
+        {-1, DType::f32, {0, elements - 1}, core::buffer_alignment, contraction.right_is_constant});
   }
 
   int slot() const { return slot_; }
@@ -70,15 +77,18 @@ class SpreadTaps {
     Point corner;
     corner.positions = task_among(builder, digits);
     const Index first_column = *corner.positions.find(column_) * registers_.columns();
-    Span(builder, *corner.positions.find(run), steps_in_a_task, volume(filter_.depth)).for_each(builder, [&](const Index& step) {
-      builder.loop(registers_.vectors, [&](const Index& vector) {
-        const Index column = vector * registers_.lanes + lane(registers_.lanes);
-        const core::Vector<Register> values = spread(evaluator, corner.at(filter_.depth, step).at(column_, first_column + column));
-        for (std::int64_t product = 0; product < std::ssize(values); ++product) {
-          builder.store(evaluator.memory_of(slot_), offset(corner.positions, first_column, product, step) + column, values[product]);
-        }
-      });
-    });
+    Span(builder, *corner.positions.find(run), steps_in_a_task, volume(filter_.depth))
+        .for_each(builder, [&](const Index& step) {
+          builder.loop(registers_.vectors, [&](const Index& vector) {
+            const Index column = vector * registers_.lanes + lane(registers_.lanes);
+            const core::Vector<Register> values =
+                spread(evaluator, corner.at(filter_.depth, step).at(column_, first_column + column));
+            for (std::int64_t product = 0; product < std::ssize(values); ++product) {
+              builder.store(evaluator.memory_of(slot_), offset(corner.positions, first_column, product, step) + column,
+                            values[product]);
+            }
+          });
+        });
     Launch launch = evaluator.finish("spread the taps");
     launch.work = kernel.parameters[slot_].offsets.size();
     return launch;
@@ -110,7 +120,8 @@ class SpreadTaps {
 /// The left factor for one task, spread: [product, patch, depth].
 class SpreadInputs {
  public:
-  SpreadInputs(Evaluator& evaluator, const fuse::Contraction& contraction, const Filter& filter, const Variables& patches, TaskBox& box)
+  SpreadInputs(Evaluator& evaluator, const fuse::Contraction& contraction, const Filter& filter,
+               const Variables& patches, TaskBox& box)
       : evaluator_(evaluator), contraction_(contraction), filter_(filter), patches_(patches), box_(box) {}
 
   void write() {
@@ -163,7 +174,9 @@ class SpreadInputs {
     const bool has_channels_last = source == nullptr || source->index.stride(channel_) == 1;
     builder_.loop(height_, [&](const Index& y) {
       const Point line = is_planar_ ? at_input(corner, last_ - 1, y) : corner;
-      const auto store = [&](const Index& x, Register vector) { builder_.store(staged_, (y * width_ + x) * lanes_ + lane(lanes_), vector); };
+      const auto store = [&](const Index& x, Register vector) {
+        builder_.store(staged_, (y * width_ + x) * lanes_ + lane(lanes_), vector);
+      };
       if (has_channels_last) {
         return builder_.loop(inputs_along(last_), [&](const Index& x) {
           store(x, value(at_input(line, last_, x).at(channel_, first_channel + lane(lanes_))));
@@ -171,7 +184,8 @@ class SpreadInputs {
       }
       builder_.loop(width_ / lanes_, [&](const Index& vector) {
         builder_.loop(lanes_, [&](const Index& channel) {
-          const Point point = at_input(line, last_, vector * lanes_ + lane(lanes_)).at(channel_, first_channel + channel);
+          const Point point =
+              at_input(line, last_, vector * lanes_ + lane(lanes_)).at(channel_, first_channel + channel);
           builder_.store(square_, channel * lanes_ + lane(lanes_), value(point));
         });
         const core::Vector<Register> turned = load_transposed(builder_, square_, 0, lanes_, lanes_);
@@ -183,7 +197,8 @@ class SpreadInputs {
   /// Spreads the inputs from `first` on, which are `pitch` vectors apart, along one window.
   core::Vector<Register> spread_from(int memory, const Index& first, std::int64_t pitch, const Sliding& window) const {
     core::Vector<Register> inputs;
-    for (std::int64_t i = 0; i < filter_.points; ++i) inputs.push_back(builder_.load(memory, (first + i * pitch) * lanes_ + lane(lanes_)));
+    for (std::int64_t i = 0; i < filter_.points; ++i)
+      inputs.push_back(builder_.load(memory, (first + i * pitch) * lanes_ + lane(lanes_)));
     return ToomCook(filter_.points, window.tap.extent).spread_inputs(inputs);
   }
 
@@ -194,7 +209,8 @@ class SpreadInputs {
         const Index first = row * width_ + x * filter_.results_along(patches_[last_]);
         const core::Vector<Register> values = spread_from(memory, first, 1, filter_.windows.back());
         const Index place = ordinal(patches_, Bindings(patch_row).bind(patches_[last_], x)) * patch_pitch_ + depth;
-        for (int i = 0; i < filter_.points; ++i) builder_.store(spread_, (row * filter_.points + i) * product_pitch_ + place, values[i]);
+        for (int i = 0; i < filter_.points; ++i)
+          builder_.store(spread_, (row * filter_.points + i) * product_pitch_ + place, values[i]);
       });
     };
     if (!is_planar_) return spread_across(staged_, 0, line);
@@ -202,9 +218,12 @@ class SpreadInputs {
       builder_.loop(inputs_along(last_), [&](const Index& x) {
         const Index first = y * filter_.results_along(patches_[last_ - 1]) * width_ + x;
         const core::Vector<Register> values = spread_from(staged_, first, width_, filter_.windows[0]);
-        for (int i = 0; i < filter_.points; ++i) builder_.store(halfway_, (i * width_ + x) * lanes_ + lane(lanes_), values[i]);
+        for (int i = 0; i < filter_.points; ++i)
+          builder_.store(halfway_, (i * width_ + x) * lanes_ + lane(lanes_), values[i]);
       });
-      builder_.loop(filter_.points, [&](const Index& row) { spread_across(halfway_, row, Bindings(line).bind(patches_[last_ - 1], y)); });
+      builder_.loop(filter_.points, [&](const Index& row) {
+        spread_across(halfway_, row, Bindings(line).bind(patches_[last_ - 1], y));
+      });
     });
   }
 
@@ -224,15 +243,16 @@ class SpreadInputs {
   const std::int64_t height_ = is_planar_ ? inputs_along(last_ - 1) : 1;
   const std::int64_t patch_pitch_ = uncrowded(volume(filter_.depth) / channel_.extent * padded_channels_, lanes_);
   const std::int64_t product_pitch_ = uncrowded(volume(patches_) * patch_pitch_, lanes_);
-  const int square_ = builder_.scratch(DType::f32, lanes_ * lanes_);
-  const int staged_ = builder_.scratch(DType::f32, height_ * width_ * lanes_);
-  const int halfway_ = builder_.scratch(DType::f32, filter_.points * width_ * lanes_);
+  const int square_ = builder_.scratch(DType::f32, lanes_* lanes_);
+  const int staged_ = builder_.scratch(DType::f32, height_* width_* lanes_);
+  const int halfway_ = builder_.scratch(DType::f32, filter_.points* width_* lanes_);
   const int spread_ = builder_.scratch(DType::f32, filter_.products() * product_pitch_);
 };
 
 class WinogradWriter {
  public:
-  WinogradWriter(const fuse::Kernel& kernel, const fuse::Contraction& contraction, const Filter& filter, const PatchBox& patches, const SpreadTaps& taps, const Target& target)
+  WinogradWriter(const fuse::Kernel& kernel, const fuse::Contraction& contraction, const Filter& filter,
+                 const PatchBox& patches, const SpreadTaps& taps, const Target& target)
       : evaluator_(kernel, target), contraction_(contraction), filter_(filter), patches_(patches), taps_(taps) {}
 
   Launch write() {
@@ -243,7 +263,9 @@ class WinogradWriter {
     const CutLine line(builder_, span, whole, registers_.rows, volume(axes_) / whole);
     box_.for_each_panel([&](const Index& first_column) {
       builder_.loop(filter_.products(), [&](const Index& product) {
-        line.for_each_tile([&](const Index& first_patch, std::int64_t height) { multiply_tile(first_column, product, first_patch, height); });
+        line.for_each_tile([&](const Index& first_patch, std::int64_t height) {
+          multiply_tile(first_column, product, first_patch, height);
+        });
       });
       gather();
       box_.finish(first_column);
@@ -254,7 +276,9 @@ class WinogradWriter {
       results += core::format("{}{}", results.empty() ? "" : "x", filter_.results_along(window.row));
       taps += core::format("{}{}", taps.empty() ? "" : "x", window.tap.extent);
     }
-    Launch launch = evaluator_.finish(core::format("Winograd F({},{}), {}x{} in registers, {} patches x{} a task", results, taps, registers_.rows, registers_.columns(), volume(axes_), tile_.panels * registers_.columns()));
+    Launch launch = evaluator_.finish(core::format("Winograd F({},{}), {}x{} in registers, {} patches x{} a task",
+                                                   results, taps, registers_.rows, registers_.columns(), volume(axes_),
+                                                   tile_.panels * registers_.columns()));
     launch.mixes_neighbours = true;
     return launch;
   }
@@ -278,8 +302,10 @@ class WinogradWriter {
       builder_.loop(channels, [&](const Index& channel) {
         const Index step = other * channels + channel;
         const Index offset = taps_.offset(box_.corner.positions, first_column, product, step);
-        prefetch_next_block(builder_, memory, offset, registers_, volume(filter_.depth), step, volume(axes_), first_patch);
-        sums.add_products([&](std::int64_t row) { return inputs_.load(product, first_patch + row, other, channel); }, memory, offset);
+        prefetch_next_block(builder_, memory, offset, registers_, volume(filter_.depth), step, volume(axes_),
+                            first_patch);
+        sums.add_products([&](std::int64_t row) { return inputs_.load(product, first_patch + row, other, channel); },
+                          memory, offset);
       });
     });
     sums.for_each([&](std::int64_t row, std::int64_t vector, const Local& sum) {
@@ -289,7 +315,8 @@ class WinogradWriter {
 
   void gather(std::size_t axis = 0, const Bindings& patch = {}) {
     if (axis < axes_.size()) {
-      return inputs_.for_each_patch(axis, [&](const Index& position) { gather(axis + 1, Bindings(patch).bind(axes_[axis], position)); });
+      return inputs_.for_each_patch(
+          axis, [&](const Index& position) { gather(axis + 1, Bindings(patch).bind(axes_[axis], position)); });
     }
     Variables within = axes_;
     for (Variable& each : within) each.extent = filter_.results_along(each);
