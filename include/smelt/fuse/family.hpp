@@ -26,6 +26,10 @@ std::optional<Contraction> as_contraction(const Kernel& kernel);
 /// results to it than scatter them.
 std::optional<Variable> axis_to_transpose(const Kernel& kernel, Variable axis);
 
+/// Whether a load of the first stage reads each of its elements at one place of the axes that it depends on, and again
+/// all along the others, as a depthwise convolution reads its weights. So it is cheap to repack.
+bool is_filter(const Kernel& kernel, const Stage& stage, const Term& load);
+
 /// Sets the family, and moves last the outer axis along which lanes should run.
 void choose_family(Kernel& kernel);
 

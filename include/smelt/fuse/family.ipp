@@ -77,6 +77,19 @@ SMELT_INLINE std::optional<Variable> axis_to_transpose(const Kernel& kernel, Var
   return std::nullopt;
 }
 
+SMELT_INLINE bool is_filter(const Kernel& kernel, const Stage& stage, const Term& load) {
+  constexpr std::int64_t fewest_uses = 16;
+  if (load.kind != Term::Kind::load || &stage != kernel.stages.data() || kernel.reductions() == 0) return false;
+  const core::Vector<TermId> alone{static_cast<TermId>(&load - kernel.terms.data())};
+  std::int64_t reads = 1;
+  std::int64_t uses = 1;
+  for (const Variable axis : stage.axes) reads *= kernel.depends_on(alone, axis) ? axis.extent : 1;
+  const bool has_taps = reads > 1;
+  for (const Variable axis : kernel.outer) (kernel.depends_on(alone, axis) ? reads : uses) *= axis.extent;
+  for (const Variable axis : kernel.tiles) uses *= kernel.depends_on(alone, axis) ? 0 : axis.extent;
+  return has_taps && uses >= fewest_uses && reads <= load.index.range().size() && &load != kernel.largest_load(kernel.needed_by(stage));
+}
+
 /// About the cycles that a stage takes at one outer point when lanes run along `axis`, or along none.
 inline double stage_cost(const Kernel& kernel, const Stage& stage, Variable axis) {
   constexpr std::int64_t typical_lanes = 16;
@@ -90,6 +103,10 @@ inline double stage_cost(const Kernel& kernel, const Stage& stage, Variable axis
   for (const TermId id : kernel.needed_by(stage)) {
     const Term& term = kernel.terms[id];
     if (!term.reads_memory()) continue;
+    if (is_filter(kernel, stage, term)) {
+      cost += std::min(access_cost(term.index, 4), 1.0);
+      continue;
+    }
     cost +=
         term.kind == Term::Kind::load || kernel.is_affine_along(term, axis) ? access_cost(term.index, 4) : gather_cost;
   }

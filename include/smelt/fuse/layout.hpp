@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "smelt/core/sort.hpp"
 #include "smelt/fuse/family.hpp"
 #include "smelt/graph/graph.hpp"
 
@@ -22,7 +23,9 @@ inline Index strided_layout(const Shape& shape, const Strides& strides) {
 inline Index natural_layout(const Kernel& kernel, const Shape& shape, const Shape& whole) {
   Variables candidates = kernel.outer;
   if (const auto contraction = as_contraction(kernel)) {
+    // The phases of a transposed convolution are columns too, but the lanes take the longest axis.
     candidates = contraction->columns;
+    core::sort_by(candidates, [](Variable axis) { return axis.extent; });
   } else {
     const Stage& last = kernel.stages.back();
     for (const Variable axis : last.axes) candidates.push_back(axis);

@@ -42,7 +42,7 @@ KernelPair pack_right(const fuse::Kernel& kernel, fuse::Contraction& contraction
 KernelPair pack_along_depth(const fuse::Kernel& kernel, fuse::Contraction& contraction, fuse::TermId& factor,
                             DType dtype, std::int64_t alignment, const core::Vector<Sliding>& windows);
 
-/// Stores what one load of constants reads so that it is contiguous along the last outer axis.
+/// Stores what one load reads so that it is contiguous along the last outer axis.
 KernelPair pack_for_lanes(const fuse::Kernel& kernel, fuse::TermId load);
 
 /// Lengthens the last axis of a contraction's depth with zeros in both factors.

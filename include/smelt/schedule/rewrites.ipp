@@ -182,7 +182,7 @@ SMELT_INLINE KernelPair pack_for_lanes(const fuse::Kernel& kernel, fuse::TermId 
   for (const fuse::Stage& stage : kernel.stages) axes.insert(axes.end() - 1, stage.axes.begin(), stage.axes.end());
   core::erase_if(axes, [&](graph::Variable axis) { return !kernel.depends_on({load}, axis); });
   pair.first.stages.resize(1);
-  pair.second.terms[load] = pass_between(pair, load, kernel.terms[load].dtype, true);
+  pair.second.terms[load] = pass_between(pair, load, kernel.terms[load].dtype, kernel.is_constant({load}));
   fuse::arrange_axes(pair.first);
   return pair;
 }

@@ -102,7 +102,7 @@ inline void add_launches(Lowered& lowered, fuse::Kernel kernel, const Target& ta
     if (target.is_flexible && halves.second.family == fuse::Family::window) halves.second.family = fuse::Family::column;
     return add_launches(lowered, std::move(halves.second), target, {});
   }
-  if (const auto load = target.is_gpu ? gpu::face_source(kernel) : std::nullopt) {
+  if (const auto load = target.is_gpu ? gpu::face_source(kernel) : cpu::filter_across_lanes(kernel)) {
     KernelPair pair = pack_for_lanes(kernel, *load);
     add_launches(lowered, std::move(pair.first), target, {});
     return add_launches(lowered, std::move(pair.second), target, tiling);

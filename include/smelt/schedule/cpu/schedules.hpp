@@ -9,6 +9,9 @@ namespace smelt::schedule::cpu {
 /// Pointwise, window and column kernels: each lane has an outer point of its own.
 Launch schedule_lanes(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling);
 
+/// A load that `schedule_lanes` would have to gather, and that is small enough to repack first.
+std::optional<fuse::TermId> filter_across_lanes(const fuse::Kernel& kernel);
+
 /// Row kernels: the lanes share an outer point, and split each stage's work.
 Launch schedule_rows(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling);
 

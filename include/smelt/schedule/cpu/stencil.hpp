@@ -1,0 +1,104 @@
+// Folds the windows of several neighbouring results at once. They share most of their loads, and their sums do not wait
+// for each other.
+//
+//   for each tap of the other axes:
+//     for each tap along the block, unrolled:   for each result of the block, unrolled:   fold
+//
+// A condition that is the same for the whole block, as that on a row of padding is, is tested once for it.
+#pragma once
+
+#include "smelt/schedule/cpu/vectors.hpp"
+#include "smelt/schedule/sliding.hpp"
+
+namespace smelt::schedule::cpu {
+
+class Stencil {
+ public:
+  /// Empty unless a window slides along some outer axis of the kernel.
+  static std::optional<Stencil> of(const fuse::Kernel& kernel, const Target& target) {
+    if (kernel.reductions() != 1 || !kernel.stages[1].axes.empty() || kernel.outer.size() < 2) return std::nullopt;
+    const fuse::Stage& stage = kernel.stages[0];
+    const fuse::Term* source = kernel.largest_load(kernel.needed_by(stage));
+    if (source == nullptr || stage.axes.empty()) return std::nullopt;
+    std::optional<Stencil> found;
+    for (const Variable row : kernel.outer) {
+      for (const Variable tap : stage.axes) {
+        if (!as_sliding(kernel, static_cast<fuse::TermId>(source - kernel.terms.data()), row, tap)) continue;
+        if (row != kernel.outer.back()) found = Stencil(kernel, target, row, tap);
+        if (!found) found = Stencil(kernel, target, kernel.outer.end()[-2], tap);
+      }
+    }
+    if (!found && kernel.family == fuse::Family::window) found = Stencil(kernel, target, kernel.outer.end()[-2], stage.axes.back());
+    return found;
+  }
+
+  /// Gives the points, each with its result. They differ only along `axis`.
+  core::Vector<Point> fold(Evaluator& evaluator, core::Vector<Point> points, int lanes) const {
+    const fuse::Stage& stage = evaluator.kernel.stages[0];
+    core::Vector<Local> totals(points.size());
+    for (Local& total : totals) total = evaluator.start(stage, lanes);
+    for_each_line(evaluator, 0, {}, [&](const Bindings& taps) {
+      const auto fold_line = [&](const graph::Indices& assumed) {
+        for (std::int64_t tap = 0; tap < std::max<std::int64_t>(unrolled_.extent, 1); ++tap) {
+          for (std::size_t i = 0; i < points.size(); ++i) {
+            Point point = with(points[i], taps).at(unrolled_, tap, 0);
+            point.assumed = assumed;
+            evaluator.accumulate(stage, point, totals[i]);
+          }
+        }
+      };
+      Mask is_inside;
+      graph::Indices assumed;
+      for (const Index& condition : conditions_) {
+        const Index here = condition.substitute(with(points[0], taps).positions);
+        if (here.depends_on(lane(lanes))) continue;
+        is_inside.require_nonnegative(here);
+        assumed.push_back(condition);
+      }
+      evaluator.builder.when(is_inside, [&] { fold_line(assumed); }, [&] { fold_line({}); });
+    });
+    for (std::size_t i = 0; i < points.size(); ++i) points[i].results.push_back(totals[i].get());
+    return points;
+  }
+
+  Variable axis;
+  std::int64_t block = 1;  // results along it
+
+ private:
+  Stencil(const fuse::Kernel& kernel, const Target& target, Variable row, Variable tap) : axis(row), looped_(kernel.stages[0].axes) {
+    constexpr std::int64_t most_terms = 1024;
+    constexpr std::int64_t most_results = 8;
+    const core::Vector<fuse::TermId> needed = kernel.needed_by(kernel.stages[0]);
+    const std::int64_t cost = kernel.cost_of(needed);
+    if (tap.extent * cost * 2 <= most_terms) {
+      unrolled_ = tap;
+      core::erase(looped_, tap);
+    }
+    const std::int64_t each = unrolled_.extent * cost + kernel.cost_of(kernel.needed_by(kernel.stages[1]));
+    const std::int64_t most = std::clamp<std::int64_t>(most_terms / each, 1, most_results);
+    block = target.is_flexible ? std::min<std::int64_t>(most, 4) : balanced(row.extent, most);
+    for (const fuse::TermId id : needed) {
+      for (const Index& condition : kernel.terms[id].mask.conditions()) {
+        if (!condition.depends_on(axis) && !condition.depends_on(unrolled_)) conditions_.push_back(condition);
+      }
+    }
+  }
+
+  Point with(Point point, const Bindings& taps) const {
+    for (const Variable tap : looped_) point.positions.bind(tap, *taps.find(tap));
+    return point;
+  }
+
+  void for_each_line(Evaluator& evaluator, std::size_t position, const Bindings& taps, core::FunctionRef<void(const Bindings&)> visit) const {
+    if (position == looped_.size()) return visit(taps);
+    evaluator.builder.loop(looped_[position].extent, [&](const Index& tap) {
+      for_each_line(evaluator, position + 1, Bindings(taps).bind(looped_[position], tap), visit);
+    });
+  }
+
+  Variable unrolled_ = {-1, 1};
+  Variables looped_;
+  graph::Indices conditions_;  // that neither a result's place in the block nor an unrolled tap changes
+};
+
+}  // namespace smelt::schedule::cpu
