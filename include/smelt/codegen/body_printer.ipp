@@ -129,6 +129,7 @@ class BodyPrinter {
       case Opcode::task: name = "%task"; break;
       case Opcode::thread: call("i32", "nvvm.read.ptx.sreg.tid.x", {}); break;
       case Opcode::scratch_address: name = "ptrtoint (ptr addrspace(3) @shared to i32)"; break;
+      case Opcode::address: define("ptrtoint ptr {} to i64", memories_[instruction.slot].name); break;
       case Opcode::map: print_map(instruction); break;
       case Opcode::fma: call_lanewise(instruction, "fmuladd"); break;
       case Opcode::shift_left: binary(instruction, "shl"); break;
@@ -151,6 +152,7 @@ class BodyPrinter {
         break;
       case Opcode::load:
       case Opcode::store:
+      case Opcode::stream:
       case Opcode::prefetch: print_access(instruction); break;
       case Opcode::local: printed_.locals += core::format("  %l{} = alloca {}\n", current_, type); break;
       case Opcode::read: define("load {}, ptr %l{}", type, instruction.operands[0]); break;
@@ -326,8 +328,8 @@ class BodyPrinter {
     const bool is_masked = std::ssize(instruction.operands) > mask_position;
     if (!is_masked && !is_scattered) {
       if (!is_load) {
-        return line("  store {}, {} {}, align {}", text(instruction, 1), address.type, address.value,
-                    instruction.alignment);
+        return line("  store {}, {} {}, align {}{}", text(instruction, 1), address.type, address.value,
+                    instruction.alignment, instruction.opcode == Opcode::stream ? ", !nontemporal !{i32 1}" : "");
       }
       define("load {}, {} {}, align {}", type_name(type), address.type, address.value, instruction.alignment);
       return;

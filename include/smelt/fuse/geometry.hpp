@@ -26,7 +26,7 @@ struct Geometry {
   std::int64_t batch = 1;
   std::int64_t rows = 1;
   std::int64_t columns = 1;
-  std::int64_t depth = 1;
+  std::int64_t depth = 1;  // 0 without a reduction
 };
 
 /// `kernel` has its reductions, but no last stage yet, and `results` are its axes. An operator's `note`, if there is

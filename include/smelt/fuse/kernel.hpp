@@ -97,12 +97,14 @@ struct Kernel {
   core::Vector<Term> terms;  // each after its operands
   core::Vector<Parameter> parameters;
   int variable_count = 0;
+  bool writes_large_output =
+      false;  // its first store is to a tensor that no kernel reads, and that outgrows a core's cache
   std::int64_t workspace_limit = INT64_MAX;  // in bytes, for what passes between its launches
 
   core::Vector<std::string_view> operators;  // the names of what was fused
   Shape shape;                               // of the results, for people to read
   std::string_view barrier;                  // why it is not fused into its readers, if it has any
-  core::Shared<Geometry> geometry;           // for the autotune key, if there is a reduction
+  core::Shared<Geometry> geometry;           // for the autotune key, if there is a reduction or a large output
 
   TermId add(Term term);
   Variable new_variable(std::int64_t extent) { return {variable_count++, extent}; }

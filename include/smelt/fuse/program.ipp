@@ -10,6 +10,7 @@
 #include "smelt/fuse/grouping.hpp"
 #include "smelt/fuse/layout.hpp"
 #include "smelt/fuse/ordering.hpp"
+#include "smelt/fuse/padding.hpp"
 #include "smelt/fuse/program.hpp"
 
 namespace smelt::fuse {
@@ -270,6 +271,23 @@ class ProgramWriter {
     }
   }
 
+  /// How best to store such an output depends on the machine, so even a kernel without a reduction gets a key.
+  void note_large_output(const Group& group) {
+    constexpr std::int64_t large = 2 << 20;
+    const graph::NodeId id = grouping_.instances[group.roots[0]].node;
+    if (group.feeds_next || graph_[id].shape.numel() * size_of(graph_[id].dtype) < large) return;
+    for (const Instance& instance : grouping_.instances) {
+      if (instance.node == id && !instance.is_inlined) return;
+    }
+    for (const Read& read : reads_) {
+      if (read.shape.numel() < graph_[id].shape.numel() || kernel_.writes_large_output) continue;
+      kernel_.writes_large_output = true;
+      if (kernel_.geometry != nullptr) continue;
+      kernel_.geometry = std::make_shared<const Geometry>(
+          Geometry{.dtype = kernel_.terms[read.term].dtype, .input = read, .rows = group.shape.numel(), .depth = 0});
+    }
+  }
+
   void write_kernel(int id) {
     const Group& group = grouping_.groups[id];
     kernel_ = {};
@@ -289,6 +307,8 @@ class ProgramWriter {
       kernel_.geometry =
           std::make_shared<const Geometry>(read_geometry(kernel_, graph::axes_of(group.shape), reads_, sweep_));
     }
+    note_large_output(group);
+    crop_taps(kernel_);
     add_last_stage(group);
     split_axes(kernel_);
 

@@ -12,7 +12,7 @@ namespace smelt {
 
 /// Kernels with equal keys share a tuning result. A field that does not apply to the kind keeps its default.
 struct AutotuneKey {
-  enum class Kind : std::uint8_t { convolution, transposed_convolution, matmul, reduction, window };
+  enum class Kind : std::uint8_t { convolution, transposed_convolution, matmul, reduction, window, pointwise };
 
   /// How an operand lies in memory. An alignment is a count of trailing zero bits, and at most 4.
   struct Layout {

@@ -7,8 +7,8 @@
 namespace smelt {
 namespace runtime {
 
-inline constexpr std::string_view key_kinds[] = {"convolution", "transposed_convolution", "matmul", "reduction",
-                                                 "window"};
+inline constexpr std::string_view key_kinds[] = {
+    "convolution", "transposed_convolution", "matmul", "reduction", "window", "pointwise"};
 
 /// Visits each field but the kind, with its name, and whether it is written even where it has its default.
 template <class Key, class Visitor>

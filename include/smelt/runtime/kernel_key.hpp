@@ -38,6 +38,7 @@ inline AutotuneKey::Layout layout_of(const fuse::Read& read) {
 inline AutotuneKey::Kind kind_of(const fuse::Geometry& geometry) {
   using Kind = AutotuneKey::Kind;
   const bool has_weight = geometry.weight.term >= 0;
+  if (geometry.depth == 0) return Kind::pointwise;
   if (!geometry.sweep.output_padding.empty()) return Kind::transposed_convolution;
   if (!geometry.sweep.windows.empty()) return has_weight ? Kind::convolution : Kind::window;
   return has_weight ? Kind::matmul : Kind::reduction;
@@ -63,6 +64,7 @@ inline void add_sweep(AutotuneKey& key, const graph::Sweep& sweep) {
 inline void add_traits(AutotuneKey& key, const fuse::Kernel& kernel, const schedule::Target& target) {
   const auto add = [&](const char* trait) { key.traits.emplace_back(trait); };
   add(name_of(kernel.family));
+  if (kernel.writes_large_output && kernel.family != fuse::Family::contraction) add("large output");
   if (!kernel.tiles.empty()) add("chained");
   if (kernel.family != fuse::Family::contraction) return;
   const fuse::Contraction contraction = fuse::as_contraction(kernel).value();

@@ -2,7 +2,7 @@
 //
 //   the lanes' offsets     CPU                               GPU
 //   adjacent               one access, masked if need be     one access if aligned and unmasked, or else one a lane
-//   a few elements apart   one wide load and a shuffle       one access a lane
+//   a few elements apart   one wide access and a shuffle     one access a lane
 //   anything else          a gather or a scatter             one access a lane
 //
 // The part of a mask that is the same in all lanes becomes a branch. A CPU that has no masked accesses takes another
@@ -241,6 +241,17 @@ SMELT_INLINE void Builder::store_lanes(const Access& access, Register value) {
     return;
   }
   core::ensure(access.lanes == lanes_of(access.offset), "each lane stores to a place of its own");
+  if (access.stride == 2 && target_.has_masked_accesses()) {
+    core::Vector<int> spread(2 * access.lanes, access.lanes);
+    for (int position = 0; position < access.lanes; ++position) spread[2 * position] = position;
+    Instruction wide = address(Opcode::store, access.memory, access.first, 2 * access.lanes);
+    for (const Register narrow : {value, holds(access.varying)}) {
+      const Register vector = broadcast(narrow, access.lanes);
+      wide.operands.push_back(pick_lanes(vector, zero(*this, vector.type), spread).id);
+    }
+    emit(std::move(wide));
+    return;
+  }
   Instruction store =
       address(Opcode::store, access.memory, access.stride == 1 ? access.first : access.offset, access.lanes);
   store.operands.push_back(broadcast(value, access.lanes).id);
@@ -268,6 +279,20 @@ SMELT_INLINE void Builder::store(int memory, const Index& offset, Register value
     const Register stored = cast(value, stored_as(function_.memories[memory].dtype));
     needs_masks && !target_.has_masked_accesses() ? store_without_masks(access, stored) : store_lanes(access, stored);
   });
+}
+
+SMELT_INLINE void Builder::stream(int memory, const Index& offset, Register value) {
+  const DType dtype = stored_as(function_.memories[memory].dtype);
+  const int lanes = lanes_of(offset);
+  Instruction store = address(Opcode::stream, memory, offset.substitute({lane(1), 0}), lanes);
+  store.operands.push_back(broadcast(cast(value, dtype), lanes).id);
+  store.alignment = std::min(lanes * static_cast<int>(size_of(dtype)), target_.vector_bytes);
+  emit(std::move(store));
+}
+
+SMELT_INLINE Register Builder::position_in_address_space(int memory) {
+  const Register bytes = emit({.opcode = Opcode::address, .type = {DType::i64}, .slot = memory});
+  return binary(Opcode::divide_unsigned, bytes, size_of(function_.memories[memory].dtype));
 }
 
 /// Visits each request that is a vector already, and the elements of the others in the widest vectors that they fill.

@@ -26,6 +26,7 @@ struct Point {
   core::Vector<Guard> guards;
   graph::Indices assumed;          // conditions of the kernel that hold here
   core::Vector<Register> results;  // of the stages that have run
+  bool streams = false;            // the first store is aligned, and is to go past the caches
 };
 
 class Evaluator {

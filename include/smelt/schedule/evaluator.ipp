@@ -198,6 +198,9 @@ SMELT_INLINE Request Evaluator::locate(const fuse::Store& target, const Point& p
 
 SMELT_INLINE void Evaluator::store(const fuse::Store& target, const Point& point, Register value) {
   const Request request = locate(target, point, value);
+  if (point.streams && &target == kernel.stages.back().stores.data() && request.mask.always()) {
+    return builder.stream(home_of(target.parameter), request.offset, value);
+  }
   builder.store(home_of(target.parameter), request.offset, value, request.mask);
 }
 

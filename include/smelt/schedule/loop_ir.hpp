@@ -42,6 +42,7 @@ enum class Opcode : std::uint8_t {
   task,
   thread,
   scratch_address,  ///< Where a block's shared memory starts, in 32 bits.
+  address,          ///< Where the memory `slot` starts, on a CPU.
 
   map,  ///< `op`, which is not transcendental. Integer division must be defined for its operands.
   fma,  ///< Rounds twice on a target without the instruction, where fusing would call libm.
@@ -62,7 +63,8 @@ enum class Opcode : std::uint8_t {
   // These take an offset into the memory `slot`, to which `number` is added. A vector of offsets gathers or
   // scatters. An optional last operand is a vector mask; masked lanes load zero.
   load,
-  store,  ///< The value follows the offset.
+  store,   ///< The value follows the offset.
+  stream,  ///< A store of a whole, aligned vector, past the caches.
   prefetch,
 
   // A GPU's asynchronous copies and tensor cores. Shared memory is named by a byte address plus `lanes[0]`.

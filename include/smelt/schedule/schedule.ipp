@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "smelt/schedule/cpu/schedules.hpp"
+#include "smelt/schedule/cpu/sweep.hpp"
 #include "smelt/schedule/gpu/factors.hpp"
 #include "smelt/schedule/gpu/schedules.hpp"
 #include "smelt/schedule/rewrites.hpp"
@@ -38,6 +39,7 @@ SMELT_INLINE std::string to_string(const Tiling& tiling) {
     add("task", tiling.task);
     add("width", tiling.width);
     add("split", tiling.split);
+    if (tiling.streams) text += " streaming";
     return text.empty() ? "default" : text.substr(1);
   }
   if (tiling.points > 0) {
@@ -79,7 +81,9 @@ inline Target as_seen_by(const fuse::Kernel& kernel, Target target) {
 SMELT_INLINE core::Vector<Tiling> candidates(const fuse::Kernel& kernel, const Target& target) {
   if (kernel.family == fuse::Family::contraction)
     return schedules_for(target).tilings(kernel, as_seen_by(kernel, target));
-  return kernel.reductions() > 0 ? variations(kernel, target) : core::Vector<Tiling>(1);
+  core::Vector<Tiling> tilings = kernel.reductions() > 0 ? variations(kernel, target) : core::Vector<Tiling>(1);
+  if (cpu::can_stream(kernel, target)) tilings.insert(tilings.begin() + 1, Tiling{.streams = true});
+  return tilings;
 }
 
 SMELT_INLINE bool uses_tensor_cores(const fuse::Kernel& kernel, const Target& target) {

@@ -99,6 +99,8 @@ SMELT_INLINE void share_out(const Grid& grid, core::FunctionRef<void(std::int64_
   };
   if (threads == 1) {
     job(0, grid.tasks, 0);
+    // Stores that went past the caches are not ordered until a fence, or the pool's atomic operations.
+    std::atomic_thread_fence(std::memory_order_seq_cst);
   } else {
     ThreadPool::instance(threads).run(grid.tasks, job);
   }

@@ -1,9 +1,13 @@
 // Workers that share a range of tasks with the calling thread. They spin briefly after a job, so that the next kernel
 // of a network starts within a microsecond, and then sleep.
+//
+// Each thread starts on the same part of every range, so it finds in its cache what it wrote for the kernel before, and
+// then helps the others with theirs.
 #pragma once
 
 #include <atomic>
 #include <cstdint>
+#include <memory>
 
 #include "smelt/core/config.hpp"
 #include "smelt/core/function_ref.hpp"
@@ -22,7 +26,12 @@ class ThreadPool {
   void run(std::int64_t tasks, Job job);
 
  private:
-  explicit ThreadPool(int threads) : threads_(threads) {}
+  struct alignas(64) Part {
+    std::atomic<std::int64_t> next = 0;
+    std::int64_t end = 0;
+  };
+
+  explicit ThreadPool(int threads) : threads_(threads), parts_(new Part[threads]) {}
 
   void start_workers();
   [[noreturn]] void serve();
@@ -30,15 +39,14 @@ class ThreadPool {
   void take_tasks(int participant);
 
   const int threads_;
+  const std::unique_ptr<Part[]> parts_;
   std::atomic<int> workers_ = 0;
   std::atomic<bool> is_busy_ = false;
   const Job* job_ = nullptr;
-  std::int64_t tasks_ = 0;
   alignas(64) std::atomic<std::uint32_t> generation_ = 0;
   std::atomic<bool> is_open_ = false;
   std::atomic<int> sleeping_ = 0;
-  alignas(64) std::atomic<std::int64_t> next_task_ = 0;
-  std::atomic<int> helping_ = 0;
+  alignas(64) std::atomic<int> helping_ = 0;
 };
 
 }  // namespace smelt::backend::cpu

@@ -10,6 +10,7 @@
 
 #include "smelt/backend/cpu/thread_pool.hpp"
 #include "smelt/core/clock.hpp"
+#include "smelt/core/shape.hpp"
 
 namespace smelt::backend::cpu {
 
@@ -49,8 +50,10 @@ SMELT_INLINE void ThreadPool::start_workers() {
 SMELT_INLINE void ThreadPool::run(std::int64_t tasks, Job job) {
   if (is_busy_.exchange(true)) return job(0, tasks, 0);
   job_ = &job;
-  tasks_ = tasks;
-  next_task_ = 0;
+  for (int thread = 0; thread < threads_; ++thread) {
+    parts_[thread].next.store(core::ceil_div(tasks * thread, threads_), std::memory_order_relaxed);
+    parts_[thread].end = core::ceil_div(tasks * (thread + 1), threads_);
+  }
   is_open_ = true;
   ++generation_;
   if (sleeping_ > 0) syscall(SYS_futex, &generation_, FUTEX_WAKE_PRIVATE, INT32_MAX, nullptr, nullptr, 0);
@@ -63,11 +66,14 @@ SMELT_INLINE void ThreadPool::run(std::int64_t tasks, Job job) {
 
 SMELT_INLINE void ThreadPool::take_tasks(int participant) {
   // Shares shrink as the work runs out: long runs for locality at first, then single tasks for balance.
-  for (std::int64_t first = next_task_; first < tasks_;) {
-    const std::int64_t end = first + std::max<std::int64_t>((tasks_ - first) / (2 * threads_), 1);
-    if (!next_task_.compare_exchange_weak(first, end)) continue;
-    (*job_)(first, end, participant);
-    first = next_task_;
+  for (int offset = 0; offset < threads_; ++offset) {
+    Part& part = parts_[(participant + offset) % threads_];
+    for (std::int64_t first = part.next; first < part.end;) {
+      const std::int64_t end = first + std::max<std::int64_t>((part.end - first) / 3, 1);
+      if (!part.next.compare_exchange_weak(first, end)) continue;
+      (*job_)(first, end, participant);
+      first = part.next;
+    }
   }
 }
 

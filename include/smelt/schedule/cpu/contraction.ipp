@@ -5,9 +5,13 @@
 //     for each block of depth:                  the panel's block stays in the first-level cache
 //       expand the block, if it is compressed
 //       for each register tile of the rows:     sums += broadcast(left) * vectors of the packed right
-//     run the epilogue on the sums
+//     run the epilogue on the sums              after each register tile, if the result has its columns adjacent
+//
+// A left factor that lies in memory as it would be staged is read in place, unless many panels share the copy. Taps
+// that see only padding for a whole register tile are skipped.
 #pragma once
 
+#include "smelt/fuse/padding.hpp"
 #include "smelt/schedule/cpu/register_tiles.hpp"
 #include "smelt/schedule/cpu/schedules.hpp"
 #include "smelt/schedule/cpu/task_box.hpp"
@@ -28,12 +32,12 @@ class ContractionWriter {
 
   Launch write(std::int64_t block_depth) {
     cut_depth(block_depth);
-    staged_ = builder_.scratch(dtype_, footprint_.elements());
+    if (!is_read_in_place_) staged_ = builder_.scratch(dtype_, footprint_.elements());
     if (is_compressed_) expanded_ = builder_.scratch(dtype_, volume(steps_) * registers_.columns());
-    footprint_.stage(evaluator_, staged_, box_.corner);
+    if (!is_read_in_place_) footprint_.stage(evaluator_, staged_, box_.corner);
     box_.for_each_panel([&](const Index& first_column) {
       builder_.loop(volume(blocks_), [&](const Index& block) { multiply_block(first_column, block); });
-      box_.finish(first_column);
+      if (!finishes_tiles_) box_.finish(first_column);
     });
     return evaluator_.finish(core::format("{}x{} in registers, {}x{} a task, depth in {} blocks of {}", registers_.rows,
                                           registers_.columns(), volume(tile_.rows), tile_.panels * registers_.columns(),
@@ -41,6 +45,31 @@ class ContractionWriter {
   }
 
  private:
+  bool can_read_in_place() const {
+    constexpr std::int64_t most_columns = 256;
+    constexpr std::int64_t crowding = 512;
+    const fuse::Term& left = evaluator_.kernel.terms[contraction_.left];
+    if (left.kind != fuse::Term::Kind::load || left.dtype != dtype_ || !left.mask.always()) return false;
+    const std::optional<std::int64_t> pitch = left.index.stride(contraction_.rows[registers_.axis]);
+    const bool is_few = builder_.target().is_flexible || tile_.panels * registers_.columns() <= most_columns;
+    return left.index.stride(contraction_.depth.back()) == 1 && pitch &&
+           (*pitch % crowding != 0 || registers_.rows <= 6) && is_few;
+  }
+
+  /// The conditions for a tap to count that are first known at a loop over `steps_`, or at 0 before all of them.
+  Mask counts_at(std::size_t level, const Bindings& line, const Bindings& depth) const {
+    Mask mask;
+    for (const Index& condition : counts_.conditions()) {
+      std::size_t needs = 0;
+      for (std::size_t axis = 0; axis < steps_.size(); ++axis) {
+        if (condition.depends_on(steps_[axis])) needs = axis + 1;
+      }
+      if (needs != level || condition.depends_on(along_)) continue;
+      mask.require_nonnegative(condition.substitute(depth).substitute(box_.positions_of(line)));
+    }
+    return mask;
+  }
+
   /// Parts the depth axes into `blocks_` and the `steps_` within one. The axis on the border is in both.
   void cut_depth(std::int64_t block_depth) {
     blocks_ = contraction_.depth;
@@ -56,15 +85,17 @@ class ContractionWriter {
   void expand_block(const Index& first_column, const Index& block) {
     const Variable columns = contraction_.columns[0];
     const auto expand = [&](bool is_whole) {
-      for_each_step(Bindings().bind_digits(blocks_, block), 0, 0, [&](const Bindings& depth, const Index& step) {
-        for (std::int64_t vector = 0; vector < registers_.vectors; ++vector) {
-          const Index column = vector * registers_.lanes + lane(registers_.lanes);
-          Point point = box_.corner.at(columns, first_column + column);
-          if (is_whole) point.guards = box_.corner.guards;
-          for (const Variable axis : contraction_.depth) point.positions.bind(axis, *depth.find(axis));
-          builder_.store(expanded_, step * registers_.columns() + column, evaluator_.value(contraction_.right, point));
-        }
-      });
+      for_each_step(nullptr, Bindings().bind_digits(blocks_, block), 0, 0,
+                    [&](const Bindings& depth, const Index& step) {
+                      for (std::int64_t vector = 0; vector < registers_.vectors; ++vector) {
+                        const Index column = vector * registers_.lanes + lane(registers_.lanes);
+                        Point point = box_.corner.at(columns, first_column + column);
+                        if (is_whole) point.guards = box_.corner.guards;
+                        for (const Variable axis : contraction_.depth) point.positions.bind(axis, *depth.find(axis));
+                        builder_.store(expanded_, step * registers_.columns() + column,
+                                       evaluator_.value(contraction_.right, point));
+                      }
+                    });
     };
     const Index spare = columns.extent - registers_.columns() - first_column;
     builder_.when(Mask().require_nonnegative(spare), [&] { expand(true); });
@@ -74,10 +105,32 @@ class ContractionWriter {
   void multiply_block(const Index& first_column, const Index& block) {
     if (is_compressed_) expand_block(first_column, block);
     box_.for_each_line(registers_.axis, registers_.axis + 1, [&](const Bindings& line) {
-      line_.for_each_tile([&](const Index& first_row, std::int64_t height) {
-        multiply_tile(first_column, block, line, first_row, height);
-      });
+      const auto finish_tile = [&](const Index& first_row, const Index& height) {
+        if (!finishes_tiles_) return;
+        builder_.when(Mask().require_nonnegative(block + 1 - volume(blocks_)), [&] {
+          builder_.loop(height, [&](const Index& row) {
+            const Index position = builder_.place(first_row + row, along_.extent);
+            box_.finish_row(first_column, Bindings(line).bind(along_, position), kept_as(line, first_row, row));
+          });
+        });
+      };
+      line_.for_each_tile([&](const Index& first_row,
+                              std::int64_t height) { multiply_tile(first_column, block, line, first_row, height); },
+                          finish_tile);
     });
+  }
+
+  /// Tiles that are finished at once all keep their sums in one place.
+  Bindings kept_as(const Bindings& line, const Index& first_row, const Index& row) const {
+    if (finishes_tiles_ && volume(blocks_) == 1) return {tile_.rows.back(), row};
+    return Bindings(line).bind(along_, first_row + row);
+  }
+
+  Register load_left(const Bindings& depth, const Bindings& row) {
+    if (!is_read_in_place_) return builder_.load(staged_, footprint_.offset().substitute(depth).substitute(row));
+    const fuse::Term& left = evaluator_.kernel.terms[contraction_.left];
+    return builder_.load(evaluator_.memory_of(left.slot),
+                         left.index.substitute(depth).substitute(box_.positions_of(row)));
   }
 
   void multiply_tile(const Index& first_column, const Index& block, const Bindings& line, const Index& first_row,
@@ -89,12 +142,11 @@ class ContractionWriter {
     const RegisterSums sums(builder_, dtype_, registers_, height);
     builder_.when(Mask().require_nonnegative(block - 1), [&] {
       sums.for_each([&](std::int64_t row, std::int64_t vector, const Local& sum) {
-        sum.set(builder_.load(box_.sums, box_.place_of(row_at(row), vector)));
+        sum.set(builder_.load(box_.sums, box_.place_of(kept_as(line, first_row, row), vector)));
       });
     });
-    for_each_step(Bindings().bind_digits(blocks_, block), 0, 0, [&](const Bindings& depth, const Index& step) {
-      const Index left = footprint_.offset().substitute(depth);
-      const auto left_at = [&](std::int64_t row) { return builder_.load(staged_, left.substitute(row_at(row))); };
+    for_each_step(&line, Bindings().bind_digits(blocks_, block), 0, 0, [&](const Bindings& depth, const Index& step) {
+      const auto left_at = [&](std::int64_t row) { return load_left(depth, row_at(row)); };
       if (is_compressed_) return sums.add_products(left_at, expanded_, step * registers_.columns());
       const fuse::Term& packed = evaluator_.kernel.terms[contraction_.right];
       const int memory = evaluator_.memory_of(packed.slot);
@@ -105,19 +157,22 @@ class ContractionWriter {
       sums.add_products(left_at, memory, offset);
     });
     sums.for_each([&](std::int64_t row, std::int64_t vector, const Local& sum) {
-      builder_.store(box_.sums, box_.place_of(row_at(row), vector), sum.get());
+      builder_.store(box_.sums, box_.place_of(kept_as(line, first_row, row), vector), sum.get());
     });
   }
 
-  void for_each_step(const Bindings& depth, std::size_t axis, const Index& step,
+  /// With a `line`, it leaves out the steps that add nothing to it.
+  void for_each_step(const Bindings* line, const Bindings& depth, std::size_t axis, const Index& step,
                      core::FunctionRef<void(const Bindings&, const Index&)> visit) {
     if (axis == steps_.size()) return visit(depth, step);
     const Index first = axis == 0 ? *depth.find(cut_) * steps_[0].extent : 0;
-    builder_.loop(axis == 0 ? graph::min(steps_[0].extent, cut_.extent - first) : steps_[axis].extent,
-                  [&](const Index& position) {
-                    for_each_step(Bindings(depth).bind(steps_[axis], first + position), axis + 1,
-                                  step * steps_[axis].extent + position, visit);
-                  });
+    builder_.when(line != nullptr ? counts_at(axis, *line, depth) : Mask(), [&] {
+      builder_.loop(axis == 0 ? graph::min(steps_[0].extent, cut_.extent - first) : steps_[axis].extent,
+                    [&](const Index& position) {
+                      for_each_step(line, Bindings(depth).bind(steps_[axis], first + position), axis + 1,
+                                    step * steps_[axis].extent + position, visit);
+                    });
+    });
   }
 
   Evaluator evaluator_;
@@ -131,6 +186,9 @@ class ContractionWriter {
   const bool is_compressed_ = evaluator_.kernel.terms[contraction_.right].kind != fuse::Term::Kind::load;
   TaskBox box_{evaluator_, contraction_, registers_, tile_};
   const CutLine line_{builder_, box_.spans[registers_.axis], along_.extent, registers_.rows};
+  const bool is_read_in_place_ = can_read_in_place();
+  const bool finishes_tiles_ = !box_.stores_along_rows();
+  const Mask counts_ = fuse::where_not(evaluator_.kernel, contraction_.left, {});
   Variables blocks_;
   Variables steps_;
   Variable cut_;

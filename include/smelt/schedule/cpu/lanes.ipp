@@ -2,7 +2,7 @@
 
 #include "smelt/schedule/cpu/schedules.hpp"
 #include "smelt/schedule/cpu/stencil.hpp"
-#include "smelt/schedule/cpu/vectors.hpp"
+#include "smelt/schedule/cpu/sweep.hpp"
 
 namespace smelt::schedule::cpu {
 
@@ -13,45 +13,65 @@ class LanesWriter {
       : kernel_(kernel), evaluator_(kernel, target), stencil_(Stencil::of(kernel, target)) {
     constexpr std::int64_t shortest_chain = 16;
     const bool is_long = kernel.family == fuse::Family::column && volume(kernel.stages[0].axes) > shortest_chain;
-    lanes_ = varied_lanes(lanes_along(kernel, target, axis_.extent, is_long && !across_ && !stencil_), axis_.extent, tiling);
+    lanes_ =
+        varied_lanes(lanes_along(kernel, target, axis_.extent, is_long && !across_ && !stencil_), axis_.extent, tiling);
     if (across_) lanes_ = std::min(lanes_, target.lanes(DType::f32));
     if (stencil_) stacked_ = stencil_->axis;
     if (across_) stacked_ = *across_;
-    if (stencil_) block_ = across_ ? std::min<std::int64_t>(core::round_up_to_power_of_two(stencil_->block), lanes_) : stencil_->block;
+    if (stencil_)
+      block_ =
+          across_ ? std::min<std::int64_t>(core::round_up_to_power_of_two(stencil_->block), lanes_) : stencil_->block;
     if (stencil_ && stencil_->axis != stacked_) stencil_.reset();
     if (!stencil_) block_ = 1;
+    const bool is_sweep = kernel.family == fuse::Family::pointwise && !across_ && lanes_ <= target.lanes(DType::f32);
+    if (is_sweep && can_align(kernel, axis_)) sweep_.emplace(evaluator_, axis_, lanes_, tiling);
     terms_in_a_task_ = scaled(1 << 13, tiling.task) * block_;
   }
 
   Launch write() {
-    const std::int64_t whole_vectors = axis_.extent / lanes_;
-    const std::int64_t most_vectors = core::ceil_div(terms_in_a_task_, lanes_ * (across_ ? lanes_ : block_) * volume(kernel_.stages[0].axes));
+    const std::int64_t whole_vectors = sweep_ ? core::ceil_div(axis_.extent, lanes_) : axis_.extent / lanes_;
+    const std::int64_t most_vectors =
+        core::ceil_div(terms_in_a_task_, lanes_ * (across_ ? lanes_ : block_) * volume(kernel_.stages[0].axes));
     const std::int64_t pieces = std::max<std::int64_t>(core::ceil_div(whole_vectors, most_vectors), 1);
     const std::int64_t vectors = std::max<std::int64_t>(core::ceil_div(whole_vectors, pieces), 1);
     const std::int64_t blocks = core::ceil_div(stacked_.extent, block_);
     const std::int64_t blocks_that_fit = std::max<std::int64_t>(most_vectors / core::ceil_div(axis_.extent, lanes_), 1);
     const std::int64_t blocks_in_a_task = across_ ? lanes_ / block_ : balanced(blocks, blocks_that_fit);
     Variables digits = kernel_.outer;
-    for (Variable& digit : digits) digit.extent = digit == stacked_ ? core::ceil_div(blocks, blocks_in_a_task) : digit.extent;
+    for (Variable& digit : digits)
+      digit.extent = digit == stacked_ ? core::ceil_div(blocks, blocks_in_a_task) : digit.extent;
     digits.back().extent = pieces;
     const Point corner = task_in_tile(evaluator_, digits);
     const Index piece = *corner.positions.find(axis_);
     const Span stack(builder_, stacked_.id < 0 ? 0 : *corner.positions.find(stacked_), blocks_in_a_task, blocks);
 
     const auto for_each_in_piece = [&](VectorVisitor visit) {
-      Span(builder_, piece, vectors, whole_vectors).for_each(builder_, [&](const Index& vector) { visit(vector * lanes_ + lane(lanes_), 0); });
+      Span(builder_, piece, vectors, whole_vectors).for_each(builder_, [&](const Index& vector) {
+        visit(vector * lanes_ + lane(lanes_), 0);
+      });
       builder_.when(Mask().require_nonnegative(piece + 1 - builder_.size(pieces)),
                     [&] { for_last_lanes(builder_, builder_.size(axis_.extent), lanes_, visit); });
     };
     if (across_) {
-      for_each_in_piece([&](const Index& position, const Index& room) { run_transposed(corner, position, room, stack); });
+      for_each_in_piece(
+          [&](const Index& position, const Index& room) { run_transposed(corner, position, room, stack); });
+    } else if (sweep_) {
+      const Span part(builder_, piece, vectors * lanes_, axis_.extent);
+      const Index count = builder_.place(part.count, vectors * lanes_ + 1);
+      stack.for_each(builder_,
+                     [&](const Index& line) { sweep_->write(corner.at(stacked_, line, 0), part.first, count); });
     } else {
       stack.for_each(builder_, [&](const Index& block) {
-        for_each_in_piece([&](const Index& position, const Index& room) { run_block(corner.at(axis_, position, room), block); });
+        for_each_in_piece(
+            [&](const Index& position, const Index& room) { run_block(corner.at(axis_, position, room), block); });
       });
     }
     return evaluator_.finish(core::format("{} lanes along an axis of {}{}{}, {} tasks", lanes_, axis_.extent,
-                                          stencil_ ? core::format(", {} windows at once", block_) : "", across_ ? ", stored transposed" : "", volume(digits)));
+                                          stencil_ ? core::format(", {} windows at once", block_) : "",
+                                          across_  ? ", stored transposed"
+                                          : sweep_ ? sweep_->summary()
+                                                   : "",
+                                          volume(digits)));
   }
 
  private:
@@ -82,9 +102,11 @@ class LanesWriter {
     }
     builder_.loop(stack.count, [&](const Index& block) {
       Index row = block * block_;
-      for (const Point& point : reduce_block(line.at(axis_, position, room), builder_.place(stack.first + block, stack.extent))) {
+      for (const Point& point :
+           reduce_block(line.at(axis_, position, room), builder_.place(stack.first + block, stack.extent))) {
         const core::Vector<Register> values = evaluator_.outputs(point);
-        for (std::size_t i = 0; i < values.size(); ++i) builder_.store(squares[i], row * lanes_ + lane(lanes_), values[i]);
+        for (std::size_t i = 0; i < values.size(); ++i)
+          builder_.store(squares[i], row * lanes_ + lane(lanes_), values[i]);
         row = row + 1;
       }
     });
@@ -100,7 +122,8 @@ class LanesWriter {
       };
       // A masked store is slow on some processors.
       const Index left = builder_.size(stacked_.extent) - first;
-      builder_.when(Mask().require_nonnegative(left - lanes_), [&] { store(0); }, [&] { store(left - 1 - lane(lanes_)); });
+      builder_.when(
+          Mask().require_nonnegative(left - lanes_), [&] { store(0); }, [&] { store(left - 1 - lane(lanes_)); });
     }
   }
 
@@ -108,6 +131,7 @@ class LanesWriter {
   Evaluator evaluator_;
   Builder& builder_ = evaluator_.builder;
   std::optional<Stencil> stencil_;
+  std::optional<Sweep> sweep_;
   const Variable axis_ = kernel_.outer.back();
   const std::optional<Variable> across_ = fuse::axis_to_transpose(kernel_, axis_);
   Variable stacked_ = kernel_.outer.size() > 1 ? kernel_.outer.end()[-2] : Variable{-1, 1};

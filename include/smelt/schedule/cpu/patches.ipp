@@ -45,8 +45,8 @@ inline double cycles_a_vector(double rows, std::int64_t elements_of_right) {
 
 SMELT_INLINE PatchBox fit_patches(const fuse::Contraction& contraction, const Filter& filter, const Target& target,
                                   const Tiling& tiling) {
-  constexpr std::int64_t most_cached = 128 << 10;  // elements of the spread inputs and the products
-  constexpr double uncached_penalty = 1.15;
+  constexpr std::int64_t most_cached = 200 << 10;  // elements of the spread inputs and the products
+  constexpr double cycles_to_spill_a_vector = 8;   // of the inputs, and as many again for each panel that reads it
   constexpr double cycles_to_spread_a_vector = 7;
   constexpr double cycles_to_gather_a_vector = 5;
   constexpr double straggling = 0.1;
@@ -76,12 +76,13 @@ SMELT_INLINE PatchBox fit_patches(const fuse::Contraction& contraction, const Fi
                                    cycles_a_vector(static_cast<double>(patches), filter.products() * depth * columns) +
                                cycles_to_gather_a_vector * static_cast<double>(patches));
       for (std::int64_t share = 1; share <= panels; ++share) {
-        const double task = static_cast<double>(share) * panel +
-                            cycles_to_spread_a_vector * static_cast<double>(patches * input_vectors);
+        const double task =
+            static_cast<double>(share) * panel +
+            (cycles_to_spread_a_vector + (is_cached ? 0 : cycles_to_spill_a_vector * static_cast<double>(1 + share))) *
+                static_cast<double>(patches * input_vectors);
         const auto rounds =
             static_cast<double>(core::ceil_div(boxes * core::ceil_div(panels, share), target.processors));
-        const double cycles =
-            (rounds + straggling) * task * static_cast<double>(filter.products()) * (is_cached ? 1 : uncached_penalty);
+        const double cycles = (rounds + straggling) * task * static_cast<double>(filter.products());
         registers.rows = balanced(patches, tiling.register_rows);
         if (cycles < best.cycles) best = {{box, share}, cut, registers, cycles};
       }

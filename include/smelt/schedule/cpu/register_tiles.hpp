@@ -11,31 +11,63 @@ class CutLine {
  public:
   /// The line has `scale` rows for each position of `span`, of which there are `whole` in all tasks but the last.
   CutLine(Builder& builder, const Span& span, std::int64_t whole, std::int64_t tallest, std::int64_t scale = 1)
-      : builder_(builder), longest_(whole * scale) {
+      : builder_(builder), longest_(whole * scale), tallest_(tallest) {
     const std::int64_t last = (span.extent - 1) % whole + 1;
     const Mask is_whole = Mask().require_nonnegative(builder.size(span.extent - last) - 1 - span.first);
-    const auto tiles_of = [&](std::int64_t height, std::int64_t length) {
-      const std::int64_t tiles = core::ceil_div(length, tallest);
-      return height == length / tiles ? tiles - length % tiles : height == length / tiles + 1 ? length % tiles : 0;
-    };
+    const Cut cuts[] = {cut(longest_), cut(last * scale)};
+    tiles_ = builder.either(is_whole, cuts[0].tiles, cuts[1].tiles);
+    low_ = builder.either(is_whole, cuts[0].low, cuts[1].low);
+    taller_ = builder.either(is_whole, cuts[0].taller, cuts[1].taller);
     for (std::int64_t height = 1; height <= tallest; ++height) {
-      tiles_by_height_.push_back(builder.either(is_whole, tiles_of(height, longest_), tiles_of(height, last * scale)));
+      if (builder.target().is_flexible || cuts[0].has(height) || cuts[1].has(height)) heights_.push_back(height);
     }
   }
 
-  void for_each_tile(core::FunctionRef<void(const Index& first_row, std::int64_t height)> visit) const {
-    Index first_row;
-    for (std::int64_t height = std::ssize(tiles_by_height_); height > 0; --height) {
-      const Index& tiles = tiles_by_height_[height - 1];
-      builder_.loop(tiles, [&](const Index& tile) { visit(first_row + tile * height, height); });
-      first_row = builder_.place(first_row + tiles * height, longest_ + 1);
-    }
+  /// Calls `multiply` for each height that a tile may have, and `then` once.
+  void for_each_tile(core::FunctionRef<void(const Index& first_row, std::int64_t height)> multiply,
+                     core::FunctionRef<void(const Index& first_row, const Index& height)> then) const {
+    const Local next_row = builder_.local(zero(builder_, {DType::i64}));
+    builder_.loop(tiles_, [&](const Index& tile) {
+      const Index first_row =
+          builder_.name(next_row.get(), builder_.target().is_flexible ? 2 * longest_ + 64 : longest_);
+      const Index height = low_ + graph::min(graph::max(taller_ - tile, 0), 1);
+      const Index named = builder_.place(height, tallest_ + 1);
+      choose(named, 0, heights_.size(), [&](std::int64_t known) { multiply(first_row, known); });
+      then(first_row, named);
+      next_row.set(builder_.value_of(first_row + named, DType::i64));
+    });
   }
 
  private:
+  struct Cut {
+    std::int64_t tiles;
+    std::int64_t low;
+    std::int64_t taller;  // the first so many have one more row
+
+    bool has(std::int64_t height) const { return height == low || (height == low + 1 && taller > 0); }
+  };
+
+  Cut cut(std::int64_t length) const {
+    const std::int64_t tiles = core::ceil_div(length, tallest_);
+    return {tiles, length / tiles, length % tiles};
+  }
+
+  void choose(const Index& height, std::size_t first, std::size_t end,
+              core::FunctionRef<void(std::int64_t)> visit) const {
+    if (end - first == 1) return visit(heights_[first]);
+    const std::size_t middle = (first + end) / 2;
+    builder_.when(
+        Mask().require_nonnegative(height - heights_[middle]), [&] { choose(height, middle, end, visit); },
+        [&] { choose(height, first, middle, visit); });
+  }
+
   Builder& builder_;
   std::int64_t longest_;
-  graph::Indices tiles_by_height_;  // from one row up
+  std::int64_t tallest_;
+  Index tiles_;
+  Index low_;
+  Index taller_;
+  core::Vector<std::int64_t> heights_;
 };
 
 /// The sums of one register tile. They start at zero.

@@ -1,15 +1,26 @@
 #pragma once
 
 #include "smelt/schedule/cpu/schedules.hpp"
-#include "smelt/schedule/cpu/vectors.hpp"
+#include "smelt/schedule/cpu/sweep.hpp"
 
 namespace smelt::schedule::cpu {
+
+/// A row's first stage would only wait for memory, and its last one leaves memory idle. So the last fetches the next
+/// row, if there is room for both in the cache. 0 otherwise.
+inline std::int64_t distance_to_next_row(const fuse::Kernel& kernel) {
+  constexpr std::int64_t longest = 64 << 10;
+  const fuse::Stage& last = kernel.stages.back();
+  const fuse::Term* source = kernel.largest_load(kernel.needed_by(last));
+  if (source == nullptr || kernel.outer.empty() || volume(last.axes) > longest || !kernel.writes_large_output) return 0;
+  return source->index.stride(last.axes.back()) == 1 ? fuse::first_step(source->index, kernel.outer.back()) : 0;
+}
 
 SMELT_INLINE Launch schedule_rows(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
   Evaluator evaluator(kernel, target);
   Builder& builder = evaluator.builder;
   Point row = task_in_tile(evaluator, kernel.outer);
   int widest = 1;
+  const char* manner = "";
   for (const fuse::Stage& stage : kernel.stages) {
     if (stage.axes.empty()) {
       evaluator.store(row);
@@ -19,17 +30,25 @@ SMELT_INLINE Launch schedule_rows(const fuse::Kernel& kernel, const Target& targ
     const bool is_reduction = stage.stores.empty();
     const int lanes = varied_lanes(lanes_along(kernel, target, axis.extent, is_reduction), axis.extent, tiling);
     widest = std::max(widest, lanes);
-    const Local total = is_reduction ? evaluator.start(stage, lanes) : Local{};
-    evaluator.for_each_point(stage, {stage.axes.begin(), stage.axes.end() - 1}, row, [&](const Point& line) {
+    const Variables lines(stage.axes.begin(), stage.axes.end() - 1);
+    if (!is_reduction) {
+      Sweep sweep(evaluator, axis, lanes, tiling);
+      sweep.fetch_ahead(distance_to_next_row(kernel));
+      evaluator.for_each_point(stage, lines, row,
+                               [&](const Point& line) { sweep.write(line, 0, builder.size(axis.extent)); });
+      manner = sweep.summary();
+      break;
+    }
+    const Local total = evaluator.start(stage, lanes);
+    evaluator.for_each_point(stage, lines, row, [&](const Point& line) {
       for_each_vector(builder, builder.size(axis.extent), lanes, [&](const Index& position, const Index& room) {
-        if (is_reduction) return evaluator.accumulate(stage, line.at(axis, position, room), total);
-        evaluator.store(line.at(axis, position, room));
+        evaluator.accumulate(stage, line.at(axis, position, room), total);
       });
     });
-    if (is_reduction) row.results.push_back(fold_lanes(stage.op, total.get()));
+    row.results.push_back(fold_lanes(stage.op, total.get()));
   }
-  return evaluator.finish(core::format("{} rows of {}, {} stages, {} lanes", volume(kernel.outer),
-                                       volume(kernel.stages[0].axes), kernel.stages.size(), widest));
+  return evaluator.finish(core::format("{} rows of {}, {} stages, {} lanes{}", volume(kernel.outer),
+                                       volume(kernel.stages[0].axes), kernel.stages.size(), widest, manner));
 }
 
 SMELT_INLINE std::int64_t split_length(const fuse::Kernel& kernel) {

@@ -4,9 +4,11 @@
 //   for each tap of the other axes:
 //     for each tap along the block, unrolled:   for each result of the block, unrolled:   fold
 //
-// A condition that is the same for the whole block, as that on a row of padding is, is tested once for it.
+// A condition that is the same for the whole block, as that on a row of padding is, is tested once for it. Where
+// padding adds nothing, its taps are skipped.
 #pragma once
 
+#include "smelt/fuse/padding.hpp"
 #include "smelt/schedule/cpu/vectors.hpp"
 #include "smelt/schedule/sliding.hpp"
 
@@ -28,7 +30,8 @@ class Stencil {
         if (!found) found = Stencil(kernel, target, kernel.outer.end()[-2], tap);
       }
     }
-    if (!found && kernel.family == fuse::Family::window) found = Stencil(kernel, target, kernel.outer.end()[-2], stage.axes.back());
+    if (!found && kernel.family == fuse::Family::window)
+      found = Stencil(kernel, target, kernel.outer.end()[-2], stage.axes.back());
     return found;
   }
 
@@ -47,15 +50,20 @@ class Stencil {
           }
         }
       };
+      Mask counts;
       Mask is_inside;
+      graph::Indices known;
       graph::Indices assumed;
       for (const Index& condition : conditions_) {
         const Index here = condition.substitute(with(points[0], taps).positions);
         if (here.depends_on(lane(lanes))) continue;
-        is_inside.require_nonnegative(here);
+        const bool skips = std::count(counts_.conditions().begin(), counts_.conditions().end(), condition) > 0;
+        (skips ? counts : is_inside).require_nonnegative(here);
+        if (skips) known.push_back(condition);
         assumed.push_back(condition);
       }
-      evaluator.builder.when(is_inside, [&] { fold_line(assumed); }, [&] { fold_line({}); });
+      evaluator.builder.when(
+          counts, [&] { evaluator.builder.when(is_inside, [&] { fold_line(assumed); }, [&] { fold_line(known); }); });
     });
     for (std::size_t i = 0; i < points.size(); ++i) points[i].results.push_back(totals[i].get());
     return points;
@@ -65,7 +73,8 @@ class Stencil {
   std::int64_t block = 1;  // results along it
 
  private:
-  Stencil(const fuse::Kernel& kernel, const Target& target, Variable row, Variable tap) : axis(row), looped_(kernel.stages[0].axes) {
+  Stencil(const fuse::Kernel& kernel, const Target& target, Variable row, Variable tap)
+      : axis(row), looped_(kernel.stages[0].axes), counts_(where_it_counts(kernel, kernel.stages[0])) {
     constexpr std::int64_t most_terms = 1024;
     constexpr std::int64_t most_results = 8;
     const core::Vector<fuse::TermId> needed = kernel.needed_by(kernel.stages[0]);
@@ -89,7 +98,8 @@ class Stencil {
     return point;
   }
 
-  void for_each_line(Evaluator& evaluator, std::size_t position, const Bindings& taps, core::FunctionRef<void(const Bindings&)> visit) const {
+  void for_each_line(Evaluator& evaluator, std::size_t position, const Bindings& taps,
+                     core::FunctionRef<void(const Bindings&)> visit) const {
     if (position == looped_.size()) return visit(taps);
     evaluator.builder.loop(looped_[position].extent, [&](const Index& tap) {
       for_each_line(evaluator, position + 1, Bindings(taps).bind(looped_[position], tap), visit);
@@ -98,6 +108,7 @@ class Stencil {
 
   Variable unrolled_ = {-1, 1};
   Variables looped_;
+  Mask counts_;
   graph::Indices conditions_;  // that neither a result's place in the block nor an unrolled tap changes
 };
 

@@ -2,6 +2,8 @@
 // scratch memory for the epilogue, and are transposed first if the result is contiguous along the rows.
 #pragma once
 
+#include <bit>
+
 #include "smelt/fuse/axes.hpp"
 #include "smelt/schedule/cpu/tiles.hpp"
 #include "smelt/schedule/cpu/vectors.hpp"
@@ -28,6 +30,12 @@ class TaskBox {
     digits.push_back({column_.id, core::ceil_div(panels_, tile.panels)});
     for (std::size_t axis = 0; axis < tile.rows.size(); ++axis) {
       digits.push_back({tile.rows[axis].id, core::ceil_div(contraction.rows[axis].extent, tile.rows[axis].extent)});
+    }
+    // The phases of a transposed convolution write to the same cache lines, so they follow each other.
+    for (const Variable axis : contraction.batch) {
+      if (stored_.stride(axis) != 1 || contains(evaluator.kernel.tiles, axis)) continue;
+      core::erase(digits, axis);
+      digits.push_back(axis);
     }
     corner.positions = task_among(builder_, digits);
     for (std::size_t axis = 0; axis < tile.rows.size(); ++axis) {
@@ -60,25 +68,41 @@ class TaskBox {
   }
 
   bool stores_along_rows() const {
-    const Index& stored = evaluator_.kernel.stages.back().stores[0].offset;
-    return stored.stride(column_) != 1 && fuse::first_step(stored, contraction_.rows.back()) == 1;
+    const std::int64_t step = fuse::first_step(stored_, contraction_.rows.back());
+    return stored_.stride(column_) != 1 && (step == 1 || step == 2);
   }
 
-  /// Runs the epilogue on one vector of a row's sums.
-  void finish(const Index& first_column, const Bindings& row, const Index& vector, Register sum) {
-    Point point = point_at(first_column + vector * registers_.lanes + lane(registers_.lanes), row, tile_.rows.size());
-    point.results.push_back(sum);
-    evaluator_.store(point);
+  /// Runs the epilogue on a row, whose sums are in those of `kept_as`. Several vectors at once overlap their waits.
+  void finish_row(const Index& first_column, const Bindings& row, const Bindings& kept_as) {
+    const int vectors = static_cast<int>(std::bit_floor(static_cast<unsigned>(registers_.vectors)));
+    const bool is_short =
+        evaluator_.kernel.cost_of(evaluator_.kernel.needed_by(evaluator_.kernel.stages.back())) <= longest_unrolled;
+    const auto finish_vectors = [&](const Index& first, int count) {
+      const Index column = first * registers_.lanes + lane(count * registers_.lanes);
+      Point point = point_at(first_column + column, row, tile_.rows.size());
+      point.results.push_back(builder_.load(sums, ordinal(tile_.rows, kept_as) * registers_.columns() + column));
+      evaluator_.store(point);
+    };
+    if (!is_short || stored_.stride(column_) != 1)
+      return builder_.loop(registers_.vectors, [&](const Index& vector) { finish_vectors(vector, 1); });
+    finish_vectors(0, vectors);
+    for (int vector = vectors; vector < registers_.vectors; ++vector) finish_vectors(vector, 1);
   }
 
   /// Runs the epilogue on all of `sums`.
   void finish(const Index& first_column) {
     if (stores_along_rows()) return finish_along_rows(first_column);
-    for_each_line(0, 0, [&](const Bindings& row) {
-      builder_.loop(registers_.vectors, [&](const Index& vector) {
-        finish(first_column, row, vector, builder_.load(sums, place_of(row, vector)));
-      });
-    });
+    for_each_line(0, 0, [&](const Bindings& row) { finish_row(first_column, row, row); });
+  }
+
+  /// The positions of a row of the box, along the axes that `row` has.
+  Bindings positions_of(const Bindings& row) const {
+    Bindings positions = corner.positions;
+    for (std::size_t axis = 0; axis < spans.size(); ++axis) {
+      if (const Index* within = row.find(tile_.rows[axis]))
+        positions.bind(tile_.rows[axis], spans[axis].first + *within);
+    }
+    return positions;
   }
 
  private:
@@ -139,12 +163,15 @@ class TaskBox {
     });
   }
 
+  static constexpr std::int64_t longest_unrolled = 128;
+
   Evaluator& evaluator_;
   Builder& builder_ = evaluator_.builder;
   const fuse::Contraction& contraction_;
   const RegisterTile& registers_;
   const TaskTile& tile_;
   const Variable column_ = contraction_.columns[0];
+  const Index& stored_ = evaluator_.kernel.stages.back().stores[0].offset;
   const std::int64_t panels_ = core::ceil_div(column_.extent, registers_.columns());
   const DType dtype_ = evaluator_.dtype_of(evaluator_.kernel.stages[0]);
   const std::int64_t padded_rows_ = core::round_up(volume(tile_.rows), registers_.lanes);

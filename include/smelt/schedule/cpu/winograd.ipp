@@ -263,9 +263,9 @@ class WinogradWriter {
     const CutLine line(builder_, span, whole, registers_.rows, volume(axes_) / whole);
     box_.for_each_panel([&](const Index& first_column) {
       builder_.loop(filter_.products(), [&](const Index& product) {
-        line.for_each_tile([&](const Index& first_patch, std::int64_t height) {
-          multiply_tile(first_column, product, first_patch, height);
-        });
+        line.for_each_tile([&](const Index& first_patch,
+                               std::int64_t height) { multiply_tile(first_column, product, first_patch, height); },
+                           [](const Index&, const Index&) {});
       });
       gather();
       box_.finish(first_column);
