@@ -82,15 +82,17 @@ def take_turn(run: Runner) -> list[float]:
 def take_turns(sides: Mapping[str, Turn], turns: int, contests: Collection[Collection[str]] = ()) -> dict[str, float]:
     """Each side's median seconds.
 
-    Of the sides in a contest only the fastest matters, so one drops out once even its best run is far behind.
+    Of the sides in a contest only the fastest matters, so one drops out once even its best run is far behind. One
+    stall can spoil a whole turn of short runs, so those get a second.
     """
     samples: dict[str, list[float]] = {name: [] for name in sides}
     active = list(sides)
-    for _ in range(turns):
+    for turn in range(turns):
         for name in active:
             samples[name] += sides[name]()
         for contest in filter(None, contests):
             limit = HOPELESS_FACTOR * min(statistics.median(samples[name]) for name in contest)
+            limit = limit if turn > 0 else max(limit, TURN_SECONDS)
             active = [name for name in active if name not in contest or min(samples[name]) <= limit]
     return {name: statistics.median(times) for name, times in samples.items()}
 

@@ -33,7 +33,7 @@ def export(workload: Workload, folder: Path) -> None:
     model, inputs = models.build(workload), models.make_inputs(workload)
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")
-        # The tracing exporter takes a hundredth of the time of the newer one.
+        # The tracing exporter is much quicker than the newer one, and needs no other package.
         torch.onnx.export(model, tuple(inputs), folder / "model.onnx", opset_version=20, dynamo=False)
         expected = copy.deepcopy(model).double()(*(x.double() if x.is_floating_point() else x for x in inputs))
         is_transformer = any("Attention" in type(each).__name__ for each in model.modules())

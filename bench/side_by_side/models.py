@@ -48,4 +48,16 @@ def build(workload: Workload) -> Any:
         if isinstance(layer, BATCH_NORMS):
             layer.running_mean.uniform_(-0.2, 0.2)
             layer.running_var.uniform_(0.5, 1.5)
+    if workload.is_network:
+        learn_statistics(model, make_inputs(workload))
     return model
+
+
+def learn_statistics(model: Any, inputs: list[Any]) -> None:
+    """With arbitrary ones, the input fades from layer to layer, and a fault in an early layer would go unseen."""
+    norms = [layer for layer in model.modules() if isinstance(layer, BATCH_NORMS)]
+    for norm in norms:
+        norm.train().momentum = 1.0
+    if norms:
+        model(*inputs)
+    model.eval()

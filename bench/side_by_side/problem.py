@@ -16,8 +16,10 @@ from .workloads import Workload
 
 Array = NDArray[Any]
 
-# Of the largest element of the result, which PyTorch computes in f64.
+# Of the largest element of the result, which PyTorch computes in f64. A network with random weights amplifies rounding:
+# PyTorch's own f32 is 2e-5 from that in ResNet-50.
 TOLERANCE = 1e-4
+NETWORK_TOLERANCE = 1e-3
 
 
 def aligned_like(array: Array) -> Array:
@@ -51,6 +53,7 @@ def files_of(workload: Workload, cache: Path) -> Path:
 class Problem:
     def __init__(self, workload: Workload, cache: Path) -> None:
         self.workload = workload
+        self.tolerance = NETWORK_TOLERANCE if workload.is_network else TOLERANCE
         self.folder = files_of(workload, cache)
         self.model = self.folder / "model.onnx"
         self.inputs = [aligned_like(array) for array in np.load(self.folder / "inputs.npz").values()]

@@ -12,7 +12,7 @@ import numpy as np
 from harness import Library, Runner
 
 from .layers import NotOffered, to_native
-from .problem import TOLERANCE, Array, Problem, address, aligned_like
+from .problem import Array, Problem, address, aligned_like
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ def check(name: str, run: Runner, problem: Problem) -> float:
     problem.output.fill(np.nan)
     returned = run()
     error = problem.error_of(problem.output if returned is None else np.asarray(returned))
-    if not error <= TOLERANCE:
+    if not error <= problem.tolerance:
         raise RuntimeError(f"{name} is wrong, by {error:.1e} of the largest element")
     return error
 

@@ -31,6 +31,11 @@ class Turns(unittest.TestCase):
         self.assertEqual(taken, {"ours": 4, "fast": 4, "noisy": 4, "slow": 1, "copy": 4})
         self.assertEqual(medians, {"ours": 9, "fast": 1, "noisy": 7, "slow": 2, "copy": 0.1})
 
+    def test_a_side_with_short_runs_survives_one_spoilt_turn(self) -> None:
+        stalled = iter([[0.004], [0.0001], [0.0001]])
+        medians = take_turns({"steady": lambda: [0.001], "stalled": partial(next, stalled)}, 3, [["steady", "stalled"]])
+        self.assertEqual(medians["stalled"], 0.0001)
+
     def test_settling_waits_for_a_busy_thread(self) -> None:
         # It lets go of the interpreter's lock while it works.
         busy = threading.Thread(target=hashlib.pbkdf2_hmac, args=("sha256", b"", b"", 1_000_000))
