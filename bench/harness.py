@@ -46,7 +46,7 @@ def is_another_thread_running() -> bool:
     for thread in Path("/proc/self/task").iterdir():
         with suppress(FileNotFoundError, ProcessLookupError):
             state = (thread / "stat").read_text().rpartition(")")[2].split()[0]
-            if state == "R" and int(thread.name) != threading.get_native_id():
+            if state in ("R", "D") and int(thread.name) != threading.get_native_id():
                 return True
     return False
 

@@ -1,6 +1,7 @@
 """Results as a chart."""
 
 from pathlib import Path
+from typing import Any
 
 from matplotlib import rc_context
 from matplotlib.figure import Figure
@@ -8,7 +9,7 @@ from matplotlib.figure import Figure
 from .results import TITLES, Result
 
 # Text stays text, and the same results give the same file.
-STYLE = {"svg.fonttype": "none", "svg.hashsalt": "smelt", "font.size": 9}
+STYLE: Any = {"svg.fonttype": "none", "svg.hashsalt": "smelt", "font.size": 9}
 
 
 def draw(results: list[Result], path: Path) -> None:
@@ -20,7 +21,7 @@ def draw(results: list[Result], path: Path) -> None:
     with rc_context(STYLE):
         figure = Figure(figsize=(10, 1.1 + 0.3 * len(bars)), layout="constrained")
         axes = figure.subplots()
-        axes.barh(rows, speedups, 0.62, color=["#d9671e" if speedup >= 1 else "#a8adb4" for speedup in speedups])
+        axes.barh(rows, speedups, 0.62, color="#e07b39")
         axes.axvline(1, color="#555555", linewidth=0.8, linestyle=":")
         axes.scatter(targets, rows, 150, "black", marker="|", linewidths=1.6, label="Target", zorder=3)
         axes.set_yticks(rows, [f"{workload.title}  {list(workload.shape)}" for workload, _, _ in bars])
@@ -33,5 +34,5 @@ def draw(results: list[Result], path: Path) -> None:
         for each in (axes, figures):
             each.tick_params(axis="y", length=0)
             each.spines[["top", "right", "left"]].set_visible(False)
-        axes.legend(loc="lower right", frameon=False)
+        figure.legend(loc="outside upper right", frameon=False)
         figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)

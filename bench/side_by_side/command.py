@@ -55,7 +55,7 @@ def parse_arguments() -> argparse.Namespace:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "smelt-bench"
     add = parser.add_argument
     add("parts", nargs="*", metavar="PART", help="what to measure: those below, or all")
-    add("--only", type=pattern, default="", metavar="REGEX", help="the workloads in whose names this is found")
+    add("--only", type=pattern, default="", metavar="REGEX", help="workloads with this in their names; writes no files")
     add("--peers", nargs="*", choices=PEER_NAMES, metavar="PEER", help=f"some or none of: {', '.join(PEER_NAMES)}")
     add("--quick", action="store_true", help="only the peers that were near the fastest when they last all ran")
     add("--explain", action="store_true", help="print Smelt's kernels, and why a peer is left out")
@@ -142,11 +142,10 @@ class Benchmark:
         sections = [f"{', '.join(facts)}.", report.table(results)]
         if part == "sweep":
             sections.append(f"Seed {arguments.seed}. {report.summary(results)}")
-        elif not arguments.only.pattern:
-            sections.append(describe_machine(self.setup, turns))
-        if part == "table" and any(result.speedup for result in results):
+        elif not arguments.only.pattern and any(result.speedup for result in results):
             from .chart import draw
 
+            sections.append(describe_machine(self.setup, turns))
             draw(results, self.output / "table.svg")
         return "\n\n".join(sections)
 
@@ -166,7 +165,8 @@ class Benchmark:
             return
         self.output.mkdir(parents=True, exist_ok=True)
         text = self.scale(part) if part in SCALING else self.compare(part)
-        (self.output / f"{part}.md").write_text(f"{text}\n")
+        if not self.arguments.only.pattern:
+            (self.output / f"{part}.md").write_text(f"{text}\n")
         print(f"\n{text}\n", flush=True)
 
 

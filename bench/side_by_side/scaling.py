@@ -89,4 +89,4 @@ def memory_row(workload: Workload, setup: Setup, _: int) -> list[str]:
     """With a warm kernel cache, so that neither LLVM nor the tuner is counted."""
     checked_smelt(Problem(workload, setup.cache), setup)
     ours, theirs = (in_new_process(peak_memory, side, workload, setup) for side in ("Smelt", "ONNX Runtime"))
-    return [*(f"{size:.0f}" for size in (*ours, *theirs)), verdict(ours[0] <= theirs[0])]
+    return [*(f"{size:.0f}" for size in (*ours, *theirs)), verdict(ours[0] <= theirs[0] and ours[1] <= theirs[1])]

@@ -37,7 +37,8 @@ class Turns(unittest.TestCase):
         self.assertEqual(medians["stalled"], 0.0001)
 
     def test_settling_waits_for_a_busy_thread(self) -> None:
-        # It lets go of the interpreter's lock while it works.
+        # Once its library is loaded, it spends no time under the interpreter's lock, for which it would sleep.
+        hashlib.pbkdf2_hmac("sha256", b"", b"", 1)
         busy = threading.Thread(target=hashlib.pbkdf2_hmac, args=("sha256", b"", b"", 1_000_000))
         busy.start()
         clock = time.pthread_getcpuclockid(busy.ident or 0)
