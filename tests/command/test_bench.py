@@ -72,7 +72,7 @@ class Bench(CommandTest):
         )
 
     def test_attributes_and_omitted_inputs_reach_the_operator(self) -> None:
-        joined = {"op": "Concat", "attrs": {"axis": 1}, "inputs": {"a": tensor(2, 3), "b": tensor(2, "args.k[1]")}}
+        joined = {"op": "Concat", "attrs": {"axis": 1.0}, "inputs": {"a": tensor(2, 3), "b": tensor(2, "args.k[1]")}}
         clipped = {"op": "Clip", "inputs": {"x": tensor(4, 2), "min": None, "max": tensor(initializer=True)}}
         rows = self.bench(file_of({**joined, "outputs": {"y": tensor(2, 8)}}, clipped))
         self.assertEqual([row["checked"] for row in rows], [16, 8])

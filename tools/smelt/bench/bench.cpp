@@ -79,16 +79,27 @@ void time_by_turns(const Runner& runner, Device device, int repeat, Measurement&
 
 double bytes_in(DType dtype, const Shape& shape) { return static_cast<double>(shape.numel() * size_of(dtype)); }
 
-/// The outputs that the case keeps, as it declares them.
-std::vector<AnyExpression> express(const Case& one, Device device) {
+std::vector<AnyExpression> apply_operator(const Case& one, Device device) {
   std::vector<AnyExpression> inputs;
+  std::vector<std::string> names;
   for (const std::optional<CaseTensor>& input : one.inputs) {
     AnyExpression& given = inputs.emplace_back();
+    names.push_back(input ? input->name : "null");
     if (!input) continue;
     const AnyTensor tensor = make_tensor(*input).to(device);
     given = input->is_initializer ? constant(tensor) : AnyExpression(tensor);
   }
-  std::vector<AnyExpression> outputs = apply_onnx(one.op, inputs, one.options);
+  try {
+    return apply_onnx(one.op, inputs, one.options);
+  } catch (const Error& error) {
+    // A tool that sorts a file's keys changes its meaning.
+    core::fail("{} (the inputs count in the file's order: {})", error.what(), joined(names));
+  }
+}
+
+/// The outputs that the case keeps, as it declares them.
+std::vector<AnyExpression> express(const Case& one, Device device) {
+  std::vector<AnyExpression> outputs = apply_operator(one, device);
   if (one.outputs.empty()) return outputs;
   std::vector<AnyExpression> kept;
   for (std::size_t i = 0; i < outputs.size(); ++i) {

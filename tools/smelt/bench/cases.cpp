@@ -17,6 +17,8 @@ void require_room(const Field& field, double bytes) {
   if (bytes > memory) field.fail("it comes to {:.4g} bytes, but this machine has {}", bytes, as_size(memory));
 }
 
+bool is_real(const Field& field) { return field.json().is_number_float() && !as_whole(field.number()); }
+
 /// Reads one case. What it leaves out is taken from the top of the file.
 class CaseReader {
  public:
@@ -76,11 +78,12 @@ class CaseReader {
     return name;
   }
 
+  /// Whole numbers are integers however they are spelt, since those also serve where an operator takes floats.
   OnnxAttribute read_attribute(const Field& field) {
     const Json& value = field.json();
     if (value.is_boolean()) return std::int64_t{field.flag() ? 1 : 0};
-    if (value.is_number_integer()) return field.integer();
-    if (value.is_number()) return field.number();
+    if (is_real(field)) return field.number();
+    if (value.is_number()) return field.integer();
     if (value.is_string()) return field.text();
     if (value.is_object()) return make_tensor(read_input(field, 0));
     const std::vector<Field> items = field.items();
@@ -92,7 +95,7 @@ class CaseReader {
     };
     if (!items.empty() && items[0].json().is_string()) return each(&Field::text);
     for (const Field& item : items) {
-      if (item.json().is_number_float()) return each(&Field::number);
+      if (is_real(item)) return each(&Field::number);
     }
     return each(&Field::integer);
   }
@@ -103,7 +106,7 @@ class CaseReader {
       if (field.json().is_null()) {
         tensors.emplace_back();
       } else if (are_inputs) {
-        tensors.emplace_back(read_input(field, tensors.size()));
+        tensors.emplace_back(read_input(field, tensors.size()))->name = name;
       } else {
         field.warn_of_others({"dtype", "shape"});
         tensors.emplace_back(read_form(field))->name = name;
@@ -212,6 +215,7 @@ std::vector<Case> read_cases(const std::string& path) {
   std::set<std::string> names;
   for (const Field& field : fields) {
     const std::string name = field["name"].text();
+    if (name.empty()) field["name"].fail("it is empty");
     if (!names.insert(name).second) field["name"].fail("an earlier case is also named '{}'", name);
     cases.push_back(CaseReader(document, field.json(), core::format("{}, case '{}'", file.place(), name)).read());
   }
