@@ -1,6 +1,7 @@
 """`smelt bench` and its case files."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -85,6 +86,19 @@ class Bench(CommandTest):
         for flags in ("--preset edge", "--case c1"):
             self.assertEqual([row["name"] for row in self.bench(contents, flags)], ["c1"])
         self.refused("bench c.json --preset edges", "no preset 'edges'; there are edge")
+
+    def test_a_wrong_kernel_fails_the_check(self) -> None:
+        contents = file_of({"op": "Mul", "inputs": {"a": tensor(5000), "b": tensor(5000)}})
+        self.bench(contents, "--device cuda")
+        [entry] = (self.folder / "cache/kernels").iterdir()
+        heading, body = entry.read_bytes().split(b"\n", 1)
+        body = re.sub(rb"\bmul(\.rn)?\.f32", rb"add\1.f32", body)
+        checksum = 0xCBF29CE484222325
+        for byte in body:
+            checksum = (checksum ^ byte) * 0x100000001B3 % 2**64
+        entry.write_bytes(b"%b %016x\n%b" % (heading.rsplit(b" ", 1)[0], checksum, body))
+        [row] = self.bench(contents, "--device cuda", status=1)
+        self.assertIn("but the reference interpreter gives", row["error"])
 
     def test_a_mistake_is_named_with_its_file_case_and_field(self) -> None:
         def of_input(*shape: int | str, **fields: Any) -> dict[str, object]:

@@ -31,12 +31,12 @@ class Models(CommandTest):
         self.write("x.npy", Npy((2, 3), [1, 2, 3, 4, 5, 6]).to_bytes())
         self.write("s.npy", Npy((), [0.5]).to_bytes())
 
-    def run_layer(self, flags: str = "--input x.npy s.npy", status: int = 0, **variables: str) -> dict[str, float]:
+    def run_layer(self, flags: str, **variables: str) -> dict[str, float]:
         output = self.folder / "out/deep"
         for file in output.glob("*"):
             file.unlink()
         report: dict[str, float] = json.loads(
-            self.smelt(f"run m.onnx {flags} --output out/deep --json", status, **variables).stdout
+            self.smelt(f"run m.onnx {flags} --output out/deep --json", 0, **variables).stdout
         )
         self.assertEqual(sorted(file.name for file in output.iterdir()), ["0.npy", "1.npy"])
         self.assertEqual(Npy.read(output / "1.npy"), HIDDEN)
@@ -124,10 +124,17 @@ class Models(CommandTest):
         self.assertEqual(self.smelt("cache list").stdout, "")
         deployed = {"SMELT_CACHE_DIR": "deploy", "SMELT_LLVM": NO_LLVM}
         for device in DEVICES:
-            self.assertEqual(self.run_layer(f"--input x.npy s.npy --device {device}", 0, **deployed)["compiled"], 0)
+            self.assertEqual(self.run_layer(f"--input x.npy s.npy --device {device}", **deployed)["compiled"], 0)
         self.assertIn("an export", self.smelt("doctor", 0, **deployed).stdout)
         self.refused("cache export deploy", "must be a new or empty folder")
         self.refused("tune m.onnx --size batch=2", "is an export", SMELT_CACHE_DIR="deploy")
+
+    def test_a_cache_warmed_for_this_cpu_needs_no_export(self) -> None:
+        [architecture] = re.findall(r"(?m)^cpu .*: (\S+), ", self.smelt("doctor").stdout)
+        self.write("t.onnx", model([node("MatMul", ["x", "x"], "y")], [value("x", [192, 192])], [value("y", [])]))
+        self.write("t.npy", Npy((192, 192), [0] * 192**2).to_bytes())
+        self.smelt(f"cache warm t.onnx --arch {architecture}", SMELT_THREADS="1")
+        self.smelt("run t.onnx --input t.npy --output out --threads 1", SMELT_LLVM=NO_LLVM)
 
     def test_tune_stores_winners_once(self) -> None:
         self.write("t.onnx", model([node("GlobalMaxPool", ["x"], "y")], [value("x", [1, 64, 1024])], [value("y", [])]))

@@ -1,4 +1,5 @@
 #include <ctime>
+#include <smelt/runtime/targets.hpp>
 
 #include "cache_summary.hpp"
 #include "commands.hpp"
@@ -45,6 +46,11 @@ void warm_model(const ModelOptions& model, const std::vector<std::string>& archi
   for (const std::string& architecture : architectures) {
     const std::int64_t before = stats().kernels_compiled;
     warm_cache({.architecture = architecture, .processors = processors}, outputs);
+    // Only an export serves a machine with another number of threads, and this one may well run from the cache itself.
+    const schedule::Target own = runtime::target_of(Device::cpu());
+    if (processors == 0 && own.architecture == architecture) {
+      warm_cache({.architecture = architecture, .processors = own.processors}, outputs);
+    }
     say("Warmed '{}' for {}: {} compiled.", cache_folder(), architecture,
         count_of(stats().kernels_compiled - before, "kernel"));
   }

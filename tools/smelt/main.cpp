@@ -25,6 +25,8 @@ CLI::Validator read_by(Reader read) {
   return {check, ""};
 }
 
+void take_count(CLI::Option* option, int most) { option->type_name("N")->check(CLI::Range(1, most).description("")); }
+
 class CommandLine {
  public:
   CommandLine() {
@@ -121,8 +123,9 @@ class CommandLine {
         ->type_name("ARCH")
         ->required()
         ->check(read_by(runtime::named_target));
-    warm.add_option("--processors", processors_, "Threads or multiprocessors to divide work for; by default 16 or 108")
-        ->check(CLI::Range(1, 1 << 16));
+    take_count(warm.add_option("--processors", processors_,
+                               "Threads or multiprocessors to divide work for; by default 16 or 108"),
+               1 << 16);
     warm.callback([this] { warm_model(model_, architectures_, processors_); });
 
     CLI::App& deploy = *cache.add_subcommand("export", "Copy the cache to a folder from which models run without LLVM");
@@ -151,12 +154,13 @@ class CommandLine {
     command.add_option("--device", device_, "cpu, cuda or cuda:N; by default SMELT_DEVICE, or cpu")
         ->type_name("DEVICE")
         ->check(read_by(Device::parse));
-    command.add_option("--threads", threads_, "CPU threads; by default SMELT_THREADS, or all that are allowed")
-        ->check(CLI::Range(1, 1024));
+    take_count(
+        command.add_option("--threads", threads_, "CPU threads; by default SMELT_THREADS, or all that are allowed"),
+        1024);
   }
 
   void add_report(CLI::App& command, const char* repeat_help, const char* json_help) {
-    command.add_option("--repeat", report_.repeat, repeat_help)->check(CLI::Range(1, 10'000'000));
+    take_count(command.add_option("--repeat", report_.repeat, repeat_help), 10'000'000);
     command.add_flag("--json", report_.json, json_help);
   }
 

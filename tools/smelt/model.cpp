@@ -20,7 +20,7 @@ std::string describe(const OnnxTensorInfo& input) {
   return core::format("'{}' {} [{}]", input.name, input.dtype, joined(extents));
 }
 
-/// Notes the sizes that the symbols of `input` have in `shape`. The importer reports those that disagree.
+/// Notes the sizes that the symbols of `input` have in `shape`, unless they have sizes already.
 void learn_sizes(const OnnxTensorInfo& input, const Shape& shape, Sizes& sizes) {
   if (!input.shape || std::ssize(*input.shape) != shape.rank()) return;
   for (int axis = 0; axis < shape.rank(); ++axis) {
