@@ -100,7 +100,9 @@ def name_of(case: Path) -> str:
 
 def summarise(outcomes: dict[Path, Outcome]) -> None:
     causes = [outcome.cause for outcome in outcomes.values() if outcome.verdict == "refused"]
-    reasons = Counter(item for cause in causes for item in {re.sub(r" in \S+$", "", part) for part in cause.split("; ")})
+    reasons = Counter(
+        item for cause in causes for item in {re.sub(r" in \S+$", "", part) for part in cause.split("; ")}
+    )
     for reason, count in sorted(reasons.items()):
         print(f"refused in {count:4}: {reason}")
     for suite in SUITES:

@@ -87,6 +87,10 @@ class Bench(CommandTest):
             self.assertEqual([row["name"] for row in self.bench(contents, flags)], ["c1"])
         self.refused("bench c.json --preset edges", "no preset 'edges'; there are edge")
 
+    def test_f16_may_overflow_and_underflow(self) -> None:
+        inputs = [{"x": tensor(8, dtype="float16", offset=offset)} for offset in (-40, 40)]
+        self.bench(file_of(*({"op": "Exp", "inputs": each} for each in inputs)))
+
     def test_a_wrong_kernel_fails_the_check(self) -> None:
         contents = file_of({"op": "Mul", "inputs": {"a": tensor(5000), "b": tensor(5000)}})
         self.bench(contents, "--device cuda")

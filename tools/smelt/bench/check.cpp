@@ -48,8 +48,9 @@ double root_mean_square(const core::Vector<core::Number>& numbers) {
 
 bool agree(core::Number found, core::Number expected, DType dtype, double allowed) {
   if (!core::is_float(dtype)) return found.integer == expected.integer;
-  // The interpreter holds an f16 as an f32, which does not overflow.
+  // The interpreter holds an f16 as an f32, which neither overflows nor underflows so soon.
   if (dtype == DType::f16 && std::isinf(found.real)) expected.real = Float16(static_cast<float>(expected.real));
+  if (dtype == DType::f16) allowed += 0x1p-24;
   if (std::isnan(expected.real)) return std::isnan(found.real);
   return std::isinf(expected.real) ? found.real == expected.real : std::abs(found.real - expected.real) <= allowed;
 }
