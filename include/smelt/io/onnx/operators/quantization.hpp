@@ -46,7 +46,7 @@ inline Data dynamic_quantize_linear(const Call& call) {
   const Value x = cast(call[0], DType::f32);
   const Value low = minimum(reshape(reduce(MapOp::minimum, x, axes_from(x, 0)), {}), 0);
   const Value high = maximum(reshape(reduce(MapOp::maximum, x, axes_from(x, 0)), {}), 0);
-  const Value scale = where(equal(high, low), 1, high - low) / 255;
+  const Value scale = where(equal(high, low), 1, (high - low) / 255);
   const Value zero_point = rounded_to(DType::u8, -low / scale, x.literal(0));
   return {rounded_to(DType::u8, x / scale, zero_point), scale, zero_point};
 }
