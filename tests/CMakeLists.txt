@@ -74,6 +74,7 @@ endif()
 # After a precompiled header GCC 12 gives Eigen the optimised forms of the intrinsics, which do not compile at -O0.
 set_source_files_properties(interop/eigen_test.cpp ops/contraction_test.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 target_link_libraries(interop_dlpack_test PRIVATE dlpack::dlpack)
+target_link_libraries(io_onnx_test PRIVATE smelt::onnx)
 target_compile_definitions(layers_test PRIVATE INCLUDE_FOLDER="${PROJECT_SOURCE_DIR}/include")
 if(CUDA_INCLUDE_DIR AND LLVM_C_INCLUDE_DIR)
   target_include_directories(declarations_test SYSTEM PRIVATE ${CUDA_INCLUDE_DIR} ${LLVM_C_INCLUDE_DIR})

@@ -42,14 +42,25 @@ def takes_plain_tensors(case: Path) -> bool:
     return all(0 < kind <= onnx.TensorProto.BFLOAT16 and kind != onnx.TensorProto.STRING for kind in kinds)
 
 
-def expected_outputs(case: Path, data: Path) -> list[Array]:
-    """The stored ones, but for the four cases of QLinearMatMul in i8. Those wrap where the specification saturates, as
-    ONNX Runtime and later releases of ONNX do, so they are worked out from the definition."""
-    if not re.fullmatch(r"test_qlinearmatmul_.D_int8_float(16|32)", case.name):
-        return read_tensors(data, "output")
-    a, a_scale, a_zero, b, b_scale, b_zero, scale, zero = (x.astype(np.float64) for x in read_tensors(data, "input"))
+def saturated_product(inputs: list[Array]) -> Array:
+    a, a_scale, a_zero, b, b_scale, b_zero, scale, zero = (x.astype(np.float64) for x in inputs)
     steps = np.rint((a - a_zero) @ (b - b_zero) * (a_scale * b_scale / scale))
-    return [np.clip(steps + zero, -128, 127).astype(np.int8)]
+    return np.asarray(np.clip(steps + zero, -128, 127), np.int8)
+
+
+def expected_outputs(case: Path, data: Path, first_result: Array) -> list[Array]:
+    """The stored ones, unless the specification allows or demands others."""
+    inputs, stored = read_tensors(data, "input"), read_tensors(data, "output")
+    # These wrap where the specification saturates, as ONNX Runtime and later releases of ONNX do.
+    if re.fullmatch(r"test_qlinearmatmul_.D_int8_float(16|32)", case.name):
+        return [saturated_product(inputs)]
+    # These hold one draw of NumPy's. Another will do, if the results agree with it.
+    is_drawn = first_result != 0
+    if case.name.startswith("test_bernoulli"):
+        return [is_drawn.astype(stored[0].dtype).reshape(stored[0].shape)]
+    if case.name.startswith("test_training_dropout") and inputs[1] > 0:
+        return [inputs[0] * is_drawn / (1 - inputs[1]), is_drawn][: len(stored)]
+    return stored
 
 
 def difference(case: Path, actual: Array, expected: Array) -> str:
@@ -79,7 +90,7 @@ def run_data_set(command: list[str], case: Path, data: Path, scratch: Path) -> O
         return Outcome("refused", (refusal[1] or re.sub(r" (for )?'.*'", "", refusal[2])).strip())
     if run.returncode != 0:
         return Outcome("failed", f"status {run.returncode}: {run.stderr.strip()}")
-    for number, expected in enumerate(expected_outputs(case, data)):
+    for number, expected in enumerate(expected_outputs(case, data, np.load(scratch / "results/0.npy"))):
         if complaint := difference(case, np.load(scratch / f"results/{number}.npy"), expected):
             return Outcome("failed", f"output {number}: {complaint}")
     return Outcome("passed")

@@ -75,6 +75,16 @@ class Builder {
 
   Value integer(std::int64_t value) const { return literal(*graph_, DType::i64, {0, value}); }
 
+  /// The seed of a call is one more argument, after the others.
+  Value seed() {
+    if (!seed_) seed_ = add_leaf({.argument = static_cast<int>(arguments_.size())}, DType::i64, {});
+    return *seed_;
+  }
+  bool takes_seed() const { return seed_.has_value(); }
+  /// Each use of random numbers has a stream of its own.
+  int next_stream() { return streams_++; }
+  int streams() const { return streams_; }
+
   /// Stands for a value of each step of a loop.
   Value stand_in(DType dtype, const Shape& shape) {
     return placeholder(broadcast_to(literal(*graph_, dtype, {}), shape), ++stand_ins_);
@@ -169,6 +179,7 @@ class Builder {
     if (computed_.contains(leaf)) return computed_.at(leaf);
     const auto& [array, position] = source_of(leaf);
     if (array != nullptr) return array;
+    if (position == std::ssize(arguments_)) core::fail("it needs values now that depend on random numbers");
     if (!readings_.contains(position)) readings_.emplace(position, snapshot(arguments_[position]));
     return readings_.at(position);
   }
@@ -197,6 +208,8 @@ class Builder {
   core::Vector<bool> is_fixed_;  // by node, as far as has been asked
   std::map<NodeId, core::ArrayHandle> computed_;
   Readings readings_;
+  std::optional<Value> seed_;
+  int streams_ = 0;
   int stand_ins_ = 0;
 };
 

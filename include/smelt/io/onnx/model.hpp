@@ -64,9 +64,11 @@ struct Import {
       outputs.push_back(builder.formula(*result));
     }
     readings = builder.readings();
+    takes_seed = builder.takes_seed();
   }
 
-  std::vector<AnyExpression> apply(const std::vector<AnyExpression>& arguments) const {
+  std::vector<AnyExpression> apply(std::vector<AnyExpression> arguments) const {
+    if (takes_seed) arguments.emplace_back(Seed().draw());
     std::vector<AnyExpression> results;
     results.reserve(outputs.size());
     for (const auto& output : outputs) results.push_back(FormulaTree::apply(output, arguments));
@@ -75,6 +77,7 @@ struct Import {
 
   Shapes shapes;
   Builder::Readings readings;
+  bool takes_seed = false;
   core::Vector<std::shared_ptr<const Formula>> outputs;
 };
 

@@ -12,6 +12,7 @@
 #include "smelt/io/onnx/operators/normalization.hpp"
 #include "smelt/io/onnx/operators/pooling.hpp"
 #include "smelt/io/onnx/operators/quantization.hpp"
+#include "smelt/io/onnx/operators/random.hpp"
 #include "smelt/io/onnx/operators/recurrent.hpp"
 #include "smelt/io/onnx/operators/reductions.hpp"
 #include "smelt/io/onnx/operators/resizing.hpp"
@@ -30,9 +31,10 @@ inline const std::map<std::string_view, const Operator*>& operator_table() {
     const std::span<const Operator> families[] = {
         activation_operators,    arithmetic_operators, attention_operators,    control_operators,
         convolution_operators,   creation_operators,   indexing_operators,     matrix_operators,
-        normalization_operators, pooling_operators,    quantization_operators, recurrent_operators,
-        reduction_operators,     resizing_operators,   sampling_operators,     selection_operators,
-        sequence_operators,      shape_operators,      signal_operators,       trigonometric_operators};
+        normalization_operators, pooling_operators,    quantization_operators, random_operators,
+        recurrent_operators,     reduction_operators,  resizing_operators,     sampling_operators,
+        selection_operators,     sequence_operators,   shape_operators,        signal_operators,
+        trigonometric_operators};
     for (const std::span<const Operator> family : families) {
       for (const Operator& entry : family) all->emplace(entry.name, &entry);
     }

@@ -1,4 +1,4 @@
-// Activations, and dropout as it is in inference.
+// Activations, and the functions over an axis of classes.
 #pragma once
 
 #include "smelt/io/onnx/operators/common.hpp"
@@ -68,14 +68,6 @@ inline Value hardmax(const Call& call) {
   });
 }
 
-inline Data dropout(const Call& call) {
-  if (call.has(2) && call.read_integer(2) != 0 && (!call.has(1) || call.read_real(1) != 0)) {
-    core::fail("training_mode with a ratio above 0 is not supported, as ONNX does not define its random numbers");
-  }
-  const Value kept = cast(call.builder.integer(1), call.opset < 10 ? call[0].dtype() : DType::boolean);
-  return {call[0], broadcast_to(kept, call[0].shape())};
-}
-
 inline constexpr Operator activation_operators[] = {
     {"Relu", 1, Takes::numbers, "", lowered<ops::Relu>},
     {"Sigmoid", 1, Takes::floats, "", lowered<ops::Sigmoid>},
@@ -102,7 +94,6 @@ inline constexpr Operator activation_operators[] = {
     {"Softmax", 1, Takes::floats, "axis", softmax<false>},
     {"LogSoftmax", 1, Takes::floats, "axis", softmax<true>},
     {"Hardmax", 1, Takes::floats, "axis", hardmax},
-    {"Dropout", 3, Takes::floats, "is_test ratio seed", dropout},
 };
 
 }  // namespace smelt::io::onnx

@@ -51,7 +51,7 @@ class Repetition {
     return !step.goes_on || builder_.known_number(*step.goes_on).value_or(core::Number{}).integer != 0;
   }
 
-  /// Translates the body once, on stand-ins. That fails if shapes change, or if the loop may end early.
+  /// Translates the body once, on stand-ins. That fails if shapes change, the loop may end early, or it draws numbers.
   std::optional<Data> rolled(std::int64_t steps) {
     Data stand_ins;
     for (const Datum& initial : carried_) {
@@ -61,8 +61,9 @@ class Repetition {
     for (const Value sequence : sequences_)
       stand_ins.push_back(builder_.stand_in(sequence.dtype(), extents_of(sequence, 1)));
     const Value number = builder_.stand_in(DType::i64, {});
+    const int streams = builder_.streams();
     const Step step = step_(number, stand_ins);
-    if (steps > 0 && !always_goes_on(step)) return std::nullopt;
+    if (steps > 0 && (!always_goes_on(step) || builder_.streams() != streams)) return std::nullopt;
     Values given;
     for (const Datum& result : step.results) given.push_back(result.as_tensor());
     const std::size_t carried = carried_.size();
@@ -98,16 +99,16 @@ class Repetition {
       std::copy_n(step.results.begin(), carried_.size(), carried_.begin());
       for (std::size_t i = 0; i < stacks.size(); ++i)
         stacks[i].push_back(step.results[carried_.size() + i].as_tensor());
-      if (!always_goes_on(step) && builder_.read_after(*step.goes_on, carried_tensors())[0].integer == 0) break;
+      if (!always_goes_on(step) && builder_.read_after(*step.goes_on, tensors_in(arguments))[0].integer == 0) break;
     }
     Data results = carried_;
     for (std::size_t i = 0; i < stacks.size(); ++i) results.push_back(stack_of(stacks[i], stacked_[i]));
     return results;
   }
 
-  Values carried_tensors() const {
+  static Values tensors_in(const Data& data) {
     Values tensors;
-    for (const Datum& value : carried_) {
+    for (const Datum& value : data) {
       if (value.tensor) tensors.push_back(*value.tensor);
     }
     return tensors;

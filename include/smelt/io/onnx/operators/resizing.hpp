@@ -136,7 +136,7 @@ class Resizing {
     if (transform_ == "tf_half_pixel_for_nn") return centre;
     if (transform_ == "pytorch_half_pixel" && axis.output == 1) return 0;
     if (transform_ != "half_pixel_symmetric") return centre - 0.5;
-return (at + 0.5 - static_cast<double>(axis.output) / 2) * input / axis.exact_output + (input - 1) / 2;
+    return (at + 0.5 - static_cast<double>(axis.output) / 2) * input / axis.exact_output + (input - 1) / 2;
   }
 
   static std::int64_t clamped(const Axis& axis, double pixel) {
