@@ -68,9 +68,7 @@ class Sampler final : ElementMeaning {
       return load(work_.inputs[node.slot]->data, node.dtype, flat);
     }
     Point point = node.shape.extents();
-    for (auto coordinate = point.rbegin(); coordinate != point.rend(); ++coordinate) {
-      flat /= std::exchange(*coordinate, flat % *coordinate);
-    }
+    for (std::size_t axis = point.size(); axis-- > 0;) flat /= std::exchange(point[axis], flat % point[axis]);
     switch (node.primitive) {
       case Primitive::input: return bring_in(node.slot, std::move(point));
       case Primitive::reduce: return fold(node, std::move(point));
