@@ -1,6 +1,7 @@
 """`smelt bench` and its case files."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -72,7 +73,7 @@ class Bench(CommandTest):
         )
 
     def test_attributes_and_omitted_inputs_reach_the_operator(self) -> None:
-        joined = {"op": "Concat", "attrs": {"axis": 1}, "inputs": {"a": tensor(2, 3), "b": tensor(2, "args.k[1]")}}
+        joined = {"op": "Concat", "attrs": {"axis": 1.0}, "inputs": {"a": tensor(2, 3), "b": tensor(2, "args.k[1]")}}
         clipped = {"op": "Clip", "inputs": {"x": tensor(4, 2), "min": None, "max": tensor(initializer=True)}}
         rows = self.bench(file_of({**joined, "outputs": {"y": tensor(2, 8)}}, clipped))
         self.assertEqual([row["checked"] for row in rows], [16, 8])
@@ -85,6 +86,23 @@ class Bench(CommandTest):
         for flags in ("--preset edge", "--case c1"):
             self.assertEqual([row["name"] for row in self.bench(contents, flags)], ["c1"])
         self.refused("bench c.json --preset edges", "no preset 'edges'; there are edge")
+
+    def test_f16_may_overflow_and_underflow(self) -> None:
+        inputs = [{"x": tensor(8, dtype="float16", offset=offset)} for offset in (-40, 40)]
+        self.bench(file_of(*({"op": "Exp", "inputs": each} for each in inputs)))
+
+    def test_a_wrong_kernel_fails_the_check(self) -> None:
+        contents = file_of({"op": "Mul", "inputs": {"a": tensor(5000), "b": tensor(5000)}})
+        self.bench(contents, "--device cuda")
+        [entry] = (self.folder / "cache/kernels").iterdir()
+        heading, body = entry.read_bytes().split(b"\n", 1)
+        body = re.sub(rb"\bmul(\.rn)?\.f32", rb"add\1.f32", body)
+        checksum = 0xCBF29CE484222325
+        for byte in body:
+            checksum = (checksum ^ byte) * 0x100000001B3 % 2**64
+        entry.write_bytes(b"%b %016x\n%b" % (heading.rsplit(b" ", 1)[0], checksum, body))
+        [row] = self.bench(contents, "--device cuda", status=1)
+        self.assertIn("but the reference interpreter gives", row["error"])
 
     def test_a_mistake_is_named_with_its_file_case_and_field(self) -> None:
         def of_input(*shape: int | str, **fields: Any) -> dict[str, object]:

@@ -174,7 +174,10 @@ TEST_CASE("a result in version 1 of the format opens, and nothing else does") {
 TEST_CASE("a winner beats the default by more than noise, and slow entrants are dropped") {
   CHECK(race_of({{100}, {90}, {85}}, 9).winner() == 2);
   CHECK(race_of({{100}, {99}}, 9).winner() == 0);
-  CHECK(race_of({{100}, {80}}, 2).winner() == 0);
+  // Few rounds take a wide lead, and one is never enough.
+  CHECK(race_of({{100}, {85}}, 2).winner() == 0);
+  CHECK(race_of({{100}, {60}}, 2).winner() == 1);
+  CHECK(race_of({{100}, {60}}, 1).winner() == 0);
   CHECK(race_of({{100}, {80, 120, 90}}, 9).winner() == 0);
   // A slow spell falls on both.
   CHECK(race_of({{100, 300}, {90, 270}}, 9).winner() == 1);

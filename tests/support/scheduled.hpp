@@ -55,11 +55,17 @@ class Scheduled {
 
   /// Each kernel takes that one of its candidates, counting round.
   Values run(std::size_t tiling = 0) {
+    return run_with([&](const smelt::fuse::Kernel& kernel) {
+      const auto all = candidates(kernel, target);
+      return all[tiling % all.size()];
+    });
+  }
+
+  Values run_with(smelt::core::FunctionRef<smelt::schedule::Tiling(const smelt::fuse::Kernel&)> choose) {
     smelt::core::Vector<smelt::schedule::Lowered> kernels;
     summary.clear();
     for (const smelt::fuse::Kernel& kernel : program_.kernels) {
-      const auto all = candidates(kernel, target);
-      kernels.push_back(lower(kernel, target, all[tiling % all.size()]));
+      kernels.push_back(lower(kernel, target, choose(kernel)));
       for (auto& launch : kernels.back().launches) {
         summary += launch.is_setup ? "" : launch.summary + "; ";
         if (target.is_flexible) smelt::schedule::Patterns().generalize(launch);
