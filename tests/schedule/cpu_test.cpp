@@ -72,7 +72,7 @@ TEST_CASE("Winograd's algorithm stays within its bound") {
   const Floats weight = Inputs(cpu).reals(filter, low, 1);
   // A gradient's taps run backwards, and a prologue may have no value at zero.
   const Expression taps = draws.coin() ? Expression(sm::constant(weight)) : sm::flip(weight, {-1});
-  const Expression input = low > 0 && draws.coin() ? Expression(0.9F / x) : x;
+  const Expression input = low > 0 && draws.coin() ? Expression(0.9F / x) : Expression(x);
   const Expression y = sm::relu(convolve(input, taps, {.padding = draws.between(0, 2), .groups = groups}));
 
   Scheduled<float> scheduled(y, cpu);
@@ -128,7 +128,7 @@ TEST_CASE("windows that are folded together, with idle taps skipped, agree with 
   const Expression x = sm::relu(image(draws, channels, {draws.between(1, 20), draws.pick({2, 7, 19, 37})}) - 0.5F) - 1;
   const auto weight = [&](std::int64_t inputs) {
     const Floats values = Inputs(cpu).reals({channels, inputs, taps, taps});
-    return draws.coin() ? Expression(sm::constant(values)) : values;
+    return draws.coin() ? Expression(sm::constant(values)) : Expression(values);
   };
   Expression y = sm::max_pool2d(x, {.kernel = taps, .stride = stride, .padding = taps / 2});
   if (seed % 4 == 1) y = sm::avg_pool2d(x, {.kernel = taps, .stride = stride, .padding = taps / 2});
