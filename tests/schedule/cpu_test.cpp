@@ -40,10 +40,9 @@ Expression convolve(const Expression& x, const Expression& weight, const sm::Con
 /// Whatever the cost model would say of it.
 Values by_winograd(Scheduled<float>& scheduled, int points, int patches = 64) {
   return scheduled.run_with([&](const sm::fuse::Kernel& kernel) {
-    sm::schedule::Tiling tiling = candidates(kernel, scheduled.target)[0];
-    tiling.points = kernel.family == sm::fuse::Family::contraction ? points : 0;
-    if (tiling.points > 0) tiling.tile_rows = patches;
-    return tiling;
+    if (kernel.family != sm::fuse::Family::contraction) return sm::schedule::Tiling();
+    const int vectors = scheduled.target.vector_registers / 8;
+    return sm::schedule::Tiling{.tile_rows = patches, .tile_columns = 1024, .tile_depth = 128, .register_rows = 6, .register_columns = vectors, .points = points};
   });
 }
 
@@ -145,6 +144,33 @@ TEST_CASE("windows that are folded together, with idle taps skipped, agree with 
   const Values result = scheduled.run(draws.between(0, 4));
   INFO(fmt::format("seed {}: {}, {} taps: {}", seed, x.shape(), taps, scheduled.summary));
   CHECK(near(result, interpreted(y), {.absolute = 1e-4}));
+}
+
+TEST_CASE("a contraction with its lanes along the rows is exact on integers") {
+  const int seed = GENERATE(from_range(test_seeds(12)));
+  Draws draws(seed);
+  Inputs make(cpu);
+  const std::int64_t taps = draws.pick({1, 2, 3, 5});
+  const auto x = make.integers({draws.between(1, 2), draws.between(2, 9), draws.between(5, 7), draws.pick({5, 17, 40, 150})});
+  const std::int64_t outputs = draws.pick({4, 7, 15, 29});
+  const Expression y = seed % 4 == 0 ? Expression(sm::conv_transpose2d(x, make.integers({x.shape()[1], outputs, 2, 2}), {.stride = 2}))
+      : sm::conv2d(x + 1, make.integers({outputs, x.shape()[1], taps, taps}), {.padding = draws.between(0, 2)}) * 2;
+  Scheduled<float> scheduled(y, cpu);
+  scheduled.target.is_flexible = seed % 3 == 2;
+  const sm::schedule::Tiling planar{.tile_rows = 128, .tile_columns = 16, .tile_depth = 1, .register_rows = static_cast<int>(draws.between(1, 3)), .register_columns = 4, .is_planar = true};
+  const Values result = scheduled.run_with([&](const sm::fuse::Kernel&) { return planar; });
+  INFO(fmt::format("seed {}: {}, {} taps: {}", seed, x.shape(), taps, scheduled.summary));
+  CHECK_THAT(scheduled.summary, mentions("along the rows"));
+  CHECK(same(result, interpreted(y)));
+}
+
+TEST_CASE("a filter that is larger than its image is cropped, and runs with channels in the lanes") {
+  Inputs make(cpu);
+  const Expression y = sm::conv2d(make.integers({2, 20, 5, 6}), make.integers({20, 1, 21, 21}), {.stride = 2, .padding = 10, .groups = 20});
+  Scheduled<float> scheduled(y, cpu);
+  CHECK(volume(scheduled.kernel().stages[0].axes) == 9 * 10);
+  CHECK(same(scheduled.run(), interpreted(y)));
+  CHECK_THAT(scheduled.summary, mentions("along an axis of 20"));
 }
 
 TEST_CASE("a sweep writes its line and nothing else, wherever it starts") {

@@ -87,7 +87,7 @@ SMELT_INLINE bool is_filter(const Kernel& kernel, const Stage& stage, const Term
   const bool has_taps = reads > 1;
   for (const Variable axis : kernel.outer) (kernel.depends_on(alone, axis) ? reads : uses) *= axis.extent;
   for (const Variable axis : kernel.tiles) uses *= kernel.depends_on(alone, axis) ? 0 : axis.extent;
-  return has_taps && uses >= fewest_uses && reads <= load.index.range().size() && &load != kernel.largest_load(kernel.needed_by(stage));
+  return has_taps && uses >= fewest_uses && reads <= load.index.range().size();
 }
 
 /// About the cycles that a stage takes at one outer point when lanes run along `axis`, or along none.

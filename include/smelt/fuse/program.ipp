@@ -308,8 +308,8 @@ class ProgramWriter {
           std::make_shared<const Geometry>(read_geometry(kernel_, graph::axes_of(group.shape), reads_, sweep_));
     }
     note_large_output(group);
-    crop_taps(kernel_);
     add_last_stage(group);
+    crop_taps(kernel_);
     split_axes(kernel_);
 
     core::Vector<Store> stores;

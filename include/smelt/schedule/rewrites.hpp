@@ -45,6 +45,11 @@ KernelPair pack_along_depth(const fuse::Kernel& kernel, fuse::Contraction& contr
 /// Stores what one load reads so that it is contiguous along the last outer axis.
 KernelPair pack_for_lanes(const fuse::Kernel& kernel, fuse::TermId load);
 
+/// Copies what a window's load reads, so that `channels` is innermost. It keeps its mask.
+///
+///   x[s*c + w*i + j]      =>      p[k, c] = x[s*c + k];   p[w*i + j, c]
+KernelPair pack_channels_last(const fuse::Kernel& kernel, fuse::TermId load, graph::Variable channels);
+
 /// Lengthens the last axis of a contraction's depth with zeros in both factors.
 void pad_depth(fuse::Kernel& kernel, fuse::Contraction& contraction, std::int64_t extent);
 

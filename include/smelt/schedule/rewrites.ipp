@@ -187,6 +187,32 @@ SMELT_INLINE KernelPair pack_for_lanes(const fuse::Kernel& kernel, fuse::TermId 
   return pair;
 }
 
+SMELT_INLINE KernelPair pack_channels_last(const fuse::Kernel& kernel, fuse::TermId load, graph::Variable channels) {
+  KernelPair pair{kernel, kernel};
+  fuse::Kernel& packing = pair.first;
+  const fuse::Term& source = kernel.terms[load];
+  const std::int64_t plane = source.index.stride(channels).value();
+  core::erase_if(packing.outer, [&](graph::Variable axis) { return axis == channels || source.index.stride(axis) < plane; });
+  graph::Bindings first_plane(channels, 0);
+  for (const graph::Variable axis : packing.outer) first_plane.bind(axis, 0);
+  const graph::Index within = source.index.substitute(first_plane);
+  const graph::Variable position = packing.new_variable(within.range().size());
+  packing.outer.insert(packing.outer.end(), {position, channels});
+
+  fuse::Term copied = source;
+  copied.index = source.index - within + position + within.range().low;
+  const graph::Range bounds = kernel.parameters[source.slot].offsets;
+  copied.mask = graph::Mask().require_within(copied.index - bounds.low, bounds.size());
+  packing.stages.resize(1);
+  fuse::Term& packed = pair.second.terms[load];
+  packed = pass_between(pair, packing.add(std::move(copied)), source.dtype, kernel.is_constant({load}));
+  packed.index = packed.index.substitute({position, within - within.range().low});
+  packed.mask = source.mask;
+  fuse::arrange_axes(packing);
+  fuse::arrange_axes(pair.second);
+  return pair;
+}
+
 SMELT_INLINE void pad_depth(fuse::Kernel& kernel, fuse::Contraction& contraction, std::int64_t extent) {
   const graph::Variable axis = std::exchange(contraction.depth.back(), kernel.new_variable(extent));
   kernel.substitute_guarded(axis, contraction.depth.back());

@@ -22,6 +22,7 @@ struct Tiling {
   int split = 0;  // the runs into which a long reduction is cut
 
   int points = 0;        // of Winograd's algorithm along each window, or 0 for plain sums
+  bool is_planar = false;  // a CPU's lanes run along the rows
   bool streams = false;  // a CPU stores the result past its caches
 };
 

@@ -42,6 +42,7 @@ SMELT_INLINE std::string to_string(const Tiling& tiling) {
     if (tiling.streams) text += " streaming";
     return text.empty() ? "default" : text.substr(1);
   }
+  if (tiling.is_planar) return core::format("planar registers {}x{}", tiling.register_rows, tiling.register_columns);
   if (tiling.points > 0) {
     return core::format("winograd {} patches {} registers {}x{}", tiling.points, tiling.tile_rows, tiling.register_rows,
                         tiling.register_columns);
@@ -105,6 +106,11 @@ inline void add_launches(Lowered& lowered, fuse::Kernel kernel, const Target& ta
     // A window's taps are unrolled, but the number of runs changes with the size.
     if (target.is_flexible && halves.second.family == fuse::Family::window) halves.second.family = fuse::Family::column;
     return add_launches(lowered, std::move(halves.second), target, {});
+  }
+  if (const auto planes = target.is_gpu ? std::nullopt : cpu::narrow_planes(kernel, target)) {
+    KernelPair pair = pack_channels_last(kernel, planes->first, planes->second);
+    add_launches(lowered, std::move(pair.first), target, {});
+    return add_launches(lowered, std::move(pair.second), target, tiling);
   }
   if (const auto load = target.is_gpu ? gpu::face_source(kernel) : cpu::filter_across_lanes(kernel)) {
     KernelPair pair = pack_for_lanes(kernel, *load);

@@ -12,6 +12,7 @@
 #pragma once
 
 #include "smelt/fuse/padding.hpp"
+#include "smelt/schedule/cpu/planar.hpp"
 #include "smelt/schedule/cpu/register_tiles.hpp"
 #include "smelt/schedule/cpu/schedules.hpp"
 #include "smelt/schedule/cpu/task_box.hpp"
@@ -54,20 +55,6 @@ class ContractionWriter {
     const bool is_few = builder_.target().is_flexible || tile_.panels * registers_.columns() <= most_columns;
     return left.index.stride(contraction_.depth.back()) == 1 && pitch &&
            (*pitch % crowding != 0 || registers_.rows <= 6) && is_few;
-  }
-
-  /// The conditions for a tap to count that are first known at a loop over `steps_`, or at 0 before all of them.
-  Mask counts_at(std::size_t level, const Bindings& line, const Bindings& depth) const {
-    Mask mask;
-    for (const Index& condition : counts_.conditions()) {
-      std::size_t needs = 0;
-      for (std::size_t axis = 0; axis < steps_.size(); ++axis) {
-        if (condition.depends_on(steps_[axis])) needs = axis + 1;
-      }
-      if (needs != level || condition.depends_on(along_)) continue;
-      mask.require_nonnegative(condition.substitute(depth).substitute(box_.positions_of(line)));
-    }
-    return mask;
   }
 
   /// Parts the depth axes into `blocks_` and the `steps_` within one. The axis on the border is in both.
@@ -166,7 +153,7 @@ class ContractionWriter {
                      core::FunctionRef<void(const Bindings&, const Index&)> visit) {
     if (axis == steps_.size()) return visit(depth, step);
     const Index first = axis == 0 ? *depth.find(cut_) * steps_[0].extent : 0;
-    builder_.when(line != nullptr ? counts_at(axis, *line, depth) : Mask(), [&] {
+    builder_.when(line != nullptr ? decided_at(counts_, steps_, axis, along_).substitute(depth).substitute(box_.positions_of(*line)) : Mask(), [&] {
       builder_.loop(axis == 0 ? graph::min(steps_[0].extent, cut_.extent - first) : steps_[axis].extent,
                     [&](const Index& position) {
                       for_each_step(line, Bindings(depth).bind(steps_[axis], first + position), axis + 1,
@@ -201,6 +188,12 @@ SMELT_INLINE ContractionSchedule schedule_contraction(const fuse::Kernel& kernel
   fuse::Contraction contraction = orient(kernel);
   if (const std::optional<Filter> filter = as_filter(kernel, contraction, tiling.points)) {
     return schedule_winograd(kernel, contraction, *filter, target, tiling);
+  }
+  if (tiling.is_planar) {
+    if (std::optional<ContractionSchedule> planar = schedule_planar(kernel, contraction, target, tiling)) return std::move(*planar);
+    core::Vector<Tiling> others = contraction_tilings(kernel, target);
+    core::erase_if(others, [](const Tiling& other) { return other.is_planar || other.points > 0; });
+    return schedule_contraction(kernel, target, others[0]);
   }
   const RegisterTile registers = fit_registers(kernel, contraction, target, tiling);
   Footprint footprint(kernel, contraction, target);

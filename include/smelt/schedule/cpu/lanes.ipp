@@ -3,6 +3,7 @@
 #include "smelt/schedule/cpu/schedules.hpp"
 #include "smelt/schedule/cpu/stencil.hpp"
 #include "smelt/schedule/cpu/sweep.hpp"
+#include "smelt/schedule/rewrites.hpp"
 
 namespace smelt::schedule::cpu {
 
@@ -15,6 +16,7 @@ class LanesWriter {
     const bool is_long = kernel.family == fuse::Family::column && volume(kernel.stages[0].axes) > shortest_chain;
     lanes_ =
         varied_lanes(lanes_along(kernel, target, axis_.extent, is_long && !across_ && !stencil_), axis_.extent, tiling);
+    if (kernel.reductions() > 1 && !is_long && tiling.width == 0) lanes_ = overlapping_lanes(kernel, target, axis_.extent, lanes_);
     if (across_) lanes_ = std::min(lanes_, target.lanes(DType::f32));
     if (stencil_) stacked_ = stencil_->axis;
     if (across_) stacked_ = *across_;
@@ -145,6 +147,29 @@ SMELT_INLINE Launch schedule_lanes(const fuse::Kernel& kernel, const Target& tar
   Evaluator evaluator(kernel, target);
   evaluator.run_stages(task_in_tile(evaluator, {}), 1);
   return evaluator.finish("one element");
+}
+
+SMELT_INLINE std::optional<std::pair<fuse::TermId, Variable>> narrow_planes(const fuse::Kernel& kernel, const Target& target) {
+  constexpr std::int64_t fewest_taps = 40;
+  if (!can_split(kernel) || kernel.family == fuse::Family::contraction || volume(kernel.stages[0].axes) < fewest_taps) return std::nullopt;
+  const core::Vector<fuse::TermId> needed = kernel.needed_by(kernel.stages[0]);
+  const fuse::Term* source = window_source(kernel);
+  if (source == nullptr || source->kind != fuse::Term::Kind::load) return std::nullopt;
+  const int lanes = target.lanes(DType::f32);
+  std::int64_t width = 1;
+  std::optional<Variable> channels;
+  for (const Variable axis : kernel.outer) {
+    const std::int64_t step = source->index.stride(axis).value_or(-1);
+    if (step <= 0) return std::nullopt;
+    if (step <= 4) width = std::max(width, axis.extent);
+    for (const fuse::Term* load : kernel.loads_of(needed)) {
+      if (step > 4 && load->index.depends_on(axis) && fuse::is_filter(kernel, kernel.stages[0], *load)) channels = axis;
+    }
+  }
+  // The lanes that each choice would leave busy, out of those that it takes.
+  const auto use = [&](std::int64_t extent) { return static_cast<double>(extent) / static_cast<double>(core::round_up(extent, lanes)); };
+  if (!channels || use(channels->extent) < 1.6 * use(width)) return std::nullopt;
+  return std::pair(static_cast<fuse::TermId>(source - kernel.terms.data()), *channels);
 }
 
 SMELT_INLINE std::optional<fuse::TermId> filter_across_lanes(const fuse::Kernel& kernel) {

@@ -70,6 +70,17 @@ class CutLine {
   core::Vector<std::int64_t> heights_;
 };
 
+/// The conditions that are the same all `along` a register tile, and are first known inside so many of the `loops`.
+inline Mask decided_at(const Mask& mask, const Variables& loops, std::size_t level, Variable along) {
+  Mask decided;
+  for (const Index& condition : mask.conditions()) {
+    std::size_t needs = 0;
+    for (std::size_t loop = 0; loop < loops.size(); ++loop) needs = condition.depends_on(loops[loop]) ? loop + 1 : needs;
+    if (needs == level && !condition.depends_on(along)) decided.require_nonnegative(condition);
+  }
+  return decided;
+}
+
 /// The sums of one register tile. They start at zero.
 class RegisterSums {
  public:

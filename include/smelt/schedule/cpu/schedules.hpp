@@ -12,6 +12,9 @@ Launch schedule_lanes(const fuse::Kernel& kernel, const Target& target, const Ti
 /// A load that `schedule_lanes` would have to gather, and that is small enough to repack first.
 std::optional<fuse::TermId> filter_across_lanes(const fuse::Kernel& kernel);
 
+/// For a filter of many taps over planes too narrow to fill a vector: their load, and the channels that would fill one.
+std::optional<std::pair<fuse::TermId, graph::Variable>> narrow_planes(const fuse::Kernel& kernel, const Target& target);
+
 /// Row kernels: the lanes share an outer point, and split each stage's work.
 Launch schedule_rows(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling);
 

@@ -8,11 +8,19 @@
 // padding adds nothing, its taps are skipped.
 #pragma once
 
+#include "smelt/fuse/family.hpp"
 #include "smelt/fuse/padding.hpp"
 #include "smelt/schedule/cpu/vectors.hpp"
 #include "smelt/schedule/sliding.hpp"
 
 namespace smelt::schedule::cpu {
+
+/// The first stage's largest load but for its filters, which may be larger than a small image.
+inline const fuse::Term* window_source(const fuse::Kernel& kernel) {
+  core::Vector<fuse::TermId> needed = kernel.needed_by(kernel.stages[0]);
+  core::erase_if(needed, [&](fuse::TermId id) { return is_filter(kernel, kernel.stages[0], kernel.terms[id]); });
+  return kernel.largest_load(needed);
+}
 
 class Stencil {
  public:
@@ -20,7 +28,7 @@ class Stencil {
   static std::optional<Stencil> of(const fuse::Kernel& kernel, const Target& target) {
     if (kernel.reductions() != 1 || !kernel.stages[1].axes.empty() || kernel.outer.size() < 2) return std::nullopt;
     const fuse::Stage& stage = kernel.stages[0];
-    const fuse::Term* source = kernel.largest_load(kernel.needed_by(stage));
+    const fuse::Term* source = window_source(kernel);
     if (source == nullptr || stage.axes.empty()) return std::nullopt;
     std::optional<Stencil> found;
     for (const Variable row : kernel.outer) {

@@ -22,10 +22,11 @@ class TaskBox {
  public:
   using LineVisitor = core::FunctionRef<void(const Bindings&)>;
 
-  /// Declares the tasks. Neighbouring ones share their panels.
+  /// Declares the tasks. Neighbouring ones share their panels. `sums` has room for `kept_rows`, or else for all.
   TaskBox(Evaluator& evaluator, const fuse::Contraction& contraction, const RegisterTile& registers,
-          const TaskTile& tile)
-      : evaluator_(evaluator), contraction_(contraction), registers_(registers), tile_(tile) {
+          const TaskTile& tile, std::int64_t kept_rows = 0)
+      : evaluator_(evaluator), contraction_(contraction), registers_(registers), tile_(tile),
+        sums(builder_.scratch(dtype_, (kept_rows > 0 ? kept_rows : padded_rows_) * registers_.columns())) {
     Variables digits = contraction.batch;
     digits.push_back({column_.id, core::ceil_div(panels_, tile.panels)});
     for (std::size_t axis = 0; axis < tile.rows.size(); ++axis) {
@@ -179,7 +180,7 @@ class TaskBox {
  public:
   Point corner;
   core::Vector<Span> spans;  // for each row axis
-  const int sums = builder_.scratch(dtype_, padded_rows_* registers_.columns());
+  const int sums;
 };
 
 }  // namespace smelt::schedule::cpu

@@ -1,6 +1,8 @@
 // Fits a tiling's bounds to a contraction. All of this is heuristic: any answer gives the right result.
 #pragma once
 
+#include <algorithm>
+
 #include "smelt/schedule/cpu/footprint.hpp"
 
 namespace smelt::schedule::cpu {
@@ -20,6 +22,13 @@ struct TaskTile {
   Variables rows;  // the row axes, with their extents in the box
   std::int64_t panels = 1;
 };
+
+/// About the cycles for one step of depth on so many broadcast elements and vectors: the limit is the two multiply-add
+/// units, the two load units, the latency of a multiply-add, or the vectors' way from the second-level cache.
+inline double cycles_of_step(double broadcasts, double vectors) {
+  const double loads = broadcasts + vectors;
+  return broadcasts == 0 ? 0 : std::max({broadcasts * vectors / 2, loads / 2, 4.0, 2 * vectors}) + loads / 4;
+}
 
 /// The contraction with one column axis, the others having joined the batch.
 fuse::Contraction orient(const fuse::Kernel& kernel);

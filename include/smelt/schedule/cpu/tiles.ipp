@@ -1,6 +1,7 @@
 #pragma once
 
 #include "smelt/core/sort.hpp"
+#include "smelt/schedule/cpu/planar.hpp"
 #include "smelt/schedule/cpu/schedules.hpp"
 #include "smelt/schedule/cpu/tiles.hpp"
 #include "smelt/schedule/cpu/vectors.hpp"
@@ -39,18 +40,27 @@ SMELT_INLINE RegisterTile fit_registers(const fuse::Kernel& kernel, const fuse::
           static_cast<int>(balanced(core::ceil_div(columns, lanes), tiling.register_columns)), lanes};
 }
 
-/// About the cycles for one step of depth over a whole line of rows: the limit is the two multiply-add units, the two
-/// load units, the latency of a multiply-add, or the right factor's way from the second-level cache.
+/// For one step of depth over a whole line of rows.
 inline double cycles_a_step(const fuse::Contraction& contraction, const RegisterTile& registers) {
-  const auto cycles = [&](std::int64_t rows) {
-    const auto products = static_cast<double>(rows * registers.vectors);
-    const auto loads = static_cast<double>(rows + registers.vectors);
-    return rows == 0 ? 0 : std::max({products / 2, loads / 2, 4.0, 2.0 * registers.vectors}) + loads / 16;
-  };
   const std::int64_t rows = contraction.rows[registers.axis].extent;
-  const std::int64_t whole_tiles = rows / registers.rows;
+  const auto tiles = static_cast<double>(core::ceil_div(rows, registers.rows));
   const auto panels = static_cast<double>(core::ceil_div(contraction.columns[0].extent, registers.columns()));
-  return panels * (static_cast<double>(whole_tiles) * cycles(registers.rows) + cycles(rows % registers.rows));
+  return panels * tiles * cycles_of_step(static_cast<double>(rows) / tiles, registers.vectors);
+}
+
+/// Puts the planar tiling first or second, unless it is expected to be far slower than the first.
+inline void add_planar(const fuse::Kernel& kernel, const Target& target, core::Vector<Tiling>& tilings) {
+  constexpr double cycles_to_transpose_a_vector = 6;
+  constexpr double far_slower = 1.4;
+  const fuse::Contraction contraction = orient(kernel);
+  if (!can_be_planar(kernel, contraction, target)) return;
+  const auto [planar, planar_cycles] = planar_tiling(kernel, contraction, target);
+  const RegisterTile registers = fit_registers(kernel, contraction, target, tilings[0]);
+  const std::int64_t length = contraction.rows.back().extent;
+  const auto vectors = static_cast<double>(length * core::ceil_div(contraction.columns[0].extent, registers.lanes));
+  const double cycles = cycles_a_step(contraction, registers) * static_cast<double>(length) / static_cast<double>(contraction.rows[registers.axis].extent) +
+      vectors * cycles_to_transpose_a_vector / static_cast<double>(volume(contraction.depth));
+  if (planar_cycles < far_slower * cycles) tilings.insert(tilings.begin() + (planar_cycles < 0.95 * cycles ? 0 : 1), planar);
 }
 
 SMELT_INLINE core::Vector<Tiling> contraction_tilings(const fuse::Kernel& kernel, const Target& target) {
@@ -91,6 +101,7 @@ SMELT_INLINE core::Vector<Tiling> contraction_tilings(const fuse::Kernel& kernel
     add(shape, rows * 4, shallow);
     add(shape, rows, deep / 3);
   }
+  add_planar(kernel, target, tilings);
   // The default is always a plain sum, against which the tuner checks the others.
   const core::Vector<Tiling> winograd =
       target.allows.winograd ? winograd_tilings(kernel, shapes, target) : core::Vector<Tiling>();

@@ -44,6 +44,15 @@ inline int lanes_along(const fuse::Kernel& kernel, const Target& target, std::in
   return has_chains ? chains * lanes : lanes_for(extent, lanes);
 }
 
+/// `lanes`, or a few registers of them where that wastes little. Stages that wait for each other then overlap.
+inline int overlapping_lanes(const fuse::Kernel& kernel, const Target& target, std::int64_t extent, int lanes) {
+  constexpr std::size_t most_terms = 48;
+  if (kernel.terms.size() > most_terms || lanes > target.lanes(DType::f32)) return lanes;
+  int wide = lanes * (target.vector_registers / 8);
+  while (wide > lanes && 8 * core::round_up(extent, wide) > 9 * core::round_up(extent, lanes)) wide /= 2;
+  return wide;
+}
+
 /// `lanes` as a tiling varies them.
 inline int varied_lanes(int lanes, std::int64_t extent, const Tiling& tiling) {
   constexpr std::int64_t most_lanes = 256;
