@@ -164,6 +164,17 @@ TEST_CASE("a contraction with its lanes along the rows is exact on integers") {
   CHECK(same(result, interpreted(y)));
 }
 
+TEST_CASE("a deep contraction with one panel is staged a block at a time") {
+  Inputs make(cpu);
+  const std::int64_t dilation = GENERATE(1, 4);
+  const Expression x = make.integers({2, 47, 9, 11}) + 1;
+  const Expression y = sm::permute(sm::conv2d(x, make.integers({5, 47, 3, 3}), {1, dilation, dilation}), {0, 2, 3, 1});
+  Scheduled<float> scheduled(y, cpu);
+  scheduled.target.is_flexible = GENERATE(false, true);
+  CHECK(same(scheduled.run(), interpreted(y)));
+  CHECK_THAT(scheduled.summary, mentions("4 blocks"));
+}
+
 TEST_CASE("a filter that is larger than its image is cropped, and runs with channels in the lanes") {
   Inputs make(cpu);
   const Expression y = sm::conv2d(make.integers({2, 20, 5, 6}), make.integers({20, 1, 21, 21}), {.stride = 2, .padding = 10, .groups = 20});

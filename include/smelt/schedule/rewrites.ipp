@@ -187,6 +187,17 @@ SMELT_INLINE KernelPair pack_for_lanes(const fuse::Kernel& kernel, fuse::TermId 
   return pair;
 }
 
+/// A lower bound on `index` where `mask` holds. Taking away a multiple of a condition can only lower it.
+inline std::int64_t least_under(graph::Index index, const graph::Mask& mask) {
+  for (const graph::Index& condition : mask.conditions()) {
+    if (condition.is_constant()) continue;
+    const auto& [atom, factor] = condition.summands()[0];
+    const std::int64_t times = atom->kind == graph::Atom::Kind::variable ? index.stride(atom->variable).value_or(0) / factor : 0;
+    if (times > 0 && (index - condition * times).range().low > index.range().low) index = index - condition * times;
+  }
+  return index.range().low;
+}
+
 SMELT_INLINE KernelPair pack_channels_last(const fuse::Kernel& kernel, fuse::TermId load, graph::Variable channels) {
   KernelPair pair{kernel, kernel};
   fuse::Kernel& packing = pair.first;
@@ -196,17 +207,18 @@ SMELT_INLINE KernelPair pack_channels_last(const fuse::Kernel& kernel, fuse::Ter
   graph::Bindings first_plane(channels, 0);
   for (const graph::Variable axis : packing.outer) first_plane.bind(axis, 0);
   const graph::Index within = source.index.substitute(first_plane);
-  const graph::Variable position = packing.new_variable(within.range().size());
+  const graph::Range reach{least_under(within, source.mask), -least_under(within * -1, source.mask)};
+  const graph::Variable position = packing.new_variable(std::max<std::int64_t>(reach.size(), 1));
   packing.outer.insert(packing.outer.end(), {position, channels});
 
   fuse::Term copied = source;
-  copied.index = source.index - within + position + within.range().low;
+  copied.index = source.index - within + position + reach.low;
   const graph::Range bounds = kernel.parameters[source.slot].offsets;
   copied.mask = graph::Mask().require_within(copied.index - bounds.low, bounds.size());
   packing.stages.resize(1);
   fuse::Term& packed = pair.second.terms[load];
   packed = pass_between(pair, packing.add(std::move(copied)), source.dtype, kernel.is_constant({load}));
-  packed.index = packed.index.substitute({position, within - within.range().low});
+  packed.index = packed.index.substitute({position, within - reach.low});
   packed.mask = source.mask;
   fuse::arrange_axes(packing);
   fuse::arrange_axes(pair.second);

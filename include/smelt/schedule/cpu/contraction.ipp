@@ -35,7 +35,7 @@ class ContractionWriter {
     cut_depth(block_depth);
     if (!is_read_in_place_) staged_ = builder_.scratch(dtype_, footprint_.elements());
     if (is_compressed_) expanded_ = builder_.scratch(dtype_, volume(steps_) * registers_.columns());
-    if (!is_read_in_place_) footprint_.stage(evaluator_, staged_, box_.corner);
+    if (!is_read_in_place_ && footprint_.blocks() == 1) footprint_.stage(evaluator_, staged_, box_.corner);
     box_.for_each_panel([&](const Index& first_column) {
       builder_.loop(volume(blocks_), [&](const Index& block) { multiply_block(first_column, block); });
       if (!finishes_tiles_) box_.finish(first_column);
@@ -91,6 +91,7 @@ class ContractionWriter {
 
   void multiply_block(const Index& first_column, const Index& block) {
     if (is_compressed_) expand_block(first_column, block);
+    if (!is_read_in_place_ && footprint_.blocks() > 1) footprint_.stage(evaluator_, staged_, box_.corner, block);
     box_.for_each_line(registers_.axis, registers_.axis + 1, [&](const Bindings& line) {
       const auto finish_tile = [&](const Index& first_row, const Index& height) {
         if (!finishes_tiles_) return;
@@ -113,8 +114,8 @@ class ContractionWriter {
     return Bindings(line).bind(along_, first_row + row);
   }
 
-  Register load_left(const Bindings& depth, const Bindings& row) {
-    if (!is_read_in_place_) return builder_.load(staged_, footprint_.offset().substitute(depth).substitute(row));
+  Register load_left(const Index& block, const Bindings& depth, const Bindings& row) {
+    if (!is_read_in_place_) return builder_.load(staged_, footprint_.offset().substitute(depth).substitute(row) - footprint_.start_of(block));
     const fuse::Term& left = evaluator_.kernel.terms[contraction_.left];
     return builder_.load(evaluator_.memory_of(left.slot),
                          left.index.substitute(depth).substitute(box_.positions_of(row)));
@@ -133,7 +134,7 @@ class ContractionWriter {
       });
     });
     for_each_step(&line, Bindings().bind_digits(blocks_, block), 0, 0, [&](const Bindings& depth, const Index& step) {
-      const auto left_at = [&](std::int64_t row) { return load_left(depth, row_at(row)); };
+      const auto left_at = [&](std::int64_t row) { return load_left(block, depth, row_at(row)); };
       if (is_compressed_) return sums.add_products(left_at, expanded_, step * registers_.columns());
       const fuse::Term& packed = evaluator_.kernel.terms[contraction_.right];
       const int memory = evaluator_.memory_of(packed.slot);
@@ -153,13 +154,23 @@ class ContractionWriter {
                      core::FunctionRef<void(const Bindings&, const Index&)> visit) {
     if (axis == steps_.size()) return visit(depth, step);
     const Index first = axis == 0 ? *depth.find(cut_) * steps_[0].extent : 0;
-    builder_.when(line != nullptr ? decided_at(counts_, steps_, axis, along_).substitute(depth).substitute(box_.positions_of(*line)) : Mask(), [&] {
-      builder_.loop(axis == 0 ? graph::min(steps_[0].extent, cut_.extent - first) : steps_[axis].extent,
-                    [&](const Index& position) {
-                      for_each_step(line, Bindings(depth).bind(steps_[axis], first + position), axis + 1,
-                                    step * steps_[axis].extent + position, visit);
-                    });
+    const auto take = [&](const Index& position) {
+      for_each_step(line, Bindings(depth).bind(steps_[axis], first + position), axis + 1, step * steps_[axis].extent + position, visit);
+    };
+    const Mask counts = line != nullptr ? decided_at(counts_, steps_, axis, along_).substitute(depth).substitute(box_.positions_of(*line)) : Mask();
+    builder_.when(counts, [&] {
+      if (!unrolls(axis)) return builder_.loop(axis == 0 ? graph::min(steps_[0].extent, cut_.extent - first) : steps_[axis].extent, take);
+      for (std::int64_t position = 0; position < steps_[axis].extent; ++position) take(position);
     });
+  }
+
+  /// A loop over a few taps costs a small tile much. Unrolled, they share their broadcasts, which need registers.
+  bool unrolls(std::size_t axis) const {
+    constexpr std::int64_t most_taps = 5;
+    const std::int64_t taps = steps_[axis].extent;
+    const std::int64_t needed = (registers_.rows + 1) * (registers_.vectors + 1) + taps;
+    const Target& target = builder_.target();
+    return axis > 0 && axis + 1 == steps_.size() && taps <= most_taps && needed <= target.vector_registers && !target.is_flexible;
   }
 
   Evaluator evaluator_;
@@ -183,6 +194,15 @@ class ContractionWriter {
   int expanded_ = 0;
 };
 
+/// A lone panel uses each block of depth just once. So the block can be staged when it is needed, which leaves room for
+/// more rows.
+inline bool stages_by_block(const fuse::Contraction& contraction, const RegisterTile& registers, std::int64_t block_depth, Footprint& footprint) {
+  const Variable outermost = contraction.depth[0];
+  const std::int64_t most = block_depth / (volume(contraction.depth) / outermost.extent);
+  const bool is_alone = registers.columns() >= contraction.columns[0].extent;
+  return is_alone && most > 0 && most < outermost.extent && footprint.cut_into_blocks(outermost, balanced(outermost.extent, most));
+}
+
 SMELT_INLINE ContractionSchedule schedule_contraction(const fuse::Kernel& kernel, const Target& target,
                                                       const Tiling& tiling) {
   fuse::Contraction contraction = orient(kernel);
@@ -197,8 +217,11 @@ SMELT_INLINE ContractionSchedule schedule_contraction(const fuse::Kernel& kernel
   }
   const RegisterTile registers = fit_registers(kernel, contraction, target, tiling);
   Footprint footprint(kernel, contraction, target);
-  const TaskTile tile = fit_task(contraction, registers, target, tiling, footprint);
+  TaskTile tile = fit_task(contraction, registers, target, tiling, footprint);
   fuse::sort_by_step(contraction.depth, footprint.offset());
+  if (stages_by_block(contraction, registers, tiling.tile_depth, footprint)) {
+    tile = fit_task(contraction, registers, target, tiling, footprint);
+  }
   KernelPair kernels = pack_right(kernel, contraction, registers.columns());
   return {{std::move(kernels.first)},
           ContractionWriter(kernels.second, contraction, footprint, registers, tile, target).write(tiling.tile_depth)};

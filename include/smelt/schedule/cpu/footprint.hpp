@@ -18,12 +18,19 @@ class Footprint {
   /// Lays the box out for a tile with these extents along the row axes.
   void fit(const Variables& tile);
 
+  /// Keeps only so many positions of a depth axis in the box, which is then filled anew for each such block. False if a
+  /// window slides along that axis.
+  bool cut_into_blocks(Variable axis, std::int64_t length);
+  std::int64_t blocks() const { return core::ceil_div(blocked_.extent, block_); }
+
   std::int64_t elements() const { return elements_; }
   /// The offset in the box of the element at the depth axes and at the row axes, counted from the tile's corner.
   const Index& offset() const { return offset_; }
 
-  /// Fills the box for the tile whose corner is at `corner`.
-  void stage(Evaluator& evaluator, int scratch, const Point& corner) const;
+  /// Fills the box for the tile whose corner is at `corner`, with one of its blocks.
+  void stage(Evaluator& evaluator, int scratch, Point corner, const Index& block = 0) const;
+  /// What to take from `offset` while that block is in the box.
+  Index start_of(const Index& block) const { return block * (block_ * offset_.stride(blocked_).value_or(0)); }
 
  private:
   struct Axis : Sliding {
@@ -43,6 +50,8 @@ class Footprint {
   bool is_flexible_;
   Variables rows_;
   Variables depth_;
+  Variable blocked_ = {-1, 1};
+  std::int64_t block_ = 1;
   Index source_;  // the offset of the factor's largest load
   core::Vector<Axis> windows_;
   core::Vector<Axis> axes_;

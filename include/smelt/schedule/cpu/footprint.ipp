@@ -40,6 +40,16 @@ SMELT_INLINE void Footprint::choose_axes(const Variables& tile) {
   for (const Variable tap : taps) axes_.push_back({{.tap = tap, .dilation = 1, .taps_a_step = 1}, 0, tap.extent});
 }
 
+SMELT_INLINE bool Footprint::cut_into_blocks(Variable axis, std::int64_t length) {
+  for (const Axis& window : windows_) {
+    if (window.tap == axis) return false;
+  }
+  if (axes_.back().tap == axis) return false;
+  blocked_ = axis;
+  block_ = length;
+  return true;
+}
+
 /// The box follows the order of the source in memory, with last the axis that is cheapest to read in vectors.
 SMELT_INLINE void Footprint::order_axes() {
   for (Axis& axis : axes_) {
@@ -64,6 +74,7 @@ SMELT_INLINE void Footprint::order_axes() {
 SMELT_INLINE void Footprint::fit(const Variables& tile) {
   choose_axes(tile);
   order_axes();
+  for (Axis& axis : axes_) axis.extent = axis.stride == 0 && axis.tap == blocked_ ? block_ : axis.extent;
   staging_lanes_ = lanes_for(is_flexible_ ? nominal_extent(axes_.back()) : axes_.back().extent, lanes_);
   offset_ = 0;
   elements_ = 1;
@@ -75,7 +86,8 @@ SMELT_INLINE void Footprint::fit(const Variables& tile) {
   }
 }
 
-SMELT_INLINE void Footprint::stage(Evaluator& evaluator, int scratch, const Point& corner) const {
+SMELT_INLINE void Footprint::stage(Evaluator& evaluator, int scratch, Point corner, const Index& block) const {
+  corner.positions.bind(blocked_, block * block_);
   stage_from(0, evaluator, scratch, corner, 0);
 }
 
@@ -85,15 +97,16 @@ SMELT_INLINE void Footprint::stage_from(std::size_t position, Evaluator& evaluat
   const Axis& axis = axes_[position];
   Builder& builder = evaluator.builder;
   const Index first_row = Index(axis.row).substitute(point.positions);
+  const Index first_tap = axis.stride == 0 && axis.tap == blocked_ ? *point.positions.find(blocked_) : 0;
   const auto visit = [&](const Index& step, const Index& room) {
     // The row and the tap may each leave its range. Their combination, which is all that the factor sees, does not.
     Point moved = point;
     moved.positions.bind(axis.row, first_row + (step - axis.origin()) * axis.rows_a_step);
-    moved.positions.bind(axis.tap, (step - axis.origin()) * axis.taps_a_step);
+    moved.positions.bind(axis.tap, first_tap + (step - axis.origin()) * axis.taps_a_step);
     moved.guards.push_back({axis.stride != 0 ? axis.row : axis.tap, room});
     stage_from(position + 1, evaluator, scratch, moved, offset + step * axis.pitch);
   };
-  Index count = axis.extent;
+  Index count = graph::min(axis.extent, axis.tap.extent - first_tap);
   if (axis.stride != 0) {
     count = graph::min(builder.size(axis.extent), builder.size(axis.span(axis.row.extent)) - first_row * axis.stride);
     count = builder.place(count, axis.extent + 1);

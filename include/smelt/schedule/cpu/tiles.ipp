@@ -135,7 +135,7 @@ SMELT_INLINE TaskTile fit_task(const fuse::Contraction& contraction, const Regis
       const auto vectors = static_cast<double>(volume(contraction.depth) * share * registers.vectors);
       const double task = vectors * (static_cast<double>(volume(box)) / 2 + cycles_to_stream_a_vector) +
                           cycles_to_start +
-                          static_cast<double>(footprint.elements()) / registers.lanes * cycles_to_stage_a_vector;
+                          static_cast<double>(footprint.elements() * footprint.blocks()) / registers.lanes * cycles_to_stage_a_vector;
       const auto rounds = static_cast<double>(core::ceil_div(boxes * core::ceil_div(panels, share), target.processors));
       if ((rounds + straggling) * task >= best_cycles) continue;
       best_cycles = (rounds + straggling) * task;
