@@ -41,9 +41,9 @@ class ThreadPool {
   const int threads_;
   const std::unique_ptr<Part[]> parts_;
   std::atomic<int> workers_ = 0;
-  std::atomic<bool> is_busy_ = false;
-  const Job* job_ = nullptr;
+  alignas(64) std::atomic<bool> is_busy_ = false;
   alignas(64) std::atomic<std::uint32_t> generation_ = 0;
+  const Job* job_ = nullptr;  // in the cache line that the workers watch
   std::atomic<bool> is_open_ = false;
   std::atomic<int> sleeping_ = 0;
   alignas(64) std::atomic<int> helping_ = 0;

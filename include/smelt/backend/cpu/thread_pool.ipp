@@ -69,7 +69,7 @@ SMELT_INLINE void ThreadPool::take_tasks(int participant) {
   for (int offset = 0; offset < threads_; ++offset) {
     Part& part = parts_[(participant + offset) % threads_];
     for (std::int64_t first = part.next; first < part.end;) {
-      const std::int64_t end = first + std::max<std::int64_t>((part.end - first) / 3, 1);
+      const std::int64_t end = first + std::max<std::int64_t>((part.end - first) / 2, 1);
       if (!part.next.compare_exchange_weak(first, end)) continue;
       (*job_)(first, end, participant);
       first = part.next;

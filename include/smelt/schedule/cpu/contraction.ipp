@@ -220,7 +220,9 @@ SMELT_INLINE ContractionSchedule schedule_contraction(const fuse::Kernel& kernel
   TaskTile tile = fit_task(contraction, registers, target, tiling, footprint);
   fuse::sort_by_step(contraction.depth, footprint.offset());
   if (stages_by_block(contraction, registers, tiling.tile_depth, footprint)) {
-    tile = fit_task(contraction, registers, target, tiling, footprint);
+    Tiling taller = tiling;
+    taller.tile_rows *= 2;
+    tile = fit_task(contraction, registers, target, taller, footprint);
   }
   KernelPair kernels = pack_right(kernel, contraction, registers.columns());
   return {{std::move(kernels.first)},
