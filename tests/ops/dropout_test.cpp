@@ -109,7 +109,7 @@ TEST_CASE("an expression keeps its seed, and a new one draws another") {
   CHECK(same(first, first));
   CHECK(!same(first, dropout(x, 0.5, options)));
   // The mask is the same when another kernel, of another shape, works it out again.
-  CHECK(same(sum(first), {{}, {200 * average(first, itself)}}));
+  CHECK(same(sum(first), {{}, {std::round(200 * average(first, itself))}}));
 }
 
 TEST_CASE("the probability and the seed compile nothing, and may be a plan's arguments") {

@@ -122,7 +122,7 @@ TEST_CASE("recurrent layers give Torch7's values") {
       batch_brnn_relu(x, {w_ih, w_hh, w_hh2, b, b2, gain, shift, mean, variance}));
 }
 
-TEST_CASE("a longer sequence runs the same two kernels more often") {
+TEST_CASE("a longer sequence runs the same two kernels more often", "[counts]") {
   Inputs inputs(GENERATE(from_range(test_devices())));
   const auto cell = constant_cell(inputs, 4, 8);
   const auto lengths = inputs.list<std::int64_t>({2, 3, 1, 3});

@@ -63,7 +63,7 @@ TEST_CASE("a GPU's contraction goes through shared memory, in the oldest PTX tha
   CHECK(refused([&] { return sm::emit_ptx(-a, "sm_1"); }, "'sm_1' is not a GPU architecture"));
 }
 
-TEST_CASE("a GPU approximates exp only where nothing can magnify the error before a narrow float's rounding") {
+TEST_CASE("a GPU approximates exp only where nothing can magnify the error before a narrow float's rounding", "[gpu]") {
   const auto approximates = [](const auto& expression) {
     return sm::emit_ptx(expression, "sm_80").at(0).find("ex2.approx") != std::string::npos;
   };
