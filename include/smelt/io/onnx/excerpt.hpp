@@ -26,8 +26,9 @@ class Excerpt {
     for (std::size_t next = 0; next < excerpt.nodes_.size(); ++next) {
       const NodeId id = excerpt.nodes_[next];
       const graph::Node& node = root.graph()[id];
+      if (most_elements) *most_elements -= node.shape.numel();
       // A loop's work is in its body.
-      if (most_elements && ((*most_elements -= node.shape.numel()) < 0 || node.loop != nullptr)) return std::nullopt;
+      if (most_elements && (*most_elements < 0 || node.loop != nullptr)) return std::nullopt;
       if (is_leaf(id)) {
         excerpt.leaves_.push_back(id);
         continue;

@@ -154,7 +154,8 @@ class WeightReader {
     if (record.offset > size || bytes > size - record.offset) {
       refuse(core::format("{} bytes at offset {} lie outside the file, which has {}", bytes, record.offset, size));
     }
-    if ((claimed_[target] += bytes) / most_reuse > size) {
+    claimed_[target] += bytes;
+    if (claimed_[target] / most_reuse > size) {
       refuse(core::format("the tensors in it overlap, and add up to over {} times its size", most_reuse));
     }
     return target;
