@@ -42,7 +42,12 @@ Values by_winograd(Scheduled<float>& scheduled, int points, int patches = 64) {
   return scheduled.run_with([&](const sm::fuse::Kernel& kernel) {
     if (kernel.family != sm::fuse::Family::contraction) return sm::schedule::Tiling();
     const int vectors = scheduled.target.vector_registers / 8;
-    return sm::schedule::Tiling{.tile_rows = patches, .tile_columns = 1024, .tile_depth = 128, .register_rows = 6, .register_columns = vectors, .points = points};
+    return sm::schedule::Tiling{.tile_rows = patches,
+                                .tile_columns = 1024,
+                                .tile_depth = 128,
+                                .register_rows = 6,
+                                .register_columns = vectors,
+                                .points = points};
   });
 }
 
@@ -82,6 +87,15 @@ TEST_CASE("Winograd's algorithm stays within its bound") {
   REQUIRE_THAT(scheduled.summary, mentions("Winograd"));
   const double sum_of_taps = sm::eval(sm::max(sm::sum(sm::abs(weight.view({filter[0], -1})), 1))).item();
   CHECK(near(result, interpreted(y), {.absolute = (points == 6 ? 0x1p-17 : 0x1p-19) * sum_of_taps}));
+}
+
+TEST_CASE("Winograd's bound holds for many channels") {
+  const double low = GENERATE(-1.0, 0.9);
+  const Floats weight = Inputs(cpu).reals({16, 1024, 3, 3}, low, 1);
+  const Expression y = sm::conv2d(Inputs(cpu).reals({1, 1024, 6, 6}, low, 1), weight);
+  Scheduled<float> scheduled(y, cpu);
+  const double sum_of_taps = sm::eval(sm::max(sm::sum(sm::abs(weight.view({16, -1})), 1))).item();
+  CHECK(near(by_winograd(scheduled, 6), interpreted(y), {.absolute = 0x1p-17 * sum_of_taps}));
 }
 
 TEST_CASE("Winograd's algorithm spreads a NaN no further than its patches, and can be turned off") {
@@ -151,13 +165,21 @@ TEST_CASE("a contraction with its lanes along the rows is exact on integers") {
   Draws draws(seed);
   Inputs make(cpu);
   const std::int64_t taps = draws.pick({1, 2, 3, 5});
-  const auto x = make.integers({draws.between(1, 2), draws.between(2, 9), draws.between(5, 7), draws.pick({5, 17, 40, 150})});
+  const auto x =
+      make.integers({draws.between(1, 2), draws.between(2, 9), draws.between(5, 7), draws.pick({5, 17, 40, 150})});
   const std::int64_t outputs = draws.pick({4, 7, 15, 29});
-  const Expression y = seed % 4 == 0 ? Expression(sm::conv_transpose2d(x, make.integers({x.shape()[1], outputs, 2, 2}), {.stride = 2}))
-      : sm::conv2d(x + 1, make.integers({outputs, x.shape()[1], taps, taps}), {.padding = draws.between(0, 2)}) * 2;
+  const Expression y =
+      seed % 4 == 0
+          ? Expression(sm::conv_transpose2d(x, make.integers({x.shape()[1], outputs, 2, 2}), {.stride = 2}))
+          : sm::conv2d(x + 1, make.integers({outputs, x.shape()[1], taps, taps}), {.padding = draws.between(0, 2)}) * 2;
   Scheduled<float> scheduled(y, cpu);
   scheduled.target.is_flexible = seed % 3 == 2;
-  const sm::schedule::Tiling planar{.tile_rows = 128, .tile_columns = 16, .tile_depth = 1, .register_rows = static_cast<int>(draws.between(1, 3)), .register_columns = 4, .is_planar = true};
+  const sm::schedule::Tiling planar{.tile_rows = 128,
+                                    .tile_columns = 16,
+                                    .tile_depth = 1,
+                                    .register_rows = static_cast<int>(draws.between(1, 3)),
+                                    .register_columns = 4,
+                                    .is_planar = true};
   const Values result = scheduled.run_with([&](const sm::fuse::Kernel&) { return planar; });
   INFO(fmt::format("seed {}: {}, {} taps: {}", seed, x.shape(), taps, scheduled.summary));
   CHECK_THAT(scheduled.summary, mentions("along the rows"));
@@ -177,7 +199,8 @@ TEST_CASE("a deep contraction with one panel is staged a block at a time") {
 
 TEST_CASE("a filter that is larger than its image is cropped, and runs with channels in the lanes") {
   Inputs make(cpu);
-  const Expression y = sm::conv2d(make.integers({2, 20, 5, 6}), make.integers({20, 1, 21, 21}), {.stride = 2, .padding = 10, .groups = 20});
+  const Expression y = sm::conv2d(make.integers({2, 20, 5, 6}), make.integers({20, 1, 21, 21}),
+                                  {.stride = 2, .padding = 10, .groups = 20});
   Scheduled<float> scheduled(y, cpu);
   CHECK(volume(scheduled.kernel().stages[0].axes) == 9 * 10);
   CHECK(same(scheduled.run(), interpreted(y)));

@@ -20,7 +20,7 @@ struct KernelInfo {
   std::string schedule;                ///< For people to read; its form may change.
   int launches = 1;                    ///< More than one where a long sum is split or a weight is repacked in each run.
   std::int64_t steps = 1;              ///< How often the loops around it repeat it in each run.
-  std::optional<Tuning> tuning = {};   ///< Its autotune key and its candidates, if it has a reduction.
+  std::optional<Tuning> tuning = {};   ///< Its autotune key and its candidates, if it has any to choose from.
   std::vector<int> producers = {};     ///< The positions of the earlier kernels whose results it reads.
   std::string fusion_barrier = {};     ///< Why it is not fused into the kernels that read it, if any do. For people.
 };

@@ -14,7 +14,7 @@ schedule::Tiling known_tiling(const fuse::Kernel& kernel, const schedule::Target
 core::Vector<schedule::Tiling> tuned_tilings(const core::Vector<fuse::Kernel>& kernels, Device device,
                                              const core::Vector<schedule::Target>& targets);
 
-/// The key and the candidates behind `known_tiling`. A kernel without a reduction has none.
+/// The key and the candidates behind `known_tiling`. A kernel without a geometry has none.
 std::optional<Tuning> known_tuning(const fuse::Kernel& kernel, const schedule::Target& target);
 
 }  // namespace smelt::runtime

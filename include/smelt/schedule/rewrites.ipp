@@ -192,7 +192,8 @@ inline std::int64_t least_under(graph::Index index, const graph::Mask& mask) {
   for (const graph::Index& condition : mask.conditions()) {
     if (condition.is_constant()) continue;
     const auto& [atom, factor] = condition.summands()[0];
-    const std::int64_t times = atom->kind == graph::Atom::Kind::variable ? index.stride(atom->variable).value_or(0) / factor : 0;
+    const std::int64_t times =
+        atom->kind == graph::Atom::Kind::variable ? index.stride(atom->variable).value_or(0) / factor : 0;
     if (times > 0 && (index - condition * times).range().low > index.range().low) index = index - condition * times;
   }
   return index.range().low;
@@ -203,7 +204,8 @@ SMELT_INLINE KernelPair pack_channels_last(const fuse::Kernel& kernel, fuse::Ter
   fuse::Kernel& packing = pair.first;
   const fuse::Term& source = kernel.terms[load];
   const std::int64_t plane = source.index.stride(channels).value();
-  core::erase_if(packing.outer, [&](graph::Variable axis) { return axis == channels || source.index.stride(axis) < plane; });
+  core::erase_if(packing.outer,
+                 [&](graph::Variable axis) { return axis == channels || source.index.stride(axis) < plane; });
   graph::Bindings first_plane(channels, 0);
   for (const graph::Variable axis : packing.outer) first_plane.bind(axis, 0);
   const graph::Index within = source.index.substitute(first_plane);

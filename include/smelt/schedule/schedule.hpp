@@ -21,9 +21,9 @@ struct Tiling {
   int width = 0;  // a CPU's lanes; a GPU's team, or a thread's box
   int split = 0;  // the runs into which a long reduction is cut
 
-  int points = 0;        // of Winograd's algorithm along each window, or 0 for plain sums
+  int points = 0;          // of Winograd's algorithm along each window, or 0 for plain sums
   bool is_planar = false;  // a CPU's lanes run along the rows
-  bool streams = false;  // a CPU stores the result past its caches
+  bool streams = false;    // a CPU stores the result past its caches
 };
 
 /// `value` after so many doublings, or halvings, and at least 1.

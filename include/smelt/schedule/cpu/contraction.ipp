@@ -115,7 +115,8 @@ class ContractionWriter {
   }
 
   Register load_left(const Index& block, const Bindings& depth, const Bindings& row) {
-    if (!is_read_in_place_) return builder_.load(staged_, footprint_.offset().substitute(depth).substitute(row) - footprint_.start_of(block));
+    if (!is_read_in_place_)
+      return builder_.load(staged_, footprint_.offset().substitute(depth).substitute(row) - footprint_.start_of(block));
     const fuse::Term& left = evaluator_.kernel.terms[contraction_.left];
     return builder_.load(evaluator_.memory_of(left.slot),
                          left.index.substitute(depth).substitute(box_.positions_of(row)));
@@ -155,11 +156,16 @@ class ContractionWriter {
     if (axis == steps_.size()) return visit(depth, step);
     const Index first = axis == 0 ? *depth.find(cut_) * steps_[0].extent : 0;
     const auto take = [&](const Index& position) {
-      for_each_step(line, Bindings(depth).bind(steps_[axis], first + position), axis + 1, step * steps_[axis].extent + position, visit);
+      for_each_step(line, Bindings(depth).bind(steps_[axis], first + position), axis + 1,
+                    step * steps_[axis].extent + position, visit);
     };
-    const Mask counts = line != nullptr ? decided_at(counts_, steps_, axis, along_).substitute(depth).substitute(box_.positions_of(*line)) : Mask();
+    const Mask counts =
+        line != nullptr
+            ? decided_at(counts_, steps_, axis, along_).substitute(depth).substitute(box_.positions_of(*line))
+            : Mask();
     builder_.when(counts, [&] {
-      if (!unrolls(axis)) return builder_.loop(axis == 0 ? graph::min(steps_[0].extent, cut_.extent - first) : steps_[axis].extent, take);
+      if (!unrolls(axis))
+        return builder_.loop(axis == 0 ? graph::min(steps_[0].extent, cut_.extent - first) : steps_[axis].extent, take);
       for (std::int64_t position = 0; position < steps_[axis].extent; ++position) take(position);
     });
   }
@@ -170,7 +176,8 @@ class ContractionWriter {
     const std::int64_t taps = steps_[axis].extent;
     const std::int64_t needed = (registers_.rows + 1) * (registers_.vectors + 1) + taps;
     const Target& target = builder_.target();
-    return axis > 0 && axis + 1 == steps_.size() && taps <= most_taps && needed <= target.vector_registers && !target.is_flexible;
+    return axis > 0 && axis + 1 == steps_.size() && taps <= most_taps && needed <= target.vector_registers &&
+           !target.is_flexible;
   }
 
   Evaluator evaluator_;
@@ -196,11 +203,13 @@ class ContractionWriter {
 
 /// A lone panel uses each block of depth just once. So the block can be staged when it is needed, which leaves room for
 /// more rows.
-inline bool stages_by_block(const fuse::Contraction& contraction, const RegisterTile& registers, std::int64_t block_depth, Footprint& footprint) {
+inline bool stages_by_block(const fuse::Contraction& contraction, const RegisterTile& registers,
+                            std::int64_t block_depth, Footprint& footprint) {
   const Variable outermost = contraction.depth[0];
   const std::int64_t most = block_depth / (volume(contraction.depth) / outermost.extent);
   const bool is_alone = registers.columns() >= contraction.columns[0].extent;
-  return is_alone && most > 0 && most < outermost.extent && footprint.cut_into_blocks(outermost, balanced(outermost.extent, most));
+  return is_alone && most > 0 && most < outermost.extent &&
+         footprint.cut_into_blocks(outermost, balanced(outermost.extent, most));
 }
 
 SMELT_INLINE ContractionSchedule schedule_contraction(const fuse::Kernel& kernel, const Target& target,
@@ -210,7 +219,8 @@ SMELT_INLINE ContractionSchedule schedule_contraction(const fuse::Kernel& kernel
     return schedule_winograd(kernel, contraction, *filter, target, tiling);
   }
   if (tiling.is_planar) {
-    if (std::optional<ContractionSchedule> planar = schedule_planar(kernel, contraction, target, tiling)) return std::move(*planar);
+    if (std::optional<ContractionSchedule> planar = schedule_planar(kernel, contraction, target, tiling))
+      return std::move(*planar);
     core::Vector<Tiling> others = contraction_tilings(kernel, target);
     core::erase_if(others, [](const Tiling& other) { return other.is_planar || other.points > 0; });
     return schedule_contraction(kernel, target, others[0]);

@@ -16,7 +16,8 @@ class LanesWriter {
     const bool is_long = kernel.family == fuse::Family::column && volume(kernel.stages[0].axes) > shortest_chain;
     lanes_ =
         varied_lanes(lanes_along(kernel, target, axis_.extent, is_long && !across_ && !stencil_), axis_.extent, tiling);
-    if (kernel.reductions() > 1 && !is_long && tiling.width == 0) lanes_ = overlapping_lanes(kernel, target, axis_.extent, lanes_);
+    if (kernel.reductions() > 1 && !is_long && tiling.width == 0)
+      lanes_ = overlapping_lanes(kernel, target, axis_.extent, lanes_);
     if (across_) lanes_ = std::min(lanes_, target.lanes(DType::f32));
     if (stencil_) stacked_ = stencil_->axis;
     if (across_) stacked_ = *across_;
@@ -149,9 +150,11 @@ SMELT_INLINE Launch schedule_lanes(const fuse::Kernel& kernel, const Target& tar
   return evaluator.finish("one element");
 }
 
-SMELT_INLINE std::optional<std::pair<fuse::TermId, Variable>> narrow_planes(const fuse::Kernel& kernel, const Target& target) {
+SMELT_INLINE std::optional<std::pair<fuse::TermId, Variable>> narrow_planes(const fuse::Kernel& kernel,
+                                                                            const Target& target) {
   constexpr std::int64_t fewest_taps = 40;
-  if (!can_split(kernel) || kernel.family == fuse::Family::contraction || volume(kernel.stages[0].axes) < fewest_taps) return std::nullopt;
+  if (!can_split(kernel) || kernel.family == fuse::Family::contraction || volume(kernel.stages[0].axes) < fewest_taps)
+    return std::nullopt;
   const core::Vector<fuse::TermId> needed = kernel.needed_by(kernel.stages[0]);
   const fuse::Term* source = window_source(kernel);
   if (source == nullptr || source->kind != fuse::Term::Kind::load) return std::nullopt;
@@ -167,7 +170,9 @@ SMELT_INLINE std::optional<std::pair<fuse::TermId, Variable>> narrow_planes(cons
     }
   }
   // The lanes that each choice would leave busy, out of those that it takes.
-  const auto use = [&](std::int64_t extent) { return static_cast<double>(extent) / static_cast<double>(core::round_up(extent, lanes)); };
+  const auto use = [&](std::int64_t extent) {
+    return static_cast<double>(extent) / static_cast<double>(core::round_up(extent, lanes));
+  };
   if (!channels || use(channels->extent) < 1.6 * use(width)) return std::nullopt;
   return std::pair(static_cast<fuse::TermId>(source - kernel.terms.data()), *channels);
 }

@@ -1,9 +1,8 @@
-// Where Winograd's algorithm applies, and how its patches are shared out.
 #pragma once
 
 #include "smelt/core/sort.hpp"
+#include "smelt/schedule/cpu/patches.hpp"
 #include "smelt/schedule/cpu/vectors.hpp"
-#include "smelt/schedule/cpu/winograd.hpp"
 #include "smelt/schedule/rewrites.hpp"
 
 namespace smelt::schedule::cpu {

@@ -10,10 +10,12 @@ namespace smelt::schedule::cpu {
 bool can_be_planar(const fuse::Kernel& kernel, const fuse::Contraction& contraction, const Target& target);
 
 /// The best, and about its cycles for one step of depth over a whole line of rows.
-std::pair<Tiling, double> planar_tiling(const fuse::Kernel& kernel, const fuse::Contraction& contraction, const Target& target);
+std::pair<Tiling, double> planar_tiling(const fuse::Kernel& kernel, const fuse::Contraction& contraction,
+                                        const Target& target);
 
 /// Empty if it cannot be planar.
-std::optional<ContractionSchedule> schedule_planar(const fuse::Kernel& kernel, fuse::Contraction contraction, const Target& target, const Tiling& tiling);
+std::optional<ContractionSchedule> schedule_planar(const fuse::Kernel& kernel, fuse::Contraction contraction,
+                                                   const Target& target, const Tiling& tiling);
 
 }  // namespace smelt::schedule::cpu
 

@@ -23,7 +23,8 @@ class PlanarWriter {
 
   Launch write() {
     const std::int64_t vectors = core::ceil_div(along_.extent, lanes_);
-    const Span span(builder_, box_.spans.back().first / along_.extent, vectors, core::ceil_div(contraction_.rows.back().extent, lanes_));
+    const Span span(builder_, box_.spans.back().first / along_.extent, vectors,
+                    core::ceil_div(contraction_.rows.back().extent, lanes_));
     const CutLine cut(builder_, span, vectors, most_vectors_);
     footprint_.stage(evaluator_, staged_, box_.corner);
     box_.for_each_panel([&](const Index& first_column) {
@@ -32,18 +33,23 @@ class PlanarWriter {
                           [&](const Index& first, const Index& count) { finish(first_column, line, first, count); });
       });
     });
-    return evaluator_.finish(core::format("lanes along the rows, {}x{} in registers, {}x{} a task", panel_.rows, panel_.columns(), volume(tile_.rows), tile_.panels * panel_.columns()));
+    return evaluator_.finish(core::format("lanes along the rows, {}x{} in registers, {}x{} a task", panel_.rows,
+                                          panel_.columns(), volume(tile_.rows), tile_.panels * panel_.columns()));
   }
 
  private:
-  Index place_of(const Index& column, const Index& vector) const { return (column * most_vectors_ + vector) * lanes_ + lane(lanes_); }
+  Index place_of(const Index& column, const Index& vector) const {
+    return (column * most_vectors_ + vector) * lanes_ + lane(lanes_);
+  }
 
   /// It leaves out the steps at which a whole line sees only padding.
   void for_each_step(const Bindings& known, std::size_t axis, core::FunctionRef<void(const Bindings&)> visit) {
     const Variables& depth = contraction_.depth;
     if (axis == depth.size()) return visit(known);
     builder_.when(decided_at(counts_, depth, axis, along_).substitute(known), [&] {
-      builder_.loop(depth[axis].extent, [&](const Index& position) { for_each_step(Bindings(known).bind(depth[axis], position), axis + 1, visit); });
+      builder_.loop(depth[axis].extent, [&](const Index& position) {
+        for_each_step(Bindings(known).bind(depth[axis], position), axis + 1, visit);
+      });
     });
   }
 
@@ -54,16 +60,21 @@ class PlanarWriter {
     const RegisterSums sums(builder_, dtype_, swapped, panel_.columns());
     for_each_step(box_.positions_of(line), 0, [&](const Bindings& known) {
       const Index right = packed.index.substitute({contraction_.columns[0], first_column}).substitute(known);
-      sums.add_products([&](std::int64_t column) { return builder_.load(evaluator_.memory_of(packed.slot), right + column); }, staged_, left.substitute(known));
+      sums.add_products(
+          [&](std::int64_t column) { return builder_.load(evaluator_.memory_of(packed.slot), right + column); },
+          staged_, left.substitute(known));
     });
-    sums.for_each([&](std::int64_t column, std::int64_t vector, const Local& sum) { builder_.store(box_.sums, place_of(column, vector), sum.get()); });
+    sums.for_each([&](std::int64_t column, std::int64_t vector, const Local& sum) {
+      builder_.store(box_.sums, place_of(column, vector), sum.get());
+    });
   }
 
   void finish(const Index& first_column, const Bindings& line, const Index& first_vector, const Index& vectors) {
     const Variable columns = contraction_.columns[0];
     const Variable rows = contraction_.rows.back();
     const Index first = box_.spans.back().first + first_vector * lanes_;
-    const Index length = builder_.place(graph::min(vectors * lanes_, builder_.size(rows.extent) - first), panel_.rows + 1);
+    const Index length =
+        builder_.place(graph::min(vectors * lanes_, builder_.size(rows.extent) - first), panel_.rows + 1);
     builder_.loop(graph::min(panel_.columns(), columns.extent - first_column), [&](const Index& column) {
       Point corner;
       corner.positions = box_.positions_of(line).bind(columns, builder_.let(first_column + column, columns.extent));
@@ -91,12 +102,17 @@ class PlanarWriter {
 };
 
 /// The register tile, with rows and columns both counted one by one.
-inline RegisterTile planar_panel(const fuse::Contraction& contraction, int lanes, const Target& target, const Tiling& tiling) {
-  const std::int64_t vectors = target.is_flexible ? tiling.register_rows : balanced(core::ceil_div(contraction.rows.back().extent, lanes), tiling.register_rows);
-  return {contraction.rows.size() - 1, vectors * lanes, static_cast<int>(balanced(contraction.columns[0].extent, tiling.register_columns)), 1};
+inline RegisterTile planar_panel(const fuse::Contraction& contraction, int lanes, const Target& target,
+                                 const Tiling& tiling) {
+  const std::int64_t vectors =
+      target.is_flexible ? tiling.register_rows
+                         : balanced(core::ceil_div(contraction.rows.back().extent, lanes), tiling.register_rows);
+  return {contraction.rows.size() - 1, vectors * lanes,
+          static_cast<int>(balanced(contraction.columns[0].extent, tiling.register_columns)), 1};
 }
 
-SMELT_INLINE bool can_be_planar(const fuse::Kernel& kernel, const fuse::Contraction& contraction, const Target& target) {
+SMELT_INLINE bool can_be_planar(const fuse::Kernel& kernel, const fuse::Contraction& contraction,
+                                const Target& target) {
   const Variable last = contraction.rows.back();
   const std::int64_t step = kernel.stages.back().stores[0].offset.stride(last).value_or(0);
   if (step < 1 || step > 2 || compressed_source(kernel, contraction.right)) return false;
@@ -105,7 +121,8 @@ SMELT_INLINE bool can_be_planar(const fuse::Kernel& kernel, const fuse::Contract
   return footprint.offset().stride(last) == 1;
 }
 
-SMELT_INLINE std::pair<Tiling, double> planar_tiling(const fuse::Kernel& kernel, const fuse::Contraction& contraction, const Target& target) {
+SMELT_INLINE std::pair<Tiling, double> planar_tiling(const fuse::Kernel& kernel, const fuse::Contraction& contraction,
+                                                     const Target& target) {
   constexpr int rows = 512;
   constexpr int columns = 1024;
   constexpr int most_columns = 14;
@@ -114,9 +131,15 @@ SMELT_INLINE std::pair<Tiling, double> planar_tiling(const fuse::Kernel& kernel,
   std::pair<Tiling, double> best{{}, __builtin_inf()};
   for (int vectors = 1; vectors <= target.vector_registers / 8 + 1; ++vectors) {
     const int fit = std::min((target.vector_registers - vectors - 1) / vectors, most_columns);
-    const Tiling tiling{.tile_rows = rows, .tile_columns = columns, .tile_depth = 1, .register_rows = vectors, .register_columns = fit, .is_planar = true};
+    const Tiling tiling{.tile_rows = rows,
+                        .tile_columns = columns,
+                        .tile_depth = 1,
+                        .register_rows = vectors,
+                        .register_columns = fit,
+                        .is_planar = true};
     const RegisterTile panel = planar_panel(contraction, lanes, target, tiling);
-    const std::int64_t tiles = core::ceil_div(length, panel.rows / lanes) * core::ceil_div(contraction.columns[0].extent, panel.columns());
+    const std::int64_t tiles =
+        core::ceil_div(length, panel.rows / lanes) * core::ceil_div(contraction.columns[0].extent, panel.columns());
     const double height = static_cast<double>(length) / static_cast<double>(core::ceil_div(length, panel.rows / lanes));
     const double cycles = static_cast<double>(tiles) * cycles_of_step(static_cast<double>(panel.columns()), height);
     if (cycles < best.second) best = {tiling, cycles};
@@ -124,15 +147,19 @@ SMELT_INLINE std::pair<Tiling, double> planar_tiling(const fuse::Kernel& kernel,
   return best;
 }
 
-SMELT_INLINE std::optional<ContractionSchedule> schedule_planar(const fuse::Kernel& kernel, fuse::Contraction contraction, const Target& target, const Tiling& tiling) {
+SMELT_INLINE std::optional<ContractionSchedule> schedule_planar(const fuse::Kernel& kernel,
+                                                                fuse::Contraction contraction, const Target& target,
+                                                                const Tiling& tiling) {
   if (!can_be_planar(kernel, contraction, target)) return std::nullopt;
-  const RegisterTile panel = planar_panel(contraction, target.lanes(core::arithmetic_type(kernel.terms[contraction.left].dtype)), target, tiling);
+  const RegisterTile panel = planar_panel(
+      contraction, target.lanes(core::arithmetic_type(kernel.terms[contraction.left].dtype)), target, tiling);
   Footprint footprint(kernel, contraction, target);
   const TaskTile tile = fit_task(contraction, panel, target, tiling, footprint);
   if (footprint.offset().stride(contraction.rows.back()) != 1) return std::nullopt;
   fuse::sort_by_step(contraction.depth, footprint.offset());
   KernelPair kernels = pack_right(kernel, contraction, panel.columns());
-  return ContractionSchedule{{std::move(kernels.first)}, PlanarWriter(kernels.second, contraction, footprint, panel, tile, target).write()};
+  return ContractionSchedule{{std::move(kernels.first)},
+                             PlanarWriter(kernels.second, contraction, footprint, panel, tile, target).write()};
 }
 
 }  // namespace smelt::schedule::cpu

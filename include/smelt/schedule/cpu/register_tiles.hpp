@@ -75,7 +75,8 @@ inline Mask decided_at(const Mask& mask, const Variables& loops, std::size_t lev
   Mask decided;
   for (const Index& condition : mask.conditions()) {
     std::size_t needs = 0;
-    for (std::size_t loop = 0; loop < loops.size(); ++loop) needs = condition.depends_on(loops[loop]) ? loop + 1 : needs;
+    for (std::size_t loop = 0; loop < loops.size(); ++loop)
+      needs = condition.depends_on(loops[loop]) ? loop + 1 : needs;
     if (needs == level && !condition.depends_on(along)) decided.require_nonnegative(condition);
   }
   return decided;

@@ -29,6 +29,7 @@ std::int64_t split_length(const fuse::Kernel& kernel);
 }  // namespace smelt::schedule::cpu
 
 #ifndef SMELT_COMPILED
+#include "smelt/schedule/cpu/candidates.ipp"
 #include "smelt/schedule/cpu/contraction.ipp"
 #include "smelt/schedule/cpu/lanes.ipp"
 #include "smelt/schedule/cpu/rows.ipp"

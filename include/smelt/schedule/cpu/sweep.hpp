@@ -47,7 +47,8 @@ class Sweep {
     constexpr std::int64_t most_cost = 256;
     const std::int64_t cost = kernel_.cost_of(kernel_.needed_by(kernel_.stages.back()));
     const int vectors = builder_.target().vector_registers / 8;
-    const bool overlaps = (aligns_ || cost >= least_cost) && cost <= most_cost && lanes <= builder_.target().lanes(DType::f32);
+    const bool overlaps =
+        (aligns_ || cost >= least_cost) && cost <= most_cost && lanes <= builder_.target().lanes(DType::f32);
     if (overlaps && axis.extent >= std::int64_t{2} * vectors * lanes) wide_ = vectors * lanes;
   }
 

@@ -25,7 +25,10 @@ class TaskBox {
   /// Declares the tasks. Neighbouring ones share their panels. `sums` has room for `kept_rows`, or else for all.
   TaskBox(Evaluator& evaluator, const fuse::Contraction& contraction, const RegisterTile& registers,
           const TaskTile& tile, std::int64_t kept_rows = 0)
-      : evaluator_(evaluator), contraction_(contraction), registers_(registers), tile_(tile),
+      : evaluator_(evaluator),
+        contraction_(contraction),
+        registers_(registers),
+        tile_(tile),
         sums(builder_.scratch(dtype_, (kept_rows > 0 ? kept_rows : padded_rows_) * registers_.columns())) {
     Variables digits = contraction.batch;
     digits.push_back({column_.id, core::ceil_div(panels_, tile.panels)});

@@ -1,44 +1,9 @@
-// Winograd's algorithm, for a contraction that slides a short filter along its last row axis, or its last two.
+// A contraction by Winograd's algorithm.
 #pragma once
 
-#include "smelt/schedule/cpu/tiles.hpp"
-#include "smelt/schedule/schedule.hpp"
+#include "smelt/schedule/cpu/patches.hpp"
 
 namespace smelt::schedule::cpu {
-
-/// Such a contraction, cut into patches. A patch has `points` products along each window, and gives a few results.
-struct Filter {
-  int points = 0;
-  core::Vector<Sliding> windows = {};
-  Variables depth = {};    // without the windows' taps; last is the longest, the channels
-  Variables patches = {};  // the row axes, counted in patches
-
-  std::int64_t products() const { return windows.size() == 1 ? points : points * points; }
-  /// The results of a patch along one of the row axes.
-  std::int64_t results_along(Variable row) const {
-    for (const Sliding& window : windows) {
-      if (window.row.id == row.id) return points + 1 - window.tap.extent;
-    }
-    return 1;
-  }
-};
-
-/// Empty if the algorithm does not apply with so many points.
-std::optional<Filter> as_filter(const fuse::Kernel& kernel, const fuse::Contraction& contraction, int points);
-
-/// Those that are expected to come near the plain schedule or to beat it, likeliest first.
-core::Vector<Tiling> winograd_tilings(const fuse::Kernel& kernel, const core::Vector<Tiling>& shapes,
-                                      const Target& target);
-
-/// A task's box, counted in patches. Its axes are whole from the last back, but for one, and 1 before that.
-struct PatchBox {
-  TaskTile tile = {};
-  std::size_t cut = 0;  // that one
-  RegisterTile registers = {};
-  double cycles = __builtin_inf();  // estimated, for all tasks
-};
-PatchBox fit_patches(const fuse::Contraction& contraction, const Filter& filter, const Target& target,
-                     const Tiling& tiling);
 
 ContractionSchedule schedule_winograd(const fuse::Kernel& kernel, const fuse::Contraction& contraction,
                                       const Filter& filter, const Target& target, const Tiling& tiling);
@@ -46,6 +11,5 @@ ContractionSchedule schedule_winograd(const fuse::Kernel& kernel, const fuse::Co
 }  // namespace smelt::schedule::cpu
 
 #ifndef SMELT_COMPILED
-#include "smelt/schedule/cpu/patches.ipp"
 #include "smelt/schedule/cpu/winograd.ipp"
 #endif
