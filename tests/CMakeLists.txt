@@ -104,7 +104,7 @@ smelt_add_test(package ${CMAKE_CURRENT_SOURCE_DIR}/package/run ${CMAKE_CXX_COMPI
 set_tests_properties(package PROPERTIES COST 1000)
 
 smelt_add_test(fused_block_example fused_block)
-set_tests_properties(fused_block_example PROPERTIES PASS_REGULAR_EXPRESSION "2 kernels.*fma\\.rn\\.f32.*unfused")
+set_tests_properties(fused_block_example PROPERTIES PASS_REGULAR_EXPRESSION "1 kernel .*fma\\.rn\\.f32.*unfused")
 
 # The scores are PyTorch's.
 smelt_add_test(camera_frame_example camera_frame)

@@ -237,6 +237,25 @@ TEST_CASE("external data comes only from the model's folder") {
   check_error(path, "is '-4', which is not from 0", [&] { run("tensors", "-4"); });
 }
 
+TEST_CASE("weights that stay on disk are read when a plan needs them") {
+  constexpr std::int64_t side = 128;
+  std::vector<float> weights(side * side);
+  std::iota(weights.begin(), weights.end(), 0.0F);
+  const std::string raw = field(9, bytes_of(weights));
+  // One weight is packed, and the other is read in each run.
+  const ScratchFile file(model(node("MatMul", {"x", "w"}, {"product"}) + node("Add", {"product", "b"}, {"y"}) +
+                               initializer("w", f32, {side, side}, raw) + initializer("b", f32, {side, side}, raw) +
+                               input("x") + output("y")));
+  const sm::OnnxModel network = sm::load_onnx(file.path(), {.device = sm::Device::cpu(), .weights_stay_on_disk = true});
+  const sm::Tensor<float> x = sm::cast<float>(sm::arange<float>(side).unsqueeze(1) == sm::arange<float>(side));
+  const auto twice = sm::eval(sm::tensor<float>({side, side}, weights) * 2);
+  CHECK(same(first(network(x)), twice));
+
+  std::ofstream(file.path(), std::ios::app) << "more";
+  CHECK(same(first(network(x)), twice));
+  CHECK(refused([&] { return sm::eval(first(network(x.slice(0, {.stop = 1})))); }, "has changed since it was loaded"));
+}
+
 TEST_CASE("a model that is cut short anywhere is refused") {
   const std::string bytes = layer();
   check_refused("", "the file is empty");

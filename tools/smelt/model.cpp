@@ -75,7 +75,7 @@ std::pair<std::string, Shape> parse_shape(const std::string& text) {
 }
 
 BoundModel::BoundModel(const ModelOptions& options, Device device, expr::Trace* trace)
-    : path_(options.path), model_(load_onnx(path_, {.device = device})) {
+    : path_(options.path), model_(load_onnx(path_, {.device = device, .weights_stay_on_disk = true})) {
   std::vector<std::pair<std::string, std::string>> files;
   files.reserve(options.files.size());
   for (const std::string& text : options.files) files.push_back(split_name(text));

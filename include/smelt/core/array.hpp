@@ -5,6 +5,7 @@
 
 #include "smelt/core/buffer.hpp"
 #include "smelt/core/dtype.hpp"
+#include "smelt/core/paged.hpp"
 #include "smelt/core/shape.hpp"
 #include "smelt/core/shared.hpp"
 
@@ -17,8 +18,9 @@ struct Array {
   Device device = Device::cpu();
   Shape shape;
   Strides strides;
-  std::uint64_t constant_id = 0;  // not zero for a snapshot that never changes; never reused
-  bool is_read_only = false;      // the memory is the user's, who gave it as const
+  std::uint64_t constant_id = 0;           // not zero for a snapshot that never changes; never reused
+  bool is_read_only = false;               // the memory is the user's, who gave it as const
+  std::shared_ptr<Paged> paged = nullptr;  // of a constant whose elements must be pinned before they are read
 };
 
 /// The description is immutable and shared; the elements are not.

@@ -72,6 +72,7 @@ SMELT_INLINE Footprint footprint(const Array& array) {
 }
 
 SMELT_INLINE void read_elements(const Array& array, void* elements) {
+  const Pin pin(array.paged);
   const std::int64_t count = array.shape.numel();
   const std::int64_t size = size_of(array.dtype);
   if (count == 0) return;
@@ -99,6 +100,7 @@ SMELT_INLINE void read_elements(const Array& array, void* elements) {
 }
 
 SMELT_INLINE ArrayHandle copy_array(const Array& array, Device device) {
+  const Pin pin(array.paged);
   if (array.device.is_cpu() && is_contiguous(array)) return upload_array(array.dtype, array.shape, device, array.data);
   if (array.device.is_cuda() && device.is_cuda() && is_contiguous(array)) {
     ArrayHandle copy = allocate_array(array.dtype, array.shape, device);

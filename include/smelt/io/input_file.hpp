@@ -24,10 +24,18 @@ class InputFile {
     if (!descriptor_.is_open() || fstat(descriptor_.get(), &status) != 0) fail("{}", last_system_error());
     if (!S_ISREG(status.st_mode)) fail("it is not a regular file");
     size_ = status.st_size;
+    modified_ = status.st_mtim;
   }
 
   std::uint64_t size() const { return size_; }
   int descriptor() const { return descriptor_.get(); }
+
+  /// Whether it has been written to since it was opened. Another file that took its name is no change.
+  bool has_changed() const {
+    struct stat status{};
+    return fstat(descriptor_.get(), &status) != 0 || static_cast<std::uint64_t>(status.st_size) != size_ ||
+           status.st_mtim.tv_sec != modified_.tv_sec || status.st_mtim.tv_nsec != modified_.tv_nsec;
+  }
 
   /// Causes quote the file, so a long one is cut short.
   template <class... Arguments>
@@ -72,6 +80,7 @@ class InputFile {
   std::string path_;
   Descriptor descriptor_;
   std::uint64_t size_ = 0;
+  timespec modified_{};
 };
 
 }  // namespace smelt::io

@@ -66,8 +66,15 @@ class OnnxModel {
   std::shared_ptr<const io::onnx::Model> model_;
 };
 
+struct OnnxOptions {
+  Device device = Device::by_default();
+  /// On the CPU, reads each large weight only when a plan needs it, and keeps only the packed copy of one that is
+  /// packed. The files stay open, and compiling throws once they have been written to.
+  bool weights_stay_on_disk = false;
+};
+
 /// Reads a model and its external data. One error names all the operators and types in it that are not supported.
-OnnxModel load_onnx(const std::string& path, const TensorOptions& options = {});
+OnnxModel load_onnx(const std::string& path, const OnnxOptions& options = {});
 
 /// Integers also serve where an operator takes floats.
 using OnnxAttribute = std::variant<std::int64_t, double, std::string, std::vector<std::int64_t>, std::vector<double>,

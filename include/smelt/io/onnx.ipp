@@ -84,8 +84,8 @@ SMELT_ONNX_INLINE std::vector<AnyExpression> OnnxModel::call_by_name(
   return model().call(inputs);
 }
 
-SMELT_ONNX_INLINE OnnxModel load_onnx(const std::string& path, const TensorOptions& options) {
-  return OnnxModel(std::make_shared<const io::onnx::Model>(path, options.device));
+SMELT_ONNX_INLINE OnnxModel load_onnx(const std::string& path, const OnnxOptions& options) {
+  return OnnxModel(std::make_shared<const io::onnx::Model>(path, options.device, options.weights_stay_on_disk));
 }
 
 SMELT_ONNX_INLINE std::vector<AnyExpression> apply_onnx(const std::string& name,

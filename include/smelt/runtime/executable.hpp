@@ -15,9 +15,9 @@ Functions functions_of(const core::Vector<schedule::Lowered>& kernels);
 class Executable {
  public:
   /// Buffers 0, 1, ... of the kernels are `supplied`. Work that depends on constants alone is done here, once. Given
-  /// the `constant_ids` of what is supplied, it is not done at all if another executable has its result.
+  /// the `inputs` that are supplied, it is not done at all if another executable has its result.
   Executable(Device device, const schedule::Target& target, const core::Vector<schedule::Lowered>& kernels,
-             std::span<std::byte* const> supplied, const core::Words& constant_ids,
+             std::span<std::byte* const> supplied, std::span<const core::Array* const> inputs,
              core::Vector<fuse::Repetition> loops, core::Vector<fuse::HostCall> host_calls);
   Executable(Device device, const core::Vector<schedule::Lowered>& kernels, std::span<std::byte* const> supplied)
       : Executable(device, target_of(device), kernels, supplied, {}, {}, {}) {}
@@ -99,6 +99,7 @@ class Executable {
   core::Vector<Place> places_;
   core::Vector<std::shared_ptr<Code>> codes_;  // each once
   core::Vector<std::shared_ptr<core::Buffer>> kept_;
+  core::Vector<core::Pin> pins_;  // of the constants that each run reads
   std::int64_t workspace_bytes_ = 0;
 };
 

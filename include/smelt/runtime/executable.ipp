@@ -44,7 +44,7 @@ struct Executable::Uses {
 
 SMELT_INLINE Executable::Executable(Device device, const schedule::Target& target,
                                     const core::Vector<schedule::Lowered>& kernels,
-                                    std::span<std::byte* const> supplied, const core::Words& constant_ids,
+                                    std::span<std::byte* const> supplied, std::span<const core::Array* const> inputs,
                                     core::Vector<fuse::Repetition> loops, core::Vector<fuse::HostCall> host_calls)
     : device_(device),
       backend_(backend::backend_of(device)),
@@ -72,7 +72,7 @@ SMELT_INLINE Executable::Executable(Device device, const schedule::Target& targe
 
   const core::Vector<std::shared_ptr<Code>> codes = load_code(functions_of(kernels), device, target);
   const std::shared_ptr<Code>* code = codes.begin();
-  Setup setup(*this, supplied, constant_ids);
+  Setup setup(*this, supplied, inputs);
   core::Vector<std::pair<int, std::size_t>> open_loops;  // each with its first step
   int next_loop = 0;
   int next_call = 0;
@@ -106,6 +106,7 @@ SMELT_INLINE Executable::Executable(Device device, const schedule::Target& targe
   find_uses(steps_, uses);
   place_temporaries(bytes, uses);
   setup.provide(uses.order, bytes);
+  pins_ = setup.pin(uses.order);
 }
 
 SMELT_INLINE core::Vector<Holding> Executable::holdings() const {

@@ -8,8 +8,8 @@ namespace smelt::runtime {
 
 class Executable::Setup {
  public:
-  Setup(Executable& executable, std::span<std::byte* const> supplied, const core::Words& constant_ids)
-      : executable_(executable), supplied_(supplied), constant_ids_(constant_ids) {}
+  Setup(Executable& executable, std::span<std::byte* const> supplied, std::span<const core::Array* const> inputs)
+      : executable_(executable), supplied_(supplied), inputs_(inputs) {}
 
   /// Fills in those of the `used` buffers that are kept.
   void provide(const core::Vector<int>& used, const std::vector<std::int64_t>& bytes) {
@@ -28,6 +28,15 @@ class Executable::Setup {
       if (recipe.may_be_shared) SharedConstants::instance().add(recipe.words, provided[position]);
     }
     executable_.kept_ = std::move(provided);
+  }
+
+  /// Brings those of the buffers into memory that are paged inputs.
+  core::Vector<core::Pin> pin(const core::Vector<int>& buffers) const {
+    core::Vector<core::Pin> pins;
+    for (const int buffer : buffers) {
+      if (buffer < std::ssize(inputs_) && inputs_[buffer]->paged != nullptr) pins.emplace_back(inputs_[buffer]->paged);
+    }
+    return pins;
   }
 
   core::Vector<Step> steps;
@@ -74,7 +83,8 @@ class Executable::Setup {
       recipe.words.push_back(find(recipe.buffers, buffer));
       if (recipe.words.back() == std::ssize(recipe.buffers)) recipe.buffers.push_back(buffer);
     } else if (kind == Place::Kind::supplied) {
-      recipe.words.push_back(position < std::ssize(constant_ids_) ? constant_ids_[position] : 0);
+      recipe.words.push_back(position < std::ssize(inputs_) ? static_cast<std::int64_t>(inputs_[position]->constant_id)
+                                                            : 0);
       recipe.may_be_shared = recipe.may_be_shared && recipe.words.back() != 0;
     }
   }
@@ -91,7 +101,9 @@ class Executable::Setup {
     }
     executable_.backend_.submit({}, [&](Stream stream) {
       for (std::size_t which = 0; which < steps.size(); ++which) {
-        if (is_needed[which] != 0) executable_.launch(steps[which], {.supplied = supplied_, .stream = stream});
+        if (is_needed[which] == 0) continue;
+        const core::Vector<core::Pin> pins = pin(steps[which].buffers);
+        executable_.launch(steps[which], {.supplied = supplied_, .stream = stream});
       }
     });
     // A graph may be launched on any stream, and must find the constants ready.
@@ -100,7 +112,7 @@ class Executable::Setup {
 
   Executable& executable_;
   std::span<std::byte* const> supplied_;
-  const core::Words& constant_ids_;
+  std::span<const core::Array* const> inputs_;
 };
 
 }  // namespace smelt::runtime

@@ -257,8 +257,12 @@ SMELT_INLINE void Evaluator::run_stages(const Point& point, int lanes) {
 
 SMELT_INLINE Launch Evaluator::finish(std::string summary) {
   launch_.function = builder.finish();
-  // f64's division and root are calls on a GPU, around which ptxas is quick to spill.
-  for (const fuse::Term& term : kernel.terms) launch_.function.takes_all_registers |= term.dtype == DType::f64;
+  // f64's division and root are calls on a GPU, around which ptxas is quick to spill. So it is in a power's long
+  // formula.
+  for (const fuse::Term& term : kernel.terms) {
+    launch_.function.takes_all_registers |=
+        term.dtype == DType::f64 || (term.kind == fuse::Term::Kind::map && term.op == MapOp::pow);
+  }
   launch_.summary = std::move(summary);
   return std::move(launch_);
 }

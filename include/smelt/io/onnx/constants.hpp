@@ -28,6 +28,7 @@ inline core::ArrayHandle array_of(DType dtype, const Shape& shape, const Numbers
 
 inline Numbers numbers_of(const core::ArrayHandle& array) {
   const core::ArrayHandle host = contiguous_on(Device::cpu(), array);
+  const core::Pin pin(host->paged);
   Numbers numbers(host->shape.numel());
   core::with_element_type(host->dtype, [&]<class T>(T) {
     const T* element = reinterpret_cast<const T*>(host->data);

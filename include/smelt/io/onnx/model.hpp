@@ -19,13 +19,13 @@ inline void in_context(const std::string& context, core::FunctionRef<void()> act
 }
 
 /// The weights are read last, so that no error waits for them.
-inline Syntax read_model(const std::string& path, Device device) {
+inline Syntax read_model(const std::string& path, Device device, bool weights_stay_on_disk) {
   const MappedFile file(path);
   WeightReader weights(file, path);
   try {
     Syntax model = Parser(file, weights).parse_model();
     in_context(core::format("cannot read '{}'", path), [&] { Linker::link(model); });
-    weights.load(device);
+    weights.load(device, weights_stay_on_disk);
     return model;
   } catch (const protozero::end_of_buffer_exception&) {
     file.fail("the file is truncated or is no ONNX model: a field runs past the end of its message");
@@ -83,7 +83,8 @@ struct Import {
 
 class Model {
  public:
-  Model(const std::string& path, Device device) : path_(path), syntax_(read_model(path, device)), pool_(device) {
+  Model(const std::string& path, Device device, bool weights_stay_on_disk)
+      : path_(path), syntax_(read_model(path, device, weights_stay_on_disk)), pool_(device) {
     std::set<std::string_view> defaults;
     for (const auto& weight : syntax_.graph.initializers) defaults.insert(weight->name);
     for (const Port& port : syntax_.graph.inputs) {

@@ -6,6 +6,7 @@
 
 #include "smelt/core/text.hpp"
 #include "smelt/io/onnx/wire.hpp"
+#include "smelt/io/paged_elements.hpp"
 
 namespace smelt::io::onnx {
 
@@ -51,8 +52,18 @@ class WeightReader {
   }
 
   /// Reads all that were located, each once and into the memory in which it stays.
-  void load(Device device) const {
+  /// `stay_on_disk` spares the large ones that.
+  void load(Device device, bool stay_on_disk) const {
+    std::map<std::string, std::shared_ptr<const InputFile>> open_files;
     for (const std::shared_ptr<Weight>& weight : located_) {
+      if (stay_on_disk && device.is_cpu() && can_stay_on_disk(*weight, open_files.size())) {
+        const std::string path = weight->external_path.empty() ? path_.string() : weight->external_path;
+        std::shared_ptr<const InputFile>& file = open_files[path];
+        if (file == nullptr) file = std::make_shared<const InputFile>(path);
+        weight->array = expr::freeze(
+            PagedElements::array_in(file, weight->stored.offset, weight->stored.dtype, weight->stored.shape));
+        continue;
+      }
       const core::ArrayHandle host = read(*weight);
       weight->listing = {};
       weight->array = host->shape.numel() <= most_on_host ? host : expr::freeze(*contiguous_on(device, host));
@@ -83,6 +94,13 @@ class WeightReader {
     std::uint64_t offset = 0;
     std::optional<std::uint64_t> length;
   };
+
+  static bool can_stay_on_disk(const Weight& weight, std::size_t open_files) {
+    constexpr std::int64_t fewest_elements = 1 << 14;
+    constexpr std::size_t most_open_files = 16;
+    return weight.listing.empty() && weight.stored.dtype != DType::boolean &&
+           weight.stored.shape.numel() >= fewest_elements && open_files < most_open_files;
+  }
 
   Record parse(std::string_view message) const {
     Record record;
