@@ -245,7 +245,7 @@ TEST_CASE("weights that stay on disk are read when a plan needs them") {
   // One weight is packed, and the other is read in each run.
   const ScratchFile file(model(node("MatMul", {"x", "w"}, {"product"}) + node("Add", {"product", "b"}, {"y"}) +
                                initializer("w", f32, {side, side}, raw) + initializer("b", f32, {side, side}, raw) +
-                               input("x") + output("y")));
+                               input("x", f32, {"rows", "128"}) + output("y")));
   const sm::OnnxModel network = sm::load_onnx(file.path(), {.device = sm::Device::cpu(), .weights_stay_on_disk = true});
   const sm::Tensor<float> x = sm::cast<float>(sm::arange<float>(side).unsqueeze(1) == sm::arange<float>(side));
   const auto twice = sm::eval(sm::tensor<float>({side, side}, weights) * 2);
