@@ -101,7 +101,7 @@ class Benchmark:
     def require_libraries(self) -> None:
         for name in ["plan", "limits", *({"onednn", "eigen"} & set(map(side_of, self.forms)))]:
             if not self.setup.path(name).exists():
-                raise SystemExit(f"There is no {self.setup.path(name)}: build the target {name}_bench.")
+                raise SystemExit(f"There is no {self.setup.path(name)}: build the target side_by_side.")
 
     def workloads(self, part: str) -> list[Workload]:
         return [
