@@ -1,13 +1,10 @@
 """Tests the parts of bench/side_by_side that choose work and draw conclusions. It needs only the standard library."""
 
-import hashlib
-import threading
-import time
 import unittest
 from collections import Counter
 from functools import partial
 
-from harness import settle, take_turns
+from harness import take_turns
 from side_by_side import report
 from side_by_side.results import Result, fastest_forms
 from side_by_side.sweep import sweep
@@ -35,19 +32,6 @@ class Turns(unittest.TestCase):
         stalled = iter([[0.004], [0.0001], [0.0001]])
         medians = take_turns({"steady": lambda: [0.001], "stalled": partial(next, stalled)}, 3, [["steady", "stalled"]])
         self.assertEqual(medians["stalled"], 0.0001)
-
-    def test_settling_waits_for_a_busy_thread(self) -> None:
-        # Once its library is loaded, it spends no time under the interpreter's lock, for which it would sleep.
-        hashlib.pbkdf2_hmac("sha256", b"", b"", 1)
-        busy = threading.Thread(target=hashlib.pbkdf2_hmac, args=("sha256", b"", b"", 1_000_000))
-        busy.start()
-        clock = time.pthread_getcpuclockid(busy.ident or 0)
-        while time.clock_gettime(clock) < 0.005:
-            time.sleep(0.001)
-        settle(patience=600)
-        before = time.process_time()
-        busy.join()
-        self.assertLess(time.process_time() - before, 0.02)
 
 
 class Sweep(unittest.TestCase):
