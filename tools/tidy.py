@@ -22,6 +22,9 @@ INCLUDE = re.compile(r"^#include .*$", re.MULTILINE)
 MAIN = re.compile(r"^int main\((.*)\}\n\Z", re.MULTILINE | re.DOTALL)
 # What cannot be moved into a namespace.
 GLOBAL = re.compile(r"^(#if|#define|template <>|\S+ operator new|namespace (smelt|std|Catch)\b)", re.MULTILINE)
+# It takes longer than all the others together where templates are many, so only code that users run pays for it.
+SLOW_CHECK = "performance-unnecessary-value-param"
+LIBRARIES = {"smelt_compiled", "smelt_onnx"}
 FINDING_START = re.compile(r"^(?=(?:\S+:\d+:\d+: )?(?:error|warning): )", re.MULTILINE)
 
 
@@ -86,6 +89,8 @@ def analyse(sources: list[Source], joined: Path) -> str:
     flags = dict.fromkeys(flag for source in sources for flag in source.flags)
     config = Path(__file__).resolve().parents[1] / ".clang-tidy"
     command = ["clang-tidy-19", "--quiet", f"--config-file={config}", str(joined), "--", *flags, "-Wno-error"]
+    if joined.stem not in LIBRARIES:
+        command.insert(1, f"--checks=-{SLOW_CHECK}")
     run = subprocess.run(command, capture_output=True, text=True)
 
     def original(place: re.Match[str]) -> str:

@@ -1,4 +1,5 @@
-// Where Winograd's algorithm applies: to a contraction that slides a short filter along its last row axis, or its last two.
+// Where Winograd's algorithm applies: to a contraction that slides a short filter along its last row axis, or its last
+// two.
 #pragma once
 
 #include "smelt/schedule/cpu/tiles.hpp"
