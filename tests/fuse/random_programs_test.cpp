@@ -21,13 +21,30 @@ class Generator : public Draws {
 
   /// Each step's result, of which the last depends on the most.
   std::vector<Expression> program() {
-    constexpr std::int64_t most_elements = 12000;
     Extents extents(between(1, 4));
     do {
       for (std::int64_t& extent : extents) extent = pick({1, 2, 3, 4, 5, 7, 8, 12, 16, 17, 33, 64, 130});
     } while (sm::Shape(extents).numel() > most_elements / 2);
     steps_.push_back(leaf(extents));
-    for (const auto length = static_cast<std::size_t>(between(3, 7)); steps_.size() < length;) {
+    return extend(between(3, 7));
+  }
+
+  /// The same, starting from an image and a convolution, which is what chains form around.
+  std::vector<Expression> layers() {
+    const std::int64_t channels = pick({1, 2, 3});
+    const Expression image = leaf({between(1, 3), channels, between(12, 24), between(9, 16)});
+    const sm::ConvOptions options{.padding = between(0, 1)};
+    steps_.push_back(sm::conv2d(image, leaf({pick({4, 8, 10}), channels, 3, between(1, 3)}), options) / 4);
+    return extend(between(2, 4));
+  }
+
+  const std::string& story() const { return story_; }
+
+ private:
+  static constexpr std::int64_t most_elements = 12000;
+
+  std::vector<Expression> extend(std::int64_t length) {
+    while (std::ssize(steps_) < length) {
       const std::string before = story_;
       try {
         const Expression next = step(steps_.back());
@@ -47,9 +64,6 @@ class Generator : public Draws {
     return steps_;
   }
 
-  const std::string& story() const { return story_; }
-
- private:
   void tell(const char* operation) { story_ += operation; }
 
   /// A plain tensor, a constant, or a view that is transposed, reversed, strided or off its alignment.
@@ -219,5 +233,19 @@ TEST_CASE("compiled programs agree with the interpreter") {
     CHECK(agrees(scheduled.run(generator.between(0, 6)), steps.back()));
   } else {
     CHECK(agrees(steps.back(), steps.back()));
+  }
+}
+
+TEST_CASE("programs that are cut into tiles for a small cache agree with the interpreter") {
+  const int seed = GENERATE(from_range(test_seeds(24)));
+  Generator generator(seed, sm::Device::cpu());
+  const Expression last = generator.layers().back();
+  INFO(fmt::format("seed {}\n{}", seed, generator.story()));
+  for (std::int64_t cache = generator.between(1, 6) << 10; cache < 32 << 10; cache *= 2) {
+    Scheduled<float> scheduled(last, sm::Device::cpu(), cache);
+    if (scheduled.chained() == 0) continue;
+    scheduled.target.is_flexible = seed % 4 == 0;
+    CHECK(agrees(scheduled.run(generator.between(0, 6)), last));
+    break;
   }
 }

@@ -12,6 +12,9 @@
 template <class T>
 class Scheduled {
  public:
+  using Kernels = smelt::core::Vector<smelt::schedule::Lowered>;
+  using Chooser = smelt::core::FunctionRef<smelt::schedule::Tiling(const smelt::fuse::Kernel&)>;
+
   /// With `cache_bytes`, kernels form chains as they would on a CPU with so small a cache.
   Scheduled(smelt::Lazy<T> expression, smelt::Device device, std::int64_t cache_bytes = 0)
       : target(smelt::runtime::target_of(device)),
@@ -34,6 +37,19 @@ class Scheduled {
 
   const smelt::fuse::Kernel& kernel() const { return program_.kernels.back(); }
 
+  /// How many kernels are cut into a chain's tiles.
+  int chained() const {
+    int count = 0;
+    for (const smelt::fuse::Kernel& kernel : program_.kernels) count += kernel.tiles.empty() ? 0 : 1;
+    return count;
+  }
+
+  int contractions() const {
+    int count = 0;
+    for (const auto& kernel : program_.kernels) count += kernel.family == smelt::fuse::Family::contraction ? 1 : 0;
+    return count;
+  }
+
   /// The most candidates that any of the kernels has.
   std::size_t tilings() const {
     std::size_t most = 0;
@@ -44,9 +60,8 @@ class Scheduled {
   /// The buffers, other than the inputs and the result, that the kernels use: the workspace's and those that are kept.
   smelt::core::Vector<smelt::fuse::Parameter> own_buffers(std::size_t tiling = 0) const {
     smelt::core::Vector<smelt::fuse::Parameter> own;
-    for (const smelt::fuse::Kernel& kernel : program_.kernels) {
-      const auto all = candidates(kernel, target);
-      for (const smelt::fuse::Parameter& parameter : lower(kernel, target, all[tiling % all.size()]).parameters) {
+    for (const smelt::schedule::Lowered& kernel : lowered(tiling)) {
+      for (const smelt::fuse::Parameter& parameter : kernel.parameters) {
         if (parameter.buffer < 0 || parameter.buffer >= std::ssize(buffers_)) own.push_back(parameter);
       }
     }
@@ -54,19 +69,30 @@ class Scheduled {
   }
 
   /// Each kernel takes that one of its candidates, counting round.
-  Values run(std::size_t tiling = 0) {
-    return run_with([&](const smelt::fuse::Kernel& kernel) {
+  Kernels lowered(std::size_t tiling = 0) const {
+    return lower_with([&](const smelt::fuse::Kernel& kernel) {
       const auto all = candidates(kernel, target);
       return all[tiling % all.size()];
     });
   }
 
-  Values run_with(smelt::core::FunctionRef<smelt::schedule::Tiling(const smelt::fuse::Kernel&)> choose) {
-    smelt::core::Vector<smelt::schedule::Lowered> kernels;
+  Values run(std::size_t tiling = 0) { return execute(lowered(tiling)); }
+  Values run_with(Chooser choose) { return execute(lower_with(choose)); }
+
+  smelt::schedule::Target target;
+  std::string summary;  // of the last run's launches
+
+ private:
+  Kernels lower_with(Chooser choose) const {
+    Kernels kernels;
+    for (const smelt::fuse::Kernel& kernel : program_.kernels) kernels.push_back(lower(kernel, target, choose(kernel)));
+    return kernels;
+  }
+
+  Values execute(Kernels kernels) {
     summary.clear();
-    for (const smelt::fuse::Kernel& kernel : program_.kernels) {
-      kernels.push_back(lower(kernel, target, choose(kernel)));
-      for (auto& launch : kernels.back().launches) {
+    for (smelt::schedule::Lowered& kernel : kernels) {
+      for (auto& launch : kernel.launches) {
         summary += launch.is_setup ? "" : launch.summary + "; ";
         if (target.is_flexible) smelt::schedule::Patterns().generalize(launch);
       }
@@ -76,10 +102,6 @@ class Scheduled {
     return result_;
   }
 
-  smelt::schedule::Target target;
-  std::string summary;  // of the last run's launches
-
- private:
   smelt::Lazy<T> expression_;
   smelt::Tensor<T> result_;
   std::vector<std::byte*> buffers_;

@@ -184,13 +184,33 @@ class Chainer {
     return moves;
   }
 
-  /// A cut must not pass through a reduction's sharers, nor through a contraction's columns.
+  /// Whether a contraction's factors each take a digit of an axis, as under groups or a transposed convolution's
+  /// stride.
+  static bool share_digits(const core::Vector<const Instance*>& factors, Variable axis) {
+    int readers = 0;
+    bool is_divided = false;
+    for (const Instance* factor : factors) {
+      bool reads = false;
+      for (const Index& index : factor->index) {
+        reads = reads || index.depends_on(axis);
+        index.for_each_atom([&](const graph::Atom& atom) {
+          const bool divides = atom.kind == graph::Atom::Kind::quotient || atom.kind == graph::Atom::Kind::remainder;
+          is_divided = is_divided || (divides && atom.left.depends_on(axis));
+        });
+      }
+      readers += reads ? 1 : 0;
+    }
+    return readers > 1 && is_divided;
+  }
+
+  /// A cut must not pass through a reduction's sharers, nor through a contraction's columns or an axis that it splits.
   bool keeps_schedule(const Link& link, const graph::Variables& tiles) const {
     const Group& group = group_of(link);
     for (int axis = 0; group.sharing && axis < group.shape.rank(); ++axis) {
       if ((*group.sharing)[axis] > 1 && !link.origin[axis].is_constant()) return false;
     }
     if (!contracts(group)) return true;
+    core::Vector<const Instance*> factors;
     const Instance* largest = nullptr;
     for (const int id : group.instances) {
       const Instance& instance = grouping_.instances[id];
@@ -199,10 +219,14 @@ class Chainer {
         index.for_each_atom(
             [&](const graph::Atom& atom) { is_factor = is_factor || atom.variable.id >= group.shape.rank(); });
       }
-      if (is_load(instance) && is_factor && (largest == nullptr || bytes_of(instance.node) > bytes_of(largest->node)))
-        largest = &instance;
+      if (!is_load(instance) || !is_factor) continue;
+      factors.push_back(&instance);
+      if (largest == nullptr || bytes_of(instance.node) > bytes_of(largest->node)) largest = &instance;
     }
     bool keeps = largest != nullptr;
+    for (const Variable axis : graph::axes_of(group.shape)) {
+      keeps = keeps && (link.origin[axis.id].is_constant() || !share_digits(factors, axis));
+    }
     for (const Variable tile : tiles) keeps = keeps && moves_with(*largest, within(link), tile);
     return keeps;
   }

@@ -134,6 +134,22 @@ class ProgramWriter {
     return mask;
   }
 
+  /// The same for an instance. A chain's tile may also reach past its roots, to elements that nothing asked for.
+  Mask is_wanted(const Instance& instance) const {
+    const Group& group = grouping_.groups[instance.group];
+    const Shape& whole = graph_[grouping_.instances[group.roots[0]].node].shape;
+    Mask mask = exists(graph_[instance.node].shape, instance.index);
+    for (int axis = 0; axis < std::ssize(group.origin); ++axis) {
+      const Index position = group.origin[axis] + Variable{axis, group.shape[axis]};
+      bool moves = false;
+      position.for_each_atom([&](const graph::Atom& atom) {
+        for (const Index& index : instance.index) moves = moves || index.depends_on(atom.variable);
+      });
+      if (moves) mask.require_within(position, whole[axis]);
+    }
+    return mask;
+  }
+
   TermId translate(const Instance& instance) {
     const graph::Node& node = graph_[instance.node];
     if (!instance.is_inlined) return load(buffer_of_[instance.node], node, instance.index);
@@ -167,13 +183,13 @@ class ProgramWriter {
         term.kind = Kind::gather;
         term.slot = kernel_.terms[term.operands[0]].slot;
         term.index = kernel_.terms[term.operands[0]].index;
-        term.mask = exists(node.shape, instance.index);
+        term.mask = is_wanted(instance);
         term.operands.erase(term.operands.begin());
         break;
       case Primitive::check:
         term.kind = Kind::check;
         term.slot = fault_flag_of(node.origin);
-        term.mask = exists(node.shape, instance.index);
+        term.mask = is_wanted(instance);
         break;
       case Primitive::scatter: return term.operands.back();
       case Primitive::reduce:
