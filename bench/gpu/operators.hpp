@@ -40,13 +40,18 @@ struct Operator {
     if (name == "max_pool") return sm::max_pool2d(x, window<sm::MaxPoolOptions>());
     if (name == "avg_pool") return sm::avg_pool2d(x, window<sm::AvgPoolOptions>());
     if (name == "conv_block") return relu(conv_norm(x, "", options.at("stride"), options.at("groups")));
+    if (name == "stem") return stem(x, "");
     if (name == "matmul") return sm::matmul(x, y);
     if (name == "resnet50") return resnet50(x);
     throw sm::Error(fmt::format("the suite has no operator {}", name));
   }
 
+  Activations stem(const Activations& x, const std::string& prefix) const {
+    return sm::max_pool2d(relu(conv_norm(x, prefix, 2)), {.kernel = 3, .stride = 2, .padding = 1});
+  }
+
   Activations resnet50(Activations x) const {
-    x = sm::max_pool2d(relu(conv_norm(x, "stem.", 2)), {.kernel = 3, .stride = 2, .padding = 1});
+    x = stem(x, "stem.");
     constexpr int blocks[] = {3, 4, 6, 3};
     for (int stage = 0; stage < 4; ++stage) {
       for (int block = 0; block < blocks[stage]; ++block) {

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 from numpy.typing import NDArray
-from suite import Case, Operand
+from suite import STEM_POOLING, Case, Operand
 
 Array = NDArray[np.float64]
 EPSILON = 1e-5
@@ -69,10 +69,12 @@ def evaluate(case: Case) -> Array:
             y = windows(x, case.options, -math.inf).max((4, 5))
         case "avg_pool":
             y = windows(x, case.options, 0).mean((4, 5))
-        case "conv_block":
+        case "conv_block" | "stem":
             formula = "nchwrs,ocrs->nohw" if case.options["groups"] == 1 else "nchwrs,cirs->nchw"
             y = np.einsum(formula, windows(x, case.options, 0), values["weight"], optimize=True)
             y = np.maximum(batch_norm(y, values), 0)
+            if case.operator == "stem":
+                y = windows(y, STEM_POOLING, -math.inf).max((4, 5))
         case "matmul":
             y = x @ values["y"]
         case _:

@@ -13,6 +13,7 @@ Shape = tuple[int, ...]
 
 # Values repeat after this many. It is prime, so a wrong index meets a different value.
 PERIOD = 16381
+STEM_POOLING = {"kernel": 3, "stride": 2, "padding": 1}
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,12 @@ def convolution(name: str, x: Operand, channels: int, kernel: int, stride: int, 
     return Case(name, kind, "conv_block", (x,), slid(x, channels, options), constants, options, is_fused=True)
 
 
+def stem(name: str, x: Operand) -> Case:
+    """ResNet's first convolution, with the pooling after it."""
+    case = convolution(name, x, 64, 7, 2)
+    return replace(case, operator="stem", output=slid(case.output, 64, STEM_POOLING))
+
+
 def matmul(name: str, dtype: DType, rows: int, columns: int, depth: int, **options: int) -> Case:
     inputs = (Operand("x", (rows, depth), dtype), Operand("y", (depth, columns), dtype))
     return Case(name, "contraction", "matmul", inputs, Operand("result", (rows, columns), dtype), options=options)
@@ -204,6 +211,8 @@ def convolution_cases(large: bool) -> list[Case]:
     batch = 32 if large else 2
     cases = [
         convolution("conv_stem", image("f16", "nhwc", batch, 3, 224), 64, 7, 2),
+        stem("stem_pool_f16", image("f16", "nhwc", max(batch, 8), 3, 224)),
+        stem("stem_pool_f32", image("f32", "nchw", max(batch, 8), 3, 224)),
         convolution("conv_56_64_64_k3s1_nchw", image("f16", "nchw", batch, 64, 56), 64, 3, 1),
         convolution("conv_56_64_64_k3s1_f32", image("f32", "nhwc", batch, 64, 56), 64, 3, 1),
     ]

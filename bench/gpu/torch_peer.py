@@ -20,8 +20,12 @@ def conv_norm(x: torch.Tensor, constants: Tensors, prefix: str, stride: int, gro
     return norm(functional.conv2d(x, weight, None, stride, weight.shape[-1] // 2, 1, groups), constants, prefix)
 
 
+def stem(x: torch.Tensor, constants: Tensors, prefix: str = "") -> torch.Tensor:
+    return functional.max_pool2d(conv_norm(x, constants, prefix, 2).relu(), 3, 2, 1)
+
+
 def resnet50(x: torch.Tensor, constants: Tensors, strides: dict[str, int]) -> torch.Tensor:
-    x = functional.max_pool2d(conv_norm(x, constants, "stem.", 2).relu(), 3, 2, 1)
+    x = stem(x, constants, "stem.")
     for block, stride in strides.items():
         hidden = conv_norm(x, constants, block + "reduce.", 1).relu()
         hidden = conv_norm(hidden, constants, block + "spatial.", stride).relu()
@@ -47,6 +51,7 @@ def define(case: Case, constants: Tensors) -> Callable[..., torch.Tensor]:
         "max_pool": lambda x: functional.max_pool2d(x, kernel, stride, padding),
         "avg_pool": lambda x: functional.avg_pool2d(x, kernel, stride, padding),
         "conv_block": lambda x: conv_norm(x, constants, "", stride, groups).relu(),
+        "stem": lambda x: stem(x, constants),
         "matmul": lambda x, y: x @ y,
         "resnet50": lambda x: resnet50(x, constants, strides),
     }

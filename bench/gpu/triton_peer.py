@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import reference
 import triton
 import triton_kernels as kernels
 from driver import Driver
-from suite import Case, DType
+from suite import STEM_POOLING, Case, DType, pool, slid
 from triton import cdiv, next_power_of_2
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
@@ -168,3 +169,9 @@ class TritonRun:
         grid = [cdiv(positions, tile_rows), filters // tile_columns]
         sizes = [batch, self.shape[1], filters, *self.geometry(), tile_rows, tile_columns, tile_depth]
         self.launch(kernels.convolution, grid, self.x, weight, *self.folded_norm(), self.result, *sizes)
+
+    def stem(self) -> None:
+        between = slid(self.case.inputs[0], self.case.output.shape[1], self.case.options)
+        address = self.driver.allocate(between.size)
+        TritonRun(self.driver, replace(self.case, output=between), [self.x.address], address).conv_block()
+        TritonRun(self.driver, pool("", "max_pool", between, **STEM_POOLING), [address], self.result.address).run()

@@ -85,7 +85,10 @@ class Scheduled {
  private:
   Kernels lower_with(Chooser choose) const {
     Kernels kernels;
-    for (const smelt::fuse::Kernel& kernel : program_.kernels) kernels.push_back(lower(kernel, target, choose(kernel)));
+    for (const auto& pair : lower_pairs(program_.kernels, target)) {
+      const smelt::fuse::Kernel& kernel = program_.kernels[kernels.size()];
+      kernels.push_back(pair ? *pair : lower(kernel, target, choose(kernel)));
+    }
     return kernels;
   }
 

@@ -92,6 +92,7 @@ struct Kernel {
   Family family = Family::pointwise;
   Variables tiles;          // of the chain that it is in. They are outside `outer`, and no task spans two
   bool feeds_next = false;  // its result has an equal part for each tile, which only that tile of the next kernel reads
+  bool has_one_reader = false;  // its result is a temporary that it need not store, if it runs with that kernel
   Variables outer;
   core::Vector<Stage> stages;
   core::Vector<Term> terms;  // each after its operands

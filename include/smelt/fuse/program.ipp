@@ -27,11 +27,9 @@ class ProgramWriter {
     for (const Input& input : request.inputs) constant_inputs.push_back(input.is_constant ? 1 : 0);
     grouping_ = group_nodes(graph_, outputs, constant_inputs);
     Orderer(request, grouping_).run();
-    // A chain's kernels take turns, so its last would overwrite what its first has yet to read.
-    bool is_in_place = false;
     for (const Output& output : request.outputs)
-      is_in_place = is_in_place || !output.same_as.empty() || !output.overlaps.empty();
-    if (request.cache_bytes > 0 && !is_in_place) chain_groups(graph_, outputs, request.cache_bytes, grouping_);
+      is_in_place_ = is_in_place_ || !output.same_as.empty() || !output.overlaps.empty();
+    if (request.cache_bytes > 0 && !is_in_place_) chain_groups(graph_, outputs, request.cache_bytes, grouping_);
     term_of_.resize(grouping_.instances.size());
   }
 
@@ -41,6 +39,7 @@ class ProgramWriter {
     for (int group = static_cast<int>(grouping_.groups.size()) - 1; group >= 0; --group) write_kernel(group);
     std::sort(postponed_.begin(), postponed_.end());
     for (const int output : postponed_) write_copy(output);
+    if (!is_in_place_) note_single_readers();
     return std::move(program_);
   }
 
@@ -378,6 +377,18 @@ class ProgramWriter {
     finish_kernel();
   }
 
+  void note_single_readers() {
+    core::Vector<int> users(program_.buffers.size(), 0);
+    for (const Kernel& kernel : program_.kernels) {
+      for (const Parameter& parameter : kernel.parameters) {
+        if (parameter.buffer >= output_buffer(static_cast<int>(request_.outputs.size()))) ++users[parameter.buffer];
+      }
+    }
+    for (Kernel& kernel : program_.kernels) {
+      kernel.has_one_reader = kernel.stages.back().stores.size() == 1 && users[kernel.result().buffer] == 2;
+    }
+  }
+
   void finish_kernel() {
     arrange_axes(kernel_);
     program_.kernels.push_back(std::move(kernel_));
@@ -386,6 +397,8 @@ class ProgramWriter {
   const Request& request_;
   const graph::Graph& graph_;
   Grouping grouping_;
+  // Kernels that run tile by tile take turns, so the last would overwrite what the first has yet to read.
+  bool is_in_place_ = false;
   core::Vector<int> buffer_of_;
   core::Vector<graph::NodeId> shown_as_;
   core::Vector<TermId> term_of_;

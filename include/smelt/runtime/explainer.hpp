@@ -16,11 +16,14 @@ class Explainer {
     const int threads = backend::backend_of(explanation_.device).description().processors;
     DataFlow flow(program_.loops);
     schedule::Lowered previous;
+    const core::Vector<std::optional<schedule::Lowered>> pairs = schedule::lower_pairs(program_.kernels, target_);
     for (const fuse::Kernel& kernel : program_.kernels) {
-      schedule::Lowered lowered = schedule::lower(kernel, target_, known_tiling(kernel, target_));
+      const std::optional<schedule::Lowered>& pair = pairs[&kernel - program_.kernels.data()];
+      schedule::Lowered lowered = pair ? *pair : schedule::lower(kernel, target_, known_tiling(kernel, target_));
       KernelInfo info = describe(kernel, lowered);
-      if (info.launches == 0) continue;
-      if (runs_by_tiles(previous, lowered, threads)) {
+      if (pair) info.tuning.reset();
+      if (info.launches == 0 && !pair) continue;
+      if (info.launches == 0 || runs_by_tiles(previous, lowered, threads)) {
         append(std::move(info), explanation_.kernels.back());
       } else {
         explanation_.kernels.push_back(std::move(info));
@@ -58,6 +61,7 @@ class Explainer {
     for (std::string& name : link.operators) chain.operators.push_back(std::move(name));
     chain.shape = link.shape;
     chain.dtype = link.dtype;
+    if (link.launches == 0) return;
     chain.schedule += "; then " + link.schedule;
     chain.launches += link.launches - 1;
   }

@@ -6,16 +6,20 @@
 
 namespace smelt::runtime {
 
+inline std::optional<schedule::Lowered> if_stored(schedule::Lowered lowered, const schedule::Target& target) {
+  for (const schedule::Launch& launch : lowered.launches) {
+    if (!is_stored(launch.function, target)) return std::nullopt;
+  }
+  return lowered;
+}
+
 /// The tuned tiling comes first. The others serve where the export was made under another SMELT_TUNE, or before the
 /// winner was found for a similar size.
 inline std::optional<schedule::Lowered> find_stored(const fuse::Kernel& kernel, const schedule::Target& target) {
   core::Vector<schedule::Tiling> tilings = schedule::candidates(kernel, target);
   if (tilings.size() > 1) tilings.insert(tilings.begin(), known_tiling(kernel, target));
   for (const schedule::Tiling& tiling : tilings) {
-    schedule::Lowered lowered = schedule::lower(kernel, target, tiling);
-    bool is_whole = true;
-    for (const schedule::Launch& launch : lowered.launches) is_whole = is_whole && is_stored(launch.function, target);
-    if (is_whole) return lowered;
+    if (auto lowered = if_stored(schedule::lower(kernel, target, tiling), target)) return lowered;
   }
   return std::nullopt;
 }
@@ -27,8 +31,9 @@ SMELT_INLINE core::Vector<schedule::Lowered> find_exported(const std::string& ro
   for (schedule::Target& exported : exported_targets(root, device)) {
     exported.allows = target.allows;
     core::Vector<schedule::Lowered> found;
-    for (const fuse::Kernel& kernel : kernels) {
-      std::optional<schedule::Lowered> lowered = find_stored(kernel, exported);
+    for (std::optional<schedule::Lowered>& pair : schedule::lower_pairs(kernels, exported)) {
+      std::optional<schedule::Lowered> lowered =
+          pair ? if_stored(std::move(*pair), exported) : find_stored(kernels[found.size()], exported);
       if (!lowered) break;
       found.push_back(std::move(*lowered));
     }

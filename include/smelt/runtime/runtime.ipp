@@ -113,10 +113,11 @@ inline core::Vector<schedule::Lowered> lower_tuned(const core::Vector<fuse::Kern
   core::Vector<schedule::Target> targets(kernels.size(), target);
   for (std::size_t i = 0; i < kernels.size(); ++i)
     targets[i].is_flexible = varying != nullptr && varying->reach(kernels[i]);
-  const core::Vector<schedule::Tiling> tilings = tuned_tilings(kernels, device, targets);
+  core::Vector<std::optional<schedule::Lowered>> pairs = schedule::lower_pairs(kernels, targets);
+  const core::Vector<schedule::Tiling> tilings = tuned_tilings(kernels, device, targets, pairs);
   core::Vector<schedule::Lowered> lowered;
   for (std::size_t i = 0; i < kernels.size(); ++i) {
-    lowered.push_back(schedule::lower(kernels[i], targets[i], tilings[i]));
+    lowered.push_back(pairs[i] ? std::move(*pairs[i]) : schedule::lower(kernels[i], targets[i], tilings[i]));
     if (targets[i].is_flexible) varying->generalize(i, lowered.back());
   }
   return lowered;
@@ -164,8 +165,10 @@ inline core::Vector<schedule::Lowered> lower_untuned(const Computation& computat
                                                      const schedule::Target& target) {
   const fuse::LoopedProgram program = fuse_for(computation, arguments, target.is_gpu);
   core::Vector<schedule::Lowered> kernels;
-  for (const fuse::Kernel& kernel : program.kernels) {
-    kernels.push_back(schedule::lower(kernel, target, schedule::candidates(kernel, target)[0]));
+  for (std::optional<schedule::Lowered>& pair : schedule::lower_pairs(program.kernels, target)) {
+    const fuse::Kernel& kernel = program.kernels[kernels.size()];
+    kernels.push_back(pair ? std::move(*pair)
+                           : schedule::lower(kernel, target, schedule::candidates(kernel, target)[0]));
   }
   return kernels;
 }

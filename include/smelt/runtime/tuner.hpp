@@ -10,9 +10,11 @@ namespace smelt::runtime {
 /// The stored winner if it is among the kernel's candidates, or else the first of them. It runs nothing.
 schedule::Tiling known_tiling(const fuse::Kernel& kernel, const schedule::Target& target);
 
-/// The same for each kernel, after tuning those that the mode asks for and that have no winner yet.
+/// The same for each kernel, after tuning those that the mode asks for and that have no winner yet. A kernel
+/// that is `lowered` already is not tuned.
 core::Vector<schedule::Tiling> tuned_tilings(const core::Vector<fuse::Kernel>& kernels, Device device,
-                                             const core::Vector<schedule::Target>& targets);
+                                             const core::Vector<schedule::Target>& targets,
+                                             const core::Vector<std::optional<schedule::Lowered>>& lowered);
 
 /// The key and the candidates behind `known_tiling`. A kernel without a geometry has none.
 std::optional<Tuning> known_tuning(const fuse::Kernel& kernel, const schedule::Target& target);

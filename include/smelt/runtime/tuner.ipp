@@ -99,14 +99,15 @@ SMELT_INLINE std::optional<Tuning> known_tuning(const fuse::Kernel& kernel, cons
   return Choice(kernel, target).known();
 }
 
-SMELT_INLINE core::Vector<schedule::Tiling> tuned_tilings(const core::Vector<fuse::Kernel>& kernels, Device device,
-                                                          const core::Vector<schedule::Target>& targets) {
+SMELT_INLINE core::Vector<schedule::Tiling> tuned_tilings(
+    const core::Vector<fuse::Kernel>& kernels, Device device, const core::Vector<schedule::Target>& targets,
+    const core::Vector<std::optional<schedule::Lowered>>& lowered) {
   core::Vector<std::unique_ptr<Choice>> choices;
   core::Vector<int> pending;
   core::Vector<std::string> pending_keys;
   for (const fuse::Kernel& kernel : kernels) {
     choices.push_back(std::make_unique<Choice>(kernel, targets[choices.size()]));
-    if (!choices.back()->subject() || !can_compile()) continue;
+    if (lowered[choices.size() - 1] || !choices.back()->subject() || !can_compile()) continue;
     std::string key = to_string(choices.back()->untried().key);
     if (std::count(pending_keys.begin(), pending_keys.end(), key) > 0) continue;
     pending.push_back(static_cast<int>(choices.size()) - 1);

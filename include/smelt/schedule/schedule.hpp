@@ -72,6 +72,15 @@ struct ContractionSchedule {
 
 Lowered lower(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling);
 
+/// Finds the pairs of kernels that a GPU runs as one. The first of a pair gets the launches of both, and the second
+/// none. The other kernels are left empty, for `lower`. Each kernel has a target of its own.
+core::Vector<std::optional<Lowered>> lower_pairs(const core::Vector<fuse::Kernel>& kernels,
+                                                 const core::Vector<Target>& targets);
+inline core::Vector<std::optional<Lowered>> lower_pairs(const core::Vector<fuse::Kernel>& kernels,
+                                                        const Target& target) {
+  return lower_pairs(kernels, core::Vector<Target>(kernels.size(), target));
+}
+
 /// Whether so many threads should each take whole tiles through the last launches of both. If not, the two run one
 /// after the other, with all their tiles in memory.
 bool runs_by_tiles(const Lowered& producer, const Lowered& consumer, int threads);

@@ -91,6 +91,18 @@ SMELT_INLINE bool uses_tensor_cores(const fuse::Kernel& kernel, const Target& ta
   return gpu::for_tensor_cores(kernel, target).has_value();
 }
 
+inline void add_launches(Lowered& lowered, fuse::Kernel kernel, const Target& target, const Tiling& tiling);
+
+inline void add_packings(Lowered& lowered, core::Vector<fuse::Kernel> packings, const Target& target) {
+  for (fuse::Kernel& packing : packings) {
+    // Weights are packed once for all sizes, by the code that packed them for the first.
+    Target packer = target;
+    packer.is_flexible = target.is_flexible && !packing.result().is_constant;
+    add_launches(lowered, std::move(packing), packer, {});
+    lowered.launches.back().summary = "repack a factor";
+  }
+}
+
 inline void add_launches(Lowered& lowered, fuse::Kernel kernel, const Target& target, const Tiling& tiling) {
   const Schedules schedules = schedules_for(target);
   if (kernel.parameters.size() > lowered.parameters.size()) lowered.parameters = kernel.parameters;
@@ -125,13 +137,7 @@ inline void add_launches(Lowered& lowered, fuse::Kernel kernel, const Target& ta
   }
   ContractionSchedule contraction =
       schedules.contraction(kernel, target, tiling.tile_rows > 0 ? tiling : candidates(kernel, target)[0]);
-  for (fuse::Kernel& packing : contraction.packings) {
-    // Weights are packed once for all sizes, by the code that packed them for the first.
-    Target packer = target;
-    packer.is_flexible = target.is_flexible && !packing.result().is_constant;
-    add_launches(lowered, std::move(packing), packer, {});
-    lowered.launches.back().summary = "repack a factor";
-  }
+  add_packings(lowered, std::move(contraction.packings), target);
   if (contraction.preparation) {
     lowered.parameters = contraction.preparation->parameters;
     for (Launch& launch : contraction.preparation->launches) lowered.launches.push_back(std::move(launch));
@@ -151,6 +157,28 @@ SMELT_INLINE Lowered lower(const fuse::Kernel& kernel, const Target& target, con
   fuse::Kernel plain = kernel;
   plain.family = fuse::Family::column;
   return {kernel.parameters, {schedules_for(target).lanes(plain, target, {})}, lowered.tiles, lowered.passed};
+}
+
+SMELT_INLINE core::Vector<std::optional<Lowered>> lower_pairs(const core::Vector<fuse::Kernel>& kernels,
+                                                              const core::Vector<Target>& targets) {
+  core::Vector<std::optional<Lowered>> lowered(kernels.size());
+  for (std::size_t first = 0; first < kernels.size(); ++first) {
+    const Target& target = targets[first];
+    if (!target.is_gpu || kernels[first].family != fuse::Family::contraction || !kernels[first].has_one_reader)
+      continue;
+    if (kernels[first].result().is_constant) continue;
+    std::size_t second = first + 1;
+    while (second + 1 < kernels.size() && kernels[second].result().is_constant) ++second;
+    // The box that fills a tile changes with the sizes, and with it the function's form.
+    if (kernels[second].family != fuse::Family::window || target.is_flexible || targets[second].is_flexible) continue;
+    std::optional<gpu::PooledSchedule> pooled = gpu::schedule_pooled(kernels[first], kernels[second], target);
+    if (!pooled) continue;
+    Lowered& both = lowered[first].emplace(Lowered{std::move(pooled->parameters)});
+    add_packings(both, std::move(pooled->packings), target);
+    both.launches.push_back(std::move(pooled->launch));
+    lowered[second].emplace();
+  }
+  return lowered;
 }
 
 SMELT_INLINE bool runs_by_tiles(const Lowered& producer, const Lowered& consumer, int threads) {

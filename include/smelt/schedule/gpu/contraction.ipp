@@ -31,6 +31,10 @@ inline Gemm as_gemm(const fuse::Kernel& kernel, const Target& target) {
   return gemm;
 }
 
+inline Launch write_launch(const Gemm& gemm, const Target& target, const Tiling& tiling) {
+  return gemm.matrix_type ? MmaWriter(gemm, target, tiling).write() : FmaWriter(gemm, target, tiling).write();
+}
+
 SMELT_INLINE ContractionSchedule schedule_contraction(const fuse::Kernel& kernel, const Target& target,
                                                       const Tiling& tiling) {
   Gemm gemm = as_gemm(kernel, target);
@@ -41,8 +45,7 @@ SMELT_INLINE ContractionSchedule schedule_contraction(const fuse::Kernel& kernel
     gemm.kernel = std::move(pair.first);
     schedule.summing = std::move(pair.second);
   }
-  schedule.launch =
-      gemm.matrix_type ? MmaWriter(gemm, target, tiling).write() : FmaWriter(gemm, target, tiling).write();
+  schedule.launch = write_launch(gemm, target, tiling);
   if (gemm.parts > 1) schedule.launch.summary += core::format(", the depth in {} parts", gemm.parts);
   return schedule;
 }
@@ -55,18 +58,20 @@ inline core::Vector<Tiling> fma_tilings(const Gemm& gemm) {
   return tilings;
 }
 
+/// The largest warp tiles leave no registers for one.
+inline bool has_prologue(const Gemm& gemm) {
+  const fuse::Contraction& contraction = gemm.contraction;
+  return !route_of(gemm, contraction.left, contraction.rows)->load ||
+         !route_of(gemm, contraction.right, contraction.columns)->load;
+}
+
 inline core::Vector<Tiling> mma_tilings(const Gemm& gemm) {
   // The depths are in bytes here.
   core::Vector<Tiling> tilings{{128, 128, 64, 8, 8}, {256, 128, 64, 8, 8}, {128, 256, 64, 8, 8}, {128, 128, 128, 8, 4},
                                {128, 64, 64, 8, 4},  {64, 128, 64, 4, 8},  {128, 64, 128, 8, 4}, {64, 128, 128, 4, 8},
                                {64, 64, 128, 4, 4},  {128, 32, 128, 4, 4}, {32, 128, 128, 4, 4}, {64, 16, 64, 2, 2},
                                {16, 64, 128, 2, 2}};
-  // The largest warp tiles leave no registers for a prologue.
-  const fuse::Contraction& contraction = gemm.contraction;
-  if (!route_of(gemm, contraction.left, contraction.rows)->load ||
-      !route_of(gemm, contraction.right, contraction.columns)->load) {
-    tilings.erase(tilings.begin(), tilings.begin() + 3);
-  }
+  if (has_prologue(gemm)) tilings.erase(tilings.begin(), tilings.begin() + 3);
   for (Tiling& tiling : tilings) tiling.tile_depth /= static_cast<int>(size_of(*gemm.matrix_type));
   return tilings;
 }

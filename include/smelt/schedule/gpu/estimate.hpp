@@ -8,6 +8,9 @@
 
 namespace smelt::schedule::gpu {
 
+inline constexpr double stored_bytes_a_cycle = 16;
+inline constexpr double cycles_to_launch = 4000;
+
 struct Estimate {
   std::int64_t parts = 1;
   double cycles = __builtin_inf();
@@ -37,12 +40,17 @@ inline std::int64_t resident_blocks(const Gemm& gemm, const Tiling& tiling) {
   return registers / (tiling.tile_rows * tiling.tile_columns / sums * (sums + others));
 }
 
+/// The cycles that a multiprocessor spends on so many blocks, of which some run `together`.
+inline double cycles_of_blocks(std::int64_t blocks, std::int64_t together, double computing, double storing) {
+  constexpr double cycles_to_start = 1500;
+  const auto overlap = static_cast<double>(std::clamp<std::int64_t>(together, 1, blocks));
+  return static_cast<double>(blocks) *
+         (std::max(computing, storing) + (std::min(computing, storing) + cycles_to_start) / overlap);
+}
+
 /// Larger tiles reuse more. But they waste more at the edges, may leave multiprocessors idle, and leave no room for
 /// another block to multiply while one starts or stores. Parts fill idle multiprocessors, at the price of a kernel.
 inline Estimate estimate(const Gemm& gemm, const Tiling& tiling, const Target& target) {
-  constexpr double stored_bytes_a_cycle = 16;
-  constexpr double cycles_to_start = 1500;
-  constexpr double cycles_to_launch = 4000;
   constexpr std::int64_t fewest_tiles_a_part = 4;
   const std::int64_t tiles = gemm.depth_tiles(tiling);
   Estimate best;
@@ -53,13 +61,33 @@ inline Estimate estimate(const Gemm& gemm, const Tiling& tiling, const Target& t
     const std::int64_t size = size_of(parts > 1 ? DType::f32 : gemm.kernel.result().dtype);
     const double summing = static_cast<double>(tiles_a_part) * cycles_a_tile(gemm, tiling);
     const double storing = static_cast<double>(tiling.tile_rows * tiling.tile_columns * size) / stored_bytes_a_cycle;
-    const auto together = static_cast<double>(std::clamp<std::int64_t>(resident_blocks(gemm, tiling), 1, blocks));
-    const double a_block = std::max(summing, storing) + (std::min(summing, storing) + cycles_to_start) / together;
-    const double cycles = static_cast<double>(blocks) * a_block + (parts > 1 ? cycles_to_launch + storing : 0);
+    const double cycles = cycles_of_blocks(blocks, resident_blocks(gemm, tiling), summing, storing) +
+                          (parts > 1 ? cycles_to_launch + storing : 0);
     if (cycles < best.cycles) best = {parts, cycles};
     if (blocks > 2) break;
   }
   return best;
+}
+
+/// A launch that only moves so many bytes.
+inline double cycles_to_stream(std::int64_t bytes, const Target& target) {
+  return cycles_to_launch + static_cast<double>(bytes) / stored_bytes_a_cycle / target.processors;
+}
+
+/// A contraction and its pooling in one launch. Every tile sums all its rows, halo and spare ones too, and takes
+/// `shared_bytes`, which may leave room for fewer blocks.
+inline double estimate_pooled(const Gemm& gemm, const fuse::Kernel& consumer, const Pooling& pooling,
+                              const Tiling& tiling, std::int64_t shared_bytes, const Target& target) {
+  constexpr std::int64_t shared_bytes_a_processor = 164 << 10;
+  constexpr double taps_a_cycle = 32;
+  const std::int64_t tiles = pooling.tiles() * core::ceil_div(pooling.channel.extent, tiling.tile_columns);
+  const auto results = static_cast<double>(volume(pooling.results()) * tiling.tile_columns);
+  const double computing = static_cast<double>(gemm.depth_tiles(tiling)) * cycles_a_tile(gemm, tiling) +
+                           results * static_cast<double>(volume(consumer.stages[0].axes)) / taps_a_cycle;
+  const double storing = results * static_cast<double>(size_of(consumer.result().dtype)) / stored_bytes_a_cycle;
+  return cycles_of_blocks(core::ceil_div(tiles, target.processors),
+                          std::min(resident_blocks(gemm, tiling), shared_bytes_a_processor / shared_bytes), computing,
+                          storing);
 }
 
 }  // namespace smelt::schedule::gpu

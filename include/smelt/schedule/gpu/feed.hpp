@@ -78,13 +78,14 @@ class Feed {
                       core::FunctionRef<void(const Point&, const Index&, const Mask&)> visit) const {
     const std::int64_t chunks_a_line = tile_.length() / chunk_;
     const std::int64_t chunks = tile_.lines() * chunks_a_line;
-    const Index first = is_rows_ ? block_.row : block_.column;
     for (std::int64_t dealt = 0; dealt < chunks; dealt += thread.range().size()) {
       const Index line = (thread + dealt) / chunks_a_line;
       const Index element = (thread + dealt) % chunks_a_line * chunk_;
       const Index elements = element + lane(chunk_);
-      const Point point = gemm_.at_depth(block_.batch.at(axes_, first + (route_.is_along_depth ? line : elements)),
-                                         block_.depth + tile * depth_ + (route_.is_along_depth ? elements : line));
+      const Index& position = route_.is_along_depth ? line : elements;
+      const Point point = gemm_.at_depth(
+          is_rows_ ? block_.at_row(builder_, position) : block_.batch.at(axes_, block_.column + position),
+          block_.depth + tile * depth_ + (route_.is_along_depth ? elements : line));
       visit(point, tile_.offset(line, element, stage), Mask().require_within(thread + dealt, chunks));
     }
   }

@@ -9,7 +9,7 @@
 
 #include <algorithm>
 
-#include "smelt/schedule/gpu/gemm.hpp"
+#include "smelt/schedule/gpu/pool_writer.hpp"
 
 namespace smelt::schedule::gpu {
 
@@ -22,6 +22,7 @@ class FmaWriter {
       : evaluator_(gemm.kernel, target),
         gemm_(gemm),
         tiles_(gemm.depth_tiles(tiling)),
+        tiling_(tiling),
         depth_(tiling.tile_depth),
         block_(builder_, gemm, tiling),
         rows_{contraction_.left, contraction_.rows, tiling.tile_rows, tiling.register_rows / quad, block_.row},
@@ -46,7 +47,7 @@ class FmaWriter {
           depth_ / at_once, [&](const Index& run) { multiply_lines(first_line + run * at_once, at_once); },
           Builder::Unrolling::never);
     });
-    store_epilogue();
+    gemm_.pooling ? pool_results() : store_epilogue();
     return evaluator_.finish(core::format("{}x{}x{} in shared memory, {}x{} in registers, blocks of {}", rows_.extent,
                                           columns_.extent, depth_, quad * rows_.quads, quad * columns_.quads,
                                           threads_));
@@ -91,13 +92,16 @@ class FmaWriter {
     columns_.seat = warp % warps_across * across + thread_ % across;
   }
 
+  bool is_pooled(const Side& side) const { return gemm_.pooling && &side == &rows_; }
+
   /// Fetches along whichever way the factor is contiguous, in vectors if those are aligned and never partly masked.
   void prepare(Side& side) {
     if (const fuse::Term* load = evaluator_.kernel.largest_load(evaluator_.kernel.needed_by({side.factor}))) {
       const auto step = [&](Variable axis) { return std::abs(fuse::first_step(load->index, axis)); };
       side.is_along_depth = step(contraction_.depth.back()) < step(side.axes.back());
       const Variable axis = side.is_along_depth ? contraction_.depth.back() : side.axes.back();
-      if (reads_vectors(evaluator_.kernel, *load, axis, quad, false)) side.lanes = quad;
+      const bool are_neighbours = side.is_along_depth || !is_pooled(side);
+      if (are_neighbours && reads_vectors(evaluator_.kernel, *load, axis, quad, false)) side.lanes = quad;
     }
     side.shared = builder_.scratch(dtype_, side.pitch() * depth_ * std::min<std::int64_t>(tiles_, 2));
     side.fetched.resize(core::ceil_div(side.extent * depth_, side.lanes * threads_));
@@ -118,9 +122,11 @@ class FmaWriter {
     for (const Side* side : {&rows_, &columns_}) {
       for (std::size_t turn = 0; turn < side->fetched.size(); ++turn) {
         const Slot slot = slot_of(*side, turn);
-        const Point point = gemm_.at_depth(block_.batch.at(side->axes, opaque(builder_, side->first + slot.position,
-                                                                              side->is_along_depth ? 1 : side->lanes)),
-                                           block_.depth + tile * depth_ + slot.depth);
+        const int lanes = side->is_along_depth ? 1 : side->lanes;
+        const Point line = is_pooled(*side)
+                               ? block_.at_row(builder_, slot.position)
+                               : block_.batch.at(side->axes, opaque(builder_, side->first + slot.position, lanes));
+        const Point point = gemm_.at_depth(line, block_.depth + tile * depth_ + slot.depth);
         builder_.when(slot.exists, [&] { side->fetched[turn].set(factor_at(evaluator_, gemm_, side->factor, point)); });
       }
     }
@@ -158,6 +164,17 @@ class FmaWriter {
     }
   }
 
+  void pool_results() {
+    PoolWriter writer(evaluator_, gemm_, tiling_, block_);
+    auto sum = sums_.begin();
+    for (int row = 0; row < quad * rows_.quads; ++row) {
+      for (int which = 0; which < columns_.quads; ++which) {
+        writer.keep(rows_.position(row / quad) + row % quad, columns_.position(which) + lane(quad), sum++->get());
+      }
+    }
+    writer.pool(thread_);
+  }
+
   void store_epilogue() {
     auto sum = sums_.begin();
     for (int row = 0; row < quad * rows_.quads; ++row) {
@@ -181,6 +198,7 @@ class FmaWriter {
   const fuse::Contraction& contraction_ = gemm_.contraction;
   const DType dtype_ = evaluator_.dtype_of(evaluator_.kernel.stages[0]);
   const std::int64_t tiles_;
+  const Tiling& tiling_;
   const std::int64_t depth_;
   const BlockTile block_;
   Side rows_;

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "smelt/fuse/family.hpp"
+#include "smelt/schedule/gpu/pooling.hpp"
 #include "smelt/schedule/spans.hpp"
 
 namespace smelt::schedule::gpu {
@@ -16,6 +17,7 @@ struct Gemm {
   std::optional<DType> matrix_type = {};     // on tensor cores; f32 stands for TF32
   std::int64_t depth_multiple = 1;           // the last axis of depth is walked as if padded to this
   std::int64_t parts = 1;                    // blocks that share the depth of a tile; the first batch axis if several
+  std::optional<Pooling> pooling = {};       // of its result, in the same launch
 
   std::int64_t line_of_depth() const { return core::round_up(contraction.depth.back().extent, depth_multiple); }
   std::int64_t depth() const { return volume(contraction.depth) / contraction.depth.back().extent * line_of_depth(); }
@@ -46,7 +48,43 @@ struct Gemm {
 
 /// Where the running block's tile starts.
 struct BlockTile {
-  BlockTile(Builder& builder, const Gemm& gemm, const Tiling& tiling) {
+  BlockTile(Builder& builder, const Gemm& gemm, const Tiling& tiling) : gemm_(gemm) {
+    gemm.pooling ? locate_box(builder, *gemm.pooling, tiling) : locate_tile(builder, gemm, tiling);
+  }
+
+  /// A row of the tile. Under a pooling, one that lies outside the result stands in for the nearest.
+  Point at_row(Builder& builder, const Index& position) const {
+    const Variables& rows = gemm_.contraction.rows;
+    if (!gemm_.pooling) return batch.at(rows, row + position);
+    const Bindings digits = Bindings().bind_digits(gemm_.pooling->positions(), position);
+    Index wanted = row;
+    for (const Pooling::Axis& axis : gemm_.pooling->axes) {
+      wanted = wanted + *digits.find(axis.window.row) * axis.rows_apart;
+    }
+    return batch.at(rows, builder.let(min(max(wanted, 0), volume(rows) - 1), volume(rows)));
+  }
+
+  Point batch;
+  Index row;
+  Index column;
+  Index depth;
+  graph::Indices corner;  // among a pooling's results
+
+ private:
+  void locate_box(Builder& builder, const Pooling& pooling, const Tiling& tiling) {
+    Variables tiles;
+    for (const Pooling::Axis& axis : pooling.axes) tiles.push_back({axis.window.row.id, axis.tiles()});
+    tiles.push_back({pooling.channel.id, core::ceil_div(pooling.channel.extent, tiling.tile_columns)});
+    const Bindings tile = task_among(builder, tiles);
+    row = pooling.first_row;
+    for (const Pooling::Axis& axis : pooling.axes) {
+      corner.push_back(*tile.find(axis.window.row) * axis.in_tile);
+      row = row + corner.back() * (axis.window.stride * axis.rows_apart);
+    }
+    column = *tile.find(pooling.channel) * tiling.tile_columns;
+  }
+
+  void locate_tile(Builder& builder, const Gemm& gemm, const Tiling& tiling) {
     constexpr std::int64_t tallest_band = 8;
     const std::int64_t row_tiles = core::ceil_div(volume(gemm.contraction.rows), tiling.tile_rows);
     const std::int64_t column_tiles = core::ceil_div(volume(gemm.contraction.columns), tiling.tile_columns);
@@ -70,10 +108,7 @@ struct BlockTile {
     depth = builder.let(task / (tasks / gemm.parts), gemm.parts) * (gemm.depth_tiles(tiling) * tiling.tile_depth);
   }
 
-  Point batch;
-  Index row;
-  Index column;
-  Index depth;
+  const Gemm& gemm_;
 };
 
 /// A factor's value. Past the end of the depth a load gives zero, but a prologue need not keep it so.

@@ -11,6 +11,7 @@
 #include <numbers>
 
 #include "smelt/schedule/gpu/feed.hpp"
+#include "smelt/schedule/gpu/pool_writer.hpp"
 #include "smelt/schedule/gpu/threads.hpp"
 
 namespace smelt::schedule::gpu {
@@ -33,7 +34,7 @@ class MmaWriter {
     stage_ = builder_.local(zero(builder_, {DType::i32}));
     builder_.loop(refills, [&](const Index& tile) { multiply_tile(tile, true); }, Builder::Unrolling::never);
     builder_.loop(stages_, [&](const Index& tile) { multiply_tile(tile + refills, false); }, Builder::Unrolling::never);
-    store_epilogue();
+    gemm_.pooling ? pool_results() : store_epilogue();
     Launch launch = evaluator_.finish(
         core::format("{}x{}x{} on tensor cores in {}, {} stages, {}x{} for each warp, blocks of {}", tiling_.tile_rows,
                      tiling_.tile_columns, tiling_.tile_depth, dtype_ == DType::f32 ? "TF32" : to_string(dtype_),
@@ -127,6 +128,17 @@ class MmaWriter {
 
   /// 16 rows by 8 columns. A thread holds a pair of columns in row `seat / 4`, and the same pair eight rows on.
   const Local& sum_at(int row, int column) const { return sums_[row * 2 * column_fragments_ + column]; }
+
+  void pool_results() {
+    PoolWriter writer(evaluator_, gemm_, tiling_, block_);
+    for (int column = 0; column < 2 * column_fragments_; ++column) {
+      for (int half = 0; half < 2 * row_fragments_; ++half) {
+        writer.keep(first_row_ + seat_ / 4 + 8 * half, first_column_ + seat_ % 4 * 2 + 8 * column + lane(2),
+                    half_of(sum_at(half / 2, column).get(), half % 2));
+      }
+    }
+    writer.pool(thread_);
+  }
 
   void store_epilogue() {
     const int lanes = lanes_dividing(gemm_.contraction.columns, size_of(gemm_.kernel.result().dtype) < 4 ? 8 : 4);

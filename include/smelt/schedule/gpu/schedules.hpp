@@ -21,6 +21,15 @@ ContractionSchedule schedule_contraction(const fuse::Kernel& kernel, const Targe
 
 core::Vector<Tiling> contraction_tilings(const fuse::Kernel& kernel, const Target& target);
 
+struct PooledSchedule {
+  core::Vector<fuse::Parameter> parameters;
+  core::Vector<fuse::Kernel> packings;
+  Launch launch;
+};
+
+/// A contraction and a window that is its only reader, as one launch. Empty if that cannot be done, or does not pay.
+std::optional<PooledSchedule> schedule_pooled(fuse::Kernel producer, fuse::Kernel consumer, const Target& target);
+
 /// The length of the runs into which to split a kernel's reduction, or 0.
 std::int64_t split_length(const fuse::Kernel& kernel);
 
@@ -29,5 +38,6 @@ std::int64_t split_length(const fuse::Kernel& kernel);
 #ifndef SMELT_COMPILED
 #include "smelt/schedule/gpu/contraction.ipp"
 #include "smelt/schedule/gpu/lanes.ipp"
+#include "smelt/schedule/gpu/pooled_contraction.ipp"
 #include "smelt/schedule/gpu/reductions.ipp"
 #endif

@@ -1,0 +1,133 @@
+// A GPU's contraction and the pooling after it, as one launch. Inputs are small whole numbers, so sums are exact.
+// SMELT_TEST_SEEDS="first count" draws other cases.
+#include "support/catch.hpp"
+#include "support/counts.hpp"
+#include "support/interpret.hpp"
+#include "support/reference.hpp"
+#include "support/scheduled.hpp"
+#include "support/seeds.hpp"
+
+namespace sm = smelt;
+
+namespace {
+
+const sm::MaxPoolOptions stem_pooling{.kernel = 3, .stride = 2, .padding = 1};
+
+/// On one multiprocessor, small tensors get the schedules of large ones.
+template <class T>
+Scheduled<T> on_one_processor(const sm::Lazy<T>& expression) {
+  Scheduled<T> scheduled(expression, sm::Device::cuda());
+  scheduled.target.processors = 1;
+  return scheduled;
+}
+
+bool is_pooled(const std::string& summary) { return summary.find("; then pool") != std::string::npos; }
+
+/// A convolution of one to three axes with an epilogue, and a pooling with another. The same seed draws the same.
+template <class T>
+sm::Lazy<T> drawn_block(int seed, sm::Device device) {
+  Draws draws(seed);
+  Inputs make(device);
+  const std::int64_t rank = draws.pick({1, 2, 2, 2, 3});
+  const std::int64_t side = rank == 1 ? 300 : rank == 2 ? 17 : 7;
+  const std::int64_t filters = draws.pick({16, 20, 32, 35, 64, 72});
+  std::vector<std::int64_t> image{draws.between(1, 2), draws.pick({3, 8})};
+  std::vector<std::int64_t> taps{filters, image[1]};
+  std::vector<std::int64_t> channels{filters};
+  for (int axis = 0; axis < rank; ++axis) {
+    image.push_back(draws.between(side, 3 * side / 2));
+    taps.push_back(draws.between(1, 3));
+    channels.push_back(1);
+  }
+  const auto x = make.integers<T>(image);
+  const auto weight = sm::constant(make.integers<T>(taps));
+  const sm::ConvOptions options{.padding = draws.between(0, 1)};
+  sm::Lazy<T> y = rank == 1   ? sm::Lazy<T>(sm::conv1d(x, weight, options))
+                  : rank == 2 ? sm::Lazy<T>(sm::conv2d(x, weight, options))
+                              : sm::Lazy<T>(sm::conv3d(x, weight, options));
+  y = y * 2 + make.integers<T>(channels);
+  if (draws.coin()) y = y - make.integers<T>(y.shape());
+
+  const std::int64_t kernel = draws.between(2, 3);
+  const sm::MaxPoolOptions most{kernel, draws.between(2, 3), draws.between(0, 1), draws.pick({1, 1, 2}), draws.coin()};
+  if (rank == 2 && draws.coin()) {
+    y = sm::avg_pool2d(y, {kernel, most.stride, draws.between(0, 1), most.ceil_mode, draws.coin()});
+  } else {
+    y = rank == 1   ? sm::Lazy<T>(sm::max_pool1d(y, most))
+        : rank == 2 ? sm::Lazy<T>(sm::max_pool2d(y, most))
+                    : sm::Lazy<T>(sm::max_pool3d(y, most));
+  }
+  y = y + make.integers<T>(channels) * 3;
+  return draws.coin() ? y : sm::Lazy<T>(sm::transpose(y, 1, -1));
+}
+
+template <class T>
+sm::Lazy<T> stem(const sm::Shape& image, sm::Device device) {
+  Inputs make(device);
+  const auto weight = sm::constant(make.integers<T>({64, 3, 7, 7}));
+  const auto y = sm::relu(sm::conv2d(make.integers<T>(image), weight, {.stride = 2, .padding = 3}));
+  return sm::permute(sm::max_pool2d(y, stem_pooling), {0, 2, 3, 1});
+}
+
+}  // namespace
+
+TEST_CASE("convolutions and poolings drawn at random agree with the CPU") {
+  int pooled = 0;
+  const auto check = [&]<class T>(int seed, T) {
+    Scheduled<T> scheduled = on_one_processor(drawn_block<T>(seed, sm::Device::cuda()));
+    scheduled.target.allows.tf32 = seed % 4 == 0;
+    const Values result = scheduled.run();
+    INFO("seed " << seed << ": " << scheduled.summary);
+    CHECK(near(result, drawn_block<T>(seed, sm::Device::cpu()), {.absolute = 1e-4, .relative = 2 * roundoff<T>}));
+    pooled += is_pooled(scheduled.summary) ? 1 : 0;
+  };
+  const std::vector<int> seeds = test_seeds(10);
+  for (const int seed : seeds) seed % 2 == 0 ? check(seed, float()) : check(seed, sm::Float16());
+  CHECK(2 * pooled > std::ssize(seeds));
+}
+
+TEMPLATE_TEST_CASE("a stem's convolution never reaches global memory", "", float, sm::Float16) {
+  const sm::Shape image{1, 3, 56, 64};
+  Scheduled<TestType> scheduled = on_one_processor(stem<TestType>(image, sm::Device::cuda()));
+  const Values expected = stem<TestType>(image, sm::Device::cpu());
+  const auto together = count([&] { CHECK(same(scheduled.run(), expected)); });
+  CHECK(is_pooled(scheduled.summary));
+
+  // Kernels for varying sizes stay apart.
+  scheduled.target.is_flexible = true;
+  const auto apart = count([&] { CHECK(same(scheduled.run(), expected)); });
+  CHECK_FALSE(is_pooled(scheduled.summary));
+  if (!together || !apart) return;
+  const double convolved = 28 * 32 * 64 * sizeof(TestType);
+  CHECK(together->distinct < apart->distinct - 1.5 * convolved);
+  CHECK(together->bank_conflicts == 0);
+}
+
+TEST_CASE("a pooling joins only a convolution that nothing else needs, and only where that pays") {
+  Inputs make(sm::Device::cuda());
+  const auto image = make.integers({4, 1, 64, 112});
+  const auto weight = sm::constant(make.integers({16, 1, 2, 2}));
+  const auto convolve = [&](const sm::Lazy<float>& x) { return sm::conv2d(x, weight, {.padding = 1}); };
+  const auto block = [&](const sm::Lazy<float>& x) { return sm::max_pool2d(convolve(x), {.kernel = 4}); };
+
+  const sm::Explanation explanation = sm::explain(block(image));
+  REQUIRE(explanation.kernels.size() == 1);
+  CHECK(explanation.kernels[0].operators == std::vector<std::string>{"conv2d", "max_pool2d"});
+  CHECK(explanation.kernels[0].launches == 1);
+  const auto plan = sm::compile(block, image);
+  CHECK(plan.workspace_bytes() == 0);
+  const Values expected = sm::max_pool2d(
+      sm::conv2d(image.to(sm::Device::cpu()), sm::eval(weight).to(sm::Device::cpu()), {.padding = 1}), {.kernel = 4});
+  CHECK(same(plan(image), expected));
+
+  CHECK(sm::explain(block(image), convolve(image)).kernels.size() == 2);
+  CHECK(sm::explain(block(image), sm::avg_pool2d(convolve(image), {.kernel = 2})).kernels.size() == 3);
+  // Windows this wide would have each tile repeat most of a deep convolution.
+  const auto deep = sm::conv2d(sm::empty<float>({8, 256, 56, 56}, {sm::Device::cuda()}),
+                               sm::empty<float>({64, 256, 3, 3}, {sm::Device::cuda()}));
+  CHECK(sm::explain(sm::max_pool2d(deep, {.kernel = 5, .stride = 2})).kernels.size() == 2);
+
+  // In place, one block's results would overwrite what another has yet to read.
+  image.view(expected.shape).assign(block(image));
+  CHECK(same(image.view(expected.shape), expected));
+}
