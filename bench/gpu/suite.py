@@ -119,9 +119,9 @@ def convolution(name: str, x: Operand, channels: int, kernel: int, stride: int, 
     return Case(name, kind, "conv_block", (x,), slid(x, channels, options), constants, options, is_fused=True)
 
 
-def stem(name: str, x: Operand) -> Case:
-    """ResNet's first convolution, with the pooling after it."""
-    case = convolution(name, x, 64, 7, 2)
+def stem(name: str, x: Operand, kernel: int) -> Case:
+    """A network's first convolution, with the pooling after it."""
+    case = convolution(name, x, 64, kernel, 2)
     return replace(case, operator="stem", output=slid(case.output, 64, STEM_POOLING))
 
 
@@ -211,8 +211,8 @@ def convolution_cases(large: bool) -> list[Case]:
     batch = 32 if large else 2
     cases = [
         convolution("conv_stem", image("f16", "nhwc", batch, 3, 224), 64, 7, 2),
-        stem("stem_pool_f16", image("f16", "nhwc", max(batch, 8), 3, 224)),
-        stem("stem_pool_f32", image("f32", "nchw", max(batch, 8), 3, 224)),
+        stem("stem_pool_k7_f16", image("f16", "nhwc", max(batch, 8), 3, 224), 7),
+        stem("stem_pool_k3_f32", image("f32", "nchw", max(batch, 8), 3, 224), 3),
         convolution("conv_56_64_64_k3s1_nchw", image("f16", "nchw", batch, 64, 56), 64, 3, 1),
         convolution("conv_56_64_64_k3s1_f32", image("f32", "nhwc", batch, 64, 56), 64, 3, 1),
     ]

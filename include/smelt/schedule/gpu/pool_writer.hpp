@@ -58,25 +58,31 @@ class PoolWriter {
   /// Neighbouring threads run along whichever way the result is contiguous.
   void pool(const Index& thread) {
     const int lanes = lanes_dividing(Variables(1, pooling_.channel), builder_.target().lanes(dtype_));
-    const Variable vector{pooling_.channel.id, tiling_.tile_columns / lanes};
+    const std::int64_t vectors = tiling_.tile_columns / lanes;
+    // Along the positions, an even stride would leave every other chunk of the banks unused. Pairs fill those.
+    const std::int64_t across_positions = pooling_.axes.back().window.stride % 2 == 0 ? 2 : 1;
+    const Variable low{place_in_tile.id, stores_[0].offset.stride(pooling_.channel) == 1 ? vectors : across_positions};
+    const Variable high{pooling_.channel.id, vectors / low.extent};
     Variables items = pooling_.results();
-    items.insert(stores_[0].offset.stride(pooling_.channel) == 1 ? items.end() : items.begin(), vector);
+    items.insert(items.begin(), high);
+    items.push_back(low);
     const std::int64_t threads = thread.range().size();
     builder_.barrier();
     builder_.loop(
         core::ceil_div(volume(items), threads),
         [&](const Index& turn) {
           const Index item = turn * threads + thread;
-          builder_.when(Mask().require_within(item, volume(items)),
-                        [&] { pool_vector(Bindings().bind_digits(items, builder_.let(item, volume(items))), lanes); });
+          builder_.when(Mask().require_within(item, volume(items)), [&] {
+            const Bindings within = Bindings().bind_digits(items, builder_.let(item, volume(items)));
+            pool_vector(within, *within.find(high) * low.extent + *within.find(low), lanes);
+          });
         },
         Builder::Unrolling::never);
   }
 
  private:
-  void pool_vector(const Bindings& within, int lanes) {
+  void pool_vector(const Bindings& within, const Index& vector, int lanes) {
     const Variables positions = pooling_.positions();
-    const Index& vector = *within.find(pooling_.channel);
     const Index channels = block_.column / lanes + vector;
     Mask exists = Mask().require_within(channels, pooling_.channel.extent / lanes);
     Index row;
