@@ -64,8 +64,8 @@ sm::Lazy<T> drawn_block(int seed, sm::Device device) {
 template <class T>
 sm::Lazy<T> stem(const sm::Shape& image, sm::Device device) {
   Inputs make(device);
-  const auto weight = sm::constant(make.integers<T>({64, 3, 7, 7}));
-  const auto y = sm::relu(sm::conv2d(make.integers<T>(image), weight, {.stride = 2, .padding = 3}));
+  const auto weight = sm::constant(make.integers<T>({64, 3, 3, 3}));
+  const auto y = sm::relu(sm::conv2d(make.integers<T>(image), weight, {.stride = 2, .padding = 1}));
   return sm::permute(sm::max_pool2d(y, stem_pooling), {0, 2, 3, 1});
 }
 

@@ -10,8 +10,8 @@
 namespace smelt::schedule::gpu {
 
 /// The length of a shared row of pooled values. The spare ones put neighbouring rows in different banks.
-inline std::int64_t pooled_pitch(const Gemm& gemm, const Tiling& tiling) {
-  return tiling.tile_columns + (gemm.matrix_type ? 8 : 4);
+inline std::int64_t pooled_pitch(const Gemm& gemm, const Tiling& tiling, DType dtype) {
+  return tiling.tile_columns + (gemm.matrix_type || size_of(dtype) < 4 ? 8 : 4);
 }
 
 /// Stands for the index of the pooling's load, which is known only with the tile.
@@ -131,7 +131,7 @@ class PoolWriter {
   const core::Vector<fuse::Store>& stores_ = kernel_.stages.back().stores;
   const fuse::Store& passed_ = stores_.back();
   const DType dtype_ = kernel_.parameters[passed_.parameter].dtype;
-  const std::int64_t pitch_ = pooled_pitch(gemm_, tiling_);
+  const std::int64_t pitch_ = pooled_pitch(gemm_, tiling_, dtype_);
   int tile_ = 0;
 };
 

@@ -78,7 +78,7 @@ SMELT_INLINE std::optional<PooledSchedule> schedule_pooled(fuse::Kernel producer
                  cycles_to_stream(bytes + pooled_bytes, target);
   std::optional<Tiling> best;
   for (const Tiling& tiling : pooled_tilings(gemm)) {
-    const std::int64_t shared_bytes = tiling.tile_rows * pooled_pitch(gemm, tiling) * size;
+    const std::int64_t shared_bytes = tiling.tile_rows * pooled_pitch(gemm, tiling, passed.dtype) * size;
     if (shared_bytes > std::min(target.shared_bytes, most_shared_bytes) || !pooling->cut(tiling.tile_rows)) continue;
     const double cycles = estimate_pooled(gemm, consumer, *pooling, tiling, shared_bytes, target);
     if (cycles < least) best = tiling;
