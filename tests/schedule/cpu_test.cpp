@@ -220,6 +220,33 @@ TEST_CASE("a sweep writes its line and nothing else, wherever it starts") {
   }
 }
 
+TEST_CASE("a reduction of which padding leaves one term is still a reduction") {
+  Inputs make(GENERATE(from_range(test_devices())));
+  const auto a = make.integers({9, 1});
+  for (const Expression& y :
+       {Expression(sm::conv2d(make.integers({8, 1, 1, 1}), make.integers({16, 1, 3, 3}), {.padding = 1})),
+        Expression(sm::matmul(sm::pad(a, {0, 7}), make.integers({8, 16}))),
+        Expression(sm::sum(sm::pad(a, {2, 2}), 1) + sm::sum(make.integers({9, 300}), 1)),
+        Expression(sm::softmax(sm::pad(a, {299, 0}, {.value = -INFINITY}), 1))}) {
+    CHECK(same(y, interpreted(y)));
+  }
+}
+
+TEST_CASE("a result that is narrower than its lanes is streamed at any alignment") {
+  const Floats x = Inputs(cpu).integers({2100, 1001});
+  const auto check = [](const auto& y) {
+    Scheduled scheduled{sm::Lazy(y), cpu};
+    if (scheduled.target.is_arm()) return;
+    const Values plain = scheduled.run(0);
+    CHECK(same(scheduled.run(1), plain));
+    CHECK_THAT(scheduled.summary, mentions("past the caches"));
+  };
+  const auto column = x.slice(1, {.stop = 1});
+  check(x > column);
+  check(sm::cast<sm::Float16>(x + column));
+  check(sm::cast<float>(sm::cast<double>(x) + sm::cast<double>(column)));
+}
+
 TEST_CASE("a large output may be stored past the caches") {
   // Its rows start at every alignment.
   const Floats x = Inputs(cpu).integers({700, 769});

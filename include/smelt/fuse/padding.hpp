@@ -45,6 +45,9 @@ inline void crop_taps(Kernel& kernel) {
         if (step < 0 && most >= 0) kept.high = std::min(kept.high, most / -step);
       }
       if (kept.size() == tap.extent || kept.size() <= 0) continue;
+      // A reduction must keep an axis, or it would pass for a stage that stores.
+      if (kept.size() == 1 && volume(kernel.stages[position].axes) == tap.extent)
+        kept.low > 0 ? --kept.low : ++kept.high;
       const Variable cropped = kernel.new_variable(kept.size());
       kernel.substitute({std::exchange(tap, cropped), cropped + kept.low});
     }

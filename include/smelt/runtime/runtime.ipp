@@ -137,6 +137,10 @@ SMELT_INLINE std::shared_ptr<const Executable> build(const Computation& computat
       is_export(root) ? find_exported(root, program.kernels, device, target)
                       : lower_tuned(program.kernels, device, target,
                                     VaryingSizes::of(computation.outline, arguments, program.kernels).get());
+  if (!is_export(root)) {
+    for (const schedule::Target& other : targets_to_warm())
+      warm(computation, arguments, other.architecture, other.processors);
+  }
   ++counters.plans_built;
   return std::make_shared<const Executable>(device, target, kernels, Addresses(arguments).span(), arguments.inputs,
                                             program.loops, program.host_calls);

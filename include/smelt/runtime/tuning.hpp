@@ -27,7 +27,7 @@ struct TuningCandidate {
     untried,   ///< There was no time for it, or it makes the same code as an earlier one.
     timed,     ///< It was timed to the end.
     dropped,   ///< It was clearly slower than another.
-    rejected,  ///< Its output differed from the default's, which is a bug in Smelt.
+    rejected,  ///< Its output differed from the default's: a bug in Smelt, or Winograd's rounding magnified.
     failed,    ///< It could not be compiled or loaded.
   };
 

@@ -281,12 +281,12 @@ SMELT_INLINE void Builder::store(int memory, const Index& offset, Register value
   });
 }
 
-SMELT_INLINE void Builder::stream(int memory, const Index& offset, Register value) {
+SMELT_INLINE void Builder::stream(int memory, const Index& offset, Register value, int alignment) {
   const DType dtype = stored_as(function_.memories[memory].dtype);
   const int lanes = lanes_of(offset);
   Instruction store = address(Opcode::stream, memory, offset.substitute({lane(1), 0}), lanes);
   store.operands.push_back(broadcast(cast(value, dtype), lanes).id);
-  store.alignment = std::min(lanes * static_cast<int>(size_of(dtype)), target_.vector_bytes);
+  store.alignment = alignment * static_cast<int>(size_of(dtype));
   emit(std::move(store));
 }
 

@@ -102,8 +102,9 @@ class Builder {
   // Narrow floats are widened when loaded and rounded when stored.
   Register load(int memory, const Index& offset, const Mask& mask = {});
   void store(int memory, const Index& offset, Register value, const Mask& mask = {});
-  /// A store that goes past a CPU's caches. The caller vouches that the lanes are adjacent, and aligned to a register.
-  void stream(int memory, const Index& offset, Register value);
+  /// A store that goes past a CPU's caches. The caller vouches that the lanes are adjacent, and start at an address
+  /// that is a multiple of `alignment` elements.
+  void stream(int memory, const Index& offset, Register value, int alignment);
   /// The address of a memory's first element, counted in elements.
   Register position_in_address_space(int memory);
   /// Loads with `position` for the variable `graph::picked(extent)`, and gives zero where it is out of that range.

@@ -26,7 +26,7 @@ struct Point {
   core::Vector<Guard> guards;
   graph::Indices assumed;          // conditions of the kernel that hold here
   core::Vector<Register> results;  // of the stages that have run
-  bool streams = false;            // the first store is aligned, and is to go past the caches
+  int streams_at = 0;  // if not 0, the first store is aligned to so many elements, and is to go past the caches
 };
 
 class Evaluator {

@@ -198,8 +198,8 @@ SMELT_INLINE Request Evaluator::locate(const fuse::Store& target, const Point& p
 
 SMELT_INLINE void Evaluator::store(const fuse::Store& target, const Point& point, Register value) {
   const Request request = locate(target, point, value);
-  if (point.streams && &target == kernel.stages.back().stores.data() && request.mask.always()) {
-    return builder.stream(home_of(target.parameter), request.offset, value);
+  if (point.streams_at > 0 && &target == kernel.stages.back().stores.data() && request.mask.always()) {
+    return builder.stream(home_of(target.parameter), request.offset, value, point.streams_at);
   }
   builder.store(home_of(target.parameter), request.offset, value, request.mask);
 }

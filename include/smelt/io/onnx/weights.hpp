@@ -52,7 +52,7 @@ class WeightReader {
   }
 
   /// Reads all that were located, each once and into the memory in which it stays.
-  /// `stay_on_disk` spares the large ones that.
+  /// With `stay_on_disk`, a large one is read only when it is needed.
   void load(Device device, bool stay_on_disk) const {
     std::map<std::string, std::shared_ptr<const InputFile>> open_files;
     for (const std::shared_ptr<Weight>& weight : located_) {

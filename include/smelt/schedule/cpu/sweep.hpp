@@ -65,7 +65,7 @@ class Sweep {
       const Index start = first + head + vector * wide_;
       prefetch(line.at(axis_, start, 0));
       Point point = line.at(axis_, start + lane(wide_), 0);
-      point.streams = streams_;
+      point.streams_at = streams_ ? lanes_ : 0;
       evaluator_.store(point);
     });
     if (!aligns_ && wide_ == lanes_) return for_last_lanes(builder_, count, lanes_, store);
