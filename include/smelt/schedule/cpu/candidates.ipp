@@ -60,8 +60,10 @@ SMELT_INLINE core::Vector<Tiling> contraction_tilings(const fuse::Kernel& kernel
   core::Vector<Tiling> tilings;
   const auto add = [&](Tiling tiling, int tile_rows, int tile_depth) {
     tiling.tile_rows = tile_rows;
-    tiling.tile_depth = tile_depth;
-    if (tile_depth == shallow || volume(contraction.depth) > shallow) tilings.push_back(tiling);
+    // A little more than a block is not worth a second pass over the sums.
+    const auto depth = static_cast<int>(std::min<std::int64_t>(volume(contraction.depth), 2 * deep));
+    tiling.tile_depth = depth > tile_depth && 4 * depth <= 5 * tile_depth ? tile_depth * 5 / 4 : tile_depth;
+    if (tile_depth == shallow || 4 * depth > 5 * shallow) tilings.push_back(tiling);
   };
   for (const Tiling& shape : shapes) {
     add(shape, rows, shallow);

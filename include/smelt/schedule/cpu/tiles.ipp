@@ -43,7 +43,8 @@ SMELT_INLINE TaskTile fit_task(const fuse::Contraction& contraction, const Regis
   constexpr double cycles_to_stage_a_vector = 8;
   constexpr double cycles_to_stream_a_vector = 3;
   constexpr double cycles_to_start = 300;
-  constexpr double straggling = 0.1;  // of a task, by which one thread is expected to finish after the others
+  const double straggling =
+      target.processors > 1 ? 0.1 : 0;  // of a task, by which one thread is expected to finish after the others
   const std::int64_t panels = core::ceil_div(contraction.columns[0].extent, registers.columns());
   const std::int64_t most_panels = std::min(panels, core::ceil_div(tiling.tile_columns, registers.columns()));
 
