@@ -25,13 +25,12 @@ SMELT_INLINE fuse::Contraction orient(const fuse::Kernel& kernel) {
 SMELT_INLINE RegisterTile fit_registers(const fuse::Kernel& kernel, const fuse::Contraction& contraction,
                                         const Target& target, const Tiling& tiling) {
   constexpr std::int64_t fewest_rows = 4;
-  constexpr int most_flexible_rows = 10;  // there is code for each height
   const Variables& rows = contraction.rows;
   const std::size_t axis = rows.back().extent >= fewest_rows ? rows.size() - 1 : longest_of(rows);
   const std::int64_t columns = contraction.columns[0].extent;
   const int lanes = lanes_for(columns, target.lanes(core::arithmetic_type(kernel.terms[contraction.left].dtype)));
   return {axis,
-          target.is_flexible ? std::min(tiling.register_rows, most_flexible_rows)
+          target.is_flexible ? tiling.register_rows
                              : balanced(rows[axis].extent, tiling.register_rows),
           static_cast<int>(balanced(core::ceil_div(columns, lanes), tiling.register_columns)), lanes};
 }
