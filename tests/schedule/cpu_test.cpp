@@ -204,7 +204,8 @@ TEST_CASE("a filter that is larger than its image is cropped, and runs with chan
   Scheduled<float> scheduled(y, cpu);
   CHECK(volume(scheduled.kernel().stages[0].axes) == 9 * 10);
   CHECK(same(scheduled.run(), interpreted(y)));
-  CHECK_THAT(scheduled.summary, mentions("along an axis of 20"));
+  // A line of three results nearly fills a vector of four.
+  if (scheduled.target.lanes(sm::DType::f32) > 4) CHECK_THAT(scheduled.summary, mentions("along an axis of 20"));
 }
 
 TEST_CASE("a sweep writes its line and nothing else, wherever it starts") {

@@ -29,9 +29,7 @@ SMELT_INLINE RegisterTile fit_registers(const fuse::Kernel& kernel, const fuse::
   const std::size_t axis = rows.back().extent >= fewest_rows ? rows.size() - 1 : longest_of(rows);
   const std::int64_t columns = contraction.columns[0].extent;
   const int lanes = lanes_for(columns, target.lanes(core::arithmetic_type(kernel.terms[contraction.left].dtype)));
-  return {axis,
-          target.is_flexible ? tiling.register_rows
-                             : balanced(rows[axis].extent, tiling.register_rows),
+  return {axis, target.is_flexible ? tiling.register_rows : balanced(rows[axis].extent, tiling.register_rows),
           static_cast<int>(balanced(core::ceil_div(columns, lanes), tiling.register_columns)), lanes};
 }
 
