@@ -24,8 +24,11 @@ LLVM = "libLLVM.so.19.1"
 LIBRARIES = ["smelt_gpu_suite", "smelt_ptxsim"]
 # The parts of the C library belong together, and to the machine.
 C_LIBRARY = re.compile(r"lib(c|m|dl|rt|pthread)\.so")
-# These test the simulator, the source tree or the build, and never open a driver.
-WITHOUT_DRIVER = re.compile(r"ptxsim_|(codegen_ptxas|declarations|documentation|layers)_test")
+# These test the simulator, the source tree, the build or the CPU alone, and never open a driver.
+WITHOUT_DRIVER = re.compile(
+    r"ptxsim_|(autodiff_transposition|codegen_ptxas|core_vector|declarations|documentation|fuse_chains|graph_graph|layers)"
+    r"_test"
+)
 
 
 def output_of(*command: str | Path) -> str:
@@ -63,7 +66,7 @@ def dependencies(files: list[Path]) -> dict[str, Path]:
 
 def compress(archive: Path, members: dict[str, Path]) -> None:
     # One stream with a long memory stores the library once, however many programs link it.
-    filters = [{"id": lzma.FILTER_LZMA2, "preset": 6, "dict_size": 32 * MEBIBYTE}]
+    filters = [{"id": lzma.FILTER_X86}, {"id": lzma.FILTER_LZMA2, "preset": 6, "dict_size": 32 * MEBIBYTE}]
     with lzma.open(archive, "wb", filters=filters) as stream, tarfile.open(fileobj=stream, mode="w|") as tar:
         for name, path in members.items():
             tar.add(path, name)
