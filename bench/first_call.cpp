@@ -13,6 +13,7 @@
 #include <smelt/smelt.hpp>
 
 #include "classify/resnet18.hpp"
+#include "resnet18_weights.hpp"
 
 namespace sm = smelt;
 
@@ -25,27 +26,6 @@ sm::Tensor<float> filled(const sm::Shape& shape) {
   return host.to(sm::Device::by_default());
 }
 
-sm::TensorDict resnet18_weights() {
-  sm::TensorDict weights;
-  const auto add = [&](const std::string& conv, const std::string& norm, const sm::Shape& shape) {
-    weights.set(conv + ".weight", filled(shape));
-    for (const char* part : {".weight", ".bias", ".running_mean", ".running_var"})
-      weights.set(norm + part, filled({shape[0]}));
-  };
-  add("conv1", "bn1", {64, 3, 7, 7});
-  for (std::int64_t block = 0, inputs = 64; block < 8; ++block) {
-    const std::int64_t outputs = 64 << block / 2;
-    const std::string name = fmt::format("layer{}.{}.", 1 + block / 2, block % 2);
-    add(name + "conv1", name + "bn1", {outputs, inputs, 3, 3});
-    add(name + "conv2", name + "bn2", {outputs, outputs, 3, 3});
-    if (inputs != outputs) add(name + "downsample.0", name + "downsample.1", {outputs, inputs, 1, 1});
-    inputs = outputs;
-  }
-  weights.set("fc.weight", filled({1000, 512}));
-  weights.set("fc.bias", filled({1000}));
-  return weights;
-}
-
 /// The tensors are in memory before the clock starts.
 std::function<sm::Tensor<float>()> prepare(std::string_view name) {
   if (name == "norm_pool") {
@@ -55,9 +35,10 @@ std::function<sm::Tensor<float>()> prepare(std::string_view name) {
     };
   }
   if (name != "resnet18") throw sm::Error(fmt::format("there is no workload {}; use norm_pool or resnet18", name));
-  return [x = filled({1, 3, 224, 224}), network = classify::ResNet18(resnet18_weights(), sm::Device::by_default())] {
-    return sm::compile(network, x)(x);
-  };
+  return
+      [x = filled({1, 3, 224, 224}), network = classify::ResNet18(resnet18_weights(filled), sm::Device::by_default())] {
+        return sm::compile(network, x)(x);
+      };
 }
 
 struct Sample {

@@ -8,6 +8,7 @@
 #include <smelt/smelt.hpp>
 
 #include "classify/resnet18.hpp"
+#include "resnet18_weights.hpp"
 
 namespace sm = smelt;
 
@@ -41,28 +42,6 @@ Workload product(const sm::Shape& left, const sm::Shape& right) {
   return {fmt::format("matmul by {}", right), left, [b = weights(right)](const Lazy& a) { return sm::matmul(a, b); }};
 }
 
-sm::TensorDict resnet_weights() {
-  sm::TensorDict all;
-  const auto add = [&](const std::string& conv, const std::string& norm, const sm::Shape& shape) {
-    all.set(conv + ".weight", weights(shape));
-    for (const char* name : {".running_mean", ".running_var", ".weight", ".bias"})
-      all.set(norm + name, weights({shape[0]}));
-  };
-  add("conv1", "bn1", {64, 3, 7, 7});
-  for (std::int64_t layer = 1, inputs = 64; layer <= 4; ++layer) {
-    const std::int64_t width = 32 << layer;
-    for (const int block : {0, 1}) {
-      const std::string name = fmt::format("layer{}.{}.", layer, block);
-      if (inputs != width) add(name + "downsample.0", name + "downsample.1", {width, inputs, 1, 1});
-      add(name + "conv1", name + "bn1", {width, std::exchange(inputs, width), 3, 3});
-      add(name + "conv2", name + "bn2", {width, width, 3, 3});
-    }
-  }
-  all.set("fc.weight", weights({1000, 512}));
-  all.set("fc.bias", weights({1000}));
-  return all;
-}
-
 std::vector<Workload> suite() {
   const auto upsampling = sm::constant(weights({128, 64, 4, 4}));
   return {
@@ -89,7 +68,7 @@ std::vector<Workload> suite() {
       {"average pool 3x3/1",
        {8, 192, 28, 28},
        [](const Lazy& x) { return sm::avg_pool2d(x, {.kernel = 3, .stride = 1, .padding = 1}); }},
-      {"ResNet-18", {1, 3, 224, 224}, classify::ResNet18(resnet_weights(), sm::Device::by_default())},
+      {"ResNet-18", {1, 3, 224, 224}, classify::ResNet18(resnet18_weights(weights), sm::Device::by_default())},
   };
 }
 

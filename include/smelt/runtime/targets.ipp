@@ -7,6 +7,7 @@
 #include "smelt/codegen/llvm.hpp"
 #include "smelt/core/files.hpp"
 #include "smelt/core/sort.hpp"
+#include "smelt/core/text.hpp"
 #include "smelt/runtime/cache_settings.hpp"
 #include "smelt/runtime/disk_cache.hpp"
 #include "smelt/runtime/disk_space.hpp"
@@ -62,19 +63,12 @@ SMELT_INLINE schedule::Target target_of(Device device) {
   return target;
 }
 
-/// Removes and returns what comes before `separator`.
-inline std::string_view take_until(std::string_view& text, char separator) {
-  const std::string_view part = text.substr(0, text.find(separator));
-  text.remove_prefix(part.size() < text.size() ? part.size() + 1 : part.size());
-  return part;
-}
-
 SMELT_INLINE core::Vector<schedule::Target> targets_to_warm() {
   core::Vector<schedule::Target> targets;
   const std::string names = core::environment("SMELT_CACHE_WARM").value_or("");
   for (std::string_view rest = names; !rest.empty();) {
     try {
-      targets.push_back(named_target(std::string(take_until(rest, ','))));
+      targets.push_back(named_target(std::string(core::take_until(rest, ","))));
     } catch (const Error& error) {
       core::fail("SMELT_CACHE_WARM: {}", error.what());
     }
@@ -96,16 +90,16 @@ inline core::Vector<schedule::Target> read_manifest(const std::string& root) {
         root);
   }
   std::string_view lines = *manifest;
-  const std::string_view heading = take_until(lines, '\n');
+  const std::string_view heading = core::take_until(lines, "\n");
   if (!manifest->starts_with(export_format)) {
     core::fail("the export {} is damaged, or needs a newer Smelt: its manifest begins '{}'", root, heading);
   }
   core::Vector<schedule::Target> targets;
   while (!lines.empty()) {
-    std::string_view line = take_until(lines, '\n');
-    const std::string architecture(take_until(line, ' '));
-    const int processors = core::parse_count(take_until(line, ' ')).value_or(0);
-    const int shared_bytes = core::parse_count(take_until(line, ' ')).value_or(-1);
+    std::string_view line = core::take_until(lines, "\n");
+    const std::string architecture(core::take_until(line, " "));
+    const int processors = core::parse_count(core::take_until(line, " ")).value_or(0);
+    const int shared_bytes = core::parse_count(core::take_until(line, " ")).value_or(-1);
     if (processors < 1 || shared_bytes < 0) core::fail("the manifest of the export {} is damaged", root);
     schedule::Target& target = targets.emplace_back(named_target(architecture));
     target.processors = processors;
