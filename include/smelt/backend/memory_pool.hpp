@@ -35,7 +35,7 @@ class MemoryPool {
   static constexpr std::size_t most_blocks = 256;
   static constexpr std::size_t most_bytes = std::size_t{1} << 30;
 
-  core::Block* add_block(std::size_t bytes, const void* home);
+  core::Block* add_block(std::size_t bytes, std::size_t size, const void* home);
   void add_idle(core::Block* block);
   bool is_over_limits() const;
   bool drop_oldest(bool only_stale);

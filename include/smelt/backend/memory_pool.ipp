@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "smelt/backend/guards.hpp"
 #include "smelt/backend/memory_pool.hpp"
 
 namespace smelt::backend {
@@ -16,6 +17,7 @@ inline std::size_t size_class(std::size_t bytes) {
 SMELT_INLINE core::Block* MemoryPool::take(std::size_t bytes, const void* home) {
   const std::size_t size = size_class(bytes);
   const std::lock_guard lock(mutex_);
+  if (guard() != Guard::off) return add_block(bytes, bytes, home);
   for (auto place = idle_.end(); place != idle_.begin();) {
     core::Block* const block = *--place;
     if (block->bytes != size || block->graphs != 0) continue;
@@ -25,7 +27,7 @@ SMELT_INLINE core::Block* MemoryPool::take(std::size_t bytes, const void* home) 
     idle_.erase(place);
     return block;
   }
-  return add_block(bytes, home);
+  return add_block(bytes, size, home);
 }
 
 SMELT_INLINE void MemoryPool::give_back(core::Block* block) noexcept {
@@ -45,9 +47,9 @@ SMELT_INLINE void MemoryPool::trim() {
   for (core::Block* block : idle_) block->is_stale = true;
 }
 
-SMELT_INLINE core::Block* MemoryPool::add_block(std::size_t bytes, const void* home) {
+SMELT_INLINE core::Block* MemoryPool::add_block(std::size_t bytes, std::size_t size, const void* home) {
   if (blocks_ == idle_.capacity()) idle_.reserve(2 * blocks_ + most_blocks);
-  core::Block* const block = new core::Block{.bytes = size_class(bytes), .home = home};
+  core::Block* const block = new core::Block{.bytes = size, .home = home};
   try {
     block->data = source_.obtain(block->bytes);
     if (block->data == nullptr) {

@@ -20,6 +20,7 @@ struct Block {
   std::size_t bytes = 0;
   const void* home = nullptr;  // stands for the stream for which it was allocated, if any
   bool is_stale = false;       // it has lain in the pool since the last trimming
+  bool is_guarded = false;     // it lies between guard pages, and is never in the pool
 
   // Sets of streams, with a bit for each.
   std::uint64_t writer = 0;  // the last that wrote it

@@ -45,7 +45,7 @@ struct Grouping {
 };
 
 Grouping group_nodes(const graph::Graph& graph, const core::Vector<graph::NodeId>& outputs,
-                     const core::Vector<int>& constant_inputs);
+                     const core::Vector<int>& constant_inputs, bool fuses);
 
 }  // namespace smelt::fuse
 

@@ -9,8 +9,17 @@ namespace smelt::fuse {
 
 class Grouper {
  public:
-  Grouper(const graph::Graph& graph, core::Vector<Traits> traits)
-      : graph_(graph), traits_(std::move(traits)), uses_(graph.size()), is_gathered_(graph.size(), 0) {}
+  Grouper(const graph::Graph& graph, core::Vector<Traits> traits, bool fuses)
+      : graph_(graph),
+        traits_(std::move(traits)),
+        uses_(graph.size()),
+        is_gathered_(graph.size(), 0),
+        is_held_apart_(graph.size(), 0) {
+    for (NodeId id = 0; id < graph.size() && !fuses; ++id) {
+      for (const NodeId operand : graph[id].operands)
+        is_held_apart_[operand] |= graph[operand].origin != graph[id].origin;
+    }
+  }
 
   Grouping run() {
     for (NodeId id = graph_.size() - 1; id >= 0; --id) {
@@ -143,6 +152,7 @@ class Grouper {
 
   bool can_inline(NodeId id) {
     const Traits& traits = traits_[id];
+    if (is_held_apart_[id] != 0) return false;
     for (const int use : uses_[id]) {
       if (!has_room(use) || (traits.is_foldable && !group_of(use).is_constant)) return false;
     }
@@ -344,20 +354,21 @@ class Grouper {
   core::Vector<Traits> traits_;
   core::Vector<core::Vector<int>> uses_;
   core::Vector<int> is_gathered_;
+  core::Vector<int> is_held_apart_;  // another operator reads it, and fusion is off
   core::Vector<Budget> budgets_;
   Grouping result_;
 };
 
 SMELT_INLINE Grouping group_nodes(const graph::Graph& graph, const core::Vector<graph::NodeId>& outputs,
-                                  const core::Vector<int>& constant_inputs) {
+                                  const core::Vector<int>& constant_inputs, bool fuses) {
   // An epilogue is stored so as to stay with its reduction. That is in vain where the reduction has other readers and
   // is stored anyway, which is known only afterwards: so a first pass finds those, and a second one uses them.
   core::Vector<int> stored(graph.size(), 0);
-  const Grouping first = Grouper(graph, find_traits(graph, outputs, constant_inputs, stored)).run();
+  const Grouping first = Grouper(graph, find_traits(graph, outputs, constant_inputs, stored), fuses).run();
   for (const Group& group : first.groups) {
     if (group.sharing) stored[first.instances[group.roots[0]].node] = 1;
   }
-  return Grouper(graph, find_traits(graph, outputs, constant_inputs, stored)).run();
+  return Grouper(graph, find_traits(graph, outputs, constant_inputs, stored), fuses).run();
 }
 
 }  // namespace smelt::fuse

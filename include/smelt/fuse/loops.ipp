@@ -29,6 +29,7 @@ struct Assembly {
   LoopedProgram program = {};
   int buffer_count = 0;
   int scalar_count = 0;
+  bool fuses = true;
 
   Source new_buffer(const Shape& shape, bool is_constant = false) {
     return {buffer_count++, {{core::contiguous_strides(shape), core::buffer_alignment}, is_constant}};
@@ -192,7 +193,7 @@ class GraphCutter {
   void write_kernels(const Part& part) {
     if (part.targets.empty()) return;
     graph::Graph graph;
-    Request request{graph, {}, {}};
+    Request request{graph, {}, {}, 0, assembly_.fuses};
     core::Vector<int> buffers;  // the program's number for each of the request's
     const auto add_input = [&](const Source& source) {
       request.inputs.push_back(source.input);
@@ -321,6 +322,7 @@ class GraphCutter {
 
 SMELT_INLINE LoopedProgram make_looped_program(const Request& request) {
   Assembly assembly;
+  assembly.fuses = request.fuses;
   bool is_plain = true;
   for (graph::NodeId id = 0; id < request.graph.size(); ++id) {
     const graph::Node& node = request.graph[id];

@@ -30,6 +30,7 @@ struct Request {
   core::Vector<Input> inputs;
   core::Vector<Output> outputs;
   std::int64_t cache_bytes = 0;  // for the tiles of a chain; 0 makes none
+  bool fuses = true;             // or else every operator stores its result
 };
 
 struct Buffer {

@@ -25,7 +25,7 @@ class ProgramWriter {
     constant_inputs.reserve(request.inputs.size());
     for (const Output& output : request.outputs) outputs.push_back(output.node);
     for (const Input& input : request.inputs) constant_inputs.push_back(input.is_constant ? 1 : 0);
-    grouping_ = group_nodes(graph_, outputs, constant_inputs);
+    grouping_ = group_nodes(graph_, outputs, constant_inputs, request.fuses);
     Orderer(request, grouping_).run();
     for (const Output& output : request.outputs)
       is_in_place_ = is_in_place_ || !output.same_as.empty() || !output.overlaps.empty();

@@ -25,7 +25,10 @@ class ElementMeaning {
   static std::int64_t position(const Shape& shape, const Point& point) {
     std::int64_t flat = 0;
     auto coordinate = point.end() - shape.rank();
-    for (const std::int64_t extent : shape) flat = flat * extent + *coordinate++ % extent;
+    for (const std::int64_t extent : shape) {
+      flat = flat * extent + (extent == 1 ? 0 : *coordinate);
+      ++coordinate;
+    }
     return flat;
   }
 
@@ -49,6 +52,7 @@ class ElementMeaning {
         if (condition.evaluate(point) < 0) return node.number;
       }
       Point source;
+      source.reserve(node.indices.size());
       for (const Index& index : node.indices) source.push_back(index.evaluate(point));
       return at(node.operands[0], source);
     }

@@ -111,6 +111,9 @@ struct Loop {
   core::Words key;  // equal for equal loops
 };
 
+/// The row-major elements of several nodes, as the interpreter holds them.
+using Tensors = core::Vector<core::Vector<core::Number>>;
+
 /// Equal for nodes that mean the same.
 core::Words key_of(const Node& node);
 core::Words key_of(const Loop& loop);

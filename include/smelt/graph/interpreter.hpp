@@ -11,6 +11,11 @@ namespace smelt::graph {
 core::Vector<core::Number> interpret(const Graph& graph, NodeId result, const core::Vector<core::ArrayHandle>& inputs,
                                      const core::Vector<core::Number>& scalars);
 
+/// Interprets the whole graph. After each node, in a loop's body too, `visit` gets the graph and the elements of its
+/// nodes so far, and may change the last ones.
+Tensors interpret_all(const Graph& graph, const core::Vector<core::ArrayHandle>& inputs,
+                      const core::Vector<core::Number>& scalars, core::FunctionRef<void(const Graph&, Tensors&)> visit);
+
 }  // namespace smelt::graph
 
 #ifndef SMELT_COMPILED

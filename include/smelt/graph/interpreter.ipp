@@ -8,12 +8,18 @@ namespace smelt::graph {
 
 class Interpreter final : ElementMeaning {
  public:
-  Interpreter(const Graph& graph, const core::Vector<core::ArrayHandle>& inputs, const Elements& scalars)
-      : ElementMeaning(graph, scalars), inputs_(inputs) {}
+  using Visit = core::FunctionRef<void(const Graph&, Tensors&)>;
 
-  Elements run(NodeId result) {
-    for (NodeId id = 0; id <= result; ++id) values_.push_back(evaluate(graph_[id]));
-    return values_.back();
+  Interpreter(const Graph& graph, const core::Vector<core::ArrayHandle>& inputs, const Elements& scalars, Visit visit)
+      : ElementMeaning(graph, scalars), inputs_(inputs), visit_(visit) {}
+
+  /// The nodes before `end`.
+  Tensors run(NodeId end) {
+    for (NodeId id = 0; id < end; ++id) {
+      values_.push_back(evaluate(graph_[id]));
+      visit_(graph_, values_);
+    }
+    return std::move(values_);
   }
 
  private:
@@ -38,6 +44,7 @@ class Interpreter final : ElementMeaning {
     if (node.primitive == Primitive::reduce) return fold(node);
     if (node.primitive == Primitive::scatter) return scatter(node);
     Elements elements;
+    elements.reserve(node.shape.numel());
     for_each_point(node.shape, [&](const Point& point) { elements.push_back(element(node, point)); });
     return elements;
   }
@@ -45,10 +52,9 @@ class Interpreter final : ElementMeaning {
   Elements repeat(const Node& node) const {
     return interpret_loop(graph_, node, values_, [&](const Tensors& operands, std::int64_t step) {
       const Elements scalars{{0, step}};
-      Interpreter body(node.loop->body, inputs_, scalars);
+      Interpreter body(node.loop->body, inputs_, scalars, visit_);
       body.operands_ = &operands;
-      body.run(node.loop->body.size() - 1);
-      return std::move(body.values_);
+      return body.run(node.loop->body.size());
     });
   }
 
@@ -85,6 +91,7 @@ class Interpreter final : ElementMeaning {
   }
 
   const core::Vector<core::ArrayHandle>& inputs_;
+  Visit visit_;
   const Tensors* operands_ = nullptr;  // a body's inputs
   core::Vector<Elements> values_;
 };
@@ -92,7 +99,12 @@ class Interpreter final : ElementMeaning {
 SMELT_INLINE core::Vector<core::Number> interpret(const Graph& graph, NodeId result,
                                                   const core::Vector<core::ArrayHandle>& inputs,
                                                   const core::Vector<core::Number>& scalars) {
-  return Interpreter(graph, inputs, scalars).run(result);
+  return Interpreter(graph, inputs, scalars, [](const Graph&, Tensors&) {}).run(result + 1).back();
+}
+
+SMELT_INLINE Tensors interpret_all(const Graph& graph, const core::Vector<core::ArrayHandle>& inputs,
+                                   const core::Vector<core::Number>& scalars, Interpreter::Visit visit) {
+  return Interpreter(graph, inputs, scalars, visit).run(graph.size());
 }
 
 }  // namespace smelt::graph

@@ -7,8 +7,6 @@
 
 namespace smelt::graph {
 
-using Tensors = core::Vector<core::Vector<core::Number>>;
-
 /// Where a result starts among the elements of its loop. The slot after the last one gives their count.
 inline std::int64_t start_of_result(const Loop& loop, int slot) {
   std::int64_t start = 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "smelt/backend/backend.hpp"
+#include "smelt/backend/guards.hpp"
 #include "smelt/core/number.hpp"
 #include "smelt/fuse/loops.hpp"
 #include "smelt/runtime/kernel_cache.hpp"
@@ -35,11 +36,11 @@ class Executable {
 
  private:
   struct Place {
-    enum class Kind { unplaced, supplied, kept, workspace, fault_flag, moving, tile };
+    enum class Kind { unplaced, supplied, kept, workspace, guarded, fault_flag, moving, tile };
 
     Kind kind = Kind::unplaced;
-    std::int64_t position =
-        0;  // in `supplied`, `kept_`, the workspace, the device's flags, a frame's `moving`, or a thread's scratch
+    // In `supplied`, `kept_`, the workspace, a frame's `guarded`, the device's flags, `moving` or a thread's scratch.
+    std::int64_t position = 0;
     std::int64_t tile_bytes = 0;
   };
 
@@ -70,6 +71,7 @@ class Executable {
     std::int64_t tile = 0;                 // of a chain, with the scratch of the thread that took it
     std::byte* scratch = nullptr;
     std::int32_t* fault_flags = nullptr;  // those of the thread that launched the chain
+    const backend::SeparateBuffers* guarded = nullptr;
   };
 
   struct Uses;
@@ -101,6 +103,7 @@ class Executable {
   core::Vector<std::shared_ptr<core::Buffer>> kept_;
   core::Vector<core::Pin> pins_;  // of the constants that each run reads
   std::int64_t workspace_bytes_ = 0;
+  core::Vector<std::int64_t> guarded_bytes_;  // of each temporary, if they are guarded and so share no workspace
 };
 
 }  // namespace smelt::runtime

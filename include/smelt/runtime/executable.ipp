@@ -251,6 +251,11 @@ SMELT_INLINE void Executable::place_temporaries(const std::vector<std::int64_t>&
   core::Vector<fuse::Lifetime> lifetimes;
   for (const int buffer : uses.order) {
     if (places_[buffer].kind != Place::Kind::unplaced) continue;
+    if (backend::guard() != backend::Guard::off) {
+      places_[buffer] = {Place::Kind::guarded, std::ssize(guarded_bytes_)};
+      guarded_bytes_.push_back(bytes[buffer]);
+      continue;
+    }
     places_[buffer] = {Place::Kind::workspace, std::ssize(lifetimes)};
     lifetimes.push_back({bytes[buffer], uses.first[buffer], uses.last[buffer]});
   }
@@ -265,6 +270,7 @@ SMELT_INLINE std::byte* Executable::address_of(int buffer, const Frame& frame) c
   const auto [kind, position, tile_bytes] = places_[buffer];
   if (kind == Place::Kind::supplied) return frame.supplied[position];
   if (kind == Place::Kind::kept) return kept_[position]->data();
+  if (kind == Place::Kind::guarded) return (*frame.guarded)[position].data();
   if (kind == Place::Kind::fault_flag)
     return reinterpret_cast<std::byte*>((frame.fault_flags != nullptr ? frame.fault_flags : backend_.fault_flags()) +
                                         position);
@@ -360,16 +366,19 @@ SMELT_INLINE void Executable::run(std::span<std::byte* const> supplied, std::spa
               workspace != nullptr ? workspace : borrowed.data(),
               step_numbers.span().data(),
               moving.span().data()};
+  const backend::SeparateBuffers guarded(backend_, guarded_bytes_);
+  frame.guarded = &guarded;
   const auto launch_all = [&](Stream stream) {
     frame.stream = stream;
     for (const Step& step : steps_) launch(step, frame);
   };
   if (device_.is_cpu()) return launch_all(nullptr);
-  core::SmallArray<backend::Use> all(uses.size() + kept_.size() + codes_.size() + 1);
+  core::SmallArray<backend::Use> all(uses.size() + kept_.size() + codes_.size() + guarded_bytes_.size() + 1);
   std::size_t count = 0;
   for (const backend::Use& use : uses) all[count++] = use;
   for (const auto& buffer : kept_) all[count++] = {buffer != nullptr ? buffer->block() : nullptr, false};
   for (const auto& code : codes_) all[count++] = {&code->uses, false};
+  for (std::size_t i = 0; i < guarded_bytes_.size(); ++i) all[count++] = {guarded[i].block(), true};
   all[count] = {borrowed.block(), true};
   backend_.submit(all.span(), launch_all);
 }

@@ -11,6 +11,7 @@
 #include "smelt/runtime/exported.hpp"
 #include "smelt/runtime/kernel_cache.hpp"
 #include "smelt/runtime/placement.hpp"
+#include "smelt/runtime/request.hpp"
 #include "smelt/runtime/runtime.hpp"
 #include "smelt/runtime/stats.hpp"
 #include "smelt/runtime/tuner.hpp"
@@ -56,46 +57,13 @@ SMELT_INLINE void encode_preconditions(const Arguments& arguments, core::Words& 
   }
 }
 
-inline fuse::Output describe_output(const Computation& computation, const Arguments& arguments, std::size_t position,
-                                    bool is_gpu) {
-  const graph::Node& node = computation.graph[computation.outputs[position]];
-  const core::Array* array = arguments.outputs[position];
-  fuse::Output output{.node = computation.outputs[position]};
-  output.placement = {array != nullptr ? array->strides : core::contiguous_strides(node.shape),
-                      alignment_of(array != nullptr ? array->data : nullptr, node.dtype, is_gpu)};
-  if (array == nullptr) return output;
-  if (!has_distinct_elements(*array)) {
-    core::fail("assign: the destination {} with strides {} may hold one element at several indices", array->shape,
-               Shape(array->strides));
-  }
-  for (int input = 0; input < std::ssize(arguments.inputs); ++input) {
-    const Overlap overlap = overlap_of(*array, *arguments.inputs[input]);
-    if (overlap != Overlap::none) (overlap == Overlap::other ? output.overlaps : output.same_as).push_back(input);
-  }
-  for (std::size_t other = 0; other < arguments.outputs.size(); ++other) {
-    if (other == position || arguments.outputs[other] == nullptr) continue;
-    output.overlaps_output = output.overlaps_output || overlap_of(*array, *arguments.outputs[other]) != Overlap::none;
-  }
-  return output;
-}
-
 inline schedule::Target with_precision(schedule::Target target, const Computation& computation) {
   target.allows = computation.allows;
   return target;
 }
 
 inline fuse::LoopedProgram fuse_for(const Computation& computation, const Arguments& arguments, bool is_gpu) {
-  // It is the same for every CPU, so that an export's kernels do not depend on the machine that asks for them.
-  constexpr std::int64_t second_level_cache = 640 << 10;
-  fuse::Request request{computation.graph, {}, {}, is_gpu ? 0 : second_level_cache};
-  for (const core::Array* input : arguments.inputs) {
-    request.inputs.push_back(
-        {{input->strides, alignment_of(input->data, input->dtype, is_gpu)}, input->constant_id != 0});
-  }
-  for (std::size_t output = 0; output < arguments.outputs.size(); ++output) {
-    request.outputs.push_back(describe_output(computation, arguments, output, is_gpu));
-  }
-  return fuse::make_looped_program(request);
+  return fuse::make_looped_program(request_for(computation, arguments, is_gpu));
 }
 
 /// The arguments' addresses, in the order of a program's buffers.

@@ -9,6 +9,7 @@
 #include "smelt/backend/cpu/host.hpp"
 #include "smelt/backend/cpu/object_loader.hpp"
 #include "smelt/backend/cpu/thread_pool.hpp"
+#include "smelt/backend/guards.hpp"
 #include "smelt/core/clock.hpp"
 
 namespace smelt::backend::cpu {
@@ -17,8 +18,12 @@ class HostBackend final : public Backend {
  public:
   HostBackend() { description_ = describe_host(); }
 
-  core::Block* allocate(std::size_t bytes) override { return pool().take(bytes); }
-  void release(core::Block* block) noexcept override { pool().give_back(block); }
+  core::Block* allocate(std::size_t bytes) override {
+    return guard() == Guard::off ? pool().take(bytes) : map_guarded(bytes);
+  }
+  void release(core::Block* block) noexcept override {
+    block->is_guarded ? unmap_guarded(block) : pool().give_back(block);
+  }
   void upload(const core::Array& destination, const void* host, std::size_t bytes) override {
     copy_bytes(destination.data, host, bytes);
   }
@@ -92,10 +97,12 @@ SMELT_INLINE void share_out(const Grid& grid, core::FunctionRef<void(std::int64_
   Backend& host = host_backend();
   const int threads = grid.tasks > 1 && grid.work >= least_shared_work ? host.description().processors : 1;
   const std::int64_t share = core::round_up(grid.scratch_bytes, least_scratch);
-  const core::Buffer scratch(host, share * threads);
+  const bool is_guarded = guard() != Guard::off;
+  const core::Buffer scratch(host, is_guarded ? 0 : share * threads);
+  const SeparateBuffers guarded(host, core::Vector<std::int64_t>(is_guarded ? threads : 0, grid.scratch_bytes));
   const auto job = [&](std::int64_t first, std::int64_t end, int participant) {
     discard_fetched_instructions();
-    run(first, end, scratch.data() + share * participant);
+    run(first, end, is_guarded ? guarded[participant].data() : scratch.data() + share * participant);
   };
   if (threads == 1) {
     job(0, grid.tasks, 0);
