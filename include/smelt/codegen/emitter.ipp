@@ -57,7 +57,7 @@ class ModulePrinter {
   }
 
   void define_table(const schedule::Memory& memory, const Pointer& pointer) {
-    const std::string element = type_name({memory.dtype == DType::boolean ? DType::u8 : memory.dtype});
+    const std::string element = type_name({memory.dtype});
     std::string contents;
     for (const core::Number number : memory.contents) {
       contents += core::format("{}{} {}", contents.empty() ? "" : ", ", element, constant_text(memory.dtype, number));

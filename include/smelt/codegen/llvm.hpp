@@ -20,12 +20,6 @@ std::string describe_llvm();
 /// the code of any version is right, and a warm cache must not need LLVM.
 std::string compile_options(const schedule::Target& target);
 
-/// The PTX ISA version, times ten, that first had `architecture`. Throws for one that Smelt does not support.
-int ptx_version(const std::string& architecture);
-
-/// The newest supported architecture whose PTX a GPU of this compute capability can run.
-std::string architecture_for(int major, int minor);
-
 }  // namespace smelt::codegen
 
 #ifndef SMELT_COMPILED

@@ -4,7 +4,7 @@
 
 #include "smelt/backend/backend.hpp"
 #include "smelt/backend/devices.hpp"
-#include "smelt/codegen/llvm.hpp"
+#include "smelt/codegen/gpu_architectures.hpp"
 #include "smelt/core/files.hpp"
 #include "smelt/core/sort.hpp"
 #include "smelt/core/text.hpp"

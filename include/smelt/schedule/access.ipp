@@ -38,6 +38,8 @@ struct Builder::Access {
     return mask;
   }
 
+  bool spans_registers(const Target& target) const { return lanes > target.lanes(DType::f32) && lanes % 2 == 0; }
+
   /// Narrows an index of these lanes to the first or the second half of them.
   Bindings half(int which) const { return {lane(1), lane(lanes / 2) + which * (lanes / 2)}; }
 };
@@ -112,6 +114,13 @@ SMELT_INLINE Instruction Builder::address(Opcode opcode, int memory, const Index
           .alignment = static_cast<int>(alignment)};
 }
 
+/// A vector of `width` with the lanes of `x` so far apart, and zeros between and after them.
+inline Register spread_lanes(Register x, int stride, int width) {
+  core::Vector<int> sources(width, x.type.lanes);
+  for (int position = 0; position < x.type.lanes; ++position) sources[position * stride] = position;
+  return pick_lanes(x, zero(*x.builder, x.type), sources);
+}
+
 /// Every second element, from two vectors that overlap by one so as to end at the last that is wanted.
 SMELT_INLINE Register Builder::load_alternate_lanes(const Access& access) {
   const Register low = emit(address(Opcode::load, access.memory, access.first, access.lanes));
@@ -127,22 +136,17 @@ SMELT_INLINE Register Builder::load_lanes(const Access& access) {
   if (stride == 2 && access.varying.always() && !target_.has_masked_accesses()) return load_alternate_lanes(access);
   if (stride > 1 && stride <= widest_stride) {
     // The mask keeps the wide load off the elements between the wanted ones, and off those past the last.
-    core::Vector<int> spread(core::round_up_to_power_of_two(access.lanes * stride), access.lanes);
-    core::Vector<int> wanted;
-    for (int position = 0; position < access.lanes; ++position) {
-      wanted.push_back(static_cast<int>(position * stride));
-      spread[wanted.back()] = position;
-    }
+    const auto width = static_cast<int>(core::round_up_to_power_of_two(access.lanes * stride));
     const Register mask = broadcast(holds(access.varying), access.lanes);
-    Instruction load = address(Opcode::load, access.memory, access.first, static_cast<int>(spread.size()));
-    load.operands.push_back(pick_lanes(mask, zero(*this, mask.type), spread).id);
+    Instruction load = address(Opcode::load, access.memory, access.first, width);
+    load.operands.push_back(spread_lanes(mask, static_cast<int>(stride), width).id);
     const Register wide = emit(std::move(load));
+    core::Vector<int> wanted(access.lanes);
+    for (int position = 0; position < access.lanes; ++position) wanted[position] = static_cast<int>(position * stride);
     return pick_lanes(wide, wide, wanted);
   }
   Instruction load = address(Opcode::load, access.memory, stride == 1 ? access.first : access.offset, access.lanes);
-  if (stride != 1) {
-    load.operands[0] = broadcast(result_of(load.operands[0]), access.lanes).id;
-  }
+  if (stride != 1) load.operands[0] = broadcast(result_of(load.operands[0]), access.lanes).id;
   if (!access.varying.always()) load.operands.push_back(holds(access.varying).id);
   return emit(std::move(load));
 }
@@ -155,16 +159,14 @@ SMELT_INLINE Register Builder::load_stored(const Access& access) {
 }
 
 SMELT_INLINE Register Builder::load_by_lane(const Access& access, const Mask& mask) {
-  core::Vector<Register> elements;
-  for (int position = 0; position < access.lanes; ++position) {
+  return map_lanes(access.lanes, [&](int position) {
     const Bindings here(lane(1), position);
-    elements.push_back(load(access.memory, access.offset.substitute(here), mask.substitute(here)));
-  }
-  return make_vector(elements);
+    return load(access.memory, access.offset.substitute(here), mask.substitute(here));
+  });
 }
 
 SMELT_INLINE Register Builder::load_without_masks(const Access& access, const Mask& mask) {
-  if (access.lanes > target_.lanes(DType::f32) && access.lanes % 2 == 0) {
+  if (access.spans_registers(target_)) {
     const auto load_half = [&](int which) {
       const Bindings half = access.half(which);
       return broadcast(load(access.memory, access.offset.substitute(half), mask.substitute(half)), access.lanes / 2);
@@ -198,13 +200,10 @@ SMELT_INLINE Register Builder::load_picked(int memory, const Index& offset, cons
   const int lanes = position.type.lanes;
   if (!offset.depends_on(picked)) return load(memory, offset, mask);
   if (lanes > 1 && target_.is_gpu) {
-    core::Vector<Register> elements(lanes);
-    for (int each = 0; each < lanes; ++each) {
+    return map_lanes(lanes, [&](int each) {
       const Bindings here(lane(1), each);
-      elements[each] =
-          load_picked(memory, offset.substitute(here), mask.substitute(here), extract(position, each), picked);
-    }
-    return make_vector(elements);
+      return load_picked(memory, offset.substitute(here), mask.substitute(here), extract(position, each), picked);
+    });
   }
   core::Words key{static_cast<int>(Opcode::load), -1 - memory, position.id};
   offset.encode(key);
@@ -213,7 +212,7 @@ SMELT_INLINE Register Builder::load_picked(int memory, const Index& offset, cons
     const Index named = offset.substitute({picked, name(position, picked.extent)});
     if (lanes == 1) return load(memory, named, mask);
     const DType dtype = function_.memories[memory].dtype;
-    const Register offsets = value_of(named, named.magnitude() < INT32_MAX ? DType::i32 : DType::i64);
+    const Register offsets = value_of(named);
     return cast(emit({.opcode = Opcode::load,
                       .type = {stored_as(dtype), lanes},
                       .operands = {offsets.id, broadcast(holds(mask), lanes).id},
@@ -242,12 +241,9 @@ SMELT_INLINE void Builder::store_lanes(const Access& access, Register value) {
   }
   core::ensure(access.lanes == lanes_of(access.offset), "each lane stores to a place of its own");
   if (access.stride == 2 && target_.has_masked_accesses()) {
-    core::Vector<int> spread(2 * access.lanes, access.lanes);
-    for (int position = 0; position < access.lanes; ++position) spread[2 * position] = position;
     Instruction wide = address(Opcode::store, access.memory, access.first, 2 * access.lanes);
     for (const Register narrow : {value, holds(access.varying)}) {
-      const Register vector = broadcast(narrow, access.lanes);
-      wide.operands.push_back(pick_lanes(vector, zero(*this, vector.type), spread).id);
+      wide.operands.push_back(spread_lanes(broadcast(narrow, access.lanes), 2, 2 * access.lanes).id);
     }
     emit(std::move(wide));
     return;
@@ -260,7 +256,7 @@ SMELT_INLINE void Builder::store_lanes(const Access& access, Register value) {
 }
 
 SMELT_INLINE void Builder::store_without_masks(const Access& access, Register value) {
-  if (access.lanes > target_.lanes(DType::f32) && access.lanes % 2 == 0) {
+  if (access.spans_registers(target_)) {
     for (const int which : {0, 1}) {
       store(access.memory, access.offset.substitute(access.half(which)), half_of(broadcast(value, access.lanes), which),
             access.varying.substitute(access.half(which)));
@@ -295,67 +291,15 @@ SMELT_INLINE Register Builder::position_in_address_space(int memory) {
   return binary(Opcode::divide_unsigned, bytes, size_of(function_.memories[memory].dtype));
 }
 
-/// Visits each request that is a vector already, and the elements of the others in the widest vectors that they fill.
-SMELT_INLINE void Builder::merge_requests(int memory, const core::Vector<Request>& requests,
-                                          core::FunctionRef<void(const Request&)> visit) {
-  core::Vector<Request> elements;
-  Registers unvisited;
-  for (const Request& request : requests) {
-    const Access access = analyze(memory, request.offset, request.mask);
-    const bool is_whole = access.lanes > 1 && !access.by_lane;
-    if (is_whole) visit(request);
-    for (int position = 0; position < access.lanes && !is_whole; ++position) {
-      const Bindings here(lane(1), position);
-      elements.push_back({request.offset.substitute(here), in_lowest_terms(request.mask.substitute(here))});
-      unvisited.emplace(key_of_load(memory, elements.back().offset, elements.back().mask),
-                        extract(request.value, position));
-    }
-  }
-  const std::int64_t widest = std::min(function_.memories[memory].alignment, target_.vector_bytes);
-  for (int lanes = static_cast<int>(widest / size_of(function_.memories[memory].dtype)); lanes > 0; lanes /= 2) {
-    for (const Request& first : elements) {
-      if (!first.offset.is_multiple_of(lanes)) continue;
-      const auto key = [&](int position) { return key_of_load(memory, first.offset + position, first.mask); };
-      core::Vector<Register> values;
-      for (int position = 0; position < lanes && unvisited.contains(key(position)); ++position) {
-        values.push_back(unvisited.at(key(position)));
-      }
-      if (std::ssize(values) < lanes) continue;
-      for (int position = 0; position < lanes; ++position) unvisited.erase(unvisited.find(key(position)));
-      visit({first.offset + lane(lanes), first.mask, values[0].builder != nullptr ? make_vector(values) : Register()});
-    }
-  }
-}
-
-SMELT_INLINE void Builder::load_together(int memory, const core::Vector<Request>& requests) {
-  if (function_.memories[memory].writable) return;
-  merge_requests(memory, requests, [&](const Request& request) {
-    const Register vector = load(memory, request.offset, request.mask);
-    for (int position = 0; position < vector.type.lanes; ++position) {
-      const Bindings here(lane(1), position);
-      remembered(key_of_load(memory, request.offset.substitute(here), request.mask.substitute(here)),
-                 [&] { return extract(vector, position); });
-    }
-  });
-}
-
-SMELT_INLINE void Builder::store_together(int memory, const core::Vector<Request>& requests) {
-  merge_requests(memory, requests,
-                 [&](const Request& request) { store(memory, request.offset, request.value, request.mask); });
-}
-
 SMELT_INLINE Register Builder::lookup(int memory, Register offsets) {
   const DType dtype = function_.memories[memory].dtype;
-  core::Vector<Register> elements;
-  elements.reserve(offsets.type.lanes);
-  for (int position = 0; position < offsets.type.lanes; ++position) {
-    elements.push_back(emit({.opcode = Opcode::load,
-                             .type = {dtype},
-                             .operands = {extract(offsets, position).id},
-                             .slot = memory,
-                             .alignment = static_cast<int>(size_of(dtype))}));
-  }
-  return make_vector(elements);
+  return map_lanes(offsets.type.lanes, [&](int position) {
+    return emit({.opcode = Opcode::load,
+                 .type = {dtype},
+                 .operands = {extract(offsets, position).id},
+                 .slot = memory,
+                 .alignment = static_cast<int>(size_of(dtype))});
+  });
 }
 
 SMELT_INLINE void Builder::prefetch(int memory, const Index& offset) {

@@ -65,6 +65,8 @@ Register broadcast(Register x, int lanes);
 /// Lane `position` of a vector; a scalar is its own every lane.
 Register extract(Register x, int position);
 Register make_vector(const core::Vector<Register>& scalars);
+/// The vector of what `function` gives for each lane in turn.
+Register map_lanes(int lanes, core::FunctionRef<Register(int)> function);
 /// Picks `lanes` from `a` followed by `b`.
 Register pick_lanes(Register a, Register b, const core::Vector<int>& lanes);
 /// The lower half of the lanes, or the upper.

@@ -26,13 +26,6 @@ inline Register lanewise(Opcode opcode, MapOp op, DType dtype, std::initializer_
   return operands.begin()->builder->emit(std::move(instruction));
 }
 
-/// A vector from an instruction that works only on scalars.
-inline Register map_lanes(int lanes, core::FunctionRef<Register(int)> function) {
-  core::Vector<Register> results(lanes);
-  for (int position = 0; position < lanes; ++position) results[position] = function(position);
-  return make_vector(results);
-}
-
 inline bool is_ordinary_literal(Register x) {
   const Instruction& definition = x.builder->definition(x);
   return definition.opcode == Opcode::literal && !std::isnan(definition.number.real);
@@ -182,6 +175,12 @@ SMELT_INLINE Register make_vector(const core::Vector<Register>& scalars) {
   Register vector = zero(*scalars[0].builder, {scalars[0].type.dtype, lanes});
   for (int position = 0; position < lanes; ++position) vector = insert(vector, position, scalars[position]);
   return vector;
+}
+
+SMELT_INLINE Register map_lanes(int lanes, core::FunctionRef<Register(int)> function) {
+  core::Vector<Register> results(lanes);
+  for (int position = 0; position < lanes; ++position) results[position] = function(position);
+  return make_vector(results);
 }
 
 SMELT_INLINE Register pick_lanes(Register a, Register b, const core::Vector<int>& lanes) {

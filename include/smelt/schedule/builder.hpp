@@ -38,6 +38,8 @@ struct Local {
 /// Stands for the position within a vector: an index that depends on it has `width` values at once.
 constexpr Variable lane(int width) { return {INT_MAX, width}; }
 
+inline DType narrowest_type(const Index& index) { return index.magnitude() < INT32_MAX ? DType::i32 : DType::i64; }
+
 /// One of several accesses to a memory.
 struct Request {
   Index offset;
@@ -81,6 +83,8 @@ class Builder {
   void barrier();
   void warp_barrier();
   Local local(Register initial);
+  /// So many variables, which start at zero.
+  core::Vector<Local> zeroed_locals(std::int64_t count, Type type);
 
   // Indices.
   /// Computes `index` here and names it. The caller vouches that it lies in [0, extent).
@@ -95,7 +99,11 @@ class Builder {
   std::pair<Index, Index> divide(const Index& index, std::int64_t count);
   /// The same as `let` for an integer in a register.
   Index name(Register value, std::int64_t extent);
+  /// The same as `place` for one.
+  Index place(Register value, std::int64_t extent);
   Register value_of(const Index& index, DType dtype);
+  /// In 32 bits, if its range allows.
+  Register value_of(const Index& index) { return value_of(index, narrowest_type(index)); }
   Register holds(const Mask& mask);
 
   // Memory. An access is a vector's if `offset` or `mask` depends on the lane. Masked-off elements load as zero.
@@ -113,6 +121,8 @@ class Builder {
   Register lookup(int memory, Register offsets);
   /// Hints that an element will be read soon. The offset may lie outside the memory.
   void prefetch(int memory, const Index& offset);
+
+  // Several accesses at once.
   /// Loads now what later calls of `load` will ask for, in vectors wherever neighbours allow. It reads nothing else.
   void load_together(int memory, const core::Vector<Request>& requests);
   void store_together(int memory, const core::Vector<Request>& requests);
@@ -170,4 +180,5 @@ class Builder {
 #include "smelt/schedule/arithmetic.ipp"
 #include "smelt/schedule/builder.ipp"
 #include "smelt/schedule/matrices.ipp"
+#include "smelt/schedule/merged_access.ipp"
 #endif

@@ -78,10 +78,13 @@ SMELT_INLINE Index Builder::name(Register value, std::int64_t extent) {
   return Variable{first_loop_variable + static_cast<int>(variables_.size()) - 1, extent};
 }
 
+SMELT_INLINE Index Builder::place(Register value, std::int64_t extent) {
+  return name(value, target_.is_flexible ? loosely(extent) : extent);
+}
+
 SMELT_INLINE Index Builder::task(std::int64_t count) {
   function_.tasks = count;
-  return name(emit({.opcode = Opcode::task, .type = {target_.is_gpu ? DType::i32 : DType::i64}}),
-              target_.is_flexible ? loosely(count) : count);
+  return place(emit({.opcode = Opcode::task, .type = {target_.is_gpu ? DType::i32 : DType::i64}}), count);
 }
 
 SMELT_INLINE Index Builder::thread(int count) {
@@ -139,6 +142,12 @@ SMELT_INLINE Local Builder::local(Register initial) {
   return variable;
 }
 
+SMELT_INLINE core::Vector<Local> Builder::zeroed_locals(std::int64_t count, Type type) {
+  core::Vector<Local> variables(count);
+  for (Local& variable : variables) variable = local(zero(*this, type));
+  return variables;
+}
+
 SMELT_INLINE Register Local::get() const {
   return slot.builder->emit({.opcode = Opcode::read, .type = slot.type, .operands = {slot.id}});
 }
@@ -150,8 +159,7 @@ SMELT_INLINE void Local::set(Register value) const {
 
 /// 32 bits where the range allows and they are cheaper: on a GPU, and in a CPU's vectors.
 SMELT_INLINE DType Builder::index_type(const Index& index) const {
-  const bool prefers_narrow = target_.is_gpu || index.depends_on(lane(1));
-  return prefers_narrow && index.magnitude() < INT32_MAX ? DType::i32 : DType::i64;
+  return target_.is_gpu || index.depends_on(lane(1)) ? narrowest_type(index) : DType::i64;
 }
 
 SMELT_INLINE Index Builder::let(const Index& index, std::int64_t extent) {
@@ -161,7 +169,7 @@ SMELT_INLINE Index Builder::let(const Index& index, std::int64_t extent) {
 }
 
 SMELT_INLINE Index Builder::place(const Index& index, std::int64_t extent) {
-  return target_.is_flexible ? name(value_of(index, index_type(index)), loosely(extent)) : let(index, extent);
+  return target_.is_flexible ? place(value_of(index, index_type(index)), extent) : let(index, extent);
 }
 
 SMELT_INLINE Register Builder::size_of_type(std::int64_t count, DType dtype) {

@@ -3,6 +3,7 @@
 
 #include "smelt/schedule/builder.hpp"
 #include "smelt/schedule/schedule.hpp"
+#include "smelt/schedule/terms.hpp"
 
 namespace smelt::schedule {
 
@@ -19,13 +20,15 @@ struct Point {
   Point at(Variable axis, const Index& position, const Index& room) const;
   /// Walks `axes` in row-major order.
   Point at(const Variables& axes, const Index& position) const;
+  /// Takes the positions of `axes`, which must be in range, from `values`.
+  Point with(const Variables& axes, const Bindings& values) const;
   /// Whether all of `axes` are in range.
   Mask within(const Variables& axes) const;
 
-  Bindings positions;
-  core::Vector<Guard> guards;
-  graph::Indices assumed;          // conditions of the kernel that hold here
-  core::Vector<Register> results;  // of the stages that have run
+  Bindings positions = {};
+  core::Vector<Guard> guards = {};
+  graph::Indices assumed = {};          // conditions of the kernel that hold here
+  core::Vector<Register> results = {};  // of the stages that have run
   int streams_at = 0;  // if not 0, the first store is aligned to so many elements, and is to go past the caches
 };
 
@@ -36,7 +39,7 @@ class Evaluator {
   Evaluator(const fuse::Kernel& scheduled, const Target& target);
 
   /// The type in which a stage accumulates.
-  DType dtype_of(const fuse::Stage& stage) const { return core::arithmetic_type(kernel.terms[stage.value].dtype); }
+  DType dtype_of(const fuse::Stage& stage) const { return computed_as(kernel, stage.value); }
 
   /// The builder's memory for one of the kernel's parameters.
   int memory_of(int parameter);
@@ -61,10 +64,13 @@ class Evaluator {
 
   /// Loops over `axes`, and unrolls the innermost while the code stays small.
   void for_each_point(const fuse::Stage& stage, const Variables& axes, const Point& point, Visitor visit);
+  /// Has `fold` accumulate a stage into a total for each of `points`, which becomes that point's next result.
+  void reduce(const fuse::Stage& stage, core::Vector<Point>& points, int lanes,
+              core::FunctionRef<void(const core::Vector<Local>& totals)> fold);
   /// Runs the reductions at an outer point, each of `lanes` for itself, and gives the point with their results.
   Point run_reductions(Point point, int lanes);
-  /// The same, and then the last stage.
-  void run_stages(const Point& point, int lanes);
+  /// Makes the stores at all points of the last stage's own axes.
+  void run_last_stage(const Point& point);
 
   Launch finish(std::string summary);
 

@@ -4,6 +4,7 @@
 
 #include "smelt/schedule/evaluator.hpp"
 #include "smelt/schedule/math.hpp"
+#include "smelt/schedule/nests.hpp"
 #include "smelt/schedule/random.hpp"
 #include "smelt/schedule/slack.hpp"
 
@@ -23,6 +24,12 @@ SMELT_INLINE Point Point::at(Variable axis, const Index& position, const Index& 
   Point moved = *this;
   moved.positions.bind(axis, position);
   if (room.range().low < 0) moved.guards.push_back({axis, room});
+  return moved;
+}
+
+SMELT_INLINE Point Point::with(const Variables& axes, const Bindings& values) const {
+  Point moved = *this;
+  for (const Variable axis : axes) moved.positions.bind(axis, *values.find(axis));
   return moved;
 }
 
@@ -123,7 +130,7 @@ SMELT_INLINE Register Evaluator::evaluate_map(fuse::TermId id, const core::Vecto
   // maximum.
   for (int side = 0; side < 2 && term.op == MapOp::add; ++side) {
     const fuse::Term& product = kernel.terms[term.operands[side]];
-    if (product.kind != fuse::Term::Kind::map || product.op != MapOp::multiply) continue;
+    if (!is_map(product, MapOp::multiply)) continue;
     return fma(values[product.operands[0]], values[product.operands[1]], side == 0 ? last : first);
   }
   return term.operands.size() == 1 ? apply(term.op, first) : apply(term.op, first, last);
@@ -154,10 +161,7 @@ SMELT_INLINE core::Vector<Register> Evaluator::evaluate(const core::Vector<fuse:
                                     term.number.integer);
         break;
       }
-      case Kind::index: {
-        const Index index = term.index.substitute(point.positions);
-        values[id] = cast(builder.value_of(index, index.magnitude() < INT32_MAX ? DType::i32 : DType::i64), DType::i64);
-      }
+      case Kind::index: values[id] = cast(builder.value_of(term.index.substitute(point.positions)), DType::i64); break;
     }
   }
   return values;
@@ -175,7 +179,7 @@ SMELT_INLINE void Evaluator::accumulate(const fuse::Stage& stage, const Point& p
   const core::Vector<Register> values = evaluate(kernel.needed_by(stage), point);
   const fuse::Term& term = kernel.terms[stage.value];
   const Register before = total.get();
-  const bool adds_product = stage.op == MapOp::add && term.kind == fuse::Term::Kind::map && term.op == MapOp::multiply;
+  const bool adds_product = stage.op == MapOp::add && is_map(term, MapOp::multiply);
   const Register after = adds_product ? fma(values[term.operands[0]], values[term.operands[1]], before)
                                       : apply(stage.op, before, values[stage.value]);
   const Mask counts = point.within(stage.axes);
@@ -228,16 +232,25 @@ SMELT_INLINE void Evaluator::store(const core::Vector<Point>& points) {
 SMELT_INLINE void Evaluator::for_each_point(const fuse::Stage& stage, const Variables& axes, const Point& point,
                                             Visitor visit) {
   constexpr std::int64_t most_unrolled_terms = 128;
-  if (axes.empty()) return visit(point);
-  const Variables inner(axes.begin() + 1, axes.end());
-  const auto step = [&](const Index& position) { for_each_point(stage, inner, point.at(axes[0], position, 0), visit); };
   // Neighbouring points that share a window's result share many of their loads too.
   const bool shares_loads =
       kernel.family == fuse::Family::window || (kernel.family == fuse::Family::column && !stage.stores.empty());
-  if (!shares_loads || volume(axes) * std::ssize(kernel.needed_by(stage)) > most_unrolled_terms) {
-    return builder.loop(builder.size(axes[0].extent), step);
-  }
-  for (std::int64_t position = 0; position < axes[0].extent; ++position) step(position);
+  const auto walk = [&](std::size_t level, const Bindings&, Builder::LoopBody take) {
+    const std::int64_t points = graph::volume({axes.begin() + level, axes.end()});
+    if (!shares_loads || points * std::ssize(kernel.needed_by(stage)) > most_unrolled_terms) {
+      return builder.loop(builder.size(axes[level].extent), take);
+    }
+    for (std::int64_t position = 0; position < axes[level].extent; ++position) take(position);
+  };
+  walk_nest(axes, {}, walk, [&](const Bindings& positions) { visit(point.with(axes, positions)); });
+}
+
+SMELT_INLINE void Evaluator::reduce(const fuse::Stage& stage, core::Vector<Point>& points, int lanes,
+                                    core::FunctionRef<void(const core::Vector<Local>& totals)> fold) {
+  core::Vector<Local> totals(points.size());
+  for (Local& total : totals) total = start(stage, lanes);
+  fold(totals);
+  for (std::size_t i = 0; i < points.size(); ++i) points[i].results.push_back(totals[i].get());
 }
 
 SMELT_INLINE Point Evaluator::run_reductions(Point point, int lanes) {
@@ -250,18 +263,17 @@ SMELT_INLINE Point Evaluator::run_reductions(Point point, int lanes) {
   return point;
 }
 
-SMELT_INLINE void Evaluator::run_stages(const Point& point, int lanes) {
+SMELT_INLINE void Evaluator::run_last_stage(const Point& point) {
   const fuse::Stage& last = kernel.stages.back();
-  for_each_point(last, last.axes, run_reductions(point, lanes), [&](const Point& inner) { store(inner); });
+  for_each_point(last, last.axes, point, [&](const Point& inner) { store(inner); });
 }
 
 SMELT_INLINE Launch Evaluator::finish(std::string summary) {
   launch_.function = builder.finish();
-  // f64's division and root are calls on a GPU, around which ptxas is quick to spill. So it is in a power's long
-  // formula.
+  // f64's division and root are calls on a GPU, around which ptxas is quick to spill. It does so in a power's
+  // long formula too.
   for (const fuse::Term& term : kernel.terms) {
-    launch_.function.takes_all_registers |=
-        term.dtype == DType::f64 || (term.kind == fuse::Term::Kind::map && term.op == MapOp::pow);
+    launch_.function.takes_all_registers |= term.dtype == DType::f64 || is_map(term, MapOp::pow);
   }
   launch_.summary = std::move(summary);
   return std::move(launch_);

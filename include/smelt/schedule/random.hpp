@@ -32,14 +32,12 @@ inline std::array<Register, 4> philox(Register seed, Register block, int stream)
 /// The words of aligned neighbours come from a quarter as many blocks.
 inline Register random_bits(Register seed, const Index& position, int stream) {
   Builder& builder = *seed.builder;
-  const auto number = [&](const Index& index) {
-    return cast(builder.value_of(index, index.magnitude() < INT32_MAX ? DType::i32 : DType::i64), DType::i64);
-  };
+  const auto number = [&](const Index& index) { return cast(builder.value_of(index), DType::i64); };
   const Index first = position.substitute({lane(1), 0});
   const int lanes = static_cast<int>((position - first).range().size());
   if (position.stride(lane(1)) != 1 || lanes % 4 != 0 || !first.is_multiple_of(4)) {
     const auto words = philox(seed, number(position / 4), stream);
-    const Register which = builder.value_of(position % 4, position.magnitude() < INT32_MAX ? DType::i32 : DType::i64);
+    const Register which = builder.value_of(position % 4, narrowest_type(position));
     return select(which < 2, select(equal(which, 0), words[0], words[1]), select(equal(which, 2), words[2], words[3]));
   }
   const auto words = philox(seed, number(first / 4 + lane(lanes / 4)), stream);

@@ -11,6 +11,9 @@ struct KernelPair {
   fuse::Kernel second;
 };
 
+/// A chain of additions much longer than this loses precision.
+inline constexpr std::int64_t longest_chain = 1 << 14;
+
 /// Whether `split_reduction` applies: the kernel has one reduction, stores just its results, and is in no chain.
 bool can_split(const fuse::Kernel& kernel);
 

@@ -4,7 +4,9 @@
 
 #include "smelt/core/buffer.hpp"
 #include "smelt/fuse/axes.hpp"
+#include "smelt/schedule/extents.hpp"
 #include "smelt/schedule/rewrites.hpp"
+#include "smelt/schedule/terms.hpp"
 
 namespace smelt::schedule {
 
@@ -66,10 +68,7 @@ SMELT_INLINE KernelPair split_reduction(const fuse::Kernel& kernel, std::int64_t
   fuse::Kernel& partial = pair.first;
   graph::Variables runs = kernel.stages[0].axes;
   graph::Variables& within = partial.stages[0].axes;
-  within.clear();
-  for (; runs.size() > 1 && volume(within) * runs.back().extent <= length; runs.pop_back()) {
-    within.insert(within.begin(), runs.back());
-  }
+  within = take_innermost(runs, length);
 
   const graph::Variable cut = runs.back();
   const std::int64_t longest = std::min(length / volume(within), cut.extent);
@@ -105,7 +104,7 @@ SMELT_INLINE std::optional<fuse::TermId> compressed_source(const fuse::Kernel& k
   for (const fuse::Term* other : kernel.loads_of(needed)) {
     if (other != source && other->index.range().size() >= source->index.range().size()) return std::nullopt;
   }
-  return static_cast<fuse::TermId>(source - kernel.terms.data());
+  return id_of(kernel, *source);
 }
 
 SMELT_INLINE KernelPair pack_right(const fuse::Kernel& kernel, fuse::Contraction& contraction, std::int64_t width) {
@@ -127,8 +126,7 @@ SMELT_INLINE KernelPair pack_right(const fuse::Kernel& kernel, fuse::Contraction
   packing.outer.push_back(within);
   const graph::Bindings places = graph::Bindings(panel, column / width).bind(within, column % width);
   if (!packs_bytes) {
-    pass_factor(pair, contraction, contraction.right, core::arithmetic_type(kernel.terms[contraction.right].dtype),
-                places);
+    pass_factor(pair, contraction, contraction.right, computed_as(kernel, contraction.right), places);
     return pair;
   }
   packing.stages.resize(1);

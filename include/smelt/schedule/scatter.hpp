@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "smelt/schedule/evaluator.hpp"
+#include "smelt/schedule/extents.hpp"
 
 namespace smelt::schedule {
 
@@ -14,7 +15,7 @@ class ScatterWriter {
   ScatterWriter(const fuse::Kernel& kernel, const Target& target) : evaluator_(kernel, target) {}
 
   Launch write() {
-    constexpr std::int64_t usual_block = 128;
+    constexpr std::int64_t largest_block = 128;
     Variables vectors = kernel_.outer;
     const std::int64_t width = lanes_ > 1 ? lanes_ : band_width();
     if (width > 1) vectors.back().extent = core::ceil_div(vectors.back().extent, width);
@@ -33,7 +34,7 @@ class ScatterWriter {
     };
     const std::int64_t owners = count * parts;
     if (builder_.target().is_gpu) {
-      const std::int64_t block = std::min(usual_block, core::round_up(owners, warp_size));
+      const std::int64_t block = std::min(largest_block, core::round_up(owners, warp_size));
       const Index task = builder_.task(core::ceil_div(owners, block));
       const Index owner = task * block + builder_.thread(static_cast<int>(block));
       builder_.when(Mask().require_within(owner, owners), [&] { run(builder_.let(owner, owners)); });
@@ -50,14 +51,9 @@ class ScatterWriter {
     constexpr int registers = 4;
     if (kernel_.outer.empty() || kernel_.depends_on(kernel_.needed_by({stage_.value}), kernel_.outer.back())) return 1;
     const Target& target = builder_.target();
-    const std::int64_t extent = kernel_.outer.back().extent;
-    int lanes = target.lanes(core::arithmetic_type(kernel_.result().dtype));
-    if (target.is_gpu) {
-      while (extent % lanes != 0) lanes /= 2;
-      return lanes;
-    }
-    lanes = std::min(lanes, target.lanes(DType::f32)) * registers;
-    return static_cast<int>(std::min<std::int64_t>(lanes, core::round_up_to_power_of_two(extent)));
+    const int lanes = target.lanes(core::arithmetic_type(kernel_.result().dtype));
+    if (target.is_gpu) return lanes_dividing(kernel_.outer, lanes);
+    return lanes_for(kernel_.outer.back().extent, std::min(lanes, target.lanes(DType::f32)) * registers);
   }
 
   /// On a CPU, lines that share cache lines take each update in turn, even if their positions differ.
@@ -82,8 +78,9 @@ class ScatterWriter {
     first.guards.clear();
     const Register position = evaluator_.value(stage_.value, first);
     Register is_mine = less_unsigned(position, extent_);
-    if (parts > 1)
+    if (parts > 1) {
       is_mine = is_mine & equal(cast(position, DType::i32) & (parts - 1), builder_.value_of(part, DType::i32));
+    }
     builder_.when(is_mine, [&] {
       const Index offset = store_.offset.substitute(
           Bindings(point.positions).bind(graph::picked(extent_), builder_.name(position, extent_)));

@@ -19,15 +19,16 @@ struct Schedules {
   decltype(&cpu::schedule_contraction) contraction;
   decltype(&cpu::contraction_tilings) tilings;
   decltype(&cpu::split_length) split_length;
+  decltype(&cpu::repack_for_lanes) repack_for_lanes;
 };
 
 inline Schedules schedules_for(const Target& target) {
   if (target.is_gpu) {
-    return {gpu::schedule_lanes, gpu::schedule_teams, gpu::schedule_contraction, gpu::contraction_tilings,
-            gpu::split_length};
+    return {gpu::schedule_lanes,      gpu::schedule_teams, gpu::schedule_contraction,
+            gpu::contraction_tilings, gpu::split_length,   gpu::repack_for_lanes};
   }
-  return {cpu::schedule_lanes, cpu::schedule_rows, cpu::schedule_contraction, cpu::contraction_tilings,
-          cpu::split_length};
+  return {cpu::schedule_lanes,      cpu::schedule_rows, cpu::schedule_contraction,
+          cpu::contraction_tilings, cpu::split_length,  cpu::repack_for_lanes};
 }
 
 SMELT_INLINE std::string to_string(const Tiling& tiling) {
@@ -119,15 +120,9 @@ inline void add_launches(Lowered& lowered, fuse::Kernel kernel, const Target& ta
     if (target.is_flexible && halves.second.family == fuse::Family::window) halves.second.family = fuse::Family::column;
     return add_launches(lowered, std::move(halves.second), target, {});
   }
-  if (const auto planes = target.is_gpu ? std::nullopt : cpu::narrow_planes(kernel, target)) {
-    KernelPair pair = pack_channels_last(kernel, planes->first, planes->second);
-    add_launches(lowered, std::move(pair.first), target, {});
-    return add_launches(lowered, std::move(pair.second), target, tiling);
-  }
-  if (const auto load = target.is_gpu ? gpu::face_source(kernel) : cpu::filter_across_lanes(kernel)) {
-    KernelPair pair = pack_for_lanes(kernel, *load);
-    add_launches(lowered, std::move(pair.first), target, {});
-    return add_launches(lowered, std::move(pair.second), target, tiling);
+  if (std::optional<KernelPair> pair = schedules.repack_for_lanes(kernel, target)) {
+    add_launches(lowered, std::move(pair->first), target, {});
+    return add_launches(lowered, std::move(pair->second), target, tiling);
   }
   // Whether the last window reaches the padding depends on the size.
   for (fuse::Term& term : kernel.terms) term.mask = target.is_flexible ? term.mask.two_sided() : term.mask;

@@ -2,13 +2,9 @@
 // narrow float's rounding unmagnified. That holds in a sigmoid, a SiLU or a softmax, and never through a difference.
 #pragma once
 
-#include "smelt/fuse/kernel.hpp"
+#include "smelt/schedule/terms.hpp"
 
 namespace smelt::schedule {
-
-inline bool is_map(const fuse::Term& term, graph::MapOp op) {
-  return term.kind == fuse::Term::Kind::map && term.op == op;
-}
 
 /// Whether a term is exp(x), or that plus a positive number.
 inline bool is_positive_exponential(const fuse::Kernel& kernel, fuse::TermId id) {

@@ -29,6 +29,15 @@ struct Sliding {
 std::optional<Sliding> as_sliding(const fuse::Kernel& kernel, fuse::TermId factor, graph::Variable row,
                                   graph::Variable tap);
 
+/// Every window that one of `rows` makes with one of `taps`.
+core::Vector<Sliding> windows_in(const fuse::Kernel& kernel, fuse::TermId factor, const graph::Variables& rows,
+                                 const graph::Variables& taps);
+
+/// Among the `windows` of `row` with one of `taps`, that whose reads overlap most within so many rows. If none do, it
+/// is `row` alone, with no tap.
+Sliding most_overlapping(const core::Vector<Sliding>& windows, graph::Variable row, std::int64_t rows,
+                         const graph::Variables& taps);
+
 }  // namespace smelt::schedule
 
 #ifndef SMELT_COMPILED

@@ -45,4 +45,25 @@ SMELT_INLINE std::optional<Sliding> as_sliding(const fuse::Kernel& kernel, fuse:
   return axis;
 }
 
+SMELT_INLINE core::Vector<Sliding> windows_in(const fuse::Kernel& kernel, fuse::TermId factor,
+                                              const graph::Variables& rows, const graph::Variables& taps) {
+  core::Vector<Sliding> windows;
+  for (const graph::Variable row : rows) {
+    for (const graph::Variable tap : taps) {
+      if (const auto window = as_sliding(kernel, factor, row, tap)) windows.push_back(*window);
+    }
+  }
+  return windows;
+}
+
+SMELT_INLINE Sliding most_overlapping(const core::Vector<Sliding>& windows, graph::Variable row, std::int64_t rows,
+                                      const graph::Variables& taps) {
+  Sliding best{.row = row, .stride = 1, .rows_a_step = 1};
+  for (const Sliding& window : windows) {
+    const bool overlaps_more = window.tap.extent * best.span(rows) > best.tap.extent * window.span(rows);
+    if (window.row == row && contains(taps, window.tap) && overlaps_more) best = window;
+  }
+  return best;
+}
+
 }  // namespace smelt::schedule

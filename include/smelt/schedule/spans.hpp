@@ -2,6 +2,8 @@
 #pragma once
 
 #include "smelt/schedule/evaluator.hpp"
+#include "smelt/schedule/extents.hpp"
+#include "smelt/schedule/nests.hpp"
 
 namespace smelt::schedule {
 
@@ -20,9 +22,7 @@ inline Bindings task_among(Builder& builder, const Variables& axes) {
 /// The same within each of a kernel's tiles.
 inline Point task_in_tile(Evaluator& evaluator, Variables axes) {
   axes.insert(axes.begin(), evaluator.kernel.tiles.begin(), evaluator.kernel.tiles.end());
-  Point point;
-  point.positions = task_among(evaluator.builder, axes);
-  return point;
+  return {task_among(evaluator.builder, axes)};
 }
 
 /// The position of a vector's lanes, or of one, with nothing else to be deduced from it for a flexible target.

@@ -12,7 +12,7 @@ namespace smelt::schedule::cpu {
 inline double cycles_a_step(const fuse::Contraction& contraction, const RegisterTile& registers) {
   const std::int64_t rows = contraction.rows[registers.axis].extent;
   const auto tiles = static_cast<double>(core::ceil_div(rows, registers.rows));
-  const auto panels = static_cast<double>(core::ceil_div(contraction.columns[0].extent, registers.columns()));
+  const auto panels = static_cast<double>(count_panels(contraction, registers));
   return panels * tiles * cycles_of_step(static_cast<double>(rows) / tiles, registers.vectors);
 }
 
@@ -38,7 +38,6 @@ SMELT_INLINE core::Vector<Tiling> contraction_tilings(const fuse::Kernel& kernel
   constexpr int columns = 1024;
   constexpr int shallow = 128;
   constexpr int deep = 1024;
-  constexpr int most_rows = 14;  // in registers: more would save few loads, and lengthen the code
   fuse::Contraction contraction = orient(kernel);
   // A length that every tile divides favours none for this size alone.
   constexpr std::int64_t any_length = 360360;
@@ -47,12 +46,10 @@ SMELT_INLINE core::Vector<Tiling> contraction_tilings(const fuse::Kernel& kernel
     return cycles_a_step(contraction, fit_registers(kernel, contraction, target, tiling));
   };
 
-  // Besides the sums, a step needs a register for each vector of the right factor, and one or two to broadcast into.
   core::Vector<Tiling> shapes;
   const int most_vectors = target.vector_registers / 8 + (target.vector_registers <= 16 ? 1 : 0);
   for (int vectors = 1; vectors <= most_vectors; ++vectors) {
-    const Tiling shape{rows, columns, shallow, std::min((target.vector_registers - vectors - 1) / vectors, most_rows),
-                       vectors};
+    const Tiling shape{rows, columns, shallow, most_broadcasts(target, vectors), vectors};
     if (fit_registers(kernel, contraction, target, shape).vectors >= vectors) shapes.push_back(shape);
   }
   core::sort_by(shapes, cost);

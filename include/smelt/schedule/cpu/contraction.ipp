@@ -60,9 +60,7 @@ class ContractionWriter {
   /// Parts the depth axes into `blocks_` and the `steps_` within one. The axis on the border is in both.
   void cut_depth(std::int64_t block_depth) {
     blocks_ = contraction_.depth;
-    for (; blocks_.size() > 1 && volume(steps_) * blocks_.back().extent <= block_depth; blocks_.pop_back()) {
-      steps_.insert(steps_.begin(), blocks_.back());
-    }
+    steps_ = take_innermost(blocks_, block_depth);
     cut_ = blocks_.back();
     blocks_.back().extent = core::ceil_div(cut_.extent, block_depth / volume(steps_));
     steps_.insert(steps_.begin(), {cut_.id, core::ceil_div(cut_.extent, blocks_.back().extent)});
@@ -72,17 +70,15 @@ class ContractionWriter {
   void expand_block(const Index& first_column, const Index& block) {
     const Variable columns = contraction_.columns[0];
     const auto expand = [&](bool is_whole) {
-      for_each_step(nullptr, Bindings().bind_digits(blocks_, block), 0, 0,
-                    [&](const Bindings& depth, const Index& step) {
-                      for (std::int64_t vector = 0; vector < registers_.vectors; ++vector) {
-                        const Index column = vector * registers_.lanes + lane(registers_.lanes);
-                        Point point = box_.corner.at(columns, first_column + column);
-                        if (is_whole) point.guards = box_.corner.guards;
-                        for (const Variable axis : contraction_.depth) point.positions.bind(axis, *depth.find(axis));
-                        builder_.store(expanded_, step * registers_.columns() + column,
-                                       evaluator_.value(contraction_.right, point));
-                      }
-                    });
+      for_each_step(block, nullptr, [&](const Bindings& depth, const Index& step) {
+        for (std::int64_t vector = 0; vector < registers_.vectors; ++vector) {
+          const Index column = vector * registers_.lanes + lane(registers_.lanes);
+          const Index position = first_column + column;
+          const Point point = box_.corner.at(columns, position, is_whole ? 0 : columns.extent - 1 - position);
+          builder_.store(expanded_, step * registers_.columns() + column,
+                         evaluator_.value(contraction_.right, point.with(contraction_.depth, depth)));
+        }
+      });
     };
     const Index spare = columns.extent - registers_.columns() - first_column;
     builder_.when(Mask().require_nonnegative(spare), [&] { expand(true); });
@@ -119,7 +115,7 @@ class ContractionWriter {
       return builder_.load(staged_, footprint_.offset().substitute(depth).substitute(row) - footprint_.start_of(block));
     const fuse::Term& left = evaluator_.kernel.terms[contraction_.left];
     return builder_.load(evaluator_.memory_of(left.slot),
-                         left.index.substitute(depth).substitute(box_.positions_of(row)));
+                         left.index.substitute(depth).substitute(box_.point_at(row).positions));
   }
 
   void multiply_tile(const Index& first_column, const Index& block, const Bindings& line, const Index& first_row,
@@ -134,7 +130,7 @@ class ContractionWriter {
         sum.set(builder_.load(box_.sums, box_.place_of(kept_as(line, first_row, row), vector)));
       });
     });
-    for_each_step(&line, Bindings().bind_digits(blocks_, block), 0, 0, [&](const Bindings& depth, const Index& step) {
+    for_each_step(block, &line, [&](const Bindings& depth, const Index& step) {
       const auto left_at = [&](std::int64_t row) { return load_left(block, depth, row_at(row)); };
       if (is_compressed_) return sums.add_products(left_at, expanded_, step * registers_.columns());
       const fuse::Term& packed = evaluator_.kernel.terms[contraction_.right];
@@ -150,23 +146,29 @@ class ContractionWriter {
     });
   }
 
-  /// With a `line`, it leaves out the steps that add nothing to it.
-  void for_each_step(const Bindings* line, const Bindings& depth, std::size_t axis, const Index& step,
-                     core::FunctionRef<void(const Bindings&, const Index&)> visit) {
-    if (axis == steps_.size()) return visit(depth, step);
-    const Index first = axis == 0 ? *depth.find(cut_) * steps_[0].extent : 0;
-    const auto take = [&](const Index& position) {
-      for_each_step(line, Bindings(depth).bind(steps_[axis], first + position), axis + 1,
-                    step * steps_[axis].extent + position, visit);
+  /// Visits a block's positions in the depth, each with its step in the block. With a `line`, it leaves out those that
+  /// add nothing to it.
+  void for_each_step(const Index& block, const Bindings* line,
+                     core::FunctionRef<void(const Bindings& depth, const Index& step)> visit) {
+    const Bindings start = Bindings().bind_digits(blocks_, block);
+    const Index first = *start.find(cut_) * steps_[0].extent;
+    const auto walk = [&](std::size_t level, const Bindings& depth, Builder::LoopBody take) {
+      Mask counts;
+      if (line != nullptr) {
+        counts =
+            decided_at(counts_, steps_, level, along_).substitute(depth).substitute(box_.point_at(*line).positions);
+      }
+      const std::int64_t extent = steps_[level].extent;
+      builder_.when(counts, [&] {
+        if (level == 0) {
+          return builder_.loop(graph::min(extent, cut_.extent - first), [&](const Index& step) { take(first + step); });
+        }
+        if (!unrolls(level)) return builder_.loop(extent, take);
+        for (std::int64_t position = 0; position < extent; ++position) take(position);
+      });
     };
-    const Mask counts =
-        line != nullptr
-            ? decided_at(counts_, steps_, axis, along_).substitute(depth).substitute(box_.positions_of(*line))
-            : Mask();
-    builder_.when(counts, [&] {
-      if (!unrolls(axis))
-        return builder_.loop(axis == 0 ? graph::min(steps_[0].extent, cut_.extent - first) : steps_[axis].extent, take);
-      for (std::int64_t position = 0; position < steps_[axis].extent; ++position) take(position);
+    walk_nest(steps_, start, walk, [&](const Bindings& depth) {
+      visit(depth, ordinal(steps_, Bindings(depth).bind(cut_, *depth.find(cut_) - first)));
     });
   }
 
@@ -176,8 +178,7 @@ class ContractionWriter {
     const std::int64_t taps = steps_[axis].extent;
     const std::int64_t needed = (registers_.rows + 1) * (registers_.vectors + 1) + taps;
     const Target& target = builder_.target();
-    return axis > 0 && axis + 1 == steps_.size() && taps <= most_taps && needed <= target.vector_registers &&
-           !target.is_flexible;
+    return axis + 1 == steps_.size() && taps <= most_taps && needed <= target.vector_registers && !target.is_flexible;
   }
 
   Evaluator evaluator_;

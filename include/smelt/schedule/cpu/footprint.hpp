@@ -53,7 +53,7 @@ class Footprint {
   Variable blocked_ = {-1, 1};
   std::int64_t block_ = 1;
   Index source_;  // the offset of the factor's largest load
-  core::Vector<Axis> windows_;
+  core::Vector<Sliding> windows_;
   core::Vector<Axis> axes_;
   Index offset_;
   std::int64_t elements_ = 0;

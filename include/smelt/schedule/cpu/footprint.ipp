@@ -2,23 +2,20 @@
 
 #include "smelt/core/sort.hpp"
 #include "smelt/schedule/cpu/footprint.hpp"
-#include "smelt/schedule/cpu/vectors.hpp"
+#include "smelt/schedule/cpu/scratch.hpp"
+#include "smelt/schedule/spans.hpp"
 
 namespace smelt::schedule::cpu {
 
 SMELT_INLINE Footprint::Footprint(const fuse::Kernel& kernel, const fuse::Contraction& contraction,
                                   const Target& target)
     : factor_(contraction.left),
-      lanes_(target.lanes(core::arithmetic_type(kernel.terms[factor_].dtype))),
+      lanes_(target.lanes(computed_as(kernel, factor_))),
       is_flexible_(target.is_flexible),
       rows_(contraction.rows),
-      depth_(contraction.depth) {
-  if (const fuse::Term* source = kernel.largest_load(kernel.needed_by({factor_}))) source_ = source->index;
-  for (const Variable row : contraction.rows) {
-    for (const Variable tap : depth_) {
-      if (const auto window = as_sliding(kernel, factor_, row, tap)) windows_.push_back({*window});
-    }
-  }
+      depth_(contraction.depth),
+      windows_(windows_in(kernel, factor_, rows_, depth_)) {
+  if (const fuse::Term* source = source_of(kernel, factor_)) source_ = source->index;
 }
 
 /// A row axis shares an axis of the box with the tap whose reads overlap most within the tile, if any do.
@@ -27,12 +24,8 @@ SMELT_INLINE void Footprint::choose_axes(const Variables& tile) {
   axes_.clear();
   for (std::size_t position = 0; position < tile.size(); ++position) {
     const std::int64_t rows = tile[position].extent;
-    Axis best{{.row = rows_[position], .stride = 1, .rows_a_step = 1}};
     const std::int64_t judged = is_flexible_ ? std::max<std::int64_t>(rows, 2) : rows;
-    for (const Axis& window : windows_) {
-      const bool overlaps_more = window.tap.extent * best.span(judged) > best.tap.extent * window.span(judged);
-      if (window.row == best.row && contains(taps, window.tap) && overlaps_more) best = window;
-    }
+    Axis best{most_overlapping(windows_, rows_[position], judged, taps)};
     core::erase(taps, best.tap);
     best.extent = best.span(rows);
     axes_.push_back(best);
@@ -41,7 +34,7 @@ SMELT_INLINE void Footprint::choose_axes(const Variables& tile) {
 }
 
 SMELT_INLINE bool Footprint::cut_into_blocks(Variable axis, std::int64_t length) {
-  for (const Axis& window : windows_) {
+  for (const Sliding& window : windows_) {
     if (window.tap == axis) return false;
   }
   if (axes_.back().tap == axis) return false;

@@ -1,9 +1,10 @@
+// Pointwise, window and column kernels, with the lanes along the last outer axis.
 #pragma once
 
 #include "smelt/schedule/cpu/schedules.hpp"
+#include "smelt/schedule/cpu/scratch.hpp"
 #include "smelt/schedule/cpu/stencil.hpp"
 #include "smelt/schedule/cpu/sweep.hpp"
-#include "smelt/schedule/rewrites.hpp"
 
 namespace smelt::schedule::cpu {
 
@@ -12,20 +13,13 @@ class LanesWriter {
  public:
   LanesWriter(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling)
       : kernel_(kernel), evaluator_(kernel, target), stencil_(Stencil::of(kernel, target)) {
-    constexpr std::int64_t shortest_chain = 16;
-    const bool is_long = kernel.family == fuse::Family::column && volume(kernel.stages[0].axes) > shortest_chain;
-    lanes_ =
-        varied_lanes(lanes_along(kernel, target, axis_.extent, is_long && !across_ && !stencil_), axis_.extent, tiling);
-    if (kernel.reductions() > 1 && !is_long && tiling.width == 0)
-      lanes_ = overlapping_lanes(kernel, target, axis_.extent, lanes_);
-    if (across_) lanes_ = std::min(lanes_, target.lanes(DType::f32));
-    if (stencil_) stacked_ = stencil_->axis;
+    if (stencil_ && across_ && stencil_->axis != *across_) stencil_.reset();
+    lanes_ = choose_lanes(target, tiling);
     if (across_) stacked_ = *across_;
-    if (stencil_)
-      block_ =
-          across_ ? std::min<std::int64_t>(core::round_up_to_power_of_two(stencil_->block), lanes_) : stencil_->block;
-    if (stencil_ && stencil_->axis != stacked_) stencil_.reset();
-    if (!stencil_) block_ = 1;
+    if (stencil_) {
+      stacked_ = stencil_->axis;
+      block_ = across_ ? lanes_for(stencil_->block, lanes_) : stencil_->block;
+    }
     const bool is_sweep = kernel.family == fuse::Family::pointwise && !across_ && lanes_ <= target.lanes(DType::f32);
     if (is_sweep && can_align(kernel, axis_)) sweep_.emplace(evaluator_, axis_, lanes_, tiling);
     terms_in_a_task_ = scaled(1 << 13, tiling.task) * block_;
@@ -65,8 +59,10 @@ class LanesWriter {
                      [&](const Index& line) { sweep_->write(corner.at(stacked_, line, 0), part.first, count); });
     } else {
       stack.for_each(builder_, [&](const Index& block) {
-        for_each_in_piece(
-            [&](const Index& position, const Index& room) { run_block(corner.at(axis_, position, room), block); });
+        for_each_in_piece([&](const Index& position, const Index& room) {
+          for (const Point& point : reduce_block(corner.at(axis_, position, room), block))
+            evaluator_.run_last_stage(point);
+        });
       });
     }
     return evaluator_.finish(core::format("{} lanes along an axis of {}{}{}, {} tasks", lanes_, axis_.extent,
@@ -78,6 +74,17 @@ class LanesWriter {
   }
 
  private:
+  int choose_lanes(const Target& target, const Tiling& tiling) const {
+    constexpr std::int64_t shortest_chain = 16;
+    const bool is_long = kernel_.family == fuse::Family::column && volume(kernel_.stages[0].axes) > shortest_chain;
+    int lanes = lanes_along(kernel_, target, axis_.extent, is_long && !across_ && !stencil_);
+    lanes = varied_lanes(lanes, axis_.extent, tiling);
+    if (kernel_.reductions() > 1 && !is_long && tiling.width == 0) {
+      lanes = overlapping_lanes(kernel_, target, axis_.extent, lanes);
+    }
+    return across_ ? std::min(lanes, target.lanes(DType::f32)) : lanes;
+  }
+
   /// The points of a block of the stack, with the results of their reductions.
   core::Vector<Point> reduce_block(const Point& line, const Index& block) {
     if (!stencil_) return {evaluator_.run_reductions(line.at(stacked_, block, 0), lanes_)};
@@ -89,19 +96,12 @@ class LanesWriter {
     return stencil_->fold(evaluator_, points, lanes_);
   }
 
-  void run_block(const Point& line, const Index& block) {
-    const fuse::Stage& last = kernel_.stages.back();
-    for (const Point& point : reduce_block(line, block)) {
-      evaluator_.for_each_point(last, last.axes, point, [&](const Point& inner) { evaluator_.store(inner); });
-    }
-  }
-
   /// Computes a square of results with lanes along the last outer axis, and stores it with lanes along the stack.
   void run_transposed(const Point& line, const Index& position, const Index& room, const Span& stack) {
     const core::Vector<fuse::Store>& stores = kernel_.stages.back().stores;
     core::Vector<int> squares(stores.size());
     for (std::size_t i = 0; i < stores.size(); ++i) {
-      squares[i] = builder_.scratch(core::arithmetic_type(kernel_.terms[stores[i].value].dtype), lanes_ * lanes_);
+      squares[i] = builder_.scratch(computed_as(kernel_, stores[i].value), lanes_ * lanes_);
     }
     builder_.loop(stack.count, [&](const Index& block) {
       Index row = block * block_;
@@ -146,46 +146,8 @@ class LanesWriter {
 SMELT_INLINE Launch schedule_lanes(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
   if (!kernel.outer.empty()) return LanesWriter(kernel, target, tiling).write();
   Evaluator evaluator(kernel, target);
-  evaluator.run_stages(task_in_tile(evaluator, {}), 1);
+  evaluator.run_last_stage(evaluator.run_reductions(task_in_tile(evaluator, {}), 1));
   return evaluator.finish("one element");
-}
-
-SMELT_INLINE std::optional<std::pair<fuse::TermId, Variable>> narrow_planes(const fuse::Kernel& kernel,
-                                                                            const Target& target) {
-  constexpr std::int64_t fewest_taps = 40;
-  if (!can_split(kernel) || kernel.family == fuse::Family::contraction || volume(kernel.stages[0].axes) < fewest_taps)
-    return std::nullopt;
-  const core::Vector<fuse::TermId> needed = kernel.needed_by(kernel.stages[0]);
-  const fuse::Term* source = window_source(kernel);
-  if (source == nullptr || source->kind != fuse::Term::Kind::load) return std::nullopt;
-  const int lanes = target.lanes(DType::f32);
-  std::int64_t width = 1;
-  std::optional<Variable> channels;
-  for (const Variable axis : kernel.outer) {
-    const std::int64_t step = source->index.stride(axis).value_or(-1);
-    if (step <= 0) return std::nullopt;
-    if (step <= 4) width = std::max(width, axis.extent);
-    for (const fuse::Term* load : kernel.loads_of(needed)) {
-      if (step > 4 && load->index.depends_on(axis) && fuse::is_filter(kernel, kernel.stages[0], *load)) channels = axis;
-    }
-  }
-  // The lanes that each choice would leave busy, out of those that it takes.
-  const auto use = [&](std::int64_t extent) {
-    return static_cast<double>(extent) / static_cast<double>(core::round_up(extent, lanes));
-  };
-  if (!channels || use(channels->extent) < 1.6 * use(width)) return std::nullopt;
-  return std::pair(static_cast<fuse::TermId>(source - kernel.terms.data()), *channels);
-}
-
-SMELT_INLINE std::optional<fuse::TermId> filter_across_lanes(const fuse::Kernel& kernel) {
-  if (kernel.family != fuse::Family::window && kernel.family != fuse::Family::column) return std::nullopt;
-  if (kernel.outer.empty() || kernel.result().is_constant) return std::nullopt;
-  for (const fuse::Term* load : kernel.loads_of(kernel.needed_by(kernel.stages[0]))) {
-    if (load->index.stride(kernel.outer.back()) > 1 && fuse::is_filter(kernel, kernel.stages[0], *load)) {
-      return static_cast<fuse::TermId>(load - kernel.terms.data());
-    }
-  }
-  return std::nullopt;
 }
 
 }  // namespace smelt::schedule::cpu

@@ -16,6 +16,13 @@ struct Filter {
   Variables patches = {};  // the row axes, counted in patches
 
   std::int64_t products() const { return windows.size() == 1 ? points : points * points; }
+
+  Variables taps() const {
+    Variables axes;
+    for (const Sliding& window : windows) axes.push_back(window.tap);
+    return axes;
+  }
+
   /// The results of a patch along one of the row axes.
   std::int64_t results_along(Variable row) const {
     for (const Sliding& window : windows) {

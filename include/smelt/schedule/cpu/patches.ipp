@@ -2,14 +2,13 @@
 
 #include "smelt/core/sort.hpp"
 #include "smelt/schedule/cpu/patches.hpp"
-#include "smelt/schedule/cpu/vectors.hpp"
 #include "smelt/schedule/rewrites.hpp"
 
 namespace smelt::schedule::cpu {
 
 SMELT_INLINE std::optional<Filter> as_filter(const fuse::Kernel& kernel, const fuse::Contraction& contraction,
                                              int points) {
-  const bool is_single = core::arithmetic_type(kernel.terms[contraction.left].dtype) == DType::f32;
+  const bool is_single = computed_as(kernel, contraction.left) == DType::f32;
   if (points == 0 || !is_single || compressed_source(kernel, contraction.right)) return std::nullopt;
   // A chain's tile may reach past its tensor, where a prologue could make a NaN for a patch to spread.
   for (const fuse::TermId id : kernel.needed_by({contraction.left})) {
@@ -48,27 +47,22 @@ SMELT_INLINE PatchBox fit_patches(const fuse::Contraction& contraction, const Fi
   constexpr double cycles_to_spill_a_vector = 8;   // of the inputs, and as many again for each panel that reads it
   constexpr double cycles_to_spread_a_vector = 7;
   constexpr double cycles_to_gather_a_vector = 5;
-  constexpr double straggling = 0.1;
   const std::int64_t columns = contraction.columns[0].extent;
-  const int lanes = lanes_for(columns, target.lanes(DType::f32));
-  RegisterTile registers{0, tiling.register_rows,
-                         static_cast<int>(balanced(core::ceil_div(columns, lanes), tiling.register_columns)), lanes};
-  const std::int64_t panels = core::ceil_div(columns, registers.columns());
+  RegisterTile registers = fit_columns(contraction, target.lanes(DType::f32), tiling);
+  const std::int64_t panels = count_panels(contraction, registers);
   const std::int64_t depth = volume(filter.depth);
   const std::int64_t input_vectors =
       depth / filter.depth.back().extent * core::ceil_div(filter.depth.back().extent, target.lanes(DType::f32));
 
   PatchBox best;
-  Variables box = filter.patches;
-  for (Variable& axis : box) axis.extent = 1;
+  Variables box = unit_box(filter.patches);
   for (std::size_t cut = box.size(); cut-- > 0;) {
     for (std::int64_t extent = 1; extent <= filter.patches[cut].extent; ++extent) {
       box[cut].extent = extent;
       const std::int64_t patches = volume(box);
       if (patches > tiling.tile_rows) return best;
-      const std::int64_t boxes = volume(contraction.batch) *
-                                 graph::volume({filter.patches.begin(), filter.patches.begin() + cut}) *
-                                 core::ceil_div(filter.patches[cut].extent, extent);
+      registers.rows = balanced(patches, tiling.register_rows);
+      const std::int64_t boxes = volume(contraction.batch) * volume(in_boxes(filter.patches, box));
       const bool is_cached = patches * filter.products() * (depth + registers.columns()) <= most_cached;
       const double panel =
           registers.vectors * (static_cast<double>(depth) *
@@ -79,10 +73,8 @@ SMELT_INLINE PatchBox fit_patches(const fuse::Contraction& contraction, const Fi
             static_cast<double>(share) * panel +
             (cycles_to_spread_a_vector + (is_cached ? 0 : cycles_to_spill_a_vector * static_cast<double>(1 + share))) *
                 static_cast<double>(patches * input_vectors);
-        const auto rounds =
-            static_cast<double>(core::ceil_div(boxes * core::ceil_div(panels, share), target.processors));
-        const double cycles = (rounds + straggling) * task * static_cast<double>(filter.products());
-        registers.rows = balanced(patches, tiling.register_rows);
+        const double rounds = rounds_of_tasks(boxes, panels, share, target) + straggling;
+        const double cycles = rounds * task * static_cast<double>(filter.products());
         if (cycles < best.cycles) best = {{box, share}, cut, registers, cycles};
       }
     }

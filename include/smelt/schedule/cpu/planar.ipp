@@ -43,14 +43,13 @@ class PlanarWriter {
   }
 
   /// It leaves out the steps at which a whole line sees only padding.
-  void for_each_step(const Bindings& known, std::size_t axis, core::FunctionRef<void(const Bindings&)> visit) {
+  void for_each_step(const Bindings& line, BindingsVisitor visit) {
     const Variables& depth = contraction_.depth;
-    if (axis == depth.size()) return visit(known);
-    builder_.when(decided_at(counts_, depth, axis, along_).substitute(known), [&] {
-      builder_.loop(depth[axis].extent, [&](const Index& position) {
-        for_each_step(Bindings(known).bind(depth[axis], position), axis + 1, visit);
-      });
-    });
+    const auto walk = [&](std::size_t level, const Bindings& known, Builder::LoopBody take) {
+      builder_.when(decided_at(counts_, depth, level, along_).substitute(known),
+                    [&] { builder_.loop(depth[level].extent, take); });
+    };
+    walk_nest(depth, box_.point_at(line).positions, walk, visit);
   }
 
   void multiply(const Index& first_column, const Bindings& line, const Index& first_vector, std::int64_t vectors) {
@@ -58,7 +57,7 @@ class PlanarWriter {
     const Index left = footprint_.offset().substitute(Bindings(line).bind(along_, first_vector * lanes_));
     const RegisterTile swapped{.vectors = static_cast<int>(vectors), .lanes = lanes_};
     const RegisterSums sums(builder_, dtype_, swapped, panel_.columns());
-    for_each_step(box_.positions_of(line), 0, [&](const Bindings& known) {
+    for_each_step(line, [&](const Bindings& known) {
       const Index right = packed.index.substitute({contraction_.columns[0], first_column}).substitute(known);
       sums.add_products(
           [&](std::int64_t column) { return builder_.load(evaluator_.memory_of(packed.slot), right + column); },
@@ -76,8 +75,7 @@ class PlanarWriter {
     const Index length =
         builder_.place(graph::min(vectors * lanes_, builder_.size(rows.extent) - first), panel_.rows + 1);
     builder_.loop(graph::min(panel_.columns(), columns.extent - first_column), [&](const Index& column) {
-      Point corner;
-      corner.positions = box_.positions_of(line).bind(columns, builder_.let(first_column + column, columns.extent));
+      const Point corner = box_.point_at(line).at(columns, builder_.let(first_column + column, columns.extent), 0);
       for_each_vector(builder_, length, lanes_, [&](const Index& row, const Index& room) {
         Point point = corner.at(rows, first + row, room);
         point.results.push_back(builder_.load(box_.sums, column * panel_.rows + row));
@@ -125,23 +123,21 @@ SMELT_INLINE std::pair<Tiling, double> planar_tiling(const fuse::Kernel& kernel,
                                                      const Target& target) {
   constexpr int rows = 512;
   constexpr int columns = 1024;
-  constexpr int most_columns = 14;
-  const int lanes = target.lanes(core::arithmetic_type(kernel.terms[contraction.left].dtype));
+  const int lanes = target.lanes(computed_as(kernel, contraction.left));
   const std::int64_t length = core::ceil_div(contraction.rows.back().extent, lanes);
   std::pair<Tiling, double> best{{}, __builtin_inf()};
   for (int vectors = 1; vectors <= target.vector_registers / 8 + 1; ++vectors) {
-    const int fit = std::min((target.vector_registers - vectors - 1) / vectors, most_columns);
     const Tiling tiling{.tile_rows = rows,
                         .tile_columns = columns,
                         .tile_depth = 1,
                         .register_rows = vectors,
-                        .register_columns = fit,
+                        .register_columns = most_broadcasts(target, vectors),
                         .is_planar = true};
     const RegisterTile panel = planar_panel(contraction, lanes, target, tiling);
-    const std::int64_t tiles =
-        core::ceil_div(length, panel.rows / lanes) * core::ceil_div(contraction.columns[0].extent, panel.columns());
-    const double height = static_cast<double>(length) / static_cast<double>(core::ceil_div(length, panel.rows / lanes));
-    const double cycles = static_cast<double>(tiles) * cycles_of_step(static_cast<double>(panel.columns()), height);
+    const std::int64_t tiles = core::ceil_div(length, panel.rows / lanes);
+    const double height = static_cast<double>(length) / static_cast<double>(tiles);
+    const double cycles = static_cast<double>(tiles * count_panels(contraction, panel)) *
+                          cycles_of_step(static_cast<double>(panel.columns()), height);
     if (cycles < best.second) best = {tiling, cycles};
   }
   return best;
@@ -151,8 +147,8 @@ SMELT_INLINE std::optional<ContractionSchedule> schedule_planar(const fuse::Kern
                                                                 fuse::Contraction contraction, const Target& target,
                                                                 const Tiling& tiling) {
   if (!can_be_planar(kernel, contraction, target)) return std::nullopt;
-  const RegisterTile panel = planar_panel(
-      contraction, target.lanes(core::arithmetic_type(kernel.terms[contraction.left].dtype)), target, tiling);
+  const RegisterTile panel =
+      planar_panel(contraction, target.lanes(computed_as(kernel, contraction.left)), target, tiling);
   Footprint footprint(kernel, contraction, target);
   const TaskTile tile = fit_task(contraction, panel, target, tiling, footprint);
   if (footprint.offset().stride(contraction.rows.back()) != 1) return std::nullopt;

@@ -28,8 +28,7 @@ class CutLine {
                      core::FunctionRef<void(const Index& first_row, const Index& height)> then) const {
     const Local next_row = builder_.local(zero(builder_, {DType::i64}));
     builder_.loop(tiles_, [&](const Index& tile) {
-      const Index first_row =
-          builder_.name(next_row.get(), builder_.target().is_flexible ? 2 * longest_ + 64 : longest_);
+      const Index first_row = builder_.place(next_row.get(), longest_);
       const Index height = low_ + graph::min(graph::max(taller_ - tile, 0), 1);
       const Index named = builder_.place(height, tallest_ + 1);
       choose(named, 0, heights_.size(), [&](std::int64_t known) { multiply(first_row, known); });
@@ -86,9 +85,9 @@ inline Mask decided_at(const Mask& mask, const Variables& loops, std::size_t lev
 class RegisterSums {
  public:
   RegisterSums(Builder& builder, DType dtype, const RegisterTile& registers, std::int64_t height)
-      : builder_(builder), registers_(registers), sums_(height * registers.vectors) {
-    for (Local& sum : sums_) sum = builder.local(zero(builder, {dtype, registers.lanes}));
-  }
+      : builder_(builder),
+        registers_(registers),
+        sums_(builder.zeroed_locals(height * registers.vectors, {dtype, registers.lanes})) {}
 
   /// One step of depth, for which the right factor's columns start at `offset` in `memory`.
   void add_products(core::FunctionRef<Register(std::int64_t row)> left, int memory, const Index& offset) const {

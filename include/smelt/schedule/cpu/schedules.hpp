@@ -1,7 +1,7 @@
 // The CPU's schedules. A task is a piece of the outer axes, and a thread takes a run of tasks.
 #pragma once
 
-#include "smelt/fuse/family.hpp"
+#include "smelt/schedule/rewrites.hpp"
 #include "smelt/schedule/schedule.hpp"
 
 namespace smelt::schedule::cpu {
@@ -9,11 +9,8 @@ namespace smelt::schedule::cpu {
 /// Pointwise, window and column kernels: each lane has an outer point of its own.
 Launch schedule_lanes(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling);
 
-/// A load that `schedule_lanes` would have to gather, and that is small enough to repack first.
-std::optional<fuse::TermId> filter_across_lanes(const fuse::Kernel& kernel);
-
-/// For a filter of many taps over planes too narrow to fill a vector: their load, and the channels that would fill one.
-std::optional<std::pair<fuse::TermId, graph::Variable>> narrow_planes(const fuse::Kernel& kernel, const Target& target);
+/// A copy of a window's filter or source that suits the lanes better, and the kernel that reads it, if that pays.
+std::optional<KernelPair> repack_for_lanes(fuse::Kernel& kernel, const Target& target);
 
 /// Row kernels: the lanes share an outer point, and split each stage's work.
 Launch schedule_rows(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling);
@@ -32,5 +29,6 @@ std::int64_t split_length(const fuse::Kernel& kernel);
 #include "smelt/schedule/cpu/candidates.ipp"
 #include "smelt/schedule/cpu/contraction.ipp"
 #include "smelt/schedule/cpu/lanes.ipp"
+#include "smelt/schedule/cpu/rewriting.ipp"
 #include "smelt/schedule/cpu/rows.ipp"
 #endif

@@ -16,10 +16,7 @@ class SpreadInputs {
   void write() {
     const Variables others(filter_.depth.begin(), filter_.depth.end() - 1);
     box_.for_each_line(first_window_, patches_.size(), [&](const Bindings& line) {
-      Point corner = box_.corner;
-      for (std::size_t axis = 0; axis < first_window_; ++axis) {
-        corner.positions.bind(patches_[axis], box_.spans[axis].first + *line.find(patches_[axis]));
-      }
+      const Point corner = box_.point_at(line);
       builder_.loop(volume(others), [&](const Index& other) {
         builder_.loop(padded_channels_ / lanes_, [&](const Index& vector) {
           stage(corner.at(others, other), vector * lanes_);
@@ -59,10 +56,10 @@ class SpreadInputs {
   }
 
   void stage(const Point& corner, const Index& first_channel) {
-    const fuse::Term* source = evaluator_.kernel.largest_load(evaluator_.kernel.needed_by({contraction_.left}));
+    const fuse::Term* source = source_of(evaluator_.kernel, contraction_.left);
     const bool has_channels_last = source == nullptr || source->index.stride(channel_) == 1;
     builder_.loop(height_, [&](const Index& y) {
-      const Point line = is_planar_ ? at_input(corner, last_ - 1, y) : corner;
+      const Point line = has_two_windows_ ? at_input(corner, last_ - 1, y) : corner;
       const auto store = [&](const Index& x, Register vector) {
         builder_.store(staged_, (y * width_ + x) * lanes_ + lane(lanes_), vector);
       };
@@ -102,7 +99,7 @@ class SpreadInputs {
           builder_.store(spread_, (row * filter_.points + i) * product_pitch_ + place, values[i]);
       });
     };
-    if (!is_planar_) return spread_across(staged_, 0, line);
+    if (!has_two_windows_) return spread_across(staged_, 0, line);
     for_each_patch(last_ - 1, [&](const Index& y) {
       builder_.loop(inputs_along(last_), [&](const Index& x) {
         const Index first = y * filter_.results_along(patches_[last_ - 1]) * width_ + x;
@@ -127,9 +124,9 @@ class SpreadInputs {
   const std::int64_t padded_channels_ = core::round_up(channel_.extent, lanes_);
   const std::size_t last_ = patches_.size() - 1;
   const std::size_t first_window_ = patches_.size() - filter_.windows.size();
-  const bool is_planar_ = filter_.windows.size() == 2;
+  const bool has_two_windows_ = filter_.windows.size() == 2;
   const std::int64_t width_ = core::round_up(inputs_along(last_), lanes_);
-  const std::int64_t height_ = is_planar_ ? inputs_along(last_ - 1) : 1;
+  const std::int64_t height_ = has_two_windows_ ? inputs_along(last_ - 1) : 1;
   const std::int64_t patch_pitch_ = uncrowded(volume(filter_.depth) / channel_.extent * padded_channels_, lanes_);
   const std::int64_t product_pitch_ = uncrowded(volume(patches_) * patch_pitch_, lanes_);
   const int square_ = builder_.scratch(DType::f32, lanes_* lanes_);

@@ -3,7 +3,7 @@
 
 #include "smelt/core/buffer.hpp"
 #include "smelt/schedule/cpu/patches.hpp"
-#include "smelt/schedule/cpu/task_box.hpp"
+#include "smelt/schedule/spans.hpp"
 
 namespace smelt::schedule::cpu {
 
@@ -21,7 +21,7 @@ class SpreadTaps {
     for (const Variable axis : contraction.batch) {
       if (kernel.depends_on(needed, axis)) blocks_.push_back(axis);
     }
-    blocks_.push_back({column_.id, core::ceil_div(column_.extent, registers.columns())});
+    blocks_.push_back({column_.id, count_panels(contraction, registers)});
     const std::int64_t elements = volume(blocks_) * filter.products() * volume(filter.depth) * registers.columns();
     kernel.parameters.push_back(
         {-1, DType::f32, {0, elements - 1}, core::buffer_alignment, contraction.right_is_constant});
@@ -44,8 +44,7 @@ class SpreadTaps {
     const Variable run = kernel.new_variable(core::ceil_div(volume(filter_.depth), steps_in_a_task));
     Variables digits = blocks_;
     digits.push_back(run);
-    Point corner;
-    corner.positions = task_among(builder, digits);
+    const Point corner{task_among(builder, digits)};
     const Index first_column = *corner.positions.find(column_) * registers_.columns();
     Span(builder, *corner.positions.find(run), steps_in_a_task, volume(filter_.depth))
         .for_each(builder, [&](const Index& step) {
@@ -66,8 +65,7 @@ class SpreadTaps {
 
  private:
   core::Vector<Register> spread(Evaluator& evaluator, const Point& point) const {
-    Variables taps;
-    for (const Sliding& window : filter_.windows) taps.push_back(window.tap);
+    const Variables taps = filter_.taps();
     core::Vector<Register> values;
     for (std::int64_t position = 0; position < volume(taps); ++position) {
       Point tap = point.at(taps, position);

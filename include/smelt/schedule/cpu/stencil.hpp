@@ -10,8 +10,8 @@
 
 #include "smelt/fuse/family.hpp"
 #include "smelt/fuse/padding.hpp"
-#include "smelt/schedule/cpu/vectors.hpp"
 #include "smelt/schedule/sliding.hpp"
+#include "smelt/schedule/spans.hpp"
 
 namespace smelt::schedule::cpu {
 
@@ -31,49 +31,21 @@ class Stencil {
     const fuse::Term* source = window_source(kernel);
     if (source == nullptr || stage.axes.empty()) return std::nullopt;
     std::optional<Stencil> found;
-    for (const Variable row : kernel.outer) {
-      for (const Variable tap : stage.axes) {
-        if (!as_sliding(kernel, static_cast<fuse::TermId>(source - kernel.terms.data()), row, tap)) continue;
-        if (row != kernel.outer.back()) found = Stencil(kernel, target, row, tap);
-        if (!found) found = Stencil(kernel, target, kernel.outer.end()[-2], tap);
-      }
+    for (const Sliding& window : windows_in(kernel, id_of(kernel, *source), kernel.outer, stage.axes)) {
+      if (window.row != kernel.outer.back()) found = Stencil(kernel, target, window.row, window.tap);
+      if (!found) found = Stencil(kernel, target, kernel.outer.end()[-2], window.tap);
     }
-    if (!found && kernel.family == fuse::Family::window)
+    if (!found && kernel.family == fuse::Family::window) {
       found = Stencil(kernel, target, kernel.outer.end()[-2], stage.axes.back());
+    }
     return found;
   }
 
   /// Gives the points, each with its result. They differ only along `axis`.
   core::Vector<Point> fold(Evaluator& evaluator, core::Vector<Point> points, int lanes) const {
-    const fuse::Stage& stage = evaluator.kernel.stages[0];
-    core::Vector<Local> totals(points.size());
-    for (Local& total : totals) total = evaluator.start(stage, lanes);
-    for_each_line(evaluator, 0, {}, [&](const Bindings& taps) {
-      const auto fold_line = [&](const graph::Indices& assumed) {
-        for (std::int64_t tap = 0; tap < std::max<std::int64_t>(unrolled_.extent, 1); ++tap) {
-          for (std::size_t i = 0; i < points.size(); ++i) {
-            Point point = with(points[i], taps).at(unrolled_, tap, 0);
-            point.assumed = assumed;
-            evaluator.accumulate(stage, point, totals[i]);
-          }
-        }
-      };
-      Mask counts;
-      Mask is_inside;
-      graph::Indices known;
-      graph::Indices assumed;
-      for (const Index& condition : conditions_) {
-        const Index here = condition.substitute(with(points[0], taps).positions);
-        if (here.depends_on(lane(lanes))) continue;
-        const bool skips = std::count(counts_.conditions().begin(), counts_.conditions().end(), condition) > 0;
-        (skips ? counts : is_inside).require_nonnegative(here);
-        if (skips) known.push_back(condition);
-        assumed.push_back(condition);
-      }
-      evaluator.builder.when(
-          counts, [&] { evaluator.builder.when(is_inside, [&] { fold_line(assumed); }, [&] { fold_line(known); }); });
+    evaluator.reduce(evaluator.kernel.stages[0], points, lanes, [&](const core::Vector<Local>& totals) {
+      loop_over(evaluator.builder, looped_, [&](const Bindings& taps) { fold_line(evaluator, points, taps, totals); });
     });
-    for (std::size_t i = 0; i < points.size(); ++i) points[i].results.push_back(totals[i].get());
     return points;
   }
 
@@ -91,7 +63,7 @@ class Stencil {
       unrolled_ = tap;
       core::erase(looped_, tap);
     }
-    const std::int64_t each = unrolled_.extent * cost + kernel.cost_of(kernel.needed_by(kernel.stages[1]));
+    const std::int64_t each = unrolled_.extent * cost + cost_of(kernel, kernel.stages[1]);
     const std::int64_t most = std::clamp<std::int64_t>(most_terms / each, 1, most_results);
     block = target.is_flexible ? std::min<std::int64_t>(most, 4) : balanced(row.extent, most);
     for (const fuse::TermId id : needed) {
@@ -101,17 +73,33 @@ class Stencil {
     }
   }
 
-  Point with(Point point, const Bindings& taps) const {
-    for (const Variable tap : looped_) point.positions.bind(tap, *taps.find(tap));
-    return point;
-  }
-
-  void for_each_line(Evaluator& evaluator, std::size_t position, const Bindings& taps,
-                     core::FunctionRef<void(const Bindings&)> visit) const {
-    if (position == looped_.size()) return visit(taps);
-    evaluator.builder.loop(looped_[position].extent, [&](const Index& tap) {
-      for_each_line(evaluator, position + 1, Bindings(taps).bind(looped_[position], tap), visit);
-    });
+  /// Folds the unrolled taps at one position of the others.
+  void fold_line(Evaluator& evaluator, const core::Vector<Point>& points, const Bindings& taps,
+                 const core::Vector<Local>& totals) const {
+    const auto fold_assuming = [&](const graph::Indices& assumed) {
+      for (std::int64_t tap = 0; tap < unrolled_.extent; ++tap) {
+        for (std::size_t i = 0; i < points.size(); ++i) {
+          Point point = points[i].with(looped_, taps).at(unrolled_, tap, 0);
+          point.assumed = assumed;
+          evaluator.accumulate(evaluator.kernel.stages[0], point, totals[i]);
+        }
+      }
+    };
+    Mask counts;
+    Mask is_inside;
+    graph::Indices known;
+    graph::Indices assumed;
+    for (const Index& condition : conditions_) {
+      const Index here = condition.substitute(points[0].with(looped_, taps).positions);
+      if (here.depends_on(lane(1))) continue;
+      const bool skips = std::count(counts_.conditions().begin(), counts_.conditions().end(), condition) > 0;
+      (skips ? counts : is_inside).require_nonnegative(here);
+      if (skips) known.push_back(condition);
+      assumed.push_back(condition);
+    }
+    Builder& builder = evaluator.builder;
+    builder.when(counts,
+                 [&] { builder.when(is_inside, [&] { fold_assuming(assumed); }, [&] { fold_assuming(known); }); });
   }
 
   Variable unrolled_ = {-1, 1};

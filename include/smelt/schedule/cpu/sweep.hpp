@@ -45,7 +45,7 @@ class Sweep {
         streams_(tiling.streams && can_stream(kernel_, builder_.target())) {
     constexpr std::int64_t least_cost = 24;
     constexpr std::int64_t most_cost = 256;
-    const std::int64_t cost = kernel_.cost_of(kernel_.needed_by(kernel_.stages.back()));
+    const std::int64_t cost = cost_of(kernel_, kernel_.stages.back());
     const int vectors = builder_.target().vector_registers / 8;
     const bool overlaps =
         (aligns_ || cost >= least_cost) && cost <= most_cost && lanes <= builder_.target().lanes(DType::f32);
@@ -97,7 +97,7 @@ class Sweep {
 
   void prefetch(const Point& start) const {
     constexpr std::int64_t line_bytes = 64;
-    const fuse::Term* source = kernel_.largest_load(kernel_.needed_by(kernel_.stages.back()));
+    const fuse::Term* source = source_of(kernel_, kernel_.stages.back());
     if (distance_ == 0 || source == nullptr || source->kind != fuse::Term::Kind::load) return;
     for (std::int64_t ahead = 0; ahead < wide_; ahead += line_bytes / size_of(source->dtype)) {
       builder_.prefetch(evaluator_.memory_of(source->slot),

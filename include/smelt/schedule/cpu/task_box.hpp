@@ -5,23 +5,14 @@
 #include <bit>
 
 #include "smelt/fuse/axes.hpp"
+#include "smelt/schedule/cpu/scratch.hpp"
 #include "smelt/schedule/cpu/tiles.hpp"
-#include "smelt/schedule/cpu/vectors.hpp"
+#include "smelt/schedule/spans.hpp"
 
 namespace smelt::schedule::cpu {
 
-/// The row-major position of a point among `axes`, of which those that it lacks count as zero.
-inline Index ordinal(const Variables& axes, const Bindings& point) {
-  Index position;
-  for (const Variable axis : axes)
-    position = position * axis.extent + (point.find(axis) != nullptr ? *point.find(axis) : 0);
-  return position;
-}
-
 class TaskBox {
  public:
-  using LineVisitor = core::FunctionRef<void(const Bindings&)>;
-
   /// Declares the tasks. Neighbouring ones share their panels. `sums` has room for `kept_rows`, or else for all.
   TaskBox(Evaluator& evaluator, const fuse::Contraction& contraction, const RegisterTile& registers,
           const TaskTile& tile, std::int64_t kept_rows = 0)
@@ -32,9 +23,7 @@ class TaskBox {
         sums(builder_.scratch(dtype_, (kept_rows > 0 ? kept_rows : padded_rows_) * registers_.columns())) {
     Variables digits = contraction.batch;
     digits.push_back({column_.id, core::ceil_div(panels_, tile.panels)});
-    for (std::size_t axis = 0; axis < tile.rows.size(); ++axis) {
-      digits.push_back({tile.rows[axis].id, core::ceil_div(contraction.rows[axis].extent, tile.rows[axis].extent)});
-    }
+    for (const Variable boxes : in_boxes(contraction.rows, tile.rows)) digits.push_back(boxes);
     // The phases of a transposed convolution write to the same cache lines, so they follow each other.
     for (const Variable axis : contraction.batch) {
       if (stored_.stride(axis) != 1 || contains(evaluator.kernel.tiles, axis)) continue;
@@ -57,13 +46,13 @@ class TaskBox {
   }
 
   /// Loops over the box's axes but those from `first` to before `end`. Positions count from the corner.
-  void for_each_line(std::size_t first, std::size_t end, LineVisitor visit, std::size_t axis = 0,
-                     const Bindings& outer = {}) {
-    if (axis == first) axis = end;
-    if (axis == tile_.rows.size()) return visit(outer);
-    builder_.loop(spans[axis].count, [&](const Index& position) {
-      for_each_line(first, end, visit, axis + 1, Bindings(outer).bind(tile_.rows[axis], position));
-    });
+  void for_each_line(std::size_t first, std::size_t end, BindingsVisitor visit) {
+    Variables axes = tile_.rows;
+    axes.erase(axes.begin() + first, axes.begin() + end);
+    const auto walk = [&](std::size_t level, const Bindings&, Builder::LoopBody take) {
+      builder_.loop(spans[level < first ? level : level + end - first].count, take);
+    };
+    walk_nest(axes, {}, walk, visit);
   }
 
   /// Where in `sums` a row has one of its vectors.
@@ -78,12 +67,12 @@ class TaskBox {
 
   /// Runs the epilogue on a row, whose sums are in those of `kept_as`. Several vectors at once overlap their waits.
   void finish_row(const Index& first_column, const Bindings& row, const Bindings& kept_as) {
+    constexpr std::int64_t longest_unrolled = 128;
     const int vectors = static_cast<int>(std::bit_floor(static_cast<unsigned>(registers_.vectors)));
-    const bool is_short =
-        evaluator_.kernel.cost_of(evaluator_.kernel.needed_by(evaluator_.kernel.stages.back())) <= longest_unrolled;
+    const bool is_short = cost_of(evaluator_.kernel, evaluator_.kernel.stages.back()) <= longest_unrolled;
     const auto finish_vectors = [&](const Index& first, int count) {
       const Index column = first * registers_.lanes + lane(count * registers_.lanes);
-      Point point = point_at(first_column + column, row, tile_.rows.size());
+      Point point = point_at(row).at(column_, first_column + column);
       point.results.push_back(builder_.load(sums, ordinal(tile_.rows, kept_as) * registers_.columns() + column));
       evaluator_.store(point);
     };
@@ -99,27 +88,17 @@ class TaskBox {
     for_each_line(0, 0, [&](const Bindings& row) { finish_row(first_column, row, row); });
   }
 
-  /// The positions of a row of the box, along the axes that `row` has.
-  Bindings positions_of(const Bindings& row) const {
-    Bindings positions = corner.positions;
+  /// The point of a row of the box. Along the axes that `row` lacks, it is at the corner.
+  Point point_at(const Bindings& row) const {
+    Point point = corner;
     for (std::size_t axis = 0; axis < spans.size(); ++axis) {
-      if (const Index* within = row.find(tile_.rows[axis]))
-        positions.bind(tile_.rows[axis], spans[axis].first + *within);
-    }
-    return positions;
-  }
-
- private:
-  /// The point at a column, and at `line` along the first `count` axes of the box.
-  Point point_at(const Index& column, const Bindings& line, std::size_t count) const {
-    Point point = corner.at(column_, column);
-    for (std::size_t axis = 0; axis < count; ++axis) {
-      const Variable row = contraction_.rows[axis];
-      point.positions.bind(row, spans[axis].first + *line.find(row));
+      const Index* within = row.find(tile_.rows[axis]);
+      if (within != nullptr) point.positions.bind(tile_.rows[axis], spans[axis].first + *within);
     }
     return point;
   }
 
+ private:
   /// The first of the box's last axes that lie in the result as one line.
   std::size_t start_of_line() const {
     const Variables& rows = contraction_.rows;
@@ -156,7 +135,7 @@ class TaskBox {
         const Index position = builder_.let(first + column, column_.extent);
         for_each_line(start, tile_.rows.size(), [&](const Bindings& line) {
           for_each_vector(builder_, length, lanes, [&](const Index& row, const Index& room) {
-            Point point = point_at(position, line, start);
+            Point point = point_at(line).at(column_, position);
             point.positions.bind_digits(merged, spans[start].first * inner + row);
             point.guards.push_back({merged[0], room});
             point.results.push_back(builder_.load(turned, column * pitch + ordinal(tile_.rows, line) + row));
@@ -167,8 +146,6 @@ class TaskBox {
     });
   }
 
-  static constexpr std::int64_t longest_unrolled = 128;
-
   Evaluator& evaluator_;
   Builder& builder_ = evaluator_.builder;
   const fuse::Contraction& contraction_;
@@ -176,7 +153,7 @@ class TaskBox {
   const TaskTile& tile_;
   const Variable column_ = contraction_.columns[0];
   const Index& stored_ = evaluator_.kernel.stages.back().stores[0].offset;
-  const std::int64_t panels_ = core::ceil_div(column_.extent, registers_.columns());
+  const std::int64_t panels_ = count_panels(contraction_, registers_);
   const DType dtype_ = evaluator_.dtype_of(evaluator_.kernel.stages[0]);
   const std::int64_t padded_rows_ = core::round_up(volume(tile_.rows), registers_.lanes);
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "smelt/schedule/cpu/footprint.hpp"
+#include "smelt/schedule/extents.hpp"
 
 namespace smelt::schedule::cpu {
 
@@ -30,8 +31,30 @@ inline double cycles_of_step(double broadcasts, double vectors) {
   return broadcasts == 0 ? 0 : std::max({broadcasts * vectors / 2, loads / 2, 4.0, 2 * vectors}) + loads / 4;
 }
 
+/// How many elements may be broadcast against so many vectors. Besides the sums, a step needs a register for each of
+/// those vectors, and one to broadcast into.
+inline int most_broadcasts(const Target& target, int vectors) {
+  constexpr int most = 14;  // more would save few loads, and lengthen the code
+  return std::min((target.vector_registers - vectors - 1) / vectors, most);
+}
+
+inline std::int64_t count_panels(const fuse::Contraction& contraction, const RegisterTile& registers) {
+  return core::ceil_div(contraction.columns[0].extent, registers.columns());
+}
+
+/// The part of a task by which one thread is expected to finish after the others.
+inline constexpr double straggling = 0.1;
+
+/// How many tasks the busiest thread takes, if each is one of so many `boxes` by a `share` of the `panels`.
+inline double rounds_of_tasks(std::int64_t boxes, std::int64_t panels, std::int64_t share, const Target& target) {
+  return static_cast<double>(core::ceil_div(boxes * core::ceil_div(panels, share), target.processors));
+}
+
 /// The contraction with one column axis, the others having joined the batch.
 fuse::Contraction orient(const fuse::Kernel& kernel);
+
+/// A register tile of one row, whose vectors have at most so many lanes.
+RegisterTile fit_columns(const fuse::Contraction& contraction, int most_lanes, const Tiling& tiling);
 
 RegisterTile fit_registers(const fuse::Kernel& kernel, const fuse::Contraction& contraction, const Target& target,
                            const Tiling& tiling);

@@ -1,16 +1,8 @@
 #pragma once
 
 #include "smelt/schedule/cpu/tiles.hpp"
-#include "smelt/schedule/cpu/vectors.hpp"
 
 namespace smelt::schedule::cpu {
-
-inline std::size_t longest_of(const Variables& axes) {
-  std::size_t longest = 0;
-  for (std::size_t axis = 1; axis < axes.size(); ++axis)
-    longest = axes[axis].extent >= axes[longest].extent ? axis : longest;
-  return longest;
-}
 
 SMELT_INLINE fuse::Contraction orient(const fuse::Kernel& kernel) {
   fuse::Contraction contraction = fuse::as_contraction(kernel).value();
@@ -22,15 +14,22 @@ SMELT_INLINE fuse::Contraction orient(const fuse::Kernel& kernel) {
   return contraction;
 }
 
+SMELT_INLINE RegisterTile fit_columns(const fuse::Contraction& contraction, int most_lanes, const Tiling& tiling) {
+  const std::int64_t columns = contraction.columns[0].extent;
+  const int lanes = lanes_for(columns, most_lanes);
+  return {.vectors = static_cast<int>(balanced(core::ceil_div(columns, lanes), tiling.register_columns)),
+          .lanes = lanes};
+}
+
 SMELT_INLINE RegisterTile fit_registers(const fuse::Kernel& kernel, const fuse::Contraction& contraction,
                                         const Target& target, const Tiling& tiling) {
   constexpr std::int64_t fewest_rows = 4;
   const Variables& rows = contraction.rows;
-  const std::size_t axis = rows.back().extent >= fewest_rows ? rows.size() - 1 : longest_of(rows);
-  const std::int64_t columns = contraction.columns[0].extent;
-  const int lanes = lanes_for(columns, target.lanes(core::arithmetic_type(kernel.terms[contraction.left].dtype)));
-  return {axis, target.is_flexible ? tiling.register_rows : balanced(rows[axis].extent, tiling.register_rows),
-          static_cast<int>(balanced(core::ceil_div(columns, lanes), tiling.register_columns)), lanes};
+  RegisterTile registers = fit_columns(contraction, target.lanes(computed_as(kernel, contraction.left)), tiling);
+  registers.axis = rows.back().extent >= fewest_rows ? rows.size() - 1 : longest_of(rows);
+  registers.rows =
+      target.is_flexible ? tiling.register_rows : balanced(rows[registers.axis].extent, tiling.register_rows);
+  return registers;
 }
 
 SMELT_INLINE TaskTile fit_task(const fuse::Contraction& contraction, const RegisterTile& registers,
@@ -40,9 +39,8 @@ SMELT_INLINE TaskTile fit_task(const fuse::Contraction& contraction, const Regis
   constexpr double cycles_to_stage_a_vector = 8;
   constexpr double cycles_to_stream_a_vector = 3;
   constexpr double cycles_to_start = 300;
-  const double straggling =
-      target.processors > 1 ? 0.1 : 0;  // of a task, by which one thread is expected to finish after the others
-  const std::int64_t panels = core::ceil_div(contraction.columns[0].extent, registers.columns());
+  const double spare_rounds = target.processors > 1 ? straggling : 0;
+  const std::int64_t panels = count_panels(contraction, registers);
   const std::int64_t most_panels = std::min(panels, core::ceil_div(tiling.tile_columns, registers.columns()));
 
   TaskTile best;
@@ -52,18 +50,15 @@ SMELT_INLINE TaskTile fit_task(const fuse::Contraction& contraction, const Regis
     const bool is_too_large =
         volume(box) > tiling.tile_rows || (volume(box) > few_rows && footprint.elements() > most_staged);
     if (is_too_large && !best.rows.empty()) return false;
-    std::int64_t boxes = volume(contraction.batch);
-    for (std::size_t axis = 0; axis < box.size(); ++axis) {
-      boxes *= core::ceil_div(contraction.rows[axis].extent, box[axis].extent);
-    }
+    const std::int64_t boxes = volume(contraction.batch) * volume(in_boxes(contraction.rows, box));
     for (std::int64_t share = 1; share <= most_panels; ++share) {
       const auto vectors = static_cast<double>(volume(contraction.depth) * share * registers.vectors);
       const double task =
           vectors * (static_cast<double>(volume(box)) / 2 + cycles_to_stream_a_vector) + cycles_to_start +
           static_cast<double>(footprint.elements() * footprint.blocks()) / registers.lanes * cycles_to_stage_a_vector;
-      const auto rounds = static_cast<double>(core::ceil_div(boxes * core::ceil_div(panels, share), target.processors));
-      if ((rounds + straggling) * task >= best_cycles) continue;
-      best_cycles = (rounds + straggling) * task;
+      const double cycles = (rounds_of_tasks(boxes, panels, share, target) + spare_rounds) * task;
+      if (cycles >= best_cycles) continue;
+      best_cycles = cycles;
       best = {box, share};
     }
     return true;

@@ -33,18 +33,15 @@ class WinogradWriter {
                                std::int64_t height) { multiply_tile(first_column, product, first_patch, height); },
                            [](const Index&, const Index&) {});
       });
-      gather();
+      for_each_patch([&](const Bindings& patch) { gather(patch); });
       box_.finish(first_column);
     });
-    std::string results;
-    std::string taps;
-    for (const Sliding& window : filter_.windows) {
-      results += core::format("{}{}", results.empty() ? "" : "x", filter_.results_along(window.row));
-      taps += core::format("{}{}", taps.empty() ? "" : "x", window.tap.extent);
-    }
-    Launch launch = evaluator_.finish(core::format("Winograd F({},{}), {}x{} in registers, {} patches x{} a task",
-                                                   results, taps, registers_.rows, registers_.columns(), volume(axes_),
-                                                   tile_.panels * registers_.columns()));
+    Variables results;
+    for (const Sliding& window : filter_.windows) results.push_back({window.row.id, filter_.results_along(window.row)});
+    Launch launch =
+        evaluator_.finish(core::format("Winograd F({},{}), {}x{} in registers, {} patches x{} a task",
+                                       describe_box(results), describe_box(filter_.taps()), registers_.rows,
+                                       registers_.columns(), volume(axes_), tile_.panels * registers_.columns()));
     launch.mixes_neighbours = true;
     return launch;
   }
@@ -79,11 +76,14 @@ class WinogradWriter {
     });
   }
 
-  void gather(std::size_t axis = 0, const Bindings& patch = {}) {
-    if (axis < axes_.size()) {
-      return inputs_.for_each_patch(
-          axis, [&](const Index& position) { gather(axis + 1, Bindings(patch).bind(axes_[axis], position)); });
-    }
+  void for_each_patch(BindingsVisitor visit) {
+    const auto walk = [&](std::size_t level, const Bindings&, Builder::LoopBody take) {
+      inputs_.for_each_patch(level, take);
+    };
+    walk_nest(axes_, {}, walk, visit);
+  }
+
+  void gather(const Bindings& patch) {
     Variables within = axes_;
     for (Variable& each : within) each.extent = filter_.results_along(each);
     builder_.loop(registers_.vectors, [&](const Index& vector) {

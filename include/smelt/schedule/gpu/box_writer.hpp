@@ -15,10 +15,7 @@ class BoxWriter {
       : evaluator_(kernel, target), boxes_(boxes) {}
 
   Launch write() {
-    Variables blocks = kernel_.outer;
-    for (std::size_t axis = 0; axis < blocks.size(); ++axis) {
-      blocks[axis].extent = core::ceil_div(blocks[axis].extent, boxes_.block[axis].extent);
-    }
+    const Variables blocks = in_boxes(kernel_.outer, boxes_.block);
     const Bindings block = builder_.target().is_flexible
                                ? task_among(builder_, blocks)
                                : Bindings().bind_digits(blocks, builder_.task(volume(blocks)));
@@ -29,26 +26,19 @@ class BoxWriter {
       exists.require_within(corner[axis], boxes_along(axis));
     }
     builder_.when(exists, [&] { run_box(corner); });
-    return evaluator_.finish(core::format("{} points a thread, {} a block, {} blocks of {}", extents(boxes_.thread),
-                                          extents(boxes_.block), volume(blocks), boxes_.threads()));
+    return evaluator_.finish(core::format("{} points a thread, {} a block, {} blocks of {}",
+                                          describe_box(boxes_.thread), describe_box(boxes_.block), volume(blocks),
+                                          boxes_.threads()));
   }
 
  private:
-  static std::string extents(const Variables& box) {
-    std::string text;
-    for (const Variable axis : box) text += core::format("{}{}", text.empty() ? "" : "x", axis.extent);
-    return text;
-  }
-
   std::int64_t boxes_along(std::size_t axis) const { return kernel_.outer[axis].extent / boxes_.thread[axis].extent; }
 
   /// Threads run along the last axis first. Where the source or the result is contiguous along another, a warp covers
   /// some of both, so that neither side's accesses are scattered.
   graph::Indices seat_in_block(const Index& thread) const {
     const std::size_t last = kernel_.outer.size() - 1;
-    std::size_t across = last;
-    for (std::size_t axis = 0; axis < last; ++axis)
-      across = is_contiguous(kernel_, kernel_.outer[axis]) ? axis : across;
+    const std::size_t across = axis_across(kernel_).value_or(last);
 
     graph::Indices seat(last + 1);
     Index rest = thread;
@@ -75,10 +65,7 @@ class BoxWriter {
     }
     for (int position = 0; position < kernel_.reductions(); ++position) {
       const fuse::Stage& stage = kernel_.stages[position];
-      core::Vector<Local> totals(points.size());
-      for (Local& total : totals) total = evaluator_.start(stage, lanes_);
-      fold(stage, 0, points, totals);
-      for (std::size_t i = 0; i < points.size(); ++i) points[i].results.push_back(totals[i].get());
+      evaluator_.reduce(stage, points, lanes_, [&](const core::Vector<Local>& totals) { fold(stage, points, totals); });
     }
     preload(kernel_.stages.back(), points);
     evaluator_.store(points);
@@ -94,17 +81,19 @@ class BoxWriter {
     return all;
   }
 
-  /// Loops over a stage's axes from `axis` on, but for those that are unrolled.
-  void fold(const fuse::Stage& stage, std::size_t axis, core::Vector<Point> points, const core::Vector<Local>& totals) {
-    if (axis + unrolled_axes(kernel_, stage, lanes_).size() < stage.axes.size()) {
-      return builder_.loop(stage.axes[axis].extent, [&](const Index& tap) {
-        fold(stage, axis + 1, spread(points, stage.axes[axis], tap, 1), totals);
-      });
-    }
-    for (; axis < stage.axes.size(); ++axis) points = spread(points, stage.axes[axis], 0, stage.axes[axis].extent);
-    preload(stage, points);
-    const std::size_t taps = points.size() / totals.size();
-    for (std::size_t i = 0; i < points.size(); ++i) evaluator_.accumulate(stage, points[i], totals[i / taps]);
+  /// Loops over a stage's axes, but for those that are unrolled.
+  void fold(const fuse::Stage& stage, const core::Vector<Point>& results, const core::Vector<Local>& totals) {
+    const Variables unrolled = unrolled_axes(kernel_, stage, lanes_);
+    const Variables looped(stage.axes.begin(), stage.axes.end() - unrolled.size());
+    loop_over(builder_, looped, [&](const Bindings& taps) {
+      core::Vector<Point> points;
+      for (const Point& result : results) points.push_back(result.with(looped, taps));
+      for (const Variable axis : unrolled) points = spread(points, axis, 0, axis.extent);
+      preload(stage, points);
+      for (std::size_t i = 0; i < points.size(); ++i) {
+        evaluator_.accumulate(stage, points[i], totals[i / volume(unrolled)]);
+      }
+    });
   }
 
   void preload(const fuse::Stage& stage, const core::Vector<Point>& points) {

@@ -18,9 +18,24 @@ struct Boxes {
 
 /// Whether the result or the largest operand is contiguous along an axis.
 inline bool is_contiguous(const fuse::Kernel& kernel, Variable axis) {
-  const fuse::Term* source = kernel.largest_load(kernel.needed_by(kernel.stages[0]));
+  const fuse::Term* source = source_of(kernel, kernel.stages[0]);
   return kernel.stages.back().stores[0].offset.stride(axis) == 1 ||
          (source != nullptr && source->index.stride(axis) == 1);
+}
+
+/// The position of the last such axis before the kernel's last, if there is one.
+inline std::optional<std::size_t> axis_across(const fuse::Kernel& kernel) {
+  for (std::size_t axis = kernel.outer.size() - 1; axis-- > 0;) {
+    if (is_contiguous(kernel, kernel.outer[axis])) return axis;
+  }
+  return std::nullopt;
+}
+
+/// The box of one vector.
+inline Variables vector_box(const fuse::Kernel& kernel, const Target& target) {
+  Variables box = unit_box(kernel.outer);
+  box.back().extent = outer_lanes(kernel, target);
+  return box;
 }
 
 /// The innermost axes of a stage whose loads all fit in registers for a box, with room for it to grow.
@@ -44,7 +59,7 @@ inline bool fits_a_thread(const fuse::Kernel& kernel, const Variables& box) {
   for (const fuse::Stage& stage : kernel.stages) {
     const Variables axes = unrolled_axes(kernel, stage, static_cast<int>(box.back().extent));
     bytes = std::max(bytes, bytes_loaded(kernel, stage, box, axes, in_elements));
-    instructions += volume(box) * volume(axes) * kernel.cost_of(kernel.needed_by(stage));
+    instructions += volume(box) * volume(axes) * cost_of(kernel, stage);
   }
   // Each point keeps the totals of its reductions as well.
   bytes += volume(box) * kernel.reductions() * size_of(DType::f32);
@@ -54,9 +69,7 @@ inline bool fits_a_thread(const fuse::Kernel& kernel, const Variables& box) {
 /// Grows a vector across the other axes for as long as that saves accesses and leaves threads enough.
 inline Variables thread_box(const fuse::Kernel& kernel, const Target& target, bool may_grow) {
   constexpr double worthwhile = 0.9;
-  Variables box = kernel.outer;
-  for (Variable& axis : box) axis.extent = 1;
-  box.back().extent = lanes_dividing(kernel.outer, widest_lanes(kernel, target));
+  Variables box = vector_box(kernel, target);
   for (bool has_grown = may_grow; has_grown;) {
     Variables best = box;
     double least = worthwhile * bytes_a_point(kernel, box, in_accesses);
@@ -86,7 +99,7 @@ inline bool for_each_block(const fuse::Kernel& kernel, Boxes& boxes, std::size_t
   const bool keeps_sectors = is_contiguous(kernel, kernel.outer[end - 1]);
   // The outermost axis takes all that are left.
   for (std::int64_t most = threads; most > 0; most = end == 1 ? 0 : std::min(most, count) / 2) {
-    std::int64_t along = core::ceil_div(count, core::ceil_div(count, most));
+    std::int64_t along = balanced(count, most);
     // Neighbouring blocks should not share a sector.
     const std::int64_t unit = along < count && keeps_sectors ? std::min<std::int64_t>(most, 4) : 1;
     along = std::min(core::round_up(along, unit), most / unit * unit);
@@ -98,12 +111,9 @@ inline bool for_each_block(const fuse::Kernel& kernel, Boxes& boxes, std::size_t
 
 /// Boxes that few extents decide: a vector for each thread, and for a block some of the last axis and of one more.
 inline Boxes plain_boxes(const fuse::Kernel& kernel, const Target& target) {
-  Variables thread = kernel.outer;
-  for (Variable& axis : thread) axis.extent = 1;
-  thread.back().extent = lanes_dividing(kernel.outer, widest_lanes(kernel, target));
+  const Variables thread = vector_box(kernel, target);
   const std::size_t last = thread.size() - 1;
-  std::size_t second = last > 0 ? last - 1 : last;
-  for (std::size_t axis = 0; axis < last; ++axis) second = is_contiguous(kernel, kernel.outer[axis]) ? axis : second;
+  const std::size_t second = axis_across(kernel).value_or(last > 0 ? last - 1 : last);
   const std::int64_t vectors = kernel.outer[last].extent / thread[last].extent;
   const std::int64_t along = last == 0 ? usual_block : vectors > 16 ? warp_size : 8;
   Boxes boxes{thread, thread};
@@ -122,11 +132,8 @@ inline Boxes choose_boxes(const fuse::Kernel& kernel, const Target& target, cons
   double least = __builtin_inf();
   int tries = 0;
   for_each_block(kernel, boxes, thread.size(), scaled(usual_block, tiling.task), [&] {
-    double launched = static_cast<double>(
-        std::max<std::int64_t>(core::round_up(boxes.threads(), warp_size), usual_block / 2) * volume(thread));
-    for (std::size_t axis = 0; axis < thread.size(); ++axis) {
-      launched *= static_cast<double>(core::ceil_div(kernel.outer[axis].extent, boxes.block[axis].extent));
-    }
+    const std::int64_t threads = std::max<std::int64_t>(core::round_up(boxes.threads(), warp_size), usual_block / 2);
+    const auto launched = static_cast<double>(threads * volume(thread) * volume(in_boxes(kernel.outer, boxes.block)));
     const double idle = launched / static_cast<double>(volume(kernel.outer)) - 1;
     const double cost = bytes_a_point(kernel, boxes.block, in_sectors) * (1 + weight_of_idling * idle);
     if (cost < least) best = boxes;

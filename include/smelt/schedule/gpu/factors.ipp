@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "smelt/fuse/axes.hpp"
 #include "smelt/schedule/gpu/factors.hpp"
 #include "smelt/schedule/rewrites.hpp"
 
@@ -35,7 +34,7 @@ inline std::optional<DType> matrix_type_of(const fuse::Kernel& kernel, const fus
 
 /// The elements of the largest tensor that a factor reads.
 inline std::int64_t source_elements(const fuse::Kernel& kernel, fuse::TermId factor) {
-  const fuse::Term* source = kernel.largest_load(kernel.needed_by({factor}));
+  const fuse::Term* source = source_of(kernel, factor);
   return source != nullptr ? source->index.range().size() : 1;
 }
 
@@ -59,7 +58,7 @@ SMELT_INLINE std::optional<Route> route_of(const Gemm& gemm, fuse::TermId factor
   fuse::Term bare = bare_term(kernel, factor, padding);
   bare.mask.require(padding);
   const bool is_copy = bare.kind == fuse::Term::Kind::load && bare.dtype == gemm.matrix_type;
-  const fuse::Term* source = is_copy ? &bare : kernel.largest_load(kernel.needed_by({factor}));
+  const fuse::Term* source = is_copy ? &bare : source_of(kernel, factor);
   if (source == nullptr) return Route();
   if (!is_copy && is_costly_to_repeat(gemm, factor)) return std::nullopt;
 
@@ -75,22 +74,17 @@ SMELT_INLINE std::optional<Route> route_of(const Gemm& gemm, fuse::TermId factor
 inline core::Vector<Sliding> windows_of(const Gemm& gemm) {
   core::Vector<Sliding> windows;
   Variables taps = gemm.contraction.depth;
+  const core::Vector<Sliding> all = windows_in(gemm.kernel, gemm.contraction.left, gemm.contraction.rows, taps);
   for (const Variable row : gemm.contraction.rows) {
-    Sliding best{.row = row, .stride = 1};
-    for (const Variable tap : taps) {
-      const auto window = as_sliding(gemm.kernel, gemm.contraction.left, row, tap);
-      if (window && tap.extent * best.span(row.extent) > best.tap.extent * window->span(row.extent)) best = *window;
-    }
+    const Sliding best = most_overlapping(all, row, row.extent, taps);
     if (taps.size() > 1 && core::erase(taps, best.tap) > 0) windows.push_back(best);
   }
   return windows;
 }
 
 inline void repack(Gemm& gemm, fuse::TermId& factor, const core::Vector<Sliding>& windows) {
-  KernelPair pair =
-      pack_along_depth(gemm.kernel, gemm.contraction, factor, *gemm.matrix_type, gemm.depth_multiple, windows);
-  gemm.packings.push_back(std::move(pair.first));
-  gemm.kernel = std::move(pair.second);
+  gemm.add_packing(
+      pack_along_depth(gemm.kernel, gemm.contraction, factor, *gemm.matrix_type, gemm.depth_multiple, windows));
 }
 
 /// Stores the left factor with its channels last, padded to whole vectors. Where that would be mostly padding, a
@@ -100,8 +94,7 @@ inline void repack_left(Gemm& gemm) {
   Variables& depth = gemm.contraction.depth;
   Variables channels = depth;
   for (const Sliding& window : windows) core::erase(channels, window.tap);
-  Variable channel = channels[0];
-  for (const Variable axis : channels) channel = axis.extent >= channel.extent ? axis : channel;
+  const Variable channel = channels[longest_of(channels)];
 
   std::int64_t multiple = gemm.depth_multiple;
   const bool can_run_on = !windows.empty() && windows.back().row == gemm.contraction.rows.back() &&
@@ -135,9 +128,7 @@ SMELT_INLINE std::optional<Gemm> for_tensor_cores(const fuse::Kernel& kernel, co
   if (!gemm.matrix_type || volume(contraction.depth) < least_depth) return std::nullopt;
   gemm.depth_multiple = target.lanes(*gemm.matrix_type);
 
-  if (const fuse::Term* source = kernel.largest_load(kernel.needed_by({contraction.left}))) {
-    fuse::sort_by_step(contraction.depth, source->index);
-  }
+  gemm.follow_left_source();
   // A convolution's weight is small beside the work done with it, so there tensor cores are worth an expanded copy.
   const bool is_convolution = !windows_of(gemm).empty();
   const auto must_expand = [&](fuse::TermId factor, const Variables& side) {

@@ -1,6 +1,7 @@
 // One factor's way to the tensor cores: from global memory into a ring of shared tiles, and from those into fragments.
 #pragma once
 
+#include "smelt/schedule/gpu/block_tile.hpp"
 #include "smelt/schedule/gpu/factors.hpp"
 #include "smelt/schedule/gpu/shared_tile.hpp"
 

@@ -32,8 +32,7 @@ class FmaWriter {
   Launch write() {
     locate_thread();
     for (Side* side : {&rows_, &columns_}) prepare(*side);
-    sums_.resize(std::size_t{quad} * rows_.quads * columns_.quads);
-    for (Local& sum : sums_) sum = builder_.local(zero(builder_, {dtype_, quad}));
+    sums_ = builder_.zeroed_locals(quad * rows_.quads * columns_.quads, {dtype_, quad});
 
     fetch_tiles(0);
     builder_.loop(tiles_, [&](const Index& tile) {
@@ -96,7 +95,7 @@ class FmaWriter {
 
   /// Fetches along whichever way the factor is contiguous, in vectors if those are aligned and never partly masked.
   void prepare(Side& side) {
-    if (const fuse::Term* load = evaluator_.kernel.largest_load(evaluator_.kernel.needed_by({side.factor}))) {
+    if (const fuse::Term* load = source_of(evaluator_.kernel, side.factor)) {
       const auto step = [&](Variable axis) { return std::abs(fuse::first_step(load->index, axis)); };
       side.is_along_depth = step(contraction_.depth.back()) < step(side.axes.back());
       const Variable axis = side.is_along_depth ? contraction_.depth.back() : side.axes.back();
@@ -104,8 +103,8 @@ class FmaWriter {
       if (are_neighbours && reads_vectors(evaluator_.kernel, *load, axis, quad, false)) side.lanes = quad;
     }
     side.shared = builder_.scratch(dtype_, side.pitch() * depth_ * std::min<std::int64_t>(tiles_, 2));
-    side.fetched.resize(core::ceil_div(side.extent * depth_, side.lanes * threads_));
-    for (Local& vector : side.fetched) vector = builder_.local(zero(builder_, {dtype_, side.lanes}));
+    const std::int64_t turns = core::ceil_div(side.extent * depth_, side.lanes * threads_);
+    side.fetched = builder_.zeroed_locals(turns, {dtype_, side.lanes});
   }
 
   Slot slot_of(const Side& side, std::size_t turn) const {
@@ -154,29 +153,30 @@ class FmaWriter {
     for (std::int64_t depth = 0; depth < count; ++depth) {
       const core::Vector<Register> left = read_quads(rows_, first_line + depth);
       const core::Vector<Register> right = read_quads(columns_, first_line + depth);
-      auto sum = sums_.begin();
       for (int row = 0; row < quad * rows_.quads; ++row) {
-        for (const Register vector : right) {
-          sum->set(fma(extract(left[row / quad], row % quad), vector, sum->get()));
-          ++sum;
+        for (int which = 0; which < columns_.quads; ++which) {
+          const Local& sum = sum_at(row, which);
+          sum.set(fma(extract(left[row / quad], row % quad), right[which], sum.get()));
         }
       }
     }
   }
 
+  /// One of the quads of columns in a row of the thread's register tile.
+  const Local& sum_at(int row, int which) const { return sums_[row * columns_.quads + which]; }
+
   void pool_results() {
     PoolWriter writer(evaluator_, gemm_, tiling_, block_);
-    auto sum = sums_.begin();
     for (int row = 0; row < quad * rows_.quads; ++row) {
       for (int which = 0; which < columns_.quads; ++which) {
-        writer.keep(rows_.position(row / quad) + row % quad, columns_.position(which) + lane(quad), sum++->get());
+        writer.keep(rows_.position(row / quad) + row % quad, columns_.position(which) + lane(quad),
+                    sum_at(row, which).get());
       }
     }
     writer.pool(thread_);
   }
 
   void store_epilogue() {
-    auto sum = sums_.begin();
     for (int row = 0; row < quad * rows_.quads; ++row) {
       const Index position = rows_.first + rows_.position(row / quad) + row % quad;
       builder_.when(Mask().require_within(position, volume(rows_.axes)), [&] {
@@ -184,11 +184,10 @@ class FmaWriter {
         for (int which = 0; which < columns_.quads; ++which) {
           Point point =
               line.at(columns_.axes, opaque(builder_, columns_.first + columns_.position(which) + lane(quad), quad));
-          point.results.push_back(sum[which].get());
+          point.results.push_back(sum_at(row, which).get());
           evaluator_.store(point);
         }
       });
-      sum += columns_.quads;
     }
   }
 

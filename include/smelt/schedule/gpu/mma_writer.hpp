@@ -12,7 +12,6 @@
 
 #include "smelt/schedule/gpu/feed.hpp"
 #include "smelt/schedule/gpu/pool_writer.hpp"
-#include "smelt/schedule/gpu/threads.hpp"
 
 namespace smelt::schedule::gpu {
 
@@ -22,8 +21,7 @@ class MmaWriter {
       : evaluator_(gemm.kernel, target), gemm_(gemm), tiling_(tiling) {}
 
   Launch write() {
-    sums_.resize(std::size_t{2} * row_fragments_ * column_fragments_);
-    for (Local& sum : sums_) sum = builder_.local(zero(builder_, {DType::f32, 4}));
+    sums_ = builder_.zeroed_locals(2 * row_fragments_ * column_fragments_, {DType::f32, 4});
     for (std::int64_t tile = 0; tile < stages_; ++tile) refill(tile, tile, fetch(tile));
     builder_.await_copies(stages_ - 1);
     builder_.barrier();

@@ -4,8 +4,7 @@
 //   deals out the tile's results, a vector of channels to a thread, and folds each one's window from there
 #pragma once
 
-#include "smelt/schedule/gpu/gemm.hpp"
-#include "smelt/schedule/gpu/threads.hpp"
+#include "smelt/schedule/gpu/block_tile.hpp"
 
 namespace smelt::schedule::gpu {
 
@@ -16,27 +15,6 @@ inline std::int64_t pooled_pitch(const Gemm& gemm, const Tiling& tiling, DType d
 
 /// Stands for the index of the pooling's load, which is known only with the tile.
 inline constexpr Variable place_in_tile{INT32_MAX - 2, 1 << 20};
-
-/// Adds a pooling's terms and stages to the contraction's kernel. Its stores come first, and the contraction's own,
-/// which goes to shared memory, last. Both kernels have the same parameters, and variables of their own.
-inline void append_pooling(Gemm& gemm, const fuse::Kernel& consumer, Pooling pooling) {
-  fuse::Kernel& kernel = gemm.kernel;
-  const auto shift = static_cast<fuse::TermId>(kernel.terms.size());
-  for (fuse::Term term : consumer.terms) {
-    for (fuse::TermId& operand : term.operands) operand += shift;
-    if (term.kind == fuse::Term::Kind::stage) term.slot = 1;
-    kernel.add(std::move(term));
-  }
-  const fuse::Store passed = kernel.stages.back().stores[0];
-  kernel.stages.pop_back();
-  for (const fuse::Stage& stage : consumer.stages) kernel.stages.push_back(stage);
-  kernel.stages[1].value += shift;
-  for (fuse::Store& store : kernel.stages[2].stores) store.value += shift;
-  kernel.stages[2].stores.push_back(passed);
-
-  kernel.terms[pooling.load + shift].index = place_in_tile;
-  gemm.pooling = std::move(pooling);
-}
 
 class PoolWriter {
  public:

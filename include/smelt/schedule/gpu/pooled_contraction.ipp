@@ -1,4 +1,4 @@
-// Decides whether a contraction and the pooling after it become one launch, and in which tiles.
+// Decides whether a contraction and the pooling after it become one launch and in which tiles, and joins them.
 #pragma once
 
 #include <algorithm>
@@ -34,6 +34,27 @@ inline void share_parameters(fuse::Kernel& producer, fuse::Kernel& consumer) {
   consumer.substitute(renamed);
 }
 
+/// Adds a pooling's terms and stages to the contraction's kernel. Its stores come first, and the contraction's own,
+/// which goes to shared memory, last. Both kernels have the same parameters, and variables of their own.
+inline void append_pooling(Gemm& gemm, const fuse::Kernel& consumer, Pooling pooling) {
+  fuse::Kernel& kernel = gemm.kernel;
+  const auto shift = static_cast<fuse::TermId>(kernel.terms.size());
+  for (fuse::Term term : consumer.terms) {
+    for (fuse::TermId& operand : term.operands) operand += shift;
+    if (term.kind == fuse::Term::Kind::stage) term.slot = 1;
+    kernel.add(std::move(term));
+  }
+  const fuse::Store passed = kernel.stages.back().stores[0];
+  kernel.stages.pop_back();
+  for (const fuse::Stage& stage : consumer.stages) kernel.stages.push_back(stage);
+  kernel.stages[1].value += shift;
+  for (fuse::Store& store : kernel.stages[2].stores) store.value += shift;
+  kernel.stages[2].stores.push_back(passed);
+
+  kernel.terms[pooling.load + shift].index = place_in_tile;
+  gemm.pooling = std::move(pooling);
+}
+
 /// Whether the result is one row-major matrix, from which a block can take any rows.
 inline bool can_gather_rows(const Gemm& gemm) {
   const fuse::Contraction& contraction = gemm.contraction;
@@ -41,19 +62,6 @@ inline bool can_gather_rows(const Gemm& gemm) {
   axes.push_back(contraction.columns.back());
   if (!contraction.batch.empty() || !(gemm.kernel.stages.back().stores[0].offset == flatten(axes))) return false;
   return !gemm.matrix_type || route_of(gemm, contraction.left, contraction.rows).value().is_along_depth;
-}
-
-/// Tall tiles, whose halo is small beside them.
-inline core::Vector<Tiling> pooled_tilings(const Gemm& gemm) {
-  if (!gemm.matrix_type) {
-    return {{256, 64, 8, 8, 2}, {128, 128, 8, 8, 2}, {256, 32, 8, 8, 1}, {128, 64, 8, 8, 1}, {256, 16, 8, 4, 1}};
-  }
-  // The depths are in bytes here.
-  core::Vector<Tiling> tilings{{256, 64, 64, 8, 8}, {256, 64, 64, 8, 4}, {128, 128, 64, 8, 4},
-                               {128, 64, 64, 8, 4}, {256, 32, 64, 8, 4}, {256, 16, 64, 8, 2}};
-  if (has_prologue(gemm)) tilings.erase(tilings.begin(), tilings.begin() + 1);
-  for (Tiling& tiling : tilings) tiling.tile_depth /= static_cast<int>(size_of(*gemm.matrix_type));
-  return tilings;
 }
 
 SMELT_INLINE std::optional<PooledSchedule> schedule_pooled(fuse::Kernel producer, fuse::Kernel consumer,
@@ -89,10 +97,7 @@ SMELT_INLINE std::optional<PooledSchedule> schedule_pooled(fuse::Kernel producer
   const Variables box = pooling->results();
   append_pooling(gemm, consumer, std::move(*pooling));
   PooledSchedule schedule{gemm.kernel.parameters, gemm.packings, write_launch(gemm, target, *best)};
-  const char* separator = "; then pool ";
-  for (const Variable axis : box)
-    schedule.launch.summary += core::format("{}{}", std::exchange(separator, "x"), axis.extent);
-  schedule.launch.summary += " points from shared memory";
+  schedule.launch.summary += core::format("; then pool {} points from shared memory", describe_box(box));
   return schedule;
 }
 

@@ -10,7 +10,9 @@
 #include <numeric>
 
 #include "smelt/fuse/axes.hpp"
+#include "smelt/schedule/extents.hpp"
 #include "smelt/schedule/sliding.hpp"
+#include "smelt/schedule/terms.hpp"
 
 namespace smelt::schedule::gpu {
 
@@ -68,7 +70,7 @@ struct Pooling {
     for (axis.in_tile = 1; axis.in_tile <= axis.window.row.extent; ++axis.in_tile) {
       const std::int64_t span = axis.window.span(axis.in_tile);
       if (span > rows) break;
-      const bool is_even = core::ceil_div(axis.window.row.extent, axis.tiles()) == axis.in_tile;
+      const bool is_even = balanced(axis.window.row.extent, axis.in_tile) == axis.in_tile;
       if (is_even) for_each_cut(position + 1, rows / span, visit);
     }
   }
@@ -106,7 +108,7 @@ inline std::optional<Pooling> as_pooling(const fuse::Kernel& kernel, int buffer,
     const std::int64_t stride = index.stride(axis).value_or(0);
     return stride > 0 && stride % columns == 0 ? stride / columns : 0;
   };
-  Pooling pooling{static_cast<fuse::TermId>(loads[0] - kernel.terms.data()), {}, index.constant() / columns};
+  Pooling pooling{id_of(kernel, *loads[0]), {}, index.constant() / columns};
   graph::Variables outer = kernel.outer;
   fuse::sort_by_step(outer, index);
   pooling.channel = outer.back();

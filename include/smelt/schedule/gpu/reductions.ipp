@@ -147,20 +147,4 @@ SMELT_INLINE Launch schedule_teams(const fuse::Kernel& kernel, const Target& tar
   return TeamWriter(kernel, target, teams).write();
 }
 
-SMELT_INLINE std::int64_t split_length(const fuse::Kernel& kernel) {
-  constexpr std::int64_t longest_chain = 1 << 14;
-  constexpr std::int64_t shortest_row = 1 << 13;
-  constexpr std::int64_t shortest_column = 1 << 8;
-  const std::int64_t length = volume(kernel.stages[0].axes);
-  const bool is_row = kernel.family == fuse::Family::row;
-  // A column's team of 32 takes four results at once.
-  const std::int64_t threads_a_result = kernel.family == fuse::Family::contraction ? 1 : is_row ? usual_block : 8;
-  std::int64_t run = longest_chain * threads_a_result;
-  if (kernel.family != fuse::Family::contraction) {
-    const std::int64_t runs = core::ceil_div(2 * enough_threads, volume(kernel.outer) * threads_a_result);
-    run = std::clamp(core::round_up_to_power_of_two(length / runs), is_row ? shortest_row : shortest_column, run);
-  }
-  return length > 2 * run ? run : 0;
-}
-
 }  // namespace smelt::schedule::gpu

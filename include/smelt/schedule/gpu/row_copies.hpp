@@ -76,17 +76,16 @@ class RowCopy {
   void for_each_piece(const Index& thread, core::FunctionRef<void(const Index&, bool)> visit) {
     const std::int64_t threads = thread.range().size();
     const bool is_ragged = origin_ != first_ || count_ % lanes_ != 0 || limit_ % lanes_ != 0;
-    builder_.loop(core::ceil_div(count_ + (origin_ != first_ ? lanes_ - 1 : 0), threads * lanes_),
-                  [&](const Index& turn) {
-                    const Index offset = origin_ + (turn * threads + thread) * lanes_;
-                    builder_.when(
-                        covers(offset, lanes_), [&] { visit(offset + lane(lanes_), true); },
-                        [&] {
-                          builder_.loop(is_ragged ? lanes_ : 0, [&](const Index& element) {
-                            builder_.when(covers(offset + element, 1), [&] { visit(offset + element, false); });
-                          });
-                        });
-                  });
+    const std::int64_t turns = core::ceil_div(count_ + (origin_ != first_ ? lanes_ - 1 : 0), threads * lanes_);
+    builder_.loop(turns, [&](const Index& turn) {
+      const Index offset = origin_ + (turn * threads + thread) * lanes_;
+      const auto visit_elements = [&] {
+        builder_.loop(is_ragged ? lanes_ : 0, [&](const Index& element) {
+          builder_.when(covers(offset + element, 1), [&] { visit(offset + element, false); });
+        });
+      };
+      builder_.when(covers(offset, lanes_), [&] { visit(offset + lane(lanes_), true); }, visit_elements);
+    });
   }
 
   Evaluator& evaluator_;

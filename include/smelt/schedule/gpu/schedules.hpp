@@ -2,14 +2,14 @@
 // their accesses coalesce.
 #pragma once
 
-#include "smelt/fuse/family.hpp"
+#include "smelt/schedule/rewrites.hpp"
 #include "smelt/schedule/schedule.hpp"
 
 namespace smelt::schedule::gpu {
 
-/// Has a window's lanes run along the axis in which its source is contiguous. Gives a load of constants, such as a
-/// depthwise filter, that must be repacked to be so too.
-std::optional<fuse::TermId> face_source(fuse::Kernel& kernel);
+/// Has a window's lanes run along the axis in which its source is contiguous. If a load of constants, such as a
+/// depthwise filter, then lies across them, it gives the kernel that repacks those and the one that reads the copy.
+std::optional<KernelPair> repack_for_lanes(fuse::Kernel& kernel, const Target& target);
 
 /// Pointwise and window kernels, in which each thread has a few outer points of its own; and column kernels.
 Launch schedule_lanes(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling);
@@ -40,4 +40,5 @@ std::int64_t split_length(const fuse::Kernel& kernel);
 #include "smelt/schedule/gpu/lanes.ipp"
 #include "smelt/schedule/gpu/pooled_contraction.ipp"
 #include "smelt/schedule/gpu/reductions.ipp"
+#include "smelt/schedule/gpu/rewriting.ipp"
 #endif

@@ -57,7 +57,7 @@ class StreamWriter {
   /// Two vectors a thread keep more bytes in flight, where there are threads to spare.
   int count_turns() const {
     constexpr std::int64_t most_cost = 64;
-    const bool is_light = kernel_.cost_of(kernel_.needed_by(kernel_.stages[0])) <= most_cost && fits_registers(2);
+    const bool is_light = cost_of(kernel_, kernel_.stages[0]) <= most_cost && fits_registers(2);
     return vectors_ >= 4 * enough_threads && is_light && lanes_dividing(kernel_.outer, lanes_) == lanes_ ? 2 : 1;
   }
 

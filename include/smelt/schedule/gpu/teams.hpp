@@ -35,23 +35,27 @@ inline std::int64_t longest_stage(const fuse::Kernel& kernel) {
   return length;
 }
 
+/// Whether another stage passes over what the first one has read.
+inline bool reads_again(const fuse::Kernel& kernel) {
+  return kernel.reductions() > 1 || !kernel.stages.back().axes.empty();
+}
+
 inline Teams column_teams(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
   constexpr std::int64_t fewest_turns = 8;
   constexpr std::int64_t most_turns = 1024;
   constexpr int least_across = 8;
-  Teams teams{.outer_lanes = lanes_dividing(kernel.outer, widest_lanes(kernel, target))};
+  Teams teams{.outer_lanes = outer_lanes(kernel, target)};
   // Each reduction keeps its result in registers, and folds through shared memory of its own.
   constexpr std::int64_t most_result_bytes = 128;
   std::int64_t result_bytes = 0;
   for (int stage = 0; stage < kernel.reductions(); ++stage) {
-    result_bytes += size_of(core::arithmetic_type(kernel.terms[kernel.stages[stage].value].dtype));
+    result_bytes += size_of(computed_as(kernel, kernel.stages[stage].value));
   }
   while (teams.outer_lanes > 1 && teams.outer_lanes * result_bytes > most_result_bytes) teams.outer_lanes /= 2;
   const std::int64_t vectors = volume(kernel.outer) / teams.outer_lanes;
   const std::int64_t length = longest_stage(kernel);
   const std::int64_t to_fill_the_gpu = std::min(core::ceil_div(enough_threads, vectors), length / fewest_turns);
-  const std::int64_t turns =
-      kernel.reductions() > 1 || !kernel.stages.back().axes.empty() ? most_held / teams.outer_lanes : most_turns;
+  const std::int64_t turns = reads_again(kernel) ? most_held / teams.outer_lanes : most_turns;
   teams.size = power_of_two_within(scaled(to_fill_the_gpu, tiling.width), core::ceil_div(length, turns),
                                    usual_block / power_of_two_within(vectors, 1, least_across));
   if (result_bytes > most_result_bytes) teams.size = 1;
@@ -70,11 +74,10 @@ inline bool has_odd_rows(const fuse::Kernel& kernel, const Teams& teams) {
 inline void choose_copies(Teams& teams, const fuse::Kernel& kernel, const Target& target) {
   constexpr std::int64_t room_for_partials = 1024;
   const std::int64_t length = volume(kernel.stages[0].axes);
-  const fuse::Term* source = kernel.largest_load(kernel.needed_by(kernel.stages[0]));
+  const fuse::Term* source = source_of(kernel, kernel.stages[0]);
   const bool is_odd = has_odd_rows(kernel, teams);
   const bool is_long = length > most_held * teams.size;
-  const bool is_read_again = kernel.reductions() > 1 || !kernel.stages.back().axes.empty();
-  if (source == nullptr || !(is_long ? is_read_again : is_odd)) return;
+  if (source == nullptr || !(is_long ? reads_again(kernel) : is_odd)) return;
 
   std::int64_t room = target.shared_bytes - room_for_partials * kernel.reductions();
   const auto take = [&](int parameter) {
@@ -105,7 +108,7 @@ inline Teams row_teams(const fuse::Kernel& kernel, const Target& target, const T
   const std::int64_t vectors = core::ceil_div(length, teams.row_lanes);
   // A short row is shared as widely as a warp allows, so that a warp's loads are contiguous, unless it will be read
   // from shared memory. A few rows are shared more widely.
-  const fuse::Term* source = kernel.largest_load(kernel.needed_by(kernel.stages[0]));
+  const fuse::Term* source = source_of(kernel, kernel.stages[0]);
   const bool is_copied =
       source != nullptr && has_odd_rows(kernel, teams) && holds_plain_rows(kernel, source->slot, length, target);
   const std::int64_t wanted =

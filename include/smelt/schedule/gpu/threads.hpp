@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "smelt/schedule/evaluator.hpp"
+#include "smelt/schedule/extents.hpp"
 
 namespace smelt::schedule::gpu {
 
@@ -17,16 +18,15 @@ inline constexpr std::int64_t most_preloaded_bytes = 480;
 inline int widest_lanes(const fuse::Kernel& kernel, const Target& target) {
   constexpr int most_lanes = 8;
   int lanes = target.lanes(kernel.result().dtype);
-  if (const fuse::Term* load = kernel.largest_load(kernel.needed_by(kernel.stages[0]))) {
+  if (const fuse::Term* load = source_of(kernel, kernel.stages[0])) {
     lanes = std::max(lanes, target.lanes(load->dtype));
   }
   return std::min(lanes, most_lanes);
 }
 
-/// The most lanes, up to `lanes`, with which no vector straddles the end of the last axis.
-inline int lanes_dividing(const Variables& axes, int lanes) {
-  while (lanes > 1 && (axes.empty() || axes.back().extent % lanes != 0)) lanes /= 2;
-  return lanes;
+/// As many of those as divide the last outer axis.
+inline int outer_lanes(const fuse::Kernel& kernel, const Target& target) {
+  return lanes_dividing(kernel.outer, widest_lanes(kernel, target));
 }
 
 }  // namespace smelt::schedule::gpu

@@ -1,0 +1,18 @@
+// The GPUs that Smelt compiles for.
+#pragma once
+
+#include <string>
+
+namespace smelt::codegen {
+
+/// The PTX ISA version, times ten, that first had `architecture`. Throws for one that Smelt does not support.
+int ptx_version(const std::string& architecture);
+
+/// The newest supported architecture whose PTX a GPU of this compute capability can run.
+std::string architecture_for(int major, int minor);
+
+}  // namespace smelt::codegen
+
+#ifndef SMELT_COMPILED
+#include "smelt/codegen/gpu_architectures.ipp"
+#endif
