@@ -2,6 +2,7 @@
 #include "support/catch.hpp"
 #include "support/devices.hpp"
 #include "support/interpret.hpp"
+#include "support/reference.hpp"
 #include "support/scheduled.hpp"
 
 namespace sm = smelt;
@@ -87,6 +88,18 @@ TEST_CASE("offsets past 2^31 are computed in 64 bits") {
   CHECK(same(sm::slice(sm::flatten(wide), 0, {.start = -10, .step = 3}), {{4}, {4, 0, 3, 6}}));
   const auto positions = sm::compute({5}, [](sm::Index i) { return i * 3'000'000'000LL / 7; });
   CHECK(same(positions, {{5}, {0, 428571428, 857142857, 1285714285, 1714285714}}));
+}
+
+TEST_CASE("an offset past 2^31 that varies with the size is passed in 64 bits") {
+  // Only its last page is ever touched, so it takes no memory on a CPU.
+  constexpr std::int64_t start = 1LL << 31;
+  const auto bytes = sm::empty<std::uint8_t>({start + 256}, {sm::Device::cpu()});
+  bytes.slice(0, {.start = start}).assign(sm::cast<std::uint8_t>(sm::arange<std::int32_t>(256, {sm::Device::cpu()})));
+  for (std::int64_t first = 0; first < 5; ++first) {
+    const auto front = bytes.slice(0, {.stop = start + first + 80});
+    const auto y = sm::cast<float>(sm::slice(front, 0, {.start = -80, .step = 5}));
+    CHECK(same(y, tabulate({16}, [&](const Point& at) { return first + 5 * at[0]; })));
+  }
 }
 
 TEST_CASE("long sums keep their precision beside other stages") {

@@ -106,9 +106,11 @@ SMELT_INLINE Instruction Builder::address(Opcode opcode, int memory, const Index
   }
   const Type type{stored_as(place.dtype), lanes};
   const Index moving = offset - offset.constant();
+  // The constant is added in 64 bits, unless patterns.hpp makes it an argument: then it is added in this type.
+  const DType offset_type = index_type(target_.is_flexible ? offset : moving);
   return {.opcode = opcode,
           .type = type,
-          .operands = {value_of(moving, index_type(moving)).id},
+          .operands = {value_of(moving, offset_type).id},
           .slot = memory,
           .number = {0, offset.constant()},
           .alignment = static_cast<int>(alignment)};
