@@ -59,6 +59,7 @@ SMELT_INLINE Evaluator::Evaluator(const fuse::Kernel& scheduled, const Target& t
       scalars_(scheduled.terms.size()),
       slack_(target.is_gpu ? find_slack(scheduled) : core::Vector<int>(scheduled.terms.size())) {
   for (const fuse::Stage& stage : kernel.stages) {
+    core::ensure(!stage.stores.empty() || !stage.axes.empty(), "a reduction has an axis");
     const core::Vector<fuse::TermId> needed = kernel.needed_by(stage);
     for (const fuse::TermId id : needed) {
       const fuse::Term& term = kernel.terms[id];

@@ -27,53 +27,62 @@ class LanesWriter {
 
   Launch write() {
     const std::int64_t whole_vectors = sweep_ ? core::ceil_div(axis_.extent, lanes_) : axis_.extent / lanes_;
-    const std::int64_t most_vectors =
-        core::ceil_div(terms_in_a_task_, lanes_ * (across_ ? lanes_ : block_) * volume(kernel_.stages[0].axes));
-    const std::int64_t pieces = std::max<std::int64_t>(core::ceil_div(whole_vectors, most_vectors), 1);
-    const std::int64_t vectors = std::max<std::int64_t>(core::ceil_div(whole_vectors, pieces), 1);
-    const std::int64_t blocks = core::ceil_div(stacked_.extent, block_);
-    const std::int64_t blocks_that_fit = std::max<std::int64_t>(most_vectors / core::ceil_div(axis_.extent, lanes_), 1);
-    const std::int64_t blocks_in_a_task = across_ ? lanes_ / block_ : balanced(blocks, blocks_that_fit);
-    Variables digits = kernel_.outer;
-    for (Variable& digit : digits)
-      digit.extent = digit == stacked_ ? core::ceil_div(blocks, blocks_in_a_task) : digit.extent;
-    digits.back().extent = pieces;
-    const Point corner = task_in_tile(evaluator_, digits);
+    const Cut cut = cut_into_tasks(whole_vectors);
+    const Point corner = task_in_tile(evaluator_, cut.tasks);
     const Index piece = *corner.positions.find(axis_);
-    const Span stack(builder_, stacked_.id < 0 ? 0 : *corner.positions.find(stacked_), blocks_in_a_task, blocks);
+    const Span stack(builder_, stacked_.id < 0 ? 0 : *corner.positions.find(stacked_), cut.blocks, count_blocks());
 
     const auto for_each_in_piece = [&](VectorVisitor visit) {
-      Span(builder_, piece, vectors, whole_vectors).for_each(builder_, [&](const Index& vector) {
+      Span(builder_, piece, cut.vectors, whole_vectors).for_each(builder_, [&](const Index& vector) {
         visit(vector * lanes_ + lane(lanes_), 0);
       });
-      builder_.when(Mask().require_nonnegative(piece + 1 - builder_.size(pieces)),
+      builder_.when(Mask().require_nonnegative(piece + 1 - builder_.size(cut.tasks.back().extent)),
                     [&] { for_last_lanes(builder_, builder_.size(axis_.extent), lanes_, visit); });
     };
     if (across_) {
       for_each_in_piece(
           [&](const Index& position, const Index& room) { run_transposed(corner, position, room, stack); });
     } else if (sweep_) {
-      const Span part(builder_, piece, vectors * lanes_, axis_.extent);
-      const Index count = builder_.place(part.count, vectors * lanes_ + 1);
+      const Span part(builder_, piece, cut.vectors * lanes_, axis_.extent);
+      const Index count = builder_.place(part.count, cut.vectors * lanes_ + 1);
       stack.for_each(builder_,
                      [&](const Index& line) { sweep_->write(corner.at(stacked_, line, 0), part.first, count); });
     } else {
       stack.for_each(builder_, [&](const Index& block) {
-        for_each_in_piece([&](const Index& position, const Index& room) {
-          for (const Point& point : reduce_block(corner.at(axis_, position, room), block))
-            evaluator_.run_last_stage(point);
-        });
+        for_each_in_piece(
+            [&](const Index& position, const Index& room) { run_block(corner.at(axis_, position, room), block); });
       });
     }
-    return evaluator_.finish(core::format("{} lanes along an axis of {}{}{}, {} tasks", lanes_, axis_.extent,
-                                          stencil_ ? core::format(", {} windows at once", block_) : "",
-                                          across_  ? ", stored transposed"
-                                          : sweep_ ? sweep_->summary()
-                                                   : "",
-                                          volume(digits)));
+    const std::string windows = stencil_ ? core::format(", {} windows at once", block_) : "";
+    const char* manner = across_ ? ", stored transposed" : sweep_ ? sweep_->summary() : "";
+    return evaluator_.finish(core::format("{} lanes along an axis of {}{}{}, {} tasks", lanes_, axis_.extent, windows,
+                                          manner, volume(cut.tasks)));
   }
 
  private:
+  struct Cut {
+    Variables tasks;       // the outer axes, counted in tasks
+    std::int64_t vectors;  // of a line, for one task
+    std::int64_t blocks;   // of the stack, likewise
+  };
+
+  std::int64_t count_blocks() const { return core::ceil_div(stacked_.extent, block_); }
+
+  Cut cut_into_tasks(std::int64_t whole_vectors) const {
+    const std::int64_t most_vectors =
+        core::ceil_div(terms_in_a_task_, lanes_ * (across_ ? lanes_ : block_) * volume(kernel_.stages[0].axes));
+    const std::int64_t pieces = std::max<std::int64_t>(core::ceil_div(whole_vectors, most_vectors), 1);
+    const std::int64_t blocks_that_fit = std::max<std::int64_t>(most_vectors / core::ceil_div(axis_.extent, lanes_), 1);
+    Cut cut{.tasks = kernel_.outer,
+            .vectors = std::max<std::int64_t>(core::ceil_div(whole_vectors, pieces), 1),
+            .blocks = across_ ? lanes_ / block_ : balanced(count_blocks(), blocks_that_fit)};
+    for (Variable& axis : cut.tasks) {
+      if (axis == stacked_) axis.extent = core::ceil_div(count_blocks(), cut.blocks);
+    }
+    cut.tasks.back().extent = pieces;
+    return cut;
+  }
+
   int choose_lanes(const Target& target, const Tiling& tiling) const {
     constexpr std::int64_t shortest_chain = 16;
     const bool is_long = kernel_.family == fuse::Family::column && volume(kernel_.stages[0].axes) > shortest_chain;
@@ -94,6 +103,10 @@ class LanesWriter {
       points.push_back(line.at(stacked_, position, i == 0 ? 0 : builder_.size(stacked_.extent) - 1 - position));
     }
     return stencil_->fold(evaluator_, points, lanes_);
+  }
+
+  void run_block(const Point& line, const Index& block) {
+    for (const Point& point : reduce_block(line, block)) evaluator_.run_last_stage(point);
   }
 
   /// Computes a square of results with lanes along the last outer axis, and stores it with lanes along the stack.

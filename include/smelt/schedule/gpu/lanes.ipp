@@ -23,9 +23,8 @@ inline Launch schedule_pointwise(fuse::Kernel kernel, const Target& target) {
 
 SMELT_INLINE Launch schedule_lanes(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
   if (kernel.family == fuse::Family::pointwise) return schedule_pointwise(kernel, target);
-  const bool is_small_window =
-      kernel.family == fuse::Family::window && !kernel.outer.empty() &&
-      (kernel.stages[0].axes.empty() || !unrolled_axes(kernel, kernel.stages[0], outer_lanes(kernel, target)).empty());
+  const bool is_small_window = kernel.family == fuse::Family::window && !kernel.outer.empty() &&
+                               !unrolled_axes(kernel, kernel.stages[0], outer_lanes(kernel, target)).empty();
   return is_small_window ? BoxWriter(kernel, target, choose_boxes(kernel, target, tiling)).write()
                          : schedule_teams(kernel, target, tiling);
 }
