@@ -1,4 +1,6 @@
 // Which kernels an expression becomes.
+#include <algorithm>
+#include <random>
 #include <smelt/fuse/memory_plan.hpp>
 
 #include "support/catch.hpp"
@@ -114,4 +116,22 @@ TEST_CASE("temporaries share room only when their lifetimes are apart") {
   const sm::fuse::MemoryPlan plan = sm::fuse::plan_memory({{100, 0, 1}, {200, 1, 2}, {64, 2, 3}, {100, 2, 3}});
   CHECK(plan.offsets == std::vector<std::int64_t>{0, 128, 0, 384});
   CHECK(plan.bytes == 484);
+}
+
+TEST_CASE("each temporary gets the lowest room that no live one has") {
+  constexpr std::int64_t unit = sm::core::buffer_alignment;
+  std::minstd_rand random(1);
+  sm::core::Vector<sm::fuse::Lifetime> lifetimes;
+  std::vector<int> taken_until(400, -1);  // for each unit
+  std::vector<std::int64_t> expected;
+  for (int step = 0; lifetimes.size() < 1000; step += static_cast<int>(random() % 3)) {
+    const auto bytes = static_cast<std::int64_t>(1 + random() % (5 * unit));
+    lifetimes.push_back({bytes, step, step + static_cast<int>(random() % 30)});
+    const std::int64_t units = (bytes + unit - 1) / unit;
+    const auto room = std::search_n(taken_until.begin(), taken_until.end(), units, step, std::less());
+    REQUIRE(room != taken_until.end());
+    std::fill_n(room, units, lifetimes.back().last);
+    expected.push_back((room - taken_until.begin()) * unit);
+  }
+  CHECK(sm::fuse::plan_memory(lifetimes).offsets == expected);
 }

@@ -99,9 +99,7 @@ inline Value gather_share(const Node& node, Value source, Value positions, Value
   const auto lined_up = [&](Value x) {
     std::vector<std::int64_t> extents = x.shape().extents();
     for (const graph::Variable axis : picks) extents[axis.id] = 1;
-    const graph::Variables axes = graph::axes_of(x.shape());
-    graph::Indices indices(axes.begin(), axes.end());
-    for (graph::Index& index : indices) index = index.substitute(graph::Bindings().bind_digits(picks, pick));
+    const Indices indices = substituted(own_axes(x.shape()), Bindings().bind_digits(picks, pick));
     return reindex(x, graph::with_extent(extents, pick.id, pick.extent), indices);
   };
 
@@ -113,9 +111,7 @@ inline Value gather_share(const Node& node, Value source, Value positions, Value
           ? broadcast_to(where(equal(cast(positions, DType::i64), iota(dy.graph(), view, place)), dy, 0), view)
           : scatter(broadcast_to(dy.literal(0), view), pick.id, lined_up(positions), lined_up(dy), MapOp::add,
                     graph::OutOfRange::zero);
-  graph::Indices indices = node.indices;
-  for (graph::Index& index : indices) index = index.substitute({picked, place});
-  return transpose_read(in_place, source.shape(), indices, {});
+  return transpose_read(in_place, source.shape(), substituted(node.indices, {picked, place}), {});
 }
 
 }  // namespace smelt::autodiff

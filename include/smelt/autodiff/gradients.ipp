@@ -34,17 +34,12 @@ inline void propagate_dependent(Cotangents& cotangents, const Node& node, Value 
   }
 }
 
-/// The results of a loop come after it, and before `end`.
-inline void propagate_loop(Cotangents& cotangents, NodeId loop, NodeId end) {
+/// `reached` are those of the loop's results that have cotangents.
+inline void propagate_loop(Cotangents& cotangents, NodeId loop, const core::Vector<NodeId>& reached) {
   const graph::Graph& graph = cotangents.graph();
   core::Vector<std::optional<Value>> results(graph[loop].operands.size() + graph[loop].loop->stacked.size());
-  bool is_reached = false;
-  for (NodeId id = loop + 1; id < end; ++id) {
-    if (graph[id].primitive != Primitive::loop_result || graph[id].operands[0] != loop || !cotangents.of(id)) continue;
-    results[graph[id].slot] = cotangents.of(id);
-    is_reached = true;
-  }
-  if (is_reached) LoopRule(cotangents, loop, results).propagate();
+  for (const NodeId id : reached) results[graph[id].slot] = cotangents.of(id);
+  LoopRule(cotangents, loop, results).propagate();
 }
 
 inline void propagate(Cotangents& cotangents, Value y, Value dy) {
@@ -65,7 +60,6 @@ inline void propagate(Cotangents& cotangents, Value y, Value dy) {
     case Primitive::custom_gradient: return propagate_custom(cotangents, node, dy);
     case Primitive::host_call: return propagate_host_call(cotangents, node, dy);
     case Primitive::dependent: return propagate_dependent(cotangents, node, dy);
-    case Primitive::loop_result: return;
     default: core::fail("{}: it has no gradient", node.origin);
   }
 }
@@ -76,12 +70,18 @@ SMELT_INLINE Values gradients(const Values& outputs, const Values& cotangents, c
   const std::string_view caller = graph.current_operator();
   const NodeId end = graph.size();
   Cotangents sums(graph, variables);
+  core::Vector<core::Vector<NodeId>> reached_results(end);  // of each loop
   for (std::size_t i = 0; i < outputs.size(); ++i) sums.add(outputs[i], [&] { return cotangents[i]; });
   for (NodeId id = end - 1; id >= 0; --id) {
     // What is added here is known by the name of the operator whose gradient it is.
     graph.set_current_operator(graph[id].origin);
-    if (graph[id].primitive == Primitive::loop) propagate_loop(sums, id, end);
-    if (sums.of(id)) propagate(sums, {graph, id}, *sums.of(id));
+    if (!reached_results[id].empty()) propagate_loop(sums, id, reached_results[id]);
+    if (!sums.of(id)) continue;
+    if (graph[id].primitive == Primitive::loop_result) {
+      reached_results[graph[id].operands[0]].push_back(id);
+    } else {
+      propagate(sums, {graph, id}, *sums.of(id));
+    }
   }
   graph.set_current_operator(caller);
   Values results;

@@ -87,10 +87,11 @@ class LoopRule {
   }
 
   void copy_body() {
+    const auto copied = [&](NodeId id) { return copies_[id]; };
     for (NodeId id = 0; id < loop_.body.size(); ++id) {
       const Node& node = loop_.body[id];
       copies_.push_back(node.primitive == Primitive::input ? watch(bring_in(node.slot), body_.size()).id()
-                                                           : add_copy(body_, node, copies_));
+                                                           : add_copy(body_, node, copied));
     }
   }
 

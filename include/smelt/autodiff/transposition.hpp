@@ -14,18 +14,9 @@ namespace smelt::autodiff {
 using graph::Atom;
 using graph::Bindings;
 using graph::Mask;
+using graph::own_axes;
 
 inline Value transpose_read(Value dy, const Shape& source, const Indices& indices, const Mask& mask);
-
-inline Indices substituted(Indices indices, const Bindings& bindings) {
-  for (Index& index : indices) index = index.substitute(bindings);
-  return indices;
-}
-
-inline Indices own_axes(const Shape& shape) {
-  const Variables axes = graph::axes_of(shape);
-  return {axes.begin(), axes.end()};
-}
 
 /// `shape` with extent 1 at each axis on which neither `indices` nor `mask` depends.
 inline Shape used_extents(const Shape& shape, Indices indices, const Mask& mask) {

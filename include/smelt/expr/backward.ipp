@@ -134,11 +134,31 @@ class GradientTree final : public ErasedTree {
   int position_;
 };
 
+/// A recording's tensors by the owner of their memory, so that a variable need not be held against them all.
+class TensorsByOwner {
+ public:
+  explicit TensorsByOwner(const Recording& recording) {
+    for (int number = 0; number < std::ssize(recording.tensors); ++number) {
+      sharing_with(*recording.tensors[number]).push_back(number);
+    }
+  }
+
+  core::Vector<int>& sharing_with(const core::Array& tensor) {
+    const int owner = owners_.number_of(reinterpret_cast<std::uintptr_t>(tensor.owner.get()) + 1);
+    return owner < std::ssize(tensors_) ? tensors_[owner] : tensors_.emplace_back();
+  }
+
+ private:
+  Numbering owners_;
+  core::Vector<core::Vector<int>> tensors_;
+};
+
 SMELT_INLINE core::Vector<AnyTree> gradient_trees(const AnyTree& output, const AnyTree& cotangent,
                                                   const core::Vector<Variable>& variables, bool allow_unused) {
   Recording read;
   read.erased(*output);
   read.finish();
+  TensorsByOwner read_tensors(read);
 
   core::Vector<Variable> operands = variables;
   core::Vector<Alias> aliases;
@@ -146,8 +166,8 @@ SMELT_INLINE core::Vector<AnyTree> gradient_trees(const AnyTree& output, const A
   for (const auto& [tensor, tree] : variables) {
     const int position = static_cast<int>(is_read.size());
     is_read.push_back(tensor == nullptr && read.reaches(*tree) ? 1 : 0);
-    for (std::size_t i = 0; tensor != nullptr && i < read.handles.size(); ++i) {
-      const core::ArrayHandle& other = *read.handles[i];
+    for (const int number : tensor != nullptr ? read_tensors.sharing_with(*tensor) : core::Vector<int>()) {
+      const core::ArrayHandle& other = *read.handles[number];
       if (other != tensor) {
         const auto alias = Alias::between(*other, *tensor);
         if (!alias) continue;

@@ -58,9 +58,13 @@ class ErasedTree {
 class Numbering {
  public:
   int number_of(std::uint64_t identity);
+  /// The same without adding it, or -1.
+  int find(std::uint64_t identity) const;
 
  private:
   static constexpr int few = 8;
+
+  std::size_t place_of(std::uint64_t identity) const;
 
   std::uint64_t first_[few] = {};
   int count_ = 0;
@@ -131,6 +135,7 @@ class Recording {
   Numbering tensor_numbers_;
   Numbering scalar_numbers_;
   Numbering subtree_numbers_;
+  Numbering update_numbers_;
   int depth_ = 0;
 };
 

@@ -27,26 +27,33 @@ SMELT_INLINE std::shared_ptr<const ErasedTree> ErasedTree::share(ErasedTree* tre
           }};
 }
 
-SMELT_INLINE int Numbering::number_of(std::uint64_t identity) {
+SMELT_INLINE std::size_t Numbering::place_of(std::uint64_t identity) const {
+  std::size_t place = core::hash_combine(1, identity) % others_.size();
+  while (others_[place].first != 0 && others_[place].first != identity) place = (place + 1) % others_.size();
+  return place;
+}
+
+SMELT_INLINE int Numbering::find(std::uint64_t identity) const {
   for (int number = 0; number < std::min(count_, few); ++number) {
     if (first_[number] == identity) return number;
   }
+  if (others_.empty()) return -1;
+  const auto [found, number] = others_[place_of(identity)];
+  return found != 0 ? number : -1;
+}
+
+SMELT_INLINE int Numbering::number_of(std::uint64_t identity) {
+  if (const int number = find(identity); number >= 0) return number;
   if (count_ < few) {
     first_[count_] = identity;
     return count_++;
   }
-  const auto place_of = [&](std::uint64_t wanted) -> auto& {
-    std::size_t place = core::hash_combine(1, wanted) % others_.size();
-    while (others_[place].first != 0 && others_[place].first != wanted) place = (place + 1) % others_.size();
-    return others_[place];
-  };
   if (2 * count_ > std::ssize(others_)) {
     const auto old = std::exchange(others_, decltype(others_)(8 * count_));
-    for (const auto& entry : old) place_of(entry.first) = entry;
+    for (const auto& entry : old) others_[place_of(entry.first)] = entry;
   }
-  auto& place = place_of(identity);
-  if (place.first == 0) place = {identity, count_++};
-  return place.second;
+  others_[place_of(identity)] = {identity, count_};
+  return count_++;
 }
 
 SMELT_INLINE Recording::Recording() {
@@ -94,8 +101,7 @@ SMELT_INLINE void Recording::watched(const ErasedTree& tree) {
 
 SMELT_INLINE void Recording::update(const core::ArrayHandle& destination) {
   const int number = number_of(destination);
-  int position = 0;
-  while (position < std::ssize(updated) && updated[position] != number) ++position;
+  const int position = update_numbers_.number_of(reinterpret_cast<std::uintptr_t>(destination.get()));
   if (position == std::ssize(updated)) updated.push_back(number);
   depth_ -= 2;
   add(Step::Kind::update, position);
@@ -112,10 +118,7 @@ SMELT_INLINE core::Words Recording::outline() const {
 }
 
 SMELT_INLINE bool Recording::reaches(const ErasedTree& tree) const {
-  for (const Subtree& subtree : subtrees_) {
-    if (subtree.tree == &tree) return true;
-  }
-  return false;
+  return subtree_numbers_.find(reinterpret_cast<std::uintptr_t>(&tree)) >= 0;
 }
 
 SMELT_INLINE void Recording::apply(const Operation& operation, const void* op, int operands) {

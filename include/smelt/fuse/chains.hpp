@@ -7,13 +7,12 @@
 // work is repeated, and that is priced against the trips through memory that a chain saves.
 #pragma once
 
-#include "smelt/fuse/grouping.hpp"
+#include "smelt/fuse/readers.hpp"
 
 namespace smelt::fuse {
 
 /// A chain's tiles, with the weights that all of them read, take at most `cache_bytes`.
-void chain_groups(const graph::Graph& graph, const core::Vector<graph::NodeId>& outputs, std::int64_t cache_bytes,
-                  Grouping& grouping);
+void chain_groups(const graph::Graph& graph, const Readers& readers, std::int64_t cache_bytes, Grouping& grouping);
 
 }  // namespace smelt::fuse
 

@@ -37,8 +37,8 @@ class GeometryReader {
     geometry.dtype = kernel_.terms[weight < 0 && geometry.input.term >= 0 ? geometry.input.term : input].dtype;
     Variables rows;
     for (const Variable axis : results_) {
-      const bool in_input = depends_on(geometry.input, axis);
-      const bool in_weight = depends_on(geometry.weight, axis);
+      const bool in_input = depends_on(geometry.input.index, axis);
+      const bool in_weight = depends_on(geometry.weight.index, axis);
       if (in_input && !in_weight) rows.push_back(axis);
       if (in_input || in_weight)
         (!in_weight ? geometry.rows : in_input ? geometry.batch : geometry.columns) *= axis.extent;
@@ -60,12 +60,6 @@ class GeometryReader {
     return largest != nullptr ? *largest : Read();
   }
 
-  static bool depends_on(const Read& read, Variable axis) {
-    bool depends = false;
-    for (const Index& index : read.index) depends = depends || index.depends_on(axis);
-    return depends;
-  }
-
   /// Each axis of the input is the batch, a channel axis or a spatial one.
   graph::Sweep sweep_of(const Read& input, const Read& weight) const {
     graph::Sweep sweep;
@@ -75,7 +69,7 @@ class GeometryReader {
       const Index tap = input.index[axis] - start;
       bool picks_group = false;
       for (const Variable result : results_) {
-        picks_group = picks_group || (start.depends_on(result) && depends_on(weight, result));
+        picks_group = picks_group || (start.depends_on(result) && depends_on(weight.index, result));
       }
       const bool is_window = !picks_group && !start.is_constant() && !tap.is_constant();
       if (picks_group) sweep.groups *= positions_of(start);

@@ -42,6 +42,8 @@ struct Group {
 struct Grouping {
   core::Vector<Instance> instances;
   core::Vector<Group> groups;  // each before those that it loads from
+
+  graph::NodeId root_of(const Group& group) const { return instances[group.roots[0]].node; }
 };
 
 Grouping group_nodes(const graph::Graph& graph, const core::Vector<graph::NodeId>& outputs,

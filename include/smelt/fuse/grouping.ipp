@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "smelt/fuse/grouping.hpp"
+#include "smelt/fuse/sharing.hpp"
 #include "smelt/fuse/traits.hpp"
 
 namespace smelt::fuse {
@@ -35,7 +36,6 @@ class Grouper {
   // A kernel's size bounds its compile time, and its arguments must fit in a launch.
   static constexpr int most_instances = 400;
   static constexpr int most_arguments = 48;
-  static constexpr std::int64_t most_index_atoms = 200;
   // Storing an element and loading it again takes about as long as this many instructions.
   static constexpr double round_trip_cost = 48;
   // A broadcast value is often hoisted out of its loop, but not always.
@@ -45,6 +45,8 @@ class Grouper {
     int instances = 0;
     int arguments = 0;
     bool is_exclusive = false;  // its reduction needs a kernel to itself
+    int previous_alike = -1;    // the group before it with its shape
+    core::Vector<int> uses = {};
   };
 
   void place(NodeId id) {
@@ -85,7 +87,7 @@ class Grouper {
     for (const graph::Variable variable : variables_in(use.index)) {
       if (variable.id >= reader.shape.rank()) return "its reader reduces over it, and reductions do not nest";
     }
-    if (budgets_[use.group].is_exclusive || is_exclusive(traits_[id].reduction)) {
+    if (budgets_[use.group].is_exclusive || is_exclusive(graph_, traits_[id].reduction)) {
       return "a contraction or a long sum needs a kernel to itself";
     }
     return reader.sharing ? "its reader reduces along other axes" : "its reader would repeat its reduction";
@@ -109,39 +111,42 @@ class Grouper {
 
   Group& group_of(int instance) { return result_.groups[result_.instances[instance].group]; }
 
-  graph::Indices own_axes(NodeId id) const {
-    const graph::Variables axes = axes_of(id);
-    return {axes.begin(), axes.end()};
-  }
-
-  graph::Variables axes_of(NodeId id) const { return graph::axes_of(graph_[id].shape); }
+  graph::Indices own_axes(NodeId id) const { return graph::own_axes(graph_[id].shape); }
 
   int new_group(NodeId root) {
     const Shape& shape = graph_[root].shape;
+    const int group = static_cast<int>(budgets_.size());
     result_.groups.push_back(
         {.shape = shape, .is_constant = traits_[root].is_constant, .variable_count = shape.rank()});
-    budgets_.emplace_back();
-    return static_cast<int>(budgets_.size()) - 1;
+    budgets_.push_back({.previous_alike = std::exchange(latest_with(shape), group)});
+    return group;
   }
+
+  /// The head of the list of the groups that have this shape, or -1.
+  int& latest_with(const Shape& shape) { return latest_.try_emplace({shape.begin(), shape.end()}, -1).first->second; }
 
   /// An output that nothing reads may share a kernel with others of its shape.
   int sibling_or_new_group(NodeId id) {
-    const NodeId reduction = traits_[id].reduction;
-    for (int group = static_cast<int>(budgets_.size()) - 1; group >= 0; --group) {
-      const Group& sibling = result_.groups[group];
-      const Budget& budget = budgets_[group];
-      if (sibling.shape != graph_[id].shape || sibling.is_constant || budget.is_exclusive) continue;
-      const bool has_room = 2 * budget.instances < most_instances && 2 * budget.arguments < most_arguments;
-      const Traits& first = traits_[result_.instances[sibling.roots[0]].node];
-      if (!has_room || (first.reduction >= 0 && is_exclusive(first.reduction))) break;
-      // The one that is ready first would keep all its terms in memory while it waits for the other.
-      const bool folds = reduction >= 0 || first.reduction >= 0 || sibling.sharing;
-      if (folds && first.latest_contraction != traits_[id].latest_contraction) break;
-      if (reduction >= 0 && (is_exclusive(reduction) || !can_stage(id, group, own_axes(id)))) break;
-      ++budgets_[group].arguments;
-      return group;
+    int& latest = latest_with(graph_[id].shape);
+    while (latest >= 0 && (result_.groups[latest].is_constant || budgets_[latest].is_exclusive)) {
+      latest = budgets_[latest].previous_alike;
     }
-    return new_group(id);
+    if (latest < 0 || !can_join(id, latest)) return new_group(id);
+    ++budgets_[latest].arguments;
+    return latest;
+  }
+
+  bool can_join(NodeId output, int group) const {
+    const Group& sibling = result_.groups[group];
+    const Budget& budget = budgets_[group];
+    const Traits& first = traits_[result_.root_of(sibling)];
+    const NodeId reduction = traits_[output].reduction;
+    if (2 * budget.instances >= most_instances || 2 * budget.arguments >= most_arguments) return false;
+    if (first.reduction >= 0 && is_exclusive(graph_, first.reduction)) return false;
+    // The one that is ready first would keep all its terms in memory while it waits for the other.
+    const bool folds = reduction >= 0 || first.reduction >= 0 || sibling.sharing;
+    if (folds && first.latest_contraction != traits_[output].latest_contraction) return false;
+    return reduction < 0 || (!is_exclusive(graph_, reduction) && can_stage(output, group, own_axes(output)));
   }
 
   bool can_store_from_use(NodeId id) {
@@ -156,7 +161,7 @@ class Grouper {
     for (const int use : uses_[id]) {
       if (!has_room(use) || (traits.is_foldable && !group_of(use).is_constant)) return false;
     }
-    if (graph_[id].primitive == Primitive::reindex || traits.is_expanded) return true;
+    if (graph_[id].primitive == Primitive::reindex || graph_[id].lineage.is_expanded) return true;
     if (traits.reduction < 0) return is_cheap_to_repeat(id);
     return uses_[id].size() == 1 &&
            can_stage(id, result_.instances[uses_[id][0]].group, result_.instances[uses_[id][0]].index);
@@ -166,13 +171,11 @@ class Grouper {
   bool has_room(int use) {
     const Instance& instance = result_.instances[use];
     const Budget& budget = budgets_[instance.group];
-    const bool is_costly_cut =
-        traits_[instance.node].is_expanded && graph_[instance.node].shape.numel() > group_of(use).shape.numel();
+    const graph::Node& node = graph_[instance.node];
+    const bool is_costly_cut = node.lineage.is_expanded && node.shape.numel() > group_of(use).shape.numel();
     const int slack = is_costly_cut ? 4 : 1;
-    std::int64_t atoms = 0;
-    for (const graph::Index& index : instance.index) atoms += index.complexity();
     return budget.instances < slack * most_instances && budget.arguments < slack * most_arguments &&
-           atoms < slack * most_index_atoms;
+           complexity_of(instance.index) < slack * graph::most_index_atoms;
   }
 
   bool is_cheap_to_repeat(NodeId id) {
@@ -197,72 +200,6 @@ class Grouper {
            static_cast<double>(cost) * static_cast<double>(points) > launch_cost;
   }
 
-  static graph::Variables variables_in(const graph::Indices& indices) {
-    graph::Variables variables;
-    for (const graph::Index& index : indices) {
-      index.for_each_atom([&](const graph::Atom& atom) {
-        if (atom.kind == graph::Atom::Kind::variable && !contains(variables, atom.variable)) {
-          variables.push_back(atom.variable);
-        }
-      });
-    }
-    return variables;
-  }
-
-  /// For each axis of `shape`, the length of the runs along it over which `indices` stay the same.
-  static std::vector<std::int64_t> sharing_of(const Shape& shape, const graph::Indices& indices) {
-    std::vector<std::int64_t> runs;
-    for (const graph::Variable axis : graph::axes_of(shape)) {
-      std::int64_t run = axis.extent;
-      for (const graph::Index& index : indices) {
-        index.for_each_atom([&](const graph::Atom& atom) {
-          const std::int64_t divisor = atom.right.constant();
-          if (atom.kind == graph::Atom::Kind::quotient && atom.left == axis && run % divisor == 0) run = divisor;
-        });
-      }
-      // The guess is right if the position within a run drops out.
-      const graph::Variable within{INT32_MAX, run};
-      const graph::Bindings split(axis, graph::Variable{axis.id, axis.extent / run} * run + within);
-      for (const graph::Index& index : indices) {
-        if (index.substitute(split).depends_on(within)) run = 1;
-      }
-      runs.push_back(run);
-    }
-    return runs;
-  }
-
-  /// A contraction has a schedule of its own. A long sum must be free to split, to keep its precision and to keep a
-  /// machine busy. Many rows may be longer than few, or than columns, since each is summed in many lanes.
-  bool is_exclusive(NodeId reduction) const {
-    constexpr std::int64_t many = 16;
-    constexpr std::int64_t long_sum = 1 << 14;
-    constexpr std::int64_t long_row = 1 << 19;
-    const Shape& results = graph_[reduction].shape;
-    const Shape& terms = graph_[graph_[reduction].operands[0]].shape;
-    int last = terms.rank() - 1;
-    while (terms[last] == 1) --last;
-    const bool has_many_rows = results.numel() >= many && results[last] == 1;
-    return is_contraction(graph_, reduction) || terms.numel() / results.numel() > (has_many_rows ? long_row : long_sum);
-  }
-
-  /// Whether `indices` take an axis of `shape` apart into digits that do not fill it, as a crop of a shuffle does. The
-  /// axis cannot be split then, and a contraction whose factors each need one digit would no longer be one.
-  static bool tangles_axes(const Shape& shape, const graph::Indices& indices) {
-    for (const graph::Variable axis : graph::axes_of(shape)) {
-      int readers = 0;
-      bool is_uneven = false;
-      for (const graph::Index& index : indices) {
-        readers += index.depends_on(axis) ? 1 : 0;
-        index.for_each_atom([&](const graph::Atom& atom) {
-          if (atom.kind != graph::Atom::Kind::remainder || atom.left.stride(axis) != 1) return;
-          is_uneven = is_uneven || (axis.extent > atom.right.constant() && axis.extent % atom.right.constant() != 0);
-        });
-      }
-      if (readers > 1 && is_uneven) return true;
-    }
-    return false;
-  }
-
   /// Whether the reduction under `id` can be a stage of `group`, with none of its results computed twice.
   bool can_stage(NodeId id, int group, const graph::Indices& index) const {
     const Group& host = result_.groups[group];
@@ -273,7 +210,7 @@ class Grouper {
     const std::int64_t sharers = Shape(sharing).numel();
     if (host.shape.numel() / sharers > graph_[id].shape.numel() || budgets_[group].is_exclusive) return false;
     if (is_contraction(graph_, traits_[id].reduction) && tangles_axes(host.shape, index)) return false;
-    if (is_exclusive(traits_[id].reduction)) return !host.sharing && sharers == 1;
+    if (is_exclusive(graph_, traits_[id].reduction)) return !host.sharing && sharers == 1;
     return !host.sharing || host.sharing == sharing;
   }
 
@@ -283,17 +220,25 @@ class Grouper {
     return static_cast<int>(result_.instances.size()) - 1;
   }
 
+  /// The first use of a node in a group, at `index` unless that is null; or -1.
+  int find_use(NodeId id, int group, const graph::Indices* index = nullptr) const {
+    // It is in both lists. A node may be used all along a graph, but a group's size is bounded.
+    const core::Vector<int>& in_group = budgets_[group].uses;
+    for (const int use : uses_[id].size() < in_group.size() ? uses_[id] : in_group) {
+      const Instance& instance = result_.instances[use];
+      if (instance.node == id && instance.group == group && (index == nullptr || instance.index == *index)) return use;
+    }
+    return -1;
+  }
+
   /// Records that `group` wants a node at `index`. Until it is inlined, the node counts as an argument.
   int want(NodeId id, int group, const graph::Indices& index) {
-    bool is_new_argument = true;
-    for (const int use : uses_[id]) {
-      if (result_.instances[use].group != group) continue;
-      if (result_.instances[use].index == index) return use;
-      is_new_argument = false;
-    }
-    if (is_new_argument) ++budgets_[group].arguments;
-    uses_[id].push_back(add_instance(id, group, index));
-    return uses_[id].back();
+    if (const int known = find_use(id, group, &index); known >= 0) return known;
+    if (find_use(id, group) < 0) ++budgets_[group].arguments;
+    const int use = add_instance(id, group, index);
+    uses_[id].push_back(use);
+    budgets_[group].uses.push_back(use);
+    return use;
   }
 
   /// Computes an instance in its group, which then wants its operands.
@@ -303,13 +248,12 @@ class Grouper {
     Group& group = result_.groups[instance.group];
     instance.is_inlined = true;
     group.instances.push_back(use);
-    if (!traits_[instance.node].is_expanded) group.points = std::max(group.points, node.shape.numel());
-    if (node.primitive != Primitive::input && node.primitive != Primitive::scalar && is_first_in_group(use)) {
-      --budgets_[instance.group].arguments;
-    }
+    if (!node.lineage.is_expanded) group.points = std::max(group.points, node.shape.numel());
+    const bool stays_argument = node.primitive == Primitive::input || node.primitive == Primitive::scalar;
+    if (!stays_argument && find_use(instance.node, instance.group) == use) --budgets_[instance.group].arguments;
     if (node.primitive == Primitive::reduce) {
       group.sharing = sharing_of(group.shape, instance.index);
-      budgets_[instance.group].is_exclusive = is_exclusive(instance.node);
+      budgets_[instance.group].is_exclusive = is_exclusive(graph_, instance.node);
     }
     for (std::size_t position = 0; position < node.operands.size(); ++position) {
       if (node.primitive == Primitive::scatter && group.scatters == (position == 0)) continue;
@@ -321,14 +265,6 @@ class Grouper {
           want(operand, instance.group, operand_index(instance, graph_[operand].shape, is_indexed)));
     }
     result_.instances[use] = std::move(instance);
-  }
-
-  bool is_first_in_group(int use) const {
-    const Instance& instance = result_.instances[use];
-    for (const int other : uses_[instance.node]) {
-      if (result_.instances[other].group == instance.group) return other == use;
-    }
-    return false;
   }
 
   graph::Indices operand_index(Instance& instance, const Shape& operand, bool is_indexed) {
@@ -356,6 +292,7 @@ class Grouper {
   core::Vector<int> is_gathered_;
   core::Vector<int> is_held_apart_;  // another operator reads it, and fusion is off
   core::Vector<Budget> budgets_;
+  std::unordered_map<core::Words, int, core::WordsHash> latest_;
   Grouping result_;
 };
 
@@ -364,11 +301,19 @@ SMELT_INLINE Grouping group_nodes(const graph::Graph& graph, const core::Vector<
   // An epilogue is stored so as to stay with its reduction. That is in vain where the reduction has other readers and
   // is stored anyway, which is known only afterwards: so a first pass finds those, and a second one uses them.
   core::Vector<int> stored(graph.size(), 0);
-  const Grouping first = Grouper(graph, find_traits(graph, outputs, constant_inputs, stored), fuses).run();
+  const auto group_all = [&] {
+    return Grouper(graph, find_traits(graph, outputs, constant_inputs, stored), fuses).run();
+  };
+  Grouping first = group_all();
+  bool has_found_any = false;
   for (const Group& group : first.groups) {
-    if (group.sharing) stored[first.instances[group.roots[0]].node] = 1;
+    if (!group.sharing) continue;
+    stored[first.root_of(group)] = 1;
+    has_found_any = true;
   }
-  return Grouper(graph, find_traits(graph, outputs, constant_inputs, stored), fuses).run();
+  if (!has_found_any) return first;
+  first = {};
+  return group_all();
 }
 
 }  // namespace smelt::fuse

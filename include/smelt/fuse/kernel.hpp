@@ -98,8 +98,7 @@ struct Kernel {
   core::Vector<Term> terms;  // each after its operands
   core::Vector<Parameter> parameters;
   int variable_count = 0;
-  bool writes_large_output =
-      false;  // its first store is to a tensor that no kernel reads, and that outgrows a core's cache
+  bool writes_large_output = false;          // its first result outgrows a core's cache, and no kernel reads it
   std::int64_t workspace_limit = INT64_MAX;  // in bytes, for what passes between its launches
 
   core::Vector<std::string_view> operators;  // the names of what was fused

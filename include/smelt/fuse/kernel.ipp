@@ -21,15 +21,16 @@ SMELT_INLINE TermId Kernel::guard(TermId value, const Mask& mask, core::Number f
 }
 
 SMELT_INLINE core::Vector<TermId> Kernel::needed_by(const core::Vector<TermId>& roots) const {
-  core::Vector<int> wanted(terms.size(), 0);
-  for (const TermId root : roots) wanted[root] = 1;
-  for (std::size_t id = terms.size(); id-- > 0;) {
-    for (const TermId operand : terms[id].operands) wanted[operand] |= wanted[id];
-  }
+  core::Vector<int> is_needed(terms.size(), 0);
   core::Vector<TermId> needed;
-  for (TermId id = 0; id < std::ssize(terms); ++id) {
-    if (wanted[id] != 0) needed.push_back(id);
+  needed.reserve(terms.size());
+  for (const TermId root : roots) is_needed[root] = 1;
+  for (auto id = static_cast<TermId>(terms.size()); id-- > 0;) {
+    if (is_needed[id] == 0) continue;
+    needed.push_back(id);
+    for (const TermId operand : terms[id].operands) is_needed[operand] = 1;
   }
+  std::reverse(needed.begin(), needed.end());
   return needed;
 }
 

@@ -5,71 +5,71 @@
 
 #include <algorithm>
 
-#include "smelt/fuse/grouping.hpp"
-#include "smelt/fuse/program.hpp"
+#include "smelt/fuse/readers.hpp"
 
 namespace smelt::fuse {
 
+/// A group's anchor is one that stays in its place: itself, or the last such that it must follow. Groups then run in
+/// the order of their anchors, and those of one anchor in the order that they had.
 class Orderer {
  public:
-  Orderer(const Request& request, Grouping& grouping)
-      : request_(request), grouping_(grouping), writer_(request.graph.size(), -1), is_loaded_(request.graph.size(), 0) {
-    for (const Instance& instance : grouping.instances) is_loaded_[instance.node] |= instance.is_inlined ? 0 : 1;
-    for (int group = static_cast<int>(grouping.groups.size()) - 1; group >= 0; --group) {
-      for (const int root : grouping.groups[group].roots) writer_[grouping.instances[root].node] = group;
-    }
-  }
+  Orderer(const Request& request, const Readers& readers, Grouping& grouping)
+      : request_(request),
+        readers_(readers),
+        grouping_(grouping),
+        writer_(request.graph.size(), -1),
+        anchors_(grouping.groups.size()) {}
 
   void run() {
-    core::Vector<int> order;  // as the groups are: the last to run first
-    for (int group = static_cast<int>(grouping_.groups.size()) - 1; group >= 0; --group) {
-      const core::Vector<int> earlier = must_follow(group);
-      const auto latest = std::find_first_of(order.begin(), order.end(), earlier.begin(), earlier.end());
-      order.insert(earlier.empty() ? order.begin() : latest, group);
+    core::Vector<core::Vector<int>> anchored(anchors_.size());
+    for (int group = static_cast<int>(anchors_.size()) - 1; group >= 0; --group) {
+      anchors_[group] = anchor_of(group);
+      anchored[anchors_[group]].push_back(group);
+      for (const int root : grouping_.groups[group].roots) writer_[grouping_.instances[root].node] = group;
     }
-    core::Vector<Group> groups;
-    for (const int group : order) {
-      for (const int instance : grouping_.groups[group].instances) {
-        grouping_.instances[instance].group = static_cast<int>(groups.size());
+    core::Vector<Group> groups;  // the last to run first
+    for (core::Vector<int>& followers : anchored) {
+      for (; !followers.empty(); followers.pop_back()) {
+        Group& group = grouping_.groups[followers.back()];
+        for (const int id : group.instances) grouping_.instances[id].group = static_cast<int>(groups.size());
+        groups.push_back(std::move(group));
       }
-      groups.push_back(std::move(grouping_.groups[group]));
     }
     grouping_.groups = std::move(groups);
   }
 
  private:
-  /// The groups that write what `group` loads, or read what it overwrites. None if it had better stay in its place.
-  core::Vector<int> must_follow(int group) const {
-    core::Vector<int> earlier;
+  /// A group must follow those that write what it loads, and those that read what it overwrites.
+  int anchor_of(int group) const {
+    constexpr int none = INT32_MAX;
+    int anchor = none;
     for (const int id : grouping_.groups[group].instances) {
       const Instance& instance = grouping_.instances[id];
-      if (!instance.is_inlined) earlier.push_back(writer_[instance.node]);
+      if (!instance.is_inlined) anchor = std::min(anchor, anchors_[writer_[instance.node]]);
     }
-    if (earlier.empty()) return {};
-    core::Vector<int> overwritten;
+    if (anchor == none) return group;
+    const auto follow = [&](const Instance& read) {
+      if (read.group > group) anchor = std::min(anchor, anchors_[read.group]);
+      return read.group >= group;
+    };
     for (const int root : grouping_.groups[group].roots) {
       const graph::NodeId node = grouping_.instances[root].node;
-      if (is_loaded_[node] != 0 || request_.graph[node].primitive == graph::Primitive::scatter) return {};
-      for (const Output& output : request_.outputs) {
-        if (output.node != node) continue;
-        overwritten.insert(overwritten.end(), output.same_as.begin(), output.same_as.end());
-        overwritten.insert(overwritten.end(), output.overlaps.begin(), output.overlaps.end());
+      if (readers_.is_loaded(node) || request_.graph[node].primitive == graph::Primitive::scatter) return group;
+      for (const int position : readers_.outputs_of(node)) {
+        const Output& output = request_.outputs[position];
+        if (!readers_.all_reads_of(output.same_as, follow) || !readers_.all_reads_of(output.overlaps, follow)) {
+          return group;
+        }
       }
     }
-    for (const Instance& read : grouping_.instances) {
-      const graph::Node& node = request_.graph[read.node];
-      if (node.primitive != graph::Primitive::input || read.group == group) continue;
-      if (std::find(overwritten.begin(), overwritten.end(), node.slot) == overwritten.end()) continue;
-      if (read.group < group) return {};
-      earlier.push_back(read.group);
-    }
-    return earlier;
+    return anchor;
   }
 
   const Request& request_;
+  const Readers& readers_;
   Grouping& grouping_;
   core::Vector<int> writer_;  // for each node, the last group to write it
-  core::Vector<int> is_loaded_;
+  core::Vector<int> anchors_;
 };
 
 }  // namespace smelt::fuse

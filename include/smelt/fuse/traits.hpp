@@ -15,8 +15,6 @@ struct Traits {
   graph::NodeId latest_contraction = -1;
   /// Whether it is made from the results of a stored reduction, with no more elements than those.
   bool follows_stored = false;
-  /// Whether it has more elements than what it is made from, as windows and outer products do.
-  bool is_expanded = false;
   /// Whether it is the same in every run.
   bool is_constant = false;
   /// Whether it is also worth computing once and keeping.
@@ -29,6 +27,9 @@ core::Vector<Traits> find_traits(const graph::Graph& graph, const core::Vector<g
 
 /// Whether a reduction sums products in which each factor serves several results.
 bool is_contraction(const graph::Graph& graph, graph::NodeId reduction);
+
+/// Whether a reduction needs a kernel to itself.
+bool is_exclusive(const graph::Graph& graph, graph::NodeId reduction);
 
 }  // namespace smelt::fuse
 

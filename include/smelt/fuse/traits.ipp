@@ -24,6 +24,20 @@ SMELT_INLINE bool is_contraction(const graph::Graph& graph, graph::NodeId reduct
   return true;
 }
 
+/// A contraction has a schedule of its own. A long sum must be free to split, to keep its precision and to keep a
+/// machine busy. Many rows may be longer than few, or than columns, since each is summed in many lanes.
+SMELT_INLINE bool is_exclusive(const graph::Graph& graph, graph::NodeId reduction) {
+  constexpr std::int64_t many = 16;
+  constexpr std::int64_t long_sum = 1 << 14;
+  constexpr std::int64_t long_row = 1 << 19;
+  const Shape& results = graph[reduction].shape;
+  const Shape& terms = graph[graph[reduction].operands[0]].shape;
+  int last = terms.rank() - 1;
+  while (terms[last] == 1) --last;
+  const bool has_many_rows = results.numel() >= many && results[last] == 1;
+  return is_contraction(graph, reduction) || terms.numel() / results.numel() > (has_many_rows ? long_row : long_sum);
+}
+
 SMELT_INLINE core::Vector<Traits> find_traits(const graph::Graph& graph, const core::Vector<graph::NodeId>& outputs,
                                               const core::Vector<int>& constant_inputs,
                                               const core::Vector<int>& stored) {
@@ -35,7 +49,6 @@ SMELT_INLINE core::Vector<Traits> find_traits(const graph::Graph& graph, const c
 
   core::Vector<Traits> all(graph.size());
   for (const graph::NodeId output : outputs) all[output].is_output = true;
-  std::vector<std::int64_t> source_elements(graph.size(), 1);
   std::vector<std::int64_t> constant_bytes(graph.size(), 0);  // of the largest constant upstream
 
   for (graph::NodeId id = 0; id < graph.size(); ++id) {
@@ -53,7 +66,6 @@ SMELT_INLINE core::Vector<Traits> find_traits(const graph::Graph& graph, const c
     graph::NodeId previous = -1;
     for (const graph::NodeId operand : node.operands) {
       if (std::exchange(previous, operand) == operand) continue;
-      source_elements[id] = std::max(source_elements[id], source_elements[operand]);
       constant_bytes[id] = std::max(constant_bytes[id], constant_bytes[operand]);
       traits.latest_contraction = std::max(traits.latest_contraction, all[operand].latest_contraction);
       const bool is_gathered = node.primitive == Primitive::gather && operand == node.operands[0];
@@ -79,12 +91,6 @@ SMELT_INLINE core::Vector<Traits> find_traits(const graph::Graph& graph, const c
     if (node.primitive == Primitive::scalar || runs_each_time || (traits.is_output && !node.operands.empty())) {
       constant_bytes[id] = varies;
     }
-    for (const Primitive source :
-         {Primitive::input, Primitive::reduce, Primitive::gather, Primitive::scatter, Primitive::random}) {
-      if (node.primitive == source) source_elements[id] = elements;
-    }
-    source_elements[id] = std::min(source_elements[id], elements);
-    traits.is_expanded = elements > source_elements[id];
     traits.is_constant = constant_bytes[id] != varies && !traits.is_output;
     // Stored wider, a constant would cost more to load than to convert.
     const bool only_widens = node.primitive == Primitive::map && node.op == graph::MapOp::cast &&

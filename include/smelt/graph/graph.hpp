@@ -43,6 +43,18 @@ struct Sweep;
 /// Changes the elements of `message`, which is in host memory.
 using HostFunction = void (*)(std::span<std::byte> message, DType dtype, std::int64_t context);
 
+/// What a node is made from, however far upstream.
+struct Lineage {
+  /// The elements of the largest tensor or fold behind it, and at most its own.
+  std::int64_t source_elements = 1;
+  /// Whether it has more elements than that, as a window, an outer product or a mask made of positions has.
+  bool is_expanded = false;
+  /// Whether each element takes only pointwise work, on what is in memory or is smaller.
+  bool is_pointwise = true;
+  /// Whether it depends on a placeholder for what a loop's step is given.
+  bool reads_stand_in = false;
+};
+
 /// In `indices` and `mask`, variable i is the position along the node's own axis i.
 struct Node {
   Primitive primitive = Primitive::literal;
@@ -58,6 +70,7 @@ struct Node {
   HostFunction host_function = nullptr;
   std::string_view origin = {};  // the operator that made the node; for messages only
   core::Shared<Sweep> sweep = {};
+  Lineage lineage = {};  // set by the graph
 };
 
 class Graph {
@@ -111,6 +124,13 @@ struct Loop {
   core::Words key;  // equal for equal loops
 };
 
+/// Visits `roots` and what they need, each once and after its readers, but goes on to a node's operands only if `visit`
+/// gives true. Its time does not depend on the rest of the graph.
+void walk_back(const Graph& graph, core::Vector<NodeId> roots, core::FunctionRef<bool(NodeId)> visit);
+
+/// A number for each of a few nodes of a large graph.
+using NodeMap = std::unordered_map<NodeId, int>;
+
 /// The row-major elements of several nodes, as the interpreter holds them.
 using Tensors = core::Vector<core::Vector<core::Number>>;
 
@@ -120,6 +140,8 @@ core::Words key_of(const Loop& loop);
 
 /// The variables that stand for the axes of a node of this shape.
 Variables axes_of(const Shape& shape);
+/// The same as indices, which read each element in its place.
+Indices own_axes(const Shape& shape);
 Shape with_extent(const Shape& shape, int axis, std::int64_t extent);
 
 }  // namespace smelt::graph

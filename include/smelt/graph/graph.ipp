@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "smelt/graph/graph.hpp"
 #include "smelt/graph/window.hpp"
 
@@ -36,7 +38,25 @@ SMELT_INLINE core::Words key_of(const Loop& loop) {
   return key;
 }
 
+inline Lineage lineage_of(const Graph& graph, const Node& node) {
+  const std::int64_t elements = node.shape.numel();
+  const bool is_elementwise = node.primitive == Primitive::map || node.primitive == Primitive::reindex;
+  const bool is_source = !is_elementwise && node.primitive != Primitive::iota && node.primitive != Primitive::check;
+  Lineage lineage{.source_elements = is_source ? elements : 1,
+                  .is_pointwise = is_elementwise || node.operands.empty() || node.primitive == Primitive::loop_result,
+                  .reads_stand_in = node.primitive == Primitive::placeholder && node.slot != 0};
+  for (const NodeId id : node.operands) {
+    const Lineage& operand = graph[id].lineage;
+    lineage.source_elements = std::min(std::max(lineage.source_elements, operand.source_elements), elements);
+    lineage.reads_stand_in = lineage.reads_stand_in || operand.reads_stand_in;
+    if (is_elementwise && !operand.is_pointwise && graph[id].shape.numel() >= elements) lineage.is_pointwise = false;
+  }
+  lineage.is_expanded = elements > lineage.source_elements;
+  return lineage;
+}
+
 SMELT_INLINE NodeId Graph::add(Node node) {
+  node.lineage = lineage_of(*this, node);
   const auto [entry, is_new] = known_.try_emplace(key_of(node), size());
   if (is_new) {
     node.origin = current_operator_;
@@ -52,10 +72,30 @@ SMELT_INLINE void Graph::note_sweep(NodeId first, Sweep sweep) {
   }
 }
 
+SMELT_INLINE void walk_back(const Graph& graph, core::Vector<NodeId> roots, core::FunctionRef<bool(NodeId)> visit) {
+  core::Vector<NodeId> heap = std::move(roots);
+  std::make_heap(heap.begin(), heap.end());
+  for (NodeId previous = -1; !heap.empty();) {
+    std::pop_heap(heap.begin(), heap.end());
+    const NodeId id = heap.back();
+    heap.pop_back();
+    if (std::exchange(previous, id) == id || !visit(id)) continue;
+    for (const NodeId operand : graph[id].operands) {
+      heap.push_back(operand);
+      std::push_heap(heap.begin(), heap.end());
+    }
+  }
+}
+
 SMELT_INLINE Variables axes_of(const Shape& shape) {
   Variables axes;
   for (int axis = 0; axis < shape.rank(); ++axis) axes.push_back({axis, shape[axis]});
   return axes;
+}
+
+SMELT_INLINE Indices own_axes(const Shape& shape) {
+  const Variables axes = axes_of(shape);
+  return {axes.begin(), axes.end()};
 }
 
 SMELT_INLINE Shape with_extent(const Shape& shape, int axis, std::int64_t extent) {

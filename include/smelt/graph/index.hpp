@@ -138,6 +138,13 @@ bool contains(const Variables& variables, Variable variable);
 /// The row-major position of a point.
 Index flatten(const Variables& variables);
 
+Indices substituted(Indices indices, const Bindings& bindings);
+bool depends_on(const Indices& indices, Variable variable);
+
+/// The sum of their complexities. Composing views can double it each time, so that stops at `most_index_atoms`.
+std::int64_t complexity_of(const Indices& indices);
+inline constexpr std::int64_t most_index_atoms = 200;
+
 std::string to_string(const Index& index);
 
 /// A conjunction of conditions `index >= 0`. Those that always hold are left out.

@@ -141,6 +141,24 @@ SMELT_INLINE Index flatten(const Variables& variables) {
   return position;
 }
 
+SMELT_INLINE Indices substituted(Indices indices, const Bindings& bindings) {
+  for (Index& index : indices) index = index.substitute(bindings);
+  return indices;
+}
+
+SMELT_INLINE bool depends_on(const Indices& indices, Variable variable) {
+  for (const Index& index : indices) {
+    if (index.depends_on(variable)) return true;
+  }
+  return false;
+}
+
+SMELT_INLINE std::int64_t complexity_of(const Indices& indices) {
+  std::int64_t atoms = 0;
+  for (const Index& index : indices) atoms += index.complexity();
+  return atoms;
+}
+
 SMELT_INLINE Bindings::Bindings(const Indices& values) : values_(values) {
   for (int id = 0; id < std::ssize(values); ++id) ids_.push_back(id);
 }
@@ -190,12 +208,7 @@ SMELT_INLINE Mask& Mask::require(const Mask& other) {
   return *this;
 }
 
-SMELT_INLINE bool Mask::depends_on(Variable variable) const {
-  for (const Index& condition : conditions_) {
-    if (condition.depends_on(variable)) return true;
-  }
-  return false;
-}
+SMELT_INLINE bool Mask::depends_on(Variable variable) const { return graph::depends_on(conditions_, variable); }
 
 SMELT_INLINE Mask Mask::substitute(const Bindings& bindings) const {
   Mask result;

@@ -53,18 +53,20 @@ SMELT_INLINE Value require(Value x, Value condition) {
                                     .operands = {x.id(), condition.id()}})};
 }
 
-/// Gathers from `x` at `indices`. Views and casts are seen through, so that a table is not copied for a few rows.
-inline Value gather_at(Value x, const Indices& indices, Value positions, const Shape& shape, std::int64_t extent) {
+/// Gathers from `x` at `indices`. Views and casts are seen through, so that a table is not copied for a few rows. A
+/// long chain of them is cut and stored, which bounds this recursion and the indices.
+inline Value gather_at(Value x, const Indices& indices, Value positions, const Shape& shape, std::int64_t extent,
+                       int depth = 0) {
+  constexpr int deepest = 64;
   Graph& graph = x.graph();
   const Node& source = graph[x.id()];
-  if (source.primitive == Primitive::map && source.op == MapOp::cast) {
-    return cast(gather_at({graph, source.operands[0]}, indices, positions, shape, extent), source.dtype);
+  const bool sees_through = depth < deepest && complexity_of(indices) < most_index_atoms;
+  if (sees_through && source.primitive == Primitive::map && source.op == MapOp::cast) {
+    return cast(gather_at({graph, source.operands[0]}, indices, positions, shape, extent, depth + 1), source.dtype);
   }
-  if (source.primitive == Primitive::reindex && source.mask.always()) {
-    Indices composed;
-    composed.reserve(source.indices.size());
-    for (const Index& index : source.indices) composed.push_back(index.substitute(Bindings(indices)));
-    return gather_at({graph, source.operands[0]}, composed, positions, shape, extent);
+  if (sees_through && source.primitive == Primitive::reindex && source.mask.always()) {
+    return gather_at({graph, source.operands[0]}, substituted(source.indices, Bindings(indices)), positions, shape,
+                     extent, depth + 1);
   }
   return {graph, graph.add({.primitive = Primitive::gather,
                             .dtype = x.dtype(),
@@ -82,8 +84,7 @@ SMELT_INLINE Value gather(Value x, int axis, Value positions, OutOfRange out_of_
   if (shape.numel() == 0) return in_place_of(broadcast_to(x.literal(0), shape), {x, positions});
   // Every position in an empty axis is out of range, but must still be checked.
   if (extent == 0) return broadcast_to(where(checked < 0, x.literal(0), 0), shape);
-  const Variables axes = axes_of(x.shape());
-  Indices indices(axes.begin(), axes.end());
+  Indices indices = own_axes(x.shape());
   indices[axis] = picked(extent);
   return gather_at(x, indices, checked, shape, extent);
 }

@@ -11,16 +11,6 @@
 
 namespace smelt::graph {
 
-/// How a node compares with what it is made from, which tells whether to store it for a loop or to compute it again.
-struct Bulk {
-  /// Whether it has more elements than any of that, as a broadcast or a mask made of positions has.
-  bool is_expanded = false;
-  /// Whether each element takes only pointwise work, on what is in memory or is smaller.
-  bool is_pointwise = true;
-};
-
-core::Vector<Bulk> find_bulks(const Graph& graph);
-
 class LoopBuilder {
  public:
   /// The steps are numbered from 0. A reversed loop takes the last one first.
@@ -62,7 +52,6 @@ class LoopBuilder {
 
   Graph& outside_;
   std::shared_ptr<Loop> loop_;
-  core::Vector<Bulk> bulks_;
   core::Vector<NodeId> operands_;
   core::Vector<std::pair<Value, int>> carried_;  // each initial value, and its operand unless it is empty
   Values skipped_;                               // those from outside that are empty

@@ -4,31 +4,9 @@
 //   slice(iota(i) < iota(j))      =>      iota(i) + step * size < iota(j)
 #pragma once
 
-#include <algorithm>
-
 #include "smelt/graph/loop.hpp"
 
 namespace smelt::graph {
-
-SMELT_INLINE core::Vector<Bulk> find_bulks(const Graph& graph) {
-  core::Vector<Bulk> bulks(graph.size());
-  std::vector<std::int64_t> sources(graph.size(), 1);
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    const Node& node = graph[id];
-    const std::int64_t elements = node.shape.numel();
-    if (node.primitive == Primitive::map || node.primitive == Primitive::reindex) {
-      for (const NodeId operand : node.operands) {
-        sources[id] = std::min(std::max(sources[id], sources[operand]), elements);
-        if (graph[operand].shape.numel() >= elements && !bulks[operand].is_pointwise) bulks[id].is_pointwise = false;
-      }
-    } else if (node.primitive != Primitive::iota) {
-      sources[id] = elements;
-      bulks[id].is_pointwise = node.operands.empty() || node.primitive == Primitive::loop_result;
-    }
-    bulks[id].is_expanded = elements > sources[id];
-  }
-  return bulks;
-}
 
 inline Value zeros_in(Graph& graph, DType dtype, const Shape& shape) {
   return broadcast_to(literal(graph, dtype, {}), shape);
@@ -87,7 +65,6 @@ SMELT_INLINE Value LoopBuilder::bring_in(const Part& part, int depth) {
   const core::Words key{part.node, part.axis, part.size, part.start};
   if (const auto known = brought_in_.find(key); known != brought_in_.end()) return {loop_->body, known->second};
 
-  if (part.node >= std::ssize(bulks_)) bulks_ = find_bulks(outside_);
   const std::string_view caller = loop_->body.current_operator();
   loop_->body.set_current_operator(node.origin);
   std::optional<Value> inside = depth < deepest ? remake(part, depth + 1) : std::nullopt;
@@ -114,10 +91,8 @@ SMELT_INLINE std::optional<Value> LoopBuilder::remake(const Part& part, int dept
   }
 
   // Slices do not overlap, so pointwise work on them is done no more often than outside.
-  const Bulk bulk = bulks_[part.node];
-  if (node.primitive != Primitive::map || !(bulk.is_expanded || (part.axis >= 0 && bulk.is_pointwise))) {
-    return std::nullopt;
-  }
+  const bool is_cheap = node.lineage.is_expanded || (part.axis >= 0 && node.lineage.is_pointwise);
+  if (node.primitive != Primitive::map || !is_cheap) return std::nullopt;
   for (NodeId& operand : node.operands) {
     const Shape& extents = outside_[operand].shape;
     const int axis = part.axis - (shape.rank() - extents.rank());

@@ -6,14 +6,15 @@
 
 namespace smelt::graph {
 
-/// A stand-in for a value of the type and shape of `like`. Those with other slots differ.
+/// A stand-in for a value of the type and shape of `like`. Those with other slots differ. Slot 0 is for
+/// cotangents, and the others are for what a loop's step is given.
 Value placeholder(Value like, int slot = 0);
 
 /// `roots` as they would be with each of `to` in place of the one of `from`, whose type and shape it has.
 Values substitute(const Values& roots, const Values& from, const Values& to);
 
-/// Adds a node of another graph, or of this one, with `copy_of[operand]` for each operand.
-NodeId add_copy(Graph& graph, Node node, const core::Vector<NodeId>& copy_of);
+/// Adds a node of another graph, or of this one, with `copy_of(operand)` for each operand.
+NodeId add_copy(Graph& graph, Node node, core::FunctionRef<NodeId(NodeId)> copy_of);
 
 /// If `graph` has markers, leaves in it only its inputs and what `roots` need without them, and points `roots` there.
 void remove_markers(Graph& graph, Values& roots);

@@ -15,9 +15,9 @@ SMELT_INLINE Value placeholder(Value like, int slot) {
   return {like.graph(), id, like.is_element()};
 }
 
-SMELT_INLINE NodeId add_copy(Graph& graph, Node node, const core::Vector<NodeId>& copy_of) {
+SMELT_INLINE NodeId add_copy(Graph& graph, Node node, core::FunctionRef<NodeId(NodeId)> copy_of) {
   const std::string_view caller = graph.current_operator();
-  for (NodeId& operand : node.operands) operand = copy_of[operand];
+  for (NodeId& operand : node.operands) operand = copy_of(operand);
   graph.set_current_operator(node.origin);
   const NodeId id = graph.add(std::move(node));
   graph.set_current_operator(caller);
@@ -50,15 +50,9 @@ SMELT_INLINE Values substitute(const Values& roots, const Values& from, const Va
     for (const NodeId operand : graph[id].operands) need(operand);
   }
 
-  const std::string_view caller = graph.current_operator();
   for (NodeId id = first; id <= last; ++id) {
-    if (is_needed[id - first] == 0) continue;
-    Node node = graph[id];
-    for (NodeId& operand : node.operands) operand = current(operand);
-    graph.set_current_operator(node.origin);
-    becomes[id - first] = graph.add(std::move(node));
+    if (is_needed[id - first] != 0) becomes[id - first] = add_copy(graph, graph[id], current);
   }
-  graph.set_current_operator(caller);
   Values results;
   for (const Value root : roots) results.emplace_back(graph, current(root.id()), root.is_element());
   return results;
@@ -95,6 +89,7 @@ inline core::Vector<NodeId> copy_without_markers(const Graph& graph, const core:
   }
 
   core::Vector<NodeId> copy_of(graph.size(), -1);
+  const auto copied = [&](NodeId id) { return copy_of[id]; };
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (is_needed[id] == 0) continue;
     Node node = graph[id];
@@ -102,7 +97,7 @@ inline core::Vector<NodeId> copy_without_markers(const Graph& graph, const core:
     // Calls that only their markers told apart must not become one.
     if (node.primitive == Primitive::host_call) node.slot = id;
     const bool is_marker = node.primitive == Primitive::custom_gradient || node.primitive == Primitive::dependent;
-    copy_of[id] = is_marker ? copy_of[node.operands[0]] : add_copy(plain, std::move(node), copy_of);
+    copy_of[id] = is_marker ? copy_of[node.operands[0]] : add_copy(plain, std::move(node), copied);
   }
   return copy_of;
 }

@@ -7,8 +7,7 @@ namespace smelt::graph {
 
 /// `x` read at `index` along `axis`, for `extent` values of variable `axis`. It holds `fill` outside `x`.
 inline Value read_along(Value x, int axis, std::int64_t extent, const Index& index, core::Number fill = {}) {
-  const Variables axes = axes_of(x.shape());
-  Indices indices(axes.begin(), axes.end());
+  Indices indices = own_axes(x.shape());
   indices[axis] = index;
   return reindex(x, with_extent(x.shape(), axis, extent), indices, fill);
 }
@@ -16,8 +15,7 @@ inline Value read_along(Value x, int axis, std::int64_t extent, const Index& ind
 /// The same with a new last axis of `run` elements, whose variable `index` and `mask` may use too.
 inline Value read_runs(Value x, int axis, std::int64_t extent, std::int64_t run, const Index& index, core::Number fill,
                        const Mask& mask = {}) {
-  const Variables axes = axes_of(x.shape());
-  Indices indices(axes.begin(), axes.end());
+  Indices indices = own_axes(x.shape());
   indices[axis] = index;
   std::vector<std::int64_t> extents = with_extent(x.shape(), axis, extent).extents();
   extents.push_back(run);

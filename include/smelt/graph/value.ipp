@@ -27,9 +27,7 @@ SMELT_INLINE Value literal(Graph& graph, DType dtype, core::Number number) {
 SMELT_INLINE Shape used_extents(const Shape& shape, const Indices& indices) {
   std::vector<std::int64_t> extents;
   for (const Variable axis : axes_of(shape)) {
-    bool used = axis.extent == 0;
-    for (const Index& index : indices) used = used || index.depends_on(axis);
-    extents.push_back(used ? axis.extent : 1);
+    extents.push_back(axis.extent == 0 || depends_on(indices, axis) ? axis.extent : 1);
   }
   return extents;
 }

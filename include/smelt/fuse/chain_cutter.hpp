@@ -1,0 +1,160 @@
+// Finds the box of each kernel of a chain, from the tile of the last one.
+#pragma once
+
+#include <algorithm>
+
+#include "smelt/fuse/grouping.hpp"
+#include "smelt/fuse/kernel.hpp"
+#include "smelt/fuse/traits.hpp"
+
+namespace smelt::fuse {
+
+/// A group's part of one tile.
+struct Link {
+  int group = 0;
+  graph::Indices origin = {};
+  std::vector<std::int64_t> extents = {};
+};
+
+struct Chain {
+  graph::Variables tiles = {};
+  core::Vector<Link> links = {};  // from the last to run back
+};
+
+/// The positions in the whole result, for those in the box.
+inline graph::Bindings within(const Link& link) {
+  graph::Indices positions = link.origin;
+  for (const Variable axis : graph::axes_of(link.extents)) positions[axis.id] = positions[axis.id] + axis;
+  return graph::Bindings(positions);
+}
+
+inline bool moves_with(const Instance& instance, const graph::Bindings& positions, Variable tile) {
+  return depends_on(substituted(instance.index, positions), tile);
+}
+
+class ChainCutter {
+ public:
+  ChainCutter(const graph::Graph& graph, const Grouping& grouping) : graph_(graph), grouping_(grouping) {}
+
+  /// Empty if the groups cannot be cut so.
+  std::optional<Chain> cut(const core::Vector<int>& groups, const std::vector<std::int64_t>& extents) const {
+    int next_id = 0;
+    for (const int group : groups) next_id = std::max(next_id, grouping_.groups[group].variable_count);
+    Chain chain{.links = {{groups[0], {}, extents}}};
+    for (const Variable axis : graph::axes_of(group_of(chain.links[0]).shape)) {
+      const Variable tile{next_id + axis.id, core::ceil_div(axis.extent, extents[axis.id])};
+      if (tile.extent > 1) chain.tiles.push_back(tile);
+      chain.links[0].origin.push_back(tile * extents[axis.id]);
+    }
+    for (std::size_t i = 1; i < groups.size(); ++i) {
+      std::optional<Link> link = box_read_by(chain.links.back(), groups[i], chain.tiles);
+      if (!link) return std::nullopt;
+      chain.links.push_back(std::move(*link));
+    }
+    bool has_contraction = false;
+    for (const Link& link : chain.links) {
+      if (!keeps_schedule(link, chain.tiles)) return std::nullopt;
+      has_contraction = has_contraction || contracts(group_of(link));
+    }
+    // Only a contraction tells which axis is the channels, which the lanes will need whole.
+    if (!has_contraction) return std::nullopt;
+    return chain;
+  }
+
+  bool contracts(const Group& group) const {
+    bool found = false;
+    for (const int id : group.instances) {
+      const Instance& instance = grouping_.instances[id];
+      found = found || (!instance.reduced.empty() && is_contraction(graph_, instance.node));
+    }
+    return found;
+  }
+
+  bool is_load(const Instance& instance) const {
+    return !instance.is_inlined || graph_[instance.node].primitive == graph::Primitive::input;
+  }
+
+  std::int64_t bytes_of(graph::NodeId id) const { return graph_[id].shape.numel() * size_of(graph_[id].dtype); }
+  const Group& group_of(const Link& link) const { return grouping_.groups[link.group]; }
+
+ private:
+  static Index part_along(const graph::Variables& tiles, const Index& index) {
+    Index part;
+    for (const Variable tile : tiles) part = part + tile * index.stride(tile).value_or(0);
+    return part;
+  }
+
+  std::optional<Link> box_read_by(const Link& consumer, int producer, const graph::Variables& tiles) const {
+    Link link{producer};
+    const graph::NodeId root = grouping_.root_of(group_of(link));
+    const graph::Bindings positions = within(consumer);
+    for (const Variable axis : graph::axes_of(graph_[root].shape)) {
+      std::optional<Index> moving;
+      graph::Range reach{INT64_MAX, INT64_MIN};
+      for (const int id : group_of(consumer).instances) {
+        if (grouping_.instances[id].node != root) continue;
+        const Index index = grouping_.instances[id].index[axis.id].substitute(positions);
+        if (!moving) moving = part_along(tiles, index);
+        const Index rest = index - *moving;
+        for (const Variable tile : tiles) {
+          if (rest.depends_on(tile)) return std::nullopt;
+        }
+        reach = {std::min(reach.low, rest.range().low), std::max(reach.high, rest.range().high)};
+      }
+      if (moving->is_constant()) reach = {0, axis.extent - 1};
+      link.origin.push_back(*moving + reach.low);
+      link.extents.push_back(reach.size());
+    }
+    return link;
+  }
+
+  /// Whether a contraction's factors each take a digit of an axis, as under groups or a transposed convolution's
+  /// stride.
+  static bool share_digits(const core::Vector<const Instance*>& factors, Variable axis) {
+    int readers = 0;
+    bool is_divided = false;
+    for (const Instance* factor : factors) {
+      for (const Index& index : factor->index) {
+        index.for_each_atom([&](const graph::Atom& atom) {
+          const bool divides = atom.kind == graph::Atom::Kind::quotient || atom.kind == graph::Atom::Kind::remainder;
+          is_divided = is_divided || (divides && atom.left.depends_on(axis));
+        });
+      }
+      readers += depends_on(factor->index, axis) ? 1 : 0;
+    }
+    return readers > 1 && is_divided;
+  }
+
+  /// A cut must not pass through a reduction's sharers, nor through a contraction's columns or an axis that it splits.
+  bool keeps_schedule(const Link& link, const graph::Variables& tiles) const {
+    const Group& group = group_of(link);
+    for (int axis = 0; group.sharing && axis < group.shape.rank(); ++axis) {
+      if ((*group.sharing)[axis] > 1 && !link.origin[axis].is_constant()) return false;
+    }
+    if (!contracts(group)) return true;
+    core::Vector<const Instance*> factors;
+    const Instance* largest = nullptr;
+    for (const int id : group.instances) {
+      const Instance& instance = grouping_.instances[id];
+      bool is_factor = false;
+      for (const Index& index : instance.index) {
+        index.for_each_atom(
+            [&](const graph::Atom& atom) { is_factor = is_factor || atom.variable.id >= group.shape.rank(); });
+      }
+      if (!is_load(instance) || !is_factor) continue;
+      factors.push_back(&instance);
+      if (largest == nullptr || bytes_of(instance.node) > bytes_of(largest->node)) largest = &instance;
+    }
+    bool keeps = largest != nullptr;
+    for (const Variable axis : graph::axes_of(group.shape)) {
+      keeps = keeps && (link.origin[axis.id].is_constant() || !share_digits(factors, axis));
+    }
+    for (const Variable tile : tiles) keeps = keeps && moves_with(*largest, within(link), tile);
+    return keeps;
+  }
+
+  const graph::Graph& graph_;
+  const Grouping& grouping_;
+};
+
+}  // namespace smelt::fuse

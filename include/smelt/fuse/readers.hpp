@@ -1,0 +1,61 @@
+// Who reads each result and each input from memory, once nodes are grouped.
+#pragma once
+
+#include "smelt/fuse/grouping.hpp"
+#include "smelt/fuse/program.hpp"
+
+namespace smelt::fuse {
+
+/// It holds instances, so it stays true when their groups are put in another order.
+class Readers {
+ public:
+  Readers(const Request& request, const Grouping& grouping)
+      : grouping_(grouping),
+        loads_(request.graph.size()),
+        outputs_(request.graph.size()),
+        input_reads_(request.inputs.size()) {
+    for (int id = 0; id < std::ssize(grouping.instances); ++id) {
+      const Instance& instance = grouping.instances[id];
+      const graph::Node& node = request.graph[instance.node];
+      if (!instance.is_inlined) loads_[instance.node].push_back(id);
+      if (node.primitive == graph::Primitive::input) input_reads_[node.slot].push_back(id);
+    }
+    for (int output = 0; output < std::ssize(request.outputs); ++output) {
+      outputs_[request.outputs[output].node].push_back(output);
+    }
+  }
+
+  /// Whether any group loads what another has stored for the node.
+  bool is_loaded(graph::NodeId id) const { return !loads_[id].empty(); }
+
+  /// The group that alone reads a node, which is no output; or -1.
+  int sole_reader(graph::NodeId id) const {
+    if (!is_loaded(id) || !outputs_[id].empty()) return -1;
+    const int reader = grouping_.instances[loads_[id][0]].group;
+    for (const int load : loads_[id]) {
+      if (grouping_.instances[load].group != reader) return -1;
+    }
+    return reader;
+  }
+
+  /// The positions of the request's outputs that get a node.
+  const core::Vector<int>& outputs_of(graph::NodeId id) const { return outputs_[id]; }
+
+  /// Whether `holds` is true of every instance of the inputs in `slots`.
+  bool all_reads_of(const core::Vector<int>& slots, core::FunctionRef<bool(const Instance&)> holds) const {
+    for (const int slot : slots) {
+      for (const int read : input_reads_[slot]) {
+        if (!holds(grouping_.instances[read])) return false;
+      }
+    }
+    return true;
+  }
+
+ private:
+  const Grouping& grouping_;
+  core::Vector<core::Vector<int>> loads_;
+  core::Vector<core::Vector<int>> outputs_;
+  core::Vector<core::Vector<int>> input_reads_;
+};
+
+}  // namespace smelt::fuse

@@ -1,0 +1,251 @@
+// Turns a group's instances into a kernel's terms and stages.
+#pragma once
+
+#include <algorithm>
+
+#include "smelt/fuse/geometry.hpp"
+#include "smelt/fuse/readers.hpp"
+
+namespace smelt::fuse {
+
+/// Whether `index` is an element of `shape`. Under padding it need not be.
+inline Mask exists(const Shape& shape, const graph::Indices& index) {
+  Mask mask;
+  for (int axis = 0; axis < shape.rank(); ++axis) mask.require_within(index[axis], shape[axis]);
+  return mask;
+}
+
+/// The kernel's parameter for a buffer, which is added if it has none.
+inline int parameter_for(Kernel& kernel, const Buffer& buffer) {
+  for (int slot = 0; slot < std::ssize(kernel.parameters); ++slot) {
+    if (kernel.parameters[slot].buffer == buffer.parameter.buffer) return slot;
+  }
+  kernel.parameters.push_back(buffer.parameter);
+  return static_cast<int>(kernel.parameters.size()) - 1;
+}
+
+class Translator {
+ public:
+  /// `buffer_of` tells which of `buffers` has each node that is stored. Both may grow between kernels.
+  Translator(const graph::Graph& graph, const Grouping& grouping, const Readers& readers,
+             const core::Vector<Buffer>& buffers, const core::Vector<int>& buffer_of)
+      : graph_(graph),
+        grouping_(grouping),
+        readers_(readers),
+        buffers_(buffers),
+        buffer_of_(buffer_of),
+        term_of_(grouping.instances.size()) {
+    find_final_reshapes();
+  }
+
+  /// A scatter's updates go to its buffer. Any other kernel has a store for each root, at its row-major position in
+  /// the group's shape, and as yet to no buffer.
+  Kernel translate(const Group& group) {
+    kernel_ = {};
+    reads_.clear();
+    kernel_.shape = graph_[shown_as_[grouping_.root_of(group)]].shape;
+    kernel_.barrier = group.barrier;
+    kernel_.variable_count = group.variable_count;
+    kernel_.tiles = group.tiles;
+    kernel_.feeds_next = group.feeds_next;
+    for (std::size_t left = group.instances.size(); left-- > 0;) {
+      const int instance = group.instances[left];
+      term_of_[instance] = term_for(grouping_.instances[instance]);
+      note_operator(grouping_.instances[instance]);
+    }
+    if (group.scatters) {
+      add_updates(group);
+      return std::move(kernel_);
+    }
+    if (!kernel_.stages.empty()) {
+      kernel_.geometry =
+          std::make_shared<const Geometry>(read_geometry(kernel_, graph::axes_of(group.shape), reads_, sweep_));
+    }
+    note_large_output(group);
+    add_last_stage(group);
+    return std::move(kernel_);
+  }
+
+  /// A kernel that copies a stored node.
+  Kernel copy(graph::NodeId id, const Buffer& destination) {
+    kernel_ = {};
+    kernel_.shape = graph_[id].shape;
+    kernel_.outer = graph::axes_of(kernel_.shape);
+    kernel_.variable_count = kernel_.shape.rank();
+    const TermId value = load(buffer_of_[id], graph_[id], graph::own_axes(kernel_.shape));
+    kernel_.stages.push_back({.stores = {{parameter_for(kernel_, destination), destination.layout, value}}});
+    return std::move(kernel_);
+  }
+
+ private:
+  using Kind = Term::Kind;
+  using Primitive = graph::Primitive;
+
+  /// An operator may end by reshaping a reduction. People know the result by that shape, and it is no work of its own.
+  void find_final_reshapes() {
+    for (graph::NodeId id = 0; id < graph_.size(); ++id) {
+      shown_as_.push_back(id);
+      if (graph_[id].primitive != Primitive::reindex) continue;
+      const graph::Node& operand = graph_[graph_[id].operands[0]];
+      if (operand.origin == graph_[id].origin && !operand.operands.empty() &&
+          operand.shape.numel() == graph_[id].shape.numel()) {
+        shown_as_[graph_[id].operands[0]] = id;
+      }
+    }
+  }
+
+  TermId load(int buffer, const graph::Node& node, const graph::Indices& index) {
+    Term term{.kind = Kind::load, .dtype = node.dtype, .slot = parameter_for(kernel_, buffers_[buffer])};
+    term.index = buffers_[buffer].layout.substitute(Bindings(index));
+    term.mask = exists(node.shape, index);
+    Strides strides;
+    for (const Variable axis : graph::axes_of(node.shape)) {
+      strides.push_back(first_step(buffers_[buffer].layout, axis));
+    }
+    reads_.push_back({kernel_.add(std::move(term)), node.shape, std::move(strides), index});
+    return reads_.back().term;
+  }
+
+  int fault_flag_of(std::string_view origin) {
+    const std::string_view name = origin.empty() ? "an operator" : origin;
+    for (int slot = 0; slot < std::ssize(kernel_.parameters); ++slot) {
+      if (kernel_.parameters[slot].fault_of == name) return slot;
+    }
+    kernel_.parameters.push_back({.dtype = DType::i32, .alignment = 4, .fault_of = name});
+    return static_cast<int>(kernel_.parameters.size()) - 1;
+  }
+
+  /// Whether an instance exists. A chain's tile may also reach past its roots, to elements that nothing asked for.
+  Mask is_wanted(const Instance& instance) const {
+    const Group& group = grouping_.groups[instance.group];
+    const Shape& whole = graph_[grouping_.root_of(group)].shape;
+    Mask mask = exists(graph_[instance.node].shape, instance.index);
+    for (int axis = 0; axis < std::ssize(group.origin); ++axis) {
+      const Index position = group.origin[axis] + Variable{axis, group.shape[axis]};
+      bool moves = false;
+      position.for_each_atom(
+          [&](const graph::Atom& atom) { moves = moves || depends_on(instance.index, atom.variable); });
+      if (moves) mask.require_within(position, whole[axis]);
+    }
+    return mask;
+  }
+
+  TermId term_for(const Instance& instance) {
+    const graph::Node& node = graph_[instance.node];
+    if (!instance.is_inlined) return load(buffer_of_[instance.node], node, instance.index);
+    Term term{.dtype = node.dtype, .op = node.op, .slot = node.slot, .number = node.number};
+    for (const int operand : instance.operands) term.operands.push_back(term_of_[operand]);
+    switch (node.primitive) {
+      case Primitive::input: return load(node.slot, node, instance.index);
+      case Primitive::reindex:
+        return kernel_.guard(term.operands[0], node.mask.substitute(Bindings(instance.index)), node.number);
+      case Primitive::host_call:
+      case Primitive::loop:
+      case Primitive::loop_result:
+        core::throw_internal_error("a graph is cut at its loops and host calls before it is fused");
+      case Primitive::placeholder:
+      case Primitive::custom_gradient:
+      case Primitive::dependent:
+      case Primitive::bundle: core::throw_internal_error("a graph loses its markers before it is fused");
+      case Primitive::scalar: term.kind = Kind::scalar; break;
+      case Primitive::literal: term.kind = Kind::literal; break;
+      case Primitive::map: term.kind = Kind::map; break;
+      case Primitive::iota:
+        term.kind = Kind::index;
+        term.index = node.indices[0].substitute(Bindings(instance.index));
+        break;
+      case Primitive::random:
+        term.kind = Kind::random;
+        term.index = node.indices[0].substitute(Bindings(instance.index));
+        break;
+      case Primitive::gather:
+        // It takes the place of its source's load. Any element that exists, at any position in range, is in bounds.
+        term.kind = Kind::gather;
+        term.slot = kernel_.terms[term.operands[0]].slot;
+        term.index = kernel_.terms[term.operands[0]].index;
+        term.mask = is_wanted(instance);
+        term.operands.erase(term.operands.begin());
+        break;
+      case Primitive::check:
+        term.kind = Kind::check;
+        term.slot = fault_flag_of(node.origin);
+        term.mask = is_wanted(instance);
+        break;
+      case Primitive::scatter: return term.operands.back();
+      case Primitive::reduce:
+        kernel_.workspace_limit = std::min(kernel_.workspace_limit, INT64_MAX - node.number.integer);
+        if (kernel_.stages.empty()) sweep_ = node.sweep.get();
+        term.kind = Kind::stage;
+        term.slot = static_cast<int>(kernel_.stages.size());
+        kernel_.stages.push_back({instance.reduced, node.op, term.operands[0]});
+        term.operands.clear();
+    }
+    return kernel_.add(std::move(term));
+  }
+
+  void note_operator(const Instance& instance) {
+    const graph::Node& node = graph_[instance.node];
+    core::Vector<std::string_view>& names = kernel_.operators;
+    if (!instance.is_inlined || node.operands.empty() || node.origin.empty()) return;
+    if (shown_as_[node.operands[0]] == instance.node) return;
+    if (std::find(names.begin(), names.end(), node.origin) == names.end()) names.push_back(node.origin);
+  }
+
+  /// Axes along which the reductions' results change are outer. The rest are the last stage's.
+  void add_last_stage(const Group& group) {
+    Stage last;
+    Bindings split;
+    for (const Variable axis : graph::axes_of(group.shape)) {
+      const std::int64_t run = group.sharing ? (*group.sharing)[axis.id] : 1;
+      const Variable high = kernel_.new_variable(axis.extent / run);
+      const Variable low = kernel_.new_variable(run);
+      if (high.extent > 1) kernel_.outer.push_back(high);
+      if (low.extent > 1) last.axes.push_back(low);
+      split.bind(axis, high * run + low);
+    }
+    for (const int root : group.roots) last.stores.push_back({0, flatten(graph::axes_of(group.shape)), term_of_[root]});
+    kernel_.stages.push_back(std::move(last));
+    kernel_.substitute(split);
+  }
+
+  void add_updates(const Group& group) {
+    const Instance& root = grouping_.instances[group.roots[0]];
+    const graph::Node& node = graph_[root.node];
+    const int buffer = buffer_of_[root.node];
+    const std::int64_t extent = node.shape[node.slot];
+    kernel_.family = Family::scatter;
+    kernel_.outer = graph::axes_of(group.shape);
+    const Variable axis = kernel_.outer[node.slot];
+    core::erase(kernel_.outer, axis);
+    const Store store{parameter_for(kernel_, buffers_[buffer]),
+                      buffers_[buffer].layout.substitute({axis, graph::picked(extent)}), term_of_[root.operands[1]]};
+    kernel_.stages.push_back({Variables(1, axis), node.op, term_of_[root.operands[0]], {store}, extent});
+  }
+
+  /// How best to store such an output depends on the machine, so even a kernel without a reduction gets a key.
+  void note_large_output(const Group& group) {
+    constexpr std::int64_t large = 2 << 20;
+    const graph::NodeId id = grouping_.root_of(group);
+    if (readers_.is_loaded(id) || graph_[id].shape.numel() * size_of(graph_[id].dtype) < large) return;
+    for (const Read& read : reads_) {
+      if (read.shape.numel() < graph_[id].shape.numel() || kernel_.writes_large_output) continue;
+      kernel_.writes_large_output = true;
+      if (kernel_.geometry != nullptr) continue;
+      kernel_.geometry = std::make_shared<const Geometry>(
+          Geometry{.dtype = kernel_.terms[read.term].dtype, .input = read, .rows = group.shape.numel(), .depth = 0});
+    }
+  }
+
+  const graph::Graph& graph_;
+  const Grouping& grouping_;
+  const Readers& readers_;
+  const core::Vector<Buffer>& buffers_;
+  const core::Vector<int>& buffer_of_;
+  core::Vector<graph::NodeId> shown_as_;
+  core::Vector<TermId> term_of_;
+  Kernel kernel_;
+  core::Vector<Read> reads_;             // its loads
+  const graph::Sweep* sweep_ = nullptr;  // the note on its first reduction
+};
+
+}  // namespace smelt::fuse
