@@ -3,6 +3,7 @@
 #include <smelt/runtime/kernel_key.hpp>
 #include <smelt/runtime/trial.hpp>
 #include <smelt/runtime/tuning_store.hpp>
+#include <thread>
 #include <unordered_set>
 
 #include "support/catch.hpp"
@@ -249,10 +250,27 @@ TEST_CASE_METHOD(Tuner, "a candidate whose output differs is rejected") {
     return lowered;
   };
   sm::Tuning tuning{.mode = sm::TuneMode::full, .candidates = {{"default"}, {"shallow"}, {"short"}, {"plain"}}};
-  sm::runtime::Trial(tuning, product.kernel(), device, product.target, lower).run();
+  CHECK(sm::runtime::Trial(tuning, product.kernel(), device, product.target, lower).run());
   CHECK_THAT(to_string(tuning), mentions("  shallow, rejected\n  short, rejected\n"));
   CHECK((tuning.candidates[3].outcome == Outcome::timed || tuning.candidates[3].outcome == Outcome::dropped));
   CHECK(sm::stats().candidates_rejected == before.candidates_rejected + 2);
+}
+
+TEST_CASE_METHOD(Tuner, "a tuning that had no time to compare anything holds only for a while") {
+  const Floats x = blank({64, 64});
+  const Scheduled<float> product(sm::matmul(x, x), x.device());
+  const auto stall = [&](const sm::fuse::Kernel& kernel, std::size_t) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(250));
+    return sm::schedule::lower(kernel, product.target, {});
+  };
+  sm::Tuning tuning{key_of(sm::matmul(x, x)), sm::TuneMode::quick, {{"default"}, {"other"}}};
+  REQUIRE(!sm::runtime::Trial(tuning, product.kernel(), x.device(), product.target, stall).run());
+  sm::runtime::TuningStore::instance().store(tuning, false);
+  const std::string stored =
+      sm::runtime::DiskCache::shelf(sm::runtime::tuning_shelf).find(to_string(tuning.key)).value();
+  CHECK_THAT(stored, mentions("\nlapses "));
+  CHECK(sm::runtime::decode_tuning(stored, tuning));
+  CHECK(!sm::runtime::decode_tuning(sm::runtime::encode_tuning(tuning) + "lapses 1000000000\n", tuning));
 }
 
 TEST_CASE_METHOD(Tuner, "off ignores winners, and quick leaves small kernels alone") {

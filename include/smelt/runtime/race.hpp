@@ -12,6 +12,8 @@ namespace smelt::runtime {
 
 class Race {
  public:
+  /// With fewer rounds than this, no entrant is dropped and none beats entrant 0.
+  static constexpr int fewest_to_judge = 2;
   /// With fewer rounds than this, only a wide lead counts.
   static constexpr int fewest_rounds = 5;
 
@@ -49,7 +51,7 @@ class Race {
     const double margin = rounds_ >= fewest_rounds ? 0.97 : 0.8;
     std::size_t winner = 0;
     double least = margin;
-    for (std::size_t entrant = 1; entrant < times_.size() && rounds_ >= 2; ++entrant) {
+    for (std::size_t entrant = 1; entrant < times_.size() && rounds_ >= fewest_to_judge; ++entrant) {
       if (was_dropped(entrant)) continue;
       core::Vector<double> ratios;
       for (int round = 0; round < rounds_; ++round) ratios.push_back(times_[entrant][round] / times_[0][round]);
@@ -65,7 +67,7 @@ class Race {
 
  private:
   bool is_in_contention(std::size_t entrant) const {
-    if (entrant == 0 || rounds_ < 2) return true;
+    if (entrant == 0 || rounds_ < fewest_to_judge) return true;
     if (was_dropped(entrant)) return false;
     const double allowed = rounds_ < fewest_rounds ? 1.3 : 1.1;
     for (std::size_t other = 0; other < times_.size(); ++other) {

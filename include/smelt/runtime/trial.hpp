@@ -22,7 +22,8 @@ class Trial {
   Trial(Tuning& tuning, fuse::Kernel kernel, Device device, const schedule::Target& target, Lowerer lower)
       : tuning_(tuning), kernel_(std::move(kernel)), device_(device), target_(target), lower_(lower) {}
 
-  void run() {
+  /// False if the time ran out before any two candidates were compared.
+  bool run() {
     for (Wave wave = next_wave(); !wave.kernels.empty(); wave = next_wave()) enter(wave);
     Race race(entrants_.size());
     const int most_rounds = tuning_.mode == TuneMode::full ? 31 : 15;
@@ -38,6 +39,8 @@ class Trial {
     }
     tuning_.winner = entrants_.empty() ? 0 : entrants_[race.winner()].position;
     tuning_.seconds = core::now() - start_;
+    const bool has_checked_all = next_ == tuning_.candidates.size() && checked_ == signatures_.size();
+    return race.rounds() >= Race::fewest_to_judge || (has_checked_all && race.is_decided());
   }
 
  private:
@@ -119,6 +122,7 @@ class Trial {
   }
 
   void admit(std::size_t position, schedule::Lowered lowered) {
+    ++checked_;
     TuningCandidate& candidate = tuning_.candidates[position];
     const bool mixes_neighbours = lowered.launches.back().mixes_neighbours;
     core::Vector<schedule::Lowered> kernels;
@@ -162,6 +166,7 @@ class Trial {
   Lowerer lower_;
   Scratch scratch_{kernel_, device_};
   std::size_t next_ = 0;  // among the candidates
+  std::size_t checked_ = 0;
   core::Vector<std::string> signatures_;
   core::Vector<Entrant> entrants_;
   int runs_ = 1;  // in a turn

@@ -53,8 +53,9 @@ class Choice {
       return schedule::lower(kernel, target_, tilings_[position]);
     };
     tuning.mode = mode_;
+    bool is_conclusive = false;
     try {
-      Trial(tuning, std::move(*timed), device, target_, lower).run();
+      is_conclusive = Trial(tuning, std::move(*timed), device, target_, lower).run();
     } catch (const InternalError&) {
       throw;
     } catch (const Error& error) {
@@ -64,7 +65,7 @@ class Choice {
     }
     ++counters.kernels_tuned;
     core::log(core::LogLevel::info, "tuned {}", to_string(tuning));
-    TuningStore::instance().store(tuning);
+    TuningStore::instance().store(tuning, is_conclusive);
   }
 
  private:
