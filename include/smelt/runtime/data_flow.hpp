@@ -10,54 +10,61 @@ namespace smelt::runtime {
 
 class DataFlow {
  public:
-  explicit DataFlow(const core::Vector<fuse::Repetition>& loops) : loops_(loops) {}
+  explicit DataFlow(const core::Vector<fuse::Repetition>& loops) : has_loops_(!loops.empty()) {
+    for (const fuse::Repetition& loop : loops) {
+      for (const fuse::MovingBuffer& moving : loop.moving) entry_for(moving.buffer).moving = &moving;
+    }
+  }
 
   /// Fills in the last of `infos`, which describes `kernel`, or a chain that has grown by it.
   void connect_last(const fuse::Kernel& kernel, std::vector<KernelInfo>& infos) {
+    const int position = static_cast<int>(infos.size()) - 1;
     KernelInfo& reader = infos.back();
     reader.fusion_barrier = kernel.barrier;
-    written_.resize(infos.size() - 1);
-    core::Vector<int> used;
-    for (const fuse::Parameter& parameter : kernel.parameters) add_memory_of(parameter.buffer, used);
-    for (int earlier = 0; earlier < std::ssize(written_); ++earlier) {
-      if (!share_any(written_[earlier], used)) continue;
-      if (std::count(reader.producers.begin(), reader.producers.end(), earlier) == 0)
-        reader.producers.push_back(earlier);
-      // Fusion knew of no reader, so this one is beyond a cut, or goes on with the same memory.
-      if (!infos[earlier].fusion_barrier.empty()) continue;
-      infos[earlier].fusion_barrier =
-          loops_.empty() ? "a later step needs it in memory" : "a loop or a later step needs it in memory";
+    for (const fuse::Parameter& parameter : kernel.parameters) {
+      for_each_memory_of(parameter.buffer, [&](Entry& memory) {
+        for (const int writer : memory.writers) {
+          if (writer != position) connect(infos[writer], writer, reader);
+        }
+      });
     }
-    core::Vector<int>& written = written_.emplace_back();
     for (const fuse::Store& store : kernel.stages.back().stores) {
-      add_memory_of(kernel.parameters[store.parameter].buffer, written);
+      for_each_memory_of(kernel.parameters[store.parameter].buffer,
+                         [&](Entry& memory) { memory.writers.push_back(position); });
     }
   }
 
  private:
-  /// A loop's moving buffers lie in others.
-  void add_memory_of(int buffer, core::Vector<int>& buffers) const {
-    for (const fuse::Repetition& loop : loops_) {
-      for (const fuse::MovingBuffer& moving : loop.moving) {
-        if (moving.buffer != buffer) continue;
-        add_memory_of(moving.even.buffer, buffers);
-        return add_memory_of(moving.odd.buffer, buffers);
-      }
-    }
-    buffers.push_back(buffer);
+  struct Entry {
+    const fuse::MovingBuffer* moving = nullptr;
+    core::Vector<int> writers = {};
+  };
+
+  Entry& entry_for(int buffer) {
+    if (buffer >= std::ssize(buffers_)) buffers_.resize(buffer + 1);
+    return buffers_[buffer];
   }
 
-  static bool share_any(const core::Vector<int>& some, const core::Vector<int>& others) {
-    for (const int one : some) {
-      for (const int other : others) {
-        if (one == other) return true;
-      }
-    }
-    return false;
+  /// A loop's moving buffers lie in others, and a fault flag is no buffer.
+  void for_each_memory_of(int buffer, core::FunctionRef<void(Entry&)> visit) {
+    if (buffer < 0) return;
+    const fuse::MovingBuffer* const moving = entry_for(buffer).moving;
+    if (moving == nullptr) return visit(buffers_[buffer]);
+    for_each_memory_of(moving->even.buffer, visit);
+    if (moving->odd.buffer != moving->even.buffer) for_each_memory_of(moving->odd.buffer, visit);
   }
 
-  const core::Vector<fuse::Repetition>& loops_;
-  core::Vector<core::Vector<int>> written_;  // by each kernel so far
+  void connect(KernelInfo& producer, int position, KernelInfo& reader) const {
+    const auto place = std::lower_bound(reader.producers.begin(), reader.producers.end(), position);
+    if (place == reader.producers.end() || *place != position) reader.producers.insert(place, position);
+    // Fusion knew of no reader, so this one is beyond a cut, or goes on with the same memory.
+    if (!producer.fusion_barrier.empty()) return;
+    producer.fusion_barrier =
+        has_loops_ ? "a loop or a later step needs it in memory" : "a later step needs it in memory";
+  }
+
+  bool has_loops_;
+  core::Vector<Entry> buffers_;
 };
 
 }  // namespace smelt::runtime

@@ -7,11 +7,16 @@
 #include "smelt/fuse/loops.hpp"
 #include "smelt/runtime/kernel_cache.hpp"
 #include "smelt/runtime/runtime.hpp"
+#include "smelt/runtime/shared_constants.hpp"
 #include "smelt/schedule/schedule.hpp"
 
 namespace smelt::runtime {
 
 Functions functions_of(const core::Vector<schedule::Lowered>& kernels);
+
+inline std::int64_t bytes_of(const fuse::Parameter& parameter) {
+  return (parameter.offsets.high + 1) * size_of(parameter.dtype);
+}
 
 class Executable {
  public:
@@ -74,16 +79,8 @@ class Executable {
     const backend::SeparateBuffers* guarded = nullptr;
   };
 
-  struct Uses;
+  class Builder;
   class Setup;
-
-  Step make_step(const schedule::Launch& launch, const std::shared_ptr<Code>& code, const core::Vector<int>& buffers);
-  void place(const fuse::Parameter& parameter, int buffer, std::vector<std::int64_t>& bytes);
-  void add_host_call(int number, std::vector<std::int64_t>& bytes);
-  void join_chain(std::size_t first_step, const schedule::Lowered& producer);
-  void close_loop(int loop, std::size_t first_step);
-  void find_uses(const core::Vector<Step>& steps, Uses& uses) const;
-  void place_temporaries(const std::vector<std::int64_t>& bytes, const Uses& uses);
 
   std::byte* address_of(int buffer, const Frame& frame) const;
   void pass_arguments(const Step& step, const Frame& frame, std::span<std::uint64_t> arguments) const;
@@ -101,7 +98,8 @@ class Executable {
   core::Vector<Place> places_;
   core::Vector<std::shared_ptr<Code>> codes_;  // each once
   core::Vector<std::shared_ptr<core::Buffer>> kept_;
-  core::Vector<core::Pin> pins_;  // of the constants that each run reads
+  core::Vector<std::shared_ptr<Recipe>> recipes_;  // by which others find what is kept
+  core::Vector<core::Pin> pins_;                   // of the constants that each run reads
   std::int64_t workspace_bytes_ = 0;
   core::Vector<std::int64_t> guarded_bytes_;  // of each temporary, if they are guarded and so share no workspace
 };

@@ -10,7 +10,11 @@ namespace smelt::runtime {
 class Explainer {
  public:
   Explainer(const fuse::LoopedProgram& program, Device device, const schedule::Target& target)
-      : program_(program), target_(target), explanation_{device, {}} {}
+      : program_(program), target_(target), explanation_{device, {}}, steps_(program.kernels.size(), 1) {
+    for (const fuse::Repetition& loop : program.loops) {
+      for (int kernel = loop.first_kernel; kernel < loop.end_kernel; ++kernel) steps_[kernel] *= loop.steps;
+    }
+  }
 
   Explanation explain() {
     const int threads = backend::backend_of(explanation_.device).description().processors;
@@ -38,10 +42,7 @@ class Explainer {
   KernelInfo describe(const fuse::Kernel& kernel, const schedule::Lowered& lowered) {
     KernelInfo info{name_of(kernel.family), {}, kernel.shape, kernel.result().dtype, {}, 0};
     info.tuning = known_tuning(kernel, target_);
-    const std::int64_t position = &kernel - program_.kernels.data();
-    for (const fuse::Repetition& loop : program_.loops) {
-      if (loop.first_kernel <= position && position < loop.end_kernel) info.steps *= loop.steps;
-    }
+    info.steps = steps_[&kernel - program_.kernels.data()];
     for (const std::string_view name : kernel.operators) info.operators.emplace_back(name);
     for (const schedule::Launch& launch : lowered.launches) {
       ++(launch.is_setup ? explanation_.setup_launches : info.launches);
@@ -69,6 +70,7 @@ class Explainer {
   const fuse::LoopedProgram& program_;
   const schedule::Target& target_;
   Explanation explanation_;
+  core::Words steps_;  // of the loops around each kernel
 };
 
 }  // namespace smelt::runtime

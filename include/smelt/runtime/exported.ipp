@@ -49,8 +49,7 @@ SMELT_INLINE core::Vector<schedule::Lowered> find_exported(const std::string& ro
     operators += core::format("{}{}", operators.empty() ? "" : ", ", name);
   core::fail(
       "the export {} has no code for {} with the result {} on {}, and nothing is compiled while running from an "
-      "export: "
-      "warm a cache for these shapes and layouts with this release of Smelt, and export it again",
+      "export: warm a cache for these shapes and layouts with this release of Smelt, and export it again",
       root, operators.empty() ? "a copy" : operators, missing.shape, device);
 }
 

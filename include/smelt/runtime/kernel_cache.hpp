@@ -20,9 +20,6 @@ struct Code {
   std::int64_t bytes = 0;
 };
 
-/// Does a short job for each of `count` kernels, on several threads if there are many.
-void for_each_kernel(std::size_t count, core::FunctionRef<void(std::size_t)> job);
-
 /// The code of each function. What is in neither cache is compiled in parallel, and once however many threads ask.
 core::Vector<std::shared_ptr<Code>> load_code(const Functions& functions, Device device,
                                               const schedule::Target& target);

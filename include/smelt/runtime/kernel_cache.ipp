@@ -8,6 +8,7 @@
 #include "smelt/codegen/emitter.hpp"
 #include "smelt/codegen/llvm.hpp"
 #include "smelt/core/clock.hpp"
+#include "smelt/core/id_set.hpp"
 #include "smelt/core/mutex.hpp"
 #include "smelt/core/parallel.hpp"
 #include "smelt/core/sort.hpp"
@@ -47,7 +48,8 @@ inline std::string compile_or_fetch(const std::string& name, const std::string& 
   return code;
 }
 
-SMELT_INLINE void for_each_kernel(std::size_t count, core::FunctionRef<void(std::size_t)> job) {
+/// Does a short job for each of `count` kernels, on several threads if there are many.
+inline void for_each_kernel(std::size_t count, core::FunctionRef<void(std::size_t)> job) {
   // Scheduling or printing a small kernel takes about as long as starting a thread.
   constexpr std::size_t fewest_for_a_thread = 4;
   core::run_in_parallel(count, std::min(compiler_threads(), count / fewest_for_a_thread), job);
@@ -150,12 +152,11 @@ SMELT_INLINE core::Vector<std::shared_ptr<Code>> load_code(const Functions& func
   LoadedCode& loaded = LoadedCode::instance();
   core::Vector<std::shared_ptr<Code>> codes;
   core::Vector<LoadedCode::Slot*> wanted;
+  core::IdSet seen;
   for (const std::string& module : emit_modules(functions, target)) {
     const auto slot = loaded.slot_for(functions[codes.size()]->name, module, device, target);
     codes.push_back(slot);
-    if (slot->is_loaded) continue;
-    core::erase(wanted, slot.get());
-    wanted.push_back(slot.get());
+    if (!slot->is_loaded && seen.insert(slot->id)) wanted.push_back(slot.get());
   }
   // The longest go first, so that no thread is left with one at the end.
   core::sort_by(wanted, [](const LoadedCode::Slot* slot) { return -std::ssize(slot->key); });

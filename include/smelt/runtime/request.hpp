@@ -14,20 +14,9 @@ inline fuse::Output describe_output(const Computation& computation, const Argume
   fuse::Output output{.node = computation.outputs[position]};
   output.placement = {array != nullptr ? array->strides : core::contiguous_strides(node.shape),
                       alignment_of(array != nullptr ? array->data : nullptr, node.dtype, is_gpu)};
-  if (array == nullptr) return output;
-  if (!has_distinct_elements(*array)) {
-    core::fail("assign: the destination {} with strides {} may hold one element at several indices", array->shape,
-               Shape(array->strides));
-  }
-  for (int input = 0; input < std::ssize(arguments.inputs); ++input) {
-    const Overlap overlap = overlap_of(*array, *arguments.inputs[input]);
-    if (overlap != Overlap::none) (overlap == Overlap::other ? output.overlaps : output.same_as).push_back(input);
-  }
-  for (std::size_t other = 0; other < arguments.outputs.size(); ++other) {
-    if (other == position || arguments.outputs[other] == nullptr) continue;
-    output.overlaps_output = output.overlaps_output || overlap_of(*array, *arguments.outputs[other]) != Overlap::none;
-  }
-  return output;
+  if (array == nullptr || has_distinct_elements(*array)) return output;
+  core::fail("assign: the destination {} with strides {} may hold one element at several indices", array->shape,
+             Shape(array->strides));
 }
 
 inline fuse::Request request_for(const Computation& computation, const Arguments& arguments, bool is_gpu) {
@@ -41,6 +30,15 @@ inline fuse::Request request_for(const Computation& computation, const Arguments
   for (std::size_t output = 0; output < arguments.outputs.size(); ++output) {
     request.outputs.push_back(describe_output(computation, arguments, output, is_gpu));
   }
+  const auto inputs = static_cast<int>(arguments.inputs.size());
+  for_each_overlap(arguments, [&](int position, int other, Overlap overlap) {
+    fuse::Output& output = request.outputs[position - inputs];
+    if (other >= inputs) {
+      output.overlaps_output = true;
+    } else {
+      (overlap == Overlap::other ? output.overlaps : output.same_as).push_back(other);
+    }
+  });
   return request;
 }
 

@@ -43,18 +43,17 @@ SMELT_INLINE void encode_preconditions(const Arguments& arguments, core::Words& 
   const Device device = device_of(arguments);
   key.push_back(device.is_cpu() ? -1 : device.index());
   for (const core::Array* input : arguments.inputs) encode_array(*input, key);
-  for (std::size_t position = arguments.inputs.size(); position < arguments.size(); ++position) {
-    const core::Array* output = arguments[position];
+  for (const core::Array* output : arguments.outputs) {
     key.push_back(output != nullptr ? 1 : 0);
     if (output == nullptr) continue;
     core::require_writable(*output);
     encode_array(*output, key);
-    for (std::size_t earlier = 0; earlier < position; ++earlier) {
-      const core::Array* other = arguments[earlier];
-      const bool may_overlap = other != nullptr && other->constant_id == 0;
-      key.push_back(static_cast<int>(may_overlap ? overlap_of(*output, *other) : Overlap::none));
-    }
   }
+  for_each_overlap(arguments, [&](int output, int other, Overlap overlap) {
+    key.push_back(std::int64_t{output} << 32 | other);
+    key.push_back(static_cast<int>(overlap));
+  });
+  key.push_back(-1);  // which ends that list
 }
 
 inline schedule::Target with_precision(schedule::Target target, const Computation& computation) {
@@ -100,14 +99,15 @@ SMELT_INLINE std::shared_ptr<const Executable> build(const Computation& computat
   }
   schedule::Target target = with_precision(target_of(device), computation);
   const fuse::LoopedProgram program = fuse_for(computation, arguments, target.is_gpu);
-  const std::string root = cache_folder();
-  const core::Vector<schedule::Lowered> kernels =
-      is_export(root) ? find_exported(root, program.kernels, device, target)
-                      : lower_tuned(program.kernels, device, target,
-                                    VaryingSizes::of(computation.outline, arguments, program.kernels).get());
-  if (!is_export(root)) {
-    for (const schedule::Target& other : targets_to_warm())
+  core::Vector<schedule::Lowered> kernels;
+  if (const std::string root = cache_folder(); is_export(root)) {
+    kernels = find_exported(root, program.kernels, device, target);
+  } else {
+    const std::shared_ptr<VaryingSizes> varying = VaryingSizes::of(computation.outline, arguments, program.kernels);
+    kernels = lower_tuned(program.kernels, device, target, varying.get());
+    for (const schedule::Target& other : targets_to_warm()) {
       warm(computation, arguments, other.architecture, other.processors);
+    }
   }
   ++counters.plans_built;
   return std::make_shared<const Executable>(device, target, kernels, Addresses(arguments).span(), arguments.inputs,

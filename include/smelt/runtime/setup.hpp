@@ -12,20 +12,22 @@ class Executable::Setup {
       : executable_(executable), supplied_(supplied), inputs_(inputs) {}
 
   /// Fills in those of the `used` buffers that are kept.
-  void provide(const core::Vector<int>& used, const std::vector<std::int64_t>& bytes) {
+  void provide(const core::Vector<int>& used, const core::Words& bytes) {
+    if (executable_.kept_.empty()) return;
+    SharedConstants& shared = SharedConstants::instance();
+    const core::Vector<Recipe*> recipes = find_recipes(bytes);
     core::Vector<std::shared_ptr<core::Buffer>> provided(executable_.kept_.size());
-    core::Vector<Recipe> missing;
+    core::Vector<int> missing;
     for (const int buffer : used) {
       if (!is_kept(buffer)) continue;
-      Recipe recipe = recipe_of(buffer, bytes[buffer]);
-      provided[position_of(buffer)] = SharedConstants::instance().find(recipe.words);
-      if (provided[position_of(buffer)] == nullptr) missing.push_back(std::move(recipe));
+      core::ensure(recipes[position_of(buffer)] != nullptr, "a constant that is read is written first");
+      provided[position_of(buffer)] = shared.result_of(*recipes[position_of(buffer)]);
+      if (provided[position_of(buffer)] == nullptr) missing.push_back(buffer);
     }
     if (!missing.empty()) make(missing, bytes);
-    for (const Recipe& recipe : missing) {
-      const std::int64_t position = position_of(recipe.buffers[0]);
-      provided[position] = executable_.kept_[position];
-      if (recipe.may_be_shared) SharedConstants::instance().add(recipe.words, provided[position]);
+    for (const int buffer : missing) {
+      provided[position_of(buffer)] = memory_of(buffer);
+      shared.offer(*recipes[position_of(buffer)], memory_of(buffer));
     }
     executable_.kept_ = std::move(provided);
   }
@@ -42,62 +44,50 @@ class Executable::Setup {
   core::Vector<Step> steps;
 
  private:
-  struct Recipe {
-    core::Vector<int> buffers = {};  // the result, and the other kept ones that its steps use
-    core::Vector<int> steps = {};
-    core::Words words = {};
-    bool may_be_shared = true;
-  };
-
   bool is_kept(int buffer) const { return executable_.places_[buffer].kind == Place::Kind::kept; }
   std::int64_t position_of(int buffer) const { return executable_.places_[buffer].position; }
+  std::shared_ptr<core::Buffer>& memory_of(int buffer) const { return executable_.kept_[position_of(buffer)]; }
 
-  static int find(const core::Vector<int>& buffers, int buffer) {
-    int place = 0;
-    while (place < std::ssize(buffers) && buffers[place] != buffer) ++place;
-    return place;
+  /// That of each kept buffer after the last step. Nothing in them depends on the rest of the program.
+  core::Vector<Recipe*> find_recipes(const core::Words& bytes) const {
+    const Device device = executable_.device_;
+    core::Vector<Recipe*> recipes(executable_.kept_.size(), nullptr);
+    for (const Step& step : steps) {
+      core::Words words{device.is_cpu() ? -1 : device.index(), static_cast<std::int64_t>(step.code->id),
+                        step.grid.tasks};
+      for (const core::Number size : step.sizes) words.push_back(size.bits());
+      for (const int buffer : step.buffers) words.push_back(static_cast<std::int64_t>(contents_of(buffer, recipes)));
+      for (const int buffer : step.written) {
+        words.push_back(bytes[buffer]);
+        if (!is_kept(buffer)) continue;
+        executable_.recipes_.push_back(SharedConstants::instance().recipe_for(words));
+        recipes[position_of(buffer)] = executable_.recipes_.back().get();
+      }
+    }
+    return recipes;
   }
 
-  /// The steps that lead to a buffer, from the last back, in words that do not depend on the rest of the program.
-  Recipe recipe_of(int result, std::int64_t bytes) const {
-    Recipe recipe{.buffers = {result},
-                  .words = {bytes, executable_.device_.is_cpu() ? -1 : executable_.device_.index()}};
-    for (int which = static_cast<int>(steps.size()); which-- > 0;) {
-      const Step& step = steps[which];
-      bool is_needed = false;
-      for (const int buffer : step.written)
-        is_needed = is_needed || find(recipe.buffers, buffer) < std::ssize(recipe.buffers);
-      if (!is_needed) continue;
-      recipe.steps.push_back(which);
-      recipe.words.insert(recipe.words.end(), {static_cast<std::int64_t>(step.code->id), step.grid.tasks});
-      for (const core::Number size : step.sizes) recipe.words.push_back(size.bits());
-      for (const int buffer : step.buffers) describe(buffer, recipe);
-    }
-    return recipe;
-  }
-
-  void describe(int buffer, Recipe& recipe) const {
-    const auto [kind, position, tile_bytes] = executable_.places_[buffer];
-    recipe.words.push_back(static_cast<int>(kind));
-    if (kind == Place::Kind::kept) {
-      recipe.words.push_back(find(recipe.buffers, buffer));
-      if (recipe.words.back() == std::ssize(recipe.buffers)) recipe.buffers.push_back(buffer);
-    } else if (kind == Place::Kind::supplied) {
-      recipe.words.push_back(position < std::ssize(inputs_) ? static_cast<std::int64_t>(inputs_[position]->constant_id)
-                                                            : 0);
-      recipe.may_be_shared = recipe.may_be_shared && recipe.words.back() != 0;
-    }
+  /// An id that only equal contents share, or 0 before anything is written.
+  std::uint64_t contents_of(int buffer, const core::Vector<Recipe*>& recipes) const {
+    if (is_kept(buffer)) return recipes[position_of(buffer)] != nullptr ? recipes[position_of(buffer)]->id : 0;
+    const bool is_constant = buffer < std::ssize(inputs_) && inputs_[buffer]->constant_id != 0;
+    return is_constant ? inputs_[buffer]->constant_id : core::unique_id();
   }
 
   /// The steps get new memory for all that they use, so they never write what another executable reads.
-  void make(const core::Vector<Recipe>& recipes, const std::vector<std::int64_t>& bytes) {
+  void make(const core::Vector<int>& results, const core::Words& bytes) {
+    const auto allocate = [&](int buffer) {
+      if (!is_kept(buffer) || memory_of(buffer) != nullptr) return;
+      memory_of(buffer) = std::make_shared<core::Buffer>(executable_.device_, bytes[buffer]);
+    };
+    for (const int buffer : results) allocate(buffer);
     core::Vector<int> is_needed(steps.size(), 0);
-    for (const Recipe& recipe : recipes) {
-      for (const int step : recipe.steps) is_needed[step] = 1;
-      for (const int buffer : recipe.buffers) {
-        std::shared_ptr<core::Buffer>& memory = executable_.kept_[position_of(buffer)];
-        if (memory == nullptr) memory = std::make_shared<core::Buffer>(executable_.device_, bytes[buffer]);
+    for (std::size_t which = steps.size(); which-- > 0;) {
+      for (const int buffer : steps[which].written) {
+        if (is_kept(buffer) && memory_of(buffer) != nullptr) is_needed[which] = 1;
       }
+      if (is_needed[which] == 0) continue;
+      for (const int buffer : steps[which].buffers) allocate(buffer);
     }
     executable_.backend_.submit({}, [&](Stream stream) {
       for (std::size_t which = 0; which < steps.size(); ++which) {

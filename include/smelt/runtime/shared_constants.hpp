@@ -1,14 +1,22 @@
 // What plans have computed from constants, such as repacked weights, so that plans for other sizes use the same copy.
-// A recipe names the code that was run, and all that it was given. Only plans keep a result alive.
+// Only plans keep a recipe or a result alive.
 #pragma once
 
 #include <memory>
+#include <unordered_map>
 
 #include "smelt/core/buffer.hpp"
 #include "smelt/core/hash.hpp"
 #include "smelt/core/mutex.hpp"
+#include "smelt/core/unique_id.hpp"
 
 namespace smelt::runtime {
+
+/// Stands for the code that made a result and all that it was given: constants, and the ids of other recipes.
+struct Recipe {
+  std::uint64_t id = core::unique_id();
+  std::weak_ptr<core::Buffer> result;  // under the lock of SharedConstants
+};
 
 class SharedConstants {
  public:
@@ -17,32 +25,36 @@ class SharedConstants {
     return *constants;
   }
 
-  std::shared_ptr<core::Buffer> find(const core::Words& recipe) {
-    const std::size_t hash = core::WordsHash()(recipe);
+  std::shared_ptr<Recipe> recipe_for(const core::Words& words) {
     const std::lock_guard lock(mutex_);
-    for (const Result& result : results_) {
-      if (result.hash != hash || result.recipe != recipe) continue;
-      if (auto buffer = result.buffer.lock()) return buffer;
-    }
-    return nullptr;
+    if (recipes_.size() > 2 * alive_) drop_dead();
+    std::weak_ptr<Recipe>& known = recipes_[words];
+    std::shared_ptr<Recipe> recipe = known.lock();
+    if (recipe == nullptr) known = recipe = std::make_shared<Recipe>();
+    return recipe;
+  }
+
+  /// Null if no plan has it.
+  std::shared_ptr<core::Buffer> result_of(const Recipe& recipe) {
+    const std::lock_guard lock(mutex_);
+    return recipe.result.lock();
   }
 
   /// The buffer must be ready for every stream.
-  void add(const core::Words& recipe, const std::shared_ptr<core::Buffer>& buffer) {
+  void offer(Recipe& recipe, const std::shared_ptr<core::Buffer>& result) {
     const std::lock_guard lock(mutex_);
-    core::erase_if(results_, [](const Result& result) { return result.buffer.expired(); });
-    results_.push_back({core::WordsHash()(recipe), recipe, buffer});
+    if (recipe.result.expired()) recipe.result = result;
   }
 
  private:
-  struct Result {
-    std::size_t hash = 0;
-    core::Words recipe;
-    std::weak_ptr<core::Buffer> buffer;
-  };
+  void drop_dead() {
+    std::erase_if(recipes_, [](const auto& entry) { return entry.second.expired(); });
+    alive_ = recipes_.size();
+  }
 
   core::Mutex mutex_;
-  core::Vector<Result> results_;
+  std::unordered_map<core::Words, std::weak_ptr<Recipe>, core::WordsHash> recipes_;
+  std::size_t alive_ = 0;  // when they were last counted
 };
 
 }  // namespace smelt::runtime

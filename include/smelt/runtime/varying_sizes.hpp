@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "smelt/core/id_set.hpp"
 #include "smelt/core/mutex.hpp"
 #include "smelt/runtime/runtime.hpp"
 #include "smelt/schedule/patterns.hpp"
@@ -35,13 +36,11 @@ class VaryingSizes {
   }
 
   VaryingSizes(core::Words shapes, const core::Vector<fuse::Kernel>& kernels) : first_shapes_(std::move(shapes)) {
-    for (const fuse::Kernel& kernel : kernels) first_kernels_.push_back(sizes_in(kernel));
+    for (const fuse::Kernel& kernel : kernels) first_kernels_.insert(sizes_in(kernel));
   }
 
   /// A kernel that the new sizes do not reach, as they do not the body of a longer loop, keeps its code.
-  bool reach(const fuse::Kernel& kernel) const {
-    return std::find(first_kernels_.begin(), first_kernels_.end(), sizes_in(kernel)) == first_kernels_.end();
-  }
+  bool reach(const fuse::Kernel& kernel) const { return !first_kernels_.contains(sizes_in(kernel)); }
 
   /// Each kernel has patterns of its own, so that what tells two layers apart stays a constant in both.
   void generalize(std::size_t position, schedule::Lowered& kernel) {
@@ -52,16 +51,16 @@ class VaryingSizes {
 
  private:
   /// A hash. A collision costs a compilation and nothing else.
-  static std::int64_t sizes_in(const fuse::Kernel& kernel) {
+  static std::uint64_t sizes_in(const fuse::Kernel& kernel) {
     core::Words words{volume(kernel.tiles), volume(kernel.outer)};
     for (const fuse::Stage& stage : kernel.stages) words.push_back(volume(stage.axes));
     kernel.for_each_index([&](const graph::Index& index) { index.encode(words); });
     for (const fuse::Term& term : kernel.terms) words.push_back(term.number.bits());
-    return static_cast<std::int64_t>(core::WordsHash()(words));
+    return core::WordsHash()(words);
   }
 
   const core::Words first_shapes_;
-  core::Words first_kernels_;
+  core::IdSet first_kernels_;
   core::Mutex mutex_;
   core::Vector<schedule::Patterns> patterns_;
 };
