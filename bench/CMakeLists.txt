@@ -7,7 +7,7 @@ target_include_directories(smelt_bench PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 target_link_libraries(smelt_bench PRIVATE smelt::compiled nlohmann_json::nlohmann_json)
 
 # Programs that docs/ quotes. They are built on request, and linted always.
-foreach(name first_call tuning varying_sizes)
+foreach(name first_call long_chains tuning varying_sizes)
   add_executable(${name}_bench EXCLUDE_FROM_ALL ${name}.cpp)
   target_compile_options(${name}_bench PRIVATE ${unoptimized})
   target_include_directories(${name}_bench PRIVATE ${PROJECT_SOURCE_DIR}/examples)
