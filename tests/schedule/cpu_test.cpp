@@ -208,6 +208,24 @@ TEST_CASE("a filter that is larger than its image is cropped, and runs with chan
   if (scheduled.target.lanes(sm::DType::f32) > 4) CHECK_THAT(scheduled.summary, mentions("along an axis of 20"));
 }
 
+TEST_CASE("a sum that steps over narrow planes copies each of them once, or not at all") {
+  Inputs make(cpu);
+  const Floats x = make.integers({3, 32, 6, 7});
+  const Floats filter = make.integers({32, 1, 5, 5});
+  const auto filtered = sm::conv2d(x, filter, {.padding = 2, .groups = 32});
+  const Floats steps = make.integers({21, 32, 17});
+  const Expression reflected = sm::pad(steps, {0, 0, 0, 0, 0, 19}, {.mode = sm::PadMode::reflect});
+  for (const Expression& y :
+       {Expression(std::get<0>(sm::grad(sm::sum(filtered * make.integers(x.shape())), filter))),
+        Expression(sm::sum(sm::flip(make.integers({40, 32, 17}), {0}) * make.integers({40, 32, 1}), 0)),
+        Expression(sm::sum(reflected * make.integers({40, 32, 1}), 0))}) {
+    Scheduled<float> scheduled(y, cpu);
+    CHECK(same(scheduled.run(), interpreted(y)));
+    INFO(scheduled.summary);
+    for (const auto& buffer : scheduled.own_buffers()) CHECK(buffer.offsets.size() <= 40 * 32 * 17);
+  }
+}
+
 TEST_CASE("a sweep writes its line and nothing else, wherever it starts") {
   const std::int64_t length = GENERATE(256, 301, 8200);
   const Floats x = Inputs(cpu).reals({2, length});

@@ -202,8 +202,11 @@ SMELT_INLINE KernelPair pack_channels_last(const fuse::Kernel& kernel, fuse::Ter
   fuse::Kernel& packing = pair.first;
   const fuse::Term& source = kernel.terms[load];
   const std::int64_t plane = source.index.stride(channels).value();
-  core::erase_if(packing.outer,
-                 [&](graph::Variable axis) { return axis == channels || source.index.stride(axis) < plane; });
+  // The copy keeps the axes that step over whole planes. In a filter's gradient, the sum over the batch is one.
+  packing.outer.insert(packing.outer.begin(), kernel.stages[0].axes.begin(), kernel.stages[0].axes.end());
+  core::erase_if(packing.outer, [&](graph::Variable axis) {
+    return axis == channels || std::abs(source.index.stride(axis).value_or(0)) < plane;
+  });
   graph::Bindings first_plane(channels, 0);
   for (const graph::Variable axis : packing.outer) first_plane.bind(axis, 0);
   const graph::Index within = source.index.substitute(first_plane);

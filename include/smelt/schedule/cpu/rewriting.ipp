@@ -47,8 +47,14 @@ inline std::optional<fuse::TermId> filter_across_lanes(const fuse::Kernel& kerne
 }
 
 SMELT_INLINE std::optional<KernelPair> repack_for_lanes(fuse::Kernel& kernel, const Target& target) {
-  if (const auto planes = narrow_planes(kernel, target))
-    return pack_channels_last(kernel, planes->first, planes->second);
+  constexpr std::int64_t most_growth = 16;
+  if (const auto planes = narrow_planes(kernel, target)) {
+    const auto [source, channels] = *planes;
+    KernelPair pair = pack_channels_last(kernel, source, channels);
+    // Where taps stray from their plane by uneven steps, each channel's copy spans many planes.
+    const std::int64_t elements = kernel.parameters[kernel.terms[source].slot].offsets.size();
+    if (volume(pair.first.outer) <= most_growth * elements) return pair;
+  }
   if (const auto filter = filter_across_lanes(kernel)) return pack_for_lanes(kernel, *filter);
   return std::nullopt;
 }
