@@ -9,6 +9,7 @@
 #include "smelt/expr/eval.hpp"
 #include "smelt/expr/grad.hpp"
 #include "smelt/expr/plan.hpp"
+#include "smelt/expr/printing.hpp"
 #include "smelt/expr/scan.hpp"
 #include "smelt/expr/updates.hpp"
 #include "smelt/ops/activation.hpp"

@@ -62,6 +62,12 @@ TEST_CASE("tensors and their parts print through fmt") {
   CHECK(fmt::format("{:>6}|{:.2f}", sm::DType::bf16, sm::Float16(0.5F)) == "  bf16|0.50");
 }
 
+TEST_CASE("a format for numbers applies to each element, and another to the whole tensor") {
+  CHECK(fmt::format("{:.2f}", sm::tensor<float>({2}, {1, -2.5F})) == "[ 1.00, -2.50] (f32 [2] on cpu)");
+  CHECK(fmt::format("{:.1e}", sm::full<std::int32_t>({}, 1200)) == "1.2e+03 (i32 [] on cpu)");
+  CHECK(fmt::format("{:.2f}|{:>10}", sm::Tensor<float>(), sm::Tensor<float>()) == "undefined| undefined");
+}
+
 TEST_CASE("every finite half has the value that IEEE 754 gives it, and midpoints round to even") {
   const auto value_of = [](unsigned bits) {
     const int exponent = static_cast<int>(bits >> 10);

@@ -1,5 +1,6 @@
 #include <atomic>
 #include <cstdlib>
+#include <sstream>
 #include <thread>
 
 #include "support/catch.hpp"
@@ -167,4 +168,42 @@ TEST_CASE("an index or extent that overflows is an error") {
   const auto v = sm::ones<float>({5});
   CHECK(refused(sm::compute({5}, [=](sm::Index i) { return v(i * (1LL << 62)); }), "overflows 64 bits"));
   CHECK(refused(sm::pad(v, {INT64_MAX, INT64_MAX}), "overflows 64 bits"));
+}
+
+TEST_CASE("an expression describes itself and prints, as a tensor does") {
+  const auto device = GENERATE(from_range(test_devices()));
+  const auto x = sm::arange<float>(3, {device});
+  CHECK((x * 2).rank() == 1);
+  CHECK((x * 2).numel() == 3);
+  CHECK(fmt::format("{:.1f}", x * 2) == fmt::format("[0.0, 2.0, 4.0] (f32 [3] on {})", device));
+  CHECK(fmt::format("{}", sm::Lazy<float>()) == "undefined");
+  std::ostringstream stream;
+  stream << x.shape() << ' ' << x * 2;
+  CHECK(stream.str() == fmt::format("[3] [0, 2, 4] (f32 [3] on {})", device));
+}
+
+namespace {
+
+template <class T>
+std::ostream& operator<<(std::ostream& stream, const sm::Constant<T>&) {
+  return stream << "mine";
+}
+
+}  // namespace
+
+TEST_CASE("a user's own operator for streams is still the one that is called") {
+  std::ostringstream stream;
+  stream << sm::constant(sm::zeros<float>({1}));
+  CHECK(stream.str() == "mine");
+}
+
+TEST_CASE("a compound assignment rebinds a Lazy, and leaves its tensor alone") {
+  const auto x = sm::arange<float>(3, {GENERATE(from_range(test_devices()))});
+  sm::Lazy<float> h = x;
+  h += h * x;
+  h -= 1;
+  h *= x;
+  h /= 2;
+  CHECK(same(h, {{3}, {0, 0.5, 5}}));
+  CHECK(same(x, {{3}, {0, 1, 2}}));
 }

@@ -50,4 +50,4 @@ inline std::string to_string(const AnyTensor& tensor) {
 }  // namespace smelt
 
 template <>
-struct fmt::formatter<smelt::AnyTensor> : smelt::core::ToStringFormatter {};
+struct fmt::formatter<smelt::AnyTensor> : smelt::core::TensorFormatter {};

@@ -34,10 +34,16 @@ class ForwardingFormatter {
   }
 
  protected:
+  std::string_view specification() const { return {specification_.data(), specification_.size()}; }
+
   // Not vformat_to: Clang spells its symbol differently from a libfmt 9 that GCC built.
   fmt::format_context::iterator forward(fmt::format_args substitute, fmt::format_context& context) const {
+    return write(fmt::vformat(core::format("{{:{}}}", specification_), substitute), context);
+  }
+
+  static fmt::format_context::iterator write(const std::string& text, fmt::format_context& context) {
     auto out = context.out();
-    for (const char letter : fmt::vformat(core::format("{{:{}}}", specification_), substitute)) *out++ = letter;
+    for (const char letter : text) *out++ = letter;
     return out;
   }
 

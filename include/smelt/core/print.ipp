@@ -8,8 +8,10 @@ namespace smelt::core {
 
 class ArrayPrinter {
  public:
-  explicit ArrayPrinter(const Array& array)
-      : host_(copy_array(array, Device::cpu())), abridged_(array.shape.numel() > most_in_full) {}
+  ArrayPrinter(const Array& array, std::string_view specification)
+      : host_(copy_array(array, Device::cpu())),
+        specification_(specification),
+        abridged_(array.shape.numel() > most_in_full) {}
 
   std::string print() {
     if (host_->shape.numel() == 0) return "[]";
@@ -21,10 +23,15 @@ class ArrayPrinter {
   static constexpr std::int64_t most_in_full = 1000;
   static constexpr std::int64_t edge = 3;
 
+  std::string print_real(double value) const {
+    return fmt::vformat(core::format("{{:{}}}", specification_.empty() ? ".6g" : specification_),
+                        fmt::make_format_args(value));
+  }
+
   std::string print_element(std::int64_t offset) {
     const std::string text = with_element_type(host_->dtype, [&]<class T>(T) {
       const T element = reinterpret_cast<const T*>(host_->data)[offset];
-      if constexpr (FloatElement<T>) return core::format("{:.6g}", static_cast<double>(element));
+      if (FloatElement<T> || !specification_.empty()) return print_real(static_cast<double>(element));
       if constexpr (std::is_same_v<T, bool>) return std::string(element ? "true" : "false");
       return std::to_string(static_cast<std::int64_t>(element));
     });
@@ -50,12 +57,14 @@ class ArrayPrinter {
   }
 
   ArrayHandle host_;
+  std::string_view specification_;
   bool abridged_;
   std::size_t width_ = 0;
 };
 
-SMELT_INLINE std::string print_array(const Array& array) {
-  return core::format("{} ({} {} on {})", ArrayPrinter(array).print(), array.dtype, array.shape, array.device);
+SMELT_INLINE std::string print_array(const Array& array, std::string_view specification) {
+  return core::format("{} ({} {} on {})", ArrayPrinter(array, specification).print(), array.dtype, array.shape,
+                      array.device);
 }
 
 }  // namespace smelt::core

@@ -28,6 +28,17 @@ struct Access {
   }
 };
 
+/// A specification that ends in e, f or g is for each element, and any other for the whole text.
+struct TensorFormatter : ToStringFormatter {
+  template <class Handle>
+  auto format(const Handle& tensor, fmt::format_context& context) const {
+    const std::string_view wanted = specification();
+    const bool is_for_elements = wanted.ends_with('e') || wanted.ends_with('f') || wanted.ends_with('g');
+    if (!is_for_elements) return ToStringFormatter::format(tensor, context);
+    return write(tensor.defined() ? print_array(*Access::array(tensor), wanted) : to_string(tensor), context);
+  }
+};
+
 }  // namespace core
 
 /// A shared handle to elements on a device. Copying a tensor, or taking a view of it, copies no elements.
@@ -130,4 +141,4 @@ std::string to_string(const Tensor<T>& tensor) {
 }  // namespace smelt
 
 template <smelt::Element T>
-struct fmt::formatter<smelt::Tensor<T>> : smelt::core::ToStringFormatter {};
+struct fmt::formatter<smelt::Tensor<T>> : smelt::core::TensorFormatter {};

@@ -80,6 +80,8 @@ class Expression {
     record(recording, self());
     return recording.result_shape();
   }
+  int rank() const { return self().shape().rank(); }
+  std::int64_t numel() const { return self().shape().numel(); }
 
   /// Evaluates into a new tensor.
   operator Tensor<T>() const {

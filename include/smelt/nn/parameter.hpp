@@ -2,6 +2,7 @@
 #pragma once
 
 #include "smelt/expr/eval.hpp"
+#include "smelt/expr/printing.hpp"
 #include "smelt/nn/slot.hpp"
 #include "smelt/ops/pointwise.hpp"
 
@@ -35,7 +36,6 @@ class Variable : public expr::Expression<Variable<T>, T> {
   operator Tensor<T>() const { return slot().formula == nullptr ? tensor() : eval(*this); }
 
   Shape shape() const { return form_of(slot()).shape; }
-  std::int64_t numel() const { return shape().numel(); }
   Device device() const { return form_of(slot()).device; }
   std::vector<T> to_vector() const { return Tensor<T>(*this).to_vector(); }
   /// Writes an expression, a tensor or a number into its memory.
@@ -97,12 +97,3 @@ auto assign(const nn::internal::Variable<T>& destination, E source) {
 }
 
 }  // namespace smelt
-
-template <class V>
-  requires std::is_base_of_v<smelt::nn::internal::Variable<typename V::value_type>, V>
-struct fmt::formatter<V> : smelt::core::ToStringFormatter {
-  auto format(const V& variable, fmt::format_context& context) const {
-    using Tensor = smelt::Tensor<typename V::value_type>;
-    return ToStringFormatter::format(variable.defined() ? Tensor(variable) : Tensor(), context);
-  }
-};

@@ -42,6 +42,9 @@ concept NumericPair = Pair<A, B> && !BoolPair<A, B>;
 template <class A, class B>
 concept FloatPair = Pair<A, B> && FloatElement<expr::ElementTypeOf<A, B>>;
 
+template <class A, class B>
+concept LazyPair = Operand<A> && std::is_same_v<A, Lazy<typename A::value_type>> && NumericPair<A, B>;
+
 /// Applies `op` to operands and numbers of one element type.
 template <class Op, class... Es>
 auto with_numbers(Op op, Es&&... values) {
@@ -120,6 +123,16 @@ auto operator*(A a, B b) { return ops::map_of<ops::MapOp::multiply>(std::move(a)
 template <class A, class B> requires ops::NumericPair<A, B>
 auto operator/(A a, B b) { return ops::map_of<ops::MapOp::divide>(std::move(a), std::move(b)); }
 auto operator-(NumericOperand auto x) { return ops::map_of<ops::MapOp::negate>(std::move(x)); }
+
+// These rebind a Lazy, and write no memory.
+template <class A, class B> requires ops::LazyPair<A, B>
+A& operator+=(A& a, const B& b) { return a = a + b; }
+template <class A, class B> requires ops::LazyPair<A, B>
+A& operator-=(A& a, const B& b) { return a = a - b; }
+template <class A, class B> requires ops::LazyPair<A, B>
+A& operator*=(A& a, const B& b) { return a = a * b; }
+template <class A, class B> requires ops::LazyPair<A, B>
+A& operator/=(A& a, const B& b) { return a = a / b; }
 
 // Comparisons give tensors of bool.
 template <class A, class B> requires ops::Pair<A, B>
