@@ -1,3 +1,4 @@
+#include <map>
 #include <smelt/core/philox.hpp>
 
 #include "support/catch.hpp"
@@ -41,6 +42,40 @@ TEMPLATE_TEST_CASE("new tensors have the shape, device and elements asked for", 
   check(sm::arange<T>(4, {device}), {{4}, {0, 1, 2, 3}});
   check(sm::arange<T>(0, {device}), {{0}, {}});
   check(sm::empty<T>({3, 0}, {device}), {{3, 0}, {}});
+  check(sm::eye<T>(2, {device}), {{2, 2}, {1, 0, 0, 1}});
+  const auto column = sm::arange<T>(4, {device}).view({2, 2}).select(1, 0);
+  check(sm::zeros_like(column), {{2}, {0, 0}});
+  check(sm::ones_like(column), {{2}, {1, 1}});
+  check(sm::full_like(column, 7), {{2}, {7, 7}});
+}
+
+TEST_CASE("linspace has both ends exactly") {
+  const auto device = GENERATE(from_range(test_devices()));
+  CHECK(same(sm::linspace<float>(1, -1, 5, {device}), {{5}, {1, 0.5, 0, -0.5, -1}}));
+  CHECK(same(sm::linspace<double>(0.1, 0.7, 8, {device}).slice(0, {.step = 7}), {{2}, {0.1, 0.7}}));
+  CHECK(same(sm::linspace<float>(3, 4, 1, {device}), {{1}, {3}}));
+}
+
+TEST_CASE("randint and randperm give each outcome equally often") {
+  // Six outcomes in 6,000 draws: a count's standard deviation is 29.
+  const auto check_even = [](const auto& counts) {
+    CHECK(counts.size() == 6);
+    for (const auto& [outcome, count] : counts) CHECK(std::abs(count - 1000) < 120);
+  };
+  std::map<std::int64_t, int> numbers;
+  const auto device = GENERATE(from_range(test_devices()));
+  for (const std::int64_t number : sm::randint(-2, 4, {6000}, {.seed = 1, .device = device}).to_vector())
+    ++numbers[number];
+  check_even(numbers);
+  CHECK(numbers.begin()->first == -2);
+  CHECK(numbers.rbegin()->first == 3);
+
+  std::map<std::vector<std::int64_t>, int> orders;
+  for (std::uint64_t seed = 0; seed < 6000; ++seed) ++orders[sm::randperm(3, {.seed = seed}).to_vector()];
+  check_even(orders);
+  CHECK(orders.begin()->first == std::vector<std::int64_t>{0, 1, 2});
+  CHECK(sm::randperm(0, {.device = device}).device() == device);
+  CHECK(refused([] { return sm::randint(2, 2, {1}); }, "randint: low=2 must be below high=2"));
 }
 
 TEST_CASE("new tensors hold booleans") {

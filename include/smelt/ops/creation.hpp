@@ -33,6 +33,10 @@ enum class Distribution { uniform, normal };
 double random_value(Distribution distribution, DType dtype, std::uint64_t seed, std::int64_t position);
 std::uint64_t seed_of(const RandomOptions& options);
 
+/// A tensor, a constant, or a module's parameter or buffer.
+template <class X>
+concept Stored = requires(const X& x) { x.device(); } && Element<typename X::value_type>;
+
 template <Element T, class Function>
 Tensor<T> generate(const Shape& shape, Device device, const Function& value_at) {
   const auto host = core::Access::make<Tensor<T>>(core::allocate_array(dtype_of<T>, shape, Device::cpu()));
@@ -99,6 +103,42 @@ template <FloatElement T>
 Tensor<T> randn(const Shape& shape, const RandomOptions& options = {}) {
   return ops::generate_random<T>(ops::Distribution::normal, shape, options);
 }
+
+namespace functions {
+
+/// A contiguous tensor with the type, shape and device of `x`.
+template <ops::Stored X>
+Tensor<typename X::value_type> full_like(const X& x, typename X::value_type value) {
+  return full<typename X::value_type>(x.shape(), value, {x.device()});
+}
+auto zeros_like(const ops::Stored auto& x) { return functions::full_like(x, 0); }
+auto ones_like(const ops::Stored auto& x) { return functions::full_like(x, 1); }
+
+/// `count` evenly spaced numbers, from `first` to `last`.
+template <FloatElement T>
+Tensor<T> linspace(double first, double last, std::int64_t count, const TensorOptions& options = {}) {
+  return ops::generate<T>({count}, options.device, [=](std::int64_t position) {
+    const double share = position == 0 ? 0 : static_cast<double>(position) / static_cast<double>(count - 1);
+    return first * (1 - share) + last * share;
+  });
+}
+
+/// The identity matrix.
+template <Element T>
+Tensor<T> eye(std::int64_t size, const TensorOptions& options = {}) {
+  return ops::generate<T>({size, size}, options.device,
+                          [size](std::int64_t position) { return position % (size + 1) == 0 ? 1 : 0; });
+}
+
+/// Uniform integers in [low, high).
+Tensor<std::int64_t> randint(std::int64_t low, std::int64_t high, const Shape& shape,
+                             const RandomOptions& options = {});
+
+/// 0, 1, ..., count - 1 in a random order.
+Tensor<std::int64_t> randperm(std::int64_t count, const RandomOptions& options = {});
+
+}  // namespace functions
+using namespace functions;
 
 /// A tensor over the caller's memory, with no copy. It is read-only if `T` is const. Without an owner, the memory must
 /// outlive the tensor and all that use it.
