@@ -185,3 +185,15 @@ TEST_CASE("a name that the format cannot hold leaves the old file and no other")
   CHECK(file.contents() == "old");
   CHECK(file.files_in_folder() == 1);
 }
+
+TEST_CASE("a TensorDict renames and removes tensors, and renames none over another") {
+  sm::TensorDict tensors = three_tensors();
+  tensors.rename("a", "d");
+  tensors.rename("d", "d");
+  CHECK(tensors.get<float>("d").item() == 1.5F);
+  CHECK_THROWS_WITH(tensors.rename("d", "b"), mentions("has a tensor named 'b' already"));
+  CHECK_THROWS_WITH(tensors.rename("a", "e"), mentions("no tensor named 'a'"));
+  CHECK(tensors.erase("c"));
+  CHECK_FALSE(tensors.erase("c"));
+  CHECK(tensors.names() == std::vector<std::string>{"b", "d"});
+}

@@ -44,6 +44,18 @@ class TensorDict {
     arrays_.insert_or_assign(std::move(name), core::Access::array(tensor));
   }
 
+  /// Removes a tensor, and tells whether there was one.
+  bool erase(const std::string& name) { return arrays_.erase(name) > 0; }
+
+  /// Gives a tensor another name, which no other may have.
+  void rename(const std::string& name, std::string new_name) {
+    core::ArrayHandle array = find(name);
+    if (new_name != name && contains(new_name))
+      core::fail("rename: {} has a tensor named '{}' already", origin_, new_name);
+    erase(name);
+    arrays_.emplace(std::move(new_name), std::move(array));
+  }
+
   /// Free text that is saved and loaded with the tensors.
   std::map<std::string, std::string>& metadata() { return metadata_; }
   const std::map<std::string, std::string>& metadata() const { return metadata_; }
