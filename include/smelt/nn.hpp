@@ -28,6 +28,7 @@
 #include "smelt/nn/sequencer.hpp"
 #include "smelt/nn/sequential.hpp"
 #include "smelt/nn/sgd.hpp"
+#include "smelt/nn/stateless.hpp"
 #include "smelt/nn/tables.hpp"
 #include "smelt/nn/transformer.hpp"
 #include "smelt/nn/vectors.hpp"

@@ -335,3 +335,20 @@ TEST_CASE("the other initialisers give their patterns") {
   CHECK(refused([&] { nn::init::trunc_normal(x, {.a = 3}); }, "a=3 less than b=2"));
   CHECK(refused([&] { nn::init::dirac(x.view({3, 1, 1}), {.groups = 2}); }, "groups=2 must be positive and divide"));
 }
+
+TEST_CASE("a layer without state computes the operator of its name") {
+  const Real x = sm::randn<float>({2, 3, 4, 4}, {.device = GENERATE(from_range(test_devices()))});
+  CHECK(same(nn::ReLU()(x), sm::relu(x)));
+  CHECK(same(nn::LeakyReLU({.negative_slope = 0.5})(x), sm::leaky_relu(x, {.negative_slope = 0.5})));
+  CHECK(same(nn::GELU()(x), sm::gelu(x)));
+  CHECK(same(nn::SiLU()(x), sm::silu(x)));
+  CHECK(same(nn::Sigmoid()(x), sm::sigmoid(x)));
+  CHECK(same(nn::Tanh()(x), sm::tanh(x)));
+  CHECK(same(nn::Softmax(1)(x), sm::softmax(x, 1)));
+  CHECK(same(nn::LogSoftmax(1)(x), sm::log_softmax(x, 1)));
+  CHECK(same(nn::AvgPool2d({.kernel = 2})(x), sm::avg_pool2d(x, {.kernel = 2})));
+  CHECK(same(nn::AdaptiveAvgPool2d(1)(x), sm::adaptive_avg_pool2d(x, 1)));
+  const nn::Sequential both(nn::MaxPool2d({.kernel = 2}), nn::Flatten());
+  CHECK(same(both(x), sm::reshape(sm::max_pool2d(x, {.kernel = 2}), {2, 12})));
+  CHECK(fmt::format("{}", both) == "Sequential(\n  (0): MaxPool2d()\n  (1): Flatten()\n)");
+}
