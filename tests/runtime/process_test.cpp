@@ -45,6 +45,7 @@ TEST_CASE("full tuning improves on a quick result, and quick tuning takes a full
 TEST_CASE("what is missing or misconfigured is named") {
   const auto [variables, message] = GENERATE(table<std::string, std::string>({
       {no_llvm, "cannot open the LLVM that SMELT_LLVM names: /nowhere/libLLVM.so"},
+      {no_llvm, "and is not an export"},
       {"SMELT_LLVM=libm.so.6", "libm.so.6 is not LLVM 19 or newer"},
       {"SMELT_DEVICE=cuda SMELT_CUDA_DRIVER=/nowhere/libcuda.so",
        "cannot open the CUDA driver that SMELT_CUDA_DRIVER names"},

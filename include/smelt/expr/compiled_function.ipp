@@ -124,8 +124,10 @@ class CompiledFunction {
   static void require_like(const char* role, std::size_t position, const core::Array& given,
                            const core::Array& example) {
     if (given.shape == example.shape && given.device == example.device) return;
-    core::fail("plan: {} {} is {} on {}, but the plan was compiled for {} on {}", role, position, given.shape,
-               given.device, example.shape, example.device);
+    core::fail(
+        "plan: {} {} is {} on {}, but the plan was compiled for {} on {}; compile another plan, or use eval, which "
+        "takes any shape",
+        role, position, given.shape, given.device, example.shape, example.device);
   }
 
   static std::byte* checked(std::span<std::uint8_t> workspace, const runtime::Executable& executable) {

@@ -9,7 +9,7 @@ SMELT_INLINE std::string to_string(const Explanation& explanation) {
   const std::size_t count = explanation.kernels.size();
   std::string text = core::format("{} kernel{} on {}", count, count == 1 ? "" : "s", explanation.device);
   if (explanation.setup_launches > 0) {
-    text += core::format(", after {} run once on constants", explanation.setup_launches);
+    text += core::format(", and {} more for constants, run only once", explanation.setup_launches);
   }
   for (std::size_t i = 0; i < count; ++i) {
     const KernelInfo& kernel = explanation.kernels[i];

@@ -27,6 +27,16 @@ inline std::string code_key(std::string_view module, const schedule::Target& tar
   return core::format("; {}\n{}", codegen::compile_options(target), module);
 }
 
+/// Where there is no LLVM, the mistake may as well be in the cache's path, so the error names both.
+inline std::string compile_on_miss(const std::string& name, const std::string& module, const schedule::Target& target) {
+  try {
+    return codegen::compile_module(module, target);
+  } catch (const Error& error) {
+    if (codegen::has_llvm() || cache_folder().empty()) throw;
+    core::fail("{}; the cache {} lacks the kernel {}, and is not an export", error.what(), cache_folder(), name);
+  }
+}
+
 inline std::string compile_or_fetch(const std::string& name, const std::string& module,
                                     const schedule::Target& target) {
   const DiskCache disk = DiskCache::shelf(kernel_shelf);
@@ -40,7 +50,7 @@ inline std::string compile_or_fetch(const std::string& name, const std::string& 
     core::fail("the export {} lacks the kernel {} for {}, or its entry is damaged", root, name, target.architecture);
   }
   const double start = core::now();
-  std::string code = codegen::compile_module(module, target);
+  std::string code = compile_on_miss(name, module, target);
   ++counters.kernels_compiled;
   core::log(core::LogLevel::info, "compiled {} for {} in {:.0f} ms", name, target.architecture,
             1e3 * (core::now() - start));
