@@ -1,7 +1,7 @@
 #include <functional>
 #include <numbers>
 
-#include "support/catch.hpp"
+#include "support/cases.hpp"
 #include "support/devices.hpp"
 #include "support/reference.hpp"
 
@@ -338,4 +338,17 @@ TEST_CASE("pointwise operators refuse shapes that do not broadcast and numbers t
   CHECK(refused(sm::where(a > 0, b, 0), "where: the shapes [2, 3] and [4] do not broadcast"));
   CHECK(refused(sm::clamp(a, 0, b), "clamp: the shapes [2, 3] and [4] do not broadcast"));
   CHECK(refused([&] { return make.counting<uint8_t>({2}) + 256; }, "the number 256 does not fit in u8"));
+}
+
+TEST_CASE("logit gives PyTorch's values, and refuses an eps that leaves no interval") {
+  CHECK_CASE("torch/logit", floats, (Real x), logit(x), logit(x, {.eps = 0.125}));
+  CHECK_CASE("torch/logit at its edges", f32, (Real x), logit(x), logit(x, {.eps = 0.125}));
+  CHECK(refused(sm::logit(sm::zeros<float>({2}), {.eps = 0.6}), "logit: eps is 0.6, but must be from 0 to 0.5"));
+}
+
+TEST_CASE("tan is right near its poles too") {
+  const Values x{{6}, {0, 0.5, -1.5703125, 1.578125, 100, -3}};
+  const auto input =
+      sm::tensor<float>({6}, {x.elements.begin(), x.elements.end()}, {GENERATE(from_range(test_devices()))});
+  CHECK(near(sm::tan(input), mapped(x, [](double v) { return std::tan(v); }), {.relative = 8 * roundoff<float>}));
 }

@@ -39,6 +39,11 @@ struct LeakyReluOptions {
   double negative_slope = 0.01;
 };
 
+struct LogitOptions {
+  /// If given, x is first clamped to [eps, 1 - eps].
+  std::optional<double> eps = std::nullopt;
+};
+
 struct PreluOptions {
   /// The axis of the channels.
   std::int64_t axis = 1;
@@ -223,6 +228,13 @@ struct Softsign {
   static Value lower(Value input);
 };
 
+struct Logit {
+  static constexpr std::string_view name = "logit";
+  LogitOptions options;
+
+  Value lower(Value input) const;
+};
+
 struct Maxout {
   static constexpr std::string_view name = "maxout";
   std::int64_t groups = 1;
@@ -335,6 +347,11 @@ auto mish(FloatOperand auto x) { return ops::make_expr(ops::Mish{}, std::move(x)
 
 /// x / (1 + |x|).
 auto softsign(FloatOperand auto x) { return ops::make_expr(ops::Softsign{}, std::move(x)); }
+
+/// log(x / (1 - x)), the inverse of `sigmoid`.
+auto logit(FloatOperand auto x, const LogitOptions& options = {}) {
+  return ops::make_expr(ops::Logit{options}, std::move(x));
+}
 
 /// The largest of each run of `groups` neighbours along `axis`.
 auto maxout(NumericOperand auto x, std::int64_t groups, std::int64_t axis = 1) {

@@ -127,6 +127,15 @@ SMELT_INLINE Value Softsign::lower(Value input) {
   return graph::cast(x / (1 + map(MapOp::abs, x)), input.dtype());
 }
 
+SMELT_INLINE Value Logit::lower(Value input) const {
+  Value x = widen(input);
+  if (const auto eps = options.eps) {
+    if (!(*eps >= 0 && *eps <= 0.5)) core::fail("logit: eps is {}, but must be from 0 to 0.5", *eps);
+    x = Clamp::lower(x, x.literal(*eps), x.literal(1 - *eps));
+  }
+  return graph::cast(graph::log(x / (1 - x)), input.dtype());
+}
+
 SMELT_INLINE Value Maxout::lower(Value input) const {
   const int along = core::normalize_axis(name, axis, input.rank());
   std::vector<std::int64_t> extents = input.shape().extents();

@@ -96,6 +96,11 @@ struct Rsqrt {
   static Value lower(Value x) { return 1 / graph::sqrt(x); }
 };
 
+struct Tan {
+  static constexpr std::string_view name = "tan";
+  static Value lower(Value x) { return graph::cast(map(MapOp::sin, widen(x)) / map(MapOp::cos, widen(x)), x.dtype()); }
+};
+
 struct Sign {
   static constexpr std::string_view name = "sign";
   static Value lower(Value x) { return graph::cast(x > 0, x.dtype()) - graph::cast(x < 0, x.dtype()); }
@@ -188,6 +193,12 @@ auto trunc(FloatOperand auto x) { return ops::map_of<ops::MapOp::trunc>(std::mov
 /// To the nearest integer, ties to even.
 auto round(FloatOperand auto x) { return ops::map_of<ops::MapOp::round>(std::move(x)); }
 auto isnan(FloatOperand auto x) { return ops::make_expr(ops::IsNan{}, std::move(x)); }
+
+namespace functions {
+
+auto tan(FloatOperand auto x) { return ops::make_expr(ops::Tan{}, std::move(x)); }
+
+}  // namespace functions
 
 /// minimum(maximum(x, low), high).
 auto clamp(NumericOperand auto x, expr::OperandOrNumber auto low, expr::OperandOrNumber auto high) {

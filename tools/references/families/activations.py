@@ -14,6 +14,7 @@ def declare(cases: Cases) -> None:
     declare_torch(cases)
     declare_paddle(cases)
     declare_torch7(cases)
+    declare_logit(cases)
 
 
 def declare_torch(cases: Cases) -> None:
@@ -87,3 +88,10 @@ def declare_torch7(cases: Cases) -> None:
     cases.numpy("nn.SoftMax", lambda x: np.exp(x) / np.exp(x).sum(1, keepdims=True), x=x)
     cases.numpy("nn.LogSoftMax", lambda x: x - np.log(np.exp(x).sum(1, keepdims=True)), x=x)
     cases.numpy("cudnn.LogSoftMax", lambda x: x - np.log(np.exp(x).sum((1, 2, 3), keepdims=True)), x=x)
+
+
+def declare_logit(cases: Cases) -> None:
+    x = np.concatenate([cases.reals(14, low=0.02, high=0.98), [0.125, 0.875]])
+    cases.torch("logit", lambda x: (torch.logit(x), torch.logit(x, 0.125)), x=x)
+    with cases.no_gradients("the result is not finite"):
+        cases.torch("logit at its edges", lambda x: (torch.logit(x), torch.logit(x, 0.125)), x=[-1, 0, 1, 2, np.nan])

@@ -9,8 +9,6 @@ namespace smelt::io::onnx {
 
 inline Value with_sign_of(Value x, Value size) { return where(bits_of(x) < 0, -size, size); }
 
-inline Value tangent(Value x) { return map(MapOp::sin, x) / map(MapOp::cos, x); }
-
 /// Taking the reciprocal, and then halving the angle twice, leaves an argument below 0.2 for Taylor's series.
 inline Value arctangent(Value x) {
   const Value size = magnitude(x);
@@ -56,7 +54,7 @@ inline Value inverse_hyperbolic_tangent(Value x) { return (map(MapOp::log1p, x) 
 inline constexpr Operator trigonometric_operators[] = {
     {"Sin", 1, Takes::floats, "", unary<MapOp::sin>},
     {"Cos", 1, Takes::floats, "", unary<MapOp::cos>},
-    {"Tan", 1, Takes::floats, "", widened<tangent>},
+    {"Tan", 1, Takes::floats, "", widened<ops::Tan::lower>},
     {"Asin", 1, Takes::floats, "", widened<arcsine>},
     {"Acos", 1, Takes::floats, "", widened<arccosine>},
     {"Atan", 1, Takes::floats, "", widened<arctangent>},
