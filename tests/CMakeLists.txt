@@ -123,11 +123,11 @@ target_include_directories(nn_training_test PRIVATE ${PROJECT_SOURCE_DIR}/exampl
 add_dependencies(nn_training_test fashion_mnist)
 set_property(TEST nn_training_test APPEND PROPERTY ENVIRONMENT SMELT_TEST_FASHION_MNIST=$<TARGET_FILE:fashion_mnist>)
 
-add_test(NAME mixed_types_do_not_compile COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -DSMELT_COMPILED
-  "-I$<JOIN:$<TARGET_PROPERTY:smelt_compiled,INCLUDE_DIRECTORIES>,;-I>" ${CMAKE_CURRENT_SOURCE_DIR}/expr/mixed_types.cpp
-  COMMAND_EXPAND_LISTS)
-set_tests_properties(mixed_types_do_not_compile PROPERTIES PASS_REGULAR_EXPRESSION
-  "error: static assertion failed[^\n]*the operands have different element types")
+foreach(compiler CMAKE_CXX_COMPILER SECOND_COMPILER)
+  string(TOLOWER mistakes_with_${compiler} name)
+  add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/expr/check_mistakes ${${compiler}}
+    "-I$<JOIN:$<TARGET_PROPERTY:smelt_compiled,INCLUDE_DIRECTORIES>,;-I>" COMMAND_EXPAND_LISTS)
+endforeach()
 
 target_compile_definitions(ptxsim_peers_test PRIVATE PEERS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/ptxsim/peers")
 

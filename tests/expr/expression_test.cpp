@@ -24,6 +24,36 @@ TEST_CASE("an operator that Smelt has gained does not displace a user's own of t
 
 namespace {
 
+template <class X>
+concept HasExp = requires(X x) { sm::exp(x); };
+template <class A, class B>
+concept Adds = requires(A a, B b) { a + b; };
+
+sm::Lazy<float> sqrt(const sm::Lazy<std::int32_t>& x) { return sm::sqrt(sm::cast<float>(x)); }
+sm::Lazy<float> operator*(const sm::Lazy<bool>& mask, const sm::Lazy<float>& x) { return sm::where(mask, x, 0); }
+
+template <class... Others>
+std::size_t any(std::string_view text, const Others&...) {
+  return text.size();
+}
+
+}  // namespace
+
+TEST_CASE("a call that Smelt refuses can be detected, and be given a meaning by the user") {
+  STATIC_REQUIRE(HasExp<sm::Tensor<float>>);
+  STATIC_REQUIRE_FALSE(HasExp<sm::Tensor<std::int32_t>>);
+  STATIC_REQUIRE(Adds<sm::Tensor<float>, sm::Lazy<float>>);
+  STATIC_REQUIRE_FALSE(Adds<sm::Tensor<float>, sm::Lazy<double>>);
+  STATIC_REQUIRE_FALSE(std::is_constructible_v<bool, sm::Lazy<bool>>);
+
+  CHECK(same(sqrt(sm::tensor<std::int32_t>({1}, {9})), {{1}, {3}}));
+  CHECK(same(sm::tensor<bool>({2}, {true, false}) * sm::ones<float>({2}), {{2}, {1, 0}}));
+  using namespace smelt;
+  CHECK(any("four") == 4);
+}
+
+namespace {
+
 auto of_temporaries(sm::Device device) { return sm::arange<float>(3, {device}) * 2 + sm::ones<float>({3}, {device}); }
 
 }  // namespace

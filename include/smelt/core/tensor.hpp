@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "smelt/core/print.hpp"
+#include "smelt/core/refusal.hpp"
 #include "smelt/core/views.hpp"
 
 namespace smelt {
@@ -121,6 +122,11 @@ class Tensor {
   auto operator()(const Indices&... indices) const {
     return core::TensorHooks<T>::element(*this, indices...);
   }
+
+  SMELT_REFUSE("a tensor is not a truth value: ask item() or defined(), choose with where(), combine with & and |",
+               explicit operator bool() const);
+  SMELT_REFUSE("a tensor has no []: take a view with select() or slice(), or read it with item() or to_vector()",
+               core::Refused operator[](std::int64_t) const);
 
  private:
   friend core::Access;

@@ -125,20 +125,37 @@ struct core::TensorHooks {
 
   template <class E, class... Indices>
   static auto element(const E& operand, const Indices&... indices) {
-    static_assert((std::is_convertible_v<Indices, Index> && ...),
-                  "an operand is indexed with smelt::Index or integers");
-    return expr::make_expr(expr::ElementAt{{Index(indices).value_.index...}, expr::IndexScope::is_empty()}, operand);
+    constexpr bool are_indices = (std::is_convertible_v<Indices, Index> && ...);
+    static_assert(are_indices,
+                  "an operand is indexed with smelt::Index or integers: for indices from data, use gather");
+    expr::ElementAt at{{}, expr::IndexScope::is_empty()};
+    if constexpr (are_indices) at.indices = {Index(indices).value_.index...};
+    return expr::make_expr(std::move(at), operand);
   }
 };
 
 namespace expr {
 
-template <class Formula, class... Indices>
-auto call_with_indices(const Formula& formula, const IndexScope& scope, const Shape& shape, const Indices&... indices) {
+template <class F, class... Indices>
+consteval bool is_formula() {
+  constexpr int most_indices = 12;
+  if constexpr (std::is_invocable_v<const F&, const Indices&...>) {
+    return Operand<std::invoke_result_t<const F&, const Indices&...>>;
+  } else if constexpr (sizeof...(Indices) < most_indices) {
+    return is_formula<F, Indices..., Index>();
+  } else {
+    return false;
+  }
+}
+
+/// A function from some number of indices to an element.
+template <class F>
+concept Formula = is_formula<F>();
+
+template <Formula F, class... Indices>
+auto call_with_indices(const F& formula, const IndexScope& scope, const Shape& shape, const Indices&... indices) {
   constexpr int count = sizeof...(Indices);
-  static_assert(count <= 12, "the formula must take one smelt::Index for each axis");
-  if constexpr (std::is_invocable_v<const Formula&, const Indices&...>) {
-    static_assert(Operand<decltype(formula(indices...))>, "the formula must return an expression of its indices");
+  if constexpr (std::is_invocable_v<const F&, const Indices&...>) {
     if (count != shape.rank()) core::fail("compute: the formula takes {} indices, but the shape is {}", count, shape);
     return formula(indices...);
   } else {
@@ -146,8 +163,8 @@ auto call_with_indices(const Formula& formula, const IndexScope& scope, const Sh
   }
 }
 
-template <class Formula>
-auto fold_over(graph::MapOp op, const Shape& shape, const Formula& formula) {
+template <Formula F>
+auto fold_over(graph::MapOp op, const Shape& shape, const F& formula) {
   const IndexScope scope(shape);
   auto body = call_with_indices(formula, scope, shape);
   static_assert(NumericOperand<decltype(body)>, "a bool cannot be folded: convert it with smelt::cast<T>()");
@@ -167,26 +184,26 @@ struct Extents {
 
 /// The tensor of `shape` whose element at (i, j, ...) is `formula(i, j, ...)`. The formula is called once, here.
 /// Every position that it reads must be in range: `pad` the operand or `clamp` the index where it might not be.
-template <class Formula>
+template <expr::Formula Formula>
 auto compute(const Shape& shape, const Formula& formula) {
   const expr::IndexScope scope(shape);
   return expr::make_expr(expr::Compute{shape, scope.outer_depth()}, expr::call_with_indices(formula, scope, shape));
 }
 
 /// The sum of `formula(k)` for k in [0, extent), or of `formula(k, l, ...)` over a shape.
-template <class Formula>
+template <expr::Formula Formula>
 auto sum_over(const expr::Extents& extents, const Formula& formula) {
   return expr::fold_over(graph::MapOp::add, extents.shape, formula);
 }
 
 /// The same for the largest value.
-template <class Formula>
+template <expr::Formula Formula>
 auto max_over(const expr::Extents& extents, const Formula& formula) {
   return expr::fold_over(graph::MapOp::maximum, extents.shape, formula);
 }
 
 /// The same for the smallest value.
-template <class Formula>
+template <expr::Formula Formula>
 auto min_over(const expr::Extents& extents, const Formula& formula) {
   return expr::fold_over(graph::MapOp::minimum, extents.shape, formula);
 }

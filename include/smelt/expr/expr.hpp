@@ -98,6 +98,12 @@ class Expression {
     return core::TensorHooks<T>::element(self(), indices...);
   }
 
+  SMELT_REFUSE("an expression is not a truth value: ask eval(any(e)).item(), choose with where(), combine with & and |",
+               explicit operator bool() const);
+  SMELT_REFUSE("an expression has no elements yet: write smelt::eval(e).item()", core::Refused item() const);
+  SMELT_REFUSE("an expression has no elements yet: write smelt::eval(e).to_vector()", core::Refused to_vector() const);
+  SMELT_REFUSE("an expression has no elements yet: keep smelt::eval(e) in a Tensor", core::Refused data() const);
+
  private:
   const Derived& self() const { return static_cast<const Derived&>(*this); }
 };

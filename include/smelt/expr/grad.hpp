@@ -14,26 +14,18 @@ struct GradOptions {
 
 namespace expr {
 
-template <Element T>
-Variable as_variable(const Tensor<T>& tensor) {
-  return {core::Access::array(tensor), nullptr};
-}
-
-template <Element T>
-Variable as_variable(const Lazy<T>& lazy) {
-  return {nullptr, Walker::tree_of(lazy)};
-}
-
 template <class V>
 Variable variable_of(const V& variable) {
   using T = typename V::value_type;
-  static_assert(FloatElement<T>, "only floats have gradients");
+  static_assert(FloatElement<T>, "grad: only floats have gradients, but a variable holds integers or bools");
   if constexpr (requires { variable.tensor(); }) {
-    return as_variable(variable.tensor());
+    return {core::Access::array(variable.tensor()), nullptr};
+  } else if constexpr (std::is_same_v<V, Tensor<T>>) {
+    return {core::Access::array(variable), nullptr};
   } else {
-    static_assert(std::is_same_v<V, Tensor<T>> || std::is_same_v<V, Lazy<T>>,
-                  "a gradient is taken by a Tensor, a Parameter or a Lazy: hold the expression in a Lazy");
-    return as_variable(variable);
+    static_assert(std::is_same_v<V, Lazy<T>>,
+                  "grad: a variable is a Tensor, a Parameter or a Lazy: hold the expression in a Lazy");
+    return {nullptr, erase(variable)};
   }
 }
 

@@ -39,9 +39,9 @@ concept Number = std::is_arithmetic_v<N> || Element<N>;
 template <class N>
 concept OperandOrNumber = Operand<N> || Number<N>;
 
-/// `number` as a `T`. An integer must fit.
+/// `number` as a `T`. An integer must fit. A deduced result has the compiler report a misuse where it is written.
 template <Element T, Number N>
-core::Number number_as(N number) {
+auto number_as(N number) {
   static_assert(FloatElement<T> || std::is_integral_v<N>,
                 "a floating-point number meets an integer tensor: convert the tensor with smelt::cast<T>()");
   if constexpr (FloatElement<T>) {

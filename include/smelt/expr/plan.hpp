@@ -67,6 +67,15 @@ std::tuple<TensorFor<Roots>...> record_result(Trace& trace, const std::tuple<Roo
                     roots);
 }
 
+template <PlanArgument A>
+using StandIn = decltype(stand_in(std::declval<Trace&>(), std::declval<A>()));
+
+/// A function that takes stand-ins for the examples, and returns what can be evaluated.
+template <class Function, class... Examples>
+concept Traceable = requires(Trace& trace, std::invoke_result_t<Function&, const StandIn<Examples>&...> returned) {
+  record_result(trace, returned);
+};
+
 }  // namespace expr
 
 /// A function that `compile` has made ready to run, such as `Plan<Tensor<float>(Tensor<float>, float)>`.
@@ -122,6 +131,7 @@ Explanation explain(const Plan<Signature>& plan) {
 /// Calls `function` once, with a `Lazy` in place of each example (a tensor or a number), and compiles what it returns:
 /// an expression, an assignment, or a tuple of them. Tensors that it captures are read anew in each run.
 template <class Function, expr::PlanArgument... Examples>
+  requires expr::Traceable<Function, Examples...>
 auto compile(Function&& function, const Examples&... examples) {
   expr::Trace trace;
   const std::tuple stand_ins{expr::stand_in(trace, examples)...};

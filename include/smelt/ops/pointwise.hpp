@@ -31,7 +31,8 @@ struct Greater {
 };
 
 template <class A, class B>
-concept Pair = (Operand<A> && expr::OperandOrNumber<B>) || (expr::Number<A> && Operand<B>);
+concept Pair =
+    (Operand<A> && (OperandOf<B, typename A::value_type> || expr::Number<B>)) || (expr::Number<A> && Operand<B>);
 
 template <class A, class B>
 concept BoolPair = Pair<A, B> && std::is_same_v<expr::ElementTypeOf<A, B>, bool>;
@@ -216,10 +217,8 @@ template <class A, class B>
   requires ops::Pair<A, B>
 auto where(BoolOperand auto condition, A a, B b) {
   using T = expr::ElementTypeOf<A, B>;
-  auto otherwise = expr::as_operand<T>(std::move(b));
-  static_assert(OperandOf<decltype(otherwise), T>,
-                "where: the element types differ: convert one with smelt::cast<T>()");
-  return ops::make_expr(ops::Where{}, std::move(condition), expr::as_operand<T>(std::move(a)), std::move(otherwise));
+  return ops::make_expr(ops::Where{}, std::move(condition), expr::as_operand<T>(std::move(a)),
+                        expr::as_operand<T>(std::move(b)));
 }
 
 template <Element T>
