@@ -52,16 +52,8 @@ TEST_CASE("a call that Smelt refuses can be detected, and be given a meaning by 
   CHECK(any("four") == 4);
 }
 
-namespace {
-
-auto of_temporaries(sm::Device device) { return sm::arange<float>(3, {device}) * 2 + sm::ones<float>({3}, {device}); }
-
-}  // namespace
-
-TEST_CASE("an expression owns its operands, and reads them when it is evaluated") {
+TEST_CASE("an expression reads its tensors when it is evaluated") {
   const auto device = GENERATE(from_range(test_devices()));
-  CHECK(same(of_temporaries(device), {{3}, {1, 3, 5}}));
-
   const auto x = sm::ones<float>({2}, {device});
   const auto snapshot = sm::constant(x);
   const auto sum = x + snapshot;

@@ -23,11 +23,11 @@ class Runner {
   explicit Runner(const std::vector<AnyExpression>& roots) : results_(roots.size()) {
     expr::Trace trace;
     function_ = compile_roots(trace, roots);
-    expr::call_function(*function_, {}, results_);
+    function_->call({}, results_);
     for (const core::ArrayHandle& result : results_) outputs_.push_back(result.get());
   }
 
-  void run() const { expr::run_function(*function_, {}, outputs_, {}); }
+  void run() const { function_->run({}, outputs_, {}); }
 
   /// Copies of the last run's results, in host memory.
   std::vector<AnyTensor> results() const {

@@ -6,6 +6,7 @@
 #include "smelt/core/buffer.hpp"
 #include "smelt/core/dtype.hpp"
 #include "smelt/core/paged.hpp"
+#include "smelt/core/residency.hpp"
 #include "smelt/core/shape.hpp"
 #include "smelt/core/shared.hpp"
 

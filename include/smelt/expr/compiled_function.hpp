@@ -16,13 +16,26 @@ struct RunOptions {
 
 namespace expr {
 
-class CompiledFunction;
-
 /// A tensor, or else a number.
 struct Argument {
   const core::Array* tensor = nullptr;
   core::Number number = {};
 };
+
+/// Its members are virtual so that a plan which passes to another shared library still runs on the copy of Smelt that
+/// made it.
+class CompiledFunction {
+ public:
+  virtual ~CompiledFunction() = default;
+  /// Fills in `results` with new tensors, or with the destinations of assignments.
+  virtual void call(std::span<const Argument> arguments, std::span<core::ArrayHandle> results) const = 0;
+  virtual void run(std::span<const Argument> arguments, std::span<const core::Array* const> outputs,
+                   const RunOptions& options) const = 0;
+  virtual std::int64_t workspace_bytes() const = 0;
+  virtual Explanation explain() const = 0;
+};
+
+class TracedFunction;
 
 /// Collects a function's arguments and results while it is called.
 class Trace {
@@ -38,15 +51,8 @@ class Trace {
   std::shared_ptr<const CompiledFunction> finish(std::shared_ptr<const void> trees);
 
  private:
-  std::shared_ptr<CompiledFunction> function_;
+  std::shared_ptr<TracedFunction> function_;
 };
-
-void call_function(const CompiledFunction& function, std::span<const Argument> arguments,
-                   std::span<core::ArrayHandle> results);
-void run_function(const CompiledFunction& function, std::span<const Argument> arguments,
-                  std::span<const core::Array* const> outputs, const RunOptions& options);
-std::int64_t workspace_of(const CompiledFunction& function);
-Explanation explain_function(const CompiledFunction& function);
 
 }  // namespace expr
 }  // namespace smelt

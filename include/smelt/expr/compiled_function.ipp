@@ -6,7 +6,7 @@
 
 namespace smelt::expr {
 
-class CompiledFunction {
+class TracedFunction final : public CompiledFunction {
  public:
   struct Parameter {
     core::ArrayHandle tensor;  // it has no memory; null for a number
@@ -28,10 +28,10 @@ class CompiledFunction {
       form.strides = core::contiguous_strides(form.shape);
     }
     use_example_outputs(call);
-    workspace_bytes = runtime::workspace_bytes(executable_for(call.arguments()));
+    workspace_bytes_ = runtime::workspace_bytes(executable_for(call.arguments()));
   }
 
-  void call(std::span<const Argument> arguments, std::span<core::ArrayHandle> results) const {
+  void call(std::span<const Argument> arguments, std::span<core::ArrayHandle> results) const override {
     core::SmallArray<const core::Array*> outputs(results.size());
     for (std::size_t i = 0; i < results.size(); ++i) {
       results[i] = destinations[i] != nullptr ? destinations[i]
@@ -42,7 +42,7 @@ class CompiledFunction {
   }
 
   void run(std::span<const Argument> arguments, std::span<const core::Array* const> outputs,
-           const RunOptions& options) const {
+           const RunOptions& options) const override {
     Call call(recording, destinations);
     for (std::size_t i = 0; i < arguments.size(); ++i) {
       const auto& [example, scalar_id, slot] = parameters[i];
@@ -67,7 +67,9 @@ class CompiledFunction {
     runtime::run(executable, call.arguments(), checked(options.workspace, executable));
   }
 
-  Explanation explain() const {
+  std::int64_t workspace_bytes() const override { return workspace_bytes_; }
+
+  Explanation explain() const override {
     Call call(recording, destinations);
     use_example_outputs(call);
     return runtime::explain(lowering_->computation(), call.arguments());
@@ -79,7 +81,6 @@ class CompiledFunction {
   core::Vector<core::ArrayHandle> destinations;
   std::optional<Device> home;
   std::uint64_t first_seed = core::coming_seed;
-  std::int64_t workspace_bytes = 0;
 
  private:
   struct Variant {
@@ -155,12 +156,13 @@ class CompiledFunction {
   std::optional<Lowering> lowering_;
   core::Vector<core::Array> forms_;
   Device device_ = Device::cpu();
+  std::int64_t workspace_bytes_ = 0;
   mutable core::Mutex mutex_;
   mutable core::Words key_;
   mutable core::Vector<Variant> variants_;
 };
 
-SMELT_INLINE Trace::Trace() : function_(std::make_shared<CompiledFunction>()) {}
+SMELT_INLINE Trace::Trace() : function_(std::make_shared<TracedFunction>()) {}
 
 SMELT_INLINE core::ArrayHandle Trace::add_tensor(const core::Array& example) {
   function_->home = example.device;
@@ -190,19 +192,5 @@ SMELT_INLINE std::shared_ptr<const CompiledFunction> Trace::finish(std::shared_p
   function_->compile();
   return function_;
 }
-
-SMELT_INLINE void call_function(const CompiledFunction& function, std::span<const Argument> arguments,
-                                std::span<core::ArrayHandle> results) {
-  function.call(arguments, results);
-}
-
-SMELT_INLINE void run_function(const CompiledFunction& function, std::span<const Argument> arguments,
-                               std::span<const core::Array* const> outputs, const RunOptions& options) {
-  function.run(arguments, outputs, options);
-}
-
-SMELT_INLINE std::int64_t workspace_of(const CompiledFunction& function) { return function.workspace_bytes; }
-
-SMELT_INLINE Explanation explain_function(const CompiledFunction& function) { return function.explain(); }
 
 }  // namespace smelt::expr

@@ -93,7 +93,7 @@ class Plan<Result(Arguments...)> {
   Result operator()(const Arguments&... arguments) const {
     const std::array<expr::Argument, sizeof...(Arguments)> erased{expr::argument_of(arguments)...};
     std::array<core::ArrayHandle, expr::Results<Result>::count> results;
-    expr::call_function(function(), erased, results);
+    function().call(erased, results);
     return expr::Results<Result>::make(results);
   }
 
@@ -104,11 +104,11 @@ class Plan<Result(Arguments...)> {
           return std::array<expr::Argument, sizeof...(Arguments)>{expr::argument_of(each)...};
         },
         inputs);
-    expr::run_function(function(), erased, expr::Results<Result>::arrays(outputs), options);
+    function().run(erased, expr::Results<Result>::arrays(outputs), options);
   }
 
   /// The workspace that a run on tensors like the examples needs, if its outputs are apart from its inputs.
-  std::int64_t workspace_bytes() const { return expr::workspace_of(function()); }
+  std::int64_t workspace_bytes() const { return function().workspace_bytes(); }
 
  private:
   template <class Signature>
@@ -125,7 +125,7 @@ class Plan<Result(Arguments...)> {
 /// The kernels of a run on tensors like the examples.
 template <class Signature>
 Explanation explain(const Plan<Signature>& plan) {
-  return expr::explain_function(plan.function());
+  return plan.function().explain();
 }
 
 /// Calls `function` once, with a `Lazy` in place of each example (a tensor or a number), and compiles what it returns:
