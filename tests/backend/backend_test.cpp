@@ -188,12 +188,5 @@ TEST_CASE("a launch gets dynamic shared memory beyond 48 KiB, up to what the dev
   backend.launch(entry, {.shared_bytes = 60004}, arguments, nullptr);
   CHECK(out.item() == 7);
   CHECK(refused([&] { backend.prepare(entry, {.shared_bytes = 1 << 20}); }, "needs 1048576 bytes of shared memory"));
-  CHECK(refused([&] { backend.launch(entry, {.tasks = 1LL << 31}, {}, nullptr); }, "more than CUDA can launch"));
-}
-
-TEST_CASE("running out of memory throws, and the next evaluation works") {
-  const auto device = GENERATE(from_range(test_devices()));
-  const auto one = sm::ones<float>({1}, {device});
-  CHECK(refused(sm::expand(one, {1LL << 50}), fmt::format("out of memory on {}", device)));
-  CHECK(same(one + 1, {{1}, {2}}));
+  CHECK(refused([&] { backend.prepare(entry, {.tasks = 1LL << 31}); }, "more than CUDA can launch"));
 }

@@ -1,5 +1,6 @@
 #include <atomic>
 #include <cstdlib>
+#include <latch>
 #include <new>
 #include <thread>
 
@@ -12,6 +13,7 @@ namespace sm = smelt;
 namespace {
 
 std::atomic<int> allocations = 0;
+std::atomic<int> failing_allocation = -1;
 
 using Unary = sm::Plan<sm::Tensor<float>(sm::Tensor<float>)>;
 
@@ -30,7 +32,7 @@ Unary two_kernels(const sm::Tensor<float>& example) {
 }  // namespace
 
 void* operator new(std::size_t bytes) {
-  ++allocations;
+  if (allocations++ == failing_allocation) throw std::bad_alloc();
   if (void* memory = std::malloc(bytes)) return memory;
   throw std::bad_alloc();
 }
@@ -94,16 +96,44 @@ TEST_CASE("a warm run allocates nothing") {
   CHECK(after == before);
 }
 
-TEST_CASE("threads share a plan") {
+TEST_CASE("whichever small allocation fails, the caller gets std::bad_alloc, and the next evaluation works") {
+  const auto x = sm::arange<float>(32).view({4, 8});
+  const auto is_right = [&] { return sm::eval(sm::sum(two_kernels(x)(x))).item() == -56 * 4; };
+  // LLVM cannot be unwound through, so the code is loaded first.
+  REQUIRE(is_right());
+  const int before = allocations;
+  REQUIRE(is_right());
+  const int needed = allocations - before;
+  int thrown = 0;
+  for (int granted = 0; granted < needed; granted += needed / 200 + 1) {
+    failing_allocation = allocations + granted;
+    try {
+      is_right();
+    } catch (const std::bad_alloc&) {
+      ++thrown;
+    }
+    failing_allocation = -1;
+    REQUIRE(is_right());
+  }
+  CHECK(thrown > 150);
+}
+
+TEST_CASE("eight threads share a plan and an expression's plan, from their first use on") {
   const auto device = GENERATE(from_range(test_devices()));
   const Unary plan = two_kernels(sm::empty<float>({2048, 8}, {device}));
+  std::latch start(8);
   std::atomic<int> right = 0;
-  std::vector<std::thread> threads(4);
-  float gains = 0;
+  std::vector<std::thread> threads(8);
+  int number = 0;
   for (std::thread& thread : threads) {
-    thread = std::thread([&, gain = gains++] {
-      const sm::Tensor<float> x = sm::expand(sm::arange<float>(8, {device}) * gain, {2048, 8});
-      for (int run = 0; run < 10; ++run) right += sm::eval(sm::sum(plan(x))).item() == -56 * 2048 * gain;
+    thread = std::thread([&, own = ++number] {
+      const auto gain = static_cast<float>(own);
+      // Half of them bring strides that the plan has not met.
+      const auto x =
+          own % 2 == 0 ? sm::empty<float>({8, 2048}, {device}).transpose(0, 1) : sm::empty<float>({2048, 8}, {device});
+      start.arrive_and_wait();
+      x.assign(sm::arange<float>(8, {device}) * gain);
+      for (int run = 0; run < 5; ++run) right += sm::eval(sm::sum(plan(x))).item() == -56 * 2048 * gain;
     });
   }
   for (std::thread& thread : threads) thread.join();

@@ -20,8 +20,8 @@ class MemoryPool {
 
   explicit MemoryPool(Source& source) : source_(source) {}
 
-  /// An idle block that has that home or none, or else a new one, for which it gives up idle ones if it must.
-  /// Without a home, it gives only a block that no stream has used.
+  /// An idle block that has that home or none, or else a new one, for which idle ones and cached plans go if they
+  /// must. Without a home, it gives only a block that no stream has used.
   core::Block* take(std::size_t bytes, const void* home = nullptr);
 
   /// Gives up the oldest blocks beyond the pool's limits at once.
@@ -35,7 +35,10 @@ class MemoryPool {
   static constexpr std::size_t most_blocks = 256;
   static constexpr std::size_t most_bytes = std::size_t{1} << 30;
 
-  core::Block* add_block(std::size_t bytes, std::size_t size, const void* home);
+  /// This and the next give null if there is no room.
+  core::Block* try_take(std::size_t bytes, const void* home);
+  core::Block* add_block(std::size_t bytes, const void* home);
+  void make_room();
   void add_idle(core::Block* block);
   bool is_over_limits() const;
   bool drop_oldest(bool only_stale);

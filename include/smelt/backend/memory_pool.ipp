@@ -15,9 +15,23 @@ inline std::size_t size_class(std::size_t bytes) {
 }
 
 SMELT_INLINE core::Block* MemoryPool::take(std::size_t bytes, const void* home) {
+  if (core::Block* const block = try_take(bytes, home)) return block;
+  make_room();
+  if (core::Block* const block = try_take(bytes, home)) return block;
+  core::fail("out of memory on {}: cannot allocate {} bytes", source_.device(), bytes);
+}
+
+SMELT_INLINE void MemoryPool::make_room() {
+  // This gives blocks back, so it comes before the lock.
+  if (const auto shed = core::shed_cache.load()) shed();
+  const std::lock_guard lock(mutex_);
+  while (drop_oldest(false)) continue;
+}
+
+SMELT_INLINE core::Block* MemoryPool::try_take(std::size_t bytes, const void* home) {
   const std::size_t size = size_class(bytes);
   const std::lock_guard lock(mutex_);
-  if (guard() != Guard::off) return add_block(bytes, bytes, home);
+  if (guard() != Guard::off) return add_block(bytes, home);
   for (auto place = idle_.end(); place != idle_.begin();) {
     core::Block* const block = *--place;
     if (block->bytes != size || block->graphs != 0) continue;
@@ -27,7 +41,7 @@ SMELT_INLINE core::Block* MemoryPool::take(std::size_t bytes, const void* home) 
     idle_.erase(place);
     return block;
   }
-  return add_block(bytes, size, home);
+  return add_block(size, home);
 }
 
 SMELT_INLINE void MemoryPool::give_back(core::Block* block) noexcept {
@@ -47,22 +61,13 @@ SMELT_INLINE void MemoryPool::trim() {
   for (core::Block* block : idle_) block->is_stale = true;
 }
 
-SMELT_INLINE core::Block* MemoryPool::add_block(std::size_t bytes, std::size_t size, const void* home) {
+SMELT_INLINE core::Block* MemoryPool::add_block(std::size_t bytes, const void* home) {
   if (blocks_ == idle_.capacity()) idle_.reserve(2 * blocks_ + most_blocks);
-  core::Block* const block = new core::Block{.bytes = size, .home = home};
-  try {
-    block->data = source_.obtain(block->bytes);
-    if (block->data == nullptr) {
-      while (drop_oldest(false)) continue;
-      block->data = source_.obtain(block->bytes);
-    }
-    if (block->data == nullptr) core::fail("out of memory on {}: cannot allocate {} bytes", source_.device(), bytes);
-  } catch (...) {
-    delete block;
-    throw;
-  }
+  std::unique_ptr<core::Block> block(new core::Block{.bytes = bytes, .home = home});
+  block->data = source_.obtain(bytes);
+  if (block->data == nullptr) return nullptr;
   ++blocks_;
-  return block;
+  return block.release();
 }
 
 SMELT_INLINE void MemoryPool::add_idle(core::Block* block) {

@@ -49,6 +49,9 @@ class Memory {
   virtual void copy(const Array& destination, const Array& source, std::size_t bytes) = 0;
 };
 
+/// Drops what a cache holds, for a device that has run out of memory. The cache sets it.
+inline std::atomic<void (*)()> shed_cache = nullptr;
+
 /// Defined with the backends.
 Memory& memory_of(Device device);
 

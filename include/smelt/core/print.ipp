@@ -9,12 +9,13 @@ namespace smelt::core {
 class ArrayPrinter {
  public:
   ArrayPrinter(const Array& array, std::string_view specification)
-      : host_(copy_array(array, Device::cpu())),
+      : pin_(array.paged),
+        host_(array.device.is_cpu() ? array : *copy_array(array, Device::cpu())),
         specification_(specification),
         abridged_(array.shape.numel() > most_in_full) {}
 
   std::string print() {
-    if (host_->shape.numel() == 0) return "[]";
+    if (host_.shape.numel() == 0) return "[]";
     print_block(0, 0);  // finds the widest element
     return print_block(0, 0);
   }
@@ -29,8 +30,8 @@ class ArrayPrinter {
   }
 
   std::string print_element(std::int64_t offset) {
-    const std::string text = with_element_type(host_->dtype, [&]<class T>(T) {
-      const T element = reinterpret_cast<const T*>(host_->data)[offset];
+    const std::string text = with_element_type(host_.dtype, [&]<class T>(T) {
+      const T element = reinterpret_cast<const T*>(host_.data)[offset];
       if (FloatElement<T> || !specification_.empty()) return print_real(static_cast<double>(element));
       if constexpr (std::is_same_v<T, bool>) return std::string(element ? "true" : "false");
       return std::to_string(static_cast<std::int64_t>(element));
@@ -40,10 +41,10 @@ class ArrayPrinter {
   }
 
   std::string print_block(int axis, std::int64_t offset) {
-    const int below = host_->shape.rank() - axis - 1;
+    const int below = host_.shape.rank() - axis - 1;
     if (below < 0) return print_element(offset);
     const std::string separator = below == 0 ? ", " : "," + std::string(below, '\n').append(axis + 1, ' ');
-    const std::int64_t extent = host_->shape[axis];
+    const std::int64_t extent = host_.shape[axis];
     std::string text = "[";
     for (std::int64_t index = 0; index < extent; ++index) {
       if (index > 0) text += separator;
@@ -51,12 +52,13 @@ class ArrayPrinter {
         text += "..." + separator;
         index = extent - edge;
       }
-      text += print_block(axis + 1, offset + index * host_->strides[axis]);
+      text += print_block(axis + 1, offset + index * host_.strides[axis]);
     }
     return text + "]";
   }
 
-  ArrayHandle host_;
+  Pin pin_;
+  Array host_;
   std::string_view specification_;
   bool abridged_;
   std::size_t width_ = 0;

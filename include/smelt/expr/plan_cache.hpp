@@ -52,6 +52,17 @@ class PlanCache {
  private:
   using Entries = std::unordered_map<core::Words, std::shared_ptr<Entry>, core::WordsHash>;
 
+  PlanCache() {
+    core::shed_cache = [] { instance().drop_all(); };
+  }
+
+  void drop_all() {
+    const std::lock_guard lock(mutex_);
+    entries_.clear();
+    holders_.clear();
+    bytes_ = 0;
+  }
+
   /// What plans share counts once.
   void count(const Entry& entry, int change) {
     for (const auto [id, bytes] : entry.holdings) {

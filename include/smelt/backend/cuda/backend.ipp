@@ -154,6 +154,7 @@ class DeviceBackend final : public Backend {
   }
 
   void prepare(Entry entry, const Grid& grid) override {
+    if (grid.tasks > INT32_MAX) core::fail("a kernel needs {} blocks, which is more than CUDA can launch", grid.tasks);
     if (grid.may_fault) make_fault_flags();
     if (grid.shared_bytes == 0) return;
     const Current current(context_);
@@ -172,7 +173,6 @@ class DeviceBackend final : public Backend {
   }
 
   void launch(Entry entry, const Grid& grid, std::span<std::uint64_t> arguments, Stream stream) override {
-    if (grid.tasks > INT32_MAX) core::fail("a kernel needs {} blocks, which is more than CUDA can launch", grid.tasks);
     core::SmallArray<void*> pointers(arguments.size());
     for (std::size_t i = 0; i < arguments.size(); ++i) pointers[i] = &arguments[i];
     const Current current(context_);
@@ -232,11 +232,10 @@ class DeviceBackend final : public Backend {
     constexpr std::size_t bytes = fault_flag_count * sizeof(std::int32_t);
     const std::lock_guard lock(fault_mutex_);
     if (fault_flags() != nullptr) return;
-    void* const flags = obtain(bytes);
-    if (flags == nullptr) core::fail("{} is out of memory", device());
-    clear(flags, bytes);
+    fault_memory_.emplace(*this, bytes);
+    clear(fault_memory_->data(), bytes);
     synchronize();
-    fault_flags_.store(static_cast<std::int32_t*>(flags), std::memory_order_release);
+    fault_flags_.store(reinterpret_cast<std::int32_t*>(fault_memory_->data()), std::memory_order_release);
   }
 
   /// The copy runs on this device's stream, between two points of the source's.
@@ -294,6 +293,7 @@ class DeviceBackend final : public Backend {
   core::Mutex loan_mutex_;
   core::Vector<core::Block*> overdue_loans_;
   core::Mutex fault_mutex_;
+  std::optional<core::Buffer> fault_memory_;
   std::atomic<std::int32_t*> fault_flags_ = nullptr;
 };
 

@@ -44,7 +44,7 @@ inline Driver open_driver() {
 }
 
 SMELT_INLINE const Driver& driver() {
-  static const Driver api = open_driver();
+  static Driver api = open_driver();
   return api;
 }
 
