@@ -22,6 +22,11 @@ TEST_CASE("attention gives PyTorch's values") {
 }
 
 TEST_CASE("a query with every key masked gives zeros") {
+  for (const sm::Device device : test_devices()) {
+    const auto x = sm::ones<float>({1, 2, 3}, {device});
+    const auto none = sm::zeros<bool>({2, 2}, {device});
+    CHECK(same(sm::scaled_dot_product_attention(x, x, x, none), {{1, 2, 3}, {0, 0, 0, 0, 0, 0}}));
+  }
   CHECK_CASE("torch/attention bool mask", f32, (Real q, Real k, Real v, Bool mask),
              scaled_dot_product_attention(q, k, v, mask));
   CHECK_CASE("torch/attention float mask", f64, (Real q, Real k, Real v, F32 mask),

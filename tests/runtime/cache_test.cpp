@@ -138,7 +138,7 @@ TEST_CASE_METHOD(OwnCache, "a child of a fork compiles, though another thread wa
 }
 
 TEST_CASE("another LLVM in the process does no harm") {
-  const std::string output = Sandbox().run("", "other-llvm");
+  const std::string output = Sandbox().run(GENERATE("SMELT_DEVICE=cpu", "SMELT_DEVICE=cuda"), "other-llvm");
   if (output.find("only one LLVM") == std::string::npos) CHECK_THAT(output, mentions("compiled 1,"));
 }
 
@@ -216,6 +216,19 @@ TEST_CASE_METHOD(OwnCache, "eight processes fill one cache") {
   CHECK(is_right());
   CHECK(compiled() == before);
   CHECK(files("drafts").empty());
+}
+
+TEST_CASE("a GPU's cache is filled by eight processes, and is a miss when it is cut short or cannot be written") {
+  const Sandbox sandbox;
+  const std::string gpu = "SMELT_DEVICE=cuda ";
+  std::vector<pid_t> children(8);
+  for (pid_t& child : children) child = start_child([&] { return mentions("compiled ").match(sandbox.run(gpu)); });
+  for (const pid_t child : children) CHECK(succeeds(child));
+  CHECK_THAT(sandbox.run(gpu), mentions("compiled 0,"));
+  const fs::path entry = fs::directory_iterator(sandbox.cache() + "/kernels")->path();
+  fs::resize_file(entry, fs::file_size(entry) - 9);
+  CHECK_THAT(sandbox.run(gpu), mentions("compiled 1,"));
+  CHECK_THAT(sandbox.run(gpu + "SMELT_CACHE_DIR=/dev/null/cache"), mentions("compiled 1,"));
 }
 
 TEST_CASE_METHOD(OwnCache, "a writer that is killed at any moment leaves whole entries, and its drafts are cleared") {

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <smelt/nn.hpp>
 #include <thread>
 
 #include "support/catch.hpp"
@@ -18,6 +19,35 @@ Verdict multiply(std::int64_t rows, std::int64_t columns) {
   const auto product = sm::matmul(sm::ones<float>({rows, 300}), sm::constant(sm::ones<float>({300, columns})));
   return same(product, sm::full<float>({rows, columns}, 300));
 }
+
+/// Holds one of each thing that owns memory or code, and uses them all in its destructor.
+struct Survivor {
+  void fill() {
+    x = sm::ones<float>({1, 2});
+    expression = x * sm::constant(x + 1);
+    layer.emplace(2, 1);
+    layer->weight.assign(3);
+    layer->bias.assign(1);
+    plan = sm::compile([&](const sm::Lazy<float>& input) { return (*layer)(input); }, x);
+    borrowed = sm::wrap(x.data(), x.shape(), {.device = x.device(), .owner = std::make_shared<sm::Tensor<float>>(x)});
+    REQUIRE(result() == 13);
+  }
+
+  float result() const { return plan(expression).item() * borrowed.to_vector()[0]; }
+
+  ~Survivor() {
+    if (x.defined()) fmt::print("{} gives {}.\n", name, result());
+  }
+
+  const char* name;
+  sm::Tensor<float> x = {};
+  sm::Tensor<float> borrowed = {};
+  sm::Lazy<float> expression = {};
+  sm::Plan<sm::Tensor<float>(sm::Tensor<float>)> plan = {};
+  std::optional<sm::nn::Linear<float>> layer = {};
+};
+
+Survivor global_survivor{"a global"};
 
 }  // namespace
 
@@ -93,6 +123,23 @@ TEST_CASE("a child of a fork evaluates, though another thread was evaluating") {
 
 TEST_CASE("compiling while the process exits is an error, not a crash") {
   CHECK_THAT(Sandbox().run("", "exit"), mentions("error: a new kernel cannot be compiled while the process exits"));
+}
+
+TEST_CASE("tensors, expressions, plans and modules are used and destroyed after main") {
+  const std::string output = Sandbox().run(GENERATE("SMELT_DEVICE=cpu", "SMELT_DEVICE=cuda"), "survivors");
+  for (const std::string name : {"a global", "a static", "a thread's own", "the main thread's own"}) {
+    CHECK_THAT(output, mentions(name + " gives 13."));
+  }
+}
+
+TEST_CASE("child: objects that were made before Smelt started", "[.][survivors]") {
+  static Survivor in_function{"a static"};
+  thread_local Survivor of_main_thread{"the main thread's own"};
+  std::thread([] {
+    thread_local Survivor of_thread{"a thread's own"};
+    of_thread.fill();
+  }).join();
+  for (Survivor* survivor : {&global_survivor, &in_function, &of_main_thread}) survivor->fill();
 }
 
 TEST_CASE("child: a kernel that is first needed at exit", "[.][exit]") {
