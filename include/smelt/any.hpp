@@ -78,10 +78,7 @@ inline std::vector<AnyTensor> eval(const std::vector<AnyExpression>& roots) {
   expr::Recording recording;
   core::Vector<core::ArrayHandle> results = expr::record_list(recording, roots);
   if (!roots.empty()) expr::evaluate(recording, results);
-  std::vector<AnyTensor> tensors;
-  tensors.reserve(roots.size());
-  for (core::ArrayHandle& result : results) tensors.push_back(core::Access::make<AnyTensor>(std::move(result)));
-  return tensors;
+  return expr::as_list<AnyTensor>(results);
 }
 
 inline AnyTensor eval(const AnyExpression& root) { return eval(std::vector<AnyExpression>(1, root))[0]; }

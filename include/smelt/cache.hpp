@@ -31,8 +31,7 @@ void warm_cache(const WarmOptions& options, const Roots&... roots) {
 template <expr::Root R>
 void warm_cache(const WarmOptions& options, const std::vector<R>& roots) {
   expr::Recording recording;
-  core::Vector<core::ArrayHandle> results;
-  for (const R& root : roots) results.push_back(expr::record_roots(recording, root)[0]);
+  const core::Vector<core::ArrayHandle> results = expr::record_list(recording, roots);
   if (!roots.empty()) expr::warm_recording(recording, results, options.architecture, options.processors);
 }
 

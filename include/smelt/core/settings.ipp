@@ -1,10 +1,11 @@
 #pragma once
 
-#include <charconv>
+#include <climits>
 #include <cstdio>
 #include <cstdlib>
 
 #include "smelt/core/settings.hpp"
+#include "smelt/core/text.hpp"
 
 namespace smelt::core {
 
@@ -15,10 +16,8 @@ SMELT_INLINE std::optional<std::string> environment(const char* name) {
 }
 
 SMELT_INLINE std::optional<int> parse_count(std::string_view text) {
-  int count = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
-  if (error != std::errc() || end != text.data() + text.size() || count < 0) return std::nullopt;
-  return count;
+  const std::int64_t count = parse_integer(text).value_or(-1);
+  return count >= 0 && count <= INT_MAX ? std::optional(static_cast<int>(count)) : std::nullopt;
 }
 
 SMELT_INLINE void write_log(LogLevel level, fmt::string_view format, fmt::format_args arguments) {

@@ -66,6 +66,21 @@ std::array<core::ArrayHandle, sizeof...(Roots)> record_roots(Recording& recordin
   return {destination_of(roots)...};
 }
 
+template <Root R>
+core::Vector<core::ArrayHandle> record_list(Recording& recording, const std::vector<R>& roots) {
+  core::Vector<core::ArrayHandle> results;
+  for (const R& root : roots) results.push_back(record_roots(recording, root)[0]);
+  return results;
+}
+
+template <class Handle>
+std::vector<Handle> as_list(std::span<core::ArrayHandle> arrays) {
+  std::vector<Handle> tensors;
+  tensors.reserve(arrays.size());
+  for (core::ArrayHandle& array : arrays) tensors.push_back(core::Access::make<Handle>(std::move(array)));
+  return tensors;
+}
+
 template <class... Tensors>
 std::tuple<Tensors...> as_tensors(std::span<core::ArrayHandle> arrays) {
   auto next = arrays.begin();
@@ -97,14 +112,9 @@ std::tuple<expr::TensorFor<Roots>...> eval(const Roots&... roots) {
 template <expr::Root R>
 std::vector<expr::TensorFor<R>> eval(const std::vector<R>& roots) {
   expr::Recording recording;
-  core::Vector<core::ArrayHandle> results;
-  for (const R& root : roots) results.push_back(expr::record_roots(recording, root)[0]);
+  core::Vector<core::ArrayHandle> results = expr::record_list(recording, roots);
   if (!roots.empty()) expr::evaluate(recording, results);
-  std::vector<expr::TensorFor<R>> tensors;
-  tensors.reserve(roots.size());
-  for (core::ArrayHandle& result : results)
-    tensors.push_back(core::Access::make<expr::TensorFor<R>>(std::move(result)));
-  return tensors;
+  return expr::as_list<expr::TensorFor<R>>(results);
 }
 
 /// The kernels that `eval` would run. It compiles and runs nothing.

@@ -14,31 +14,6 @@ inline constexpr bool is_lazy<Lazy<T>> = true;
 template <class S>
 concept TupleLike = requires { std::tuple_size<S>::value; };
 
-template <class Struct>
-auto tie_fields(Struct& whole) {
-  constexpr int count = count_fields<std::remove_const_t<Struct>>();
-  static_assert(count >= 1 && count <= 6, "a struct of expressions has one to six fields: nest it, or use a tuple");
-  if constexpr (count == 1) {
-    auto& [a] = whole;
-    return std::tie(a);
-  } else if constexpr (count == 2) {
-    auto& [a, b] = whole;
-    return std::tie(a, b);
-  } else if constexpr (count == 3) {
-    auto& [a, b, c] = whole;
-    return std::tie(a, b, c);
-  } else if constexpr (count == 4) {
-    auto& [a, b, c, d] = whole;
-    return std::tie(a, b, c, d);
-  } else if constexpr (count == 5) {
-    auto& [a, b, c, d, e] = whole;
-    return std::tie(a, b, c, d, e);
-  } else {
-    auto& [a, b, c, d, e, f] = whole;
-    return std::tie(a, b, c, d, e, f);
-  }
-}
-
 /// Visits the Lazys that are defined, in order.
 template <class Structure, class Visitor>
 void for_each_leaf(Structure& structure, const Visitor& visit) {
@@ -53,7 +28,7 @@ void for_each_leaf(Structure& structure, const Visitor& visit) {
   } else {
     static_assert(std::is_aggregate_v<Plain>,
                   "a struct that holds a state must have only Lazys and structures of them");
-    if constexpr (!std::is_empty_v<Plain>) std::apply(visit_all, expr::tie_fields(structure));
+    if constexpr (!std::is_empty_v<Plain>) expr::with_fields(structure, visit_all);
   }
 }
 
