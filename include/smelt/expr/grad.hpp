@@ -33,8 +33,9 @@ template <class... Variables>
 std::tuple<Lazy<ElementOf<Variables>>...> gradients_by(const AnyTree& output, const AnyTree& cotangent,
                                                        const Variables&... variables) {
   const core::Vector<AnyTree> trees = gradient_trees(output, cotangent, {variable_of(variables)...}, false);
-  const AnyTree* next = trees.begin();
-  return {Walker::make_lazy<Lazy<ElementOf<Variables>>>(*next++)...};
+  return [&]<std::size_t... positions>(std::index_sequence<positions...>) {
+    return std::make_tuple(Walker::make_lazy<Lazy<ElementOf<Variables>>>(trees[positions])...);
+  }(std::index_sequence_for<Variables...>());
 }
 
 template <class V>

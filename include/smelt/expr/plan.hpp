@@ -68,11 +68,11 @@ std::tuple<TensorFor<Roots>...> record_result(Trace& trace, const std::tuple<Roo
 }
 
 template <PlanArgument A>
-using StandIn = decltype(stand_in(std::declval<Trace&>(), std::declval<A>()));
+using StandInFor = decltype(stand_in(std::declval<Trace&>(), std::declval<A>()));
 
 /// A function that takes stand-ins for the examples, and returns what can be evaluated.
 template <class Function, class... Examples>
-concept Traceable = requires(Trace& trace, std::invoke_result_t<Function&, const StandIn<Examples>&...> returned) {
+concept Traceable = requires(Trace& trace, std::invoke_result_t<Function&, const StandInFor<Examples>&...> returned) {
   record_result(trace, returned);
 };
 

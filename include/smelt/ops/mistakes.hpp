@@ -74,10 +74,9 @@ using AnyOperand = Right<Accepts::Tensors>;
   SMELT_REFUSE(#name ": the operands have different element types" also ": convert with smelt::cast<T>()", \
                core::Refused name(ops::AnyOperand, ops::AnyOperand))
 
-#define SMELT_FORMULA(name, domain)                                                                \
-  SMELT_REFUSE(#name "(" domain                                                                    \
-                     ", formula): the formula must take a smelt::Index for each axis, and return " \
-                     "an expression such as x(i, j) * 2",                                          \
+#define SMELT_FORMULA(name)                                                                                          \
+  SMELT_REFUSE(#name                                                                                                 \
+               ": the formula must take a smelt::Index for each axis, and return an expression such as x(i, j) * 2", \
                core::Refused name(...))
 
 /// A function that is told an element type.
@@ -122,10 +121,10 @@ SMELT_TYPED(randn, FloatElement, SMELT_FLOATS, "shape, [options]");
 SMELT_TYPED(tensor, Element, SMELT_ELEMENTS, "shape, values, [options]");
 SMELT_TYPED(zeros, Element, SMELT_ELEMENTS, "shape, [options]");
 
-SMELT_FORMULA(compute, "shape");
-SMELT_FORMULA(max_over, "extent");
-SMELT_FORMULA(min_over, "extent");
-SMELT_FORMULA(sum_over, "extent");
+SMELT_FORMULA(compute);
+SMELT_FORMULA(max_over);
+SMELT_FORMULA(min_over);
+SMELT_FORMULA(sum_over);
 SMELT_REFUSE(
     "compile(function, examples...): each example must be a Tensor or a number, and the function must take a "
     "Lazy for each and return an expression, an assignment or a tuple of them",
