@@ -205,6 +205,9 @@ SMELT_OPERATOR(where, Bools, "condition, a, b");
 
 namespace functions {
 
+SMELT_TYPED(eye, Element, SMELT_ELEMENTS, "size, [options]");
+SMELT_TYPED(linspace, FloatElement, SMELT_FLOATS, "first, last, count, [options]");
+
 SMELT_USAGE(einsum, "einsum(equation, operands...)");
 SMELT_USAGE(stack, "stack({a, b}, [axis]), or stack<float>({a, relu(b)}, [axis]) for parts of different kinds");
 
@@ -289,6 +292,7 @@ SMELT_OPERATOR(leaky_relu, Floats, "x, [options]");
 SMELT_OPERATOR(llm_int8_linear, Floats, "x, weight, scale, [bias], [options]");
 SMELT_OPERATOR(local_response_norm, Floats, "x, size, [options]");
 SMELT_OPERATOR(log_loss, Floats, "input, target, [options]");
+SMELT_OPERATOR(logit, Floats, "x, [options]");
 SMELT_OPERATOR(logsigmoid, Floats, "x");
 SMELT_OPERATOR(logsumexp, Floats, "x, axes, [options]");
 SMELT_OPERATOR(lp_pool1d, Floats, "x, power, options");
@@ -345,6 +349,7 @@ SMELT_OPERATOR(split, Tensors, "x, size or sizes, [axis]");
 SMELT_OPERATOR(stop_gradient, Tensors, "x");
 SMELT_OPERATOR(subtractive_norm, Floats, "x, [kernel]");
 SMELT_OPERATOR(take_along_dim, Tensors, "x, indices, axis");
+SMELT_OPERATOR(tan, Floats, "x");
 SMELT_OPERATOR(tanhshrink, Floats, "x");
 SMELT_OPERATOR(temporal_shift, Tensors, "x, segments, [options]");
 SMELT_OPERATOR(threshold, Floats, "x, limit, value");
