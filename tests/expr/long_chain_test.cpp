@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <exception>
 #include <functional>
+#include <smelt/expr/updates.hpp>
 
 #include "support/catch.hpp"
 #include "support/checks.hpp"
@@ -104,6 +105,17 @@ TEST_CASE("a chain of loops, each with a constant that is made from the one befo
     const sm::Explanation explanation = sm::explain(total);
     CHECK(std::ranges::count(explanation.kernels, 3, &sm::KernelInfo::steps) == loops);
     CHECK(same(total, {{2}, std::vector<double>(2, 3 * loops * (loops + 1) / 2)}));
+  });
+}
+
+TEST_CASE("each step of a chain updates one tensor, from what the step before left") {
+  const auto device = GENERATE(from_range(test_devices()));
+  on_small_stack([&] {
+    const sm::Tensor<int> total = sm::zeros<int>({2}, {device});
+    sm::Lazy<int> x = sm::zeros<int>({2}, {device});
+    for (int step = 0; step < 3000; ++step) x = sm::with_update(x + 1, sm::assign(total, total + x));
+    CHECK(same(x, {{2}, {3000, 3000}}));
+    CHECK(same(total, {{2}, std::vector<double>(2, 2999 * 1500)}));
   });
 }
 

@@ -92,11 +92,6 @@ class ContractionRule {
         workspace_limit_(INT64_MAX - sum.number.integer),
         dy_(dy) {}
 
-  static bool applies_to(const graph::Graph& graph, const Node& sum) {
-    const Node& terms = graph[sum.operands[0]];
-    return sum.op == MapOp::add && terms.primitive == Primitive::map && terms.op == MapOp::multiply;
-  }
-
   void propagate() {
     for (const int side : {0, 1}) {
       const Value factor = cotangents_.operand(products_, side);
@@ -109,11 +104,7 @@ class ContractionRule {
  private:
   /// Sums `terms` along the axes that `kept` lacks.
   Value contract(Value terms, const Shape& kept) const {
-    core::Vector<int> axes;
-    for (int back = terms.rank(); back > 0; --back) {
-      if (back > kept.rank() || kept[-back] == 1) axes.push_back(terms.rank() - back);
-    }
-    return graph::sum_within(terms, axes, workspace_limit_);
+    return graph::sum_within(terms, axes_beyond(kept, terms), workspace_limit_);
   }
 
   /// The position in `x`, which broadcasts to the products.

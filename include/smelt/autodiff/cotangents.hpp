@@ -15,13 +15,18 @@ using graph::Values;
 inline Value zeros_like(Value x) { return broadcast_to(x.literal(0), x.shape()); }
 inline Value equal(const graph::Argument& a, const graph::Argument& b) { return map(MapOp::equal, a, b); }
 
+/// The axes of `x` along which `shape` would be broadcast to it.
+inline core::Vector<int> axes_beyond(const Shape& shape, Value x) {
+  core::Vector<int> axes;
+  for (int back = x.rank(); back > 0; --back) {
+    if (back > shape.rank() || shape[-back] == 1) axes.push_back(x.rank() - back);
+  }
+  return axes;
+}
+
 /// Undoes a broadcast from `shape`. Along an axis that `share` lacks, it is the same throughout.
 inline Value sum_to(Value share, const Shape& shape) {
-  core::Vector<int> axes;
-  for (int back = share.rank(); back > 0; --back) {
-    if (back > shape.rank() || shape[-back] == 1) axes.push_back(share.rank() - back);
-  }
-  Value total = sum(share, axes);
+  Value total = sum(share, axes_beyond(shape, share));
   const std::vector<std::int64_t> extents = total.shape().extents();
   if (total.rank() > shape.rank()) total = reshape(total, std::vector(extents.end() - shape.rank(), extents.end()));
   return broadcast_to(total, shape);

@@ -46,17 +46,9 @@ struct Fold {
   }
 };
 
-inline core::Vector<int> reduced_axes(const Node& reduction) {
-  core::Vector<int> axes;
-  for (int axis = 0; axis < reduction.shape.rank(); ++axis) {
-    if (reduction.shape[axis] == 1) axes.push_back(axis);
-  }
-  return axes;
-}
-
 inline void propagate_reduce(Cotangents& cotangents, const Node& node, Value y, Value dy) {
   const Value x = cotangents.operand(node, 0);
-  const auto fold = [&](MapOp op, const Values& terms) { return reduce(op, terms[0], reduced_axes(node)); };
+  const auto fold = [&](MapOp op, const Values& terms) { return reduce(op, terms[0], axes_beyond(node.shape, x)); };
   const auto spread = [](Value result, std::size_t) { return result; };
   cotangents.add(x, [&] { return Fold{{x}, fold, spread}.share(node.op, 0, y, dy); });
 }

@@ -51,7 +51,7 @@ inline void propagate(Cotangents& cotangents, Value y, Value dy) {
     case Primitive::reindex:
       return cotangents.add(x, [&] { return transpose_read(dy, x.shape(), node.indices, node.mask); });
     case Primitive::reduce:
-      if (ContractionRule::applies_to(y.graph(), node)) return ContractionRule(cotangents, node, dy).propagate();
+      if (sums_products(y.graph(), node)) return ContractionRule(cotangents, node, dy).propagate();
       return propagate_reduce(cotangents, node, y, dy);
     case Primitive::gather:
       return cotangents.add(x, [&] { return gather_share(node, x, cotangents.operand(node, 1), dy); });

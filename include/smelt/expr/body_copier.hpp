@@ -16,8 +16,7 @@ class BodyCopier {
   void bind(graph::Value stand_in, graph::Value inside) { copies_[stand_in.id()] = inside.id(); }
 
   graph::Values copy(std::span<const graph::Value> roots) {
-    core::Vector<NodeId> ids;
-    for (const graph::Value root : roots) ids.push_back(root.id());
+    const core::Vector<NodeId> ids = graph::ids_of(roots);
     find_varying(suspects_behind(ids));
     core::Vector<NodeId> needed;
     walk_back(outside_, ids, [&](NodeId id) {

@@ -2,6 +2,7 @@
 
 #include "smelt/core/mutex.hpp"
 #include "smelt/core/unique_id.hpp"
+#include "smelt/expr/pending_updates.hpp"
 #include "smelt/expr/recording.hpp"
 #include "smelt/graph/custom_gradient.hpp"
 #include "smelt/graph/rewrite.hpp"
@@ -151,7 +152,7 @@ SMELT_INLINE void Recording::finish() { record_subtrees(false); }
 SMELT_INLINE core::Vector<graph::Value> Recording::replay(graph::Graph& graph, bool note_shapes) const {
   core::Vector<graph::Value> stack;
   core::Vector<std::optional<graph::Value>> results(subtrees_.size());
-  core::Vector<std::optional<graph::Value>> updates(updated.size());
+  PendingUpdates updates(graph, updated);
   core::Vector<int> returns;
   const auto leaf = [&](int number) { return input(graph, number, tensors[number]->dtype, tensors[number]->shape); };
   for (int next = 0;;) {
@@ -181,14 +182,13 @@ SMELT_INLINE core::Vector<graph::Value> Recording::replay(graph::Graph& graph, b
       case Step::Kind::update: {
         graph.set_current_operator("with_update");
         const graph::Value old = leaf(updated[number]);
-        const graph::Value source = broadcast_to(stack.back(), old.shape());
+        updates.add(number, old, broadcast_to(stack.back(), old.shape()));
         stack.pop_back();
-        updates[number] = updates[number] ? graph::substitute({source}, {old}, {*updates[number]})[0] : source;
         break;
       }
       case Step::Kind::leave:
         if (returns.empty()) {
-          for (std::size_t i = 0; i < updates.size() && !note_shapes; ++i) stack.push_back(*updates[i]);
+          if (!note_shapes) updates.append_to(stack);
           return stack;
         }
         if (subtrees_[number].is_watched) stack.back() = graph::watch(stack.back(), number);

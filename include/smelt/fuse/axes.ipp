@@ -1,6 +1,6 @@
 #pragma once
 
-#include <algorithm>
+#include <cstdlib>
 
 #include "smelt/core/sort.hpp"
 #include "smelt/fuse/axes.hpp"

@@ -41,8 +41,7 @@ SMELT_INLINE std::optional<Contraction> as_contraction(const Kernel& kernel) {
   if (kernel.reductions() != 1 || !kernel.stages[1].axes.empty()) return std::nullopt;
   const Stage& sum = kernel.stages[0];
   const Term& product = kernel.terms[sum.value];
-  if (sum.op != MapOp::add || product.kind != Term::Kind::map || product.op != MapOp::multiply) return std::nullopt;
-  if (!core::is_float(product.dtype)) return std::nullopt;
+  if (!kernel.sums_products(sum) || !core::is_float(product.dtype)) return std::nullopt;
 
   Factor first(kernel, product.operands[0]);
   Factor second(kernel, product.operands[1]);

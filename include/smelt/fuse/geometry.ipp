@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cstdlib>
 #include <numeric>
 
 #include "smelt/fuse/geometry.hpp"
@@ -18,7 +17,7 @@ class GeometryReader {
   Geometry read(const graph::Sweep* note) const {
     Geometry geometry = with_factors(sum_.value, -1);
     const Term& value = kernel_.terms[sum_.value];
-    if (sum_.op == MapOp::add && value.kind == Term::Kind::map && value.op == MapOp::multiply) {
+    if (kernel_.sums_products(sum_)) {
       Geometry product = with_factors(value.operands[0], value.operands[1]);
       if (product.sweep.windows.empty()) {
         Geometry swapped = with_factors(value.operands[1], value.operands[0]);

@@ -114,6 +114,10 @@ struct Kernel {
   int reductions() const { return static_cast<int>(stages.size()) - 1; }
   /// The parameter that the first store writes.
   const Parameter& result() const { return parameters[stages.back().stores[0].parameter]; }
+  bool sums_products(const Stage& stage) const {
+    return stage.op == MapOp::add && terms[stage.value].kind == Term::Kind::map &&
+           terms[stage.value].op == MapOp::multiply;
+  }
   /// The terms that `roots` need, each after its operands. It does not look into earlier stages.
   core::Vector<TermId> needed_by(const core::Vector<TermId>& roots) const;
   core::Vector<TermId> needed_by(const Stage& stage) const;

@@ -26,9 +26,7 @@ inline Mask where_not(const Kernel& kernel, TermId id, core::Number idle) {
 /// Where this fails, the stage's term changes nothing, or is a product with padding.
 inline Mask where_it_counts(const Kernel& kernel, const Stage& stage) {
   const Term& term = kernel.terms[stage.value];
-  if (stage.op != MapOp::add || term.kind != Term::Kind::map || term.op != MapOp::multiply) {
-    return where_not(kernel, stage.value, identity_of(stage.op, term.dtype));
-  }
+  if (!kernel.sums_products(stage)) return where_not(kernel, stage.value, identity_of(stage.op, term.dtype));
   return where_not(kernel, term.operands[0], {}).require(where_not(kernel, term.operands[1], {}));
 }
 

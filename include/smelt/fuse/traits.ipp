@@ -8,12 +8,8 @@ namespace smelt::fuse {
 
 SMELT_INLINE bool is_contraction(const graph::Graph& graph, graph::NodeId reduction) {
   const graph::Node& sum = graph[reduction];
-  const graph::Node& product = graph[sum.operands[0]];
-  if (sum.op != graph::MapOp::add || product.primitive != graph::Primitive::map ||
-      product.op != graph::MapOp::multiply) {
-    return false;
-  }
-  for (const graph::NodeId factor : product.operands) {
+  if (!sums_products(graph, sum)) return false;
+  for (const graph::NodeId factor : graph[sum.operands[0]].operands) {
     const Shape& shape = graph[factor].shape;
     bool is_reused = false;
     for (int back = 1; back <= sum.shape.rank(); ++back) {

@@ -138,6 +138,9 @@ using Tensors = core::Vector<core::Vector<core::Number>>;
 core::Words key_of(const Node& node);
 core::Words key_of(const Loop& loop);
 
+/// Whether a reduction adds up the elements of a product.
+bool sums_products(const Graph& graph, const Node& reduction);
+
 /// The variables that stand for the axes of a node of this shape.
 Variables axes_of(const Shape& shape);
 /// The same as indices, which read each element in its place.

@@ -87,6 +87,11 @@ SMELT_INLINE void walk_back(const Graph& graph, core::Vector<NodeId> roots, core
   }
 }
 
+SMELT_INLINE bool sums_products(const Graph& graph, const Node& reduction) {
+  const Node& terms = graph[reduction.operands[0]];
+  return reduction.op == MapOp::add && terms.primitive == Primitive::map && terms.op == MapOp::multiply;
+}
+
 SMELT_INLINE Variables axes_of(const Shape& shape) {
   Variables axes;
   for (int axis = 0; axis < shape.rank(); ++axis) axes.push_back({axis, shape[axis]});

@@ -6,12 +6,21 @@
 
 namespace smelt::graph {
 
+inline core::Vector<NodeId> ids_of(std::span<const Value> values) {
+  core::Vector<NodeId> ids;
+  for (const Value value : values) ids.push_back(value.id());
+  return ids;
+}
+
 /// A stand-in for a value of the type and shape of `like`. Those with other slots differ. Slot 0 is for
 /// cotangents, and the others are for what a loop's step is given.
 Value placeholder(Value like, int slot = 0);
 
 /// `roots` as they would be with each of `to` in place of the one of `from`, whose type and shape it has.
 Values substitute(const Values& roots, const Values& from, const Values& to);
+/// The same, without looking behind the nodes for which `may_change` is false.
+Values substitute(const Values& roots, const Values& from, const Values& to,
+                  core::FunctionRef<bool(NodeId)> may_change);
 
 /// Adds a node of another graph, or of this one, with `copy_of(operand)` for each operand.
 NodeId add_copy(Graph& graph, Node node, core::FunctionRef<NodeId(NodeId)> copy_of);

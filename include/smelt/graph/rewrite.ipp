@@ -25,34 +25,25 @@ SMELT_INLINE NodeId add_copy(Graph& graph, Node node, core::FunctionRef<NodeId(N
 }
 
 SMELT_INLINE Values substitute(const Values& roots, const Values& from, const Values& to) {
-  if (roots.empty() || from.empty()) return roots;
-  Graph& graph = roots[0].graph();
-  NodeId first = graph.size();
-  NodeId last = 0;
+  NodeId first = INT32_MAX;
   for (const Value value : from) first = std::min(first, value.id());
-  for (const Value root : roots) last = std::max(last, root.id());
+  return substitute(roots, from, to, [&](NodeId id) { return id >= first; });
+}
 
-  // No node before `first` changes, so the work is in proportion to the span from there.
-  const int span = std::max(last - first + 1, 0);
-  core::Vector<NodeId> becomes(span, -1);
-  core::Vector<int> is_needed(span, 0);
-  const auto need = [&](NodeId id) {
-    if (id >= first) is_needed[id - first] = 1;
-  };
-  const auto current = [&](NodeId id) { return id >= first && becomes[id - first] >= 0 ? becomes[id - first] : id; };
-  for (std::size_t i = 0; i < from.size(); ++i) {
-    if (from[i].id() <= last) becomes[from[i].id() - first] = to[i].id();
-  }
-  for (const Value root : roots) need(root.id());
-  for (NodeId id = last; id >= first; --id) {
-    if (becomes[id - first] >= 0) is_needed[id - first] = 0;
-    if (is_needed[id - first] == 0) continue;
-    for (const NodeId operand : graph[id].operands) need(operand);
-  }
-
-  for (NodeId id = first; id <= last; ++id) {
-    if (is_needed[id - first] != 0) becomes[id - first] = add_copy(graph, graph[id], current);
-  }
+SMELT_INLINE Values substitute(const Values& roots, const Values& from, const Values& to,
+                               core::FunctionRef<bool(NodeId)> may_change) {
+  if (roots.empty()) return roots;
+  Graph& graph = roots[0].graph();
+  NodeMap becomes;
+  for (std::size_t i = 0; i < from.size(); ++i) becomes[from[i].id()] = to[i].id();
+  core::Vector<NodeId> remade;
+  walk_back(graph, ids_of(roots), [&](NodeId id) {
+    if (!may_change(id) || becomes.contains(id)) return false;
+    remade.push_back(id);
+    return true;
+  });
+  const auto current = [&](NodeId id) { return becomes.contains(id) ? becomes[id] : id; };
+  for (; !remade.empty(); remade.pop_back()) becomes[remade.back()] = add_copy(graph, graph[remade.back()], current);
   Values results;
   for (const Value root : roots) results.emplace_back(graph, current(root.id()), root.is_element());
   return results;
@@ -121,10 +112,8 @@ inline std::shared_ptr<const Loop> without_markers(const Loop& marked) {
 
 SMELT_INLINE void remove_markers(Graph& graph, Values& roots) {
   if (!has_markers(graph) && !graph.calls_host()) return;
-  core::Vector<NodeId> ids;
-  for (const Value root : roots) ids.push_back(root.id());
   Graph plain;
-  const core::Vector<NodeId> copy_of = copy_without_markers(graph, ids, plain);
+  const core::Vector<NodeId> copy_of = copy_without_markers(graph, ids_of(roots), plain);
   graph = std::move(plain);
   for (Value& root : roots) root = {graph, copy_of[root.id()]};
 }

@@ -1,0 +1,45 @@
+// What a recording's updates will write, while it is replayed.
+#pragma once
+
+#include "smelt/core/id_set.hpp"
+#include "smelt/graph/rewrite.hpp"
+
+namespace smelt::expr {
+
+class PendingUpdates {
+ public:
+  /// `slots` are the inputs that are updated.
+  PendingUpdates(const graph::Graph& graph, const core::Vector<int>& slots) : graph_(graph), values_(slots.size()) {
+    for (const int slot : slots) slots_.insert(slot);
+  }
+
+  /// An update of the input `old`, which starts from what the one before gave.
+  void add(int position, graph::Value old, graph::Value source) {
+    std::optional<graph::Value>& value = values_[position];
+    const auto may_change = [&](graph::NodeId id) { return id >= old.id() && reads_updated(id); };
+    value = value ? graph::substitute({source}, {old}, {*value}, may_change)[0] : source;
+  }
+
+  void append_to(graph::Values& roots) const {
+    for (const std::optional<graph::Value>& value : values_) roots.push_back(*value);
+  }
+
+ private:
+  /// So that a batch norm in each step of a long chain does not look back over all of it each time.
+  bool reads_updated(graph::NodeId id) {
+    while (std::ssize(reads_updated_) <= id) {
+      const graph::Node& node = graph_[static_cast<graph::NodeId>(reads_updated_.size())];
+      bool reads = node.primitive == graph::Primitive::input && slots_.contains(node.slot);
+      for (const graph::NodeId operand : node.operands) reads = reads || reads_updated_[operand] != 0;
+      reads_updated_.push_back(reads ? 1 : 0);
+    }
+    return reads_updated_[id] != 0;
+  }
+
+  const graph::Graph& graph_;
+  core::IdSet slots_;
+  core::Vector<std::optional<graph::Value>> values_;
+  core::Vector<int> reads_updated_;
+};
+
+}  // namespace smelt::expr
