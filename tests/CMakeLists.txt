@@ -138,6 +138,7 @@ find_package(Python3 3.10 COMPONENTS Interpreter)
 if(Python3_FOUND)
   smelt_add_test(command Python3::Interpreter -B -m unittest discover -s ${CMAKE_CURRENT_SOURCE_DIR}/command)
   set_property(TEST command APPEND PROPERTY ENVIRONMENT SMELT_TEST_COMMAND=$<TARGET_FILE:smelt_command>)
+  include(manual/manual.cmake)
 endif()
 
 smelt_add_test(custom_operator_example custom_operator)

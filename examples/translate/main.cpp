@@ -1,6 +1,8 @@
 // Trains a small Transformer to rewrite dates, and decodes by beam search. The arguments are dates to try:
 //
 //   translate "March 5, 1998" 24.12.2031
+#include <algorithm>
+#include <cmath>
 #include <smelt/nn.hpp>
 
 #include "dates.hpp"
