@@ -10,8 +10,8 @@ add_executable(manual ${CMAKE_CURRENT_BINARY_DIR}/manual.cpp)
 set_target_properties(manual PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR} EXPORT_COMPILE_COMMANDS OFF)
 target_link_libraries(manual PRIVATE test_support smelt::onnx Eigen3::Eigen nlohmann_json::nlohmann_json
   $<TARGET_NAME_IF_EXISTS:MPI::MPI_CXX>)
-# A fragment shows how to get a value, and may declare a name that its page's context has.
-target_compile_options(manual PRIVATE -Wno-unused-variable -Wno-unused-but-set-variable -Wno-shadow)
+# A fragment may leave a value unused, hide a name of its page's context, or capture that context with [=].
+target_compile_options(manual PRIVATE -Wno-unused-variable -Wno-unused-but-set-variable -Wno-shadow -Wno-deprecated)
 add_dependencies(manual smelt_ptxsim)
 smelt_add_test(manual manual)
 
