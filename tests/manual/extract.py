@@ -1,7 +1,7 @@
 """Writes the manual's C++ blocks as one test program: `extract.py OUTPUT [WORD...]`.
 
-It leaves out the blocks that have one of the words, which need a library that is missing. docs/contributing.md gives the
-markings.
+It leaves out the blocks that have one of the words, which need a library that is missing. docs/contributing.md gives
+the markings.
 """
 
 import json
