@@ -66,6 +66,23 @@ constexpr std::int64_t round_up_to_power_of_two(std::int64_t a) {
   return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(a)));
 }
 
+/// A size that is negative or too large, found by arithmetic that does not know whom it serves.
+class SizeError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Calls `function`, and names `caller` in a SizeError that it throws.
+template <class Function>
+auto in_the_name_of(std::string_view caller, const Function& function) {
+  try {
+    return function();
+  } catch (const SizeError& error) {
+    if (caller.empty()) throw;
+    fail("{}: {}", caller, error.what());
+  }
+}
+
 /// a * b + c. Throws if that overflows.
 std::int64_t checked_multiply_add(std::int64_t a, std::int64_t b, std::int64_t c);
 

@@ -12,10 +12,10 @@ SMELT_INLINE std::int64_t Shape::numel() const {
   std::int64_t product = 1;
   bool empty = false;
   for (const std::int64_t extent : extents_) {
-    if (extent < 0) core::fail("the shape {} has a negative extent", *this);
+    if (extent < 0) throw core::SizeError(core::format("the shape {} has a negative extent", *this));
     empty = empty || extent == 0;
     if (__builtin_mul_overflow(product, std::max<std::int64_t>(extent, 1), &product) || product > most) {
-      core::fail("the shape {} has too many elements", *this);
+      throw core::SizeError(core::format("the shape {} has too many elements: the limit is 2^59", *this));
     }
   }
   return empty ? 0 : product;
@@ -37,7 +37,7 @@ namespace core {
 SMELT_INLINE std::int64_t checked_multiply_add(std::int64_t a, std::int64_t b, std::int64_t c) {
   std::int64_t result = 0;
   if (__builtin_mul_overflow(a, b, &result) || __builtin_add_overflow(result, c, &result)) {
-    fail("an index or an extent overflows 64 bits: {} * {} + {}", a, b, c);
+    throw SizeError(core::format("an index or an extent overflows 64 bits: {} * {} + {}", a, b, c));
   }
   return result;
 }

@@ -148,6 +148,17 @@ SMELT_INLINE void Recording::record_subtrees(bool stop_at_known_shapes) {
 
 SMELT_INLINE void Recording::finish() { record_subtrees(false); }
 
+inline graph::Value lowered(const Operation& operation, const void* op, graph::Graph& graph,
+                            std::span<const graph::Value> operands) {
+  graph.set_current_operator(operation.name);
+  return core::in_the_name_of(operation.name, [&] {
+    const graph::Value value = operation.lower(op, graph, operands);
+    // Broadcasting may make more elements than can be counted. An element's axes are indices, which may be summed.
+    if (!value.is_element()) value.shape().numel();
+    return value;
+  });
+}
+
 /// A stack machine, in which an erased tree is a subroutine that runs once.
 SMELT_INLINE core::Vector<graph::Value> Recording::replay(graph::Graph& graph, bool note_shapes) const {
   core::Vector<graph::Value> stack;
@@ -173,8 +184,7 @@ SMELT_INLINE core::Vector<graph::Value> Recording::replay(graph::Graph& graph, b
         }
         break;
       case Step::Kind::apply: {
-        graph.set_current_operator(operation->name);
-        const graph::Value value = operation->lower(op, graph, std::span(stack).last(number));
+        const graph::Value value = lowered(*operation, op, graph, std::span(stack).last(number));
         stack.erase(stack.end() - number, stack.end());
         stack.push_back(value);
         break;
