@@ -6,6 +6,7 @@
 #include <string>
 
 #include "driver_api.hpp"
+#include "types.hpp"
 
 namespace ptxsim {
 
@@ -14,6 +15,8 @@ struct Error : std::runtime_error {
   Error(CUresult result, const std::string& message) : std::runtime_error(message), code(result) {}
   CUresult code;
 };
+
+inline std::string describe(Dim3 shape) { return fmt::format("({}, {}, {})", shape.x, shape.y, shape.z); }
 
 template <class... Arguments>
 [[noreturn]] void fail(CUresult code, fmt::format_string<Arguments...> format, Arguments&&... arguments) {

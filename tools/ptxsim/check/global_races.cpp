@@ -29,10 +29,9 @@ inline void GlobalRaces::check_lane(const Request& request, int lane, U32 block,
     if (!request.clashes(lane, kind, index << level, 1U << level)) return;
     const Place place = request.warp.block().place_of(earlier.site.thread());
     const Dim3 other = place.grid_shape.position_of(earlier.block - 1);
-    request.fault(
-        lane, CUDA_ERROR_LAUNCH_FAILED,
-        fmt::format("races with the {} of block ({}, {}, {}), thread ({}, {}, {}) at line {}", name_of(kind), other.x,
-                    other.y, other.z, place.thread.x, place.thread.y, place.thread.z, earlier.site.line()));
+    request.fault(lane, CUDA_ERROR_LAUNCH_FAILED,
+                  fmt::format("races with the {} of block {}, thread {} at line {}", name_of(kind), describe(other),
+                              describe(place.thread), earlier.site.line()));
   });
 }
 

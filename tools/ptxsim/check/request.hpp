@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cstring>
-#include <string>
+#include <string_view>
 
 #include "execute/memory.hpp"
 #include "execute/warp.hpp"

@@ -19,7 +19,7 @@ U64 flags_of(U32 offset, U32 bytes) { return ~U64{0} >> (64 - 4 * bytes) << 4 * 
 
 std::string describe(const Request& request, Site site) {
   const Dim3 thread = request.warp.block().place_of(site.thread()).thread;
-  return fmt::format("thread ({}, {}, {}) at line {}", thread.x, thread.y, thread.z, site.line());
+  return fmt::format("thread {} at line {}", describe(thread), site.line());
 }
 
 }  // namespace

@@ -17,9 +17,13 @@ constexpr auto architectures = std::to_array<Architecture>({
     {90, 132, 2048, 228 * 1024, 227 * 1024},
 });
 
+std::string_view from_environment(const char* variable, const char* fallback) {
+  const char* const text = std::getenv(variable);
+  return text != nullptr && *text != '\0' ? text : fallback;
+}
+
 Architecture architecture_from_environment() {
-  const char* text = std::getenv("PTXSIM_ARCH");
-  const std::string_view name = text != nullptr && *text != '\0' ? text : "sm_80";
+  const std::string_view name = from_environment("PTXSIM_ARCH", "sm_80");
   for (const Architecture& architecture : architectures) {
     if (name == fmt::format("sm_{}", architecture.number)) return architecture;
   }
@@ -27,11 +31,10 @@ Architecture architecture_from_environment() {
 }
 
 int integer_from_environment(const char* variable, int fallback, int lowest, int highest) {
-  const char* start = std::getenv(variable);
-  if (start == nullptr || *start == '\0') return fallback;
-  const std::string_view text = start;
+  const std::string_view text = from_environment(variable, "");
+  if (text.empty()) return fallback;
   int value = 0;
-  const auto [stop, error] = std::from_chars(start, start + text.size(), value);
+  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   if (error != std::errc{} || *stop != '\0' || value < lowest || value > highest) {
     fail(CUDA_ERROR_INVALID_VALUE, "{} is {}, but must be a number from {} to {}", variable, text, lowest, highest);
   }
@@ -39,8 +42,7 @@ int integer_from_environment(const char* variable, int fallback, int lowest, int
 }
 
 bool checks_from_environment() {
-  const char* text = std::getenv("PTXSIM_CHECKS");
-  const std::string_view word = text != nullptr && *text != '\0' ? text : "on";
+  const std::string_view word = from_environment("PTXSIM_CHECKS", "on");
   if (word != "on" && word != "off") fail(CUDA_ERROR_INVALID_VALUE, "PTXSIM_CHECKS is {}, but must be on or off", word);
   return word == "on";
 }
@@ -60,8 +62,6 @@ int oldest_ptx_version(const syntax::Tree& module) {
   if (module.target >= 80) return 70;
   return module.target >= 75 ? 63 : 0;
 }
-
-std::string describe(Dim3 shape) { return fmt::format("({}, {}, {})", shape.x, shape.y, shape.z); }
 
 bool fits(Dim3 shape, Dim3 limit) {
   return shape.x <= limit.x && shape.y <= limit.y && shape.z <= limit.z && shape.volume() > 0;

@@ -137,8 +137,7 @@ void Warp::require_same_barrier(const Warp& other) const {
     if (path.step == first.step || !(path.step->is_aligned || first.step->is_aligned)) continue;
     const Dim3 thread = block_->place_of(other.index_ * warp_size + first_lane(first.lanes)).thread;
     fault(*path.step, first_lane(path.lanes), CUDA_ERROR_LAUNCH_FAILED,
-          fmt::format("divergent barrier: thread ({}, {}, {}) waits at another, at line {}", thread.x, thread.y,
-                      thread.z, first.step->line));
+          fmt::format("divergent barrier: thread {} waits at another, at line {}", describe(thread), first.step->line));
   }
 }
 
@@ -149,8 +148,8 @@ void Warp::leave_barrier() {
 
 void Warp::fault(const Step& step, int lane, CUresult code, std::string_view problem) const {
   const Place place = block_->place_of(index_ * warp_size + lane);
-  fail(code, "kernel {}, block ({}, {}, {}), thread ({}, {}, {}), line {}: {}", block_->kernel().name, place.block.x,
-       place.block.y, place.block.z, place.thread.x, place.thread.y, place.thread.z, step.line, problem);
+  fail(code, "kernel {}, block {}, thread {}, line {}: {}", block_->kernel().name, describe(place.block),
+       describe(place.thread), step.line, problem);
 }
 
 void Warp::report_deadlock() const {

@@ -201,10 +201,8 @@ Row flush_subnormal(Decoder& decoder, Row value, Type type) {
 }
 
 Row saturate_to_unit(Decoder& decoder, Row value, Type type) {
-  return decoder.compute(lanewise(Floats{}, type, []<class T>(T a) -> T { return a > 1   ? 1
-                                                                                 : a > 0 ? a
-                                                                                         : 0; }),
-                         {value});
+  const auto saturate = []<class T>(T a) -> T { return a > 0 ? std::min(a, T{1}) : 0; };
+  return decoder.compute(lanewise(Floats{}, type, saturate), {value});
 }
 
 Row clamp_float(Decoder& decoder, Row value, Type type, double lowest, double highest) {
