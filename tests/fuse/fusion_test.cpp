@@ -6,19 +6,11 @@
 #include "support/catch.hpp"
 #include "support/checks.hpp"
 #include "support/devices.hpp"
+#include "support/kernels.hpp"
 
 namespace sm = smelt;
 
 namespace {
-
-using Families = std::vector<std::string>;
-
-template <class... Roots>
-Families families(const Roots&... roots) {
-  Families all;
-  for (const sm::KernelInfo& kernel : sm::explain(roots...).kernels) all.push_back(kernel.family);
-  return all;
-}
 
 sm::Tensor<float> varying(const sm::Shape& shape) { return sm::empty<float>(shape); }
 sm::Lazy<float> fixed(const sm::Shape& shape) { return sm::constant(sm::ones<float>(shape)); }

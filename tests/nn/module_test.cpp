@@ -5,6 +5,7 @@
 #include "support/cases.hpp"
 #include "support/devices.hpp"
 #include "support/scratch.hpp"
+#include "support/statistics.hpp"
 
 namespace sm = smelt;
 namespace nn = smelt::nn;
@@ -35,26 +36,15 @@ nn::Linear<> scaling(float factor) {
   return layer;
 }
 
-/// The largest gap between the elements' distribution and `cdf`, times the root of their number. It is below 1.95 for
-/// all but one sample in a thousand.
-double distance(const Values& values, const std::function<double(double)>& cdf) {
-  std::vector<double> sorted = values.elements;
-  std::ranges::sort(sorted);
-  const auto count = static_cast<double>(sorted.size());
-  double gap = 0;
-  for (std::size_t i = 0; i < sorted.size(); ++i) gap = std::max(gap, std::abs(cdf(sorted[i]) - (i + 0.5) / count));
-  return gap * std::sqrt(count);
-}
-
 bool is_uniform(const Values& values, double low, double high) {
   const auto [least, most] = std::ranges::minmax(values.elements);
   return least >= low - 1e-7 && most <= high + 1e-7 &&
-         distance(values, [&](double x) { return (x - low) / (high - low); }) < 1.95;
+         follows(values, [&](double x) { return (x - low) / (high - low); });
 }
 
 bool is_normal(const Values& values, double mean, double deviation, double low = -1e9, double high = 1e9) {
   const auto tail = [&](double x) { return std::erfc((x - mean) / deviation / std::numbers::sqrt2); };
-  return distance(values, [&](double x) { return (tail(low) - tail(x)) / (tail(low) - tail(high)); }) < 1.95;
+  return follows(values, [&](double x) { return (tail(low) - tail(x)) / (tail(low) - tail(high)); });
 }
 
 }  // namespace
@@ -211,7 +201,7 @@ TEST_CASE("lists and dicts register what they hold") {
   nn::ModuleList(list).push_back(scaling(5));
   CHECK(list.state_dict().names() == Names{"0.weight", "1.weight", "2.weight"});
   CHECK(list[-2].weight.is(b.weight));
-  CHECK(refused([&] { return list[3]; }, "there is no item 3 in a list of 3"));
+  CHECK(refused([&] { return list[3]; }, "ModuleList: there is no item 3 in a list of 3"));
 
   const auto dict = MODULE_CASE(nn::ModuleDict<nn::AnyModule<>>{{"b", b}, {"a", a}});
   dict.insert("minus", [](const auto& y) { return -y; });
@@ -219,7 +209,7 @@ TEST_CASE("lists and dicts register what they hold") {
   CHECK(dict.state_dict().names() == Names{"a.weight", "b.weight"});
   CHECK(same(dict["minus"](dict["b"](x)), {{2}, {-3, -3}}));
   CHECK((dict.contains("a") && !dict.contains("c")));
-  CHECK(refused([&] { return dict["c"]; }, "there is no item 'c'"));
+  CHECK(refused([&] { return dict["c"]; }, "ModuleDict: there is no item 'c'"));
 
   const nn::Parameter p = a.weight, q = b.weight;
   CHECK(MODULE_CASE(nn::ParameterList{p, q}).get_parameter("1").is(q));
@@ -331,7 +321,7 @@ TEST_CASE("the other initialisers give their patterns") {
   CHECK(refused([&] { nn::init::xavier_normal(x); }, "xavier_normal: the weight [3] must be [out, in, ...]"));
   CHECK(refused([&] { nn::init::eye(x); }, "must be a matrix"));
   CHECK(refused([&] { nn::init::uniform(x, {.a = 2}); }, "a=2 and b=1 must be finite and in order"));
-  CHECK(refused([&] { nn::init::normal(x, {.std = -1}); }, "std=-1 must not be negative"));
+  CHECK(refused([&] { nn::init::normal(x, {.std = -1}); }, "normal: std is -1, but must not be negative"));
   CHECK(refused([&] { nn::init::trunc_normal(x, {.a = 3}); }, "a=3 less than b=2"));
   CHECK(refused([&] { nn::init::dirac(x.view({3, 1, 1}), {.groups = 2}); }, "groups=2 must be positive and divide"));
 }

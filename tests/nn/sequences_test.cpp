@@ -243,16 +243,16 @@ TEST_CASE("beam search ends where there are fewer sequences than beams") {
   CHECK(refused(decoding(0, 3, sm::zeros<float>({1})), "the end token 3 is not in the vocabulary of 3"));
   CHECK(refused(decoding(0, 2, sm::zeros<float>({})), "must have the batch as their first axis, but one is []"));
   CHECK(refused(decoding(0, 2, {}), "the initial state must have a tensor"));
-  CHECK(refused(decoding(0, 2, sm::zeros<float>({1}), {-1}), "max_step_num=-1 must not be negative"));
-  CHECK(refused([&] { return nn::BeamSearchDecoder(step, 0, 2, 0); }, "beam_size=0 must be positive"));
+  CHECK(refused(decoding(0, 2, sm::zeros<float>({1}), {-1}), "max_step_num is -1, but must not be negative"));
+  CHECK(refused([&] { return nn::BeamSearchDecoder(step, 0, 2, 0); }, "beam_size is 0, but must be positive"));
 }
 
 TEST_CASE("a sequence module's mistakes are named") {
   Inputs inputs(sm::Device::cpu());
   const auto x = inputs.reals({3, 2, 4});
-  CHECK(refused([] { return nn::GRUCell(4, 0); }, "GRUCell: input_size=4 and hidden_size=0 must be positive"));
-  CHECK(refused([] { return nn::RNN(4, 6, {.num_layers = 0}); }, "RNN: num_layers=0 must be positive"));
-  CHECK(refused([] { return nn::GRU(4, 6, {.dropout = 2}); }, "GRU: p=2 must be between 0 and 1"));
+  CHECK(refused([] { return nn::GRUCell(4, 0); }, "GRUCell: hidden_size is 0, but must be at least 1"));
+  CHECK(refused([] { return nn::RNN(4, 6, {.num_layers = 0}); }, "RNN: num_layers is 0, but must be positive"));
+  CHECK(refused([] { return nn::GRU(4, 6, {.dropout = 2}); }, "GRU: dropout is 2, but must be from 0 to 1"));
   CHECK(refused([] { return nn::LSTM(4, 6, {.proj_size = 6}); }, "LSTM: proj_size=6 must be"));
   CHECK(refused([&] { return nn::GRU(4, 4)(x, x); }, "GRU: h_0 [3, 2, 4] must have 1 states"));
 
@@ -261,7 +261,10 @@ TEST_CASE("a sequence module's mistakes are named") {
   CHECK(refused(run(inputs.reals({3, 2}), {}, inputs.list<std::int64_t>({1, 4})).state, "Sequencer: an index"));
 
   CHECK(refused([] { return nn::MultiheadAttention(4, 3); }, "embed_dim=4 must be a positive multiple of num_heads=3"));
+  CHECK(refused([] { return nn::MultiheadAttention(4, 2, {.kdim = -1}); }, "MultiheadAttention: kdim is -1"));
+  CHECK(refused([] { return nn::LSTM(4, INT64_MAX); }, "LSTM: the shape"));
   const auto attend = nn::MultiheadAttention(4, 2, {.batch_first = true});
+  CHECK(refused([&] { return attend.gen_cache(-1); }, "gen_cache: the shape [-1, 2, 0, 2] has a negative extent"));
   const auto square = inputs.reals({3, 3});
   CHECK(refused([&] { return attend(x, x, square); }, "the value [3, 3] must be [batch, sequence, 4]"));
   CHECK(refused([&] { return attend(x, x.slice(0, {1}), x.slice(0, {1})); }, "must have one batch"));
@@ -270,7 +273,7 @@ TEST_CASE("a sequence module's mistakes are named") {
   CHECK(refused([&] { return attend.step(x, attend.gen_cache(2)); }, "the cache's keys [2, 2, 0, 2]"));
   CHECK(refused(attend.step(x, attend.gen_cache(3, 1)).state.keys, "MultiheadAttention, whose cache is full"));
 
-  CHECK(refused([] { return nn::Transformer(4, 2, 0, 1); }, "TransformerEncoder: num_layers=0 must be positive"));
+  CHECK(refused([] { return nn::Transformer(4, 2, 0, 1); }, "TransformerEncoder: num_layers is 0"));
   const nn::Transformer model(4, 2, 1, 1, {.dim_feedforward = 6});
   CHECK(refused([&] { return model.decoder.step(x, {}); }, "TransformerDecoder: the cache is for 0 layers, not 1"));
 }

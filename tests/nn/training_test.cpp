@@ -105,7 +105,7 @@ TEST_CASE("the clips are Paddle's, and pass over undefined gradients") {
   CHECK(same(clamped[0], {{2}, {2, -1}}));
   CHECK(!(each[1].defined() || all[1].defined() || clamped[1].defined()));
   CHECK(refused([&] { return nn::clip_grad_by_value(gradients, -1); }, "the range [1, -1] is empty"));
-  CHECK(refused([&] { return nn::clip_grad_by_norm(gradients, -1); }, "max_norm is -1"));
+  CHECK(refused([&] { return nn::clip_grad_by_norm(gradients, -1); }, "clip_grad_by_norm: max_norm is -1"));
 }
 
 TEST_CASE("steps after the first compile nothing, and a plan takes the same ones as evaluation") {

@@ -5,6 +5,7 @@
 #include "support/cases.hpp"
 #include "support/devices.hpp"
 #include "support/interpret.hpp"
+#include "support/kernels.hpp"
 #include "support/reference.hpp"
 
 namespace sm = smelt;
@@ -97,8 +98,7 @@ TEMPLATE_TEST_CASE("narrow attention follows f32, on tensor cores", "", sm::Floa
   const auto wide =
       sm::scaled_dot_product_attention(sm::cast<float>(q), sm::cast<float>(k), sm::cast<float>(v), options);
   CHECK(near(narrow, wide, {roundoff<TestType>, roundoff<TestType>}));
-  const auto has_mma = [](const std::string& ptx) { return ptx.find("mma.sync") != std::string::npos; };
-  CHECK(std::ranges::count_if(sm::emit_ptx(narrow, "sm_80"), has_mma) == 2);
+  CHECK(kernels_on_tensor_cores(narrow) == 2);
   CHECK(std::ranges::count(sm::explain(narrow).kernels, "contraction", &sm::KernelInfo::family) == 2);
 }
 
@@ -136,7 +136,7 @@ TEST_CASE("attention's mistakes are named") {
   const auto with = [&](const sm::AttentionOptions& options) {
     return [=] { return sm::eval(sm::scaled_dot_product_attention(q, k, k, options)); };
   };
-  CHECK(refused(with({}), "scaled_dot_product_attention: "));
+  CHECK(refused(with({}), "scaled_dot_product_attention: the shapes [4] and [3] do not broadcast"));
   CHECK(refused(with({.enable_gqa = true}), "the key's 3 heads do not divide the query's 4"));
   CHECK(refused(with({.dropout_p = 1.5}), "dropout_p is 1.5, but must be from 0 to 1"));
   CHECK(refused(with({.query_block = -1}), "query_block is -1"));

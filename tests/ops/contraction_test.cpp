@@ -1,8 +1,9 @@
 // Matrix products and convolutions. Most inputs are small whole numbers, so that results must be exact.
 #include <Eigen/Core>
 
-#include "support/catch.hpp"
+#include "support/cases.hpp"
 #include "support/devices.hpp"
+#include "support/kernels.hpp"
 #include "support/reference.hpp"
 
 namespace sm = smelt;
@@ -329,4 +330,61 @@ TEST_CASE("convolution refuses shapes and options that do not fit") {
   CHECK(refused(with({.dilation = -2}), "conv2d: the dilation is -2"));
   CHECK(refused(with({.dilation = 3}), "conv2d: the kernel spans 7 along spatial axis 0, but the input [1, 4, 5, 6]"));
   CHECK(refused([&] { return with({.stride = {1, 1, 1, 1}}); }, "more than 3 values"));
+}
+
+TEST_CASE("linear layers give Paddle's and Torch7's values") {
+  CHECK_CASE("paddle/Linear", f32, (Real x, Real weight, Real bias), matmul(x, weight) + bias);
+  CHECK_CASE("paddle/Bilinear", f32, (Real a, Real b, Real weight, Real bias), bilinear(a, b, weight, flatten(bias)));
+  CHECK_CASE("numpy/nn.Linear", f32, (Real x, Real weight, Real bias), linear(x, weight, bias));
+  CHECK_CASE("numpy/nn.LinearNoBias", f32, (Real x, Real weight), linear(x, weight));
+  CHECK_CASE("numpy/nn.MM", f32, (Real a, Real b), matmul(a, b));
+  CHECK_CASE("numpy/nn.MM transposed", f32, (Real a, Real b), matmul(transpose(a, -1, -2), b));
+}
+
+TEST_CASE("einsum and bilinear give PyTorch's values") {
+  CHECK_CASE("torch/einsum of batches", floats, (Real a, Real b), einsum("bij,bkj->bki", a, b));
+  CHECK_CASE("torch/einsum of one operand", f32, (Real a), einsum("iji->j", a), einsum("iji->ji", a), einsum("jBa", a),
+             einsum("...i->", a));
+  CHECK_CASE("torch/einsum with ellipses", f64, (Real a, Real b), einsum("...ij, j...", a, b),
+             einsum("i...j,j...->i", a, b));
+  CHECK_CASE("torch/einsum with broadcasting", f32, (Real a, Real b), einsum("...i,...i->...", a, b),
+             einsum("abi,ci->abc", std::vector{a, b}));
+  CHECK_CASE("torch/einsum of a chain", f64, (Real a, Real b, Real c, Real d, Real e),
+             einsum("ij,kl,jk,l,->i", a, b, c, d, e));
+  CHECK_CASE("torch/einsum of nothing", f32, (Real a, Real b), einsum("ij,jk", a, b), einsum("ij,jk->kj", a, b));
+  CHECK_CASE("torch/einsum of integers", i32, (Real a), einsum("ij,kj,kl", a, a, a));
+  CHECK_CASE("torch/bilinear", f64 | f16, (Real a, Real b, Real weight), bilinear(a, b, weight));
+}
+
+TEST_CASE("einsum reaches the contraction schedules, and keeps what it stores small") {
+  const auto device = GENERATE(from_range(test_devices()));
+  const auto a = unset({64, 48}, device);
+  const auto b = unset({48, 32}, device);
+  CHECK(sm::explain(sm::einsum("ij,jk", a, b)).kernels.at(0).schedule ==
+        sm::explain(sm::matmul(a, b)).kernels.at(0).schedule);
+  CHECK(families(sm::einsum("bqhd,bkhd->bhqk", unset({2, 40, 4, 16}, device), unset({2, 24, 4, 16}, device))) ==
+        Families{"contraction"});
+
+  // From the left, the first product would be 512 x 512.
+  const auto kernels =
+      sm::explain(sm::einsum("ij,jk,kl", unset({512, 8}, device), unset({8, 512}, device), unset({512, 16}, device)))
+          .kernels;
+  REQUIRE(kernels.size() == 2);
+  CHECK(kernels[0].shape.numel() == 8 * 16);
+}
+
+TEST_CASE("einsum and bilinear refuse what does not fit") {
+  const auto x = unset({2, 5});
+  CHECK(refused(sm::bilinear(x, x, unset({3, 5, 4})), "bilinear: the inputs [2, 5] and [2, 5]"));
+  CHECK(refused(sm::einsum("ij,jk", x), R"(einsum: "ij,jk" has 2 operands, but 1 were given)"));
+  CHECK(refused(sm::einsum("ijk", x), R"(has the term "ijk" for an operand [2, 5] of 2 axes)"));
+  CHECK(refused(sm::einsum("...ijk", x), R"(has the term "...ijk" for an operand [2, 5])"));
+  CHECK(refused(sm::einsum("i1", x), R"(has the term "i1", which may hold only letters)"));
+  CHECK(refused(sm::einsum("...i...", x), "which may hold only letters and one"));
+  CHECK(refused(sm::einsum("ij->i->j", x), R"(has the term "i->j")"));
+  CHECK(refused(sm::einsum("ij,jk", x, x), "gives j the extents 5 and 2"));
+  CHECK(refused(sm::einsum("ii", unset({1, 3})), "gives i the extents 1 and 3"));
+  CHECK(refused(sm::einsum("...,...", x, unset({3})), "gives an axis of ... the extents 5 and 3"));
+  CHECK(refused(sm::einsum("ij->k", x), "has k in its result, but in no operand"));
+  CHECK(refused(sm::einsum("ij->ii", x), "has i twice in its result"));
 }

@@ -4,6 +4,7 @@
 #include "support/catch.hpp"
 #include "support/devices.hpp"
 #include "support/reference.hpp"
+#include "support/statistics.hpp"
 
 namespace sm = smelt;
 using sm::BFloat16, sm::Float16;
@@ -11,18 +12,6 @@ using sm::BFloat16, sm::Float16;
 namespace {
 
 constexpr std::int64_t sample_size = 20000;
-
-/// Whether a sample passes the Kolmogorov-Smirnov test at the 0.1% level.
-template <class Distribution>
-bool follows(Values sample, const Distribution& share_below) {
-  std::sort(sample.elements.begin(), sample.elements.end());
-  const auto count = static_cast<double>(sample.elements.size());
-  double distance = 0;
-  for (double rank = 0.5; const double x : sample.elements) {
-    distance = std::max(distance, std::abs(share_below(x) - rank++ / count));
-  }
-  return distance < 1.95 / std::sqrt(count);
-}
 
 }  // namespace
 
@@ -134,8 +123,12 @@ TEST_CASE("creation refuses impossible shapes and pointers") {
   const auto memory = sm::empty<float>({6}, {device});
   CHECK(refused([&] { return sm::tensor<float>({2, 2}, {1, 2, 3}, {device}); },
                 "tensor: the shape [2, 2] has 4 elements, but 3 were given"));
-  CHECK(refused([&] { return sm::zeros<float>({2, -1}, {device}); }, "the shape [2, -1] has a negative extent"));
-  CHECK(refused([&] { return sm::arange<float>(-3, {device}); }, "the shape [-3] has a negative extent"));
+  CHECK(refused([&] { return sm::zeros<float>({2, -1}, {device}); }, "zeros: the shape [2, -1] has a negative extent"));
+  CHECK(refused([&] { return sm::arange<float>(-3, {device}); }, "arange: the shape [-3] has a negative extent"));
+  CHECK(refused([] { return sm::linspace<float>(0, 1, -3); }, "linspace: the shape [-3] has a negative extent"));
+  CHECK(refused([] { return sm::eye<float>(INT64_MAX); }, "eye: the shape"));
+  CHECK(refused([] { return sm::randint(0, 2, {-3}); }, "randint: the shape [-3] has a negative extent"));
+  CHECK(refused([] { return sm::randperm(-3); }, "randperm: the shape [-3] has a negative extent"));
   CHECK(refused([&] { return sm::empty<float>({1L << 40, 1L << 40}, {device}); }, "has too many elements"));
   CHECK(refused([&] { return sm::wrap(memory.data(), {2, 3}, {.device = device, .strides = {1}}); },
                 "wrap: the shape [2, 3] needs 2 strides, but got [1]"));

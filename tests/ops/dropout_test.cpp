@@ -188,13 +188,13 @@ TEST_CASE("gumbel_softmax picks each class as often as its logit says") {
 
 TEST_CASE("random operators name a bad option") {
   const auto x = zeros<float>({2, 3});
-  CHECK(refused([&] { return dropout(x, 1.5); }, "dropout: p=1.5 must be between 0 and 1"));
-  CHECK(refused([&] { return alpha_dropout(x, NAN); }, "alpha_dropout: p=nan"));
-  CHECK(refused([&] { return gumbel_softmax(x, 0); }, "gumbel_softmax: tau=0 must be positive"));
+  CHECK(refused([&] { return dropout(x, 1.5); }, "dropout: p is 1.5, but must be from 0 to 1"));
+  CHECK(refused([&] { return alpha_dropout(x, NAN); }, "alpha_dropout: p is nan"));
+  CHECK(refused([&] { return gumbel_softmax(x, 0); }, "gumbel_softmax: tau is 0, but must be positive"));
   CHECK(refused(dropout(x, x), "dropout: p must be one number, but is [2, 3]"));
-  CHECK(refused(dropout(x, 0.5, {.axis = 2}), "dropout: "));
+  CHECK(refused(dropout(x, 0.5, {.axis = 2}), "dropout: axis 2 is out of range for rank 2"));
   CHECK(refused(dropout(x, 0.5, {.seed = zeros<std::int64_t>({2})}), "dropout: the seed must be a single i64"));
-  CHECK(refused(dropout2d(x), "dropout2d: the input [2, 3] must have 4 axes, or 3 without the batch"));
+  CHECK(refused(dropout2d(x), "dropout2d: the input [2, 3] must have 4 axes, or 3 without a batch"));
   CHECK(refused(feature_alpha_dropout(x.select(0, 0)), "feature_alpha_dropout: the input [3]"));
   CHECK(refused(rrelu(x, {.lower = 0.5, .upper = 0.25}), "rrelu: lower=0.5 must not be greater than upper=0.25"));
 }

@@ -4,6 +4,7 @@
 
 #include "support/cases.hpp"
 #include "support/devices.hpp"
+#include "support/kernels.hpp"
 #include "support/reference.hpp"
 
 namespace sm = smelt;
@@ -198,10 +199,9 @@ TEST_CASE("all products of narrow attention's backward pass run on tensor cores"
   const auto x = [] { return sm::empty<sm::Float16>({16, 2048, 64}); };
   const auto q = x(), k = x(), v = x();
   const auto [dq, dk, dv] = sm::vjp(sm::scaled_dot_product_attention(q, k, v, {.dropout_p = 0.1}), x(), q, k, v);
-  const auto has_mma = [](const std::string& ptx) { return ptx.find("mma.sync") != std::string::npos; };
   const auto products = std::ranges::count(sm::explain(dq + dk + dv).kernels, "contraction", &sm::KernelInfo::family);
   CHECK(products >= 5);
-  CHECK(std::ranges::count_if(sm::emit_ptx(dq + dk + dv, "sm_80"), has_mma) == products);
+  CHECK(kernels_on_tensor_cores(dq + dk + dv) == products);
 }
 
 TEST_CASE("second derivatives follow finite differences") {

@@ -100,16 +100,16 @@ TEST_CASE("indexing and sorting name what does not fit") {
   const auto index = sm::zeros<std::int64_t>({3, 2});
   const auto list = sm::zeros<std::int64_t>({2});
   CHECK(refused(sm::gather(x, 1, index), "gather: the index [3, 2] must have the rank of the input [2, 3]"));
-  CHECK(refused(sm::gather(x, 2, index), "gather: "));
+  CHECK(refused(sm::gather(x, 2, index), "gather: axis 2 is out of range for rank 2"));
   CHECK(refused(sm::take_along_dim(x, index, 1), "take_along_dim: the indices [3, 2] must have the rank of the input"));
   CHECK(refused(sm::index_select(x, 0, index), "index_select: the index [3, 2] must have at most one axis"));
   CHECK(refused(sm::scatter(x, 0, index, x), "scatter: the index [3, 2] must have the rank of the source [2, 3]"));
   CHECK(refused(sm::index_add(x, 1, list, x), "index_add: the source has the shape [2, 3]"));
   CHECK(refused(sm::embedding(list, sm::zeros<float>({3})), "embedding: the weight [3]"));
   CHECK(refused(sm::embedding(list, x, {.padding_idx = 2}), "embedding: padding_idx=2"));
-  CHECK(refused(sm::one_hot(list, 0), "one_hot: num_classes=0"));
-  CHECK(refused(sm::sequence_mask(list, -1), "sequence_mask: max_length=-1"));
-  CHECK(refused(sm::cumsum(x, 2), "cumsum: "));
+  CHECK(refused(sm::one_hot(list, 0), "one_hot: num_classes is 0"));
+  CHECK(refused(sm::sequence_mask(list, -1), "sequence_mask: max_length is -1"));
+  CHECK(refused(sm::cumsum(x, 2), "cumsum: axis 2 is out of range for rank 2"));
   CHECK(refused(sm::argmax(sm::zeros<float>({2, 0}), 1), "argmax: axis 1 of [2, 0] has no elements"));
   CHECK(refused(sm::topk(x, 4).values, "topk: k=4"));
 }

@@ -164,8 +164,8 @@ TEST_CASE("a label out of range throws by the next read, in the name of its loss
   const auto x = reals({2, 4});
   const auto labels = sm::tensor<std::int64_t>({2}, {1, bad}, {device});
   const auto lists = sm::tensor<std::int64_t>({2, 4}, {0, -1, 0, 0, 1, bad, -1, 0}, {device});
-  const auto faults = [](const sm::Lazy<float>& loss, const char* name) {
-    return refused([&] { return sm::eval(loss).to_vector(); }, name);
+  const auto faults = [](const sm::Lazy<float>& loss, const std::string& name) {
+    return refused([&] { return sm::eval(loss).to_vector(); }, name + ": an index is out of range");
   };
   CHECK(faults(sm::cross_entropy(x, labels), "cross_entropy"));
   CHECK(faults(sm::nll_loss(x, labels, reals({4})), "nll_loss"));
@@ -189,7 +189,8 @@ TEST_CASE("losses refuse bad shapes and options") {
   CHECK(refused(sm::binary_cross_entropy(x, x, three),
                 "binary_cross_entropy: the weight [3] does not broadcast to [2, 5]"));
   CHECK(refused(sm::binary_cross_entropy_with_logits(x, x, 1, three), "the pos_weight [3] does not broadcast"));
-  CHECK(refused(sm::sigmoid_focal_loss(x, x, three), "sigmoid_focal_loss: the normalizer [3] must have one element"));
+  CHECK(refused(sm::sigmoid_focal_loss(x, x, three),
+                "sigmoid_focal_loss: the normalizer must be one number, but is [3]"));
   CHECK(refused(sm::gaussian_nll_loss(x, x, three), "gaussian_nll_loss: the variance [3] does not broadcast"));
   CHECK(refused(sm::label_smooth(x, {.eps = 2}), "label_smooth: eps is 2"));
   CHECK(refused(sm::cosine_embedding_loss(x, x, x), "cosine_embedding_loss: the inputs [2, 5] and [2, 5]"));

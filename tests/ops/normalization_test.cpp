@@ -1,6 +1,7 @@
-// Softmax and the normalisation layers.
-#include "support/catch.hpp"
+// Softmax, the normalisation layers, and the lengths by which weights and gradients are rescaled.
+#include "support/cases.hpp"
 #include "support/devices.hpp"
+#include "support/kernels.hpp"
 #include "support/reference.hpp"
 
 namespace sm = smelt;
@@ -215,4 +216,179 @@ TEST_CASE("softmax and the norms refuse bad axes, parameters and options") {
   CHECK(refused(sm::group_norm(x, 4), "group_norm: groups=4 must be positive and divide the 6 channels"));
   CHECK(refused(sm::group_norm(x, 0), "group_norm: groups=0"));
   CHECK(refused(sm::group_norm(x, 2, five, six), "group_norm: the weight has the shape [5], but must have [6]"));
+}
+
+TEST_CASE("norms give PyTorch's and Torch7's values") {
+  CHECK_CASE("torch/nn.BatchNormalization training", floats, (Real x, Real mean, Real variance, Real weight, Real bias),
+             batch_norm_training(x, mean, variance, weight, bias));
+  CHECK_CASE("torch/nn.BatchNormalization inference", f32, (Real x, Real mean, Real variance, Real weight, Real bias),
+             batch_norm(x, mean, variance, weight, bias));
+  CHECK_CASE("torch/nn.InstanceNormalization", f32, (Real x, Real mean, Real variance, Real weight, Real bias),
+             instance_norm_training(x, mean, variance, weight, bias));
+  CHECK_CASE("torch/batch_norm_training", f16, (Real x, F32 mean, F32 variance),
+             batch_norm_training(x, mean, variance, {.momentum = 0.3, .eps = 0.01}));
+  CHECK_CASE("torch/instance_norm_training", f64, (Real x, Real mean, Real variance),
+             instance_norm_training(x, mean, variance, {.momentum = 0.3, .eps = 0.01}));
+  CHECK_CASE("torch/instance_norm", f64 | f16, (Real x), instance_norm(x, {.eps = 0.1}));
+  CHECK_CASE("torch/rms_norm", floats, (Real x, Real w), rms_norm(x, {1, 5}, w, {.eps = 0.01}));
+  CHECK_CASE("torch/rms_norm of specials", f64, (Real x), rms_norm(x, {5}));
+  CHECK_CASE("torch/rms_norm with the eps of f32", f32 | bf16, (Real x), rms_norm(x, {5}));
+  CHECK_CASE("torch/rms_norm with the eps of f64", f64, (Real x), rms_norm(x, {5}));
+  const double p = 3;
+  CHECK_CASE("numpy/nn.Normalize", f32 | f64, (Real x),
+             normalize(x, {.p = p, .axis = -1, .eps = 1e-10, .eps_mode = EpsMode::add_to_sum}));
+  CHECK_CASE("numpy/nn.Normalize2", f32, (Real x), normalize(x, {.eps = 1e-5, .eps_mode = EpsMode::add_to_sum}));
+}
+
+TEST_CASE("norms give Paddle's values") {
+  const int groups = 2;
+  const sm::Shape normalized_shape{5};
+  CHECK_CASE("paddle/BatchNorm inference", f32, (Real x, Real mean, Real variance, Real weight, Real bias),
+             batch_norm(x, mean, variance, weight, bias));
+  CHECK_CASE("paddle/BatchNorm training", f32, (Real x, Real mean, Real variance, Real weight, Real bias),
+             batch_norm_training(x, mean, variance, weight, bias, {.unbiased = false}));
+  CHECK_CASE("paddle/BatchNorm1D inference", f32, (Real x, Real mean, Real variance, Real weight, Real bias),
+             batch_norm(x, mean, variance, weight, bias));
+  CHECK_CASE("paddle/BatchNorm1D training", f32, (Real x, Real mean, Real variance, Real weight, Real bias),
+             batch_norm_training(x, mean, variance, weight, bias, {.unbiased = false}));
+  CHECK_CASE("paddle/BatchNorm2D inference", f32, (Real x, Real mean, Real variance, Real weight, Real bias),
+             batch_norm(x, mean, variance, weight, bias));
+  CHECK_CASE("paddle/BatchNorm2D training", f32, (Real x, Real mean, Real variance, Real weight, Real bias),
+             batch_norm_training(x, mean, variance, weight, bias, {.unbiased = false}));
+  CHECK_CASE("paddle/BatchNorm3D inference", f32, (Real x, Real mean, Real variance, Real weight, Real bias),
+             batch_norm(x, mean, variance, weight, bias));
+  CHECK_CASE("paddle/BatchNorm3D training", f32, (Real x, Real mean, Real variance, Real weight, Real bias),
+             batch_norm_training(x, mean, variance, weight, bias, {.unbiased = false}));
+  CHECK_CASE("paddle/InstanceNorm1D", f32, (Real x, Real weight, Real bias), instance_norm(x, weight, bias));
+  CHECK_CASE("paddle/InstanceNorm2D", f32, (Real x, Real weight, Real bias), instance_norm(x, weight, bias));
+  CHECK_CASE("paddle/InstanceNorm3D", f32, (Real x, Real weight, Real bias), instance_norm(x, weight, bias));
+  CHECK_CASE("paddle/GroupNorm", f32, (Real x, Real weight, Real bias), group_norm(x, groups, weight, bias));
+  CHECK_CASE("paddle/LayerNorm", f32, (Real x, Real weight, Real bias), layer_norm(x, normalized_shape, weight, bias));
+  CHECK_CASE("paddle/functional.normalize", f32, (Real x), normalize(x));
+}
+
+TEST_CASE("a batch norm's statistics are updated in place, and a new momentum compiles nothing") {
+  const auto device = GENERATE(from_range(test_devices()));
+  const auto x = sm::reshape(sm::arange<float>(12, {device}), {2, 1, 2, 3});
+  const auto mean = sm::zeros<float>({1}, {device});
+  const auto variance = sm::ones<float>({1}, {device});
+  const auto step = [&](const sm::Lazy<float>& input, double momentum) {
+    const auto [y, new_mean, new_variance] = sm::batch_norm_training(input, mean, variance, {.momentum = momentum});
+    return std::get<0>(sm::eval(y, sm::assign(mean, new_mean), sm::assign(variance, new_variance)));
+  };
+  CHECK(std::abs(step(x, 0.1).to_vector().front() + 5.5 / std::sqrt(143.0 / 12 + 1e-5)) < 1e-6);
+  CHECK(near(mean, {{1}, {0.55}}, {1e-6}));
+  CHECK(near(variance, {{1}, {2.2}}, {1e-6}));
+
+  const std::int64_t plans = sm::stats().plans_built;
+  step(x, 1);
+  CHECK(sm::stats().plans_built == plans);
+  CHECK(near(mean, {{1}, {5.5}}, {1e-6}));
+  CHECK(near(variance, {{1}, {13}}, {2e-6}));
+}
+
+TEST_CASE("an empty batch leaves a batch norm's statistics as they were") {
+  const auto device = GENERATE(from_range(test_devices()));
+  const auto mean = sm::arange<float>(5, {device});
+  const auto variance = sm::full<float>({5}, 2, {device});
+  const auto [y, new_mean, new_variance] = sm::batch_norm_training(unset({0, 5, 9}, device), mean, variance);
+  CHECK(std::get<0>(sm::eval(y, sm::assign(mean, new_mean), sm::assign(variance, new_variance))).shape() ==
+        sm::Shape{0, 5, 9});
+  CHECK(same(mean, {{5}, {0, 1, 2, 3, 4}}));
+  CHECK(same(variance, {{5}, {2, 2, 2, 2, 2}}));
+}
+
+TEST_CASE("rms_norm does not overflow on the squares of halves") {
+  const auto device = GENERATE(from_range(test_devices()));
+  CHECK(same(sm::rms_norm(sm::full<sm::Float16>({4}, sm::Float16(300), {device}), {4}), {{4}, {1, 1, 1, 1}}));
+}
+
+TEST_CASE("norms and what surrounds them are one kernel at ordinary sizes") {
+  const auto device = GENERATE(from_range(test_devices()));
+  const auto is_one_launch = [](const sm::Lazy<float>& y) {
+    const sm::Explanation explanation = sm::explain(y);
+    return explanation.kernels.size() == 1 && explanation.kernels[0].launches == 1;
+  };
+  const auto image = unset({2, 320, 64, 64}, device);
+  const auto channels = unset({320}, device);
+  const auto tokens = unset({8, 128, 768}, device);
+  const auto features = unset({768}, device);
+  CHECK(is_one_launch(sm::silu(sm::group_norm(image, 32, channels, channels))));
+  CHECK(is_one_launch(sm::leaky_relu(sm::instance_norm(image, channels, channels))));
+  CHECK(is_one_launch(sm::softmax(unset({8, 12, 128, 128}, device) * 0.125F, -1)));
+  CHECK(is_one_launch(sm::softmax(unset({64, 32000}, device), -1)));
+  CHECK(is_one_launch(sm::rms_norm(tokens + unset({8, 128, 768}, device), {768}, features)));
+  CHECK(is_one_launch(sm::normalize(tokens, {.axis = -1})));
+}
+
+TEST_CASE("lengths and distances give PyTorch's and Paddle's values") {
+  CHECK_CASE("torch/vector_norm", f32 | f64, (Real x), vector_norm(x, 2, -1), vector_norm(x, 1, -1),
+             vector_norm(x, 0, -1), vector_norm(x, infinity, -1), vector_norm(x, -infinity, -1),
+             vector_norm(x, 1.5, -1), vector_norm(x, -2, -1));
+  CHECK_CASE("torch/vector_norm of several axes", f16, (Real x), vector_norm(x),
+             vector_norm(x, 3, {0, 2}, {.keepdim = true}));
+  CHECK_CASE("torch/vector_norm of nothing", f32, (Real x), vector_norm(x, 2, 1));
+  CHECK_CASE("torch/logsumexp", f32 | f64 | bf16, (Real x), logsumexp(x, 1));
+  CHECK_CASE("torch/logsumexp of several axes", f32, (Real x, Real no), logsumexp(x, {0, 2}, {.keepdim = true}),
+             logsumexp(no, 1));
+  CHECK_CASE("torch/normalize", f64 | f16, (Real x), normalize(x), normalize(x, {.p = 1, .axis = -1, .eps = 2.5}));
+  CHECK_CASE("torch/cosine_similarity", f64 | f16, (Real a, Real b), cosine_similarity(a, b));
+  CHECK_CASE("torch/cosine_similarity along a broadcast axis", f32, (Real a, Real b),
+             cosine_similarity(a, b, {.axis = 0, .eps = 2}));
+  CHECK_CASE("torch/pairwise_distance", f64 | bf16, (Real a, Real b),
+             pairwise_distance(a, b, {.p = 3, .eps = 0.1, .keepdim = true}));
+  CHECK_CASE("torch/cdist", f32 | f64, (Real a, Real b), cdist(a, b), cdist(a, b, 1));
+  CHECK_CASE("paddle/CosineSimilarity", f32, (Real a, Real b), cosine_similarity(a, b));
+  CHECK_CASE("paddle/PairwiseDistance", f32, (Real a, Real b), pairwise_distance(a, b));
+}
+
+TEST_CASE("weights and gradients are rescaled as in PyTorch and Paddle") {
+  CHECK_CASE("torch/spectral_norm", f64, (Real weight, Real u, Real v),
+             spectral_norm(weight, u, v, {.n_power_iterations = 2, .axis = 1}));
+  CHECK_CASE("torch/spectral_norm in inference", f16, (Real weight, Real u, Real v),
+             spectral_norm(weight, u, v, {.n_power_iterations = 0}));
+  CHECK_CASE("paddle/SpectralNorm", f32, (Real weight, Real u, Real v),
+             spectral_norm(weight, u, v, {.v_first = true}).weight);
+  CHECK_CASE("paddle/SpectralNorm with options", f32, (Real weight, Real u, Real v),
+             spectral_norm(
+                 weight, u, v,
+                 {.n_power_iterations = 2, .eps = 0.25, .axis = 1, .v_first = true, .eps_mode = EpsMode::add_to_norm})
+                 .weight);
+  CHECK_CASE("paddle/spectral_norm", f32, (Real weight, Real u, Real v),
+             spectral_norm(weight, u, v, {.v_first = true}));
+  CHECK_CASE("paddle/utils.spectral_norm", f32, (Real weight, Real u, Real v),
+             spectral_norm(weight, u, v, {.v_first = true}));
+  CHECK_CASE("paddle/utils.weight_norm", f32, (Real v, Real g), weight_norm(v, g));
+  CHECK_CASE("torch/weight_norm", f64 | bf16, (Real v, Real g, Real whole), weight_norm(v, g, 1),
+             weight_norm(v, whole, std::nullopt));
+
+  const double limit = 1.5;
+  CHECK_CASE("torch/clip_grad_norm", f16, (Real a, Real b), clip_grad_norm({a, b}, 0.5, {.norm_type = infinity}));
+  CHECK_CASE("torch/clip_grad_norm below the limit", f64, (Real a, Real b),
+             clip_grad_norm(std::vector{a, b}, 100, {.norm_type = 1}));
+  CHECK_CASE("paddle/utils.clip_grad_norm_", f32, (Real a, Real b), clip_grad_norm({a, b}, limit));
+}
+
+TEST_CASE("norms and distances refuse bad shapes and options") {
+  const auto x = unset({2, 5});
+  const auto five = unset({5});
+  CHECK(refused(sm::batch_norm_training(unset({1, 5}), five, five).running_var,
+                "batch_norm_training: the input [1, 5] has one value a channel"));
+  CHECK(refused(sm::batch_norm_training(x, unset({2}), five).running_mean,
+                "batch_norm_training: the running mean has the shape [2], but must have [5]"));
+  CHECK(refused(sm::batch_norm_training(five, five, five).output, "the input [5] must be [batch, channels, ...]"));
+  CHECK(refused(sm::instance_norm(x), "instance_norm: the input [2, 5] must be [batch, channels, spatial...]"));
+  CHECK(refused(sm::rms_norm(x, {2}), "rms_norm: the normalized shape [2]"));
+  CHECK(refused(sm::rms_norm(x, {5}, {.eps = -1}), "rms_norm: eps is -1"));
+  CHECK(refused(sm::normalize(five), "normalize: axis 1 is out of range for rank 1"));
+  CHECK(refused(sm::vector_norm(x, NAN), "vector_norm: the order of the norm is NaN"));
+  CHECK(refused(sm::cosine_similarity(x, unset({4})), "cosine_similarity: the shapes [2, 5] and [4] do not broadcast"));
+  CHECK(refused(sm::cdist(x, unset({2, 4})), "cdist: the operands [2, 5] and [2, 4]"));
+  CHECK(refused(sm::cdist(x, x, -1), "cdist: p is -1"));
+  CHECK(refused(sm::weight_norm(x, five), "weight_norm: for v [2, 5], g must be [2, 1] or [2], but is [5]"));
+  CHECK(
+      refused(sm::spectral_norm(x, five, five).u, "spectral_norm: the vector u has the shape [5], but must have [2]"));
+  CHECK(refused(sm::spectral_norm(x, unset({2}), five, {.n_power_iterations = -1}).v, "n_power_iterations is -1"));
+  CHECK(refused(sm::clip_grad_norm({x}, 1, {.norm_type = 0}).total_norm, "clip_grad_norm: norm_type is 0"));
+  CHECK(refused(sm::clip_grad_norm<float>({}, 1).total_norm, "clip_grad_norm: there are no gradients"));
 }

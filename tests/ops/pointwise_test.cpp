@@ -3,6 +3,7 @@
 
 #include "support/cases.hpp"
 #include "support/devices.hpp"
+#include "support/kernels.hpp"
 #include "support/reference.hpp"
 
 namespace sm = smelt;
@@ -351,4 +352,79 @@ TEST_CASE("tan is right near its poles too") {
   const auto input =
       sm::tensor<float>({6}, {x.elements.begin(), x.elements.end()}, {GENERATE(from_range(test_devices()))});
   CHECK(near(sm::tan(input), mapped(x, [](double v) { return std::tan(v); }), {.relative = 8 * roundoff<float>}));
+}
+
+TEST_CASE("activations give PyTorch's values") {
+  CHECK_CASE("torch/piecewise linear activations", floats, (Real x), hardshrink(x), softshrink(x), hardsigmoid(x),
+             hardswish(x), hardtanh(x), relu6(x));
+  CHECK_CASE("torch/exponential activations", floats, (Real x), elu(x), celu(x), selu(x), logsigmoid(x));
+  CHECK_CASE("torch/smooth activations", floats, (Real x), softplus(x), mish(x), softsign(x), tanhshrink(x));
+  CHECK_CASE("torch/activations with options", f32 | f64 | f16, (Real x), elu(x, {.alpha = 0.3}),
+             celu(x, {.alpha = 1.7}), hardshrink(x, {.lambd = 1}), softshrink(x, {.lambd = 0.25}),
+             hardtanh(x, {.min_val = -0.5, .max_val = 3}), leaky_relu(x, {.negative_slope = -0.2}),
+             threshold(x, 0.5, -4), softplus(x, {.beta = 2, .threshold = 1}));
+  CHECK_CASE("torch/glu", f64 | bf16, (Real x), glu(x, 1));
+  CHECK_CASE("torch/softmin", f32 | f64, (Real x), softmin(x, -2));
+  CHECK_CASE("torch/prelu", f64 | f16, (Real x, Real w, Real one), prelu(x, w), prelu(x, one));
+  CHECK_CASE("torch/prelu of a scalar", f32, (Real x, Real one), prelu(x, one));
+  CHECK_CASE("torch/empty activations", f32, (Real x), glu(x, 1), mish(x), softmin(x, 0));
+}
+
+TEST_CASE("activations give Paddle's values") {
+  const int groups = 3;
+  CHECK_CASE("paddle/CELU", f32, (Real x), celu(x));
+  CHECK_CASE("paddle/ELU", f32, (Real x), elu(x));
+  CHECK_CASE("paddle/GELU", f32, (Real x), gelu(x));
+  CHECK_CASE("paddle/GLU", f32, (Real x), glu(x));
+  CHECK_CASE("paddle/Hardshrink", f32, (Real x), hardshrink(x));
+  CHECK_CASE("paddle/Hardsigmoid", f32, (Real x), hardsigmoid(x));
+  CHECK_CASE("paddle/Hardswish", f32, (Real x), hardswish(x));
+  CHECK_CASE("paddle/Hardtanh", f32, (Real x), hardtanh(x));
+  CHECK_CASE("paddle/LeakyReLU", f32, (Real x), leaky_relu(x));
+  CHECK_CASE("paddle/LogSigmoid", f32, (Real x), logsigmoid(x));
+  CHECK_CASE("paddle/LogSoftmax", f32, (Real x), log_softmax(x, -1));
+  CHECK_CASE("paddle/Maxout", f32, (Real x), maxout(x, groups));
+  CHECK_CASE("paddle/Mish", f32, (Real x), mish(x));
+  CHECK_CASE("paddle/PReLU", f32, (Real x, Real weight), prelu(x, weight));
+  CHECK_CASE("paddle/ReLU", f32, (Real x), relu(x));
+  CHECK_CASE("paddle/ReLU6", f32, (Real x), relu6(x));
+  CHECK_CASE("paddle/SELU", f32, (Real x), selu(x));
+  CHECK_CASE("paddle/Sigmoid", f32, (Real x), sigmoid(x));
+  CHECK_CASE("paddle/Silu", f32, (Real x), silu(x));
+  CHECK_CASE("paddle/Swish", f32, (Real x), silu(x));
+  CHECK_CASE("paddle/Softmax", f32, (Real x), softmax(x, -1));
+  CHECK_CASE("paddle/Softmax2D", f32, (Real x), softmax(x, -3));
+  CHECK_CASE("paddle/Softplus", f32, (Real x), softplus(x));
+  CHECK_CASE("paddle/Softshrink", f32, (Real x), softshrink(x));
+  CHECK_CASE("paddle/Softsign", f32, (Real x), softsign(x));
+  CHECK_CASE("paddle/Tanh", f32, (Real x), tanh(x));
+  CHECK_CASE("paddle/Tanhshrink", f32, (Real x), tanhshrink(x));
+  CHECK_CASE("paddle/ThresholdedReLU", f32, (Real x), threshold(x, 1, 0));
+  CHECK_CASE("paddle/Maxout last", f16, (Real x), maxout(x, 2, -1));
+  CHECK_CASE("paddle/activations with options", f32, (Real x, Real weight), selu(x, {.scale = 1.5, .alpha = 0.5}),
+             hardsigmoid(x, {.slope = 0.2, .offset = 0.4}), prelu(x, weight, {.axis = -1}));
+}
+
+TEST_CASE("activations give Torch7's values") {
+  CHECK_CASE("torch/nn.ReLU", f32, (Real x), relu(x));
+  CHECK_CASE("torch/nn.LeakyReLU", f32, (Real x), leaky_relu(x));
+  CHECK_CASE("torch/nn.PReLU", f32, (Real x, Real weight), prelu(x, weight));
+  CHECK_CASE("torch/nn.Sigmoid", f32, (Real x), sigmoid(x));
+  CHECK_CASE("torch/nn.Tanh", f32, (Real x), tanh(x));
+  CHECK_CASE("numpy/nn.SoftMax", f32, (Real x), softmax(x, 1));
+  CHECK_CASE("numpy/nn.LogSoftMax", f32, (Real x), log_softmax(x, 1));
+  CHECK_CASE("numpy/cudnn.LogSoftMax", f32, (Real x), reshape(log_softmax(flatten(x, 1), 1), x.shape()));
+}
+
+TEST_CASE("activations refuse bad options") {
+  const auto x = unset({2, 5});
+  CHECK(refused(sm::celu(x, {.alpha = 0}), "celu: alpha is 0, but must be a number other than 0"));
+  CHECK(refused(sm::softplus(x, {.beta = 0}), "softplus: beta is 0"));
+  CHECK(refused(sm::glu(x), "glu: axis -1 of [2, 5] must have an even extent"));
+  CHECK(refused(sm::softmin(x, 2), "softmin: axis 2 is out of range for rank 2"));
+  CHECK(refused(sm::softshrink(x, {.lambd = -1}), "softshrink: lambd is -1"));
+  CHECK(refused(sm::hardtanh(x, {.min_val = 2}), "hardtanh: min_val=2 must be at most max_val=1"));
+  CHECK(refused(sm::prelu(x, unset({2})), "prelu: the weight has the shape [2], but must have [5]"));
+  CHECK(refused(sm::maxout(x, 2), "maxout: groups=2 must be positive and divide axis 1 of [2, 5]"));
+  CHECK(refused(sm::maxout(x, 0), "maxout: groups=0"));
 }

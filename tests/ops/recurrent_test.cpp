@@ -1,5 +1,6 @@
 #include "support/cases.hpp"
 #include "support/devices.hpp"
+#include "support/kernels.hpp"
 #include "support/reference.hpp"
 
 namespace sm = smelt;
@@ -154,8 +155,7 @@ TEMPLATE_TEST_CASE("a narrow LSTM follows the f32 one, on tensor cores", "", sm:
   const auto x = inputs.reals<TestType>({5, 16, 32}, -8, 8);
   const auto output = sm::lstm(x, {narrow}).output;
   CHECK(near(output, sm::lstm(sm::cast<float>(x), {wide}).output, {2 * roundoff<TestType>}));
-  const auto has_mma = [](const std::string& ptx) { return ptx.find("mma.sync") != std::string::npos; };
-  CHECK(std::ranges::count_if(sm::emit_ptx(output, "sm_80"), has_mma) == 2);
+  CHECK(kernels_on_tensor_cores(output) == 2);
 }
 
 TEST_CASE("a sequence of no steps leaves its state as it was") {

@@ -1,21 +1,14 @@
 // How the image operators are scheduled, what they refuse, and the inputs that broke other compilers.
 #include "support/catch.hpp"
 #include "support/devices.hpp"
+#include "support/kernels.hpp"
 #include "support/reference.hpp"
 
 namespace sm = smelt;
 
 namespace {
 
-using Families = std::vector<std::string>;
 using Mode = sm::InterpolateMode;
-
-template <class... Roots>
-Families families(const Roots&... roots) {
-  Families all;
-  for (const sm::KernelInfo& kernel : sm::explain(roots...).kernels) all.push_back(kernel.family);
-  return all;
-}
 
 /// Adds each product to where it belongs, for x [batch, in, length] and one group.
 Values transposed(const Values& x, const Values& weight, const sm::ConvTransposeOptions& options) {
@@ -190,7 +183,7 @@ TEST_CASE("a new sample of a fractional pooling compiles nothing, and a bad one 
   const auto before = sm::stats();
   CHECK(same(pooled(0.625), {{1, 1, 4}, {0, 2, 3, 4}}));
   CHECK(sm::stats().kernels_compiled == before.kernels_compiled);
-  CHECK(refused([&] { return pooled(1.5); }, "fractional_max_pool2d"));
+  CHECK(refused([&] { return pooled(1.5); }, "fractional_max_pool2d: an index is out of range"));
 }
 
 TEST_CASE("max unpooling throws for an index outside the plane, and for options that do not fit") {
@@ -198,7 +191,8 @@ TEST_CASE("max unpooling throws for an index outside the plane, and for options 
   const auto x = make.counting({2, 2});
   for (const double bad : {4.0, -1.0}) {
     const auto indices = make.from<std::int64_t>({{2, 2}, {0, bad, 1, 2}});
-    CHECK(refused([&] { return Values(sm::max_unpool1d(x, indices, {.kernel = 2})); }, "max_unpool1d"));
+    CHECK(refused([&] { return Values(sm::max_unpool1d(x, indices, {.kernel = 2})); },
+                  "max_unpool1d: an index is out of range"));
   }
   const auto indices = make.counting<std::int64_t>({2, 2});
   CHECK(refused(sm::max_unpool1d(x, indices, {}), "max_unpool1d: the option kernel is required"));

@@ -1,8 +1,9 @@
-// Views, padding and concatenation.
+// Operators that only move elements: views, padding, concatenation and the like.
 #include <numeric>
 
-#include "support/catch.hpp"
+#include "support/cases.hpp"
 #include "support/devices.hpp"
+#include "support/kernels.hpp"
 #include "support/reference.hpp"
 
 namespace sm = smelt;
@@ -206,4 +207,69 @@ TEST_CASE("concat refuses parts that do not line up") {
   CHECK(refused(sm::concat({x, make.counting({3})}), "concat: the shapes [2, 3] and [3] differ"));
   CHECK(refused(sm::concat({x, x}, 2), "concat: axis 2 is out of range for rank 2"));
   CHECK(refused(sm::concat(std::vector<sm::Tensor<float>>()), "concat: there is nothing to join"));
+}
+
+TEST_CASE("rearrangements give PyTorch's values") {
+  CHECK_CASE("torch/split", f32, (Real x), split(x, 2, 1), split(x, {1, 0, 4}, -2), split(x, 9));
+  CHECK_CASE("torch/chunk", f16, (Real x), chunk(x, 4, 1), unbind(x, -1));
+  CHECK_CASE("torch/stack", f64, (Real a, Real b), stack({a, b, a}, -1), stack(std::vector{b}));
+  CHECK_CASE("torch/flip and roll", f32 | bf16, (Real x), flip(x, {0, -1}), roll(x, 7), roll(x, -12, 1),
+             roll(x, {1, 2, 1}, {0, -2, 1}));
+  CHECK_CASE("torch/tile", f32, (Real x), tile(x, {2}), tile(x, {2, 1, 1, 1}));
+  CHECK_CASE("torch/repeat_interleave", f64, (Real x), repeat_interleave(x, 3, 1), repeat_interleave(x, 2));
+  CHECK_CASE("torch/triangles", f32 | f64, (Real x), tril(x), triu(x), tril(x, -2), triu(x, 1), tril(x, 99),
+             triu(x, INT64_MAX));
+  CHECK_CASE("torch/arrangements of integers", u8 | i64, (Real x), flip(tril(x, 1), 0), roll(x, 1, 1),
+             flatten(unflatten(x, 1, {-1, 1, 2}), 1));
+  CHECK_CASE("torch/arrangements of nothing", f32, (Real x, Real full), split(x, 2), chunk(x, 3), unbind(x),
+             stack({x, x}), flip(x, 0), roll(x, 1, 0), roll(x, 1), tril(x), tile(x, {2, 2}), tile(full, {0}),
+             repeat_interleave(full, 0, 1), unflatten(x, 0, {0, 4}));
+}
+
+TEST_CASE("rearrangements give Paddle's values") {
+  const int axis = 1;
+  const sm::Shape shape{3, -1};
+  CHECK_CASE("paddle/Identity", f32, (Real x), x);
+  CHECK_CASE("paddle/Flatten", f32, (Real x), flatten(x, 1));
+  CHECK_CASE("paddle/Unflatten", f32, (Real x), unflatten(x, axis, shape));
+  CHECK_CASE("paddle/split with a rest", f32, (Real x), split(x, {1, -1, 2}, 1));
+  CHECK_CASE("paddle/utils.parameters_to_vector", f32, (Real a, Real b), concat({flatten(a), flatten(b)}));
+  const std::vector<std::int64_t> sizes{6, 5};
+  CHECK_CASE("paddle/utils.vector_to_parameters", f32, (Real vector), split(vector, sizes));
+}
+
+TEST_CASE("Torch7's layers of shapes and tables give its values") {
+  const int axis = 1;
+  const int first = 0;
+  const int second = 2;
+  const double factor = 1.5;
+  const sm::Shape shape{-1, 9};
+  CHECK_CASE("numpy/nn.CAddTable", f32, (Real a, Real b), a + b);
+  CHECK_CASE("numpy/nn.Concat", f32, (Real a, Real b), concat({a, b}, axis));
+  CHECK_CASE("numpy/nn.SplitTable", f32, (Real x), unbind(x, axis));
+  CHECK_CASE("numpy/nn.Mean", f32, (Real x), mean(x, 0));
+  CHECK_CASE("numpy/nn.MulConstant", f32, (Real x), x * factor);
+  CHECK_CASE("numpy/nn.ScaleTable", f32, (Real x, Real scale), x * scale);
+  CHECK_CASE("numpy/nn.Identity", f32, (Real x), x);
+  CHECK_CASE("numpy/nn.Contiguous", f32, (Real x), eval(x));
+  CHECK_CASE("numpy/nn.Reshape", f32, (Real x), reshape(x, shape));
+  CHECK_CASE("numpy/nn.Squeeze", f32, (Real x), squeeze(x, axis));
+  CHECK_CASE("numpy/nn.Transpose", f32, (Real x), transpose(x, first, second));
+}
+
+TEST_CASE("rearrangements refuse what does not fit") {
+  const auto x = unset({2, 5});
+  CHECK(refused([&] { return sm::split(x, 0); }, "split: the size is 0"));
+  CHECK(refused([&] { return sm::split(x, {2, 2}, 1); }, "split: the sizes [2, 2] do not add up to axis 1 of [2, 5]"));
+  CHECK(refused([&] { return sm::split(x, {-1, -1}, 1); }, "split: the sizes [-1, -1]"));
+  CHECK(refused([&] { return sm::chunk(x, 0); }, "chunk: the count is 0"));
+  CHECK(refused([&] { return sm::unbind(x, 2); }, "unbind: axis 2 is out of range"));
+  CHECK(refused(sm::stack({x, unset({2, 4})}), "stack: the shapes [2, 5] and [2, 4] differ"));
+  CHECK(refused(sm::stack<float>({}), "stack: there is nothing to join"));
+  CHECK(refused(sm::flip(x, {1, -1}), "flip: axis 1 is named twice"));
+  CHECK(refused(sm::roll(x, {1, 2}, 0), "roll: there are 2 shifts for 1 axes"));
+  CHECK(refused(sm::tile(x, {-1}), "tile: the repeats [-1]"));
+  CHECK(refused(sm::repeat_interleave(x, -1), "repeat_interleave: repeats is -1"));
+  CHECK(refused(sm::unflatten(x, 1, {2, 2}), "unflatten: the 5 elements of [5] do not fill the shape [2, 2]"));
+  CHECK(refused(sm::triu(unset({3})), "triu: the input [3] must have at least 2 axes"));
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "smelt/nn/init.hpp"
-#include "smelt/nn/module.hpp"
+#include "smelt/nn/sizes.hpp"
 #include "smelt/ops/activation.hpp"
 
 namespace smelt::nn {
@@ -17,7 +17,7 @@ template <FloatElement T = float>
 class PReLU : public Module {
  public:
   explicit PReLU(std::int64_t num_parameters = 1, const PReLUOptions& options = {})
-      : Module("PReLU", std::to_string(num_parameters)),
+      : Module(internal::sized_module("PReLU", {{"num_parameters", num_parameters}})),
         weight(add("weight", Parameter(full<T>({num_parameters}, static_cast<T>(options.init))))),
         axis_(options.axis) {}
 

@@ -47,7 +47,7 @@ template <FloatElement Real>
 UpdateRule<Real> adam_rule(const AdamOptions& options, bool decouples_decay) {
   UpdateRule<Real> rule{
       decouples_decay ? "AdamW" : "Adam", options.lr, options.weight_decay, {"exp_avg", "exp_avg_sq"}};
-  require_not_negative(rule.name, "eps", options.eps);
+  ops::not_negative(rule.name, "eps", options.eps);
   for (const double beta : options.betas) {
     if (!(beta >= 0 && beta < 1)) core::fail("{}: a beta is {}, but must be in [0, 1)", rule.name, beta);
   }

@@ -28,12 +28,11 @@ class MultiheadAttention : public Module {
 
   MultiheadAttention(std::int64_t embed_dim, std::int64_t num_heads, const MultiheadAttentionOptions& options = {})
       : Module("MultiheadAttention", core::format("{}, {}", embed_dim, num_heads)),
-        out_proj(add("out_proj", Linear<T>(checked(embed_dim, num_heads), embed_dim, {options.bias}))),
+        out_proj(add("out_proj", Linear<T>(checked(embed_dim, num_heads, options), embed_dim, {options.bias}))),
         features_{embed_dim, options.kdim.value_or(embed_dim), options.vdim.value_or(embed_dim)},
         heads_(num_heads),
         head_dim_(embed_dim / num_heads),
         options_(options) {
-    ops::Setting(options.dropout).as_probability("MultiheadAttention");
     const auto add_random = [&](const char* name, const Shape& shape, decltype(init::xavier_uniform)& fill) {
       const Parameter parameter(empty<T>(shape));
       fill(parameter, {});
@@ -62,6 +61,7 @@ class MultiheadAttention : public Module {
   /// Self-attention.
   Lazy<T> operator()(const Lazy<T>& x, const AttentionMasks<T>& masks = {}) const { return (*this)(x, x, x, masks); }
 
+  /// Attention to keys and values that `gen_static_cache` has projected.
   Lazy<T> operator()(const Lazy<T>& query, const StaticCache<T>& cache, const AttentionMasks<T>& masks = {}) const {
     return attend(query, prepare(project(query, 0, 1)[0], cache, masks));
   }
@@ -76,19 +76,21 @@ class MultiheadAttention : public Module {
     return {attend(query, prepare(queries, {next.keys, next.values}, masks, start, next.length)), next};
   }
 
+  /// The same for self-attention.
   Step step(const Lazy<T>& x, const AttentionCache<T>& cache, const AttentionMasks<T>& masks = {}) const {
     return step(x, x, x, cache, masks);
   }
 
   /// An empty cache. With a capacity all steps have one shape. Without, it grows, and each step compiles new kernels.
   AttentionCache<T> gen_cache(std::int64_t batch, std::optional<std::int64_t> capacity = std::nullopt) const {
-    if (capacity && *capacity < 1) core::fail("gen_cache: the capacity {} must be positive", *capacity);
+    if (capacity) ops::positive("gen_cache", "the capacity", *capacity);
     const TensorOptions here{device()};
-    const Shape shape{batch, heads_, capacity.value_or(0), head_dim_};
+    const Shape shape = ops::checked_shape("gen_cache", {batch, heads_, capacity.value_or(0), head_dim_});
     return {zeros<T>(shape, here), zeros<T>(shape, here),
             capacity ? Lazy(zeros<std::int64_t>({batch}, here)) : Lazy<std::int64_t>()};
   }
 
+  /// The projections of a key and a value that serve many queries.
   StaticCache<T> gen_static_cache(const Lazy<T>& key, const Lazy<T>& value) const {
     if (!share_product(key, value)) return {project(key, 1, 1)[0], project(value, 2, 1)[0]};
     const std::vector<Lazy<T>> both = project(key, 1, 2);
@@ -122,7 +124,12 @@ class MultiheadAttention : public Module {
     Lazy<T> bias;
   };
 
-  static std::int64_t checked(std::int64_t embed_dim, std::int64_t num_heads) {
+  static std::int64_t checked(std::int64_t embed_dim, std::int64_t num_heads,
+                              const MultiheadAttentionOptions& options) {
+    constexpr const char* name = "MultiheadAttention";
+    ops::from_0_to_1(name, "dropout", options.dropout);
+    internal::check_sizes(name, {{"embed_dim", embed_dim}, {"kdim", options.kdim.value_or(embed_dim)}});
+    internal::check_sizes(name, {{"embed_dim", embed_dim}, {"vdim", options.vdim.value_or(embed_dim)}});
     if (embed_dim > 0 && num_heads > 0 && embed_dim % num_heads == 0) return embed_dim;
     core::fail("MultiheadAttention: embed_dim={} must be a positive multiple of num_heads={}", embed_dim, num_heads);
   }

@@ -3,7 +3,7 @@
 
 #include "smelt/expr/updates.hpp"
 #include "smelt/nn/init.hpp"
-#include "smelt/nn/module.hpp"
+#include "smelt/nn/sizes.hpp"
 #include "smelt/ops/normalization.hpp"
 #include "smelt/ops/views.hpp"
 
@@ -42,8 +42,8 @@ class RunningNorm : public Module {
  protected:
   using Wide = ops::Widened<T>;
 
-  RunningNorm(std::string name, std::int64_t num_features, const BatchNormOptions& options)
-      : Module(std::move(name), core::format("{}, eps={}", num_features, options.eps)),
+  RunningNorm(const std::string& name, std::int64_t num_features, const BatchNormOptions& options)
+      : Module(sized_module(name, {{"num_features", num_features}}, core::format(", eps={}", options.eps))),
         weight(add("weight", full_parameter_if<T>(options.affine, {num_features}, 1))),
         bias(add("bias", full_parameter_if<T>(options.affine, {num_features}, 0))),
         options_(options) {

@@ -3,11 +3,10 @@
 #include "smelt/nn/step.hpp"
 #include "smelt/ops/activation.hpp"
 #include "smelt/ops/arrangement.hpp"
+#include "smelt/ops/checks.hpp"
 #include "smelt/ops/creation.hpp"
 #include "smelt/ops/indexing.hpp"
-#include "smelt/ops/normalization.hpp"
 #include "smelt/ops/ordering.hpp"
-#include "smelt/ops/sequence_losses.hpp"
 
 namespace smelt::nn {
 
@@ -167,7 +166,7 @@ class BeamSearchDecoder {
         start_token_(start_token),
         end_token_(end_token),
         beam_size_(beam_size) {
-    if (beam_size < 1) core::fail("BeamSearchDecoder: beam_size={} must be positive", beam_size);
+    ops::positive("BeamSearchDecoder", "beam_size", beam_size);
   }
 
   std::int64_t start_token() const { return start_token_; }
@@ -206,11 +205,9 @@ auto dynamic_decode(const BeamSearchDecoder<Parts...>& decoder, const Initial& i
                     const DecodeOptions& options = {}) {
   using State = expr::StructureOf<Initial>;
   using Score = ops::Widened<expr::ElementOf<decltype(decoder.step({}, std::declval<State>()).output)>>;
-  if (options.max_step_num.value_or(0) < 0) {
-    core::fail("dynamic_decode: max_step_num={} must not be negative", *options.max_step_num);
-  }
+  ops::not_negative("dynamic_decode", "max_step_num", options.max_step_num.value_or(0));
   State state = expr::as_structure(inits);
-  const Shape shape{internal::batch_of(state), decoder.beam_size()};
+  const Shape shape = ops::checked_shape("dynamic_decode", {internal::batch_of(state), decoder.beam_size()});
   state = eval_all(expr::map_leaves(state, [&](const auto& part) { return repeat_interleave(part, shape[1], 0); }));
   core::Vector<expr::AnyTree> shared;
   Device device = Device::cpu();

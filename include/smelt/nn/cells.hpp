@@ -2,7 +2,7 @@
 #pragma once
 
 #include "smelt/nn/init.hpp"
-#include "smelt/nn/module.hpp"
+#include "smelt/nn/sizes.hpp"
 #include "smelt/nn/step.hpp"
 #include "smelt/ops/recurrent.hpp"
 
@@ -35,8 +35,8 @@ struct CellSizes {
   std::int64_t width() const { return projected > 0 ? projected : hidden; }
 
   const CellSizes& checked() const {
-    if (input < 1 || hidden < 1)
-      core::fail("{}: input_size={} and hidden_size={} must be positive", name, input, hidden);
+    check_sizes(name, {{"input_size", input, 1}, {"hidden_size", hidden, 1}, {"the number of gates", gates}});
+    ops::checked_shape(name, {gates * hidden, hidden});
     if (projected < 0 || projected >= hidden) {
       core::fail("{}: proj_size={} must be from 0 to less than hidden_size={}", name, projected, hidden);
     }

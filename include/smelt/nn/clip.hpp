@@ -25,12 +25,14 @@ std::vector<Lazy<T>> clip_grad_by_value(std::vector<Lazy<T>> gradients, double l
 /// Scales all by one factor, so that their 2-norm as a single vector is at most `max_norm`.
 template <FloatElement T>
 std::vector<Lazy<T>> clip_grad_by_global_norm(std::vector<Lazy<T>> gradients, double max_norm) {
+  ops::not_negative("clip_grad_by_global_norm", "max_norm", max_norm);
   return clip_grad_norm(std::move(gradients), max_norm, {.eps = 0}).gradients;
 }
 
 /// Scales each by a factor of its own, so that its 2-norm is at most `max_norm`.
 template <FloatElement T>
 std::vector<Lazy<T>> clip_grad_by_norm(std::vector<Lazy<T>> gradients, double max_norm) {
+  ops::not_negative("clip_grad_by_norm", "max_norm", max_norm);
   for (Lazy<T>& gradient : gradients) gradient = clip_grad_by_global_norm<T>({gradient}, max_norm)[0];
   return gradients;
 }

@@ -7,9 +7,11 @@ namespace smelt::nn {
 namespace internal {
 
 template <class Item>
-const Item& item_at(const std::vector<Item>& items, std::int64_t position) {
+const Item& item_at(const Module& owner, const std::vector<Item>& items, std::int64_t position) {
   const std::int64_t count = std::ssize(items);
-  if (position < -count || position >= count) core::fail("there is no item {} in a list of {}", position, count);
+  if (position < -count || position >= count) {
+    core::fail("{}: there is no item {} in a list of {}", Access::state(owner)->name, position, count);
+  }
   return items[position < 0 ? position + count : position];
 }
 
@@ -40,7 +42,7 @@ class List : public Collection<Item> {
   void push_back(const Item& item) const { this->items().push_back(this->add(std::to_string(this->size()), item)); }
 
   /// A negative position counts from the end.
-  const Item& operator[](std::int64_t position) const { return item_at(this->items(), position); }
+  const Item& operator[](std::int64_t position) const { return item_at(*this, this->items(), position); }
 
  protected:
   List(const char* name, std::span<const Item> items) : Collection<Item>(name) {
@@ -60,7 +62,7 @@ class Dict : public Collection<std::pair<std::string, Item>> {
 
   const Item& operator[](std::string_view name) const {
     if (const Item* const item = find(name)) return *item;
-    core::fail("there is no item '{}' in the dict", name);
+    core::fail("{}: there is no item '{}'", Access::state(*this)->name, name);
   }
 
  protected:
@@ -87,6 +89,7 @@ class ModuleList : public internal::List<M> {
   explicit ModuleList(const std::vector<M>& modules) : internal::List<M>("ModuleList", modules) {}
 };
 
+/// Parameters, each named by its position.
 template <FloatElement T = float>
 class ParameterList : public internal::List<Parameter<T>> {
  public:
@@ -94,6 +97,7 @@ class ParameterList : public internal::List<Parameter<T>> {
   explicit ParameterList(const std::vector<Parameter<T>>& items) : ParameterList::List("ParameterList", items) {}
 };
 
+/// Modules of one type, by name.
 template <std::derived_from<Module> M>
 class ModuleDict : public internal::Dict<M> {
  public:
@@ -101,6 +105,7 @@ class ModuleDict : public internal::Dict<M> {
       : internal::Dict<M>("ModuleDict", modules) {}
 };
 
+/// Parameters, by name.
 template <FloatElement T = float>
 class ParameterDict : public internal::Dict<Parameter<T>> {
  public:

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "smelt/nn/convolution.hpp"
+#include "smelt/nn/sizes.hpp"
 
 namespace smelt::nn::internal {
 
@@ -16,6 +17,7 @@ inline Shape for_each_axis(const std::string& caller, const char* role, const Pe
 SMELT_INLINE ConvForm::ConvForm(int dimensions, bool is_transposed, std::int64_t in_channels, std::int64_t out_channels,
                                 const PerAxis& kernel_size, const PerAxis& stride, std::int64_t groups)
     : name(core::format("Conv{}{}d", is_transposed ? "Transpose" : "", dimensions)), bias{out_channels} {
+  check_sizes(name, {{"in_channels", in_channels}, {"out_channels", out_channels}});
   if (groups < 1 || in_channels % groups != 0 || out_channels % groups != 0) {
     core::fail("{}: groups={} must be positive and divide in_channels={} and out_channels={}", name, groups,
                in_channels, out_channels);
@@ -23,9 +25,9 @@ SMELT_INLINE ConvForm::ConvForm(int dimensions, bool is_transposed, std::int64_t
   const Shape kernel = for_each_axis(name, "kernel_size", kernel_size, dimensions);
   std::vector extents =
       is_transposed ? std::vector{in_channels, out_channels / groups} : std::vector{out_channels, in_channels / groups};
-  fan_in = core::checked_multiply_add(extents[1], kernel.numel(), 0);
   for (const std::int64_t extent : kernel) extents.push_back(extent);
-  weight = extents;
+  weight = ops::checked_shape(name, extents);
+  fan_in = weight[1] * kernel.numel();
   settings = core::format("{}, {}, kernel_size={}, stride={}", in_channels, out_channels, kernel,
                           for_each_axis(name, "stride", stride, dimensions));
   if (groups != 1) settings += core::format(", groups={}", groups);

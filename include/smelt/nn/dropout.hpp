@@ -83,6 +83,7 @@ using Dropout3d = internal::ChannelDropout<3>;
 using AlphaDropout = internal::AlphaDropout<false>;
 using FeatureAlphaDropout = internal::AlphaDropout<true>;
 
+/// `rrelu` in the module's mode.
 class RReLU : public Module {
  public:
   explicit RReLU(const RReLUOptions& options = {})

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "smelt/nn/init.hpp"
-#include "smelt/nn/module.hpp"
+#include "smelt/nn/sizes.hpp"
 #include "smelt/ops/indexing.hpp"
 
 namespace smelt::nn {
@@ -13,7 +13,8 @@ template <FloatElement T = float>
 class Embedding : public Module {
  public:
   Embedding(std::int64_t num_embeddings, std::int64_t embedding_dim, const EmbeddingOptions& options = {})
-      : Module("Embedding", core::format("{}, {}", num_embeddings, embedding_dim)),
+      : Module(internal::sized_module("Embedding",
+                                      {{"num_embeddings", num_embeddings}, {"embedding_dim", embedding_dim}})),
         weight(add("weight", Parameter(randn<T>({num_embeddings, embedding_dim})))),
         options_(options) {
     if (!options.padding_idx) return;

@@ -68,12 +68,16 @@ struct DiracOptions {
 /// The factor that makes up for a nonlinearity's effect on the deviation.
 double calculate_gain(Nonlinearity nonlinearity, double negative_slope = 0.01);
 
+/// One value in every element.
 void constant(const internal::Target& target, double value);
 inline void zeros(const internal::Target& target) { constant(target, 0); }
 inline void ones(const internal::Target& target) { constant(target, 1); }
 
+/// Uniform in [a, b).
 void uniform(const internal::Target& target, const UniformOptions& options = {});
+/// Normal, with the given mean and deviation.
 void normal(const internal::Target& target, const NormalOptions& options = {});
+/// The same, restricted to [a, b].
 void trunc_normal(const internal::Target& target, const TruncNormalOptions& options = {});
 
 /// For a weight [out, in, kernel...], with the deviation gain * sqrt(2 / (fan_in + fan_out)).

@@ -6,6 +6,8 @@
 
 #include "smelt/core/function_ref.hpp"
 #include "smelt/nn/init.hpp"
+#include "smelt/nn/overwrite.hpp"
+#include "smelt/ops/checks.hpp"
 
 namespace smelt::nn {
 namespace internal {
@@ -75,7 +77,7 @@ struct Fans {
 };
 
 inline double xavier_deviation(const char* caller, const Target& weight, double gain) {
-  if (!(gain >= 0)) core::fail("{}: gain={} must not be negative", caller, gain);
+  ops::not_negative(caller, "gain", gain);
   const Fans fans(caller, weight);
   return gain * std::sqrt(2 / static_cast<double>(fans.in + fans.out));
 }
@@ -150,7 +152,7 @@ SMELT_INLINE void uniform(const internal::Target& target, const UniformOptions& 
 }
 
 SMELT_INLINE void normal(const internal::Target& target, const NormalOptions& options) {
-  if (!(options.std >= 0)) core::fail("normal: std={} must not be negative", options.std);
+  ops::not_negative("normal", "std", options.std);
   const internal::Draws draws(options.seed);
   internal::fill(target, [&](std::int64_t position) { return options.mean + options.std * draws.normal(position); });
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "smelt/nn/init.hpp"
-#include "smelt/nn/module.hpp"
+#include "smelt/nn/sizes.hpp"
 #include "smelt/ops/linear.hpp"
 
 namespace smelt::nn {
@@ -15,7 +15,8 @@ template <FloatElement T = float>
 class Linear : public Module {
  public:
   Linear(std::int64_t in_features, std::int64_t out_features, const LinearOptions& options = {})
-      : Module("Linear", core::format("{}, {}{}", in_features, out_features, options.bias ? "" : ", bias=false")),
+      : Module(internal::sized_module("Linear", {{"in_features", in_features}, {"out_features", out_features}},
+                                      options.bias ? "" : ", bias=false")),
         weight(add("weight", internal::uniform_parameter<T>({out_features, in_features}, in_features))),
         bias(add("bias", internal::uniform_parameter_if<T>(options.bias, {out_features}, in_features))) {}
 
@@ -34,8 +35,10 @@ class Bilinear : public Module {
  public:
   Bilinear(std::int64_t in1_features, std::int64_t in2_features, std::int64_t out_features,
            const LinearOptions& options = {})
-      : Module("Bilinear", core::format("{}, {}, {}{}", in1_features, in2_features, out_features,
-                                        options.bias ? "" : ", bias=false")),
+      : Module(internal::sized_module(
+            "Bilinear",
+            {{"in1_features", in1_features}, {"in2_features", in2_features}, {"out_features", out_features}},
+            options.bias ? "" : ", bias=false")),
         weight(add("weight", internal::uniform_parameter<T>({out_features, in1_features, in2_features}, in1_features))),
         bias(add("bias", internal::uniform_parameter_if<T>(options.bias, {out_features}, in1_features))) {}
 

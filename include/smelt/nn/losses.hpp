@@ -4,6 +4,7 @@
 #include "smelt/expr/grad.hpp"
 #include "smelt/nn/collections.hpp"
 #include "smelt/nn/linear.hpp"
+#include "smelt/ops/checks.hpp"
 #include "smelt/ops/class_losses.hpp"
 #include "smelt/ops/contrast.hpp"
 #include "smelt/ops/ordering.hpp"
@@ -30,7 +31,7 @@ template <FloatElement T = float>
 class HSigmoidLoss : public Module {
  public:
   HSigmoidLoss(std::int64_t feature_size, std::int64_t num_classes, const HSigmoidLossOptions& options = {})
-      : Module("HSigmoidLoss", core::format("{}, {}", feature_size, num_classes)),
+      : Module(internal::sized_module("HSigmoidLoss", {{"feature_size", feature_size}, {"num_classes", num_classes}})),
         classes_(num_classes),
         options_(options) {
     const std::int64_t nodes = options.is_custom ? num_classes : num_classes - 1;
@@ -69,16 +70,15 @@ class AdaptiveLogSoftmaxWithLoss : public Module {
  public:
   AdaptiveLogSoftmaxWithLoss(std::int64_t in_features, std::int64_t n_classes, const std::vector<std::int64_t>& cutoffs,
                              const AdaptiveLogSoftmaxOptions& options = {})
-      : Module("AdaptiveLogSoftmaxWithLoss"),
-        head(add("head", Linear<T>(in_features, head_size(n_classes, cutoffs), {options.head_bias}))),
+      : Module(layer_name),
+        head(add("head", Linear<T>(in_features, head_size(in_features, n_classes, cutoffs), {options.head_bias}))),
         tail(add("tail", ModuleList<ModuleList<Linear<T>>>())) {
-    if (!(options.div_value > 0)) {
-      core::fail("AdaptiveLogSoftmaxWithLoss: div_value={} must be positive", options.div_value);
-    }
+    ops::positive(layer_name, "div_value", options.div_value);
     double divisor = 1;
     for (std::size_t i = 0; i < cutoffs.size(); ++i) {
       divisor *= options.div_value;
-      const auto hidden = static_cast<std::int64_t>(static_cast<double>(in_features) / divisor);
+      const std::int64_t hidden = core::Number::of(DType::i64, static_cast<double>(in_features) / divisor).integer;
+      ops::checked_shape(layer_name, {hidden, in_features});
       const std::int64_t classes = (i + 1 < cutoffs.size() ? cutoffs[i + 1] : n_classes) - cutoffs[i];
       tail.push_back({Linear<T>(in_features, hidden, {.bias = false}), Linear<T>(hidden, classes, {.bias = false})});
     }
@@ -97,11 +97,15 @@ class AdaptiveLogSoftmaxWithLoss : public Module {
   ModuleList<ModuleList<Linear<T>>> tail;
 
  private:
-  static std::int64_t head_size(std::int64_t n_classes, const std::vector<std::int64_t>& cutoffs) {
+  static constexpr const char* layer_name = "AdaptiveLogSoftmaxWithLoss";
+
+  static std::int64_t head_size(std::int64_t in_features, std::int64_t n_classes,
+                                const std::vector<std::int64_t>& cutoffs) {
+    internal::check_sizes(layer_name, {{"in_features", in_features}, {"n_classes", n_classes}});
     bool rises = !cutoffs.empty() && cutoffs.front() > 0 && cutoffs.back() < n_classes;
     for (std::size_t i = 1; i < cutoffs.size(); ++i) rises = rises && cutoffs[i - 1] < cutoffs[i];
     if (rises) return cutoffs.front() + std::ssize(cutoffs);
-    core::fail("AdaptiveLogSoftmaxWithLoss: the cutoffs {} must be one or more, and rise between 0 and n_classes={}",
+    core::fail("{}: the cutoffs {} must be one or more, and rise between 0 and n_classes={}", layer_name,
                Shape(cutoffs), n_classes);
   }
 

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "smelt/nn/module.hpp"
+#include "smelt/nn/overwrite.hpp"
 
 namespace smelt::nn {
 namespace internal {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "smelt/nn/init.hpp"
-#include "smelt/nn/module.hpp"
+#include "smelt/nn/sizes.hpp"
 #include "smelt/ops/normalization.hpp"
 
 namespace smelt::nn {
@@ -29,7 +29,7 @@ template <FloatElement T = float>
 class LayerNorm : public Module {
  public:
   explicit LayerNorm(const Shape& normalized_shape, const LayerNormOptions& options = {})
-      : Module("LayerNorm", core::format("{}, eps={}", normalized_shape, options.eps)),
+      : Module("LayerNorm", core::format("{}, eps={}", ops::checked_shape("LayerNorm", normalized_shape), options.eps)),
         weight(add("weight", internal::full_parameter_if<T>(options.elementwise_affine, normalized_shape, 1))),
         bias(add("bias", internal::full_parameter_if<T>(weight.defined() && options.bias, normalized_shape, 0))),
         shape_(normalized_shape),
@@ -58,7 +58,7 @@ template <FloatElement T = float>
 class RMSNorm : public Module {
  public:
   explicit RMSNorm(const Shape& normalized_shape, const RMSNormOptions& options = {})
-      : Module("RMSNorm", to_string(normalized_shape)),
+      : Module("RMSNorm", to_string(ops::checked_shape("RMSNorm", normalized_shape))),
         weight(add("weight", internal::full_parameter_if<T>(options.elementwise_affine, normalized_shape, 1))),
         shape_(normalized_shape),
         options_{options.eps} {}
@@ -84,12 +84,13 @@ template <FloatElement T = float>
 class GroupNorm : public Module {
  public:
   GroupNorm(std::int64_t num_groups, std::int64_t num_channels, const GroupNormOptions& options = {})
-      : Module("GroupNorm", core::format("{}, {}, eps={}", num_groups, num_channels, options.eps)),
+      : Module(internal::sized_module("GroupNorm", {{"num_groups", num_groups, 1}, {"num_channels", num_channels}},
+                                      core::format(", eps={}", options.eps))),
         weight(add("weight", internal::full_parameter_if<T>(options.affine, {num_channels}, 1))),
         bias(add("bias", internal::full_parameter_if<T>(options.affine, {num_channels}, 0))),
         groups_(num_groups),
         eps_(options.eps) {
-    if (num_groups < 1 || num_channels % num_groups != 0) {
+    if (num_channels % num_groups != 0) {
       core::fail("GroupNorm: num_groups={} must be positive and divide num_channels={}", num_groups, num_channels);
     }
   }

@@ -4,7 +4,6 @@
 #include "smelt/expr/updates.hpp"
 #include "smelt/nn/update_rule.hpp"
 #include "smelt/ops/creation.hpp"
-#include "smelt/ops/normalization.hpp"
 #include "smelt/ops/views.hpp"
 
 namespace smelt::nn {
@@ -24,7 +23,7 @@ class Optimizers;
 template <FloatElement Real>
 struct Rate {
   Rate() = default;
-  Rate(double number) : value(expr::as_operand<Real>(require_not_negative("step", "the rate", number))) {}
+  Rate(double number) : value(expr::as_operand<Real>(ops::not_negative("step", "the rate", number))) {}
   Rate(FloatOperand auto operand) : value(cast<Real>(std::move(operand))) {}
 
   Lazy<Real> value;
@@ -40,9 +39,9 @@ class Optimizer {
  public:
   void add_param_group(const std::vector<Parameter<T>>& group, const ParamGroupOptions& options = {}) const {
     const char* const name = shared_->rule.name;
-    const double scale = internal::require_not_negative(name, "lr_scale", options.lr_scale);
+    const double scale = ops::not_negative(name, "lr_scale", options.lr_scale);
     const double decay =
-        internal::require_not_negative(name, "weight_decay", options.weight_decay.value_or(shared_->rule.weight_decay));
+        ops::not_negative(name, "weight_decay", options.weight_decay.value_or(shared_->rule.weight_decay));
     std::vector<Member> members = shared_->members;
     for (const Parameter<T>& parameter : group) {
       const Shape shape = parameter.tensor().shape();
@@ -114,7 +113,7 @@ class Optimizer {
   Optimizer(const std::vector<Parameter<T>>& group, internal::UpdateRule<Real> rule)
       : shared_(std::make_shared<Shared>(Shared{std::move(rule)})) {
     if (group.empty()) core::fail("{}: there are no parameters of the type {}", shared_->rule.name, dtype_of<T>);
-    internal::require_not_negative(shared_->rule.name, "lr", shared_->rule.lr);
+    ops::not_negative(shared_->rule.name, "lr", shared_->rule.lr);
     if (is_narrow) shared_->rule.buffers.emplace_back("master_weight");
     add_param_group(group);
   }

@@ -3,6 +3,7 @@
 
 #include "smelt/expr/updates.hpp"
 #include "smelt/nn/cells.hpp"
+#include "smelt/ops/checks.hpp"
 #include "smelt/ops/dropout.hpp"
 #include "smelt/ops/linear.hpp"
 #include "smelt/ops/normalization.hpp"
@@ -55,8 +56,8 @@ class RecurrentStack : public Module {
         options_(options),
         name_(sizes.name),
         directions_(options.bidirectional ? 2 : 1) {
-    if (options.num_layers < 1) core::fail("{}: num_layers={} must be positive", name_, options.num_layers);
-    ops::Setting(options.dropout).as_probability(name_);
+    ops::positive(name_, "num_layers", options.num_layers);
+    ops::from_0_to_1(name_, "dropout", options.dropout);
     for (std::int64_t layer = 0; layer < options.num_layers; ++layer) {
       cells_.emplace_back(*this, sizes, core::format("_l{}", layer));
       if (options.bidirectional) cells_.emplace_back(*this, sizes, core::format("_l{}_reverse", layer));

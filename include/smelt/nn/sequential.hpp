@@ -106,6 +106,7 @@ class Sequential : public Module {
   std::shared_ptr<Tail> tail_ = std::make_shared<Tail>();
 };
 
+/// Gives back whatever it is given.
 class Identity : public Module {
  public:
   Identity() : Module("Identity") {}

@@ -28,7 +28,7 @@ Lazy<Real> sgd_direction(const SGDOptions& options, const Update<Real>& update) 
 
 template <FloatElement Real>
 UpdateRule<Real> sgd_rule(const SGDOptions& options) {
-  require_not_negative("SGD", "momentum", options.momentum);
+  ops::not_negative("SGD", "momentum", options.momentum);
   if (options.nesterov && (options.momentum == 0 || options.dampening != 0)) {
     core::fail("SGD: nesterov needs a momentum, and no dampening");
   }

@@ -24,10 +24,6 @@ const core::Array& form_of(const Slot& slot);
 void record(expr::Recording& recording, const Slot& slot);
 void tie(const std::shared_ptr<Slot>& slot, const std::shared_ptr<Slot>& other);
 
-/// Copies between arrays of one shape that do not overlap, across devices and float types. It compiles nothing if the
-/// destination is contiguous.
-void overwrite(const core::ArrayHandle& destination, core::ArrayHandle source);
-
 }  // namespace smelt::nn::internal
 
 #ifndef SMELT_COMPILED

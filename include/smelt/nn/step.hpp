@@ -6,6 +6,7 @@
 
 namespace smelt::nn {
 
+/// What a step gives: its output, and the state for the next one.
 template <class Output, class State>
 struct StepResult {
   Output output;

@@ -79,7 +79,7 @@ class SelectTable : public Module {
 
   template <class Item>
   Item operator()(const std::vector<Item>& table) const {
-    return internal::item_at(table, position_);
+    return internal::item_at(*this, table, position_);
   }
 
  private:

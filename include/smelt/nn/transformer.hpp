@@ -5,6 +5,7 @@
 
 namespace smelt::nn {
 
+/// Those of `EncoderMasks` and `DecoderMasks`, in PyTorch's order.
 template <FloatElement T = float>
 struct TransformerMasks {
   AttentionMask<T> src_mask = {};
@@ -41,7 +42,7 @@ class TransformerStack : public Module {
  protected:
   TransformerStack(const char* name, const Layer& first, std::int64_t count, const std::optional<LayerNorm<T>>& last)
       : Module(name), name_(name) {
-    if (count < 1) core::fail("{}: num_layers={} must be positive", name, count);
+    ops::positive(name, "num_layers", count);
     layers.push_back(first);
     while (std::ssize(layers) < count) layers.push_back(another_like(first));
     if (last) norm = add("norm", *last);
@@ -115,6 +116,7 @@ class Transformer : public Module {
 
   /// [size, size], with -inf above the diagonal and zero elsewhere.
   static Lazy<T> generate_square_subsequent_mask(std::int64_t size) {
+    ops::not_negative("generate_square_subsequent_mask", "the size", size);
     return AttentionMask<T>(internal::hidden_keys(size, size, true, {}, {})).bias();
   }
 

@@ -3,6 +3,7 @@
 
 #include "smelt/nn/attention.hpp"
 #include "smelt/nn/normalization.hpp"
+#include "smelt/ops/dropout.hpp"
 
 namespace smelt::nn {
 
@@ -40,6 +41,7 @@ struct DecoderMasks {
   bool memory_is_causal = false;
 };
 
+/// What a decoder's layer keeps from step to step.
 template <FloatElement T = float>
 struct DecoderLayerCache {
   AttentionCache<T> target;
@@ -56,9 +58,11 @@ struct LayerRecipe {
   TransformerOptions<T> options;
 
   const LayerRecipe& checked(const char* name) const {
-    for (const double p : {options.dropout, options.act_dropout.value_or(0)}) ops::Setting(p).as_probability(name);
-    if (options.dim_feedforward > 0) return *this;
-    core::fail("{}: dim_feedforward={} must be positive", name, options.dim_feedforward);
+    ops::from_0_to_1(name, "dropout", options.dropout);
+    ops::from_0_to_1(name, "attn_dropout", options.attn_dropout.value_or(0));
+    ops::from_0_to_1(name, "act_dropout", options.act_dropout.value_or(0));
+    check_sizes(name, {{"d_model", d_model, 1}, {"dim_feedforward", options.dim_feedforward, 1}});
+    return *this;
   }
 
   MultiheadAttention<T> attention() const {

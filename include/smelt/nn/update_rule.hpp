@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "smelt/nn/module.hpp"
-#include "smelt/ops/parameters.hpp"
+#include "smelt/ops/checks.hpp"
 
 namespace smelt::nn::internal {
 
@@ -59,10 +59,5 @@ struct UpdateRule {
   bool counts_steps = false;
   std::function<Lazy<Real>(const Update<Real>&)> new_weight = {};
 };
-
-inline double require_not_negative(const char* caller, const char* option, double value) {
-  if (!(value >= 0)) core::fail("{}: {} is {}, but must not be negative", caller, option, value);
-  return value;
-}
 
 }  // namespace smelt::nn::internal

@@ -1,6 +1,7 @@
 // All of a model's parameters as one vector.
 #pragma once
 
+#include "smelt/nn/overwrite.hpp"
 #include "smelt/nn/parameter.hpp"
 #include "smelt/ops/padding.hpp"
 #include "smelt/ops/views.hpp"

@@ -72,9 +72,7 @@ struct SingularVectors {
       : options(settings) {
     const std::int64_t rows = weight[core::normalize_axis("spectral_norm", options.axis, weight.rank())];
     if (weight.numel() == 0) core::fail("spectral_norm: the weight {} is empty", weight);
-    if (options.n_power_iterations < 1) {
-      core::fail("spectral_norm: n_power_iterations={} must be positive", options.n_power_iterations);
-    }
+    ops::positive("spectral_norm", "n_power_iterations", options.n_power_iterations);
     u = module.add(name + "_u", direction(rows, device));
     v = module.add(name + "_v", direction(weight.numel() / rows, device));
   }
@@ -152,7 +150,7 @@ template <FloatElement T = float>
 class SpectralNorm : public Module {
  public:
   explicit SpectralNorm(const Shape& weight_shape, const SpectralNormLayerOptions& options = {})
-      : Module("SpectralNorm", to_string(weight_shape)),
+      : Module("SpectralNorm", to_string(ops::checked_shape("SpectralNorm", weight_shape))),
         vectors_(*this, "weight", weight_shape, Device::by_default(),
                  {options.n_power_iterations, options.eps, options.axis, true, EpsMode::add_to_norm}) {}
   explicit SpectralNorm(std::initializer_list<std::int64_t> extents, const SpectralNormLayerOptions& options = {})

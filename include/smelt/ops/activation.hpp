@@ -89,28 +89,21 @@ struct Gelu {
   }
 };
 
+Value lower_softmax(Value input, std::int64_t axis, bool logarithmic);
+
 template <bool logarithmic>
 struct Softmax {
   static constexpr std::string_view name = logarithmic ? "log_softmax" : "softmax";
   std::int64_t axis = -1;
 
-  Value lower(Value input) const {
-    const core::Vector<int> axes{core::normalize_axis(name, axis, input.rank())};
-    const Value x = widen(input);
-    const Value shifted = x - graph::stop_gradient(reduce(MapOp::maximum, x, axes));
-    const Value total = graph::sum(graph::exp(shifted), axes);
-    if (logarithmic) return graph::cast(shifted - graph::log(total), input.dtype());
-    const Value y = graph::exp(shifted) * (1 / total);
-    const auto backward = [&](Value dy) { return graph::Values{y * (dy - graph::sum(dy * y, axes))}; };
-    return graph::cast(graph::with_gradient(y, {x}, backward), input.dtype());
-  }
+  Value lower(Value x) const { return lower_softmax(x, axis, logarithmic); }
 };
 
 struct Softmin {
   static constexpr std::string_view name = "softmin";
   std::int64_t axis = -1;
 
-  Value lower(Value input) const;
+  Value lower(Value x) const { return lower_softmax(-x, axis, false); }
 };
 
 struct Elu {

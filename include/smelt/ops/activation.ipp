@@ -4,8 +4,8 @@
 
 #include "smelt/graph/indexing.hpp"
 #include "smelt/ops/activation.hpp"
+#include "smelt/ops/checks.hpp"
 #include "smelt/ops/formulas.hpp"
-#include "smelt/ops/parameters.hpp"
 
 namespace smelt::ops {
 
@@ -21,15 +21,21 @@ SMELT_INLINE Value Relu::lower(Value x) {
   return with_gradient(y, {x}, [&](Value dy) { return graph::Values{where(map(MapOp::less_equal, y, 0), 0, dy)}; });
 }
 
-SMELT_INLINE Value Softmin::lower(Value input) const {
-  return Softmax<false>{core::normalize_axis(name, axis, input.rank())}.lower(-input);
+SMELT_INLINE Value lower_softmax(Value input, std::int64_t axis, bool logarithmic) {
+  const int along = core::normalize_axis(input.caller(), axis, input.rank());
+  const Value x = widen(input);
+  if (logarithmic) return graph::cast(log_of_softmax(x, along, x), input.dtype());
+  const Value powers = graph::exp(x - graph::stop_gradient(reduce(MapOp::maximum, x, {along})));
+  const Value total = graph::sum(powers, {along});
+  const Value y = powers * (1 / total);
+  const auto backward = [&](Value dy) { return graph::Values{y * (dy - graph::sum(dy * y, {along}))}; };
+  return graph::cast(graph::with_gradient(y, {x}, backward), input.dtype());
 }
 
 SMELT_INLINE Value Elu::lower(Value input) const { return exponential_unit(input, 1, options.alpha, 1); }
 
 SMELT_INLINE Value Celu::lower(Value input) const {
-  if (options.alpha == 0) core::fail("celu: alpha must not be 0");
-  return exponential_unit(input, 1, options.alpha, 1 / options.alpha);
+  return exponential_unit(input, 1, options.alpha, 1 / not_zero(name, "alpha", options.alpha));
 }
 
 SMELT_INLINE Value Selu::lower(Value input) const { return exponential_unit(input, options.scale, options.alpha, 1); }
@@ -48,7 +54,7 @@ SMELT_INLINE Value Hardshrink::lower(Value input) const {
 
 SMELT_INLINE Value Softshrink::lower(Value input) const {
   const Value x = widen(input);
-  const Value y = x - graph::clamp(x, -options.lambd, not_negative(x, "lambd", options.lambd));
+  const Value y = x - graph::clamp(x, -options.lambd, not_negative(x.caller(), "lambd", options.lambd));
   return graph::cast(differentiated_as(y, Hardshrink{options}.lower(x)), input.dtype());
 }
 
@@ -71,8 +77,8 @@ SMELT_INLINE Value Hardswish::lower(Value input) {
 }
 
 SMELT_INLINE Value Hardtanh::lower(Value input) const {
-  if (options.min_val > options.max_val) {
-    core::fail("hardtanh: min_val={} is above max_val={}", options.min_val, options.max_val);
+  if (!(options.min_val <= options.max_val)) {
+    core::fail("hardtanh: min_val={} must be at most max_val={}", options.min_val, options.max_val);
   }
   return graph::cast(clamp_flat_at_bounds(widen(input), options.min_val, options.max_val), input.dtype());
 }
@@ -103,9 +109,8 @@ SMELT_INLINE Value Threshold::lower(Value input) const {
 SMELT_INLINE Value Logsigmoid::lower(Value input) { return graph::cast(log_of_sigmoid(widen(input)), input.dtype()); }
 
 SMELT_INLINE Value Softplus::lower(Value input) const {
-  if (options.beta == 0) core::fail("softplus: beta must not be 0");
   const Value x = widen(input);
-  const Value scaled = x * options.beta;
+  const Value scaled = x * not_zero(name, "beta", options.beta);
   const Value is_linear = scaled > options.threshold;
   const Value soft = map(MapOp::log1p, graph::exp(graph::where(is_linear, 0, scaled))) / options.beta;
   return graph::cast(graph::where(is_linear, x, soft), input.dtype());

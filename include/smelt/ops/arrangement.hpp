@@ -61,6 +61,9 @@ struct Triangle {
   Value lower(Value x) const { return keep_triangle(x, diagonal, upper); }
 };
 
+/// Each part is an expression of its own, so a long axis that takes no memory could still exhaust it.
+std::int64_t few_parts(std::string_view caller, std::int64_t count);
+
 // The extents of the parts into which `axis` of `shape` is cut.
 std::vector<std::int64_t> parts_of_size(const Shape& shape, std::int64_t axis, std::int64_t size);
 std::vector<std::int64_t> parts_of_sizes(const Shape& shape, std::int64_t axis, std::vector<std::int64_t> sizes);
@@ -105,7 +108,8 @@ template <Operand E>
 std::vector<Lazy<typename E::value_type>> unbind(E x, std::int64_t axis = 0) {
   const Lazy whole = std::move(x);
   const Shape shape = whole.shape();
-  std::vector<Lazy<typename E::value_type>> parts(shape[core::normalize_axis("unbind", axis, shape.rank())]);
+  const std::int64_t extent = shape[core::normalize_axis("unbind", axis, shape.rank())];
+  std::vector<Lazy<typename E::value_type>> parts(ops::few_parts("unbind", extent));
   for (std::int64_t index = 0; index < std::ssize(parts); ++index) parts[index] = select(whole, axis, index);
   return parts;
 }
@@ -116,6 +120,7 @@ auto stack(std::vector<Lazy<T>> parts, std::int64_t axis = 0) {
   return ops::make_expr(ops::Stack{axis}, expr::List<T>{std::move(parts)});
 }
 
+/// The same for tensors, or for expressions of one kind.
 template <Operand E>
   requires(!std::is_same_v<E, Lazy<typename E::value_type>>)
 auto stack(const std::vector<E>& parts, std::int64_t axis = 0) {

@@ -4,16 +4,28 @@
 
 #include "smelt/graph/reindex.hpp"
 #include "smelt/ops/arrangement.hpp"
+#include "smelt/ops/checks.hpp"
 #include "smelt/ops/padding.hpp"
 
 namespace smelt::ops {
 
+SMELT_INLINE std::int64_t few_parts(std::string_view caller, std::int64_t count) {
+  constexpr std::int64_t most = 1 << 24;
+  if (count <= most) return count;
+  core::fail("{}: there would be {} parts, but there can be at most {}", caller, count, most);
+}
+
+/// The last one takes what is left of `extent`, which is not 0.
+inline std::vector<std::int64_t> even_parts(std::string_view caller, std::int64_t extent, std::int64_t size) {
+  std::vector<std::int64_t> sizes(few_parts(caller, (extent - 1) / size + 1), size);
+  sizes.back() = (extent - 1) % size + 1;
+  return sizes;
+}
+
 SMELT_INLINE std::vector<std::int64_t> parts_of_size(const Shape& shape, std::int64_t axis, std::int64_t size) {
   const std::int64_t extent = shape[core::normalize_axis("split", axis, shape.rank())];
-  if (size < (extent == 0 ? 0 : 1)) core::fail("split: the size is {}, but must be positive", size);
-  std::vector<std::int64_t> sizes(extent == 0 ? 0 : (extent - 1) / size, size);
-  sizes.push_back(extent - std::ssize(sizes) * size);
-  return sizes;
+  if (extent == 0 && size >= 0) return {0};
+  return even_parts("split", extent, positive("split", "the size", size));
 }
 
 SMELT_INLINE std::vector<std::int64_t> parts_of_sizes(const Shape& shape, std::int64_t axis,
@@ -32,8 +44,9 @@ SMELT_INLINE std::vector<std::int64_t> parts_of_sizes(const Shape& shape, std::i
 
 SMELT_INLINE std::vector<std::int64_t> parts_of_count(const Shape& shape, std::int64_t axis, std::int64_t count) {
   const std::int64_t extent = shape[core::normalize_axis("chunk", axis, shape.rank())];
-  if (count < 1) core::fail("chunk: the count is {}, but must be positive", count);
-  return extent == 0 ? std::vector<std::int64_t>(count, 0) : parts_of_size(shape, axis, (extent - 1) / count + 1);
+  positive("chunk", "the count", count);
+  if (extent == 0) return std::vector<std::int64_t>(few_parts("chunk", count), 0);
+  return even_parts("chunk", extent, (extent - 1) / count + 1);
 }
 
 SMELT_INLINE Value Stack::lower(std::span<const Value> parts) const {
@@ -95,7 +108,7 @@ SMELT_INLINE Value Tile::lower(Value x) const {
 }
 
 SMELT_INLINE Value RepeatInterleave::lower(Value x) const {
-  if (repeats < 0) core::fail("repeat_interleave: repeats is {}, but must not be negative", repeats);
+  not_negative(name, "repeats", repeats);
   if (!axis) x = graph::reshape(x, {x.shape().numel()});
   const int along = core::normalize_axis(name, axis.value_or(0), x.rank());
   return remap_axis(x, along, core::checked_multiply_add(x.shape()[along], repeats, 0),
@@ -112,7 +125,7 @@ SMELT_INLINE Value Unflatten::lower(Value x) const {
 }
 
 SMELT_INLINE Value keep_triangle(Value x, std::int64_t diagonal, bool upper) {
-  if (x.rank() < 2) core::fail("{}: the input {} must have at least two axes", x.caller(), x.shape());
+  require_axes(x, 2);
   const graph::Variables axes = graph::axes_of(x.shape());
   const graph::Indices indices(axes.begin(), axes.end());
   const graph::Index above =

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "smelt/ops/dropout.hpp"
-
+#include "smelt/ops/seed.hpp"
 namespace smelt {
 
 struct AttentionOptions {
@@ -35,7 +34,7 @@ Attention attention_for(const AttentionOptions& options);
 template <class Query, class Key, class V, class... Mask>
 auto make_attention(const AttentionOptions& options, Query&& query, Key&& key, V&& value, Mask&&... mask) {
   using T = expr::ElementOf<Query>;
-  using Wide = std::conditional_t<std::is_same_v<T, double>, double, float>;
+  using Wide = Widened<T>;
   static_assert(OperandOf<Key, T> && OperandOf<V, T>,
                 "the operands have different element types: convert one with smelt::cast<T>()");
   static_assert(((BoolOperand<Mask> || OperandOf<Mask, T> || OperandOf<Mask, float>) && ...),

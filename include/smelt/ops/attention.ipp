@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "smelt/ops/arrangement.hpp"
 #include "smelt/ops/attention.hpp"
 #include "smelt/ops/linear.hpp"
 #include "smelt/ops/padding.hpp"
@@ -12,12 +13,8 @@
 namespace smelt::ops {
 
 SMELT_INLINE Attention attention_for(const AttentionOptions& options) {
-  if (!(options.dropout_p >= 0 && options.dropout_p <= 1)) {
-    core::fail("{}: dropout_p is {}, but must be from 0 to 1", Attention::name, options.dropout_p);
-  }
-  if (options.query_block < 0) {
-    core::fail("{}: query_block is {}, but must not be negative", Attention::name, options.query_block);
-  }
+  from_0_to_1(Attention::name, "dropout_p", options.dropout_p);
+  not_negative(Attention::name, "query_block", options.query_block);
   return {options.is_causal,   options.enable_gqa,        options.sequence_first,
           options.query_block, options.scale.has_value(), options.dropout_p > 0};
 }
@@ -73,11 +70,7 @@ inline Value shared_heads(Value x, Value query, const char* role) {
   if (x.shape()[axis] == 0 || heads % x.shape()[axis] != 0) {
     core::fail("{}: the {}'s {} heads do not divide the query's {}", x.caller(), role, x.shape()[axis], heads);
   }
-  const Shape shape = graph::with_extent(x.shape(), axis, heads);
-  const graph::Variables axes = graph::axes_of(shape);
-  graph::Indices indices(axes.begin(), axes.end());
-  indices[axis] = indices[axis] / std::max<std::int64_t>(heads / x.shape()[axis], 1);
-  return graph::reindex(x, shape, indices);
+  return RepeatInterleave{heads / x.shape()[axis], axis}.lower(x);
 }
 
 inline Shape shape_of_scores(Value query, Value key, Value value) {
@@ -156,8 +149,7 @@ SMELT_INLINE Value Attention::lower(Value query, Value key, Value value, Value s
     // With a seed for each query, what is dropped does not depend on the blocks. Their distance is large and odd, so
     // that the seeds of successive training steps share none.
     constexpr std::int64_t distance = 0x5851F42D4C957F2D;
-    if (seed.shape().numel() != 1) core::fail("{}: the seed {} must be a single number", name, seed.shape());
-    inputs.seeds = reshape(seed, {}) + row * literal(query.graph(), DType::i64, {0, distance});
+    inputs.seeds = one_number(seed, "the seed") + row * literal(query.graph(), DType::i64, {0, distance});
   }
   return swap_axes(attend_in_blocks(inputs, query_block > 0 ? query_block : usual_query_block(scores)));
 }

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <numbers>
 
-#include "smelt/graph/indexing.hpp"
+#include "smelt/ops/checks.hpp"
 #include "smelt/ops/class_losses.hpp"
 #include "smelt/ops/formulas.hpp"
 #include "smelt/ops/linear.hpp"
 #include "smelt/ops/padding.hpp"
-#include "smelt/ops/parameters.hpp"
+#include "smelt/ops/positions.hpp"
 
 namespace smelt::ops {
 
@@ -78,9 +78,7 @@ SMELT_INLINE Value NllLoss::lower(Value input, Value target, std::optional<Value
 }
 
 SMELT_INLINE Value CrossEntropy::lower(Value input, Value target, std::optional<Value> weight) const {
-  const double smoothing = options.label_smoothing;
-  if (!(smoothing >= 0 && smoothing <= 1))
-    core::fail("cross_entropy: label_smoothing is {}, but must be in [0, 1]", smoothing);
+  const double smoothing = from_0_to_1(name, "label_smoothing", options.label_smoothing);
   const int axis = axis_of_classes(input, options.axis);
   const double even_share = smoothing / static_cast<double>(input.shape()[axis]);
   const Value x = widen(input);
@@ -160,7 +158,7 @@ SMELT_INLINE Value DiceLoss::lower(Value input, Value target) const {
   const core::Vector<int> axes = axes_from(input, 1);
   double labels = 1;
   for (const int each : axes) labels *= static_cast<double>(hits.shape()[each]);
-  const Value sizes = graph::sum(widen(input), axes) + (labels + not_negative(input, "eps", options.eps));
+  const Value sizes = graph::sum(widen(input), axes) + (labels + not_negative(input.caller(), "eps", options.eps));
   return reduce_loss(1 - 2 * graph::sum(hits, axes) / sizes, Reduction::mean, input.dtype());
 }
 

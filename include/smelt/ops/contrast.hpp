@@ -55,7 +55,7 @@ auto subtractive_norm(FloatOperand auto x, FloatOperand auto kernel) {
 /// The scalar strength / 2 * the sum of the squared differences from each pixel of x [..., height, width] to those on
 /// its right and below it, over the pixels that have both.
 auto total_variation(FloatOperand auto x, double strength = 1) {
-  using Wide = std::conditional_t<OperandOf<decltype(x), double>, double, float>;
+  using Wide = ops::Widened<expr::ElementOf<decltype(x)>>;
   return ops::make_expr(ops::TotalVariation{}, std::move(x), expr::as_operand<Wide>(double{strength}));
 }
 

@@ -32,6 +32,7 @@ struct Convolution {
 
 }  // namespace ops
 
+/// Of x [batch, in, length] with weight [out, in / groups, taps], plus any bias [out].
 auto conv1d(FloatOperand auto x, FloatOperand auto weight, const ConvOptions& options = {}) {
   return ops::make_uniform_expr(ops::Convolution<1>{options}, std::move(x), std::move(weight));
 }
@@ -39,6 +40,7 @@ auto conv1d(FloatOperand auto x, FloatOperand auto weight, FloatOperand auto bia
   return ops::make_uniform_expr(ops::Convolution<1>{options}, std::move(x), std::move(weight), std::move(bias));
 }
 
+/// Of x [batch, in, height, width] with weight [out, in / groups, rows, columns], plus any bias [out].
 auto conv2d(FloatOperand auto x, FloatOperand auto weight, const ConvOptions& options = {}) {
   return ops::make_uniform_expr(ops::Convolution<2>{options}, std::move(x), std::move(weight));
 }
@@ -46,6 +48,7 @@ auto conv2d(FloatOperand auto x, FloatOperand auto weight, FloatOperand auto bia
   return ops::make_uniform_expr(ops::Convolution<2>{options}, std::move(x), std::move(weight), std::move(bias));
 }
 
+/// The same for x [batch, in, depth, height, width].
 auto conv3d(FloatOperand auto x, FloatOperand auto weight, const ConvOptions& options = {}) {
   return ops::make_uniform_expr(ops::Convolution<3>{options}, std::move(x), std::move(weight));
 }

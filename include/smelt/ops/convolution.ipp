@@ -1,24 +1,21 @@
 #pragma once
 
 #include "smelt/graph/reindex.hpp"
+#include "smelt/ops/checks.hpp"
 #include "smelt/ops/convolution.hpp"
-#include "smelt/ops/parameters.hpp"
 #include "smelt/ops/windows.hpp"
 
 namespace smelt::ops {
 
 inline void check_channels(int dimensions, Value x, Value weight, std::int64_t groups) {
-  require_spatial(x, dimensions);
-  if (weight.rank() != dimensions + 2) {
-    core::fail("{}: the weight {} must have {} axes", x.caller(), weight.shape(), dimensions + 2);
-  }
   if (weight.shape()[0] % at_least(x, "number of groups", groups, 1) != 0) {
     core::fail("{}: groups={} does not divide the {} output channels of the weight {}", x.caller(), groups,
                weight.shape()[0], weight.shape());
   }
-  if (const std::int64_t channels = x.shape()[-dimensions - 1]; channels != weight.shape()[1] * groups) {
+  const std::int64_t expected = core::checked_multiply_add(weight.shape()[1], groups, 0);
+  if (const std::int64_t channels = x.shape()[-dimensions - 1]; channels != expected) {
     core::fail("{}: the input {} has {} channels, but the weight {} with groups={} expects {}", x.caller(), x.shape(),
-               channels, weight.shape(), groups, weight.shape()[1] * groups);
+               channels, weight.shape(), groups, expected);
   }
 }
 
@@ -36,9 +33,10 @@ inline Value pad_for(core::Vector<graph::Window>& windows, Value x, PadMode mode
 /// Both factors are laid over [batch, group, output channel, positions..., input channel, taps...].
 SMELT_INLINE Value lower_convolution(int dimensions, Value x, Value weight, std::optional<Value> bias,
                                      const ConvOptions& options) {
+  require_spatial(x, dimensions);
+  const std::vector<std::int64_t> kernel = kernel_of(weight, dimensions);
   check_channels(dimensions, x, weight, options.groups);
   const bool is_batched = x.rank() == dimensions + 2;
-  const std::vector<std::int64_t> kernel(weight.shape().begin() + 2, weight.shape().end());
   core::Vector<graph::Window> windows =
       windows_over(x, dimensions, {kernel, options.stride, options.padding, options.dilation});
   graph::Sweep sweep{

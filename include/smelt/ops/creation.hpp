@@ -37,6 +37,9 @@ std::uint64_t seed_of(const RandomOptions& options);
 template <class X>
 concept Stored = requires(const X& x) { x.device(); } && Element<typename X::value_type>;
 
+/// `shape`, unless no tensor can have it.
+const Shape& checked_shape(std::string_view caller, const Shape& shape);
+
 template <Element T, class Function>
 Tensor<T> generate(const Shape& shape, Device device, const Function& value_at) {
   const auto host = core::Access::make<Tensor<T>>(core::allocate_array(dtype_of<T>, shape, Device::cpu()));
@@ -59,49 +62,54 @@ Tensor<T> generate_random(Distribution distribution, const Shape& shape, const R
 /// A tensor whose elements are not set.
 template <Element T>
 Tensor<T> empty(const Shape& shape, const TensorOptions& options = {}) {
-  return core::Access::make<Tensor<T>>(core::allocate_array(dtype_of<T>, shape, options.device));
+  return core::Access::make<Tensor<T>>(
+      core::allocate_array(dtype_of<T>, ops::checked_shape("empty", shape), options.device));
 }
 
 /// A copy of `values`, which are in row-major order.
 template <Element T>
 Tensor<T> tensor(const Shape& shape, const std::vector<T>& values, const TensorOptions& options = {}) {
-  if (std::ssize(values) != shape.numel()) {
+  if (std::ssize(values) != ops::checked_shape("tensor", shape).numel()) {
     core::fail("tensor: the shape {} has {} elements, but {} were given", shape, shape.numel(), values.size());
   }
   return ops::generate<T>(shape, options.device, [&](std::int64_t position) -> T { return values[position]; });
 }
 
+/// `value` in every element.
 template <Element T>
 Tensor<T> full(const Shape& shape, std::type_identity_t<T> value, const TensorOptions& options = {}) {
-  return ops::generate<T>(shape, options.device, [value](std::int64_t) { return value; });
+  return ops::generate<T>(ops::checked_shape("full", shape), options.device, [value](std::int64_t) { return value; });
 }
 
+/// `full` with 0.
 template <Element T>
 Tensor<T> zeros(const Shape& shape, const TensorOptions& options = {}) {
-  return full<T>(shape, T(0), options);
+  return full<T>(ops::checked_shape("zeros", shape), T(0), options);
 }
 
+/// `full` with 1.
 template <Element T>
 Tensor<T> ones(const Shape& shape, const TensorOptions& options = {}) {
-  return full<T>(shape, T(1), options);
+  return full<T>(ops::checked_shape("ones", shape), T(1), options);
 }
 
 /// 0, 1, ..., count - 1.
 template <Element T>
 Tensor<T> arange(std::int64_t count, const TensorOptions& options = {}) {
-  return ops::generate<T>({count}, options.device, [](std::int64_t position) { return position; });
+  return ops::generate<T>(ops::checked_shape("arange", {count}), options.device,
+                          [](std::int64_t position) { return position; });
 }
 
 /// Uniform in [0, 1).
 template <FloatElement T>
 Tensor<T> rand(const Shape& shape, const RandomOptions& options = {}) {
-  return ops::generate_random<T>(ops::Distribution::uniform, shape, options);
+  return ops::generate_random<T>(ops::Distribution::uniform, ops::checked_shape("rand", shape), options);
 }
 
 /// Normal, with mean 0 and variance 1.
 template <FloatElement T>
 Tensor<T> randn(const Shape& shape, const RandomOptions& options = {}) {
-  return ops::generate_random<T>(ops::Distribution::normal, shape, options);
+  return ops::generate_random<T>(ops::Distribution::normal, ops::checked_shape("randn", shape), options);
 }
 
 namespace functions {
@@ -117,7 +125,7 @@ auto ones_like(const ops::Stored auto& x) { return functions::full_like(x, 1); }
 /// `count` evenly spaced numbers, from `first` to `last`.
 template <FloatElement T>
 Tensor<T> linspace(double first, double last, std::int64_t count, const TensorOptions& options = {}) {
-  return ops::generate<T>({count}, options.device, [=](std::int64_t position) {
+  return ops::generate<T>(ops::checked_shape("linspace", {count}), options.device, [=](std::int64_t position) {
     const double share = position == 0 ? 0 : static_cast<double>(position) / static_cast<double>(count - 1);
     return first * (1 - share) + last * share;
   });
@@ -126,7 +134,7 @@ Tensor<T> linspace(double first, double last, std::int64_t count, const TensorOp
 /// The identity matrix.
 template <Element T>
 Tensor<T> eye(std::int64_t size, const TensorOptions& options = {}) {
-  return ops::generate<T>({size, size}, options.device,
+  return ops::generate<T>(ops::checked_shape("eye", {size, size}), options.device,
                           [size](std::int64_t position) { return position % (size + 1) == 0 ? 1 : 0; });
 }
 

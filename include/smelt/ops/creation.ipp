@@ -9,6 +9,11 @@
 
 namespace smelt::ops {
 
+SMELT_INLINE const Shape& checked_shape(std::string_view caller, const Shape& shape) {
+  core::in_the_name_of(caller, [&] { return shape.numel(); });
+  return shape;
+}
+
 SMELT_INLINE std::uint64_t seed_of(const RandomOptions& options) {
   return options.seed ? *options.seed : core::next_seed();
 }
@@ -44,6 +49,7 @@ namespace smelt::functions {
 SMELT_INLINE Tensor<std::int64_t> randint(std::int64_t low, std::int64_t high, const Shape& shape,
                                           const RandomOptions& options) {
   if (low >= high) core::fail("randint: low={} must be below high={}", low, high);
+  ops::checked_shape("randint", shape);
   const auto first = static_cast<std::uint64_t>(low);
   return ops::generate<std::int64_t>(shape, options.device, [=, seed = ops::seed_of(options)](std::int64_t position) {
     return first + ops::random_below(static_cast<std::uint64_t>(high) - first, seed, position);
@@ -51,6 +57,7 @@ SMELT_INLINE Tensor<std::int64_t> randint(std::int64_t low, std::int64_t high, c
 }
 
 SMELT_INLINE Tensor<std::int64_t> randperm(std::int64_t count, const RandomOptions& options) {
+  ops::checked_shape("randperm", {count});
   const auto order = arange<std::int64_t>(count, {Device::cpu()});
   const std::uint64_t seed = ops::seed_of(options);
   std::int64_t* const places = order.data();

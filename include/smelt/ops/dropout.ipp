@@ -1,37 +1,25 @@
 #pragma once
 
-#include "smelt/expr/scan.hpp"
-#include "smelt/graph/indexing.hpp"
-#include "smelt/graph/reindex.hpp"
 #include "smelt/ops/activation.hpp"
-#include "smelt/ops/creation.hpp"
 #include "smelt/ops/dropout.hpp"
+#include "smelt/ops/positions.hpp"
+#include "smelt/ops/windows.hpp"
 
-namespace smelt {
-
-SMELT_INLINE Lazy<std::int64_t> Seed::draw() const {
-  if (value_.defined()) return value_;
-  const expr::AnyTree drawn = expr::erase(expr::Scalar<std::int64_t>{expr::draw_seed()});
-  return expr::Walker::make_lazy<Lazy<std::int64_t>>(expr::ScanTrace::vary_by_step(drawn));
-}
-
-namespace ops {
+namespace smelt::ops {
 
 SMELT_INLINE const Lazy<double>& Setting::as_probability(std::string_view caller) const {
-  if (number_ && !(*number_ >= 0 && *number_ <= 1)) core::fail("{}: p={} must be between 0 and 1", caller, *number_);
+  if (number_) from_0_to_1(caller, "p", *number_);
   return value_;
 }
 
 SMELT_INLINE const Lazy<double>& Setting::as_temperature(std::string_view caller) const {
-  if (number_ && !(*number_ > 0)) core::fail("{}: tau={} must be positive", caller, *number_);
+  if (number_) positive(caller, "tau", *number_);
   return value_;
 }
 
 /// A setting in the type in which `x` is computed.
 inline Value setting_for(Value x, Value setting, const char* role) {
-  if (setting.shape().numel() != 1)
-    core::fail("{}: {} must be one number, but is {}", x.caller(), role, setting.shape());
-  return graph::cast(graph::reshape(setting, {}), core::arithmetic_type(x.dtype()));
+  return graph::cast(one_number(setting, role), core::arithmetic_type(x.dtype()));
 }
 
 /// Draws, with probability 1 - p, whether to keep each position of `axes`.
@@ -58,19 +46,15 @@ SMELT_INLINE Value Dropout::lower(Value x, Value p, Value seed) const {
 
 SMELT_INLINE Value lower_channel_dropout(Value x, Value p, Value seed, int spatial_rank, bool training,
                                          DropoutMode mode) {
-  const int leading = x.rank() - spatial_rank;
-  if (leading != 1 && leading != 2) {
-    core::fail("{}: the input {} must have {} axes, or {} without the batch", x.caller(), x.shape(), spatial_rank + 2,
-               spatial_rank + 1);
-  }
+  require_spatial(x, spatial_rank);
   core::Vector<int> axes = axes_from(x, 0);
-  axes.resize(leading);
+  axes.resize(x.rank() - spatial_rank);
   return drop(x, axes, p, seed, training, mode);
 }
 
 SMELT_INLINE Value lower_alpha_dropout(Value x, Value probability, Value seed, bool by_channel, bool training) {
   constexpr double saturation = -1.7580993408473766;
-  if (by_channel && x.rank() < 2) core::fail("{}: the input {} must be [batch, channels, ...]", x.caller(), x.shape());
+  if (by_channel) require_channels(x);
   const Value p = setting_for(x, probability, "p");
   if (!training) return x;
   const Value keeps = is_kept(x, by_channel ? core::Vector<int>{0, 1} : axes_from(x, 0), p, seed);
@@ -97,12 +81,11 @@ SMELT_INLINE Value GumbelSoftmax::lower(Value logits, Value tau, Value seed) con
   const Value scores = (x - graph::log(-graph::log(graph::cast(uniform, x.dtype())))) / setting_for(x, tau, "tau");
   const Value soft = Softmax<false>{along}.lower(scores);
   if (!hard) return graph::cast(soft, logits.dtype());
-  const Value classes = iota(x.graph(), x.shape(), graph::Variable{along, x.shape()[along]});
+  const Value classes = positions_along(x, along);
   const Value chosen =
       graph::cast(map(MapOp::equal, classes, graph::arg_reduce(MapOp::maximum, scores, along)), x.dtype());
   // The difference passes the gradient straight through. It is zero, or the NaN that PyTorch gives too.
   return graph::cast(chosen + (soft - graph::stop_gradient(soft)), logits.dtype());
 }
 
-}  // namespace ops
-}  // namespace smelt
+}  // namespace smelt::ops

@@ -7,13 +7,12 @@
 
 namespace smelt::ops {
 
-inline WindowOptions window_options(Value x, const FoldOptions& options) {
-  if (options.kernel.size() == 0) core::fail("{}: the option kernel is required", x.caller());
+inline WindowOptions window_options(const FoldOptions& options) {
   return {options.kernel, options.stride, options.padding, options.dilation};
 }
 
 SMELT_INLINE Value Unfold::lower(Value x) const {
-  const core::Vector<graph::Window> windows = windows_over(x, 2, window_options(x, options));
+  const core::Vector<graph::Window> windows = windows_over(x, 2, window_options(options));
   const graph::Window& rows = windows[0];
   const graph::Window& columns = windows[1];
   std::vector<std::int64_t> extents(x.shape().begin(), x.shape().end() - 2);
@@ -33,10 +32,9 @@ SMELT_INLINE Value Unfold::lower(Value x) const {
 /// Each pixel sums the taps that cover it, so no two sums meet.
 SMELT_INLINE Value Fold::lower(Value x) const {
   require_spatial(x, 1);
-  const Shape image{at_least(x, "output size", along(x, "output size", size, 0, 2), 1),
-                    at_least(x, "output size", along(x, "output size", size, 1, 2), 1)};
+  const Shape image{size_along(x, "output size", size, 0, 2), size_along(x, "output size", size, 1, 2)};
   const auto window = [&](int axis) {
-    return require_fit(x, window_along(x, image[axis], axis, 2, window_options(x, options)), axis, "output", image);
+    return require_fit(x, window_along(x, image[axis], axis, 2, window_options(options)), axis, "output", image);
   };
   const std::array windows{window(0), window(1)};
   const auto& [rows, columns] = windows;

@@ -1,7 +1,6 @@
 // Formulas that several families of operators share. They take and give widened values.
 #pragma once
 
-#include "smelt/graph/reindex.hpp"
 #include "smelt/ops/pointwise.hpp"
 
 namespace smelt::ops {
@@ -21,7 +20,7 @@ inline Value log_of_softmax(Value x, int axis, Value chosen) {
 
 /// The sum of |x|^p, or for an infinite p the extreme of |x|, or for p = 0 the count of nonzeros. The axes are kept.
 inline Value sum_of_powers(Value x, double p, const core::Vector<int>& axes) {
-  if (p != p) core::fail("{}: the order of the norm is NaN", x.caller());
+  if (p != p) core::fail("{}: the order of the norm is NaN, but must be a number", x.caller());
   if (p == 2) return graph::sum(x * x, axes);
   if (p == 0) return graph::sum(graph::cast(map(MapOp::not_equal, x, 0), x.dtype()), axes);
   const Value size = map(MapOp::abs, x);
@@ -45,16 +44,6 @@ inline Value without_axes(Value x, const core::Vector<int>& axes) {
   for (const int axis : axes) extents[axis] = -1;
   core::erase(extents, -1);
   return graph::reshape(x, extents);
-}
-
-/// The position along one axis of `x`, as an i64 that broadcasts against it.
-inline Value positions_along(Value x, int axis) {
-  return graph::iota(x.graph(), x.shape(), graph::Variable{axis, x.shape()[axis]});
-}
-
-inline double not_negative(Value x, const char* option, double value) {
-  if (!(value >= 0)) core::fail("{}: {} is {}, but must not be negative", x.caller(), option, value);
-  return value;
 }
 
 }  // namespace smelt::ops

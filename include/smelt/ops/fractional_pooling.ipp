@@ -3,8 +3,8 @@
 #pragma once
 
 #include "smelt/graph/reindex.hpp"
+#include "smelt/ops/checks.hpp"
 #include "smelt/ops/fractional_pooling.hpp"
-#include "smelt/ops/parameters.hpp"
 #include "smelt/ops/planes.hpp"
 #include "smelt/ops/windows.hpp"
 
@@ -53,7 +53,7 @@ inline FractionalWindows fractional_windows(Value x, int axis, int dimensions,
   const std::int64_t output =
       resized_extent(x, axis, dimensions, "output_size", options.output_size, "output_ratio", options.output_ratio);
   const std::int64_t kernel =
-      options.kernel.size() == 0 ? 0 : at_least(x, "kernel", along(x, "kernel", options.kernel, axis, dimensions), 1);
+      options.kernel.size() == 0 ? 0 : size_along(x, "kernel", options.kernel, axis, dimensions);
   if (const std::int64_t needed = output + std::max<std::int64_t>(kernel - 1, 0); needed > input) {
     core::fail("{}: {} windows need an extent of {} along spatial axis {}, but the input is {}", x.caller(), output,
                needed, axis, x.shape());

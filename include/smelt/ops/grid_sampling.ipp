@@ -1,9 +1,9 @@
 #pragma once
 
 #include "smelt/graph/reindex.hpp"
+#include "smelt/ops/checks.hpp"
 #include "smelt/ops/filters.hpp"
 #include "smelt/ops/grid_sampling.hpp"
-#include "smelt/ops/parameters.hpp"
 #include "smelt/ops/planes.hpp"
 #include "smelt/ops/windows.hpp"
 

@@ -113,6 +113,11 @@ struct SequenceMask {
   Value lower(Value lengths) const;
 };
 
+struct GatherTree {
+  static constexpr std::string_view name = "gather_tree";
+  static Value lower(Value ids, Value parents);
+};
+
 }  // namespace ops
 
 namespace functions {
@@ -174,6 +179,12 @@ auto one_hot(ops::Positions auto x, std::int64_t num_classes) {
 /// On a new last axis of `max_length`, whether each position is less than the length.
 auto sequence_mask(ops::Positions auto lengths, std::int64_t max_length) {
   return ops::make_expr(ops::SequenceMask{max_length}, std::move(lengths));
+}
+
+/// The whole sequence of each final beam, from the token that each beam chose at each step and the beam that it
+/// extended. All three are [time, batch, beams].
+auto gather_tree(ops::Positions auto ids, ops::Positions auto parents) {
+  return ops::make_expr(ops::GatherTree{}, std::move(ids), std::move(parents));
 }
 
 }  // namespace functions

@@ -1,8 +1,9 @@
 #pragma once
 
-#include "smelt/graph/indexing.hpp"
-#include "smelt/graph/reindex.hpp"
+#include "smelt/graph/loop.hpp"
+#include "smelt/ops/checks.hpp"
 #include "smelt/ops/indexing.hpp"
+#include "smelt/ops/positions.hpp"
 
 namespace smelt::ops {
 
@@ -31,7 +32,7 @@ inline Value as_list_along(Value index, Value x, int axis) {
 
 /// 0, 1, ..., count - 1.
 inline Value counting(graph::Graph& graph, std::int64_t count) {
-  return broadcast_to(iota(graph, {count}, graph::Variable{0, count}), {count});
+  return broadcast_to(positions_along(graph, {count}, 0), {count});
 }
 
 SMELT_INLINE Value Gather::lower(Value x, Value index) const {
@@ -56,7 +57,7 @@ inline Value scatter_corner(Value x, int axis, Value index, Value source, std::o
   const Shape whole = graph::with_extent(x.shape(), axis, index.shape()[axis]);
   const Value values = source.rank() == 0 ? broadcast_to(source, whole) : corner_of(source, whole);
   if (index.shape() == whole) return graph::scatter(x, axis, index, values, combine);
-  const Value checked = graph::require(graph::cast(index, DType::i64), graph::is_within(index, x.shape()[axis]));
+  const Value checked = checked_below(index, x.shape()[axis]);
   return graph::scatter(x, axis, corner_of(checked, whole, {0, -1}), values, combine, graph::OutOfRange::zero);
 }
 
@@ -116,14 +117,25 @@ SMELT_INLINE Value Embedding::lower(Value weight, Value indices) const {
 }
 
 SMELT_INLINE Value OneHot::lower(Value x) const {
-  if (classes < 1) core::fail("one_hot: num_classes={} must be positive", classes);
-  const Value checked = graph::require(graph::cast(x, DType::i64), graph::is_within(x, classes));
+  const Value checked = checked_below(x, positive(name, "num_classes", classes));
   return graph::cast(map(MapOp::equal, graph::unsqueeze(checked, -1), counting(x.graph(), classes)), DType::i64);
 }
 
 SMELT_INLINE Value SequenceMask::lower(Value lengths) const {
-  if (longest < 0) core::fail("sequence_mask: max_length={} must not be negative", longest);
+  not_negative(name, "max_length", longest);
   return counting(lengths.graph(), longest) < graph::unsqueeze(graph::cast(lengths, DType::i64), -1);
+}
+
+SMELT_INLINE Value GatherTree::lower(Value ids, Value parents) {
+  if (ids.rank() != 3 || parents.shape() != ids.shape()) {
+    core::fail("gather_tree: the ids {} and the parents {} must both be [time, batch, beams]", ids.shape(),
+               parents.shape());
+  }
+  const Shape shape{ids.shape()[1], ids.shape()[2]};
+  graph::LoopBuilder loop(ids.graph(), ids.shape()[0], true);
+  const Value beams = loop.carry(broadcast_to(positions_along(ids.graph(), shape, 1), shape));
+  const Value earlier = graph::cast(gather(loop.element(parents), 1, beams), DType::i64);
+  return loop.finish({earlier}, {gather(loop.element(ids), 1, beams)}).stacked[0];
 }
 
 }  // namespace smelt::ops

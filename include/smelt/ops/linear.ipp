@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "smelt/ops/checks.hpp"
 #include "smelt/ops/linear.hpp"
-#include "smelt/ops/parameters.hpp"
 
 namespace smelt::ops {
 

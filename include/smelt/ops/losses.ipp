@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numbers>
 
+#include "smelt/ops/checks.hpp"
 #include "smelt/ops/formulas.hpp"
 #include "smelt/ops/losses.hpp"
 
@@ -42,14 +43,14 @@ SMELT_INLINE Value MseLoss::lower(Value input, Value target) const {
 
 SMELT_INLINE Value SmoothL1Loss::lower(Value input, Value target) const {
   const Value error = error_of(input, target);
-  const double beta = not_negative(input, "beta", options.beta);
+  const double beta = not_negative(input.caller(), "beta", options.beta);
   return reduce_loss(beta == 0 ? map(MapOp::abs, error) : huber_of(error, beta) / beta, options.reduction,
                      input.dtype());
 }
 
 SMELT_INLINE Value HuberLoss::lower(Value input, Value target) const {
-  if (!(options.delta > 0)) core::fail("huber_loss: delta is {}, but must be positive", options.delta);
-  return reduce_loss(huber_of(error_of(input, target), options.delta), options.reduction, input.dtype());
+  const double delta = positive(name, "delta", options.delta);
+  return reduce_loss(huber_of(error_of(input, target), delta), options.reduction, input.dtype());
 }
 
 SMELT_INLINE Value BinaryCrossEntropy::lower(Value input, Value target, std::optional<Value> weight) const {
@@ -84,22 +85,18 @@ SMELT_INLINE Value MultilabelSoftMarginLoss::lower(Value input, Value target, st
 SMELT_INLINE Value SigmoidFocalLoss::lower(Value input, Value target, std::optional<Value> normalizer) const {
   const Value x = widen(input);
   const Value y = widen(target);
-  const double gamma = not_negative(x, "gamma", options.gamma);
+  const double gamma = not_negative(x.caller(), "gamma", options.gamma);
   const Value mistake = y * logistic(-x) + (1 - y) * logistic(x);
   Value losses = logistic_loss(x, y, 1 - y) * (options.alpha * y + (1 - options.alpha) * (1 - y)) *
                  (gamma == 2 ? mistake * mistake : power_of(mistake, gamma));
-  if (normalizer) {
-    if (normalizer->shape().numel() != 1)
-      core::fail("sigmoid_focal_loss: the normalizer {} must have one element", normalizer->shape());
-    losses = losses / graph::reshape(widen(*normalizer), Shape{});
-  }
+  if (normalizer) losses = losses / one_number(widen(*normalizer), "the normalizer");
   return reduce_loss(losses, options.reduction, input.dtype());
 }
 
 SMELT_INLINE Value LogLoss::lower(Value input, Value target) const {
   const Value x = widen(input);
   const Value y = widen(target);
-  const double eps = not_negative(x, "eps", options.eps);
+  const double eps = not_negative(x.caller(), "eps", options.eps);
   return graph::cast((y - 1) * graph::log(1 - x + eps) - y * graph::log(x + eps), input.dtype());
 }
 
@@ -115,7 +112,7 @@ SMELT_INLINE Value PoissonNllLoss::lower(Value input, Value target) const {
   const Value x = widen(input);
   const Value y = widen(target);
   Value losses =
-      options.log_input ? graph::exp(x) - y * x : x - y * graph::log(x + not_negative(x, "eps", options.eps));
+      options.log_input ? graph::exp(x) - y * x : x - y * graph::log(x + not_negative(x.caller(), "eps", options.eps));
   if (options.full) {
     const Value count = graph::maximum(y, 1);
     const Value stirling = count * graph::log(count) - count + 0.5 * graph::log(2 * std::numbers::pi * count);
@@ -133,14 +130,14 @@ SMELT_INLINE Value GaussianNllLoss::lower(Value input, Value target, Value varia
   }
   const Value given = fitted_to(error, variance, "variance");
   // As in PyTorch, a variance below eps keeps its gradient, and so can grow again.
-  const Value spread = differentiated_as(graph::maximum(given, not_negative(input, "eps", options.eps)), given);
+  const Value spread =
+      differentiated_as(graph::maximum(given, not_negative(input.caller(), "eps", options.eps)), given);
   const Value losses = 0.5 * (graph::log(spread) + error * error / spread);
   return reduce_loss(options.full ? losses + half_log_two_pi : losses, options.reduction, input.dtype());
 }
 
 SMELT_INLINE Value LabelSmooth::lower(Value target, std::optional<Value> prior) const {
-  if (!(options.eps >= 0 && options.eps <= 1))
-    core::fail("label_smooth: eps is {}, but must be in [0, 1]", options.eps);
+  from_0_to_1(name, "eps", options.eps);
   const auto classes = static_cast<double>(target.shape()[core::normalize_axis(name, -1, target.rank())]);
   const Value kept = (1 - options.eps) * widen(target);
   return graph::cast(prior ? kept + options.eps * fitted_to(kept, *prior, "prior") : kept + options.eps / classes,

@@ -1,15 +1,16 @@
 #pragma once
 
+#include "smelt/ops/checks.hpp"
 #include "smelt/ops/formulas.hpp"
+#include "smelt/ops/linear.hpp"
 #include "smelt/ops/margin_losses.hpp"
-#include "smelt/ops/parameters.hpp"
 
 namespace smelt::ops {
 
 inline Value signs_for(Value input, Value target) { return graph::cast(target, core::arithmetic_type(input.dtype())); }
 
 inline Value triplet_hinge(Value to_positive, Value to_negative, double margin) {
-  return not_below(to_positive - to_negative + not_negative(to_positive, "margin", margin), 0);
+  return not_below(to_positive - to_negative + not_negative(to_positive.caller(), "margin", margin), 0);
 }
 
 SMELT_INLINE Value SoftMarginLoss::lower(Value input, Value target) const {
@@ -71,7 +72,7 @@ SMELT_INLINE Value NpairLoss::lower(Value anchor, Value positive, Value labels) 
   const Value b = widen(require_shape(positive, "positive", anchor.shape()));
   const Value label_of_row = per_channel(labels, "list of labels", anchor.shape()[0], 1);
   const Value alike = graph::cast(map(MapOp::equal, label_of_row, labels), a.dtype());
-  const Value scores = graph::squeeze(graph::sum(graph::unsqueeze(a, 1) * b, {2}), 2);
+  const Value scores = Linear::lower(a, b);
   const Value entropy = -graph::sum(alike * log_of_softmax(scores, 1, scores), {1}) / graph::sum(alike, {1});
   return reduce_loss(entropy + options.l2_reg / 4 * graph::sum(a * a + b * b, {1}), Reduction::mean, anchor.dtype());
 }

@@ -104,10 +104,6 @@ struct RunningStatistic {
   }
 };
 
-/// The type in which arithmetic on a float is done.
-template <FloatElement T>
-using Widened = std::conditional_t<std::is_same_v<T, double>, double, float>;
-
 template <class E, class Input>
 concept ParameterFor = OperandOf<E, Input> || (core::is_narrow_float(dtype_of<Input>) && OperandOf<E, float>);
 

@@ -3,16 +3,12 @@
 #include <algorithm>
 
 #include "smelt/graph/custom_gradient.hpp"
-#include "smelt/ops/formulas.hpp"
+#include "smelt/ops/checks.hpp"
 #include "smelt/ops/normalization.hpp"
-#include "smelt/ops/parameters.hpp"
 
 namespace smelt::ops {
 
-inline std::int64_t channels_of(Value x) {
-  if (x.rank() < 2) core::fail("{}: the input {} must be [batch, channels, ...]", x.caller(), x.shape());
-  return x.shape()[1];
-}
+inline std::int64_t channels_of(Value x) { return require_channels(x).shape()[1]; }
 
 inline Value channel_parameter(Value x, Value parameter, const char* role) {
   return widen(per_channel(parameter, role, channels_of(x), x.rank() - 2));
@@ -32,7 +28,7 @@ inline Value standardize(Value input, const core::Vector<int>& axes, double eps,
                          std::optional<Value> bias = {}) {
   const Value x = widen(input);
   const Value centred = x - graph::mean(x, axes);
-  const Value inverse = 1 / graph::sqrt(graph::mean(centred * centred, axes) + not_negative(x, "eps", eps));
+  const Value inverse = 1 / graph::sqrt(graph::mean(centred * centred, axes) + not_negative(x.caller(), "eps", eps));
   const Value scale = weight ? inverse * *weight : inverse;
   graph::Values inputs{x};
   if (weight) inputs.push_back(*weight);
@@ -77,7 +73,8 @@ inline core::Vector<int> normalized_axes(Value x, const Shape& normalized_shape)
 
 SMELT_INLINE Value BatchNorm::lower(Value x, Value mean, Value variance, std::optional<Value> weight,
                                     std::optional<Value> bias) const {
-  const Value deviation = graph::sqrt(channel_parameter(x, variance, "variance") + not_negative(x, "eps", options.eps));
+  const Value deviation =
+      graph::sqrt(channel_parameter(x, variance, "variance") + not_negative(x.caller(), "eps", options.eps));
   const Value scale = weight ? channel_parameter(x, *weight, "weight") / deviation : 1 / deviation;
   const Value y = (widen(x) - channel_parameter(x, mean, "mean")) * scale;
   return graph::cast(bias ? y + channel_parameter(x, *bias, "bias") : y, x.dtype());
@@ -131,7 +128,7 @@ SMELT_INLINE Value update_statistic(Value running, Value x, Value momentum, bool
 }
 
 SMELT_INLINE Value RmsNorm::lower(Value x, std::optional<Value> weight) const {
-  const double eps = not_negative(x, "eps", options.eps.value_or(x.dtype() == DType::f64 ? 0x1p-52 : 0x1p-23));
+  const double eps = not_negative(x.caller(), "eps", options.eps.value_or(x.dtype() == DType::f64 ? 0x1p-52 : 0x1p-23));
   Value y = widen(x);
   y = y * (1 / graph::sqrt(graph::mean(y * y, normalized_axes(x, normalized_shape)) + eps));
   if (weight) y = y * widen(require_shape(*weight, "weight", normalized_shape));

@@ -44,6 +44,7 @@ auto concat(std::vector<Lazy<T>> parts, std::int64_t axis = 0) {
   return ops::make_expr(ops::Concat{axis}, expr::List<T>{std::move(parts)});
 }
 
+/// The same for tensors, or for expressions of one kind.
 template <Operand E>
 auto concat(const std::vector<E>& parts, std::int64_t axis = 0)
   requires(!std::is_same_v<E, Lazy<typename E::value_type>>)

@@ -6,7 +6,6 @@
 //   position 2*m + 1:  tap 1 of window m
 #pragma once
 
-#include <algorithm>
 #include <numeric>
 
 #include "smelt/graph/window.hpp"
@@ -23,9 +22,10 @@ class Phases {
   };
 
   explicit Phases(const graph::Window& window)
-      : window_(window), common_(std::gcd(window.stride, window.dilation)), period_(window.stride / common_) {
-    while (inverse_ * (window.dilation / common_) % period_ != 1 % period_) ++inverse_;
-  }
+      : window_(window),
+        common_(std::gcd(window.stride, window.dilation)),
+        period_(window.stride / common_),
+        inverse_(inverse_modulo(window.dilation / common_, period_)) {}
 
   /// The most taps that a phase meets.
   std::int64_t most_taps() const { return core::ceil_div(window_.kernel, period_); }
@@ -48,14 +48,20 @@ class Phases {
   }
 
  private:
+  /// The least positive x with a * x = 1 modulo `modulus`, to which `a` is prime.
+  static std::int64_t inverse_modulo(std::int64_t a, std::int64_t modulus) {
+    a %= modulus;
+    return a <= 1 ? 1 : modulus - modulus * inverse_modulo(modulus, a) / a;
+  }
+
   graph::Index first_tap(const graph::Index& phase) const {
     return (phase + window_.pad_before) / common_ * inverse_ % period_;
   }
 
   graph::Window window_;
-  std::int64_t common_;       // of the stride and the dilation; only its multiples are covered
-  std::int64_t period_;       // between the taps of a phase
-  std::int64_t inverse_ = 1;  // of dilation / common_, modulo the period
+  std::int64_t common_;   // of the stride and the dilation; only its multiples are covered
+  std::int64_t period_;   // between the taps of a phase
+  std::int64_t inverse_;  // of dilation / common_, modulo the period
 };
 
 }  // namespace smelt::ops

@@ -11,6 +11,10 @@ namespace ops {
 using expr::make_expr;
 using expr::make_uniform_expr;
 
+/// The type in which arithmetic on a float is done.
+template <FloatElement T>
+using Widened = std::conditional_t<std::is_same_v<T, double>, double, float>;
+
 template <MapOp op>
 struct Map {
   static constexpr std::string_view name = name_of(op);

@@ -103,7 +103,6 @@ class Patches {
 };
 
 inline core::Vector<graph::Window> pooling_windows(Value x, int dimensions, WindowOptions options) {
-  if (options.kernel.size() == 0) core::fail("{}: the option kernel is required", x.caller());
   if (options.stride.size() == 0) options.stride = options.kernel;
   core::Vector<graph::Window> windows = windows_over(x, dimensions, options);
   for (const graph::Window& window : windows) {
@@ -135,7 +134,7 @@ SMELT_INLINE Value lower_max_pool_indices(int dimensions, Value x, const MaxPool
 }
 
 SMELT_INLINE Value lower_avg_pool(int dimensions, Value x, const AvgPoolOptions& options) {
-  if (options.divisor_override == 0) core::fail("{}: divisor_override is 0", x.caller());
+  not_zero(x.caller(), "divisor_override", static_cast<double>(options.divisor_override.value_or(1)));
   const auto windows = pooling_windows(
       x, dimensions, {options.kernel, options.stride, options.padding, 1, options.ceil_mode, options.keep_last_window});
   Patches patches(x, dimensions);
@@ -152,8 +151,7 @@ SMELT_INLINE Value lower_avg_pool(int dimensions, Value x, const AvgPoolOptions&
 }
 
 SMELT_INLINE Value lower_lp_pool(int dimensions, Value x, double power, const LpPoolOptions& options) {
-  if (power == 0 || std::isnan(power))
-    core::fail("{}: the power is {}, but must be a number other than 0", x.caller(), power);
+  not_zero(x.caller(), "the power", power);
   const MaxPoolOptions windows{options.kernel,    options.stride,          options.padding, 1,
                                options.ceil_mode, options.keep_last_window};
   if (std::isinf(power)) {
@@ -178,7 +176,7 @@ inline Patches adaptive_patches(Value x, int dimensions, const PerAxis& size) {
   Patches patches(x, dimensions);
   for (int axis = 0; axis < dimensions; ++axis) {
     const std::int64_t input = x.shape()[axis - dimensions];
-    const std::int64_t output = at_least(x, "output size", along(x, "output size", size, axis, dimensions), 1);
+    const std::int64_t output = size_along(x, "output size", size, axis, dimensions);
     // A window starts at most output - gcd parts in `output` past a whole position.
     const std::int64_t longest = core::ceil_div(output - std::gcd(input, output) + input, output);
     const auto [position, tap] = patches.add_axis(output, longest);

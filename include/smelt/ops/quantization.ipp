@@ -1,7 +1,9 @@
 #pragma once
 
+#include "smelt/graph/reindex.hpp"
+#include "smelt/ops/checks.hpp"
 #include "smelt/ops/formulas.hpp"
-#include "smelt/ops/parameters.hpp"
+#include "smelt/ops/linear.hpp"
 #include "smelt/ops/quantization.hpp"
 
 namespace smelt::ops {
@@ -92,8 +94,7 @@ inline Value multiply_quantized(Value x, Value weight, Value scale, std::optiona
   // A row's one scale waits for the sum. Either way the factor has the input's type, which tensor cores need.
   const bool by_row = options.group_size == -1;
   if (!by_row) factor = factor * scale_by_element(scale, x.shape()[-1], options);
-  const Value products = graph::unsqueeze(widen(x), -2) * widen(graph::cast(factor, x.dtype()));
-  Value y = graph::squeeze(graph::sum(products, {products.rank() - 1}), -1);
+  Value y = Linear::lower(widen(x), widen(graph::cast(factor, x.dtype())));
   if (by_row) y = y * widen(scale);
   return bias ? y + widen(per_channel(*bias, "bias", factor.shape()[0], 0)) : y;
 }
@@ -108,7 +109,7 @@ SMELT_INLINE Value LlmInt8Linear::lower(Value x, Value weight, Value scale, std:
   core::Vector<int> rows = axes_from(x, 0);
   rows.pop_back();
   const Value size = map(MapOp::abs, widen(x));
-  const Value is_ordinary = map(MapOp::less_equal, size, not_negative(x, "threshold", options.threshold));
+  const Value is_ordinary = map(MapOp::less_equal, size, not_negative(x.caller(), "threshold", options.threshold));
   const Value step = reduce(MapOp::maximum, graph::where(is_ordinary, size, 0), {last}) / largest_level(8);
   const Value rounded =
       graph::where(reduce(MapOp::minimum, is_ordinary, rows), level_of(widen(x), step, 8) * step, widen(x));

@@ -182,7 +182,7 @@ SMELT_INLINE Value lower_sequence(CellKind kind, const Recurrence& recurrence, s
   if (lengths) {
     lengths = checked_lengths(*lengths, "lengths", batch, x.shape()[0]);
     // A NaN past a sequence's end would reach the weights' gradients.
-    x = graph::where(positions_along(x.graph(), x.shape(), 0) < *lengths, x, 0);
+    x = graph::where(positions_along(x, 0) < *lengths, x, 0);
   }
   const auto first_state = [&](const OptionalValue& given, const char* role, std::int64_t number, std::int64_t extent) {
     if (!given) return broadcast_to(input.literal(0), {batch, extent});
@@ -217,7 +217,7 @@ SMELT_INLINE Value BatchBrnnRelu::lower(std::span<const Value> operands) const {
   const core::Vector<OptionalValue> all = with_gaps(operands, is_given);
   const Value x = required(all[0], name, "input");
   if (x.rank() != 3) core::fail("{}: the input {} must be [time, batch, input]", name, x.shape());
-  if (!(options.eps >= 0)) core::fail("{}: eps is {}, but must not be negative", name, options.eps);
+  not_negative(name, "eps", options.eps);
   const auto cell_of = [&](const OptionalValue& weight_hh, const OptionalValue& bias) {
     return Cell(CellKind::rnn, RnnNonlinearity::relu, std::array<OptionalValue, 5>{all[1], weight_hh, {}, bias, {}}, x);
   };

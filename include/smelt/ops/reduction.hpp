@@ -44,6 +44,14 @@ auto reduce_along(E x, Axes axes, const VarianceOptions& options) {
   return make_expr(Reduce<summary>{std::move(axes), options}, std::move(x));
 }
 
+struct Logsumexp {
+  static constexpr std::string_view name = "logsumexp";
+  Axes axes;
+  bool keepdim = false;
+
+  Value lower(Value input) const;
+};
+
 }  // namespace ops
 
 /// Integers and booleans are summed as i64.
@@ -58,6 +66,7 @@ auto prod(Operand auto x, Axes axes, ReduceOptions options = {}) {
   return ops::reduce_along<ops::Summary::prod>(std::move(x), std::move(axes), {.keepdim = options.keepdim});
 }
 
+/// The mean, which is NaN if there are no elements.
 auto mean(FloatOperand auto x) { return ops::reduce_all<ops::Summary::mean>(std::move(x)); }
 auto mean(FloatOperand auto x, Axes axes, ReduceOptions options = {}) {
   return ops::reduce_along<ops::Summary::mean>(std::move(x), std::move(axes), {.keepdim = options.keepdim});
@@ -75,11 +84,13 @@ auto min(Operand auto x, Axes axes, ReduceOptions options = {}) {
   return ops::reduce_along<ops::Summary::min>(std::move(x), std::move(axes), {.keepdim = options.keepdim});
 }
 
+/// Whether some element is true.
 auto any(BoolOperand auto x) { return ops::reduce_all<ops::Summary::any>(std::move(x)); }
 auto any(BoolOperand auto x, Axes axes, ReduceOptions options = {}) {
   return ops::reduce_along<ops::Summary::any>(std::move(x), std::move(axes), {.keepdim = options.keepdim});
 }
 
+/// Whether no element is false.
 auto all(BoolOperand auto x) { return ops::reduce_all<ops::Summary::all>(std::move(x)); }
 auto all(BoolOperand auto x, Axes axes, ReduceOptions options = {}) {
   return ops::reduce_along<ops::Summary::all>(std::move(x), std::move(axes), {.keepdim = options.keepdim});
@@ -96,6 +107,15 @@ auto stddev(FloatOperand auto x) { return ops::reduce_all<ops::Summary::stddev>(
 auto stddev(FloatOperand auto x, Axes axes, const VarianceOptions& options = {}) {
   return ops::reduce_along<ops::Summary::stddev>(std::move(x), std::move(axes), options);
 }
+
+namespace functions {
+
+/// log(sum(exp(x), axes)), without its overflow.
+auto logsumexp(FloatOperand auto x, Axes axes, ReduceOptions options = {}) {
+  return ops::make_expr(ops::Logsumexp{std::move(axes), options.keepdim}, std::move(x));
+}
+
+}  // namespace functions
 
 }  // namespace smelt
 

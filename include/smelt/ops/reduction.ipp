@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "smelt/ops/formulas.hpp"
 #include "smelt/ops/reduction.hpp"
 
 namespace smelt::ops {
@@ -42,12 +43,17 @@ SMELT_INLINE Value lower_reduction(Summary summary, Value x, const std::optional
                                    const VarianceOptions& options) {
   const core::Vector<int> reduced = axes ? core::normalize_axes(x.caller(), *axes, x.rank()) : axes_from(x, 0);
   const Value kept = reduce_keeping_axes(summary, x, reduced, options.correction);
-  if (options.keepdim) return kept;
-  std::vector<std::int64_t> extents;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    if (std::count(reduced.begin(), reduced.end(), axis) == 0) extents.push_back(x.shape()[axis]);
-  }
-  return graph::reshape(kept, extents);
+  return options.keepdim ? kept : without_axes(kept, reduced);
+}
+
+SMELT_INLINE Value Logsumexp::lower(Value input) const {
+  const core::Vector<int> reduced = core::normalize_axes(name, axes, input.rank());
+  const Value x = widen(input);
+  const Value top = reduce(MapOp::maximum, x, reduced);
+  // An infinite maximum less itself would be NaN.
+  const Value shift = graph::stop_gradient(graph::where(map(MapOp::abs, top) < __builtin_inf(), top, 0));
+  const Value result = graph::cast(graph::log(graph::sum(graph::exp(x - shift), reduced)) + shift, input.dtype());
+  return keepdim ? result : without_axes(result, reduced);
 }
 
 }  // namespace smelt::ops

@@ -1,4 +1,4 @@
-// Losses that sum over all alignments of two sequences, and the backtracking of a beam search.
+// Losses that sum over all alignments of two sequences.
 // A label or a length that is out of range raises the index fault. Labels past a length are not looked at.
 #pragma once
 
@@ -38,11 +38,6 @@ struct RnntLoss {
   Value lower(Value log_probs, Value targets, Value input_lengths, Value target_lengths) const;
 };
 
-struct GatherTree {
-  static constexpr std::string_view name = "gather_tree";
-  static Value lower(Value ids, Value parents);
-};
-
 }  // namespace ops
 
 namespace functions {
@@ -61,12 +56,6 @@ auto rnnt_loss(FloatOperand auto log_probs, ops::Positions auto targets, ops::Po
                ops::Positions auto target_lengths, const RnntLossOptions& options = {}) {
   return ops::make_expr(ops::RnntLoss{options}, std::move(log_probs), std::move(targets), std::move(input_lengths),
                         std::move(target_lengths));
-}
-
-/// The whole sequence of each final beam, from the token that each beam chose at each step and the beam that it
-/// extended. All three are [time, batch, beams].
-auto gather_tree(ops::Positions auto ids, ops::Positions auto parents) {
-  return ops::make_expr(ops::GatherTree{}, std::move(ids), std::move(parents));
 }
 
 }  // namespace functions

@@ -129,7 +129,7 @@ SMELT_INLINE Value RnntLoss::lower(Value log_probs, Value targets, Value input_l
   const Value emissions =
       by_diagonal(gather(log_probs, 3, reshape(classes, {batch, 1, states, 1}), graph::OutOfRange::zero));
   const Value labels = differentiated_as(
-      emissions, emissions * (1 + not_negative(log_probs, "fastemit_lambda", options.fastemit_lambda)));
+      emissions, emissions * (1 + not_negative(log_probs.caller(), "fastemit_lambda", options.fastemit_lambda)));
 
   graph::LoopBuilder loop(graph, time + states - 1);
   const Value alpha = loop.carry(first_alpha(log_probs, shape));
@@ -143,18 +143,6 @@ SMELT_INLINE Value RnntLoss::lower(Value log_probs, Value targets, Value input_l
   const Value last = loop.finish({where(is_running, next, alpha)}).carried[0];
   const Value losses = -gather(last, 1, counts, graph::OutOfRange::zero);
   return reduce_loss(reshape(losses, {batch}), options.reduction, log_probs.dtype());
-}
-
-SMELT_INLINE Value GatherTree::lower(Value ids, Value parents) {
-  if (ids.rank() != 3 || parents.shape() != ids.shape()) {
-    core::fail("gather_tree: the ids {} and the parents {} must both be [time, batch, beams]", ids.shape(),
-               parents.shape());
-  }
-  const Shape shape{ids.shape()[1], ids.shape()[2]};
-  graph::LoopBuilder loop(ids.graph(), ids.shape()[0], true);
-  const Value beams = loop.carry(broadcast_to(positions_along(ids.graph(), shape, 1), shape));
-  const Value earlier = graph::cast(gather(loop.element(parents), 1, beams), DType::i64);
-  return loop.finish({earlier}, {gather(loop.element(ids), 1, beams)}).stacked[0];
 }
 
 }  // namespace smelt::ops

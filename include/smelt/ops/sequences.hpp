@@ -2,23 +2,13 @@
 #pragma once
 
 #include "smelt/graph/custom_gradient.hpp"
-#include "smelt/graph/indexing.hpp"
 #include "smelt/graph/loop.hpp"
-#include "smelt/ops/parameters.hpp"
+#include "smelt/ops/checks.hpp"
+#include "smelt/ops/positions.hpp"
 
 namespace smelt::ops {
 
 inline constexpr double log_of_zero = -__builtin_inf();
-
-/// 0, 1, ... along `axis` of a tensor of `shape`, as i64.
-inline graph::Value positions_along(graph::Graph& graph, const Shape& shape, int axis) {
-  return graph::iota(graph, shape, graph::Variable{axis, shape[axis]});
-}
-
-/// `x` as i64, raising the index fault unless all of it is in [0, end).
-inline graph::Value checked_below(graph::Value x, std::int64_t end) {
-  return graph::require(cast(x, DType::i64), graph::is_within(x, end));
-}
 
 /// One length for each sequence, as an i64 [batch, 1]. One outside [0, longest] raises the index fault.
 inline graph::Value checked_lengths(graph::Value lengths, const char* role, std::int64_t batch, std::int64_t longest) {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "smelt/graph/reindex.hpp"
+#include "smelt/ops/checks.hpp"
 #include "smelt/ops/shuffles.hpp"
-#include "smelt/ops/windows.hpp"
 
 namespace smelt::ops {
 

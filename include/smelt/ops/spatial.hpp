@@ -20,7 +20,8 @@ class SpatialValues {
 
  protected:
   void append(const T& value) {
-    if (count_ == std::ssize(values_)) core::fail("an option has more than 3 values, one for each spatial axis");
+    if (count_ == std::ssize(values_))
+      core::fail("an option has more than 3 values, but needs one, or one for each spatial axis");
     values_[count_++] = value;
   }
 

@@ -39,6 +39,7 @@ struct TransposedConvolution {
 
 namespace functions {
 
+/// Of x [batch, in, length] with weight [in, out / groups, taps], plus any bias [out].
 auto conv_transpose1d(FloatOperand auto x, FloatOperand auto weight, const ConvTransposeOptions& options = {}) {
   return ops::make_uniform_expr(ops::TransposedConvolution<1>{options}, std::move(x), std::move(weight));
 }
@@ -48,6 +49,7 @@ auto conv_transpose1d(FloatOperand auto x, FloatOperand auto weight, FloatOperan
                                 std::move(bias));
 }
 
+/// Of x [batch, in, height, width] with weight [in, out / groups, rows, columns], plus any bias [out].
 auto conv_transpose2d(FloatOperand auto x, FloatOperand auto weight, const ConvTransposeOptions& options = {}) {
   return ops::make_uniform_expr(ops::TransposedConvolution<2>{options}, std::move(x), std::move(weight));
 }
@@ -57,6 +59,7 @@ auto conv_transpose2d(FloatOperand auto x, FloatOperand auto weight, FloatOperan
                                 std::move(bias));
 }
 
+/// The same for x [batch, in, depth, height, width].
 auto conv_transpose3d(FloatOperand auto x, FloatOperand auto weight, const ConvTransposeOptions& options = {}) {
   return ops::make_uniform_expr(ops::TransposedConvolution<3>{options}, std::move(x), std::move(weight));
 }

@@ -4,7 +4,7 @@
 
 #include "smelt/core/buffer.hpp"
 #include "smelt/graph/reindex.hpp"
-#include "smelt/ops/parameters.hpp"
+#include "smelt/ops/checks.hpp"
 #include "smelt/ops/phases.hpp"
 #include "smelt/ops/transposed_convolution.hpp"
 #include "smelt/ops/windows.hpp"
@@ -47,18 +47,22 @@ class TransposedConvolver {
   }
 
  private:
-  /// Blocks that tile the result and have no tap to spare; or none, if they would be too many kernels.
+  /// Blocks that tile the result and have no tap to spare; or none, if they would be too many kernels, or take
+  /// too long to find.
   core::Vector<PhaseBlock> exact_blocks() const {
     constexpr std::size_t most_blocks = 32;
+    constexpr std::int64_t most_phases = 1 << 12;
     core::Vector<PhaseBlock> blocks(1);
     for (std::size_t axis = 0; axis < windows_.size(); ++axis) {
       const graph::Window& window = windows_[axis];
+      const std::int64_t end = std::min(window.stride, window.input);
+      if (end > most_phases) return {};
       const Phases phases(window);
       const auto run_of = [&](std::int64_t phase) {
         return PhaseRun{phase, 1, core::ceil_div(window.input - phase, window.stride), phases.taps_of(phase)};
       };
       core::Vector<PhaseBlock> finer;
-      for (std::int64_t phase = 0, end = std::min(window.stride, window.input); phase < end;) {
+      for (std::int64_t phase = 0; phase < end;) {
         PhaseRun run = run_of(phase);
         for (++phase; phase < end && run_of(phase).cycles == run.cycles && run_of(phase).taps == run.taps; ++phase) {
           ++run.phases;
@@ -141,11 +145,6 @@ class TransposedConvolver {
 };
 
 inline void check_transposed_channels(int dimensions, Value x, Value weight, std::int64_t groups) {
-  require_spatial(x, dimensions);
-  require_pixels(x, dimensions);
-  if (weight.rank() != dimensions + 2) {
-    core::fail("{}: the weight {} must have {} axes", x.caller(), weight.shape(), dimensions + 2);
-  }
   const std::int64_t channels = x.shape()[-dimensions - 1];
   if (channels != weight.shape()[0]) {
     core::fail("{}: the input {} has {} channels, but the weight {} expects {}", x.caller(), x.shape(), channels,
@@ -159,25 +158,24 @@ inline void check_transposed_channels(int dimensions, Value x, Value weight, std
 
 SMELT_INLINE Value lower_transposed_convolution(int dimensions, Value x, Value weight, std::optional<Value> bias,
                                                 const ConvTransposeOptions& options) {
+  require_spatial(x, dimensions);
+  require_pixels(x, dimensions);
+  const std::vector<std::int64_t> kernel = kernel_of(weight, dimensions);
   check_transposed_channels(dimensions, x, weight, options.groups);
-  if (options.workspace_limit < 0) {
-    core::fail("{}: the workspace_limit is {}, but must not be negative", x.caller(), options.workspace_limit);
-  }
-  const std::vector<std::int64_t> kernel(weight.shape().begin() + 2, weight.shape().end());
+  not_negative(x.caller(), "the workspace_limit", options.workspace_limit);
   const bool is_batched = x.rank() == dimensions + 2;
   core::Vector<graph::Window> windows(dimensions);
   graph::Sweep sweep{{},
                      is_batched ? x.shape()[0] : 1,
                      weight.shape()[0],
-                     weight.shape()[1] * options.groups,
+                     core::checked_multiply_add(weight.shape()[1], options.groups, 0),
                      options.groups,
                      bias.has_value()};
   for (int axis = 0; axis < dimensions; ++axis) {
     const std::int64_t input = x.shape()[axis - dimensions];
     graph::Window& window = windows[axis];
     window = window_along(x, input, axis, dimensions, {kernel, options.stride, options.padding, options.dilation});
-    const std::int64_t extra =
-        at_least(x, "output_padding", along(x, "output_padding", options.output_padding, axis, dimensions), 0);
+    const std::int64_t extra = size_along(x, "output_padding", options.output_padding, axis, dimensions, 0);
     if (extra >= std::max(window.stride, window.dilation)) {
       core::fail("{}: the output_padding {} must be less than the stride {} or the dilation {}", x.caller(), extra,
                  window.stride, window.dilation);

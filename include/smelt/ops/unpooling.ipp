@@ -1,6 +1,6 @@
 #pragma once
 
-#include "smelt/ops/parameters.hpp"
+#include "smelt/ops/checks.hpp"
 #include "smelt/ops/planes.hpp"
 #include "smelt/ops/unpooling.hpp"
 #include "smelt/ops/windows.hpp"
@@ -13,8 +13,7 @@ inline std::int64_t unpooled_extent(Value x, int axis, int dimensions, const Max
   const std::int64_t least = core::checked_multiply_add(x.shape()[axis - dimensions] - 1, window.stride,
                                                         window.kernel - window.pad_before - window.pad_after);
   if (options.output_size.size() == 0) return at_least(x, "output size", least, 1);
-  const std::int64_t size =
-      at_least(x, "output_size", along(x, "output_size", options.output_size, axis, dimensions), 1);
+  const std::int64_t size = size_along(x, "output_size", options.output_size, axis, dimensions);
   if (size > least - window.stride && size < least + window.stride) return size;
   core::fail("{}: the output_size is {} along spatial axis {}, but must be from {} to {} for the input {}", x.caller(),
              size, axis, least - window.stride + 1, least + window.stride - 1, x.shape());
@@ -24,7 +23,6 @@ SMELT_INLINE Value lower_max_unpool(int dimensions, Value x, Value indices, cons
   require_spatial(x, dimensions);
   require_pixels(x, dimensions);
   require_shape(indices, "tensor of indices", x.shape());
-  if (options.kernel.size() == 0) core::fail("{}: the option kernel is required", x.caller());
   if (options.padding.is_same()) core::fail("{}: the padding must be given as numbers", x.caller());
   std::vector<std::int64_t> result(x.shape().begin(), x.shape().end() - dimensions);
   const std::int64_t planes = Shape(result).numel();

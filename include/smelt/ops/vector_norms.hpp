@@ -1,7 +1,7 @@
 // Lengths of vectors, the distances between them, and what is divided by a length.
 #pragma once
 
-#include "smelt/ops/normalization.hpp"
+#include "smelt/ops/checks.hpp"
 #include "smelt/ops/reduction.hpp"
 
 namespace smelt {
@@ -73,14 +73,6 @@ struct VectorNorm {
   bool keepdim = false;
 
   Value lower(Value x) const;
-};
-
-struct Logsumexp {
-  static constexpr std::string_view name = "logsumexp";
-  Axes axes;
-  bool keepdim = false;
-
-  Value lower(Value input) const;
 };
 
 struct Normalize {
@@ -157,11 +149,6 @@ auto vector_norm(FloatOperand auto x, double ord, Axes axes, ReduceOptions optio
   return ops::make_expr(ops::VectorNorm{ord, std::move(axes), options.keepdim}, std::move(x));
 }
 
-/// log(sum(exp(x), axes)), without its overflow.
-auto logsumexp(FloatOperand auto x, Axes axes, ReduceOptions options = {}) {
-  return ops::make_expr(ops::Logsumexp{std::move(axes), options.keepdim}, std::move(x));
-}
-
 /// x divided by its p-norm along an axis.
 auto normalize(FloatOperand auto x, const NormalizeOptions& options = {}) {
   return ops::make_expr(ops::Normalize{options}, std::move(x));
@@ -205,7 +192,7 @@ SpectralNormResult<typename E::value_type> spectral_norm(E weight, FloatOperand 
 template <FloatElement T>
 ClipGradNormResult<T> clip_grad_norm(std::vector<Lazy<T>> gradients, double max_norm,
                                      const ClipGradNormOptions& options = {}) {
-  if (!(max_norm >= 0)) core::fail("clip_grad_norm: max_norm is {}, but must not be negative", max_norm);
+  ops::not_negative("clip_grad_norm", "max_norm", max_norm);
   expr::List<T> defined{gradients};
   std::erase_if(defined.operands, [](const Lazy<T>& gradient) { return !gradient.defined(); });
   const Lazy norm = ops::make_expr(ops::TotalNorm{options.norm_type}, std::move(defined));
@@ -216,6 +203,7 @@ ClipGradNormResult<T> clip_grad_norm(std::vector<Lazy<T>> gradients, double max_
   return {std::move(gradients), norm};
 }
 
+/// The same for tensors, or for expressions of one kind.
 template <FloatOperand E>
   requires(!std::is_same_v<E, Lazy<typename E::value_type>>)
 auto clip_grad_norm(const std::vector<E>& gradients, double max_norm, const ClipGradNormOptions& options = {}) {
@@ -223,6 +211,7 @@ auto clip_grad_norm(const std::vector<E>& gradients, double max_norm, const Clip
                         options);
 }
 
+/// For `clip_grad_norm({a, b}, max_norm)`.
 template <FloatOperand E>
 auto clip_grad_norm(std::initializer_list<E> gradients, double max_norm, const ClipGradNormOptions& options = {}) {
   return clip_grad_norm(std::vector<Lazy<typename E::value_type>>(gradients.begin(), gradients.end()), max_norm,

@@ -1,13 +1,13 @@
 #pragma once
 
+#include "smelt/ops/checks.hpp"
 #include "smelt/ops/formulas.hpp"
-#include "smelt/ops/parameters.hpp"
 #include "smelt/ops/vector_norms.hpp"
 
 namespace smelt::ops {
 
 inline Value over_its_norm(Value x, double p, int axis, double eps, EpsMode mode) {
-  not_negative(x, "eps", eps);
+  not_negative(x.caller(), "eps", eps);
   const Value total = sum_of_powers(x, p, {axis});
   if (mode == EpsMode::add_to_sum) return x / root_of_powers(total + eps, p);
   const Value norm = root_of_powers(total, p);
@@ -18,16 +18,6 @@ SMELT_INLINE Value VectorNorm::lower(Value x) const {
   const core::Vector<int> reduced = axes ? core::normalize_axes(name, *axes, x.rank()) : axes_from(x, 0);
   const Value norm = graph::cast(p_norm(widen(x), ord, reduced), x.dtype());
   return keepdim ? norm : without_axes(norm, reduced);
-}
-
-SMELT_INLINE Value Logsumexp::lower(Value input) const {
-  const core::Vector<int> reduced = core::normalize_axes(name, axes, input.rank());
-  const Value x = widen(input);
-  const Value top = reduce(MapOp::maximum, x, reduced);
-  // An infinite maximum less itself would be NaN.
-  const Value shift = graph::stop_gradient(graph::where(map(MapOp::abs, top) < __builtin_inf(), top, 0));
-  const Value result = graph::cast(graph::log(graph::sum(graph::exp(x - shift), reduced)) + shift, input.dtype());
-  return keepdim ? result : without_axes(result, reduced);
 }
 
 SMELT_INLINE Value Normalize::lower(Value x) const {
@@ -45,7 +35,7 @@ SMELT_INLINE Value CosineSimilarity::lower(Value a, Value b) const {
     extents[axis] = products.shape()[axis];
     const Value norm = p_norm(broadcast_to(widen(x), extents), 2, {axis});
     // As in PyTorch, the gradient does not see eps.
-    return differentiated_as(graph::maximum(norm, not_negative(x, "eps", options.eps)), norm);
+    return differentiated_as(graph::maximum(norm, not_negative(x.caller(), "eps", options.eps)), norm);
   };
   return graph::squeeze(graph::cast(graph::sum(products, {axis}) / length(a) / length(b), a.dtype()), axis);
 }
@@ -62,8 +52,8 @@ SMELT_INLINE Value Cdist::lower(Value a, Value b) const {
     core::fail("cdist: the operands {} and {} must be [..., m, d] and [..., n, d]", a.shape(), b.shape());
   }
   const Value difference = graph::unsqueeze(widen(a), -2) - graph::unsqueeze(widen(b), -3);
-  return graph::squeeze(graph::cast(p_norm(difference, not_negative(a, "p", p), {difference.rank() - 1}), a.dtype()),
-                        -1);
+  return graph::squeeze(
+      graph::cast(p_norm(difference, not_negative(a.caller(), "p", p), {difference.rank() - 1}), a.dtype()), -1);
 }
 
 SMELT_INLINE Value WeightNorm::lower(Value v, Value g) const {
@@ -78,7 +68,7 @@ SMELT_INLINE Value WeightNorm::lower(Value v, Value g) const {
 }
 
 SMELT_INLINE Value SpectralNorm::lower(Value weight, Value old_u, Value old_v) const {
-  not_negative(weight, "n_power_iterations", static_cast<double>(options.n_power_iterations));
+  not_negative(weight.caller(), "n_power_iterations", options.n_power_iterations);
   const int axis = core::normalize_axis(name, options.axis, weight.rank());
   std::vector<std::int64_t> order{axis};
   std::int64_t columns = 1;
@@ -110,7 +100,7 @@ SMELT_INLINE Value SpectralNorm::lower(Value weight, Value old_u, Value old_v) c
 
 SMELT_INLINE Value TotalNorm::lower(std::span<const Value> parts) const {
   if (parts.empty()) core::fail("clip_grad_norm: there are no gradients");
-  if (!(ord > 0)) core::fail("clip_grad_norm: norm_type is {}, but must be positive", ord);
+  positive(name, "norm_type", ord);
   const auto powers = [&](Value x) { return graph::reshape(sum_of_powers(widen(x), ord, axes_from(x, 0)), Shape{}); };
   Value total = powers(parts[0]);
   for (const Value part : parts.subspan(1))
@@ -119,7 +109,7 @@ SMELT_INLINE Value TotalNorm::lower(std::span<const Value> parts) const {
 }
 
 SMELT_INLINE Value ClipToNorm::lower(Value x, Value norm, Value max_norm) const {
-  return graph::cast(widen(x) * graph::minimum(max_norm / (norm + not_negative(x, "eps", eps)), 1), x.dtype());
+  return graph::cast(widen(x) * graph::minimum(max_norm / (norm + not_negative(x.caller(), "eps", eps)), 1), x.dtype());
 }
 
 }  // namespace smelt::ops

@@ -1,8 +1,8 @@
 // Checks the options of convolutions and poolings, and turns them into a window for each spatial axis.
 #pragma once
 
-#include "smelt/graph/value.hpp"
 #include "smelt/graph/window.hpp"
+#include "smelt/ops/checks.hpp"
 #include "smelt/ops/spatial.hpp"
 
 namespace smelt::ops {
@@ -23,8 +23,10 @@ inline void require_spatial(graph::Value x, int dimensions) {
              dimensions + 1);
 }
 
-inline void require_axes(graph::Value x, int fewest) {
-  if (x.rank() < fewest) core::fail("{}: the input {} must have at least {} axes", x.caller(), x.shape(), fewest);
+/// The extents of the kernel in a convolution's weight.
+inline std::vector<std::int64_t> kernel_of(graph::Value weight, int dimensions) {
+  if (weight.rank() == dimensions + 2) return {weight.shape().begin() + 2, weight.shape().end()};
+  core::fail("{}: the weight {} must have {} axes", weight.caller(), weight.shape(), dimensions + 2);
 }
 
 inline void require_pixels(graph::Value x, int dimensions) {
@@ -40,9 +42,10 @@ T along(graph::Value x, const char* option, const SpatialValues<T>& values, int 
              values.size(), dimensions);
 }
 
-inline std::int64_t at_least(graph::Value x, const char* option, std::int64_t value, std::int64_t least) {
-  if (value >= least && value <= INT32_MAX) return value;
-  core::fail("{}: the {} is {}, but must be from {} to {}", x.caller(), option, value, least, INT32_MAX);
+/// An option's value along one axis, which must be `least` or more.
+inline std::int64_t size_along(graph::Value x, const char* option, const PerAxis& values, int axis, int dimensions,
+                               std::int64_t least = 1) {
+  return at_least(x, option, along(x, option, values, axis, dimensions), least);
 }
 
 /// The extent that a spatial axis is resized to: given as a size, or as a factor and rounded down.
@@ -51,7 +54,7 @@ inline std::int64_t resized_extent(graph::Value x, int axis, int dimensions, con
   if ((size.size() == 0) == (factors.size() == 0)) {
     core::fail("{}: needs exactly one of the options {} and {}", x.caller(), size_name, factor_name);
   }
-  if (size.size() > 0) return at_least(x, size_name, along(x, size_name, size, axis, dimensions), 1);
+  if (size.size() > 0) return size_along(x, size_name, size, axis, dimensions);
   const double factor = along(x, factor_name, factors, axis, dimensions);
   const double extent = static_cast<double>(x.shape()[axis - dimensions]) * factor;
   if (extent >= 1 && extent <= INT32_MAX) return static_cast<std::int64_t>(extent);
@@ -62,13 +65,11 @@ inline std::int64_t resized_extent(graph::Value x, int axis, int dimensions, con
 /// The window along one spatial axis of extent `input`, whether or not it fits.
 inline graph::Window window_along(graph::Value x, std::int64_t input, int axis, int dimensions,
                                   const WindowOptions& options) {
-  const auto positive = [&](const char* option, const PerAxis& values) {
-    return at_least(x, option, along(x, option, values, axis, dimensions), 1);
-  };
+  if (options.kernel.size() == 0) core::fail("{}: the option kernel is required", x.caller());
   graph::Window window{.input = input,
-                       .kernel = positive("kernel", options.kernel),
-                       .stride = positive("stride", options.stride),
-                       .dilation = positive("dilation", options.dilation),
+                       .kernel = size_along(x, "kernel", options.kernel, axis, dimensions),
+                       .stride = size_along(x, "stride", options.stride, axis, dimensions),
+                       .dilation = size_along(x, "dilation", options.dilation, axis, dimensions),
                        .ceil_mode = options.ceil_mode && !options.padding.is_same(),
                        .keeps_last = options.keep_last_window};
   const std::int64_t same = window.same_padding();

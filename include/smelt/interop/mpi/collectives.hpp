@@ -3,6 +3,7 @@
 
 #include "smelt/interop/mpi/exchange.hpp"
 #include "smelt/nn/module.hpp"
+#include "smelt/nn/overwrite.hpp"
 #include "smelt/ops/normalization.hpp"
 
 namespace smelt::mpi {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "smelt/io/onnx/call.hpp"
+#include "smelt/ops/checks.hpp"
 #include "smelt/ops/formulas.hpp"
-#include "smelt/ops/parameters.hpp"
 #include "smelt/ops/windows.hpp"
 
 namespace smelt::io::onnx {
