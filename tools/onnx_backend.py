@@ -97,7 +97,10 @@ def run_data_set(command: list[str], case: Path, data: Path, scratch: Path) -> O
 
 
 def run_case(command: list[str], case: Path) -> Outcome:
-    for data in sorted(case.glob("test_data_set_*")):
+    data_sets = sorted(case.glob("test_data_set_*"))
+    if not data_sets:
+        return Outcome("failed", "there is no folder test_data_set_*")
+    for data in data_sets:
         with tempfile.TemporaryDirectory() as scratch:
             outcome = run_data_set(command, case, data, Path(scratch))
         if outcome.verdict != "passed":
