@@ -6,7 +6,6 @@
 #include <cstdio>
 #include <cstdlib>
 #include <ctime>
-#include <filesystem>
 #include <functional>
 #include <smelt/core/clock.hpp>
 #include <smelt/core/files.hpp>
@@ -14,6 +13,8 @@
 
 #include "classify/resnet18.hpp"
 #include "resnet18_weights.hpp"
+#include "statistics.hpp"
+#include "temporary_cache.hpp"
 
 namespace sm = smelt;
 
@@ -69,18 +70,15 @@ Sample in_new_process(const char* name) {
   return sample;
 }
 
-void print_median(const char* name, const char* cache, std::vector<Sample> samples) {
-  std::ranges::sort(samples, {}, &Sample::milliseconds);
-  const Sample& median = samples[samples.size() / 2];
-  fmt::print("| {} | {} | {:.0f} ms | {:.0f} ms | {} | {} |\n", name, cache, median.milliseconds,
-             median.cpu_milliseconds, median.compiled, median.opened_llvm != 0 ? "yes" : "no");
+void print_median(const char* name, const char* cache, const std::vector<Sample>& samples) {
+  const Sample middle = median(samples, &Sample::milliseconds);
+  fmt::print("| {} | {} | {:.0f} ms | {:.0f} ms | {} | {} |\n", name, cache, middle.milliseconds,
+             middle.cpu_milliseconds, middle.compiled, middle.opened_llvm != 0 ? "yes" : "no");
 }
 
 void compare() {
   constexpr int runs = 7;
-  std::string cache = std::filesystem::temp_directory_path() / "smelt-first-call-XXXXXX";
-  if (mkdtemp(cache.data()) == nullptr) throw sm::Error(fmt::format("cannot make {}", cache));
-  setenv("SMELT_CACHE_DIR", cache.c_str(), 1);
+  const TemporaryCache cache;
   setenv("SMELT_TUNE", "off", 1);
   fmt::print("| Work | Cache | First result | CPU time | Compiled | Opened LLVM |\n|---|---|---|---|---|---|\n");
   for (const char* name : {"norm_pool", "resnet18"}) {
@@ -89,12 +87,11 @@ void compare() {
     for (int run = 0; run < runs; ++run) {
       empty.push_back(in_new_process(name));
       warm.push_back(in_new_process(name));
-      for (const auto& shelf : std::filesystem::directory_iterator(cache)) std::filesystem::remove_all(shelf);
+      cache.clear();
     }
     print_median(name, "empty", empty);
     print_median(name, "warm", warm);
   }
-  std::filesystem::remove(cache);
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 """Times a training step beside PyTorch's, and measures the peak memory of each. Run it with `tools/dev bench-training`.
 
 Times are taken by turns in one process. Each figure for memory is from a process of its own, and Smelt's never imports
-PyTorch.
+PyTorch. With SMELT_BENCH_EXPLAIN set, Smelt's step also prints its kernels and the size of its workspace.
 """
 
 import argparse

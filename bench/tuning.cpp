@@ -1,14 +1,13 @@
 // Off, quick and full tuning side by side, on SMELT_DEVICE and an empty cache. An argument picks workloads by name.
 #include <algorithm>
-#include <cmath>
-#include <cstdlib>
-#include <filesystem>
 #include <functional>
 #include <smelt/core/clock.hpp>
 #include <smelt/smelt.hpp>
 
 #include "classify/resnet18.hpp"
 #include "resnet18_weights.hpp"
+#include "statistics.hpp"
+#include "temporary_cache.hpp"
 
 namespace sm = smelt;
 
@@ -87,10 +86,7 @@ std::array<double, modes.size()> measure(const Workload& workload) {
     }
   }
   std::array<double, modes.size()> medians{};
-  for (std::size_t mode = 0; mode < modes.size(); ++mode) {
-    std::sort(times[mode].begin(), times[mode].end());
-    medians[mode] = times[mode][times[mode].size() / 2];
-  }
+  for (std::size_t mode = 0; mode < modes.size(); ++mode) medians[mode] = median(times[mode]);
   return medians;
 }
 
@@ -118,38 +114,29 @@ void compare(std::string_view wanted) {
   fmt::print(
       "| Workload | Input | off, ms | quick | full | Keys | Longest on a key, s: quick | full "
       "|\n|---|---|---|---|---|---|---|---|\n");
-  double quick_to_off = 1;
-  double quick_to_full = 1;
-  double worst = 0;
+  std::vector<double> quick_to_off;
+  std::vector<double> quick_to_full;
   for (const Workload& workload : workloads) {
     const auto [off, quick, full] = measure(workload);
     const auto& [none, by_quick, by_full] = workload.seconds_by_key;
     fmt::print("| {} | {} | {:.3f} | {:.3f} | {:.3f} | {} | {:.3f} | {:.2f} |\n", workload.name, workload.shape,
                1e3 * off, 1e3 * quick, 1e3 * full, by_quick.size(), longest(by_quick), longest(by_full));
-    quick_to_off *= quick / off;
-    quick_to_full *= quick / full;
-    worst = std::max(worst, quick / off);
+    quick_to_off.push_back(quick / off);
+    quick_to_full.push_back(quick / full);
   }
-  const double root = 1 / static_cast<double>(workloads.size());
   fmt::print(
       "\nIn geometric mean, quick takes {:.3f} of full's time and {:.3f} of off's. At worst it takes {:.3f} of "
       "off's.\n",
-      std::pow(quick_to_full, root), std::pow(quick_to_off, root), worst);
+      geometric_mean(quick_to_full), geometric_mean(quick_to_off), std::ranges::max(quick_to_off));
 }
 
 }  // namespace
 
-int main(int count, char** arguments) {
-  std::string cache = std::filesystem::temp_directory_path() / "smelt-tuning-XXXXXX";
-  int status = 0;
-  try {
-    if (mkdtemp(cache.data()) == nullptr) throw sm::Error("cannot make the folder " + cache);
-    setenv("SMELT_CACHE_DIR", cache.c_str(), 1);
-    compare(count > 1 ? arguments[1] : "");
-  } catch (const std::exception& error) {
-    fmt::print(stderr, "{}\n", error.what());
-    status = 1;
-  }
-  std::filesystem::remove_all(cache);
-  return status;
+int main(int count, char** arguments) try {
+  const TemporaryCache cache;
+  compare(count > 1 ? arguments[1] : "");
+  return 0;
+} catch (const std::exception& error) {
+  fmt::print(stderr, "tuning: {}\n", error.what());
+  return 1;
 }

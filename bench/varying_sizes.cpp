@@ -1,10 +1,11 @@
 // 1,000 sizes through one convolution, norm and pooling, with tuning off: the kernels that they compile, and their time
 // beside that of kernels built for the exact size. An argument picks workloads by name.
 #include <algorithm>
-#include <cmath>
 #include <functional>
 #include <smelt/cache.hpp>
 #include <smelt/core/clock.hpp>
+
+#include "statistics.hpp"
 
 namespace sm = smelt;
 
@@ -47,8 +48,7 @@ double time_ratio(const std::function<void()>& first, const std::function<void()
     const double numerator = seconds(first);
     ratios.push_back(numerator / seconds(second));
   }
-  std::ranges::sort(ratios);
-  return ratios[ratios.size() / 2];
+  return median(ratios);
 }
 
 void run_series(const Series& series) {
@@ -75,11 +75,9 @@ void run_series(const Series& series) {
     const auto exact = sm::compile(series.block, x);
     ratios.push_back(time_ratio([&] { sm::eval(sm::assign(y, expression)); }, [&] { exact.run(x, y); }));
   }
-  double logarithms = 0;
-  for (const double ratio : ratios) logarithms += std::log(ratio);
   fmt::print("| {} | {} to {} | {} | {:.1f} ms | {:.2f} | {:.2f} |\n", series.name, series.shape_at(0),
-             series.shape_at(sizes - 1), kernels, 1e3 * seconds_to_first_results / sizes,
-             std::exp(logarithms / static_cast<double>(ratios.size())), std::ranges::max(ratios));
+             series.shape_at(sizes - 1), kernels, 1e3 * seconds_to_first_results / sizes, geometric_mean(ratios),
+             std::ranges::max(ratios));
 }
 
 }  // namespace
@@ -87,17 +85,17 @@ void run_series(const Series& series) {
 int main(int count, char** arguments) try {
   sm::set_cache_folder("");
   sm::set_tune_mode(sm::TuneMode::off);
-  const std::vector<Series> all{
+  std::vector<Series> all{
       {"batch", [](std::int64_t i) { return sm::Shape{1 + i, 16, 14, 14}; }, block_of({32, 16, 3, 3})},
       {"length", [](std::int64_t i) { return sm::Shape{4, 64, 100 + i}; }, block_of({64, 64, 5})},
       {"image", [](std::int64_t i) { return sm::Shape{1, 16, 32 + i / 40 * 7, 32 + i % 40 * 5}; },
        block_of({32, 16, 3, 3})}};
+  if (count > 1) std::erase_if(all, [&](const Series& series) { return series.name != arguments[1]; });
+  if (all.empty()) throw sm::Error(fmt::format("there is no workload {}; use batch, length or image", arguments[1]));
   fmt::print(
       "| Varies | Inputs | Kernels | A first result | Time over exact, geometric mean | At worst "
       "|\n|---|---|---|---|---|---|\n");
-  for (const Series& series : all) {
-    if (count == 1 || series.name == arguments[1]) run_series(series);
-  }
+  for (const Series& series : all) run_series(series);
   return 0;
 } catch (const std::exception& error) {
   fmt::print(stderr, "varying_sizes: {}\n", error.what());

@@ -55,7 +55,7 @@ class Operand:
 class Case:
     name: str
     kind: Kind
-    operator: str  # as operators.cpp and each peer know it
+    operator: str  # as operators.hpp and each peer know it
     inputs: tuple[Operand, ...]
     output: Operand
     constants: tuple[Operand, ...] = ()

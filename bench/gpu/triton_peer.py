@@ -141,10 +141,8 @@ class TritonRun:
     def matmul(self) -> None:
         (rows, depth), columns = self.shape, self.case.output.shape[1]
         precision = "tf32" if self.case.options.get("tf32") else "ieee"
-        tile, warps = (
-            ([128, 256, 64], 8) if self.x.dtype != "f32" else ([128, 128, 32 if precision == "tf32" else 16], 8)
-        )
-        splits = 1
+        tile = [128, 256, 64] if self.x.dtype != "f32" else [128, 128, 32 if precision == "tf32" else 16]
+        warps, splits = 8, 1
         if rows * columns <= 128 * 128:
             tile, warps, splits = [128, 128, 64], 4, 64
         target = self.scratch(splits * rows * columns) if splits > 1 else self.result

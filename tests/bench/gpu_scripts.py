@@ -40,53 +40,53 @@ SASS = """\
 
 
 class Loops(unittest.TestCase):
-    def test_the_main_loop_is_found_wherever_its_blocks_lie(self):
+    def test_the_main_loop_is_found_wherever_its_blocks_lie(self) -> None:
         self.assertEqual(main_loop(ROTATED_PTX, {8: 1, 11: 64}), {4, 5, 6, 10, 11, 12})
 
-    def test_a_loop_with_few_of_the_multiplies_is_not_the_main_one(self):
+    def test_a_loop_with_few_of_the_multiplies_is_not_the_main_one(self) -> None:
         self.assertEqual(main_loop(ROTATED_PTX, {8: 64, 11: 1}), set())
 
-    def test_only_the_loop_counts_towards_instructions_for_each_hmma(self):
+    def test_only_the_loop_counts_towards_instructions_for_each_hmma(self) -> None:
         self.assertEqual(Assembly(0, 0, SASS).instructions_per_hmma(), 5 / 2)
 
 
 class Suite(unittest.TestCase):
-    def test_resnet50_has_its_published_size(self):
+    def test_resnet50_has_its_published_size(self) -> None:
         constants = suite.resnet50("f32", 1, 224).constants
         learned = [each for each in constants if not each.name.endswith(("mean", "variance"))]
         self.assertEqual(sum(each.count for each in learned), 25_557_032)
 
-    def test_both_sizes_have_the_same_distinct_cases(self):
+    def test_both_sizes_have_the_same_distinct_cases(self) -> None:
         small, large = ([case.name for case in suite.kernel_cases(size)] for size in (False, True))
         self.assertEqual(small, large)
         self.assertEqual(len(small), len(set(small)))
 
-    def test_a_filter_that_selects_nothing_is_refused(self):
+    def test_a_filter_that_selects_nothing_is_refused(self) -> None:
         with self.assertRaisesRegex(SystemExit, "no case has 'sofmax'"):
             suite.select(suite.kernel_cases(False), ["sum", "sofmax"])
 
 
 class Reports(unittest.TestCase):
-    def setUp(self):
+    def setUp(self) -> None:
         folder = tempfile.TemporaryDirectory()
         self.addCleanup(folder.cleanup)
         cases = suite.select(suite.timed_cases(True), ["layer_norm_gelu", "transpose"])
         self.report = Report(Path(folder.name, "report.json"), cases)
 
-    def targets(self, name, **times):
+    def targets(self, name: str, **times: float) -> object:
         for contender, microseconds in times.items():
             self.report.add({"case": name, contender: {"microseconds": microseconds}})
         self.report.save()
         return json.loads(self.report.path.read_text())["cases"][name]["targets"]
 
-    def test_targets_follow_from_the_times(self):
+    def test_targets_follow_from_the_times(self) -> None:
         self.assertEqual(self.targets("transpose", smelt=100, copy=84, compiled=200), {"85% of a copy": False})
         self.assertEqual(
             self.targets("layer_norm_gelu", smelt=100, copy=86, compiled=99),
             {"85% of a copy": True, "as fast as torch.compile": False},
         )
 
-    def test_a_wrong_result_is_a_failure_but_a_peer_that_fails_is_not(self):
+    def test_a_wrong_result_is_a_failure_but_a_peer_that_fails_is_not(self) -> None:
         self.report.add({"case": "transpose", "status": "done", "compiled": {"failure": "no compiler"}})
         self.assertEqual((self.report.failures(), self.report.unfinished()), ([], ["layer_norm_gelu"]))
         self.report.add({"case": "transpose", "check": {"error": "nan", "right": False}})
