@@ -1,0 +1,188 @@
+// Disturbs the interpreter's values by as much as a correct compiler may round them. A value that is exact in any order
+// of evaluation is left alone, so most results of small integers must match to the bit.
+#pragma once
+
+#include <smelt/fuse/traits.hpp>
+#include <smelt/graph/graph.hpp>
+
+#include "generated/samples.hpp"
+
+namespace generated {
+
+/// A way to multiply matrices whose wider error the guide states.
+enum class Shortcut { none, winograd, tf32 };
+
+class Rounding {
+ public:
+  Rounding(int seed, Shortcut shortcut, bool has_narrow_floats)
+      : draws_(seed), shortcut_(shortcut), has_narrow_floats_(has_narrow_floats) {}
+
+  /// Changes the elements of the latest node.
+  void disturb(const sm::graph::Graph& graph, sm::graph::Tensors& values) {
+    using sm::graph::Primitive;
+    const auto id = static_cast<sm::graph::NodeId>(values.size() - 1);
+    const sm::graph::Node& node = graph[id];
+    if (!sm::core::is_float(node.dtype) || node.primitive == Primitive::loop) return;
+    graph_ = &graph;
+    values_ = &values;
+    unit_ = node.dtype == sm::DType::f64 ? 0x1p-53 : 0x1p-24;
+    if (node.primitive == Primitive::map) disturb_map(node);
+    if (node.primitive == Primitive::reduce && node.op == MapOp::add) disturb_sum(id);
+    if (node.primitive == Primitive::reduce && node.op == MapOp::multiply) disturb_product(node);
+    if (node.primitive == Primitive::scatter && node.op == MapOp::add) disturb_scatter(node);
+    const bool computes = node.primitive == Primitive::map || node.primitive == Primitive::reduce;
+    const bool chooses = computes && (node.op == MapOp::minimum || node.op == MapOp::maximum);
+    for (sm::core::Number& number : values.back()) {
+      // Either zero may win a tie, and a sum may or may not start from zero.
+      if (number.real == 0 && (chooses || node.primitive == Primitive::reduce) && draws_.coin()) number.real *= -1;
+      if (size_of(node.dtype) == 2 && (computes || node.primitive == Primitive::literal)) maybe_store(node.dtype, number.real);
+      if (node.dtype != sm::DType::f64) number.real = static_cast<float>(number.real);
+    }
+  }
+
+ private:
+  using MapOp = sm::graph::MapOp;
+
+  /// For each element of `shape`, its position in a tensor that broadcasts to that.
+  static Extents positions(const sm::Shape& part, const sm::Shape& shape) {
+    Extents all{0};
+    std::int64_t stride = 1;
+    for (int back = 1; back <= shape.rank(); ++back) {
+      const std::int64_t extent = back <= part.rank() ? part[-back] : 1;
+      const std::size_t inner = all.size();
+      all.resize(inner * shape[-back]);
+      for (std::size_t i = inner; i < all.size(); ++i) all[i] = all[i - inner] + (extent > 1 ? stride : 0);
+      stride *= extent;
+    }
+    return all;
+  }
+
+  /// The value of the lowest bit that is set.
+  static double grain_of(double x) {
+    int exponent = 0;
+    const auto digits = static_cast<std::uint64_t>(std::ldexp(std::abs(std::frexp(x, &exponent)), 53));
+    return x == 0 ? INFINITY : std::ldexp(1, exponent - 53 + std::countr_zero(digits));
+  }
+
+  double largest(sm::graph::NodeId id) const {
+    double most = 0;
+    for (const sm::core::Number number : (*values_)[id]) most = std::max(most, std::abs(number.real));
+    return most;
+  }
+
+  /// Moves a finite `x` either way, by between half of `amount` and all of it.
+  void shake(double& x, double amount) {
+    const auto bits = static_cast<std::int64_t>(draws_.bits());
+    if (std::isfinite(x)) x += amount * (static_cast<double>(bits) * 0x1p-64 + (bits < 0 ? -0.5 : 0.5));
+  }
+
+  /// Fusion decides whether a narrow float goes through memory.
+  void maybe_store(sm::DType dtype, double& x) {
+    const auto single = static_cast<float>(x);
+    const bool is_half = dtype == sm::DType::f16;
+    const double stored = is_half ? static_cast<float>(sm::Float16(single)) : static_cast<float>(sm::BFloat16(single));
+    if (stored == x) return;
+    if (draws_.coin()) return shake(x, std::abs(x) * (is_half ? 0x1p-10 : 0x1p-7));
+    x = stored;
+  }
+
+  static bool is_exact(MapOp op, double a, double b, double result) {
+    switch (op) {
+      case MapOp::add: return result - a == b && result - b == a;
+      case MapOp::subtract: return a - result == b && result + b == a;
+      case MapOp::multiply: return std::fma(a, b, -result) == 0;
+      case MapOp::divide: return std::fma(result, b, -a) == 0;
+      case MapOp::sqrt: return std::fma(result, result, -a) == 0;
+      default: return !is_transcendental(op);
+    }
+  }
+
+  void disturb_map(const sm::graph::Node& node) {
+    if (node.op == MapOp::cast || node.op == MapOp::select) return;
+    const Extents left = positions((*graph_)[node.operands.front()].shape, node.shape);
+    const Extents right = positions((*graph_)[node.operands.back()].shape, node.shape);
+    // A GPU may take a quick exponential on its way to a narrow float.
+    const double relative = node.op == MapOp::exp && has_narrow_floats_ && unit_ == 0x1p-24 ? 1e-5 : 4 * unit_;
+    const double least = node.dtype == sm::DType::f64 ? 0x1p-1073 : 0x1p-148;
+    for (std::size_t i = 0; i < left.size(); ++i) {
+      double& x = values_->back()[i].real;
+      const double a = (*values_)[node.operands.front()][left[i]].real;
+      const double b = (*values_)[node.operands.back()][right[i]].real;
+      const bool is_defined = !std::isfinite(a) || !std::isfinite(b) || (x == 0 && a == 0);
+      if (is_defined || is_exact(node.op, a, b, x)) continue;
+      // A product that overflows need not, if it is fused into an addition.
+      if (std::isinf(x) && node.op == MapOp::multiply && draws_.coin()) x = NAN;
+      shake(x, std::abs(x) * relative + least);
+    }
+  }
+
+  bool pads_before(sm::graph::NodeId end) const {
+    bool pads = false;
+    for (sm::graph::NodeId id = 0; id < end; ++id) pads = pads || !(*graph_)[id].mask.always();
+    return pads;
+  }
+
+  void disturb_sum(sm::graph::NodeId id) {
+    const sm::graph::Node& node = (*graph_)[id];
+    const sm::graph::Node& terms = (*graph_)[node.operands[0]];
+    auto& sums = values_->back();
+    if (sums.empty()) return;
+    std::vector<double> magnitudes(sums.size(), 0);
+    std::vector<double> grains(sums.size(), INFINITY);
+    const Extents places = positions(node.shape, terms.shape);
+    for (std::size_t i = 0; i < places.size(); ++i) {
+      const double term = (*values_)[node.operands[0]][i].real;
+      if (!std::isfinite(term)) continue;
+      magnitudes[places[i]] += std::abs(term);
+      if (magnitudes[places[i]] * unit_ < grains[places[i]]) grains[places[i]] = std::min(grains[places[i]], grain_of(term));
+    }
+
+    const double count = static_cast<double>(places.size()) / static_cast<double>(sums.size());
+    const bool has_products = terms.primitive == sm::graph::Primitive::map && terms.op == MapOp::multiply;
+    const bool may_skip_padding = has_products && pads_before(id);
+    const Shortcut shortcut = has_products && unit_ == 0x1p-24 ? shortcut_ : Shortcut::none;
+    const double winograd =
+        shortcut == Shortcut::winograd ? 0x1p-18 * count * largest(terms.operands[0]) * largest(terms.operands[1]) : 0;
+    const double most = unit_ == 0x1p-24 ? 0x1p127 : 0x1p1023;
+    for (std::size_t i = 0; i < sums.size(); ++i) {
+      const double relative = (magnitudes[i] * unit_ < grains[i] ? 0 : unit_ * (4 + count / 4)) + (shortcut == Shortcut::tf32 ? 0x1p-10 : 0);
+      shake(sums[i].real, magnitudes[i] * relative + winograd);
+      if (magnitudes[i] > most && draws_.coin()) sums[i].real = std::isnan(sums[i].real) ? 0 : NAN;
+      if (may_skip_padding && std::isnan(sums[i].real) && draws_.coin()) sums[i].real = draws_.coin() ? 1e30 : -1e30;
+    }
+  }
+
+  void disturb_product(const sm::graph::Node& node) {
+    auto& products = values_->back();
+    const Extents places = positions(node.shape, (*graph_)[node.operands[0]].shape);
+    std::vector<double> doublings(products.size(), 0);
+    for (std::size_t i = 0; i < places.size(); ++i) {
+      const double factor = (*values_)[node.operands[0]][i].real;
+      if (std::isfinite(factor) && factor != 0) doublings[places[i]] += std::abs(std::log2(std::abs(factor)));
+    }
+    for (std::size_t i = 0; i < products.size(); ++i) {
+      double& x = products[i].real;
+      shake(x, std::abs(x) * unit_ * static_cast<double>(4 + places.size() / products.size()));
+      // Whether a part of the product overflows or vanishes depends on the order.
+      if (doublings[i] > (unit_ == 0x1p-24 ? 126 : 1022) && draws_.coin()) x = std::isnan(x) ? 0 : NAN;
+    }
+  }
+
+  /// A narrow element is rounded after each update.
+  void disturb_scatter(const sm::graph::Node& node) {
+    const double unit = node.dtype == sm::DType::f16 ? 0x1p-10 : node.dtype == sm::DType::bf16 ? 0x1p-7 : 0;
+    if (unit == 0) return;
+    const auto updates = static_cast<double>((*graph_)[node.operands[2]].shape[node.slot]);
+    const double reach = largest(node.operands[2]) * std::max(updates / static_cast<double>(node.shape[node.slot]), 1.0);
+    for (sm::core::Number& number : values_->back()) shake(number.real, unit * (std::abs(number.real) + reach));
+  }
+
+  Draws draws_;
+  Shortcut shortcut_;
+  bool has_narrow_floats_;
+  const sm::graph::Graph* graph_ = nullptr;
+  sm::graph::Tensors* values_ = nullptr;
+  double unit_ = 0;  // of the last place, for the arithmetic of the current node
+};
+
+}  // namespace generated
