@@ -44,10 +44,10 @@ struct Machine {
     const int level = target.vector_bytes / 32 + 2 - static_cast<int>(older);
     if (!target.is_gpu && !target.is_arm()) target = sm::runtime::named_target(fmt::format("x86-64-v{}", std::max(level, 2)));
     if (target.is_gpu && older == 2) target = sm::runtime::named_target("sm_75");
-    target.processors = static_cast<int>(choices.pick({1, 1, 2, 5, target.is_gpu ? 108 : 16}));
+    target.processors = static_cast<int>(choices.pick({1, 1, 1, 2, 5, target.is_gpu ? 108 : 16, target.is_gpu ? 108 : 3}));
     target.is_flexible = choices.one_in(5);
     target.allows.tf32 = choices.one_in(4) && target.is_gpu;
-    const std::int64_t cache = choices.pick({640, 640, 2, 4, 8, 16}) << 10;
+    const std::int64_t cache = choices.pick({640, 2, 4, 8, 16}) << 10;
     cache_bytes = target.is_gpu ? 0 : cache;
   }
 

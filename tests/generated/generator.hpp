@@ -9,7 +9,7 @@
 namespace generated {
 
 /// What a program starts from. The rarer ones reach the schedules that small tensors never get.
-enum class Theme { small, image, long_axis, matrices, layers };
+enum class Theme { small, image, long_axis, matrices, layers, filters, pooled };
 
 inline Extents first_extents(Program& program, Theme theme) {
   const auto fill = [&](Extents extents, int rank, std::int64_t room) {
@@ -37,9 +37,13 @@ inline Extents first_extents(Program& program, Theme theme) {
       return fill({length}, static_cast<int>(program.between(1, 3)), std::min<std::int64_t>(70000 / length, 17));
     }
     case Theme::matrices: {
-      const std::int64_t rows = program.extent(160);
-      return {rows, program.extent(std::min<std::int64_t>(1031, 12000 / rows))};
+      const std::int64_t depth = program.coin() ? program.extent(160) : program.pick({256, 515, 1031, 2048, 9000, 33000});
+      return {program.extent(std::min<std::int64_t>(160, std::max<std::int64_t>(12000 / depth, 3))), depth};
     }
+    case Theme::filters:
+      return {program.pick({1, 1, 2}), program.pick({8, 12, 16, 17, 24}), program.between(4, 12), program.between(6, 14)};
+    case Theme::pooled:
+      return {program.pick({1, 1, 2}), program.pick({2, 3, 4, 8}), program.between(12, 30), program.between(12, 24)};
     default:
       return {program.pick({1, 1, 2}), program.pick({2, 3, 8, 8, 16, 16, 17, 32}), program.between(4, 14), program.between(4, 20)};
   }
@@ -48,7 +52,7 @@ inline Extents first_extents(Program& program, Theme theme) {
 inline Term take_step(Program& program, Theme theme) {
   struct Family {
     Term (*step)(Program&, const Term&);
-    Extents weights;  // for each theme
+    Extents weights;  // for each theme, up to `layers`
   };
   // clang-format off
   static const Family families[] = {
@@ -73,11 +77,15 @@ inline Term take_step(Program& program, Theme theme) {
   };
   // clang-format on
   Extents weights;
-  for (const Family& family : families) weights.push_back(family.weights[static_cast<int>(theme)]);
+  for (const Family& family : families) weights.push_back(family.weights[static_cast<int>(std::min(theme, Theme::layers))]);
   auto step = families[program.weighted(weights)].step;
   const std::int64_t back = program.one_in(8) ? program.between(1, std::ssize(program.results)) : 1;
-  const bool is_early = program.results.size() == 1 && !program.one_in(4);
-  if (is_early && theme >= Theme::matrices) step = theme == Theme::layers ? convolution : product;
+  const bool has_opened = std::exchange(program.has_opened, true);
+  if (!has_opened && theme >= Theme::matrices) {
+    constexpr decltype(step) openings[] = {product, convolution, dense_filter, pooled_convolution};
+    program.has_opened = program.results.size() > 1 || !program.one_in(4);
+    if (program.has_opened) step = openings[static_cast<int>(theme) - static_cast<int>(Theme::matrices)];
+  }
   return step(program, Term(program.results.end()[-back]));
 }
 
@@ -110,11 +118,11 @@ class Generator {
 
   void start(const Numbers& numbers) {
     program.read(numbers);
-    theme_ = static_cast<Theme>(program.weighted({62, 24, 8, 3, 3}));
+    theme_ = static_cast<Theme>(program.weighted({620, 230, 80, 20, 20, 12, 18}));
     program.most_work = theme_ == Theme::small ? 100'000 : theme_ == Theme::image ? 300'000 : 1'500'000;
     program.content = static_cast<Content>(program.weighted({5, 4, 1}));
     if (program.is_smooth) program.content = Content::spread;
-    const sm::DType type = theme_ == Theme::layers || program.is_smooth ? program.float_type() : program.any_type();
+    const sm::DType type = theme_ >= Theme::layers || program.is_smooth ? program.float_type() : program.any_type();
     program.results.push_back(program.leaf(type, first_extents(program, theme_)));
     recipe.start = program.made();
   }

@@ -23,6 +23,7 @@ class Program : public Choices, public Script {
   Content content = Content::quarters;
   std::int64_t most_work = 0;  // the elements of all the nodes of a term
   bool is_smooth = false;      // all floats are f64, for finite differences
+  bool has_opened = false;  // it has the step that its theme is about
   std::vector<View> storages;  // every tensor is a view of one of these
   std::vector<Term> terms;     // the leaves and the results
   std::vector<Term> results;   // one for each step

@@ -99,6 +99,23 @@ inline Term convolution(Program& program, const Term& operand) {
   return convolve(program, x, groups, program.pick({2, 3, 4, 8, 16, 16, 17, 24, 32, 33, 65}));
 }
 
+/// What Winograd's algorithm suits.
+inline Term dense_filter(Program& program, const Term& operand) {
+  const Term x = program.as_floats(operand);
+  if (spatial_axes(x) != 2) reject();
+  const Extents kernel = for_each_axis(program, 2, {3, 3, 3, 2, 4, 5, 1});
+  const sm::Padding padding = some_padding(program, kernel);
+  const Term w = program.leaf(program.dtype(x), {program.pick({8, 16, 17, 24, 33}), x.shape()[1], kernel[0], kernel[1]});
+  return CALL((x, w, padding), sm::conv2d(x, w, {.padding = padding}));
+}
+
+/// What a CPU may cut into a chain's tiles, and a GPU may run as one launch.
+inline Term pooled_convolution(Program& program, const Term& operand) {
+  Term x = convolve(program, program.as_floats(operand), 1, program.pick({8, 16, 16, 20, 32, 64}));
+  if (program.coin()) x = activation(program, x);
+  return program.one_in(4) ? depthwise(program, x) : pooling(program, x);
+}
+
 inline Term product(Program& program, const Term& operand) {
   const Term x = program.as_numbers(operand);
   const sm::Shape shape = x.shape();
