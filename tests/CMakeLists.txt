@@ -103,18 +103,19 @@ if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize" AND NOT CMAKE_CROSSCOMPILING)
   set_property(TEST expr_temporaries_test APPEND PROPERTY ENVIRONMENT ASAN_OPTIONS=detect_leaks=0:detect_stack_use_after_return=1)
 endif()
 
-# The same programs with narrower vectors, and through the oldest LLVM. A cache of its own makes that one compile.
-foreach(level 2 3)
-  smelt_add_test(random_programs_v${level} ${CMAKE_COMMAND} -E env SMELT_CPU=x86-64-v${level} $<TARGET_FILE:fuse_random_programs_test>)
-  set_tests_properties(random_programs_v${level} PROPERTIES SKIP_REGULAR_EXPRESSION "this processor is only")
-endforeach()
-smelt_add_test(random_programs_llvm19 ${CMAKE_COMMAND} -E env SMELT_LLVM=libLLVM.so.19.1 SMELT_CACHE_DIR=${test_cache}/llvm19
-  $<TARGET_FILE:fuse_random_programs_test>)
-set_tests_properties(random_programs_llvm19 PROPERTIES SKIP_REGULAR_EXPRESSION "cannot open the LLVM")
+# More generated programs, for the least machines and through the oldest LLVM. A cache of its own makes that one compile.
+set(least_machines SMELT_LLVM=libLLVM.so.19.1 SMELT_CACHE_DIR=${test_cache}/llvm19 PTXSIM_ARCH=sm_75)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  list(APPEND least_machines SMELT_CPU=x86-64-v2)
+endif()
+smelt_add_test(generated_graphs_llvm19 ${CMAKE_COMMAND} -E env ${least_machines} "SMELT_TEST_SEEDS=1000 40"
+  $<TARGET_FILE:generated_graphs_test> "generated programs agree*")
+set_tests_properties(generated_graphs_llvm19 PROPERTIES SKIP_REGULAR_EXPRESSION "cannot open the LLVM")
+set_tests_properties(generated_graphs_test PROPERTIES COST 900)
 
 # sm_75 has no asynchronous copies, no bf16, and none of the tensor cores that Smelt uses, so it gets other code.
 if(SMELT_TEST_DRIVER MATCHES "ptxsim")
-  foreach(name fuse_random_programs_test ops_contraction_test schedule_traffic_test)
+  foreach(name ops_contraction_test schedule_traffic_test)
     smelt_add_test(${name}_sm75 ${CMAKE_COMMAND} -E env PTXSIM_ARCH=sm_75 $<TARGET_FILE:${name}>)
   endforeach()
 endif()

@@ -26,8 +26,8 @@ LIBRARIES = ["smelt_gpu_suite", "smelt_ptxsim"]
 C_LIBRARY = re.compile(r"lib(c|m|dl|rt|pthread)\.so")
 # These test the simulator, the source tree, the build or the CPU alone, and never open a driver.
 WITHOUT_DRIVER = re.compile(
-    r"ptxsim_|(autodiff_transposition|codegen_ptxas|core_vector|declarations|documentation|fuse_chains|graph_graph|layers"
-    r"|ops_bad_input)_test"
+    r"ptxsim_|graph_(graph|index|window)_test"
+    r"|(autodiff_transposition|codegen_ptxas|core_vector|declarations|documentation|fuse_chains|layers|ops_bad_input)_test"
 )
 
 

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <smelt/cache.hpp>
 #include <smelt/codegen/llvm.hpp>
 
 #include "generated/examination.hpp"
@@ -29,14 +28,17 @@ class Campaign {
 
   const Progress& progress() const { return shared_->progress; }
 
-  /// Tells `report` of each failure, once it is shrunk.
+  /// Tells `report` of each failure, once it is shrunk, and gives up after a few.
   void run(const std::vector<int>& seeds, sm::core::FunctionRef<void(const std::string&)> report) {
     std::size_t& next = shared_->next;
-    for (next = 0; next < seeds.size();) {
+    next = 0;
+    for (int failures_left = 5; next < seeds.size() && failures_left > 0; --failures_left) {
       const std::string complaint = in_child([&]() -> Verdict {
         for (; next < seeds.size(); ++next) {
           limit_time();
-          if (const Verdict verdict = Examination(recipe_of(seeds[next]), shared_->progress).run(); !verdict) return verdict;
+          shared_->progress.seed = seeds[next];
+          if (const Verdict verdict = Examination(recipe_of(seeds[next]), shared_->progress).run(); !verdict)
+            return verdict;
         }
         return {};
       });
@@ -63,7 +65,6 @@ class Campaign {
     if (child == 0) {
       for (const int signal : {SIGSEGV, SIGABRT, SIGILL, SIGFPE, SIGTERM, SIGINT}) std::signal(signal, SIG_DFL);
       try {
-        sm::set_cache_limits({.disk_bytes = 0});
         limit_time();
         shared_->complaint.describe(work().complaint);
       } catch (const std::exception& error) {

@@ -63,7 +63,7 @@ class Choices {
 
   /// A size around the width of a vector, a warp or a tile.
   std::int64_t extent(std::int64_t most) {
-    Extents sizes{1,  2,  3,  4,  5,  6,   7,   8,   9,   12,  15,  16,   17,   24,   31,   32,    33,    48,
+    Extents sizes{1,  2,  3,  4,  5,   6,   7,   8,   9,   12,  15,  16,  17,   24,   31,   32,    33,    48,
                   63, 64, 65, 96, 127, 128, 129, 160, 255, 256, 257, 515, 1024, 1031, 4100, 16385, 33000, 66000};
     std::erase_if(sizes, [&](std::int64_t size) { return size > std::max<std::int64_t>(most, 1); });
     return pick(sizes);

@@ -2,9 +2,9 @@
 #pragma once
 
 #include <smelt/runtime/request.hpp>
-#include <smelt/runtime/targets.hpp>
 #include <smelt/schedule/patterns.hpp>
 
+#include "generated/machine.hpp"
 #include "generated/specimen.hpp"
 #include "support/devices.hpp"
 
@@ -13,52 +13,41 @@ namespace generated {
 /// One of those ways. Each kernel takes that one of its candidates, counting round.
 struct Way {
   std::size_t device = 0;
-  bool fuses = true;
+  Fusion fusion = Fusion::on;
   std::size_t candidate = 0;
 };
 
-/// The schedules that small tensors seldom get, by a word of their summaries.
-inline constexpr const char* rare_schedules[] = {"past the caches", "along the rows",     "Winograd",  "chain",
-                                                 "tensor cores",    "then pool", "sum the parts", "repack a factor"};
+/// A schedule that small tensors seldom get.
+struct RareSchedule {
+  const char* words;  // of its summary
+  bool is_gpu = false;
+};
+inline constexpr RareSchedule rare_schedules[] = {{"past the caches"},    {"along the rows"},     {"Winograd"},
+                                                  {"in a chain"},         {"tensor cores", true}, {"then pool", true},
+                                                  {"sum the parts", true}};
+
+inline bool is_offered(const RareSchedule& schedule) {
+  if (schedule.is_gpu) return test_devices().size() > 1;
+  return &schedule != rare_schedules || !sm::runtime::target_of(sm::Device::cpu()).is_arm();
+}
 
 /// What an examination is doing, and what all have done. It is plain data, which a child process shares.
 struct Progress {
+  struct Sightings {
+    std::int64_t runs = 0;
+    int last_seed = -1;
+  };
+
+  int seed = 0;
   Way way = {};
   char description[4096] = {};
   std::int64_t runs = 0;
   std::int64_t kernels_compiled = 0;
   std::int64_t elements = 0;
   std::int64_t unspecified = 0;
-  std::int64_t runs_with[std::size(rare_schedules)] = {};
+  Sightings rare[std::size(rare_schedules)] = {};
 
   void describe(const std::string& text) { *fmt::format_to_n(description, sizeof description - 1, "{}", text).out = 0; }
-};
-
-/// The machine for which a program is compiled. Few processors and a small cache give small tensors the schedules of
-/// large ones.
-struct Machine {
-  Machine(const Numbers& numbers, sm::Device device) : target(sm::runtime::target_of(device)) {
-    Choices choices;
-    choices.read(numbers);
-    const std::int64_t older = choices.pick({0, 0, 0, 1, 1, 2});
-    const int level = target.vector_bytes / 32 + 2 - static_cast<int>(older);
-    if (!target.is_gpu && !target.is_arm()) target = sm::runtime::named_target(fmt::format("x86-64-v{}", std::max(level, 2)));
-    if (target.is_gpu && older == 2) target = sm::runtime::named_target("sm_75");
-    target.processors = static_cast<int>(choices.pick({1, 1, 1, 2, 5, target.is_gpu ? 108 : 16, target.is_gpu ? 108 : 3}));
-    target.is_flexible = choices.one_in(5);
-    target.allows.tf32 = choices.one_in(4) && target.is_gpu;
-    const std::int64_t cache = choices.pick({640, 2, 4, 8, 16}) << 10;
-    cache_bytes = target.is_gpu ? 0 : cache;
-  }
-
-  std::string description() const {
-    return fmt::format("{} with {} processors{}{}{}", target.architecture, target.processors,
-                       cache_bytes > 0 ? fmt::format(" and {} bytes of cache", cache_bytes) : "",
-                       target.is_flexible ? ", for varying sizes" : "", target.allows.tf32 ? ", with TF32" : "");
-  }
-
-  sm::schedule::Target target;
-  std::int64_t cache_bytes = 0;
 };
 
 class Examination {
@@ -84,40 +73,52 @@ class Examination {
 
   Verdict run_on(std::size_t position) {
     const sm::Device device = test_devices()[position];
-    Machine machine(recipe_.machine, device);
-    machine.target.allows.winograd = oracle_.is_finite();
+    sm::schedule::Target target = target_for(recipe_.machine, device);
+    target.allows.winograd = oracle_.is_finite();
     Specimens specimens;
     specimens.push_back(std::make_unique<Specimen>(recipe_, device, sm::backend::Guard::upper));
     if (device.is_cpu()) specimens.push_back(std::make_unique<Specimen>(recipe_, device, sm::backend::Guard::lower));
     patterns_ = {};
     Verdict verdict;
-    for (const bool fuses : {true, false}) {
-      if (verdict && (!only_ || only_->fuses == fuses)) verdict = run_candidates({position, fuses}, machine, specimens);
+    for (const Fusion fusion : {Fusion::on, Fusion::chained, Fusion::off}) {
+      if (verdict && (!only_ || only_->fusion == fusion))
+        verdict = run_candidates({position, fusion}, target, specimens);
     }
-    return verdict;
+    // The runtime has a target of its own. Only where that is much the same is most of the code there already.
+    const sm::schedule::Target own = sm::runtime::target_of(device);
+    const bool is_own = target.architecture == own.architecture && target.processors > 1;
+    if (!verdict || !is_own || (only_ && only_->fusion != Fusion::by_runtime)) return verdict;
+    progress_.way = {position, Fusion::by_runtime};
+    progress_.describe(fmt::format("eval on {}", device));
+    return specimens[0]->evaluate(oracle_);
   }
 
-  Verdict run_candidates(Way way, const Machine& machine, const Specimens& specimens) {
-    const std::string heading = fmt::format("{}, {}", machine.description(), way.fuses ? "fused" : "not fused");
+  Verdict run_candidates(Way way, const sm::schedule::Target& target, const Specimens& specimens) {
+    constexpr const char* fusions[] = {"fused", "fused for a small cache", "not fused"};
+    const std::string heading = fmt::format("{} with {} processors{}{}, {}", target.architecture, target.processors,
+                                            target.is_flexible ? ", varying sizes" : "",
+                                            target.allows.tf32 ? ", TF32" : "", fusions[static_cast<int>(way.fusion)]);
     progress_.way = way;
     progress_.describe(heading);
-    const sm::schedule::Target& target = machine.target;
     Recorded& recorded = specimens[0]->recorded();
-    sm::fuse::Request request = request_for(recorded.computation(), recorded.arguments(), target.is_gpu);
-    request.cache_bytes = machine.cache_bytes;
-    request.fuses = way.fuses;
-    sm::fuse::LoopedProgram fused = make_looped_program(request);
+    auto program = fuse(request_for(recorded.computation(), recorded.arguments(), target.is_gpu), way.fusion);
+    if (!program) return {};
+    sm::fuse::LoopedProgram& fused = *program;
 
     std::vector<sm::core::Vector<sm::schedule::Tiling>> tilings;
     std::size_t rounds = 1;
     for (sm::fuse::Kernel& kernel : fused.kernels) {
       // Streaming stores are offered for outputs of megabytes, on which the interpreter would take too long.
-      kernel.writes_large_output = kernel.result().buffer < std::ssize(recorded.arguments()) && kernel.result().buffer >= 0;
-      tilings.push_back(candidates(kernel, target));
+      kernel.writes_large_output =
+          kernel.result().buffer < std::ssize(recorded.arguments()) && kernel.result().buffer >= 0;
+      tilings.push_back(all_tilings(kernel, target));
       rounds = std::max(rounds, tilings.back().size());
     }
     // Kernels that can run as one do so in a last round.
-    const auto pairs = lower_pairs(fused.kernels, target);
+    sm::schedule::Target smallest = target;
+    smallest.processors = 1;
+    smallest.is_flexible = false;
+    const auto pairs = lower_pairs(fused.kernels, smallest);
     const bool has_pairs = std::any_of(pairs.begin(), pairs.end(), [](const auto& pair) { return pair.has_value(); });
     const std::size_t end = rounds + (has_pairs ? 1 : 0);
     for (way.candidate = 0; way.candidate < end; ++way.candidate) {
@@ -126,7 +127,8 @@ class Examination {
       sm::core::Vector<sm::schedule::Lowered> kernels;
       for (std::size_t i = 0; i < tilings.size(); ++i) {
         const bool is_paired = way.candidate == rounds && pairs[i];
-        kernels.push_back(is_paired ? *pairs[i] : lower(fused.kernels[i], target, tilings[i][way.candidate % tilings[i].size()]));
+        kernels.push_back(is_paired ? *pairs[i]
+                                    : lower(fused.kernels[i], target, tilings[i][way.candidate % tilings[i].size()]));
       }
       const Shortcut shortcut = note(fmt::format("{}, candidate {}", heading, way.candidate), target, kernels);
       for (const auto& specimen : specimens) {
@@ -137,18 +139,21 @@ class Examination {
   }
 
   /// Counts a run, and has its functions share code as those of several sizes would.
-  Shortcut note(std::string description, const sm::schedule::Target& target, sm::core::Vector<sm::schedule::Lowered>& kernels) {
+  Shortcut note(std::string description, const sm::schedule::Target& target,
+                sm::core::Vector<sm::schedule::Lowered>& kernels) {
     Shortcut shortcut = target.allows.tf32 ? Shortcut::tf32 : Shortcut::none;
     for (sm::schedule::Lowered& kernel : kernels) {
       for (sm::schedule::Launch& launch : kernel.launches) {
-        description += fmt::format("\n  {}: {}{}", launch.function.name, launch.summary, kernel.passed >= 0 ? ", in a chain" : "");
+        description +=
+            fmt::format("\n  {}: {}{}", launch.function.name, launch.summary, kernel.passed >= 0 ? ", in a chain" : "");
         if (launch.mixes_neighbours) shortcut = Shortcut::winograd;
         if (target.is_flexible) patterns_.generalize(launch);
       }
     }
     ++progress_.runs;
     for (std::size_t i = 0; i < std::size(rare_schedules); ++i) {
-      progress_.runs_with[i] += description.find(rare_schedules[i]) != std::string::npos ? 1 : 0;
+      if (description.find(rare_schedules[i].words) == std::string::npos) continue;
+      progress_.rare[i] = {progress_.rare[i].runs + 1, progress_.seed};
     }
     progress_.describe(description);
     return shortcut;

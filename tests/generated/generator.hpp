@@ -29,7 +29,8 @@ inline Extents first_extents(Program& program, Theme theme) {
     case Theme::image: {
       Extents extents{program.pick({1, 1, 2, 3}), program.extent(33)};
       const int axes = static_cast<int>(program.pick({2, 2, 2, 1, 3}));
-      for (int axis = 0; axis < axes; ++axis) extents.push_back(2 + program.extent(axes == 1 ? 257 : axes == 2 ? 33 : 7));
+      for (int axis = 0; axis < axes; ++axis)
+        extents.push_back(2 + program.extent(axes == 1 ? 257 : axes == 2 ? 33 : 7));
       return extents;
     }
     case Theme::long_axis: {
@@ -37,15 +38,18 @@ inline Extents first_extents(Program& program, Theme theme) {
       return fill({length}, static_cast<int>(program.between(1, 3)), std::min<std::int64_t>(70000 / length, 17));
     }
     case Theme::matrices: {
-      const std::int64_t depth = program.coin() ? program.extent(160) : program.pick({256, 515, 1031, 2048, 9000, 33000});
+      const std::int64_t depth =
+          program.coin() ? program.extent(160) : program.pick({256, 515, 1031, 2048, 9000, 33000});
       return {program.extent(std::min<std::int64_t>(160, std::max<std::int64_t>(12000 / depth, 3))), depth};
     }
     case Theme::filters:
-      return {program.pick({1, 1, 2}), program.pick({8, 12, 16, 17, 24}), program.between(4, 12), program.between(6, 14)};
+      return {program.pick({1, 1, 2}), program.pick({8, 12, 16, 17, 24}), program.between(4, 12),
+              program.between(6, 14)};
     case Theme::pooled:
       return {program.pick({1, 1, 2}), program.pick({2, 3, 4, 8}), program.between(12, 30), program.between(12, 24)};
     default:
-      return {program.pick({1, 1, 2}), program.pick({2, 3, 8, 8, 16, 16, 17, 32}), program.between(4, 14), program.between(4, 20)};
+      return {program.pick({1, 1, 2}), program.pick({2, 3, 8, 8, 16, 16, 17, 32}), program.between(4, 14),
+              program.between(4, 20)};
   }
 }
 
@@ -77,7 +81,8 @@ inline Term take_step(Program& program, Theme theme) {
   };
   // clang-format on
   Extents weights;
-  for (const Family& family : families) weights.push_back(family.weights[static_cast<int>(std::min(theme, Theme::layers))]);
+  for (const Family& family : families)
+    weights.push_back(family.weights[static_cast<int>(std::min(theme, Theme::layers))]);
   auto step = families[program.weighted(weights)].step;
   const std::int64_t back = program.one_in(8) ? program.between(1, std::ssize(program.results)) : 1;
   const bool has_opened = std::exchange(program.has_opened, true);
@@ -95,7 +100,8 @@ inline View destination_for(Program& program, const Term& value) {
   std::vector<View> fitting;
   for (const View& storage : program.storages) {
     bool fits = array_of(storage).dtype == program.dtype(value) && storage.numel() >= shape.numel();
-    for (const auto& output : program.outputs) fits = fits && array_of(output.destination).owner != array_of(storage).owner;
+    for (const auto& output : program.outputs)
+      fits = fits && array_of(output.destination).owner != array_of(storage).owner;
     if (fits) fitting.push_back(storage);
   }
   const std::size_t kind = program.weighted({5, 2, 3});
@@ -118,7 +124,7 @@ class Generator {
 
   void start(const Numbers& numbers) {
     program.read(numbers);
-    theme_ = static_cast<Theme>(program.weighted({620, 230, 80, 20, 20, 12, 18}));
+    theme_ = static_cast<Theme>(program.weighted({620, 230, 80, 20, 15, 10, 25}));
     program.most_work = theme_ == Theme::small ? 100'000 : theme_ == Theme::image ? 300'000 : 1'500'000;
     program.content = static_cast<Content>(program.weighted({5, 4, 1}));
     if (program.is_smooth) program.content = Content::spread;

@@ -1,15 +1,69 @@
 // Generated programs, held against the interpreter. SMELT_TEST_SEEDS="first count" runs others; see docs/testing.md.
+// No case here may use a GPU itself, since a child of this process could then not.
 #include "generated/campaign.hpp"
+#include "generated/differences.hpp"
 #include "support/catch.hpp"
 
+using namespace generated;
+
 TEST_CASE("generated programs agree with the interpreter, fused and not, under every candidate schedule") {
-  using namespace generated;
-  const std::vector<int> seeds = test_seeds(60);
+  const bool is_quick = !sm::core::environment("SMELT_TEST_SEEDS");
+  std::vector<int> seeds = test_seeds(100);
+  // These reach the rare schedules. A longer run names others that do.
+  if (is_quick) seeds.insert(seeds.end(), {710, 942});
   Campaign campaign;
-  campaign.run(seeds, [](const std::string& failure) { fmt::print(stderr, "{}\n", failure); FAIL_CHECK("failed"); });
+  campaign.run(seeds, [](const std::string& failure) { FAIL_CHECK(failure); });
 
   const Progress& progress = campaign.progress();
-  fmt::print("{} programs, {} runs, {} kernels compiled, {} elements compared, {} unspecified\n", seeds.size(), progress.runs,
-             progress.kernels_compiled, progress.elements, progress.unspecified);
-  for (std::size_t i = 0; i < std::size(rare_schedules); ++i) fmt::print("{}: {} runs\n", rare_schedules[i], progress.runs_with[i]);
+  CHECK(progress.unspecified * 100 < progress.elements);
+  if (!is_quick) {
+    fmt::print("{} programs, {} runs, {} kernels compiled, {} elements compared, of which {} were unspecified\n",
+               seeds.size(), progress.runs, progress.kernels_compiled, progress.elements, progress.unspecified);
+  }
+  for (std::size_t i = 0; i < std::size(rare_schedules); ++i) {
+    const Progress::Sightings& seen = progress.rare[i];
+    if (!is_quick)
+      fmt::print("{}: {} runs, the last for seed {}\n", rare_schedules[i].words, seen.runs, seen.last_seed);
+    INFO(rare_schedules[i].words);
+    CHECK((!is_quick || seen.runs > 0 || !is_offered(rare_schedules[i])));
+  }
+}
+
+TEST_CASE("the gradients of generated programs are their slopes") {
+  const std::vector<int> seeds = test_seeds(200);
+  std::size_t checked = 0;
+  for (const int seed : seeds) {
+    INFO("seed " << seed);
+    const std::optional<Verdict> verdict = SlopeCheck(recipe_of(seed, true)).run();
+    if (verdict) CHECK(*verdict);
+    checked += verdict ? 1 : 0;
+  }
+  CHECK(checked >= seeds.size() / 2);
+}
+
+TEST_CASE("the oracle allows rounding, and nothing else") {
+  const auto [content, error, is_right] = GENERATE(table<Content, double, bool>({{Content::quarters, 0, true},
+                                                                                 {Content::quarters, 1e-6, false},
+                                                                                 {Content::spread, 1e-6, true},
+                                                                                 {Content::spread, 1e-2, false}}));
+  Program program(sm::Device::cpu());
+  program.most_work = 1000;
+  const View x = program.storage(sm::DType::f32, {50}, content);
+  program.outputs.push_back({CALL((x), sm::sum(x * x)), program.storage(sm::DType::f32, {}, Content::unset)});
+  double total = error;
+  for (const double element : x.to_vector()) total += element * element;
+  CHECK(bool(Oracle(program).judge(0, {{total, 0}}, Shortcut::none)) == is_right);
+}
+
+TEST_CASE("a failure shrinks to a few lines") {
+  const auto has_softmax = [](const Recipe& recipe) {
+    return program_of(recipe, sm::Device::cpu()).source().find("sm::softmax") != std::string::npos;
+  };
+  int seed = 0;
+  while (recipe_of(seed).steps.size() < 4 || !has_softmax(recipe_of(seed))) ++seed;
+  const Recipe least = Shrinker(recipe_of(seed), has_softmax).run();
+  const std::string source = program_of(least, sm::Device::cpu()).source();
+  INFO(source);
+  CHECK(has_softmax(least));
+  CHECK(std::count(source.begin(), source.end(), '\n') == 5);
 }

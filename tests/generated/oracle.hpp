@@ -72,13 +72,17 @@ class Oracle {
       const sm::core::Number wanted = expected_[output][i];
       const double error = distance(actual[i], wanted);
       if (error == 0) continue;
-      while (spread.runs == 0 || (error > margin * spread.reach[output][i] && spread.runs < most_runs)) widen(spread, shortcut);
+      while (spread.runs == 0 || (error > margin * spread.reach[output][i] && spread.runs < most_runs))
+        widen(spread, shortcut);
       unspecified += std::isinf(spread.reach[output][i]) ? 1 : 0;
       if (error <= margin * spread.reach[output][i]) continue;
       const bool is_float = program_.is_float(program_.outputs[output].value);
-      const auto text = [&](sm::core::Number x) { return is_float ? fmt::format("{}", x.real) : fmt::format("{}", x.integer); };
+      const auto text = [&](sm::core::Number x) {
+        return is_float ? fmt::format("{}", x.real) : fmt::format("{}", x.integer);
+      };
       return {fmt::format("element {} of output {}, {}, is {} and not {}; rounding moves it by {:.3g}", i, output,
-                          program_.outputs[output].destination.shape(), text(actual[i]), text(wanted), spread.reach[output][i])};
+                          program_.outputs[output].destination.shape(), text(actual[i]), text(wanted),
+                          spread.reach[output][i])};
     }
     return {};
   }
@@ -99,8 +103,11 @@ class Oracle {
     const sm::runtime::Computation computation = recorded_.computation();
     const sm::runtime::Arguments arguments = recorded_.arguments();
     sm::core::Vector<sm::core::ArrayHandle> inputs;
-    for (const sm::core::Array* input : arguments.inputs) inputs.push_back(std::make_shared<const sm::core::Array>(*input));
-    const sm::graph::Tensors all = interpret_all(computation.graph, inputs, {arguments.scalars.data(), arguments.scalars.data() + arguments.scalars.size()}, visit);
+    for (const sm::core::Array* input : arguments.inputs)
+      inputs.push_back(std::make_shared<const sm::core::Array>(*input));
+    const sm::graph::Tensors all =
+        interpret_all(computation.graph, inputs,
+                      {arguments.scalars.data(), arguments.scalars.data() + arguments.scalars.size()}, visit);
     sm::graph::Tensors outputs;
     for (const int id : computation.outputs) outputs.push_back(all[id]);
     return outputs;
@@ -114,7 +121,8 @@ class Oracle {
     for (std::size_t output = 0; output < expected_.size(); ++output) {
       std::vector<double>& reach = spread.reach[output];
       reach.resize(expected_[output].size());
-      for (std::size_t i = 0; i < reach.size(); ++i) reach[i] = std::max(reach[i], distance(disturbed[output][i], expected_[output][i]));
+      for (std::size_t i = 0; i < reach.size(); ++i)
+        reach[i] = std::max(reach[i], distance(disturbed[output][i], expected_[output][i]));
     }
   }
 

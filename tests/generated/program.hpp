@@ -23,10 +23,11 @@ class Program : public Choices, public Script {
   Content content = Content::quarters;
   std::int64_t most_work = 0;  // the elements of all the nodes of a term
   bool is_smooth = false;      // all floats are f64, for finite differences
-  bool has_opened = false;  // it has the step that its theme is about
+  bool has_opened = false;     // it has the step that its theme is about
   std::vector<View> storages;  // every tensor is a view of one of these
-  std::vector<Term> terms;     // the leaves and the results
-  std::vector<Term> results;   // one for each step
+  std::vector<Term> terms;     // one for each line
+  std::vector<Term> leaves;
+  std::vector<Term> results;  // one for each step
   std::vector<Output> outputs;
 
   sm::DType dtype(const Term& x) const { return dtypes_.at(sm::expr::Walker::tree_of(x).get()); }
@@ -100,11 +101,13 @@ class Program : public Choices, public Script {
     if (one_in(12) && !stored.empty()) stored[between(0, shape.rank() - 1)] = 1;
     View view = tensor(type, stored, content);
     if (view.shape() != shape) view = CALL((view, shape), view.expand(shape));
-    return one_in(3) && !is_smooth ? CALL((view), sm::constant(view)) : add(view, spell(view));
+    const bool is_constant = one_in(terms.empty() ? 10 : 3) && !is_smooth;
+    return leaves.emplace_back(is_constant ? CALL((view), sm::constant(view)) : add(view, spell(view)));
   }
 
   Term number(sm::DType type) {
-    const double value = sm::core::is_float(type) ? pick<double>({1, 0, -1, 0.5, 2, 3, -0.25}) : pick<double>({1, 0, 3});
+    const double value =
+        sm::core::is_float(type) ? pick<double>({1, 0, -1, 0.5, 2, 3, -0.25}) : pick<double>({1, 0, 3});
     const Term x = sm::expr::Scalar<float>{sm::expr::make_scalar(type, sm::core::Number::of(type, value))};
     numbers_.push_back(x);
     dtypes_[sm::expr::Walker::tree_of(x).get()] = type;

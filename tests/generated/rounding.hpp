@@ -35,7 +35,8 @@ class Rounding {
     for (sm::core::Number& number : values.back()) {
       // Either zero may win a tie, and a sum may or may not start from zero.
       if (number.real == 0 && (chooses || node.primitive == Primitive::reduce) && draws_.coin()) number.real *= -1;
-      if (size_of(node.dtype) == 2 && (computes || node.primitive == Primitive::literal)) maybe_store(node.dtype, number.real);
+      if (size_of(node.dtype) == 2 && (computes || node.primitive == Primitive::literal))
+        maybe_store(node.dtype, number.real);
       if (node.dtype != sm::DType::f64) number.real = static_cast<float>(number.real);
     }
   }
@@ -134,7 +135,8 @@ class Rounding {
       const double term = (*values_)[node.operands[0]][i].real;
       if (!std::isfinite(term)) continue;
       magnitudes[places[i]] += std::abs(term);
-      if (magnitudes[places[i]] * unit_ < grains[places[i]]) grains[places[i]] = std::min(grains[places[i]], grain_of(term));
+      if (magnitudes[places[i]] * unit_ < grains[places[i]])
+        grains[places[i]] = std::min(grains[places[i]], grain_of(term));
     }
 
     const double count = static_cast<double>(places.size()) / static_cast<double>(sums.size());
@@ -145,7 +147,8 @@ class Rounding {
         shortcut == Shortcut::winograd ? 0x1p-18 * count * largest(terms.operands[0]) * largest(terms.operands[1]) : 0;
     const double most = unit_ == 0x1p-24 ? 0x1p127 : 0x1p1023;
     for (std::size_t i = 0; i < sums.size(); ++i) {
-      const double relative = (magnitudes[i] * unit_ < grains[i] ? 0 : unit_ * (4 + count / 4)) + (shortcut == Shortcut::tf32 ? 0x1p-10 : 0);
+      const double relative = (magnitudes[i] * unit_ < grains[i] ? 0 : unit_ * (4 + count / 4)) +
+                              (shortcut == Shortcut::tf32 ? 0x1p-10 : 0);
       shake(sums[i].real, magnitudes[i] * relative + winograd);
       if (magnitudes[i] > most && draws_.coin()) sums[i].real = std::isnan(sums[i].real) ? 0 : NAN;
       if (may_skip_padding && std::isnan(sums[i].real) && draws_.coin()) sums[i].real = draws_.coin() ? 1e30 : -1e30;
@@ -173,7 +176,8 @@ class Rounding {
     const double unit = node.dtype == sm::DType::f16 ? 0x1p-10 : node.dtype == sm::DType::bf16 ? 0x1p-7 : 0;
     if (unit == 0) return;
     const auto updates = static_cast<double>((*graph_)[node.operands[2]].shape[node.slot]);
-    const double reach = largest(node.operands[2]) * std::max(updates / static_cast<double>(node.shape[node.slot]), 1.0);
+    const double reach =
+        largest(node.operands[2]) * std::max(updates / static_cast<double>(node.shape[node.slot]), 1.0);
     for (sm::core::Number& number : values_->back()) shake(number.real, unit * (std::abs(number.real) + reach));
   }
 

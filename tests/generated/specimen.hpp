@@ -18,23 +18,39 @@ class Specimen {
 
   Recorded& recorded() { return recorded_; }
 
-  /// The outputs must be right, and every other byte as it was.
+  /// As a user would, through the caches of plans.
+  Verdict evaluate(Oracle& oracle) {
+    sm::backend::set_guard(side_);
+    std::vector<sm::Assignment<float, Term>> assignments;
+    for (const auto& [value, destination] : program_.outputs) assignments.push_back(sm::assign(destination, value));
+    sm::eval(assignments);
+    return examine(oracle, Shortcut::none);
+  }
+
   Verdict run(const sm::schedule::Target& target, const sm::fuse::LoopedProgram& fused,
               const sm::core::Vector<sm::schedule::Lowered>& kernels, Oracle& oracle, Shortcut shortcut) {
     sm::backend::set_guard(side_);
     const sm::runtime::Arguments arguments = recorded_.arguments();
     std::vector<std::byte*> addresses(arguments.size());
     for (std::size_t i = 0; i < arguments.size(); ++i) addresses[i] = arguments[i]->data;
-    sm::runtime::run(sm::runtime::Executable(program_.device, target, kernels, addresses, arguments.inputs, fused.loops, {}), arguments);
-    sm::synchronize(program_.device);
+    sm::runtime::run(
+        sm::runtime::Executable(program_.device, target, kernels, addresses, arguments.inputs, fused.loops, {}),
+        arguments);
+    return examine(oracle, shortcut);
+  }
 
+ private:
+  /// The outputs must be right, and every other byte as it was. It leaves all as it was.
+  Verdict examine(Oracle& oracle, Shortcut shortcut) const {
+    sm::synchronize(program_.device);
     for (std::size_t which = 0; which < before_.size(); ++which) {
       const sm::core::Array& storage = array_of(program_.storages[which]);
       std::string after = bytes_of(program_.storages[which]);
       for (std::size_t output = 0; output < program_.outputs.size(); ++output) {
         const sm::core::Array& destination = array_of(program_.outputs[output].destination);
         if (destination.owner != storage.owner || destination.shape.numel() == 0) continue;
-        if (const Verdict verdict = oracle.judge(output, take(destination, which, after), shortcut); !verdict) return verdict;
+        if (const Verdict verdict = oracle.judge(output, take(destination, which, after), shortcut); !verdict)
+          return verdict;
         sm::core::memory_of(storage.device).upload(storage, before_[which].data(), after.size());
       }
       if (after != before_[which]) return {fmt::format("tensor {} has changed where no output lies", which)};
@@ -42,7 +58,6 @@ class Specimen {
     return {};
   }
 
- private:
   static std::string bytes_of(const View& storage) {
     std::string bytes(storage.numel() * size_of(array_of(storage).dtype), '\0');
     sm::core::read_elements(array_of(storage), bytes.data());
@@ -50,13 +65,15 @@ class Specimen {
   }
 
   /// Reads an output from the bytes of its storage, and puts the old ones back in its place.
-  sm::core::Vector<sm::core::Number> take(const sm::core::Array& output, std::size_t storage, std::string& bytes) const {
+  sm::core::Vector<sm::core::Number> take(const sm::core::Array& output, std::size_t storage,
+                                          std::string& bytes) const {
     const std::int64_t size = size_of(output.dtype);
     Extents offsets{output.data - array_of(program_.storages[storage]).data};
     for (int axis = output.shape.rank() - 1; axis >= 0; --axis) {
       const std::size_t inner = offsets.size();
       offsets.resize(inner * output.shape[axis]);
-      for (std::size_t i = inner; i < offsets.size(); ++i) offsets[i] = offsets[i - inner] + output.strides[axis] * size;
+      for (std::size_t i = inner; i < offsets.size(); ++i)
+        offsets[i] = offsets[i - inner] + output.strides[axis] * size;
     }
     sm::core::Vector<sm::core::Number> numbers(offsets.size());
     sm::core::with_element_type(output.dtype, [&]<class T>(T) {

@@ -1,12 +1,14 @@
 // Holds the transcendental functions to the bounds in docs/math.md, with libm's long double as the truth.
-#include <catch2/catch.hpp>
 #include <cmath>
+#include <fstream>
 #include <limits>
 #include <numbers>
 #include <random>
 
 #include "smelt/smelt.hpp"
+#include "support/catch.hpp"
 #include "support/devices.hpp"
+#include "support/folders.hpp"
 
 namespace sm = smelt;
 
@@ -81,7 +83,15 @@ void check_pow(const std::vector<T>& x, const std::vector<T>& y, const std::vect
   }
 }
 
-constexpr double pow_bound = 1.5;
+/// The second column of the function's row in the manual.
+double documented_bound(const std::string& function) {
+  std::ifstream page(in_repository("docs/math.md"));
+  const std::string start = "| `" + function + "` | ";
+  std::string line;
+  while (std::getline(page, line) && !line.starts_with(start)) continue;
+  REQUIRE(line.starts_with(start));
+  return std::stod(line.substr(start.size()));
+}
 
 }  // namespace
 
@@ -89,22 +99,22 @@ TEMPLATE_TEST_CASE("functions of one argument keep their bounds and C99's specia
   const auto device = GENERATE(from_range(test_devices()));
   const std::vector<TestType> values = arguments<TestType>();
   const auto x = on(device, values);
-  const auto check = [&](const char* name, const sm::Tensor<TestType>& result, long double (*exact)(long double),
-                         double bound) {
+  const auto check = [&](const char* name, const sm::Tensor<TestType>& result, long double (*exact)(long double)) {
+    const double bound = documented_bound(name);
     const std::vector<TestType> actual = result.to_vector();
     for (std::size_t i = 0; i < values.size(); ++i) {
       const double error = ulp_error(actual[i], exact(values[i]));
       if (error > bound) FAIL(fmt::format("{}({}) gives {}, off by {} ULP", name, values[i], actual[i], error));
     }
   };
-  check("exp", sm::eval(sm::exp(x)), expl, 1.5);
-  check("expm1", sm::eval(sm::expm1(x)), expm1l, 1.5);
-  check("log", sm::eval(sm::log(x)), logl, 2);
-  check("log1p", sm::eval(sm::log1p(x)), log1pl, 2);
-  check("tanh", sm::eval(sm::tanh(x)), tanhl, 3);
-  check("erf", sm::eval(sm::erf(x)), erfl, 2.5);
-  check("sin", sm::eval(sm::sin(x)), sinl, 1.5);
-  check("cos", sm::eval(sm::cos(x)), cosl, 1.5);
+  check("exp", sm::eval(sm::exp(x)), expl);
+  check("expm1", sm::eval(sm::expm1(x)), expm1l);
+  check("log", sm::eval(sm::log(x)), logl);
+  check("log1p", sm::eval(sm::log1p(x)), log1pl);
+  check("tanh", sm::eval(sm::tanh(x)), tanhl);
+  check("erf", sm::eval(sm::erf(x)), erfl);
+  check("sin", sm::eval(sm::sin(x)), sinl);
+  check("cos", sm::eval(sm::cos(x)), cosl);
 }
 
 TEMPLATE_TEST_CASE("saturating functions reach their limits exactly", "[math]", float, double) {
@@ -129,7 +139,7 @@ TEMPLATE_TEST_CASE("pow keeps its bound from underflow to overflow", "[math]", f
     const auto exponent = static_cast<TestType>(result_exponent(engine) / std::log2(std::abs(x[i])));
     y[i] = x[i] < 0 ? std::round(exponent) : exponent;
   }
-  check_pow(x, y, sm::eval(sm::pow(on(device, x), on(device, y))).to_vector(), pow_bound);
+  check_pow(x, y, sm::eval(sm::pow(on(device, x), on(device, y))).to_vector(), documented_bound("pow"));
 }
 
 TEMPLATE_TEST_CASE("pow has C99's special cases, with a number on either side", "[math]", float, double) {
@@ -138,8 +148,8 @@ TEMPLATE_TEST_CASE("pow has C99's special cases, with a number on either side", 
   const auto tensor = on(device, values);
   for (const TestType number : values) {
     const std::vector<TestType> repeated(values.size(), number);
-    check_pow(values, repeated, sm::eval(sm::pow(tensor, number)).to_vector(), pow_bound);
-    check_pow(repeated, values, sm::eval(sm::pow(number, tensor)).to_vector(), pow_bound);
+    check_pow(values, repeated, sm::eval(sm::pow(tensor, number)).to_vector(), documented_bound("pow"));
+    check_pow(repeated, values, sm::eval(sm::pow(number, tensor)).to_vector(), documented_bound("pow"));
   }
 }
 

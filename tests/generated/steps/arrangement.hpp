@@ -64,7 +64,8 @@ inline Term rearrangement(Program& program, const Term& x) {
       Extents extents = shape.extents();
       extents[axis] = program.extent(17);
       const Term y = program.one_in(4) ? x : program.leaf(program.dtype(x), extents);
-      return program.coin() ? CALL((x, y, axis), sm::concat({y, x}, axis)) : CALL((x, y, axis), sm::concat({x, y}, axis));
+      return program.coin() ? CALL((x, y, axis), sm::concat({y, x}, axis))
+                            : CALL((x, y, axis), sm::concat({x, y}, axis));
     }
     default: break;
   }
@@ -113,7 +114,8 @@ inline Term scattering(Program& program, const Term& operand) {
     case 2: return CALL((base, axis, index, source), sm::scatter(base, axis, index, source));
     case 3: return CALL((base, axis, index, source), sm::scatter_add(base, axis, index, source));
     default:
-      return CALL((base, axis, index, source), sm::scatter_reduce(base, axis, index, source, sm::ScatterReduction::amax));
+      return CALL((base, axis, index, source),
+                  sm::scatter_reduce(base, axis, index, source, sm::ScatterReduction::amax));
   }
 }
 

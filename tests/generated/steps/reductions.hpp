@@ -78,11 +78,14 @@ inline Term loop(Program& program, const Term& operand) {
   const Term first = program.leaf(program.dtype(x), Extents(shape.begin() + 1, shape.end()));
   const bool reverse = program.coin();
   if (program.coin()) {
-    return CALL((first, x, reverse),
-                sm::scan([](const auto& h, const auto& item) { return std::pair(item - h, h); }, first, x, {reverse}).state);
+    return CALL(
+        (first, x, reverse),
+        sm::scan([](const auto& h, const auto& item) { return std::pair(item - h, h); }, first, x, {reverse}).state);
   }
   return CALL((first, x, reverse),
-              sm::scan([=](const auto& h, const auto& item) { return std::pair(sm::max(item) - h, h * item + first); }, first, x, {reverse}).outputs);
+              sm::scan([=](const auto& h, const auto& item) { return std::pair(sm::max(item) - h, h * item + first); },
+                       first, x, {reverse})
+                  .outputs);
 }
 
 /// The gradient of the latest result by an earlier term.

@@ -12,12 +12,13 @@ inline int spatial_axes(const Term& x) {
   return axes;
 }
 
-inline sm::Padding some_padding(Program& program, const Extents& kernel) {
+inline sm::Padding some_padding(Program& program, const Extents& kernel, bool is_within_half = false) {
   const std::size_t kind = program.weighted({2, 3, 2});
   std::vector<sm::Padding::Sides> sides;
   for (const std::int64_t taps : kernel) {
-    const std::int64_t before = kind == 2 ? program.between(0, 2) : kind == 1 ? taps / 2 : 0;
-    sides.emplace_back(before, kind == 2 ? program.between(0, 2) : before);
+    const std::int64_t most = is_within_half ? taps / 2 : 2;
+    const std::int64_t before = kind == 2 ? program.between(0, most) : kind == 1 ? taps / 2 : 0;
+    sides.emplace_back(before, kind == 2 ? program.between(0, most) : before);
   }
   return sides;
 }
@@ -33,19 +34,30 @@ inline Term pooling(Program& program, const Term& operand) {
   const int axes = spatial_axes(x);
   const Extents kernel = for_each_axis(program, axes, {2, 3, 3, 1, 4, 5});
   const Extents stride = for_each_axis(program, axes, {1, 2, 2, 3});
-  const sm::Padding padding = some_padding(program, kernel);
+  const sm::Padding padding = some_padding(program, kernel, kind < 3);
   const bool ceil_mode = program.one_in(4);
   if (kind >= 3) {
     const bool counts = program.coin();
-    if (axes == 1) return CALL((x, kernel, stride, padding, ceil_mode, counts), sm::avg_pool1d(x, {kernel, stride, padding, ceil_mode, counts}));
-    if (axes == 2) return CALL((x, kernel, stride, padding, ceil_mode, counts), sm::avg_pool2d(x, {kernel, stride, padding, ceil_mode, counts}));
-    return CALL((x, kernel, stride, padding, ceil_mode, counts), sm::avg_pool3d(x, {kernel, stride, padding, ceil_mode, counts}));
+    if (axes == 1)
+      return CALL((x, kernel, stride, padding, ceil_mode, counts),
+                  sm::avg_pool1d(x, {kernel, stride, padding, ceil_mode, counts}));
+    if (axes == 2)
+      return CALL((x, kernel, stride, padding, ceil_mode, counts),
+                  sm::avg_pool2d(x, {kernel, stride, padding, ceil_mode, counts}));
+    return CALL((x, kernel, stride, padding, ceil_mode, counts),
+                sm::avg_pool3d(x, {kernel, stride, padding, ceil_mode, counts}));
   }
   const Extents dilation = for_each_axis(program, axes, {1, 1, 1, 2});
-  if (axes == 1) return CALL((x, kernel, stride, padding, dilation, ceil_mode), sm::max_pool1d(x, {kernel, stride, padding, dilation, ceil_mode}));
-  if (axes == 3) return CALL((x, kernel, stride, padding, dilation, ceil_mode), sm::max_pool3d(x, {kernel, stride, padding, dilation, ceil_mode}));
-  if (kind == 2 && program.coin()) return CALL((x, kernel, stride, padding), sm::max_pool2d_with_indices(x, {kernel, stride, padding}).indices);
-  return CALL((x, kernel, stride, padding, dilation, ceil_mode), sm::max_pool2d(x, {kernel, stride, padding, dilation, ceil_mode}));
+  if (axes == 1)
+    return CALL((x, kernel, stride, padding, dilation, ceil_mode),
+                sm::max_pool1d(x, {kernel, stride, padding, dilation, ceil_mode}));
+  if (axes == 3)
+    return CALL((x, kernel, stride, padding, dilation, ceil_mode),
+                sm::max_pool3d(x, {kernel, stride, padding, dilation, ceil_mode}));
+  if (kind == 2 && program.coin())
+    return CALL((x, kernel, stride, padding), sm::max_pool2d_with_indices(x, {kernel, stride, padding}).indices);
+  return CALL((x, kernel, stride, padding, dilation, ceil_mode),
+              sm::max_pool2d(x, {kernel, stride, padding, dilation, ceil_mode}));
 }
 
 inline Term resizing(Program& program, const Term& operand) {
@@ -78,13 +90,19 @@ inline Term convolve(Program& program, const Term& x, std::int64_t groups, std::
   const Term w = program.leaf(program.dtype(x), extents);
   if (is_transposed) {
     const std::int64_t extra = program.between(0, *std::min_element(stride.begin(), stride.end()) - 1);
-    if (axes == 1) return CALL((x, w, stride, padding, extra, groups, dilation), sm::conv_transpose1d(x, w, {stride, padding, extra, groups, dilation}));
-    return CALL((x, w, stride, padding, extra, groups, dilation), sm::conv_transpose2d(x, w, {stride, padding, extra, groups, dilation}));
+    if (axes == 1)
+      return CALL((x, w, stride, padding, extra, groups, dilation),
+                  sm::conv_transpose1d(x, w, {stride, padding, extra, groups, dilation}));
+    return CALL((x, w, stride, padding, extra, groups, dilation),
+                sm::conv_transpose2d(x, w, {stride, padding, extra, groups, dilation}));
   }
-  if (axes == 1) return CALL((x, w, stride, padding, dilation, groups), sm::conv1d(x, w, {stride, padding, dilation, groups}));
-  if (axes == 3) return CALL((x, w, stride, padding, dilation, groups), sm::conv3d(x, w, {stride, padding, dilation, groups}));
+  if (axes == 1)
+    return CALL((x, w, stride, padding, dilation, groups), sm::conv1d(x, w, {stride, padding, dilation, groups}));
+  if (axes == 3)
+    return CALL((x, w, stride, padding, dilation, groups), sm::conv3d(x, w, {stride, padding, dilation, groups}));
   const std::int64_t mode = program.one_in(6) ? program.between(1, 3) : 0;
-  return CALL((x, w, stride, padding, dilation, groups, mode), sm::conv2d(x, w, {stride, padding, dilation, groups, static_cast<sm::PadMode>(mode)}));
+  return CALL((x, w, stride, padding, dilation, groups, mode),
+              sm::conv2d(x, w, {stride, padding, dilation, groups, static_cast<sm::PadMode>(mode)}));
 }
 
 inline Term depthwise(Program& program, const Term& operand) {
@@ -105,7 +123,8 @@ inline Term dense_filter(Program& program, const Term& operand) {
   if (spatial_axes(x) != 2) reject();
   const Extents kernel = for_each_axis(program, 2, {3, 3, 3, 2, 4, 5, 1});
   const sm::Padding padding = some_padding(program, kernel);
-  const Term w = program.leaf(program.dtype(x), {program.pick({8, 16, 17, 24, 33}), x.shape()[1], kernel[0], kernel[1]});
+  const Term w =
+      program.leaf(program.dtype(x), {program.pick({8, 16, 17, 24, 33}), x.shape()[1], kernel[0], kernel[1]});
   return CALL((x, w, padding), sm::conv2d(x, w, {.padding = padding}));
 }
 
@@ -154,11 +173,18 @@ inline Term own_operator(Program& program, const Term& operand) {
   const std::int64_t taps = program.extent(9);
   switch (program.between(0, 2)) {
     case 0:
-      return CALL((x, height, count, step, taps, width), sm::compute({height, count}, [=](sm::Index i, sm::Index j) { return x(i, (j * step + i / taps) % width); }));
+      return CALL((x, height, count, step, taps, width), sm::compute({height, count}, [=](sm::Index i, sm::Index j) {
+                    return x(i, (j * step + i / taps) % width);
+                  }));
     case 1:
-      return CALL((x, height, count, step, taps, width), sm::compute({height, count}, [=](sm::Index i, sm::Index j) { return sm::max_over(taps, [=](sm::Index k) { return x(i, (j + k * step).clamp(0, width - 1)); }); }));
+      return CALL((x, height, count, step, taps, width), sm::compute({height, count}, [=](sm::Index i, sm::Index j) {
+                    return sm::max_over(taps, [=](sm::Index k) { return x(i, (j + k * step).clamp(0, width - 1)); });
+                  }));
     default:
-      return CALL((x, height, count, taps, width), sm::compute({count, width}, [=](sm::Index i, sm::Index j) { return sm::sum_over(taps, [=](sm::Index k) { return sm::abs(x((i + k) % height, j) - x(k % height, j / 2)); }); }));
+      return CALL((x, height, count, taps, width), sm::compute({count, width}, [=](sm::Index i, sm::Index j) {
+                    return sm::sum_over(
+                        taps, [=](sm::Index k) { return sm::abs(x((i + k) % height, j) - x(k % height, j / 2)); });
+                  }));
   }
 }
 
