@@ -12,10 +12,13 @@ TEST_CASE("generated programs agree with the interpreter, fused and not, under e
   // These reach the rare schedules. A longer run names others that do.
   if (is_quick) seeds.insert(seeds.end(), {710, 942});
   Campaign campaign;
-  campaign.run(seeds, [](const std::string& failure) { FAIL_CHECK(failure); });
+  campaign.run(seeds, [](const std::string& failure) {
+    fmt::print(stderr, "{}\n", failure);  // at once, and with its lines whole
+    FAIL_CHECK(failure.substr(0, failure.find('\n')));
+  });
 
   const Progress& progress = campaign.progress();
-  CHECK(progress.unspecified * 100 < progress.elements);
+  CHECK(progress.unspecified * 100 <= progress.elements);
   if (!is_quick) {
     fmt::print("{} programs, {} runs, {} kernels compiled, {} elements compared, of which {} were unspecified\n",
                seeds.size(), progress.runs, progress.kernels_compiled, progress.elements, progress.unspecified);

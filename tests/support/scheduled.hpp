@@ -101,7 +101,7 @@ class Scheduled {
       }
     }
     result_.assign(T(NAN));
-    smelt::runtime::Executable(result_.device(), kernels, buffers_).run(buffers_, scalars_);
+    smelt::runtime::Executable(result_.device(), target, kernels, buffers_, {}, {}, {}).run(buffers_, scalars_);
     return result_;
   }
 

@@ -304,6 +304,17 @@ class BodyPrinter {
     }
   }
 
+  /// The same mask, by way of a task number that LLVM cannot know not to be negative. For AVX2 it splits a wide load
+  /// into registers, and where it finds the mask of one to be all false it may read that one whole, or abort (seen in
+  /// 19 and 22).
+  std::string hidden_from_llvm(const Typed& mask, int lanes) {
+    const std::string never = define("icmp slt i64 %first, 0");
+    const std::string one_lane = define("insertelement {} poison, i1 {}, i32 0", mask.type, never);
+    const std::string all_lanes =
+        define("shufflevector {0} {1}, {0} poison, <{2} x i32> zeroinitializer", mask.type, one_lane, lanes);
+    return define("xor {} {}, {}", mask.type, mask.value, all_lanes);
+  }
+
   /// The constant goes last for one address, where it folds into the instruction, and first for many.
   Typed address_of(const Instruction& instruction) {
     const Pointer& memory = memories_[instruction.slot];
@@ -335,7 +346,9 @@ class BodyPrinter {
       return;
     }
     const Type flags{DType::boolean, type.lanes};
-    const Typed mask = is_masked ? operand(instruction, mask_position) : Typed{type_name(flags), splat(flags, {0, 1})};
+    Typed mask = is_masked ? operand(instruction, mask_position) : Typed{type_name(flags), splat(flags, {0, 1})};
+    const bool is_split = target_.vector_bytes == 32 && type.lanes * size_of(type.dtype) > target_.vector_bytes;
+    if (is_load && is_split && !is_scattered) mask.value = hidden_from_llvm(mask, type.lanes);
     const Typed alignment{"i32", std::to_string(size_of(type.dtype))};
     if (is_scattered) address.type = core::format("<{} x ptr>", type.lanes);
     const std::string callee = core::format(

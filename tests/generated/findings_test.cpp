@@ -1,0 +1,52 @@
+// Programs that the generator shrank, each for a kind of fault.
+#include <unistd.h>
+
+#include "generated/samples.hpp"
+#include "support/catch.hpp"
+#include "support/devices.hpp"
+#include "support/interpret.hpp"
+#include "support/scheduled.hpp"
+
+using generated::Content;
+using generated::sample;
+namespace sm = smelt;
+
+namespace {
+
+/// New tensors touch a guard page at one end while it lives.
+class Guarding {
+ public:
+  explicit Guarding(sm::backend::Guard side) { sm::backend::set_guard(side); }
+  Guarding(const Guarding&) = delete;
+  Guarding& operator=(const Guarding&) = delete;
+  ~Guarding() { sm::backend::set_guard(usual_); }
+
+ private:
+  sm::backend::Guard usual_ = sm::backend::guard();
+};
+
+}  // namespace
+
+TEST_CASE("a guard page stops a step past either end of a buffer") {
+  const bool is_upper = GENERATE(false, true);
+  const Guarding guarding(is_upper ? sm::backend::Guard::upper : sm::backend::Guard::lower);
+  const auto x = sample<std::uint8_t>({77}, Content::quarters, 0);
+  // A write to a pipe fails on an address at which a load would end the test.
+  int ends[2] = {};
+  REQUIRE(pipe(ends) == 0);
+  CHECK(write(ends[1], x.data(), 77) == 77);
+  CHECK(write(ends[1], is_upper ? x.data() + 77 : x.data() - 1, 1) == -1);
+  for (const int end : ends) close(end);
+}
+
+TEST_CASE("a masked load of several AVX2 registers reads nothing that is masked") {
+  if (sm::runtime::target_of(sm::Device::cpu()).vector_bytes < 32) return;
+  const Guarding guarding(sm::backend::Guard::upper);
+  const auto x = sample<float>({1, 1, 3, 33}, Content::quarters, 0);
+  const sm::Lazy y = sm::max_pool2d(x, {.kernel = 2, .stride = 1, .padding = 1});
+  Scheduled scheduled(y, sm::Device::cpu());
+  scheduled.target = sm::runtime::named_target("x86-64-v3");
+  scheduled.target.processors = 1;
+  for (std::size_t tiling = 0; tiling < scheduled.tilings(); ++tiling)
+    CHECK(same(scheduled.run(tiling), interpreted(y)));
+}
