@@ -20,7 +20,8 @@ SMELT_INLINE std::optional<Filter> as_filter(const fuse::Kernel& kernel, const f
   for (std::size_t found = 0;
        found < std::min<std::size_t>(2, contraction.rows.size()) && filter.windows.size() == found; ++found) {
     for (const Variable tap : filter.depth) {
-      const auto window = as_sliding(kernel, contraction.left, contraction.rows.end()[-1 - found], tap);
+      const auto window =
+          as_sliding(kernel, contraction.left, contraction.rows[contraction.rows.size() - 1 - found], tap);
       if (!window || window->stride != 1 || std::abs(window->dilation) != 1 || tap.extent >= points) continue;
       filter.windows.insert(filter.windows.begin(), *window);
       core::erase(filter.depth, tap);
