@@ -1,3 +1,5 @@
+#include <elf.h>
+
 #include <atomic>
 #include <map>
 #include <smelt/backend/cpu/object_loader.hpp>
@@ -135,6 +137,24 @@ TEST_CASE("the loader refuses a call that it does not know") {
   const std::string object =
       object_of("declare void @stranger()\ndefine void @caller() {\ncall void @stranger()\nret void\n}");
   CHECK(refused([&] { return sm::backend::cpu::load_object(object, "caller").entry; }, "it calls stranger"));
+}
+
+TEST_CASE("the loader refuses sections and relocations that would mislead it") {
+  const std::string sound = object_of("@a = weak hidden constant i8 1\ndefine ptr @get() { ret ptr @a }");
+  const auto refuses = [&](std::uint32_t type, const auto& damage, const std::string& cause) {
+    std::string object = sound;
+    const auto& header = *reinterpret_cast<Elf64_Ehdr*>(object.data());
+    for (Elf64_Shdr& section : std::span(reinterpret_cast<Elf64_Shdr*>(&object[header.e_shoff]), header.e_shnum)) {
+      if (section.sh_type == type) damage(section, reinterpret_cast<Elf64_Rela*>(&object[section.sh_offset]));
+    }
+    return refused([&] { sm::backend::cpu::check_object(object, "get"); }, cause);
+  };
+  const auto cover_all = [&](Elf64_Shdr& section, auto*) { section.sh_size = sound.size() - section.sh_offset; };
+  CHECK(refuses(SHT_PROGBITS, cover_all, "its sections overlap"));
+  CHECK(refuses(SHT_PROGBITS, [](Elf64_Shdr& section, auto*) { section.sh_type = SHT_NOBITS; }, "not plain code"));
+  CHECK(refuses(SHT_RELA, [](Elf64_Shdr& section, auto*) { section.sh_type = SHT_REL; }, "have no addends"));
+  CHECK(refuses(SHT_SYMTAB, [](Elf64_Shdr& section, auto*) { section.sh_size = 0; }, "a symbol that it lacks"));
+  CHECK(refuses(SHT_RELA, [](Elf64_Shdr&, Elf64_Rela* first) { first->r_addend = INT64_MIN; }, "out of reach"));
 }
 
 TEST_CASE("a module that LLVM rejects is an exception") { CHECK_THROWS_AS(object_of("nonsense"), sm::InternalError); }

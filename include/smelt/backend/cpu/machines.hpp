@@ -55,7 +55,7 @@ inline std::optional<std::uint32_t> resolve_on_arm(const Reference& reference) {
   };
   const auto with_rest = [&](std::int64_t unit) -> std::optional<std::uint32_t> {
     if (reference.target % unit != 0) return std::nullopt;
-    return with(reference.word, 10, 12, reference.target % block / unit);
+    return with(reference.word, 10, 12, (reference.target & (block - 1)) / unit);
   };
   const auto [type, word, site, target] = reference;
   switch (type) {
@@ -65,8 +65,8 @@ inline std::optional<std::uint32_t> resolve_on_arm(const Reference& reference) {
       return with(word, 0, 26, (target - site) >> 2);
     case R_AARCH64_ADR_PREL_PG_HI21:
       // ADR is free of the Cortex-A53's erratum 843419, which an ADRP near the end of a block can meet.
-      if (const auto near = with_address(word & ~counts_blocks, target / block * block - site)) return near;
-      return with_address(word, target / block - site / block);
+      if (const auto near = with_address(word & ~counts_blocks, (target & -block) - site)) return near;
+      return with_address(word, (target & -block) / block - site / block);
     case R_AARCH64_ADD_ABS_LO12_NC:
     case R_AARCH64_LDST8_ABS_LO12_NC: return with_rest(1);
     case R_AARCH64_LDST16_ABS_LO12_NC: return with_rest(2);

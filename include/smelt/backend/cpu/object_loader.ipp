@@ -26,6 +26,7 @@ class Linker {
     machine_ = header.e_machine == x86_machine.id ? x86_machine : arm_machine;
     for (int id = 0; id < header.e_shnum; ++id) place(read<Elf64_Shdr>(header.e_shoff + id * sizeof(Elf64_Shdr)));
     for (const Section& section : sections_) {
+      check(section.header.sh_type != SHT_REL, "its relocations have no addends");
       if (section.header.sh_type == SHT_RELA) relocate(section.header);
     }
   }
@@ -55,6 +56,14 @@ class Linker {
     return object_.data() + offset;
   }
 
+  /// Sections that shared their bytes would let a small object make a huge image.
+  std::string_view claim(const Elf64_Shdr& header) {
+    const char* const start = bytes(header.sh_offset, header.sh_size);
+    claimed_ += header.sh_size;
+    check(claimed_ <= object_.size(), "its sections overlap");
+    return {start, header.sh_size};
+  }
+
   template <class T>
   T read(std::uint64_t offset) const {
     T value;
@@ -67,7 +76,12 @@ class Linker {
     return sections_[id];
   }
 
-  Elf64_Sym symbol(std::uint64_t id) const { return read<Elf64_Sym>(symbols_.sh_offset + id * sizeof(Elf64_Sym)); }
+  Elf64_Sym symbol(std::uint64_t id) const {
+    check(id < symbols_.sh_size / sizeof(Elf64_Sym), "it names a symbol that it lacks");
+    return read<Elf64_Sym>(symbols_.sh_offset + id * sizeof(Elf64_Sym));
+  }
+
+  /// At the latest, it ends with the zero that follows every std::string.
   const char* name_of(const Elf64_Sym& entry) const {
     return bytes(section(symbols_.sh_link).header.sh_offset + entry.st_name, 1);
   }
@@ -83,11 +97,11 @@ class Linker {
     constexpr std::uint64_t smallest_page = 4096;
     if (header.sh_type == SHT_SYMTAB) symbols_ = header;
     if ((header.sh_flags & SHF_ALLOC) == 0) return sections_.push_back({header, 0});
-    check((header.sh_flags & SHF_WRITE) == 0 && header.sh_addralign <= smallest_page,
+    check((header.sh_flags & SHF_WRITE) == 0 && header.sh_type != SHT_NOBITS && header.sh_addralign <= smallest_page,
           "it has a section that is not plain code or constants");
     image_.resize(core::round_up(std::ssize(image_), std::max<std::int64_t>(header.sh_addralign, 1)));
     sections_.push_back({header, image_.size()});
-    image_.append(bytes(header.sh_offset, header.sh_size), header.sh_size);
+    image_.append(claim(header));
   }
 
   std::size_t add_veneer(const char* name) {
@@ -102,6 +116,7 @@ class Linker {
   void relocate(const Elf64_Shdr& table) {
     const Section& patched = section(table.sh_info);
     if ((patched.header.sh_flags & SHF_ALLOC) == 0) return;
+    claim(table);
     for (std::uint64_t at = 0; at < table.sh_size; at += sizeof(Elf64_Rela)) {
       const auto relocation = read<Elf64_Rela>(table.sh_offset + at);
       const Elf64_Sym entry = symbol(ELF64_R_SYM(relocation.r_info));
@@ -110,6 +125,7 @@ class Linker {
       check(is_external || !machine_.is_indirect(type), "it needs a table of its own addresses");
       check(patched.header.sh_size >= 4 && relocation.r_offset <= patched.header.sh_size - 4,
             "a relocation is outside its section");
+      check(fits_in_bits(relocation.r_addend, 32), "a relocation is out of reach");
       const std::size_t target =
           is_external ? add_veneer(name_of(entry)) + (machine_.is_indirect(type) ? machine_.veneer.size() : 0)
                       : position_of(entry);
@@ -117,8 +133,9 @@ class Linker {
       const auto word =
           machine_.resolve({type, read<std::uint32_t>(patched.header.sh_offset + relocation.r_offset),
                             static_cast<std::int64_t>(site), static_cast<std::int64_t>(target + relocation.r_addend)});
-      if (!word)
+      if (!word) {
         core::fail("cannot load a compiled kernel: its relocation of type {} is unknown or out of reach", type);
+      }
       std::memcpy(&image_[site], &*word, sizeof *word);
     }
   }
@@ -128,6 +145,7 @@ class Linker {
   core::Vector<Section> sections_;
   Elf64_Shdr symbols_{};
   std::string image_;
+  std::uint64_t claimed_ = 0;
 };
 
 SMELT_INLINE void check_object(const std::string& object, const std::string& name) { Linker(object).offset_of(name); }
