@@ -12,6 +12,10 @@
 #include "smelt/backend/guards.hpp"
 #include "smelt/core/clock.hpp"
 
+// Null unless the program has AddressSanitizer, which cannot see by itself where a block of the pool ends or is idle.
+extern "C" [[gnu::weak]] void __asan_poison_memory_region(const volatile void* start, std::size_t bytes);
+extern "C" [[gnu::weak]] void __asan_unpoison_memory_region(const volatile void* start, std::size_t bytes);
+
 namespace smelt::backend::cpu {
 
 class HostBackend final : public Backend {
@@ -19,10 +23,16 @@ class HostBackend final : public Backend {
   HostBackend() { description_ = describe_host(); }
 
   core::Block* allocate(std::size_t bytes) override {
-    return guard() == Guard::off ? pool().take(bytes) : map_guarded(bytes);
+    if (guard() != Guard::off) return map_guarded(bytes);
+    core::Block* const block = pool().take(bytes);
+    poison(*block);
+    if (__asan_unpoison_memory_region != nullptr) __asan_unpoison_memory_region(block->data, bytes);
+    return block;
   }
   void release(core::Block* block) noexcept override {
-    block->is_guarded ? unmap_guarded(block) : pool().give_back(block);
+    if (block->is_guarded) return unmap_guarded(block);
+    poison(*block);
+    pool().give_back(block);
   }
   void upload(const core::Array& destination, const void* host, std::size_t bytes) override {
     copy_bytes(destination.data, host, bytes);
@@ -59,6 +69,10 @@ class HostBackend final : public Backend {
 
  private:
   static constexpr std::size_t huge_page = 2 << 20;
+
+  static void poison(const core::Block& block) {
+    if (__asan_poison_memory_region != nullptr) __asan_poison_memory_region(block.data, block.bytes);
+  }
 
   /// Most of a copy into new memory is page faults, so threads take whole pages.
   void copy_bytes(std::byte* destination, const void* source, std::size_t bytes) const {
