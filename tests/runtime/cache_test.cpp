@@ -415,8 +415,10 @@ TEST_CASE_METHOD(OwnCache, "version 1 of an export's manifest opens, and misuse 
   const auto write_manifest = [&](const std::string& text) { std::ofstream(exported + "/smelt-export") << text; };
   write_manifest("smelt-export 2\n");
   CHECK(refused(x - x * x, "needs a newer Smelt"));
-  write_manifest("smelt-export 1\nx86-64-v2 four\n");
-  CHECK(refused(x - x * x, "is damaged"));
+  for (const std::string numbers : {" four\n", " 2147483647 0 \n"}) {
+    write_manifest("smelt-export 1\nx86-64-v2" + numbers);
+    CHECK(refused(x - x * x, "is damaged"));
+  }
   write_manifest("smelt-export 1\nsm_80 108 166912 NVIDIA A100\n");
   CHECK(refused(x - x * x, "has no code that runs on cpu"));
   write_manifest("smelt-export 1\nsm_80 108 166912 NVIDIA A100\n" + least_cpu + " 4 0 \n");

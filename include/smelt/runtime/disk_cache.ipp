@@ -4,11 +4,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <cstdlib>
-
 #include "smelt/core/files.hpp"
 #include "smelt/core/hash.hpp"
 #include "smelt/core/settings.hpp"
+#include "smelt/core/text.hpp"
 #include "smelt/runtime/cache_settings.hpp"
 #include "smelt/runtime/disk_cache.hpp"
 #include "smelt/runtime/disk_space.hpp"
@@ -25,7 +24,8 @@ SMELT_INLINE std::optional<DiskEntry> DiskEntry::parse(std::string_view contents
   const std::string_view header = contents.substr(0, contents.find('\n') + 1);
   if (!header.starts_with(entry_format)) return std::nullopt;
   const std::string_view body = contents.substr(header.size());
-  const std::size_t key_bytes = std::strtoull(std::string(header.substr(entry_format.size())).c_str(), nullptr, 10);
+  std::string_view numbers = header.substr(entry_format.size());
+  const std::size_t key_bytes = core::parse_integer(core::take_until(numbers, " ")).value_or(-1);
   if (key_bytes > body.size() || header != entry_header(key_bytes, body)) return std::nullopt;
   return DiskEntry{body.substr(0, key_bytes), body.substr(key_bytes)};
 }

@@ -148,7 +148,9 @@ inline core::Vector<schedule::Lowered> lower_untuned(const Computation& computat
 SMELT_INLINE void warm(const Computation& computation, const Arguments& arguments, const std::string& architecture,
                        int processors) {
   schedule::Target target = with_precision(named_target(architecture), computation);
-  if (processors < 0) core::fail("warm_cache: the number of processors, {}, is negative", processors);
+  if (processors < 0 || processors > most_processors) {
+    core::fail("warm_cache: the number of processors is {}, but must be from 0 to {}", processors, most_processors);
+  }
   if (processors > 0) target.processors = processors;
   const std::string root = cache_folder();
   if (is_export(root)) core::fail("warm_cache: {} is an export, which Smelt never changes", root);

@@ -19,6 +19,9 @@ schedule::Target named_target(const std::string& architecture);
 /// Those that SMELT_CACHE_WARM names. A CPU among them has this one's number of threads.
 core::Vector<schedule::Target> targets_to_warm();
 
+/// Far beyond any machine, and small enough for the schedules' arithmetic.
+inline constexpr int most_processors = 1 << 16;
+
 /// The first line of an export's manifest. Each of the others is a target.
 inline constexpr std::string_view export_format = "smelt-export 1\n";
 

@@ -100,7 +100,9 @@ inline core::Vector<schedule::Target> read_manifest(const std::string& root) {
     const std::string architecture(core::take_until(line, " "));
     const int processors = core::parse_count(core::take_until(line, " ")).value_or(0);
     const int shared_bytes = core::parse_count(core::take_until(line, " ")).value_or(-1);
-    if (processors < 1 || shared_bytes < 0) core::fail("the manifest of the export {} is damaged", root);
+    if (processors < 1 || processors > most_processors || shared_bytes < 0) {
+      core::fail("the manifest of the export {} is damaged", root);
+    }
     schedule::Target& target = targets.emplace_back(named_target(architecture));
     target.processors = processors;
     target.shared_bytes = shared_bytes;
