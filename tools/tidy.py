@@ -48,6 +48,8 @@ class Source:
     def group(self) -> str:
         if self.is_test:
             return "simulator_tests" if self.target.startswith("ptxsim_") else "tests"
+        if self.target.startswith("smelt_command"):
+            return "smelt_command"
         return "programs" if "examples" in self.path.parts[-3:] or self.target.endswith("_bench") else self.target
 
 

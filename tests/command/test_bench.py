@@ -75,8 +75,9 @@ class Bench(CommandTest):
     def test_attributes_and_omitted_inputs_reach_the_operator(self) -> None:
         joined = {"op": "Concat", "attrs": {"axis": 1.0}, "inputs": {"a": tensor(2, 3), "b": tensor(2, "args.k[1]")}}
         clipped = {"op": "Clip", "inputs": {"x": tensor(4, 2), "min": None, "max": tensor(initializer=True)}}
-        rows = self.bench(file_of({**joined, "outputs": {"y": tensor(2, 8)}}, clipped))
-        self.assertEqual([row["checked"] for row in rows], [16, 8])
+        stated = {"op": "Constant", "attrs": {"value": tensor(3, 2)}, "inputs": {}}
+        rows = self.bench(file_of({**joined, "outputs": {"y": tensor(2, 8)}}, clipped, stated))
+        self.assertEqual([row["checked"] for row in rows], [16, 8, 6])
 
     def test_a_case_that_fails_does_not_stop_the_others(self) -> None:
         contents = file_of({"outputs": {"y": tensor(41)}}, {"preset": "edge"})
@@ -141,6 +142,8 @@ class Bench(CommandTest):
             (b"[" * 100_000, "nested more than 32 deep"),
             (b'{"cases": [], "cases": []}', '"cases" twice'),
             (file_of({}, {"name": "c0"}), "also named 'c0'"),
+            (file_of({"name": "n" * 100_000, "op": 1}), "nnn...', op: expected a string"),
+            (b'{"cases": [' + b"{}," * 50_000 + b"{}]}", "cases[0]: 'name' is missing"),
             (file_of(), "there are none"),
         ]:
             self.write("c.json", contents)

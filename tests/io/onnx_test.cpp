@@ -314,6 +314,31 @@ TEST_CASE("nesting and expansion have limits, but a long chain has none") {
   CHECK(first(load(model(chain))(list({1}))).shape() == sm::Shape{1});
 }
 
+TEST_CASE("an import's work is limited, however few bytes ask for it") {
+  const auto stops = [](const std::string& graph) {
+    const ScratchFile file(model(graph + integers("many", {}, {9000}) + integers("shape", {1}, {9000})));
+    const sm::OnnxModel network = sm::io::onnx::load_within(file.path(), {.device = sm::Device::cpu()}, 1 << 13);
+    return refused([&] { return network(); }, "more work than the limit of 8192");
+  };
+  const std::string zeros = node("ConstantOfShape", {"shape"}, {"zeros"});
+  CHECK(stops(zeros + node("NonZero", {"zeros"}, {"y"})));
+  CHECK(stops(zeros + node("SplitToSequence", {"zeros"}, {"y"})));
+  CHECK(stops(floats("x", {1}, {1}) + node("Resize", {"x", "", "", "shape"}, {"y"})));
+  CHECK(stops(floats("x", {9000, 0}, {}) + node("Unique", {"x"}, {"y"}, attribute("axis", {0}))));
+  CHECK(stops(floats("boxes", {1, 200, 4}, std::vector(800, 0.0F)) +
+              floats("scores", {1, 1, 200}, std::vector(200, 1.0F)) +
+              node("NonMaxSuppression", {"boxes", "scores", "many"}, {"y"})));
+  const std::string no_nodes = input("i") + input("go") + input("s") + output("go") + output("s");
+  CHECK(stops(node("SequenceEmpty", {}, {"list"}) +
+              node("Loop", {"many", "", "list"}, {"y"}, subgraph("body", no_nodes))));
+}
+
+TEST_CASE("a transposed convolution is imported at once, whatever its stride") {
+  const auto x = sm::tensor<float>({1, 1, 2}, {1, 2}, {.device = sm::Device::cpu()});
+  const auto y = sm::apply_onnx("ConvTranspose", {x, x}, {.attributes = {{"strides", INT32_MAX}, {"dilations", 2}}});
+  CHECK(y[0].shape() == sm::Shape{1, 1, std::int64_t{INT32_MAX} + 3});
+}
+
 TEST_CASE("one error names all that is not supported") {
   const std::string graph = node("StringConcat", {"s", "s"}, {"t"}) + node("com.example.Odd", {"x"}, {"a"}) +
                             node("Relu", {"x"}, {"b"}, attribute("slope", {1})) +

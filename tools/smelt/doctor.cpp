@@ -8,6 +8,7 @@
 
 #include "cache_summary.hpp"
 #include "commands.hpp"
+#include "numbered_files.hpp"
 
 namespace smelt::command {
 namespace {

@@ -3,6 +3,7 @@
 
 #include "commands.hpp"
 #include "model.hpp"
+#include "numbered_files.hpp"
 #include "output.hpp"
 
 namespace smelt::command {

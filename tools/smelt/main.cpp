@@ -125,7 +125,7 @@ class CommandLine {
         ->check(read_by(runtime::named_target));
     take_count(warm.add_option("--processors", processors_,
                                "Threads or multiprocessors to divide work for; by default 16 or 108"),
-               1 << 16);
+               runtime::most_processors);
     warm.callback([this] { warm_model(model_, architectures_, processors_); });
 
     CLI::App& deploy = *cache.add_subcommand("export", "Copy the cache to a folder from which models run without LLVM");

@@ -2,8 +2,9 @@
 
 #include <smelt/core/text.hpp>
 #include <smelt/io/npy.hpp>
+#include <smelt/io/onnx/declared.hpp>
 
-#include "host_elements.hpp"
+#include "conversion.hpp"
 #include "output.hpp"
 
 namespace smelt::command {
@@ -13,11 +14,7 @@ using Sizes = std::map<std::string, std::int64_t>;
 
 std::string describe(const OnnxTensorInfo& input) {
   if (!input.shape) return core::format("'{}' {}", input.name, input.dtype);
-  std::vector<std::string> extents;
-  for (const auto& [size, symbol] : *input.shape) {
-    extents.push_back(size ? std::to_string(*size) : symbol.empty() ? "?" : symbol);
-  }
-  return core::format("'{}' {} [{}]", input.name, input.dtype, joined(extents));
+  return core::format("'{}' {} {}", input.name, input.dtype, io::onnx::describe(*input.shape));
 }
 
 /// Notes the sizes that the symbols of `input` have in `shape`, unless they have sizes already.
@@ -137,12 +134,7 @@ AnyTensor BoundModel::read_input(const std::string& name, const std::string& fil
   if (input == nullptr) return tensor.to(model_.device());
   // .npy has no bf16.
   const bool is_widened = input->dtype == DType::bf16 && tensor.dtype() == DType::f32;
-  bool fits = tensor.dtype() == input->dtype || is_widened;
-  fits = fits && (!input->shape || std::ssize(*input->shape) == tensor.rank());
-  for (int axis = 0; fits && input->shape && axis < tensor.rank(); ++axis) {
-    fits = (*input->shape)[axis].size.value_or(tensor.shape()[axis]) == tensor.shape()[axis];
-  }
-  if (!fits) {
+  if ((tensor.dtype() != input->dtype && !is_widened) || !io::onnx::allows(*input, tensor.shape())) {
     core::fail("'{}' holds {} {}, but the input of '{}' is {}", file, tensor.dtype(), tensor.shape(), path_,
                describe(*input));
   }

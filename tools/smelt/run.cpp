@@ -2,8 +2,9 @@
 #include <smelt/io/npy.hpp>
 
 #include "commands.hpp"
-#include "host_elements.hpp"
+#include "conversion.hpp"
 #include "model.hpp"
+#include "numbered_files.hpp"
 #include "output.hpp"
 #include "runner.hpp"
 

@@ -3,6 +3,7 @@
 
 #include <charconv>
 
+#include "smelt/io/in_context.hpp"
 #include "smelt/io/safetensors.hpp"
 #include "smelt/nn.hpp"
 
@@ -79,7 +80,7 @@ template <std::derived_from<nn::Module> Model>
 std::map<std::string, std::string> load_checkpoint(const std::string& path, const Model& model,
                                                    const nn::internal::Optimizers& optimizers = {}) {
   TensorDict tensors = load_safetensors(path, {.device = Device::cpu()});
-  try {
+  io::in_context(core::format("cannot load '{}'", path), [&] {
     if (const std::uint64_t version = io::number_in(tensors.metadata(), io::version_key);
         version != io::checkpoint_version) {
       core::fail("it is a checkpoint of version {}, but this Smelt reads {}", version, io::checkpoint_version);
@@ -91,9 +92,7 @@ std::map<std::string, std::string> load_checkpoint(const std::string& path, cons
     }
     optimizers.beside(model, tensors).load_state_dict(tensors);
     if (!optimizers.empty()) core::coming_seed = seed;
-  } catch (const Error& error) {
-    core::fail("cannot load '{}': {}", path, error.what());
-  }
+  });
   std::erase_if(tensors.metadata(), [](const auto& entry) { return entry.first.starts_with(io::own_prefix); });
   return std::move(tensors.metadata());
 }

@@ -76,6 +76,16 @@ struct OnnxOptions {
 /// Reads a model and its external data. One error names all the operators and types in it that are not supported.
 OnnxModel load_onnx(const std::string& path, const OnnxOptions& options = {});
 
+namespace io::onnx {
+
+/// The most work that one import may take, in numbers handled on the host.
+inline constexpr std::int64_t usual_work = 1 << 29;
+
+/// `load_onnx` with another such limit, under which a test or a fuzzer reaches it quickly.
+OnnxModel load_within(const std::string& path, const OnnxOptions& options, std::int64_t most_work);
+
+}  // namespace io::onnx
+
 /// Integers also serve where an operator takes floats.
 using OnnxAttribute = std::variant<std::int64_t, double, std::string, std::vector<std::int64_t>, std::vector<double>,
                                    std::vector<std::string>, AnyTensor>;

@@ -84,8 +84,13 @@ SMELT_ONNX_INLINE std::vector<AnyExpression> OnnxModel::call_by_name(
   return model().call(inputs);
 }
 
+SMELT_ONNX_INLINE OnnxModel io::onnx::load_within(const std::string& path, const OnnxOptions& options,
+                                                  std::int64_t most_work) {
+  return OnnxModel(std::make_shared<const Model>(path, options, most_work));
+}
+
 SMELT_ONNX_INLINE OnnxModel load_onnx(const std::string& path, const OnnxOptions& options) {
-  return OnnxModel(std::make_shared<const io::onnx::Model>(path, options.device, options.weights_stay_on_disk));
+  return io::onnx::load_within(path, options, io::onnx::usual_work);
 }
 
 SMELT_ONNX_INLINE std::vector<AnyExpression> apply_onnx(const std::string& name,
@@ -93,10 +98,10 @@ SMELT_ONNX_INLINE std::vector<AnyExpression> apply_onnx(const std::string& name,
                                                         const OnnxOperatorOptions& options) {
   namespace onnx = io::onnx;
   std::vector<AnyExpression> results;
-  onnx::in_context("cannot apply " + name, [&] {
+  io::in_context("cannot apply " + name, [&] {
     const onnx::Syntax model = onnx::model_of_one_node(name, inputs.size(), options);
     onnx::ConstantPool pool(onnx::home_of(inputs));
-    results = onnx::Import(model, pool, inputs, onnx::Import::shapes_of(inputs)).apply(inputs);
+    results = onnx::Import(model, pool, inputs, onnx::Import::shapes_of(inputs), onnx::usual_work).apply(inputs);
   });
   return results;
 }

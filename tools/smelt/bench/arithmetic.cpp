@@ -98,10 +98,9 @@ class Formula {
     if (!variables_.contains(wanted)) field_.fail("args.{:.40} is in neither vars nor attrs", wanted);
     Field value = variables_.at(wanted);
     while (accept("[")) {
-      const std::vector<Field> items = value.items();
-      const std::int64_t index = as_whole(closed(sum(), "]")).value_or(-1);
-      if (index < 0 || index >= std::ssize(items)) field_.fail("an index of args.{} is out of range", wanted);
-      value = items[index];
+      const std::optional<Field> item = value.item(as_whole(closed(sum(), "]")).value_or(-1));
+      if (!item) field_.fail("an index of args.{} is out of range", wanted);
+      value = *item;
     }
     return value;
   }

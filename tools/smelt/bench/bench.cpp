@@ -89,8 +89,12 @@ std::vector<AnyExpression> apply_operator(const Case& one, Device device) {
     const AnyTensor tensor = make_tensor(*input).to(device);
     given = input->is_initializer ? constant(tensor) : AnyExpression(tensor);
   }
+  OnnxOperatorOptions options = one.options;
+  for (const auto& [name, tensor] : one.tensor_attributes) options.attributes.emplace(name, make_tensor(tensor));
   try {
-    return apply_onnx(one.op, inputs, one.options);
+    return apply_onnx(one.op, inputs, options);
+  } catch (const InternalError&) {
+    throw;
   } catch (const Error& error) {
     // A tool that sorts a file's keys changes its meaning.
     core::fail("{} (the inputs count in the file's order: {})", error.what(), joined(names));

@@ -6,7 +6,6 @@
 #include <smelt/io/elements.hpp>
 
 #include "bench/arithmetic.hpp"
-#include "host_elements.hpp"
 #include "output.hpp"
 
 namespace smelt::command {
@@ -36,7 +35,13 @@ class CaseReader {
       if (opset->integer() < 1 || opset->integer() > INT32_MAX) opset->expected("a version of ai.onnx");
       result.options.opset = static_cast<int>(opset->integer());
     }
-    for (const auto& [name, field] : attributes) result.options.attributes.emplace(name, read_attribute(field));
+    for (const auto& [name, field] : attributes) {
+      if (field.json().is_object()) {
+        result.tensor_attributes.emplace(name, read_input(field, 0));
+      } else {
+        result.options.attributes.emplace(name, read_attribute(field));
+      }
+    }
     result.inputs = read_tensors(require("inputs"), true);
     if (const auto outputs = find("outputs")) result.outputs = read_tensors(*outputs, false);
     result.options.outputs = std::max(static_cast<int>(result.outputs.size()), 1);
@@ -73,19 +78,18 @@ class CaseReader {
     const Field field = require("op");
     std::string name = field.text();
     if (name.starts_with(domain)) name.erase(0, domain.size());
-    const std::vector<std::string> known = onnx_operators();
+    static const std::vector<std::string> known = onnx_operators();
     if (std::ranges::find(known, name) == known.end()) field.expected("an operator of ai.onnx that Smelt supports");
     return name;
   }
 
   /// Whole numbers are integers however they are spelt, since those also serve where an operator takes floats.
-  OnnxAttribute read_attribute(const Field& field) {
+  static OnnxAttribute read_attribute(const Field& field) {
     const Json& value = field.json();
     if (value.is_boolean()) return std::int64_t{field.flag() ? 1 : 0};
     if (is_real(field)) return field.number();
     if (value.is_number()) return field.integer();
     if (value.is_string()) return field.text();
-    if (value.is_object()) return make_tensor(read_input(field, 0));
     const std::vector<Field> items = field.items();
     const auto each = [&]<class T>(T (Field::*read_item)() const) {
       std::vector<T> list;
@@ -217,22 +221,10 @@ std::vector<Case> read_cases(const std::string& path) {
     const std::string name = field["name"].text();
     if (name.empty()) field["name"].fail("it is empty");
     if (!names.insert(name).second) field["name"].fail("an earlier case is also named '{}'", name);
-    cases.push_back(CaseReader(document, field.json(), core::format("{}, case '{}'", file.place(), name)).read());
+    cases.push_back(
+        CaseReader(document, field.json(), core::format("{}, case '{}'", file.place(), shortened(name))).read());
   }
   return cases;
-}
-
-AnyTensor make_tensor(const CaseTensor& tensor) {
-  const Filling& filling = tensor.filling;
-  return generate(tensor.dtype, tensor.shape, [&](std::int64_t position) {
-    if (filling.kind == Filling::Kind::listed) return filling.values[position % std::ssize(filling.values)];
-    const bool is_normal = filling.kind == Filling::Kind::normal;
-    const double drawn = ops::random_value(is_normal ? ops::Distribution::normal : ops::Distribution::uniform,
-                                           DType::f64, filling.seed, position);
-    const double value = filling.offset + filling.scale * (is_normal ? drawn : 2 * drawn - 1);
-    if (tensor.dtype == DType::boolean) return core::Number{0, value > 0 ? 1 : 0};
-    return core::Number::of(tensor.dtype, core::is_float(tensor.dtype) ? value : std::floor(value));
-  });
 }
 
 }  // namespace smelt::command

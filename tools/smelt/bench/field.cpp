@@ -2,6 +2,7 @@
 
 #include <set>
 #include <smelt/io/input_file.hpp>
+#include <tuple>
 
 #include "output.hpp"
 
@@ -12,13 +13,14 @@ constexpr std::uint64_t most_file_bytes = 16 << 20;
 constexpr int most_json_depth = 32;
 constexpr std::size_t most_members = 1000;
 
-std::string abridged(const Json& value) {
-  constexpr std::size_t longest = 60;
-  const std::string text = value.dump(-1, ' ', true);
-  return text.size() > longest ? text.substr(0, longest) + "..." : text;
-}
+std::string abridged(const Json& value) { return shortened(value.dump(-1, ' ', true)); }
 
 }  // namespace
+
+std::string shortened(const std::string& name) {
+  const std::string start = core::format("{:.60}", name);
+  return start.size() < name.size() ? start + "..." : name;
+}
 
 Json read_json(const std::string& path) {
   const io::InputFile file(path);
@@ -26,18 +28,19 @@ Json read_json(const std::string& path) {
   const std::string text = file.read_text("the text", 0, file.size());
   if (text.find('\0') != std::string::npos) file.fail("it is not text in UTF-8, which JSON must be");
 
-  std::vector<std::set<std::string>> names;  // of each object that is open
+  // This pass keeps nothing, since a parser with a callback takes quadratic time to build a list of objects.
+  std::vector<std::set<std::string>> names(most_json_depth + 2);  // of the object that is open, by their depth
   const auto watch = [&](int depth, Json::parse_event_t event, const Json& parsed) {
     if (depth > most_json_depth) file.fail("it is nested more than {} deep", most_json_depth);
-    if (event == Json::parse_event_t::object_start) names.emplace_back();
-    if (event == Json::parse_event_t::object_end) names.pop_back();
-    if (event != Json::parse_event_t::key) return true;
-    if (!names.back().insert(parsed.get<std::string>()).second) file.fail("an object has {} twice", abridged(parsed));
-    if (names.back().size() > most_members) file.fail("an object has more than {} fields", most_members);
-    return true;
+    if (event == Json::parse_event_t::object_start) names[depth + 1].clear();
+    if (event != Json::parse_event_t::key) return false;
+    if (!names[depth].insert(parsed.get<std::string>()).second) file.fail("an object has {} twice", abridged(parsed));
+    if (names[depth].size() > most_members) file.fail("an object has more than {} fields", most_members);
+    return false;
   };
   try {
-    return Json::parse(text, watch, /*allow_exceptions=*/true, /*ignore_comments=*/true);
+    std::ignore = Json::parse(text, watch, /*allow_exceptions=*/true, /*ignore_comments=*/true);
+    return Json::parse(text, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
   } catch (const Json::exception& error) {
     const std::string_view message = error.what();
     file.fail("it is not JSON: {}", message.substr(message.find("] ") + 2));
@@ -47,7 +50,7 @@ Json read_json(const std::string& path) {
 void Field::expected(std::string_view what) const { fail("expected {}, but found {}", what, abridged(json())); }
 
 Field Field::member(const std::string& name, const Json& value) const {
-  return {value, owner_, path_.empty() ? name : path_ + "." + name};
+  return {value, owner_, path_.empty() ? shortened(name) : path_ + "." + shortened(name)};
 }
 
 std::optional<Field> Field::find(const std::string& name) const {
@@ -71,10 +74,15 @@ std::vector<std::pair<std::string, Field>> Field::members() const {
 }
 
 std::vector<Field> Field::items() const {
-  if (!json().is_array()) expected("a list");
   std::vector<Field> all;
-  for (const Json& item : json()) all.emplace_back(item, owner_, core::format("{}[{}]", path_, all.size()));
+  while (std::optional<Field> next = item(std::ssize(all))) all.push_back(std::move(*next));
   return all;
+}
+
+std::optional<Field> Field::item(std::int64_t position) const {
+  if (!json().is_array()) expected("a list");
+  if (position < 0 || position >= std::ssize(json())) return std::nullopt;
+  return Field(json()[position], owner_, core::format("{}[{}]", path_, position));
 }
 
 std::string Field::text() const {

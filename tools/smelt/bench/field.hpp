@@ -37,6 +37,8 @@ class Field {
   Field operator[](const std::string& name) const;
   std::vector<std::pair<std::string, Field>> members() const;
   std::vector<Field> items() const;
+  /// Nothing if the list has no such position.
+  std::optional<Field> item(std::int64_t position) const;
 
   std::string text() const;
   double number() const;
@@ -53,6 +55,9 @@ class Field {
   std::string owner_;
   std::string path_;
 };
+
+/// A name as a place has it. Every field below holds a copy, so a long one is cut short.
+std::string shortened(const std::string& name);
 
 /// `number`, if it is whole and not too large.
 std::optional<std::int64_t> as_whole(double number);

@@ -6,6 +6,7 @@
 
 #include "smelt/graph/interpreter.hpp"
 #include "smelt/graph/rewrite.hpp"
+#include "smelt/io/onnx/allowance.hpp"
 #include "smelt/io/onnx/constants.hpp"
 #include "smelt/io/onnx/excerpt.hpp"
 #include "smelt/io/onnx/syntax.hpp"
@@ -37,7 +38,10 @@ class Builder {
   /// The arguments whose elements were read, by position. The import holds only while they stay the same.
   using Readings = std::map<int, core::ArrayHandle>;
 
-  Builder(ConstantPool& pool, const std::vector<AnyExpression>& arguments) : pool_(pool), arguments_(arguments) {}
+  Builder(ConstantPool& pool, const std::vector<AnyExpression>& arguments, std::int64_t most_work)
+      : allowance(most_work), pool_(pool), arguments_(arguments) {}
+
+  Allowance allowance;
 
   graph::Graph& graph() const { return *graph_; }
   const Readings& readings() const { return readings_; }
@@ -117,6 +121,7 @@ class Builder {
     }
     if (value.shape().numel() == 0) return {};
     if (const std::optional<Excerpt> excerpt = small_excerpt(value)) return interpret(*excerpt);
+    allowance.spend_numbers(value.shape().numel());
     const std::shared_ptr<const Formula> heavy = formula(value);
     for (const NodeId leaf : heavy->excerpt.leaves()) {
       if (source_of(leaf).constant == nullptr) elements_of(leaf);
@@ -136,6 +141,7 @@ class Builder {
 
   std::shared_ptr<const Formula> formula(Value value) {
     Formula whole{graph_, *Excerpt::of(value, [&](NodeId id) { return is_input(id); }), {}};
+    allowance.spend_numbers(whole.excerpt.size());
     for (const NodeId leaf : whole.excerpt.leaves()) {
       const Source& source = source_of(leaf);
       whole.sources.push_back(source.constant != nullptr ? Source{pool_.place(source.constant)} : source);
@@ -172,7 +178,7 @@ class Builder {
   std::optional<Excerpt> small_excerpt(Value value) const {
     constexpr std::int64_t most_interpreted = 1 << 14;
     const auto is_leaf = [&](NodeId id) { return needs_no_work(id); };
-    return Excerpt::of(value, is_leaf, is_leaf(value.id()) ? std::nullopt : std::optional(most_interpreted));
+    return Excerpt::of(value, is_leaf, is_leaf(value.id()) ? INT64_MAX : most_interpreted);
   }
 
   core::ArrayHandle elements_of(NodeId leaf) {
@@ -187,6 +193,7 @@ class Builder {
   Numbers interpret(const Excerpt& excerpt) {
     const graph::Node& root = (*graph_)[excerpt.root()];
     if (root.primitive == graph::Primitive::literal) return {root.number};
+    allowance.spend_numbers(excerpt.elements());
     graph::Graph part;
     core::Vector<core::ArrayHandle> arrays;
     Values operands;

@@ -32,7 +32,6 @@ class Call;
 /// The values that a body's nodes can name.
 struct Scope {
   Builder& builder;
-  std::int64_t& nodes_left;
   std::int64_t opset = newest_opset;
   const Scope* outer = nullptr;
   const Call* caller = nullptr;  // of the function that the body is in
@@ -109,7 +108,9 @@ class Call {
 
   const Attribute& attribute(std::string_view name) const {
     if (!has(name)) core::fail("the attribute {} is missing", name);
-    return *find(name).attribute;
+    const Attribute& found = *find(name).attribute;
+    builder.allowance.spend_numbers(std::ssize(found.integers) + std::ssize(found.reals) + std::ssize(found.texts));
+    return found;
   }
 
   Integers integers(std::string_view name) const {
@@ -178,8 +179,7 @@ class Call {
     }
     const Scope& home = *find(name).scope;
     const std::string_view caller = builder.graph().current_operator();
-    Data results =
-        translate(body(name), {builder, home.nodes_left, home.opset, &home, home.caller, scope_.depth + 1}, arguments);
+    Data results = translate(body(name), {builder, home.opset, &home, home.caller, scope_.depth + 1}, arguments);
     builder.graph().set_current_operator(caller);
     return results;
   }
@@ -191,6 +191,7 @@ class Call {
   };
 
   Found find(std::string_view name) const {
+    builder.allowance.spend_numbers(std::ssize(node_.attributes));
     for (const Attribute& own : node_.attributes) {
       if (own.name != name) continue;
       if (own.reference.empty()) return {&own, &scope_};

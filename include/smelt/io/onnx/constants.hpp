@@ -6,36 +6,22 @@
 #include "smelt/any.hpp"
 #include "smelt/core/mutex.hpp"
 #include "smelt/io/elements.hpp"
+#include "smelt/io/host_elements.hpp"
 
 namespace smelt::io::onnx {
 
 using Numbers = core::Vector<core::Number>;
 
 inline core::ArrayHandle array_of(DType dtype, const Shape& shape, const Numbers& numbers) {
-  core::ArrayHandle array = core::allocate_array(dtype, shape, Device::cpu());
-  core::with_element_type(dtype, [&]<class T>(T) {
-    T* element = reinterpret_cast<T*>(array->data);
-    for (const core::Number& number : numbers) {
-      if constexpr (FloatElement<T>) {
-        *element++ = static_cast<T>(number.real);
-      } else {
-        *element++ = static_cast<T>(number.integer);
-      }
-    }
-  });
-  return array;
+  return generate(dtype, shape, [&](std::int64_t position) { return numbers[position]; });
 }
 
 inline Numbers numbers_of(const core::ArrayHandle& array) {
   const core::ArrayHandle host = contiguous_on(Device::cpu(), array);
   const core::Pin pin(host->paged);
   Numbers numbers(host->shape.numel());
-  core::with_element_type(host->dtype, [&]<class T>(T) {
-    const T* element = reinterpret_cast<const T*>(host->data);
-    for (core::Number& number : numbers) {
-      number = core::Number::of(host->dtype, std::conditional_t<FloatElement<T>, double, std::int64_t>(*element++));
-    }
-  });
+  for (std::int64_t position = 0; position < std::ssize(numbers); ++position)
+    numbers[position] = element_of(*host, position);
   return numbers;
 }
 

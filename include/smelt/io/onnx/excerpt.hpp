@@ -26,9 +26,9 @@ class Excerpt {
     for (std::size_t next = 0; next < excerpt.nodes_.size(); ++next) {
       const NodeId id = excerpt.nodes_[next];
       const graph::Node& node = root.graph()[id];
-      if (most_elements) *most_elements -= node.shape.numel();
+      if (most_elements) excerpt.elements_ += node.shape.numel();
       // A loop's work is in its body.
-      if (most_elements && (*most_elements < 0 || node.loop != nullptr)) return std::nullopt;
+      if (most_elements && (excerpt.elements_ > *most_elements || node.loop != nullptr)) return std::nullopt;
       if (is_leaf(id)) {
         excerpt.leaves_.push_back(id);
         continue;
@@ -43,6 +43,9 @@ class Excerpt {
   }
 
   NodeId root() const { return nodes_.back(); }
+  std::int64_t size() const { return std::ssize(nodes_); }
+  /// Of all its nodes, if they were limited.
+  std::int64_t elements() const { return elements_; }
   bool contains(NodeId id) const { return std::binary_search(nodes_.begin(), nodes_.end(), id); }
   const core::Vector<NodeId>& leaves() const { return leaves_; }
 
@@ -69,6 +72,7 @@ class Excerpt {
  private:
   core::Vector<NodeId> nodes_;  // in order, so the root is last
   core::Vector<NodeId> leaves_;
+  std::int64_t elements_ = 0;
 };
 
 /// A constant, or else the argument at a position.

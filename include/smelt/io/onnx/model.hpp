@@ -1,31 +1,22 @@
 // A model that has passed its checks, with the imports made of it so far.
 #pragma once
 
+#include "smelt/io/in_context.hpp"
+#include "smelt/io/onnx/declared.hpp"
+#include "smelt/io/onnx/import.hpp"
 #include "smelt/io/onnx/linker.hpp"
 #include "smelt/io/onnx/parser.hpp"
-#include "smelt/io/onnx/translation.hpp"
 
 namespace smelt::io::onnx {
 
-/// Runs `action`, and puts `context` before the message of a user's error.
-inline void in_context(const std::string& context, core::FunctionRef<void()> action) {
-  try {
-    action();
-  } catch (const InternalError&) {
-    throw;
-  } catch (const Error& error) {
-    core::fail("{}: {}", context, error.what());
-  }
-}
-
 /// The weights are read last, so that no error waits for them.
-inline Syntax read_model(const std::string& path, Device device, bool weights_stay_on_disk) {
+inline Syntax read_model(const std::string& path, const OnnxOptions& options) {
   const MappedFile file(path);
   WeightReader weights(file, path);
   try {
     Syntax model = Parser(file, weights).parse_model();
     in_context(core::format("cannot read '{}'", path), [&] { Linker::link(model); });
-    weights.load(device, weights_stay_on_disk);
+    weights.load(options.device, options.weights_stay_on_disk);
     return model;
   } catch (const protozero::end_of_buffer_exception&) {
     file.fail("the file is truncated or is no ONNX model: a field runs past the end of its message");
@@ -34,57 +25,10 @@ inline Syntax read_model(const std::string& path, Device device, bool weights_st
   }
 }
 
-/// A graph translated for some arguments.
-struct Import {
-  using Shapes = core::Vector<std::optional<Shape>>;  // absent for an argument that is left out
-
-  static Shapes shapes_of(const std::vector<AnyExpression>& arguments) {
-    Shapes shapes;
-    for (const AnyExpression& each : arguments)
-      shapes.push_back(each.defined() ? std::optional(each.shape()) : std::nullopt);
-    return shapes;
-  }
-
-  Import(const Syntax& model, ConstantPool& pool, const std::vector<AnyExpression>& arguments, Shapes argument_shapes)
-      : shapes(std::move(argument_shapes)) {
-    Builder builder(pool, arguments);
-    Data inputs(arguments.size());
-    for (int position = 0; position < std::ssize(arguments); ++position) {
-      if (shapes[position]) inputs[position] = builder.argument(position, *shapes[position]);
-    }
-    std::int64_t nodes_left = most_nodes;
-    const Data results = translate(model.graph, {builder, nodes_left, model.opset}, inputs);
-    for (std::size_t position = 0; position < results.size(); ++position) {
-      const Port& port = model.graph.outputs[position];
-      const std::optional<Value>& result = results[position].tensor;
-      if (!result) core::fail("the output '{}' is not a tensor", port.info.name);
-      if (port.unsupported_type.empty() && result->dtype() != port.info.dtype) {
-        core::fail("the output '{}' is declared as {}, but is of {}", port.info.name, port.info.dtype, result->dtype());
-      }
-      outputs.push_back(builder.formula(*result));
-    }
-    readings = builder.readings();
-    takes_seed = builder.takes_seed();
-  }
-
-  std::vector<AnyExpression> apply(std::vector<AnyExpression> arguments) const {
-    if (takes_seed) arguments.emplace_back(Seed().draw());
-    std::vector<AnyExpression> results;
-    results.reserve(outputs.size());
-    for (const auto& output : outputs) results.push_back(FormulaTree::apply(output, arguments));
-    return results;
-  }
-
-  Shapes shapes;
-  Builder::Readings readings;
-  bool takes_seed = false;
-  core::Vector<std::shared_ptr<const Formula>> outputs;
-};
-
 class Model {
  public:
-  Model(const std::string& path, Device device, bool weights_stay_on_disk)
-      : path_(path), syntax_(read_model(path, device, weights_stay_on_disk)), pool_(device) {
+  Model(const std::string& path, const OnnxOptions& options, std::int64_t most_work)
+      : path_(path), most_work_(most_work), syntax_(read_model(path, options)), pool_(options.device) {
     std::set<std::string_view> defaults;
     for (const auto& weight : syntax_.graph.initializers) defaults.insert(weight->name);
     for (const Port& port : syntax_.graph.inputs) {
@@ -139,16 +83,8 @@ class Model {
 
   static void require_as_declared(const OnnxTensorInfo& input, DType dtype, const Shape& shape) {
     if (dtype != input.dtype) core::fail("the input '{}' is of {}, but must be of {}", input.name, dtype, input.dtype);
-    if (!input.shape) return;
-    const auto fits = [](const OnnxExtent& declared, std::int64_t size) {
-      return declared.size.value_or(size) == size;
-    };
-    if (std::equal(input.shape->begin(), input.shape->end(), shape.begin(), shape.end(), fits)) return;
-    std::string declared;
-    for (const auto& [size, symbol] : *input.shape) {
-      declared += (declared.empty() ? "" : ", ") + (size ? std::to_string(*size) : symbol.empty() ? "?" : symbol);
-    }
-    core::fail("the input '{}' has the shape {}, but must have [{}]", input.name, shape, declared);
+    if (allows(input, shape)) return;
+    core::fail("the input '{}' has the shape {}, but must have {}", input.name, shape, describe(*input.shape));
   }
 
   /// Takes an argument for each of the graph's inputs; an undefined one asks for the default.
@@ -162,7 +98,7 @@ class Model {
         if (!shapes[position] && !has_default_[position]) core::fail("the input '{}' is missing", input.name);
       }
       import = find(arguments, shapes);
-      if (import == nullptr) import = std::make_shared<const Import>(syntax_, pool_, arguments, shapes);
+      if (import == nullptr) import = std::make_shared<const Import>(syntax_, pool_, arguments, shapes, most_work_);
     });
     remember(import);
     return import->apply(arguments);
@@ -201,6 +137,7 @@ class Model {
   }
 
   std::string path_;
+  std::int64_t most_work_;
   Syntax syntax_;
   core::Vector<bool> has_default_;  // for each of the graph's inputs
   mutable ConstantPool pool_;

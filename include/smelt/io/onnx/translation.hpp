@@ -43,12 +43,12 @@ inline Data apply_function(const Function& function, const Call& call, const Sco
     core::fail("it has {} inputs, but takes at most {}", call.inputs(), function.body.inputs.size());
   }
   const std::int64_t opset = function.opset != 0 ? function.opset : scope.opset;
-  return translate(function.body, {scope.builder, scope.nodes_left, opset, nullptr, &call, scope.depth + 1},
-                   call.data_from(0));
+  return translate(function.body, {scope.builder, opset, nullptr, &call, scope.depth + 1}, call.data_from(0));
 }
 
 inline void translate_node(const Node& node, Scope& scope) {
-  if (--scope.nodes_left < 0) core::fail("with its loops unrolled the model has more than {} nodes", most_nodes);
+  scope.builder.allowance.spend_node();
+  scope.builder.allowance.spend_tensors(std::ssize(node.inputs) + std::ssize(node.outputs));
   Data inputs;
   for (const std::string& name : node.inputs) inputs.push_back(look_up(scope, name));
   const Call call(node, scope, std::move(inputs));
@@ -65,6 +65,8 @@ inline Data translate(const Body& body, Scope scope, const Data& inputs) {
   if (scope.depth > 2 * deepest_nesting) {
     core::fail("graphs and calls are nested more than {} deep in all", 2 * deepest_nesting);
   }
+  scope.builder.allowance.spend_tensors(1 + std::ssize(body.initializers) + std::ssize(body.inputs) +
+                                        std::ssize(body.outputs));
   for (const auto& weight : body.initializers) scope.values[weight->name] = scope.builder.constant(weight->array);
   for (std::size_t input = 0; input < body.inputs.size(); ++input) {
     Datum& value = scope.values[body.inputs[input].info.name];

@@ -42,6 +42,8 @@ class Repetition {
       if (std::optional<Data> results = steps != 1 ? rolled(steps) : std::nullopt) return std::move(*results);
     } catch (const VariesByStep&) {
       return unrolled(steps);
+    } catch (const InternalError&) {
+      throw;
     } catch (const Error&) {
       // A body that never runs need not fit its inputs.
       if (steps > 0) throw;

@@ -140,7 +140,7 @@ class Resizing {
   }
 
   static std::int64_t clamped(const Axis& axis, double pixel) {
-    return static_cast<std::int64_t>(std::clamp(pixel, 0.0, static_cast<double>(axis.input - 1)));
+    return std::clamp<std::int64_t>(core::Number::of(DType::i64, pixel).integer, 0, axis.input - 1);
   }
 
   double nearest_to(double source) const {
@@ -165,6 +165,7 @@ class Resizing {
     const double reach = mode_ == "nearest" ? 0.5 : std::ceil((mode_ == "cubic" ? 2 : 1) / sharpness);
     if (2 * reach * static_cast<double>(axis.output) > 0x1p24) core::fail("axis {} needs over 2^24 taps", number);
     const auto taps = static_cast<std::int64_t>(2 * reach);
+    call_.builder.allowance.spend_numbers(taps * axis.output);
     const bool excludes_outside = call_.flag("exclude_outside");
     Integers picks;
     Reals weights;

@@ -12,8 +12,9 @@ inline void require_short(std::int64_t length) {
   if (length > longest_sequence) core::fail("a sequence has {} tensors, and the limit is {}", length, longest_sequence);
 }
 
-inline Data sequence_of(Values values) {
+inline Data sequence_of(const Call& call, Values values) {
   require_short(std::ssize(values));
+  call.builder.allowance.spend_numbers(std::ssize(values));
   for (const Value value : values) {
     if (value.dtype() != values[0].dtype()) core::fail("a sequence mixes {} and {}", values[0].dtype(), value.dtype());
   }
@@ -41,13 +42,13 @@ inline Value sequence_at(const Call& call) {
 inline Data sequence_insert(const Call& call) {
   Values values = sequence_in(call);
   values.insert(values.begin() + place_in_sequence(call, 2, std::ssize(values)), call[1]);
-  return sequence_of(std::move(values));
+  return sequence_of(call, std::move(values));
 }
 
 inline Data sequence_erase(const Call& call) {
   Values values = sequence_in(call);
   values.erase(values.begin() + place_in_sequence(call, 1, std::ssize(values) - 1));
-  return sequence_of(std::move(values));
+  return sequence_of(call, std::move(values));
 }
 
 inline Data split_to_sequence(const Call& call) {
@@ -55,18 +56,22 @@ inline Data split_to_sequence(const Call& call) {
   const int axis = call.axis(x, 0);
   if (call.has(1) && call[1].rank() > 0) {
     require_short(call[1].shape().numel());
-    return sequence_of(cut(x, axis, call.read_integers(1)));
+    call.builder.allowance.spend_tensors(call[1].shape().numel());
+    return sequence_of(call, cut(x, axis, call.read_integers(1)));
   }
   const std::int64_t size = call.has(1) ? call.read_integer(1) : 1;
-  if (size > 0) require_short(x.shape()[axis] / size);
+  const std::int64_t count = size > 0 ? x.shape()[axis] / size : 0;
+  require_short(count);
+  call.builder.allowance.spend_tensors(count);
   Values parts = x.shape()[axis] == 0 ? Values() : cut(x, axis, ops::parts_of_size(x.shape(), axis, size));
   for (Value& part : parts) {
     if (!call.has(1) && !call.flag("keepdims", true)) part = squeeze(part, axis);
   }
-  return sequence_of(std::move(parts));
+  return sequence_of(call, std::move(parts));
 }
 
 inline Value concat_from_sequence(const Call& call) {
+  call.builder.allowance.spend_tensors(std::ssize(sequence_in(call)));
   return (call.flag("new_axis") ? stack : concat)(sequence_in(call), call.integer("axis"));
 }
 
@@ -84,16 +89,16 @@ inline Data sequence_map(const Call& call) {
     for (std::size_t output = 0; output < lists.size(); ++output) lists[output].push_back(results[output].as_tensor());
   }
   Data sequences;
-  for (Values& list : lists) sequences.push_back(sequence_of(std::move(list))[0]);
+  for (Values& list : lists) sequences.push_back(sequence_of(call, std::move(list))[0]);
   return sequences;
 }
 
 inline Data passed_on(const Call& call) { return {call.has(0) ? call.datum(0) : Datum()}; }
 
 inline constexpr Operator sequence_operators[] = {
-    {"SequenceEmpty", 0, Takes::anything, "dtype", [](const Call&) { return sequence_of({}); }},
+    {"SequenceEmpty", 0, Takes::anything, "dtype", [](const Call& call) { return sequence_of(call, {}); }},
     {"SequenceConstruct", Operator::many, Takes::anything, "",
-     [](const Call& call) { return sequence_of(call.tensors()); }},
+     [](const Call& call) { return sequence_of(call, call.tensors()); }},
     {"SequenceLength", 1, Takes::anything, "",
      [](const Call& call) { return call.builder.integer(std::ssize(sequence_in(call))); }},
     {"SequenceAt", 2, Takes::anything, "", sequence_at},

@@ -1,0 +1,24 @@
+// The shape that a model declares for an input.
+#pragma once
+
+#include <algorithm>
+
+#include "smelt/io/onnx.hpp"
+
+namespace smelt::io::onnx {
+
+inline bool allows(const OnnxTensorInfo& input, const Shape& shape) {
+  const auto fits = [](const OnnxExtent& declared, std::int64_t size) { return declared.size.value_or(size) == size; };
+  return !input.shape || std::equal(input.shape->begin(), input.shape->end(), shape.begin(), shape.end(), fits);
+}
+
+/// Such as `[batch, 3, ?]`.
+inline std::string describe(const std::vector<OnnxExtent>& shape) {
+  std::string text;
+  for (const auto& [size, symbol] : shape) {
+    text += (text.empty() ? "" : ", ") + (size ? std::to_string(*size) : symbol.empty() ? "?" : symbol);
+  }
+  return "[" + text + "]";
+}
+
+}  // namespace smelt::io::onnx
