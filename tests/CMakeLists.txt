@@ -30,6 +30,7 @@ function(smelt_add_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
   set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED empty_cache SKIP_REGULAR_EXPRESSION "Skipped: " ENVIRONMENT
     "SMELT_CACHE_DIR=${test_cache};SMELT_CUDA_DRIVER=${SMELT_TEST_DRIVER};SMELT_DEVICE=cpu")
+  set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT ${sanitizer_options})
 endfunction()
 
 # tests/ops/pooling_test.cpp becomes the program and the test ops_pooling_test.
@@ -75,6 +76,8 @@ endif()
 set_source_files_properties(interop/eigen_test.cpp ops/contraction_test.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 target_link_libraries(interop_dlpack_test PRIVATE dlpack::dlpack)
 target_link_libraries(io_onnx_test PRIVATE smelt::onnx)
+target_link_libraries(fuzz_seeds_test PRIVATE smelt_command_cases)
+add_subdirectory(fuzz)
 target_compile_definitions(layers_test PRIVATE INCLUDE_FOLDER="${PROJECT_SOURCE_DIR}/include")
 if(CUDA_INCLUDE_DIR AND LLVM_C_INCLUDE_DIR)
   target_include_directories(declarations_test SYSTEM PRIVATE ${CUDA_INCLUDE_DIR} ${LLVM_C_INCLUDE_DIR})
