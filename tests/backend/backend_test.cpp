@@ -53,6 +53,8 @@ TEST_CASE("the loader links constants and the calls that LLVM adds") {
       ret float %wide
     })");
   CHECK(reinterpret_cast<float (*)(float)>(sm::backend::cpu::load_object(object, "round_to_half").entry)(2050) == 2052);
+  CHECK(refused([&] { return sm::backend::cpu::load_object(object, "kernel").entry; },
+                "it has no function kernel"));  // its file's name
   CHECK(refused([&] { return sm::backend::cpu::load_object(object, "other").entry; }, "it has no function other"));
   CHECK(refused([&] { return sm::backend::cpu::load_object(object.substr(0, 100), "round_to_half").entry; },
                 "cut short"));

@@ -36,7 +36,9 @@ class Linker {
 
   std::size_t offset_of(const std::string& name) const {
     for (std::uint64_t id = 0; id < symbols_.sh_size / sizeof(Elf64_Sym); ++id) {
-      if (symbol(id).st_shndx != SHN_UNDEF && name == name_of(symbol(id))) return position_of(symbol(id));
+      const Elf64_Sym entry = symbol(id);
+      const bool is_function = ELF64_ST_TYPE(entry.st_info) == STT_FUNC && entry.st_shndx != SHN_UNDEF;
+      if (is_function && name == name_of(entry)) return position_of(entry);
     }
     core::fail("cannot load a compiled kernel: it has no function {}", name);
   }
@@ -144,7 +146,8 @@ class Linker {
   Machine machine_{};
   core::Vector<Section> sections_;
   Elf64_Shdr symbols_{};
-  std::string image_;
+  // UndefinedBehaviorSanitizer reads the bytes before a function that is called by its address.
+  std::string image_ = std::string(64, '\0');
   std::uint64_t claimed_ = 0;
 };
 
