@@ -100,7 +100,7 @@ endforeach()
 target_link_libraries(core_libraries_test PRIVATE -Wl,--no-as-needed linked_exported linked_hidden)
 target_compile_definitions(core_libraries_test PRIVATE PLUGIN_FOLDER="$<TARGET_FILE_DIR:opened_hidden>")
 
-if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize" AND NOT CMAKE_CROSSCOMPILING)
+if(NOT SMELT_SANITIZE AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize" AND NOT CMAKE_CROSSCOMPILING)
   set_source_files_properties(expr/temporaries_test.cpp PROPERTIES COMPILE_OPTIONS -fsanitize=address SKIP_PRECOMPILE_HEADERS ON)
   target_link_options(expr_temporaries_test PRIVATE -fsanitize=address)
   set_property(TEST expr_temporaries_test APPEND PROPERTY ENVIRONMENT ASAN_OPTIONS=detect_leaks=0:detect_stack_use_after_return=1)

@@ -1,5 +1,6 @@
 // The caches on disk and in memory, and exports.
 #include <dlfcn.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -443,6 +444,9 @@ TEST_CASE("child: the same as another user", "[.][stranger]") {
   constexpr uid_t nobody = 65534;
   if (geteuid() == 0) REQUIRE(seteuid(nobody) == 0);
   report(doubles);
+  // LeakSanitizer must be able to trace the process as it ends.
+  REQUIRE(seteuid(getuid()) == 0);
+  prctl(PR_SET_DUMPABLE, 1);
 }
 
 TEST_CASE("child: the same beside an older LLVM", "[.][other-llvm]") {
