@@ -333,6 +333,34 @@ TEST_CASE("an import's work is limited, however few bytes ask for it") {
               node("Loop", {"many", "", "list"}, {"y"}, subgraph("body", no_nodes))));
 }
 
+TEST_CASE("work on the values of an input is not limited") {
+  const auto shape_for = [](const std::string& graph, const sm::Shape& shape) {
+    const ScratchFile file(model(graph + field(11, field(1, "x") + field(2, field(1, field(1, f32))))));
+    const sm::OnnxModel network = sm::io::onnx::load_within(file.path(), {.device = sm::Device::cpu()}, 1 << 15);
+    return network(sm::tensor<float>(shape, std::vector(shape.numel(), 1.0F), {.device = sm::Device::cpu()}))[0]
+        .shape();
+  };
+  const std::string indices = output("y", i64);
+  CHECK(shape_for(node("NonZero", {"x"}, {"y"}) + indices, {2, 20'000}) == sm::Shape{2, 40'000});
+  CHECK(shape_for(node("Unique", {"x"}, {"y"}) + output("y"), {40'000}) == sm::Shape{1});
+  const std::string suppression =
+      node("NonMaxSuppression", {"boxes", "scores", "many"}, {"y"}) + indices + integers("many", {}, {9000});
+  CHECK(shape_for(
+            suppression + node("Identity", {"x"}, {"boxes"}) + floats("scores", {1, 1, 300}, std::vector(300, 1.0F)),
+            {1, 300, 4}) == sm::Shape{300, 3});
+  CHECK(shape_for(
+            suppression + node("Identity", {"x"}, {"scores"}) + floats("boxes", {1, 300, 4}, std::vector(1200, 0.0F)),
+            {1, 1, 300}) == sm::Shape{300, 3});
+
+  // It adds 1 to a state of 2,000 elements until their sum reaches 40,000, so each of 19 steps reads that state.
+  const std::string body = node("Add", {"v", "one"}, {"next"}) + node("ReduceSum", {"next"}, {"sum"}) +
+                           node("Less", {"sum", "enough"}, {"again"}) + input("i", i64, {}) + input("go", boolean, {}) +
+                           input("v") + output("again", boolean) + output("next") + output("sum");
+  CHECK(shape_for(node("Loop", {"", "start", "x"}, {"last", "y"}, subgraph("body", body)) + floats("one", {}, {1}) +
+                      floats("enough", {}, {40'000}) + initializer("start", boolean, {}, field(5, 1)) + output("y"),
+                  {1000, 2}) == sm::Shape{19, 1, 1});
+}
+
 TEST_CASE("a transposed convolution is imported at once, whatever its stride") {
   const auto x = sm::tensor<float>({1, 1, 2}, {1, 2}, {.device = sm::Device::cpu()});
   const auto y = sm::apply_onnx("ConvTranspose", {x, x}, {.attributes = {{"strides", INT32_MAX}, {"dilations", 2}}});

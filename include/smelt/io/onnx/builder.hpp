@@ -94,6 +94,23 @@ class Builder {
     return placeholder(broadcast_to(literal(*graph_, dtype, {}), shape), ++stand_ins_);
   }
 
+  /// Whether it depends neither on an argument nor on the step of a loop.
+  bool is_fixed(Value value) {
+    for (auto id = static_cast<NodeId>(is_fixed_.size()); id <= value.id(); ++id) {
+      const graph::Node& node = (*graph_)[id];
+      bool fixed = node.primitive != graph::Primitive::placeholder && (!is_input(id) || source_of(id).argument < 0);
+      for (const NodeId operand : node.operands) fixed = fixed && is_fixed_[operand];
+      is_fixed_.push_back(fixed);
+    }
+    return is_fixed_[value.id()];
+  }
+
+  /// Spends the numbers that work on `value` takes, unless it depends on an argument. Such work is what the model is
+  /// called for, as a kernel's is, and grows with what the caller gives.
+  void spend_on(Value value, std::int64_t numbers) {
+    if (is_fixed(value)) allowance.spend_numbers(numbers);
+  }
+
   /// The elements, if they depend on no argument and take little work.
   std::optional<Numbers> known(Value value) {
     if (!is_fixed(value)) return std::nullopt;
@@ -121,8 +138,8 @@ class Builder {
     }
     if (value.shape().numel() == 0) return {};
     if (const std::optional<Excerpt> excerpt = small_excerpt(value)) return interpret(*excerpt);
-    allowance.spend_numbers(value.shape().numel());
     const std::shared_ptr<const Formula> heavy = formula(value);
+    spend_on(value, value.shape().numel() + heavy->excerpt.size());
     for (const NodeId leaf : heavy->excerpt.leaves()) {
       if (source_of(leaf).constant == nullptr) elements_of(leaf);
     }
@@ -141,7 +158,6 @@ class Builder {
 
   std::shared_ptr<const Formula> formula(Value value) {
     Formula whole{graph_, *Excerpt::of(value, [&](NodeId id) { return is_input(id); }), {}};
-    allowance.spend_numbers(whole.excerpt.size());
     for (const NodeId leaf : whole.excerpt.leaves()) {
       const Source& source = source_of(leaf);
       whole.sources.push_back(source.constant != nullptr ? Source{pool_.place(source.constant)} : source);
@@ -161,16 +177,6 @@ class Builder {
   bool is_input(NodeId id) const {
     if ((*graph_)[id].primitive == graph::Primitive::placeholder) throw VariesByStep{};
     return (*graph_)[id].primitive == graph::Primitive::input;
-  }
-
-  bool is_fixed(Value value) {
-    for (auto id = static_cast<NodeId>(is_fixed_.size()); id <= value.id(); ++id) {
-      const graph::Node& node = (*graph_)[id];
-      bool fixed = node.primitive != graph::Primitive::placeholder && (!is_input(id) || source_of(id).argument < 0);
-      for (const NodeId operand : node.operands) fixed = fixed && is_fixed_[operand];
-      is_fixed_.push_back(fixed);
-    }
-    return is_fixed_[value.id()];
   }
 
   bool needs_no_work(NodeId id) const { return is_input(id) || computed_.contains(id); }
@@ -193,7 +199,7 @@ class Builder {
   Numbers interpret(const Excerpt& excerpt) {
     const graph::Node& root = (*graph_)[excerpt.root()];
     if (root.primitive == graph::Primitive::literal) return {root.number};
-    allowance.spend_numbers(excerpt.elements());
+    spend_on({*graph_, excerpt.root()}, excerpt.elements());
     graph::Graph part;
     core::Vector<core::ArrayHandle> arrays;
     Values operands;

@@ -32,6 +32,7 @@ struct Import {
         core::fail("the output '{}' is declared as {}, but is of {}", port.info.name, port.info.dtype, result->dtype());
       }
       outputs.push_back(builder.formula(*result));
+      builder.allowance.spend_numbers(outputs.back()->excerpt.size());
     }
     readings = builder.readings();
     takes_seed = builder.takes_seed();

@@ -21,7 +21,7 @@ inline Integers true_positions(const Call& call, int input) {
 inline Value non_zero(const Call& call) {
   const Integers found = true_positions(call, 0);
   const Strides strides = core::contiguous_strides(call[0].shape());
-  call.builder.allowance.spend_numbers(call[0].rank() * std::ssize(found));
+  call.builder.spend_on(call[0], call[0].rank() * std::ssize(found));
   Integers indices;
   for (int axis = 0; axis < call[0].rank(); ++axis) {
     for (const std::int64_t position : found) indices.push_back(position / strides[axis] % call[0].shape()[axis]);
@@ -48,7 +48,8 @@ inline Data unique(const Call& call) {
   const int axis = call.axis(x, 0);
   const Numbers elements = call.builder.read(move_axis(x, axis, 0));
   const std::int64_t count = ops::at_least(x, "extent", x.shape()[axis], 0);
-  call.builder.allowance.spend_numbers(count);
+  // Slices without elements cost nothing to give, however many they are.
+  if (elements.empty()) call.builder.allowance.spend_numbers(count);
   const std::int64_t width = count == 0 ? 0 : std::ssize(elements) / count;
   const auto is_less = [&](std::int64_t a, std::int64_t b) {
     // All NaNs are one value, the largest.
@@ -103,6 +104,7 @@ inline Value non_max_suppression(const Call& call) {
   const double most_overlap = call.has(3) ? call.read_real(3) : 0;
   const double least_score = call.has(4) ? call.read_real(4) : -HUGE_VAL;
   const bool is_centred = call.flag("center_point_box");
+  const bool is_constant = call.builder.is_fixed(call[0]) && call.builder.is_fixed(call[1]);
   Integers chosen;
   for (std::int64_t row = 0; row * count < std::ssize(scores); ++row) {
     const double* const score = scores.data() + row * count;
@@ -118,7 +120,7 @@ inline Value non_max_suppression(const Call& call) {
         return overlap_of(box(other), box(next), is_centred) > most_overlap;
       };
       if (std::ssize(kept) >= most) break;
-      call.builder.allowance.spend_numbers(std::ssize(kept));
+      if (is_constant) call.builder.allowance.spend_numbers(std::ssize(kept));
       if (std::any_of(kept.begin(), kept.end(), hides)) continue;
       kept.push_back(next);
       chosen.insert(chosen.end(), {row / shape[1], row % shape[1], next});
