@@ -33,6 +33,11 @@ inline std::uint64_t checked_byte_count(const InputFile& file, std::string_view 
   }
 }
 
+/// The bytes of a contiguous array on the host.
+inline std::string_view bytes_of(const core::Array& array) {
+  return {reinterpret_cast<const char*>(array.data), byte_count(array.dtype, array.shape)};
+}
+
 /// A contiguous array in host memory. The caller has checked that the file holds all of it.
 inline core::ArrayHandle read_array(const InputFile& file, const StoredTensor& stored) {
   core::ArrayHandle array = core::allocate_array(stored.dtype, stored.shape, Device::cpu());
@@ -56,8 +61,7 @@ inline core::ArrayHandle contiguous_on(Device device, const core::ArrayHandle& a
 
 /// Appends the elements in row-major order.
 inline void write_array(OutputFile& file, const core::ArrayHandle& array) {
-  const core::ArrayHandle host = contiguous_on(Device::cpu(), array);
-  file.write({reinterpret_cast<const char*>(host->data), byte_count(host->dtype, host->shape)});
+  file.write(bytes_of(*contiguous_on(Device::cpu(), array)));
 }
 
 }  // namespace smelt::io

@@ -1,19 +1,14 @@
 // A value in a JSON file that knows where it is, so that each error names the file, the case and the field.
 #pragma once
 
-#include <nlohmann/json.hpp>
 #include <optional>
 #include <smelt/core/error.hpp>
 #include <string>
 #include <vector>
 
+#include "bench/json_file.hpp"
+
 namespace smelt::command {
-
-/// The order of a case's inputs is that of the operator's.
-using Json = nlohmann::ordered_json;
-
-/// Refuses a file that is too large or too deep, or repeats a name in an object.
-Json read_json(const std::string& path);
 
 /// It points into the document.
 class Field {
@@ -55,9 +50,6 @@ class Field {
   std::string owner_;
   std::string path_;
 };
-
-/// A name as a place has it. Every field below holds a copy, so a long one is cut short.
-std::string shortened(const std::string& name);
 
 /// `number`, if it is whole and not too large.
 std::optional<std::int64_t> as_whole(double number);

@@ -25,11 +25,6 @@ inline Numbers numbers_of(const core::ArrayHandle& array) {
   return numbers;
 }
 
-/// The bytes of a contiguous array on the host.
-inline std::string_view bytes_of(const core::Array& array) {
-  return {reinterpret_cast<const char*>(array.data), byte_count(array.dtype, array.shape)};
-}
-
 /// Equal tensors become one constant, so that imports for different shapes share it and what is packed from it.
 class ConstantPool {
  public:

@@ -1,7 +1,7 @@
 // Walks a body's nodes in order, and has each add its part to the graph.
 #pragma once
 
-#include "smelt/io/onnx/call.hpp"
+#include "smelt/io/onnx/operator.hpp"
 
 namespace smelt::io::onnx {
 

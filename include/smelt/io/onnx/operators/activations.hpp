@@ -43,7 +43,7 @@ inline Value prelu(const Call& call) {
 }
 
 inline Value shrink(const Call& call) {
-  const Value x = core::is_float(call[0].dtype()) ? widen(call[0]) : cast(call[0], DType::f64);
+  const Value x = as_real(call[0]);
   const double bias = call.real("bias", 0);
   const double limit = call.real("lambd", 0.5);
   return cast(where(x < -limit, x + bias, where(x > limit, x - bias, 0)), call[0].dtype());

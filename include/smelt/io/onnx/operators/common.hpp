@@ -1,7 +1,7 @@
 // Steps that several families of operators share.
 #pragma once
 
-#include "smelt/io/onnx/call.hpp"
+#include "smelt/io/onnx/operator.hpp"
 #include "smelt/ops/checks.hpp"
 #include "smelt/ops/formulas.hpp"
 #include "smelt/ops/windows.hpp"
@@ -10,6 +10,9 @@ namespace smelt::io::onnx {
 
 inline Value equal(const graph::Argument& a, const graph::Argument& b) { return map(MapOp::equal, a, b); }
 inline Value magnitude(Value x) { return map(MapOp::abs, x); }
+
+/// The type in which a formula for floats takes `x`.
+inline Value as_real(Value x) { return core::is_float(x.dtype()) ? widen(x) : cast(x, DType::f64); }
 
 inline Value slice(Value x, std::int64_t axis, std::int64_t start, std::int64_t stop) {
   return ops::Slice{axis, {start, stop}}.lower(x);

@@ -12,9 +12,6 @@ Value folded_by(Value x, const AxisList& axes) {
   return reduce(op, x, axes);
 }
 
-/// The type in which a formula for floats takes `x`.
-inline Value as_real(Value x) { return core::is_float(x.dtype()) ? widen(x) : cast(x, DType::f64); }
-
 inline Value reduced_mean(Value x, const AxisList& axes) {
   return mean(core::is_float(x.dtype()) ? widen(x) : cast(x, DType::i64), axes);
 }
