@@ -64,6 +64,17 @@ TEST_CASE("tensors, expressions, plans and errors pass between shared libraries"
   CHECK_THAT(second->catch_error([] { Library("linked_hidden")->doubled({}); }), mentions("the Lazy is undefined"));
 }
 
+TEST_CASE("a formula and a step may call into another copy of Smelt") {
+  const auto device = GENERATE(from_range(test_devices()));
+  const Library library(GENERATE("linked_hidden", "opened_hidden"));
+  const auto matrix = sm::tensor<float>({2, 2}, {1, 2, 4, 8}, {device});
+  CHECK(same(sm::compute({2}, [&](const sm::Index& row) { return library->row_sum(matrix, row); }), {{2}, {3, 12}}));
+
+  const auto step = [&](auto none, const sm::Lazy<float>& x) { return std::pair(none, library->dropped(x)); };
+  const Floats masks = sm::scan(step, std::tuple(), sm::ones<float>({2, 64}, {device})).outputs;
+  CHECK(masks.select(0, 0).to_vector() != masks.select(0, 1).to_vector());
+}
+
 TEST_CASE("a library has a copy of Smelt of its own only if it hides the symbols") {
   const auto [name, is_shared] = GENERATE(table<std::string, bool>(
       {{"linked_exported", true}, {"opened_exported", true}, {"linked_hidden", false}, {"opened_hidden", false}}));

@@ -10,6 +10,9 @@ struct Plugin {
   smelt::Lazy<float> (*shifted)(const smelt::Lazy<float>& x, float shift);
   smelt::Plan<Floats(Floats)> (*compile_negation)(const Floats& example);
   Floats (*run)(const smelt::Plan<Floats(Floats)>& plan, const Floats& x);
+  smelt::Lazy<float> (*row_sum)(const Floats& matrix, const smelt::Index& row);
+  /// Dropout with the seed 1.
+  smelt::Lazy<float> (*dropped)(const smelt::Lazy<float>& x);
   /// The message of the `smelt::Error` that `work` throws.
   std::string (*catch_error)(void (*work)());
   std::int64_t (*plans_built)();

@@ -26,8 +26,6 @@ class IndexScope {
   static bool is_empty();
 
  private:
-  static const IndexScope*& innermost();
-
   const Shape& extents_;
   const IndexScope* outer_;
   int outer_depth_;

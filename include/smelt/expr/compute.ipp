@@ -1,26 +1,22 @@
 #pragma once
 
 #include "smelt/expr/compute.hpp"
+#include "smelt/expr/tracing.hpp"
 #include "smelt/graph/reindex.hpp"
 
 namespace smelt::expr {
 
-SMELT_INLINE const IndexScope*& IndexScope::innermost() {
-  thread_local const IndexScope* scope = nullptr;
-  return scope;
-}
-
 SMELT_INLINE IndexScope::IndexScope(const Shape& extents)
     : extents_(extents),
-      outer_(innermost()),
+      outer_(tracing().scope),
       outer_depth_(outer_ != nullptr ? outer_->outer_depth_ + outer_->extents_.rank() : 0),
       is_empty_(extents.numel() == 0 || is_empty()) {
-  innermost() = this;
+  tracing().scope = this;
 }
 
-SMELT_INLINE IndexScope::~IndexScope() { innermost() = outer_; }
+SMELT_INLINE IndexScope::~IndexScope() { tracing().scope = outer_; }
 
-SMELT_INLINE bool IndexScope::is_empty() { return innermost() != nullptr && innermost()->is_empty_; }
+SMELT_INLINE bool IndexScope::is_empty() { return tracing().scope != nullptr && tracing().scope->is_empty_; }
 
 SMELT_INLINE graph::Index IndexScope::index(int axis) const {
   if (axis >= extents_.rank()) return 0;

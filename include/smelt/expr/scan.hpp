@@ -37,7 +37,6 @@ class ScanTrace {
   static AnyTree vary_by_step(AnyTree seed);
 
  private:
-  static const ScanTrace*& innermost();
   AnyTree add_stand_in(const AnyTree& source, bool is_element);
 
   const ScanTrace* outer_;

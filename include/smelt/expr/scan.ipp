@@ -5,6 +5,7 @@
 
 #include "smelt/expr/body_copier.hpp"
 #include "smelt/expr/scan.hpp"
+#include "smelt/expr/tracing.hpp"
 
 namespace smelt::expr {
 
@@ -95,19 +96,14 @@ struct Scan {
   }
 };
 
-SMELT_INLINE const ScanTrace*& ScanTrace::innermost() {
-  thread_local const ScanTrace* trace = nullptr;
-  return trace;
-}
-
 // Slots only tell apart the stand-ins that are in use at once, so that an equal loop has an equal key.
 SMELT_INLINE ScanTrace::ScanTrace(const ScanOptions& options)
-    : outer_(innermost()), next_slot_(outer_ != nullptr ? outer_->next_slot_ : 1), is_reversed_(options.reverse) {
+    : outer_(tracing().scan), next_slot_(outer_ != nullptr ? outer_->next_slot_ : 1), is_reversed_(options.reverse) {
   operands_.push_back(apply_to_trees(StandIn{next_slot_++}, {expr::erase(as_operand<std::int64_t>(0))}));
-  innermost() = this;
+  tracing().scan = this;
 }
 
-SMELT_INLINE ScanTrace::~ScanTrace() { innermost() = outer_; }
+SMELT_INLINE ScanTrace::~ScanTrace() { tracing().scan = outer_; }
 
 SMELT_INLINE AnyTree ScanTrace::add_stand_in(const AnyTree& source, bool is_element) {
   operands_.push_back(source);
@@ -131,7 +127,7 @@ SMELT_INLINE AnyTree ScanTrace::take_result() {
 }
 
 SMELT_INLINE AnyTree ScanTrace::vary_by_step(AnyTree seed) {
-  for (const ScanTrace* trace = innermost(); trace != nullptr; trace = trace->outer_) {
+  for (const ScanTrace* trace = tracing().scan; trace != nullptr; trace = trace->outer_) {
     seed = apply_to_trees(StepSeed{}, {seed, trace->operands_[0]});
   }
   return seed;

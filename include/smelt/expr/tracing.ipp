@@ -1,0 +1,52 @@
+// A copy that hides its symbols cannot be found by name. But the loader lists each library's initial values for its
+// thread-local variables, which are few, so each copy puts a mark among them and all use the first that has one.
+#pragma once
+
+#include <link.h>
+
+#include <bit>
+#include <cstring>
+
+#include "smelt/expr/tracing.hpp"
+
+namespace smelt::expr {
+
+struct Beacon {
+  // Its number changes with the layout of anything that a `Tracing` leads to.
+  char mark[16] = "smelt tracing 1";
+  Tracing& (*find)() = nullptr;
+};
+
+inline Tracing& own_tracing() {
+  [[gnu::used]] thread_local struct {
+    Beacon beacon{.find = own_tracing};
+    Tracing tracing;
+  } own;
+  return own.tracing;
+}
+
+inline int read_beacon(dl_phdr_info* library, std::size_t /*bytes*/, void* found) {
+  const Beacon wanted;
+  for (int i = 0; i < library->dlpi_phnum; ++i) {
+    const auto& segment = library->dlpi_phdr[i];
+    if (segment.p_type != PT_TLS) continue;
+    const auto* values = std::bit_cast<const char*>(library->dlpi_addr + segment.p_vaddr);
+    if (const void* beacon = memmem(values, segment.p_filesz, wanted.mark, sizeof wanted.mark)) {
+      std::memcpy(found, beacon, sizeof wanted);
+      return 1;
+    }
+  }
+  return 0;
+}
+
+// The first copy stays the first, since none is ever unloaded.
+SMELT_INLINE Tracing& tracing() {
+  static const Beacon first = [] {
+    Beacon found{.find = own_tracing};
+    dl_iterate_phdr(read_beacon, &found);
+    return found;
+  }();
+  return first.find();
+}
+
+}  // namespace smelt::expr
