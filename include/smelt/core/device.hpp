@@ -35,6 +35,13 @@ class Device {
 
 std::string to_string(Device device);
 
+namespace core {
+
+/// Tells devices apart in a key.
+constexpr int number_of(Device device) { return device.is_cpu() ? -1 : device.index(); }
+
+}  // namespace core
+
 }  // namespace smelt
 
 template <>

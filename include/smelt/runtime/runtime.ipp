@@ -41,7 +41,7 @@ inline void encode_array(const core::Array& array, core::Words& key) {
 
 SMELT_INLINE void encode_preconditions(const Arguments& arguments, core::Words& key) {
   const Device device = device_of(arguments);
-  key.push_back(device.is_cpu() ? -1 : device.index());
+  key.push_back(core::number_of(device));
   for (const core::Array* input : arguments.inputs) encode_array(*input, key);
   for (const core::Array* output : arguments.outputs) {
     key.push_back(output != nullptr ? 1 : 0);

@@ -53,8 +53,7 @@ class Executable::Setup {
     const Device device = executable_.device_;
     core::Vector<Recipe*> recipes(executable_.kept_.size(), nullptr);
     for (const Step& step : steps) {
-      core::Words words{device.is_cpu() ? -1 : device.index(), static_cast<std::int64_t>(step.code->id),
-                        step.grid.tasks};
+      core::Words words{core::number_of(device), static_cast<std::int64_t>(step.code->id), step.grid.tasks};
       for (const core::Number size : step.sizes) words.push_back(size.bits());
       for (const int buffer : step.buffers) words.push_back(static_cast<std::int64_t>(contents_of(buffer, recipes)));
       for (const int buffer : step.written) {

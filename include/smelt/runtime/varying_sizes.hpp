@@ -23,9 +23,8 @@ class VaryingSizes {
     core::Words key = outline;
     core::Words shapes;
     for (const core::Array* input : arguments.inputs) {
-      key.insert(key.end(),
-                 {static_cast<int>(input->dtype), input->shape.rank(),
-                  input->device.is_cpu() ? -1 : input->device.index(), static_cast<std::int64_t>(input->constant_id)});
+      key.insert(key.end(), {static_cast<int>(input->dtype), input->shape.rank(), core::number_of(input->device),
+                             static_cast<std::int64_t>(input->constant_id)});
       shapes.insert(shapes.end(), input->shape.begin(), input->shape.end());
     }
     const std::lock_guard lock(*mutex);

@@ -124,7 +124,7 @@ class ContractionWriter {
     Variables in_turn = tile_.rows;
     std::rotate(in_turn.begin() + registers_.axis, in_turn.begin() + registers_.axis + 1, in_turn.end());
     const Index rows_done = ordinal(in_turn, row_at(0));
-    const RegisterSums sums(builder_, dtype_, registers_, height);
+    const RegisterSums sums(builder_, {dtype_, registers_.lanes}, height, registers_.vectors);
     builder_.when(Mask().require_nonnegative(block - 1), [&] {
       sums.for_each([&](std::int64_t row, std::int64_t vector, const Local& sum) {
         sum.set(builder_.load(box_.sums, box_.place_of(kept_as(line, first_row, row), vector)));
@@ -132,14 +132,16 @@ class ContractionWriter {
     });
     for_each_step(block, &line, [&](const Bindings& depth, const Index& step) {
       const auto left_at = [&](std::int64_t row) { return load_left(block, depth, row_at(row)); };
-      if (is_compressed_) return sums.add_products(left_at, expanded_, step * registers_.columns());
+      if (is_compressed_) {
+        return sums.add_products(left_at, load_vectors(builder_, registers_, expanded_, step * registers_.columns()));
+      }
       const fuse::Term& packed = evaluator_.kernel.terms[contraction_.right];
       const int memory = evaluator_.memory_of(packed.slot);
       const Index offset = packed.index.substitute({contraction_.columns[0], first_column})
                                .substitute(depth)
                                .substitute(box_.corner.positions);
       prefetch_next_block(builder_, memory, offset, registers_, volume(steps_), step, volume(tile_.rows), rows_done);
-      sums.add_products(left_at, memory, offset);
+      sums.add_products(left_at, load_vectors(builder_, registers_, memory, offset));
     });
     sums.for_each([&](std::int64_t row, std::int64_t vector, const Local& sum) {
       builder_.store(box_.sums, box_.place_of(kept_as(line, first_row, row), vector), sum.get());

@@ -56,12 +56,12 @@ class PlanarWriter {
     const fuse::Term& packed = evaluator_.kernel.terms[contraction_.right];
     const Index left = footprint_.offset().substitute(Bindings(line).bind(along_, first_vector * lanes_));
     const RegisterTile swapped{.vectors = static_cast<int>(vectors), .lanes = lanes_};
-    const RegisterSums sums(builder_, dtype_, swapped, panel_.columns());
+    const RegisterSums sums(builder_, {dtype_, lanes_}, panel_.columns(), vectors);
     for_each_step(line, [&](const Bindings& known) {
       const Index right = packed.index.substitute({contraction_.columns[0], first_column}).substitute(known);
       sums.add_products(
           [&](std::int64_t column) { return builder_.load(evaluator_.memory_of(packed.slot), right + column); },
-          staged_, left.substitute(known));
+          load_vectors(builder_, swapped, staged_, left.substitute(known)));
     });
     sums.for_each([&](std::int64_t column, std::int64_t vector, const Local& sum) {
       builder_.store(box_.sums, place_of(column, vector), sum.get());

@@ -1,7 +1,8 @@
-// The innermost part of a contraction: sums += broadcast(left) * vectors of the right, on a few rows at a time.
+// How a CPU cuts a contraction's lines into register tiles, and feeds those.
 #pragma once
 
 #include "smelt/schedule/cpu/tiles.hpp"
+#include "smelt/schedule/register_sums.hpp"
 #include "smelt/schedule/spans.hpp"
 
 namespace smelt::schedule::cpu {
@@ -81,37 +82,15 @@ inline Mask decided_at(const Mask& mask, const Variables& loops, std::size_t lev
   return decided;
 }
 
-/// The sums of one register tile. They start at zero.
-class RegisterSums {
- public:
-  RegisterSums(Builder& builder, DType dtype, const RegisterTile& registers, std::int64_t height)
-      : builder_(builder),
-        registers_(registers),
-        sums_(builder.zeroed_locals(height * registers.vectors, {dtype, registers.lanes})) {}
-
-  /// One step of depth, for which the right factor's columns start at `offset` in `memory`.
-  void add_products(core::FunctionRef<Register(std::int64_t row)> left, int memory, const Index& offset) const {
-    core::Vector<Register> right;
-    for (std::int64_t vector = 0; vector < registers_.vectors; ++vector) {
-      right.push_back(builder_.load(memory, offset + vector * registers_.lanes + lane(registers_.lanes)));
-    }
-    Register factor;
-    for_each([&](std::int64_t row, std::int64_t vector, const Local& sum) {
-      if (vector == 0) factor = broadcast(left(row), registers_.lanes);
-      sum.set(fma(factor, right[vector], sum.get()));
-    });
+/// A register tile's vectors of one factor, which start at `offset` in `memory`.
+inline core::Vector<Register> load_vectors(Builder& builder, const RegisterTile& registers, int memory,
+                                           const Index& offset) {
+  core::Vector<Register> vectors(registers.vectors);
+  for (std::int64_t vector = 0; vector < registers.vectors; ++vector) {
+    vectors[vector] = builder.load(memory, offset + vector * registers.lanes + lane(registers.lanes));
   }
-
-  void for_each(core::FunctionRef<void(std::int64_t row, std::int64_t vector, const Local& sum)> visit) const {
-    for (std::int64_t i = 0; i < std::ssize(sums_); ++i)
-      visit(i / registers_.vectors, i % registers_.vectors, sums_[i]);
-  }
-
- private:
-  Builder& builder_;
-  const RegisterTile& registers_;
-  core::Vector<Local> sums_;
-};
+  return vectors;
+}
 
 /// Lets the block of the right factor that follows this one stream in at an even rate: each of the `rows` that use this
 /// one fetches a slice of it. `offset` is that of `step` in this block.

@@ -60,7 +60,7 @@ class WinogradWriter {
   void multiply_tile(const Index& first_column, const Index& product, const Index& first_patch, std::int64_t height) {
     const std::int64_t channels = filter_.depth.back().extent;
     const int memory = evaluator_.memory_of(taps_.slot());
-    const RegisterSums sums(builder_, DType::f32, registers_, height);
+    const RegisterSums sums(builder_, {DType::f32, registers_.lanes}, height, registers_.vectors);
     builder_.loop(volume(filter_.depth) / channels, [&](const Index& other) {
       builder_.loop(channels, [&](const Index& channel) {
         const Index step = other * channels + channel;
@@ -68,7 +68,7 @@ class WinogradWriter {
         prefetch_next_block(builder_, memory, offset, registers_, volume(filter_.depth), step, volume(axes_),
                             first_patch);
         sums.add_products([&](std::int64_t row) { return inputs_.load(product, first_patch + row, other, channel); },
-                          memory, offset);
+                          load_vectors(builder_, registers_, memory, offset));
       });
     });
     sums.for_each([&](std::int64_t row, std::int64_t vector, const Local& sum) {

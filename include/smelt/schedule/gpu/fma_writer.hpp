@@ -10,6 +10,7 @@
 #include <algorithm>
 
 #include "smelt/schedule/gpu/pool_writer.hpp"
+#include "smelt/schedule/register_sums.hpp"
 
 namespace smelt::schedule::gpu {
 
@@ -32,7 +33,6 @@ class FmaWriter {
   Launch write() {
     locate_thread();
     for (Side* side : {&rows_, &columns_}) prepare(*side);
-    sums_ = builder_.zeroed_locals(quad * rows_.quads * columns_.quads, {dtype_, quad});
 
     fetch_tiles(0);
     builder_.loop(tiles_, [&](const Index& tile) {
@@ -71,7 +71,7 @@ class FmaWriter {
     // A spare vector a row spreads the stores of a tile that was fetched along depth over the banks.
     std::int64_t pitch() const { return extent + quad; }
     // A thread's quads are far apart, so that a warp's vectors are contiguous.
-    Index position(int which) const { return (seat + std::int64_t{which} * threads()) * quad; }
+    Index position(std::int64_t which) const { return (seat + which * threads()) * quad; }
   };
 
   /// What a thread fetches in one turn.
@@ -152,27 +152,16 @@ class FmaWriter {
   void multiply_lines(const Index& first_line, std::int64_t count) {
     for (std::int64_t depth = 0; depth < count; ++depth) {
       const core::Vector<Register> left = read_quads(rows_, first_line + depth);
-      const core::Vector<Register> right = read_quads(columns_, first_line + depth);
-      for (int row = 0; row < quad * rows_.quads; ++row) {
-        for (int which = 0; which < columns_.quads; ++which) {
-          const Local& sum = sum_at(row, which);
-          sum.set(fma(extract(left[row / quad], row % quad), right[which], sum.get()));
-        }
-      }
+      sums_.add_products([&](std::int64_t row) { return extract(left[row / quad], static_cast<int>(row % quad)); },
+                         read_quads(columns_, first_line + depth));
     }
   }
 
-  /// One of the quads of columns in a row of the thread's register tile.
-  const Local& sum_at(int row, int which) const { return sums_[row * columns_.quads + which]; }
-
   void pool_results() {
     PoolWriter writer(evaluator_, gemm_, tiling_, block_);
-    for (int row = 0; row < quad * rows_.quads; ++row) {
-      for (int which = 0; which < columns_.quads; ++which) {
-        writer.keep(rows_.position(row / quad) + row % quad, columns_.position(which) + lane(quad),
-                    sum_at(row, which).get());
-      }
-    }
+    sums_.for_each([&](std::int64_t row, std::int64_t which, const Local& sum) {
+      writer.keep(rows_.position(row / quad) + row % quad, columns_.position(which) + lane(quad), sum.get());
+    });
     writer.pool(thread_);
   }
 
@@ -184,7 +173,7 @@ class FmaWriter {
         for (int which = 0; which < columns_.quads; ++which) {
           Point point =
               line.at(columns_.axes, opaque(builder_, columns_.first + columns_.position(which) + lane(quad), quad));
-          point.results.push_back(sum_at(row, which).get());
+          point.results.push_back(sums_.at(row, which).get());
           evaluator_.store(point);
         }
       });
@@ -204,7 +193,7 @@ class FmaWriter {
   Side columns_;
   const int threads_ = rows_.threads() * columns_.threads();
   Index thread_;
-  core::Vector<Local> sums_;
+  const RegisterSums sums_{builder_, {dtype_, quad}, std::int64_t{quad} * rows_.quads, columns_.quads};
 };
 
 }  // namespace smelt::schedule::gpu
