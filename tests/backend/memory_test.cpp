@@ -149,6 +149,26 @@ TEST_CASE_METHOD(Memory, "a device that runs out gets back what cached plans hol
   CHECK(sm::stats().plans_built == built + 2);
 }
 
+TEST_CASE_METHOD(Memory, "a GPU with no room for a kernel gets back the idle blocks") {
+  if (test_devices().size() == 1) return;
+  using sm::backend::cuda::Driver;
+  auto& driver = const_cast<Driver&>(sm::backend::cuda::driver());
+  static const Driver real = driver;
+  static bool is_full = true;
+  const auto x = sm::tensor<float>({1}, {2}, {sm::Device::cuda()});
+  sm::empty<float>({1 << 16}, {x.device()});
+  driver.cuMemFree_v2 = [](auto data) {
+    is_full = false;
+    return real.cuMemFree_v2(data);
+  };
+  driver.cuModuleLoadDataEx = [](auto... arguments) {
+    return is_full ? Driver::error_out_of_memory : real.cuModuleLoadDataEx(arguments...);
+  };
+  CHECK_NOTHROW(sm::eval(sm::floor(x) * x * x));
+  CHECK_FALSE(is_full);
+  driver = real;
+}
+
 TEST_CASE_METHOD(Memory, "a million evaluations, with new tensors and numbers, leave the heap as it was") {
   const auto device = GENERATE(from_range(test_devices()));
   const int steps = device.is_cpu() ? 500'000 : 5'000;

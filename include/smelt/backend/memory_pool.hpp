@@ -30,6 +30,8 @@ class MemoryPool {
   void keep(core::Block* block) noexcept;
   /// Gives up the oldest blocks beyond the limits, but none that was in use since the previous call.
   void trim();
+  /// Gives up all the idle blocks that it can.
+  void drain();
 
  private:
   static constexpr std::size_t most_blocks = 256;
@@ -38,7 +40,6 @@ class MemoryPool {
   /// This and the next give null if there is no room.
   core::Block* try_take(std::size_t bytes, const void* home);
   core::Block* add_block(std::size_t bytes, const void* home);
-  void make_room();
   void add_idle(core::Block* block);
   bool is_over_limits() const;
   bool drop_oldest(bool only_stale);

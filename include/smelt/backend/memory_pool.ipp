@@ -16,14 +16,13 @@ inline std::size_t size_class(std::size_t bytes) {
 
 SMELT_INLINE core::Block* MemoryPool::take(std::size_t bytes, const void* home) {
   if (core::Block* const block = try_take(bytes, home)) return block;
-  make_room();
+  if (const auto shed = core::shed_cache.load()) shed();
+  drain();
   if (core::Block* const block = try_take(bytes, home)) return block;
   core::fail("out of memory on {}: cannot allocate {} bytes", source_.device(), bytes);
 }
 
-SMELT_INLINE void MemoryPool::make_room() {
-  // This gives blocks back, so it comes before the lock.
-  if (const auto shed = core::shed_cache.load()) shed();
+SMELT_INLINE void MemoryPool::drain() {
   const std::lock_guard lock(mutex_);
   while (drop_oldest(false)) continue;
 }

@@ -133,7 +133,11 @@ class DeviceBackend final : public Backend {
     int options[] = {Driver::jit_error_log_buffer, Driver::jit_error_log_buffer_size};
     void* values[] = {log, reinterpret_cast<void*>(sizeof log - 1)};
     void* module = nullptr;
-    const int status = api_.cuModuleLoadDataEx(&module, code.c_str(), 2, options, values);
+    int status = api_.cuModuleLoadDataEx(&module, code.c_str(), 2, options, values);
+    if (status == Driver::error_out_of_memory) {
+      pool().drain();
+      status = api_.cuModuleLoadDataEx(&module, code.c_str(), 2, options, values);
+    }
     if (status == Driver::error_unsupported_ptx_version) report_old_driver(code);
     api_.check(status, core::format("loading the kernel {} ({})", name, static_cast<const char*>(log)));
     Entry entry = nullptr;
