@@ -393,6 +393,14 @@ TEST_CASE("one operator is applied without a file") {
   CHECK(refused([&] { return sm::apply_onnx("Relu", {x}, {.outputs = 2}); }, "has 2 outputs, but gives 1"));
 }
 
+TEST_CASE("ReduceLogSumExp takes large numbers, infinities, integers and no axes") {
+  const auto x = sm::tensor<float>({3, 2}, {1000, 1000, -HUGE_VALF, -HUGE_VALF, HUGE_VALF, 0});
+  const auto rows = sm::apply_onnx("ReduceLogSumExp", {x, whole({1}, {1})});
+  CHECK(near(first(rows), {{3, 1}, {1000 + std::log(2), -HUGE_VAL, HUGE_VAL}}, {.relative = 0x1p-23}));
+  CHECK(same(first(sm::apply_onnx("ReduceLogSumExp", {x}, {.attributes = {{"noop_with_empty_axes", 1}}})), x));
+  CHECK(same(sm::apply_onnx("ReduceLogSumExp", {whole({3}, {5, 5, 5})})[0].as<std::int64_t>(), {{1}, {6}}));
+}
+
 TEST_CASE("the functions that kernels lack agree with the C library") {
   const std::vector<double> points{-1e300, -710.2, -3, -1, -0.3, 0, 1e-12, 0.7, 0.999999, 1, 1.5, 1e9, HUGE_VAL};
   const auto x = sm::tensor<double>({std::ssize(points)}, points);

@@ -19,11 +19,8 @@ inline Value reduced_l1(Value x, const AxisList& axes) { return ops::sum_of_powe
 inline Value reduced_squares(Value x, const AxisList& axes) { return ops::sum_of_powers(widen(x), 2, axes); }
 inline Value reduced_l2(Value x, const AxisList& axes) { return ops::p_norm(as_real(x), 2, axes); }
 inline Value reduced_log_sum(Value x, const AxisList& axes) { return log(sum(as_real(x), axes)); }
-
 inline Value reduced_log_sum_exp(Value x, const AxisList& axes) {
-  const Value largest = reduce(MapOp::maximum, as_real(x), axes);
-  const Value shift = where(magnitude(largest) < HUGE_VAL, largest, 0);
-  return log(sum(exp(as_real(x) - shift), axes)) + shift;
+  return ops::Logsumexp{Integers(axes.begin(), axes.end()), true}.lower(as_real(x));
 }
 
 template <Value (*fold)(Value, const AxisList&)>
