@@ -11,6 +11,9 @@ struct Reason {
 
 /// What such a function returns. Clang goes on after a deleted call, unless its type is incomplete.
 struct Refused;
+#if defined(__clang__) && __clang_major__ < 15
+struct Refused {};  // which these do not allow
+#endif
 
 }  // namespace smelt::core
 
