@@ -45,6 +45,11 @@ TEST_CASE("linspace has both ends exactly") {
   CHECK(same(sm::linspace<float>(3, 4, 1, {device}), {{1}, {3}}));
 }
 
+TEST_CASE("linspace gives whole numbers for a whole step") {
+  CHECK(sm::linspace<double>(0, 49, 50).to_vector() == sm::arange<double>(50).to_vector());
+  CHECK(sm::linspace<double>(0.1, 0.1, 50).to_vector() == std::vector<double>(50, 0.1));
+}
+
 TEST_CASE("randint and randperm give each outcome equally often") {
   // Six outcomes in 6,000 draws: a count's standard deviation is 29.
   const auto check_even = [](const auto& counts) {

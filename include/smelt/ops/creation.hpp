@@ -125,9 +125,11 @@ auto ones_like(const ops::Stored auto& x) { return functions::full_like(x, 1); }
 /// `count` evenly spaced numbers, from `first` to `last`.
 template <FloatElement T>
 Tensor<T> linspace(double first, double last, std::int64_t count, const TensorOptions& options = {}) {
+  const double step = count > 1 ? (last - first) / static_cast<double>(count - 1) : 0;
+  // Each half counts from its own end, as in PyTorch, so both ends are exact, and so is every multiple of a whole step.
   return ops::generate<T>(ops::checked_shape("linspace", {count}), options.device, [=](std::int64_t position) {
-    const double share = position == 0 ? 0 : static_cast<double>(position) / static_cast<double>(count - 1);
-    return first * (1 - share) + last * share;
+    const std::int64_t rest = count - 1 - position;
+    return position <= rest ? first + step * static_cast<double>(position) : last - step * static_cast<double>(rest);
   });
 }
 
