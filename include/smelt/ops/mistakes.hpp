@@ -1,7 +1,8 @@
 // What the compiler says when no operator fits a call: each has deleted overloads that name the mistake.
 //
 // They take their arguments by conversion or by ellipsis, so any other function that fits the call wins, Smelt's or
-// the user's. A row must stand in its operator's namespace, since in `smelt` it would hide one of `smelt::functions`.
+// the user's. The exception is a template that has no argument, or converts every one too, which ties.
+// A row must stand in its operator's namespace, since in `smelt` it would hide one of `smelt::functions`.
 #pragma once
 
 #include "smelt/ops/pointwise.hpp"
