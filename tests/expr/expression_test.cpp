@@ -211,12 +211,27 @@ std::ostream& operator<<(std::ostream& stream, const sm::Constant<T>&) {
   return stream << "mine";
 }
 
+namespace own {
+
+template <class Stream>
+Stream& operator<<(Stream& stream, sm::DType) {
+  stream << "for any stream";
+  return stream;
+}
+
+std::ostream& operator<<(std::ostream& stream, const sm::Lazy<double>&) { return stream << "by conversion"; }
+
+}  // namespace own
 }  // namespace
 
 TEST_CASE("a user's own operator for streams is still the one that is called") {
   std::ostringstream stream;
   stream << sm::constant(sm::zeros<float>({1}));
   CHECK(stream.str() == "mine");
+
+  using own::operator<<;
+  stream << ", " << sm::DType::f32 << ", " << sm::zeros<double>({1}) + 1;
+  CHECK(stream.str() == "mine, for any stream, by conversion");
 }
 
 TEST_CASE("a compound assignment rebinds a Lazy, and leaves its tensor alone") {

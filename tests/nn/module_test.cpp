@@ -1,4 +1,6 @@
 // What all modules share, the containers and the initialisers.
+#include <sstream>
+
 #include <smelt/io/safetensors.hpp>
 #include <smelt/nn.hpp>
 
@@ -341,4 +343,10 @@ TEST_CASE("a layer without state computes the operator of its name") {
   const nn::Sequential both(nn::MaxPool2d({.kernel = 2}), nn::Flatten());
   CHECK(same(both(x), sm::reshape(sm::max_pool2d(x, {.kernel = 2}), {2, 12})));
   CHECK(fmt::format("{}", both) == "Sequential(\n  (0): MaxPool2d()\n  (1): Flatten()\n)");
+}
+
+TEST_CASE("a parameter goes to a stream as its tensor does") {
+  std::ostringstream stream;
+  stream << nn::Parameter(sm::ones<float>({2}, {sm::Device::cpu()}));
+  CHECK(stream.str() == "[1, 1] (f32 [2] on cpu)");
 }

@@ -16,12 +16,18 @@ template <class T>
 concept Streamed = Operand<T> || std::is_same_v<T, Shape> || std::is_same_v<T, Device> || std::is_same_v<T, DType> ||
                    std::is_same_v<T, Explanation>;
 
+struct Printed {
+  Printed(const Streamed auto& value) : text(core::format("{}", value)) {}
+
+  std::string text;
+};
+
 }  // namespace expr
 
-/// Writes what fmt prints. It is general in the stream's traits so that a user's own operator for `std::ostream` wins.
-template <class Traits, expr::Streamed T>
-std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& stream, const T& value) {
-  return stream << core::format("{}", value);
+/// Writes what fmt prints. It is a template that takes the value by conversion, so that a user's own operator wins.
+template <class Traits>
+std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& stream, const expr::Printed& value) {
+  return stream << value.text;
 }
 
 }  // namespace smelt

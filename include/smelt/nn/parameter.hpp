@@ -17,7 +17,7 @@ namespace internal {
 // clang-format off
 using smelt::operator+, smelt::operator-, smelt::operator*, smelt::operator/, smelt::operator==, smelt::operator!=,
       smelt::operator<, smelt::operator<=, smelt::operator>, smelt::operator>=, smelt::operator&, smelt::operator|,
-      smelt::operator^, smelt::operator!;  // NOLINT(misc-unused-using-decls)
+      smelt::operator^, smelt::operator!, smelt::operator<<;  // NOLINT(misc-unused-using-decls)
 // clang-format on
 
 /// The way past the public interface of parameters, buffers and modules.
