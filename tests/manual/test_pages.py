@@ -72,7 +72,8 @@ class Pages(unittest.TestCase):
         self.assertFalse(complaints, "\n".join(complaints))
 
     def test_a_contributor_finds_each_name_in_the_code(self) -> None:
-        self.assertEqual(unknown_names(PAGE, PAGE.read_text("utf-8")), [])
+        for page in (PAGE, ROOT / "docs/architecture.md"):
+            self.assertEqual(unknown_names(page, page.read_text("utf-8")), [], page.name)
 
     def test_the_readme_links_every_page(self) -> None:
         readme, *others = pages()
