@@ -11,7 +11,7 @@ extern "C" const Plugin plugin{
     .row_sum = [](const Floats& matrix, const sm::Index& row) -> sm::Lazy<float> {
       return sm::sum_over(matrix.shape()[1], [&](const sm::Index& column) { return matrix(row, column); });
     },
-    .dropped = [](const sm::Lazy<float>& x) -> sm::Lazy<float> { return sm::dropout(x, 0.5, {.seed = 1}); },
+    .dropped = [](const sm::Lazy<float>& x) -> sm::Lazy<float> { return sm::dropout(x); },
     .catch_error = [](void (*work)()) -> std::string {
       try {
         work();

@@ -11,7 +11,6 @@ struct Plugin {
   smelt::Plan<Floats(Floats)> (*compile_negation)(const Floats& example);
   Floats (*run)(const smelt::Plan<Floats(Floats)>& plan, const Floats& x);
   smelt::Lazy<float> (*row_sum)(const Floats& matrix, const smelt::Index& row);
-  /// Dropout with the seed 1.
   smelt::Lazy<float> (*dropped)(const smelt::Lazy<float>& x);
   /// The message of the `smelt::Error` that `work` throws.
   std::string (*catch_error)(void (*work)());
