@@ -3,7 +3,7 @@
 #pragma once
 
 #include <fstream>
-#include <smelt/io/host_elements.hpp>
+#include <smelt/core/host_elements.hpp>
 #include <smelt/io/onnx.hpp>
 
 #include "fuzz/memory_folder.hpp"
@@ -32,7 +32,7 @@ inline smelt::AnyTensor argument_for(const smelt::OnnxTensorInfo& input) {
     array = std::make_shared<const core::Array>(
         core::Array{nullptr, nullptr, input.dtype, smelt::Device::cpu(), shape, core::contiguous_strides(shape)});
   } else {
-    array = smelt::io::generate(
+    array = smelt::core::generate_array(
         input.dtype, shape, [&](std::int64_t position) { return core::Number::of(input.dtype, (position + 1) % 3); });
   }
   return core::Access::make<smelt::AnyTensor>(array);

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "smelt/core/host_elements.hpp"
 #include "smelt/core/philox.hpp"
 #include "smelt/graph/graph.hpp"
 
@@ -30,13 +31,6 @@ class ElementMeaning {
       ++coordinate;
     }
     return flat;
-  }
-
-  static Number load(const void* elements, DType dtype, std::int64_t position) {
-    return core::with_element_type(dtype, [&]<class T>(T) {
-      using Wide = std::conditional_t<FloatElement<T>, double, std::int64_t>;
-      return Number::of(dtype, Wide(static_cast<const T*>(elements)[position]));
-    });
   }
 
   /// Floats are folded in double, so that the reference does not depend on the order.

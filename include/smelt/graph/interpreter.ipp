@@ -61,8 +61,7 @@ class Interpreter final : ElementMeaning {
   static Elements read(const core::Array& array) {
     const core::ArrayHandle host = core::copy_array(array, Device::cpu());
     Elements elements(array.shape.numel());
-    for (std::int64_t flat = 0; flat < std::ssize(elements); ++flat)
-      elements[flat] = load(host->data, array.dtype, flat);
+    for (std::int64_t flat = 0; flat < std::ssize(elements); ++flat) elements[flat] = element_of(*host, flat);
     return elements;
   }
 

@@ -65,7 +65,7 @@ class Sampler final : ElementMeaning {
   Number compute(NodeId id, std::int64_t flat) const {
     const Node& node = graph_[id];
     if (node.primitive == Primitive::input && step_.outer == nullptr) {
-      return load(work_.inputs[node.slot]->data, node.dtype, flat);
+      return element_of(*work_.inputs[node.slot], flat);
     }
     Point point = node.shape.extents();
     for (std::size_t axis = point.size(); axis-- > 0;) flat /= std::exchange(point[axis], flat % point[axis]);

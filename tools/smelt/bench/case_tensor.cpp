@@ -1,7 +1,7 @@
 #include "bench/case_tensor.hpp"
 
 #include <cmath>
-#include <smelt/io/host_elements.hpp>
+#include <smelt/core/host_elements.hpp>
 
 namespace smelt::command {
 
@@ -16,7 +16,7 @@ AnyTensor make_tensor(const CaseTensor& tensor) {
     if (tensor.dtype == DType::boolean) return core::Number{0, value > 0 ? 1 : 0};
     return core::Number::of(tensor.dtype, core::is_float(tensor.dtype) ? value : std::floor(value));
   };
-  return core::Access::make<AnyTensor>(io::generate(tensor.dtype, tensor.shape, element_at));
+  return core::Access::make<AnyTensor>(core::generate_array(tensor.dtype, tensor.shape, element_at));
 }
 
 }  // namespace smelt::command

@@ -1,9 +1,9 @@
 #include "bench/check.hpp"
 
 #include <cmath>
+#include <smelt/core/host_elements.hpp>
 #include <smelt/expr/lowering.hpp>
 #include <smelt/graph/sampler.hpp>
-#include <smelt/io/host_elements.hpp>
 
 namespace smelt::command {
 namespace {
@@ -84,7 +84,7 @@ std::int64_t check_results(const std::vector<AnyExpression>& roots, const std::v
     const double tolerance = std::max(least_tolerance, tolerance_of(dtype));
     const double typical = root_mean_square(expected);
     for (std::size_t i = 0; i < expected.size(); ++i) {
-      const core::Number found = io::element_of(*core::Access::array(results[output]), positions[i]);
+      const core::Number found = core::element_of(*core::Access::array(results[output]), positions[i]);
       if (agree(found, expected[i], dtype, tolerance * (std::abs(expected[i].real) + typical))) continue;
       const auto show = [&](core::Number number) {
         return core::is_float(dtype) ? core::format("{:.9g}", number.real) : std::to_string(number.integer);

@@ -4,16 +4,16 @@
 #include <unordered_map>
 
 #include "smelt/any.hpp"
+#include "smelt/core/host_elements.hpp"
 #include "smelt/core/mutex.hpp"
 #include "smelt/io/elements.hpp"
-#include "smelt/io/host_elements.hpp"
 
 namespace smelt::io::onnx {
 
 using Numbers = core::Vector<core::Number>;
 
 inline core::ArrayHandle array_of(DType dtype, const Shape& shape, const Numbers& numbers) {
-  return generate(dtype, shape, [&](std::int64_t position) { return numbers[position]; });
+  return core::generate_array(dtype, shape, [&](std::int64_t position) { return numbers[position]; });
 }
 
 inline Numbers numbers_of(const core::ArrayHandle& array) {
