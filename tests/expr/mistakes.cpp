@@ -72,6 +72,9 @@ const auto too_few_examples = sm::compile([](sm::Lazy<float> a, sm::Lazy<float> 
 EXPECT("assign: the element types differ");
 const auto narrowed = sm::eval(sm::assign(x, wide));
 
+EXPECT("To change a Tensor, write x.assign(x + y)");
+void increment() { x += 1; }
+
 // This is found only at the end of the file.
 EXPECT("grad: only floats have gradients");
 const auto by_integers = sm::grad(sm::sum(x), counts);

@@ -38,7 +38,7 @@ SMELT_INLINE void report_faults(std::span<std::int32_t> flags) {
     culprits += culprits.empty() ? "" : ", ";
     culprits += number < names.size() ? names[number] : "an operator";
   }
-  if (!culprits.empty()) core::fail("{}: an index is out of range", culprits);
+  if (!culprits.empty()) core::fail("{}: an index is out of range (indices and labels count from 0)", culprits);
 }
 
 }  // namespace smelt::backend

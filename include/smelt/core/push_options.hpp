@@ -5,6 +5,10 @@
 // The setting sticks to every function that is declared under it, so all other headers must come in first. A test
 // checks that none is missing here.
 
+#if __cplusplus <= 201703L
+#error "Smelt needs C++20: compile with -std=c++20"
+#endif
+
 #include <fmt/core.h>
 
 #include <array>

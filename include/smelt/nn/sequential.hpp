@@ -36,7 +36,12 @@ Input through(const Input& x) {
 /// Each stage takes whatever the one before gives, such as a list.
 template <class Input, class First, class... Others>
 auto through(const Input& x, const First& first, const Others&... others) {
-  if constexpr (Operand<std::remove_cvref_t<decltype(first(x))>>) {
+  if constexpr (!std::invocable<const First&, const Input&>) {
+    static_assert(std::invocable<const First&, const Input&>,
+                  "Sequential: a stage cannot take what comes before it. Its operator() must be const, and a model "
+                  "that starts from indices is a Sequential<float, std::int64_t>");
+    return Lazy<float>();
+  } else if constexpr (Operand<std::remove_cvref_t<decltype(first(x))>>) {
     return internal::through(Lazy(first(x)), others...);
   } else {
     return internal::through(first(x), others...);

@@ -75,6 +75,11 @@ using AnyOperand = Right<Accepts::Tensors>;
   SMELT_REFUSE(#name ": the operands have different element types" also ": convert with smelt::cast<T>()", \
                core::Refused name(ops::AnyOperand, ops::AnyOperand))
 
+#define SMELT_UPDATE(sign)                                                                                       \
+  SMELT_REFUSE(#sign "= rebinds a Lazy, and needs its element type. To change a Tensor, write x.assign(x " #sign \
+                     " y)",                                                                                      \
+               core::Refused operator sign##=(ops::AnyOperand, ops::AnyArgument))
+
 #define SMELT_FORMULA(name)                                                                                          \
   SMELT_REFUSE(#name                                                                                                 \
                ": the formula must take a smelt::Index for each axis, and return an expression such as x(i, j) * 2", \
@@ -106,6 +111,10 @@ SMELT_PAIR(operator>=, "");
 SMELT_PAIR(operator&, ", or are not bools");
 SMELT_PAIR(operator|, ", or are not bools");
 SMELT_PAIR(operator^, ", or are not bools");
+SMELT_UPDATE(+);
+SMELT_UPDATE(-);
+SMELT_UPDATE(*);
+SMELT_UPDATE(/);
 SMELT_PAIR(maximum, "");
 SMELT_PAIR(minimum, "");
 SMELT_PAIR(pow, ", or are not floats");
@@ -383,6 +392,7 @@ SMELT_OPERATOR(weight_quantize, Floats, "weight, [options]");
 #undef SMELT_OPERATOR
 #undef SMELT_INDICES
 #undef SMELT_PAIR
+#undef SMELT_UPDATE
 #undef SMELT_FORMULA
 #undef SMELT_TYPED
 #undef SMELT_FLOATS
