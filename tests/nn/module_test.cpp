@@ -345,6 +345,14 @@ TEST_CASE("a layer without state computes the operator of its name") {
   CHECK(fmt::format("{}", both) == "Sequential(\n  (0): MaxPool2d()\n  (1): Flatten()\n)");
 }
 
+TEST_CASE("a convolution prints the settings that are not its defaults") {
+  const auto printed = [](const nn::ConvOptions& options) { return fmt::format("{}", nn::Conv2d(1, 8, 3, options)); };
+  CHECK(printed({}) == "Conv2d(1, 8, kernel_size=[3, 3], stride=[1, 1])");
+  CHECK_THAT(printed({.padding = 2, .dilation = {1, 2}}), mentions("padding=2, dilation=[1, 2])"));
+  CHECK_THAT(printed({.padding = {{0, 1}, {2, 2}}}), mentions("padding=[[0, 1], 2])"));
+  CHECK_THAT(printed({.padding = sm::Padding::same()}), mentions("padding=same)"));
+}
+
 TEST_CASE("a parameter goes to a stream as its tensor does") {
   std::ostringstream stream;
   stream << nn::Parameter(sm::ones<float>({2}, {sm::Device::cpu()}));

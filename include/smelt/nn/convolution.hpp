@@ -32,7 +32,7 @@ namespace internal {
 /// The checked sizes of a layer.
 struct ConvForm {
   ConvForm(int dimensions, bool is_transposed, std::int64_t in_channels, std::int64_t out_channels,
-           const PerAxis& kernel_size, const PerAxis& stride, std::int64_t groups);
+           const PerAxis& kernel_size, const smelt::ConvOptions& options);
 
   std::string name;
   std::string settings;
@@ -57,7 +57,12 @@ class Convolution : public Module {
 
   Convolution(std::int64_t in_channels, std::int64_t out_channels, const PerAxis& kernel_size,
               const Options& options = {})
-      : Convolution({dimensions, is_transposed, in_channels, out_channels, kernel_size, options.stride, options.groups},
+      : Convolution({dimensions,
+                     is_transposed,
+                     in_channels,
+                     out_channels,
+                     kernel_size,
+                     {options.stride, options.padding, options.dilation, options.groups}},
                     options) {}
 
   Lazy<T> operator()(const Lazy<T>& x) const {

@@ -14,9 +14,24 @@ inline Shape for_each_axis(const std::string& caller, const char* role, const Pe
   core::fail("{}: {}={} must be one positive number, or {}", caller, role, Shape(extents), dimensions);
 }
 
+inline std::string describe(std::int64_t value) { return std::to_string(value); }
+
+inline std::string describe(const std::array<std::int64_t, 2>& sides) {
+  return sides[0] == sides[1] ? describe(sides[0]) : core::format("[{}, {}]", sides[0], sides[1]);
+}
+
+/// As it was given: one value, or a list.
+template <class T>
+std::string describe(const ops::SpatialValues<T>& values) {
+  std::string text;
+  for (const T& value : values) text += (text.empty() ? "" : ", ") + describe(value);
+  return values.size() == 1 ? text : "[" + text + "]";
+}
+
 SMELT_INLINE ConvForm::ConvForm(int dimensions, bool is_transposed, std::int64_t in_channels, std::int64_t out_channels,
-                                const PerAxis& kernel_size, const PerAxis& stride, std::int64_t groups)
+                                const PerAxis& kernel_size, const smelt::ConvOptions& options)
     : name(core::format("Conv{}{}d", is_transposed ? "Transpose" : "", dimensions)), bias{out_channels} {
+  const std::int64_t groups = options.groups;
   check_sizes(name, {{"in_channels", in_channels}, {"out_channels", out_channels}});
   if (groups < 1 || in_channels % groups != 0 || out_channels % groups != 0) {
     core::fail("{}: groups={} must be positive and divide in_channels={} and out_channels={}", name, groups,
@@ -29,7 +44,10 @@ SMELT_INLINE ConvForm::ConvForm(int dimensions, bool is_transposed, std::int64_t
   weight = ops::checked_shape(name, extents);
   fan_in = weight[1] * kernel.numel();
   settings = core::format("{}, {}, kernel_size={}, stride={}", in_channels, out_channels, kernel,
-                          for_each_axis(name, "stride", stride, dimensions));
+                          for_each_axis(name, "stride", options.stride, dimensions));
+  if (const std::string padding = options.padding.is_same() ? "same" : describe(options.padding); padding != "0")
+    settings += ", padding=" + padding;
+  if (const std::string dilation = describe(options.dilation); dilation != "1") settings += ", dilation=" + dilation;
   if (groups != 1) settings += core::format(", groups={}", groups);
 }
 
