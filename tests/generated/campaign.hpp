@@ -57,6 +57,7 @@ class Campaign {
   static void limit_time() {
     const itimerval processor_time{.it_interval = {}, .it_value = {.tv_sec = 200, .tv_usec = 0}};
     setitimer(ITIMER_PROF, &processor_time, nullptr);
+    alarm(3600);  // for a deadlock, which takes none
   }
 
   /// What went wrong, if anything did.

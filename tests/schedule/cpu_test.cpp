@@ -112,7 +112,9 @@ TEST_CASE("Winograd's algorithm spreads a NaN no further than its patches, and c
 
   CHECK(offers_winograd(y));
   const sm::AutotuneKey key = sm::autotune_keys(y).at(0);
+  CHECK(sm::winograd_allowed());
   sm::allow_winograd(false);
+  CHECK_FALSE(sm::winograd_allowed());
   CHECK(!offers_winograd(y));
   CHECK(sm::autotune_keys(y).at(0) != key);
   sm::allow_winograd(true);
