@@ -58,6 +58,16 @@ TEST_CASE("the oracle allows rounding, and nothing else") {
   CHECK(bool(Oracle(program).judge(0, {{total, 0}}, Shortcut::none)) == is_right);
 }
 
+TEST_CASE("the oracle allows all the sums that a result reads to skip their padding") {
+  Program program(sm::Device::cpu());
+  program.most_work = 1000;
+  const View x = program.storage(sm::DType::f32, {1, 2, 1, 40}, Content::quarters);
+  const View nan = program.storage(sm::DType::f32, {1, 2, 1, 1}, Content::unset);
+  const Term top = CALL((x, nan), sm::max(sm::select(sm::conv2d(x, nan, {.padding = {1, 0}}), 2, 0)));
+  program.outputs.push_back({top, program.storage(sm::DType::f32, {}, Content::unset)});
+  CHECK(bool(Oracle(program).judge(0, {{0, 0}}, Shortcut::none)));
+}
+
 TEST_CASE("a failure shrinks to a few lines") {
   const auto has_softmax = [](const Recipe& recipe) {
     return program_of(recipe, sm::Device::cpu()).source().find("sm::softmax") != std::string::npos;

@@ -15,7 +15,7 @@ enum class Shortcut { none, winograd, tf32 };
 class Rounding {
  public:
   Rounding(int seed, Shortcut shortcut, bool has_narrow_floats)
-      : draws_(seed), shortcut_(shortcut), has_narrow_floats_(has_narrow_floats) {}
+      : draws_(seed), skips_all_padding_(seed % 4 == 3), shortcut_(shortcut), has_narrow_floats_(has_narrow_floats) {}
 
   /// Changes the elements of the latest node.
   void disturb(const sm::graph::Graph& graph, sm::graph::Tensors& values) {
@@ -151,7 +151,12 @@ class Rounding {
                               (shortcut == Shortcut::tf32 ? 0x1p-10 : 0);
       shake(sums[i].real, magnitudes[i] * relative + winograd);
       if (magnitudes[i] > most && draws_.coin()) sums[i].real = std::isnan(sums[i].real) ? 0 : NAN;
-      if (may_skip_padding && std::isnan(sums[i].real) && draws_.coin()) sums[i].real = draws_.coin() ? 1e30 : -1e30;
+      if (!may_skip_padding || !std::isnan(sums[i].real)) continue;
+      if (skips_all_padding_) {
+        sums[i].real = 0.5;  // which no later function turns back into a NaN
+      } else if (draws_.coin()) {
+        sums[i].real = draws_.coin() ? 1e30 : -1e30;
+      }
     }
   }
 
@@ -182,6 +187,7 @@ class Rounding {
   }
 
   Draws draws_;
+  bool skips_all_padding_;  // as a kernel may, and coins hardly would for all the sums that one result reads
   Shortcut shortcut_;
   bool has_narrow_floats_;
   const sm::graph::Graph* graph_ = nullptr;
