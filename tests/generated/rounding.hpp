@@ -14,8 +14,12 @@ enum class Shortcut { none, winograd, tf32 };
 
 class Rounding {
  public:
-  Rounding(int seed, Shortcut shortcut, bool has_narrow_floats)
-      : draws_(seed), skips_all_padding_(seed % 4 == 3), shortcut_(shortcut), has_narrow_floats_(has_narrow_floats) {}
+  Rounding(int run, Shortcut shortcut, bool has_narrow_floats)
+      : draws_(run),
+        is_uniform_(run % 4 == 3),
+        is_first_uniform_(run == 3),
+        shortcut_(shortcut),
+        has_narrow_floats_(has_narrow_floats) {}
 
   /// Changes the elements of the latest node.
   void disturb(const sm::graph::Graph& graph, sm::graph::Tensors& values) {
@@ -32,11 +36,12 @@ class Rounding {
     if (node.primitive == Primitive::scatter && node.op == MapOp::add) disturb_scatter(node);
     const bool computes = node.primitive == Primitive::map || node.primitive == Primitive::reduce;
     const bool chooses = computes && (node.op == MapOp::minimum || node.op == MapOp::maximum);
+    const bool is_stored = is_first_uniform_ || draws_.coin();
     for (sm::core::Number& number : values.back()) {
       // Either zero may win a tie, and a sum may or may not start from zero.
       if (number.real == 0 && (chooses || node.primitive == Primitive::reduce) && draws_.coin()) number.real *= -1;
       if (size_of(node.dtype) == 2 && (computes || node.primitive == Primitive::literal))
-        maybe_store(node.dtype, number.real);
+        maybe_store(node.dtype, is_stored, number.real);
       if (node.dtype != sm::DType::f64) number.real = static_cast<float>(number.real);
     }
   }
@@ -78,12 +83,12 @@ class Rounding {
   }
 
   /// Fusion decides whether a narrow float goes through memory.
-  void maybe_store(sm::DType dtype, double& x) {
+  void maybe_store(sm::DType dtype, bool is_stored, double& x) {
     const auto single = static_cast<float>(x);
     const bool is_half = dtype == sm::DType::f16;
     const double stored = is_half ? static_cast<float>(sm::Float16(single)) : static_cast<float>(sm::BFloat16(single));
-    if (stored == x) return;
-    if (draws_.coin()) return shake(x, std::abs(x) * (is_half ? 0x1p-10 : 0x1p-7));
+    if (stored == x || (is_uniform_ && !is_stored)) return;
+    if (!is_uniform_ && draws_.coin()) return shake(x, std::abs(x) * (is_half ? 0x1p-10 : 0x1p-7));
     x = stored;
   }
 
@@ -152,7 +157,7 @@ class Rounding {
       shake(sums[i].real, magnitudes[i] * relative + winograd);
       if (magnitudes[i] > most && draws_.coin()) sums[i].real = std::isnan(sums[i].real) ? 0 : NAN;
       if (!may_skip_padding || !std::isnan(sums[i].real)) continue;
-      if (skips_all_padding_) {
+      if (is_uniform_) {
         sums[i].real = 0.5;  // which no later function turns back into a NaN
       } else if (draws_.coin()) {
         sums[i].real = draws_.coin() ? 1e30 : -1e30;
@@ -187,7 +192,10 @@ class Rounding {
   }
 
   Draws draws_;
-  bool skips_all_padding_;  // as a kernel may, and coins hardly would for all the sums that one result reads
+  // A kernel treats all the elements of a node alike, which coins hardly would for all that one result reads. So some
+  // runs skip all padding, and store each node whole or not at all. The first of them stores every one.
+  bool is_uniform_;
+  bool is_first_uniform_;
   Shortcut shortcut_;
   bool has_narrow_floats_;
   const sm::graph::Graph* graph_ = nullptr;
