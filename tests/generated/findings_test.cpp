@@ -50,3 +50,13 @@ TEST_CASE("a masked load of several AVX2 registers reads nothing that is masked"
   for (std::size_t tiling = 0; tiling < scheduled.tilings(); ++tiling)
     CHECK(same(scheduled.run(tiling), interpreted(y)));
 }
+
+TEMPLATE_TEST_CASE("a masked store of one narrowed lane writes no more than that", "", sm::BFloat16, sm::Float16,
+                   std::int8_t, std::int32_t, bool) {
+  const auto x = sample<std::int64_t>({1, 1, 4, GENERATE(6, 10)}, Content::quarters, 0);
+  const sm::Lazy y = sm::cast<TestType>(sm::max_pool2d(x, {.kernel = {2, 4}, .stride = 1, .padding = {0, 1}}));
+  Scheduled scheduled(y, sm::Device::cpu());
+  scheduled.target.processors = 1;
+  for (std::size_t tiling = 0; tiling < scheduled.tilings(); ++tiling)
+    CHECK(same(scheduled.run(tiling), interpreted(y)));
+}

@@ -304,9 +304,17 @@ class BodyPrinter {
     }
   }
 
-  /// The same mask, by way of a task number that LLVM cannot know not to be negative. For AVX2 it splits a wide load
-  /// into registers, and where it finds the mask of one to be all false it may read that one whole, or abort (seen in
-  /// 19 and 22).
+  /// Whether LLVM may miscompile a contiguous access if it can work out the mask.
+  bool needs_hidden_mask(Type type, bool is_load) const {
+    // For AVX2 it splits a wide load into registers, and where the mask of one is all false it may read that one whole,
+    // or abort (seen in 19 and 22).
+    if (is_load) return target_.vector_bytes == 32 && type.lanes * size_of(type.dtype) > target_.vector_bytes;
+    // For AVX-512 it folds a truncation into a store, and where just one lane is left it stores that lane at its
+    // width from before the truncation (seen in 22).
+    return target_.vector_bytes == 64 && type.dtype != DType::f32 && size_of(type.dtype) < 8;
+  }
+
+  /// The same mask, by way of a task number that LLVM cannot know not to be negative.
   std::string hidden_from_llvm(const Typed& mask, int lanes) {
     const std::string never = define("icmp slt i64 %first, 0");
     const std::string one_lane = define("insertelement {} poison, i1 {}, i32 0", mask.type, never);
@@ -347,8 +355,7 @@ class BodyPrinter {
     }
     const Type flags{DType::boolean, type.lanes};
     Typed mask = is_masked ? operand(instruction, mask_position) : Typed{type_name(flags), splat(flags, {0, 1})};
-    const bool is_split = target_.vector_bytes == 32 && type.lanes * size_of(type.dtype) > target_.vector_bytes;
-    if (is_load && is_split && !is_scattered) mask.value = hidden_from_llvm(mask, type.lanes);
+    if (!is_scattered && needs_hidden_mask(type, is_load)) mask.value = hidden_from_llvm(mask, type.lanes);
     const Typed alignment{"i32", std::to_string(size_of(type.dtype))};
     if (is_scattered) address.type = core::format("<{} x ptr>", type.lanes);
     const std::string callee = core::format(
