@@ -49,6 +49,7 @@ class Oracle {
   explicit Oracle(Program program) : program_(std::move(program)), recorded_(program_) {
     expected_ = interpret([&](const sm::graph::Graph& graph, sm::graph::Tensors& values) {
       const sm::DType dtype = graph[static_cast<int>(values.size()) - 1].dtype;
+      gaps_.push_back(Rounding::gaps_of(graph, values));
       has_narrow_floats_ = has_narrow_floats_ || size_of(dtype) == 2;
       const double most = has_narrow_floats_ ? 6e4 : 1e15;
       for (const sm::core::Number number : values.back()) is_finite_ = is_finite_ && std::abs(number.real) < most;
@@ -114,7 +115,7 @@ class Oracle {
   }
 
   void widen(Spread& spread, Shortcut shortcut) {
-    Rounding rounding(spread.runs++, shortcut, has_narrow_floats_);
+    Rounding rounding(gaps_, spread.runs++, shortcut, has_narrow_floats_);
     const sm::graph::Tensors disturbed =
         interpret([&](const sm::graph::Graph& graph, sm::graph::Tensors& values) { rounding.disturb(graph, values); });
     spread.reach.resize(expected_.size());
@@ -128,6 +129,7 @@ class Oracle {
 
   Program program_;
   Recorded recorded_;
+  std::vector<Rounding::Gaps> gaps_;
   sm::graph::Tensors expected_;
   Spread spreads_[3];
   bool has_narrow_floats_ = false;

@@ -14,18 +14,41 @@ enum class Shortcut { none, winograd, tf32 };
 
 class Rounding {
  public:
-  Rounding(int run, Shortcut shortcut, bool has_narrow_floats)
-      : draws_(run),
+  using Gaps = std::vector<double>;
+
+  Rounding(const std::vector<Gaps>& undisturbed, int run, Shortcut shortcut, bool has_narrow_floats)
+      : undisturbed_(undisturbed),
+        draws_(run),
         is_uniform_(run % 4 == 3),
         is_first_uniform_(run == 3),
         shortcut_(shortcut),
         has_narrow_floats_(has_narrow_floats) {}
+
+  /// If the latest node tests floats for equality, their differences.
+  static Gaps gaps_of(const sm::graph::Graph& graph, const sm::graph::Tensors& values) {
+    const sm::graph::Node& node = graph[static_cast<sm::graph::NodeId>(values.size() - 1)];
+    const bool tests =
+        node.primitive == sm::graph::Primitive::map && (node.op == MapOp::equal || node.op == MapOp::not_equal);
+    if (!tests || !sm::core::is_float(graph[node.operands[0]].dtype)) return {};
+    const Extents left = positions(graph[node.operands[0]].shape, node.shape);
+    const Extents right = positions(graph[node.operands[1]].shape, node.shape);
+    Gaps gaps(left.size());
+    for (std::size_t i = 0; i < gaps.size(); ++i)
+      gaps[i] = values[node.operands[0]][left[i]].real - values[node.operands[1]][right[i]].real;
+    return gaps;
+  }
 
   /// Changes the elements of the latest node.
   void disturb(const sm::graph::Graph& graph, sm::graph::Tensors& values) {
     using sm::graph::Primitive;
     const auto id = static_cast<sm::graph::NodeId>(values.size() - 1);
     const sm::graph::Node& node = graph[id];
+    // Two floats that have changed places might also have met.
+    const Gaps gaps = gaps_of(graph, values);
+    const Gaps& usual = undisturbed_[visits_++];
+    for (std::size_t i = 0; i < gaps.size(); ++i) {
+      if (gaps[i] * usual[i] < 0) values.back()[i].integer = node.op == MapOp::equal ? 1 : 0;
+    }
     if (!sm::core::is_float(node.dtype) || node.primitive == Primitive::loop) return;
     graph_ = &graph;
     values_ = &values;
@@ -191,6 +214,8 @@ class Rounding {
     for (sm::core::Number& number : values_->back()) shake(number.real, unit * (std::abs(number.real) + reach));
   }
 
+  const std::vector<Gaps>& undisturbed_;  // for each node that the interpreter visits
+  std::size_t visits_ = 0;
   Draws draws_;
   // A kernel treats all the elements of a node alike, which coins hardly would for all that one result reads. So some
   // runs skip all padding, and store each node whole or not at all. The first of them stores every one.
