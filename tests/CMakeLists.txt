@@ -70,6 +70,8 @@ if(MPI_FOUND)
     OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_plm=isolated
     OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_osc=sm
     OMPI_MCA_btl_vader_single_copy_mechanism=none HWLOC_COMPONENTS=-gl,-opencl)
+  # Open MPI leaks.
+  set_property(TEST interop_mpi_test APPEND PROPERTY ENVIRONMENT LSAN_OPTIONS=detect_leaks=0)
 endif()
 
 # After a precompiled header GCC 12 gives Eigen the optimised forms of the intrinsics, which do not compile at -O0.
