@@ -183,7 +183,7 @@ class Rounding {
       if (is_uniform_) {
         sums[i].real = 0.5;  // which no later function turns back into a NaN
       } else if (draws_.coin()) {
-        sums[i].real = draws_.coin() ? 1e30 : -1e30;
+        sums[i].real = std::array<double, 4>{1e30, -1e30, INFINITY, -INFINITY}[draws_.between(0, 3)];
       }
     }
   }
