@@ -108,6 +108,11 @@ if(NOT SMELT_SANITIZE AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize" AND NOT CMAKE
   set_property(TEST expr_temporaries_test APPEND PROPERTY ENVIRONMENT ASAN_OPTIONS=detect_leaks=0:detect_stack_use_after_return=1)
 endif()
 
+if(SMELT_SANITIZE STREQUAL thread)
+  # It has an operator new of its own.
+  target_link_options(expr_plan_test PRIVATE -fno-sanitize-link-c++-runtime)
+endif()
+
 # More generated programs, for the least machines and through the oldest LLVM. A cache of its own makes that one compile.
 set(least_machines SMELT_LLVM=libLLVM.so.19.1 SMELT_CACHE_DIR=${test_cache}/llvm19 PTXSIM_ARCH=sm_75)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
