@@ -109,8 +109,9 @@ if(NOT SMELT_SANITIZE AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize" AND NOT CMAKE
 endif()
 
 if(SMELT_SANITIZE STREQUAL thread)
-  # It has an operator new of its own.
-  target_link_options(expr_plan_test PRIVATE -fno-sanitize-link-c++-runtime)
+  # It has an operator new of its own, and Clang leaves out the sanitizer's only when it links as for C.
+  target_link_options(expr_plan_test PRIVATE --driver-mode=gcc)
+  target_link_libraries(expr_plan_test PRIVATE stdc++ m)
 endif()
 
 # More generated programs, for the least machines and through the oldest LLVM. A cache of its own makes that one compile.
