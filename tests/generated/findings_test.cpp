@@ -60,3 +60,27 @@ TEMPLATE_TEST_CASE("a masked store of one narrowed lane writes no more than that
   for (std::size_t tiling = 0; tiling < scheduled.tilings(); ++tiling)
     CHECK(same(scheduled.run(tiling), interpreted(y)));
 }
+
+TEST_CASE("loads that go a lane at a time are not unrolled into thousands of branches") {
+  const auto bytes = sample<std::uint8_t>({15, 255, 4}, Content::quarters, 0);
+  const auto halves = sample<sm::Float16>({96, 7168}, Content::quarters, 0);
+  const auto most_lanes = [](const sm::Lazy<float>& y, const char* architecture) {
+    Scheduled scheduled(y, sm::Device::cpu());
+    scheduled.target = sm::runtime::named_target(architecture);
+    scheduled.target.is_flexible = true;
+    int most = 0;
+    for (std::size_t tiling = 0; tiling < scheduled.tilings(); ++tiling) {
+      for (const sm::schedule::Lowered& kernel : scheduled.lowered(tiling)) {
+        int lanes = 0;
+        for (const auto& instruction : kernel.launches.back().function.body)
+          lanes += instruction.opcode == sm::schedule::Opcode::load ? instruction.type.lanes : 0;
+        most = std::max(most, lanes);
+      }
+    }
+    return most;
+  };
+  const auto x = sm::zeros<sm::Float16>({7168, 2});
+  const auto picks = sm::compute({7168, 96}, [=](sm::Index i, sm::Index j) { return x(i, (j * 3 + i / 3) % 2); });
+  CHECK(most_lanes(sm::cast<float>(sm::cumsum(bytes.select(2, 1), 1)), "x86-64-v3") < 3000);
+  CHECK(most_lanes(sm::cast<float>(std::get<0>(sm::vjp(picks, halves.permute({1, 0}), x))), "x86-64-v4") < 3000);
+}

@@ -87,7 +87,9 @@ class LanesWriter {
     constexpr std::int64_t shortest_chain = 16;
     const bool is_long = kernel_.family == fuse::Family::column && volume(kernel_.stages[0].axes) > shortest_chain;
     int lanes = lanes_along(kernel_, target, axis_.extent, is_long && !across_ && !stencil_);
-    lanes = varied_lanes(lanes, axis_.extent, tiling);
+    const bool may_widen =
+        !stencil_ || count_loads_by_lane(kernel_, kernel_.needed_by(kernel_.stages[0]), axis_, target) == 0;
+    if (may_widen || tiling.width < 0) lanes = varied_lanes(lanes, axis_.extent, tiling);
     if (kernel_.reductions() > 1 && !is_long && tiling.width == 0) {
       lanes = overlapping_lanes(kernel_, target, axis_.extent, lanes);
     }

@@ -38,6 +38,25 @@ inline int overlapping_lanes(const fuse::Kernel& kernel, const Target& target, s
   return wide;
 }
 
+/// How many of these loads the target has no instruction for, with lanes along `axis`. LLVM spells such a load out with
+/// a branch for each lane, and its time grows with the square of the branches.
+inline int count_loads_by_lane(const fuse::Kernel& kernel, const core::Vector<fuse::TermId>& needed, Variable axis,
+                               const Target& target) {
+  const bool has_avx512 = target.vector_bytes == 64;
+  int count = 0;
+  for (const fuse::TermId id : needed) {
+    const fuse::Term& term = kernel.terms[id];
+    const bool is_narrow = size_of(term.dtype) < 4;
+    if (!term.reads_memory() || (has_avx512 && !is_narrow)) continue;
+    bool is_vector = false;
+    for (std::int64_t stride = 0; stride <= (has_avx512 || !is_narrow ? 4 : 1); ++stride) {
+      is_vector = is_vector || !(term.index - Index(axis) * stride).depends_on(axis);
+    }
+    count += is_vector ? 0 : 1;
+  }
+  return count;
+}
+
 /// `lanes` as a tiling varies them.
 inline int varied_lanes(int lanes, std::int64_t extent, const Tiling& tiling) {
   constexpr std::int64_t most_lanes = 256;
