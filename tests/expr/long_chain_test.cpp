@@ -72,6 +72,7 @@ TEST_CASE("each of thousands of weights gets its own gradient, and is updated in
     for (int step = 0; step < steps; ++step) x = x * weights.emplace_back(all.select(0, step)) + (step % 2);
     const std::vector<sm::Lazy<double>> gradients = sm::grad(sm::sum(x), weights);
     std::vector<sm::Assignment<double, sm::Lazy<double>>> updates;
+    updates.reserve(steps);
     for (int step = 0; step < steps; ++step) updates.emplace_back(weights[step], weights[step] + gradients[step]);
     sm::eval(updates);
 
@@ -104,7 +105,7 @@ TEST_CASE("a chain of loops, each with a constant that is made from the one befo
     }
     const sm::Explanation explanation = sm::explain(total);
     CHECK(std::ranges::count(explanation.kernels, 3, &sm::KernelInfo::steps) == loops);
-    CHECK(same(total, {{2}, std::vector<double>(2, 3 * loops * (loops + 1) / 2)}));
+    CHECK(same(total, {{2}, std::vector<double>(2, 1.5 * loops * (loops + 1))}));
   });
 }
 

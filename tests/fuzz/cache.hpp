@@ -67,8 +67,8 @@ inline void read(std::string_view input) {
 inline Strings seeds() {
   return {"F" + entry_of(known_key, "value"), "C" + known_key + '\0' + "code",
           std::string("C; x86_64-linux x86-64-v3 O2\ndefine void @smelt_row(ptr %0) {}") + '\0' + "code",
-          "Tsmelt-tuning 1\nmode quick\nspent 5000\nlapses 9000000000\nwinner 1\ncandidate dropped 90 tiles "
-          "6x16\ncandidate timed 70 planar\n",
+          std::string("Tsmelt-tuning 1\nmode quick\nspent 5000\nlapses 9000000000\nwinner 1\n") +
+              "candidate dropped 90 tiles 6x16\ncandidate timed 70 planar\n",
           "Msmelt-export 1\nsm_80 108 166912 NVIDIA A100\nx86-64-v2 4 0 \naarch64 16 0 Neoverse\n"};
 }
 

@@ -38,12 +38,12 @@ class ProtobufMutator {
       if (action == 2) std::iter_swap(field, list->begin() + engine_.below(list->size()));
     } else if (field->wire == Wire::varint) {
       // Extents and types must mostly agree, so half of the time a number's equals change with it.
-      const Field old = *field;
-      field->integer = changed(old.integer);
+      const auto old = field->integer;
+      field->integer = changed(old);
       if (engine_.below(2) == 0) return;
       for (const auto& [other_list, other_position] : places) {
         Field& other = (*other_list)[other_position];
-        if (other.number == old.number && other.depth == old.depth && other.integer == old.integer)
+        if (other.number == field->number && other.depth == field->depth && other.integer == old)
           other.integer = field->integer;
       }
     } else if (field->wire == Wire::fixed32) {

@@ -33,6 +33,7 @@ class Recorded {
 
   static std::vector<sm::core::ArrayHandle> destinations_of(const Program& program) {
     std::vector<sm::core::ArrayHandle> arrays;
+    arrays.reserve(program.outputs.size());
     for (const Program::Output& output : program.outputs) arrays.push_back(sm::core::Access::array(output.destination));
     return arrays;
   }

@@ -157,6 +157,7 @@ class Program : public Choices, public Script {
 
   void finish() {
     std::vector<std::string> assignments;
+    assignments.reserve(outputs.size());
     for (const auto& [value, destination] : outputs) {
       assignments.push_back(fmt::format("sm::assign({}, {})", spell(destination), spell(value)));
     }

@@ -196,9 +196,10 @@ class Rounding {
       const double factor = (*values_)[node.operands[0]][i].real;
       if (std::isfinite(factor) && factor != 0) doublings[places[i]] += std::abs(std::log2(std::abs(factor)));
     }
+    const double count = static_cast<double>(places.size()) / static_cast<double>(products.size());
     for (std::size_t i = 0; i < products.size(); ++i) {
       double& x = products[i].real;
-      shake(x, std::abs(x) * unit_ * static_cast<double>(4 + places.size() / products.size()));
+      shake(x, std::abs(x) * unit_ * (4 + count));
       // Whether a part of the product overflows or vanishes depends on the order.
       if (doublings[i] > (unit_ == 0x1p-24 ? 126 : 1022) && draws_.coin()) x = std::isnan(x) ? 0 : NAN;
     }

@@ -47,7 +47,7 @@ struct Call {
       const auto name = std::find(names.begin(), names.end(), word);
       const bool is_member = word.data() != text.data() && (word.data()[-1] == '.' || word.data()[-1] == ':');
       if (name == names.end() || is_member) continue;
-      result.append(copied, word.data()).append(values[name - names.begin()]);
+      result.append(copied, word.data() - copied).append(values[name - names.begin()]);
       copied = word.data() + word.size();
     }
     return result.append(copied, text.data() + text.size());

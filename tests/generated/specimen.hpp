@@ -22,6 +22,7 @@ class Specimen {
   Verdict evaluate(Oracle& oracle) {
     sm::backend::set_guard(side_);
     std::vector<sm::Assignment<float, Term>> assignments;
+    assignments.reserve(program_.outputs.size());
     for (const auto& [value, destination] : program_.outputs) assignments.push_back(sm::assign(destination, value));
     sm::eval(assignments);
     return examine(oracle, Shortcut::none);

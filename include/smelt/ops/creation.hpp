@@ -38,7 +38,7 @@ template <class X>
 concept Stored = requires(const X& x) { x.device(); } && Element<typename X::value_type>;
 
 /// `shape`, unless no tensor can have it.
-const Shape& checked_shape(std::string_view caller, const Shape& shape);
+Shape checked_shape(std::string_view caller, const Shape& shape);
 
 template <Element T, class Function>
 Tensor<T> generate(const Shape& shape, Device device, const Function& value_at) {

@@ -9,7 +9,7 @@
 
 namespace smelt::ops {
 
-SMELT_INLINE const Shape& checked_shape(std::string_view caller, const Shape& shape) {
+SMELT_INLINE Shape checked_shape(std::string_view caller, const Shape& shape) {
   core::in_the_name_of(caller, [&] { return shape.numel(); });
   return shape;
 }
