@@ -1,6 +1,6 @@
 // Mistakes that users make. check_mistakes compiles this, and finds each EXPECT among the errors. The error after it
 // must have its words, and no other may follow before the next.
-#include <smelt/smelt.hpp>
+#include <smelt/nn.hpp>
 
 #define EXPECT(words) static_assert(false, "expect " words)
 
@@ -74,6 +74,10 @@ const auto narrowed = sm::eval(sm::assign(x, wide));
 
 EXPECT("To change a Tensor, write x.assign(x + y)");
 void increment() { x += 1; }
+
+// A Sequential's constructor calls this, but would do so only at the end of the file.
+EXPECT("Sequential: a stage cannot take what comes before it");
+const auto floats_as_indices = sm::nn::internal::through(sm::Lazy(x), sm::nn::Embedding<>(4, 2));
 
 // This is found only at the end of the file.
 EXPECT("grad: only floats have gradients");
