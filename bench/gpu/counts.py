@@ -168,6 +168,8 @@ def main() -> None:
             table += rows
             if arguments.keep:
                 keep(arguments.keep, f"{case.name}.{author.lower()}", kernels)
+    for poser in posers.values():
+        poser.shutdown()
 
     print(f"\nThese are counts, not times. Of {len(cases)} cases, {len(failed)} failed and {len(missed)} miss a bound.")
     if arguments.write:

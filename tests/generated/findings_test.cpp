@@ -61,6 +61,19 @@ TEMPLATE_TEST_CASE("a masked store of one narrowed lane writes no more than that
     CHECK(same(scheduled.run(tiling), interpreted(y)));
 }
 
+TEST_CASE("what holds of an offset under one branch is not used under another") {
+  // The gradient loads at 2 * i + j / 2, whose two parts share no bit where j < 4, and again where j >= 2.
+  const sm::Device device = GENERATE(from_range(test_devices()));
+  const auto x = sample<float>({1, 5, 3, 3}, Content::quarters, 0).to(device);
+  const auto cotangent = sample<float>({1, 5, 2, 2}, Content::quarters, 1).to(device);
+  const sm::Lazy y =
+      sm::max_pool2d(sm::interpolate(x, {.size = {4, 5}}), {.kernel = 3, .stride = 2, .ceil_mode = true});
+  const sm::Lazy gradient = std::get<0>(sm::vjp(y, cotangent, x));
+  Scheduled scheduled(gradient, device);
+  for (std::size_t tiling = 0; tiling < scheduled.tilings(); ++tiling)
+    CHECK(same(scheduled.run(tiling), interpreted(gradient)));
+}
+
 TEST_CASE("loads that go a lane at a time are not unrolled into thousands of branches") {
   const auto bytes = sample<std::uint8_t>({15, 255, 4}, Content::quarters, 0);
   const auto halves = sample<sm::Float16>({96, 7168}, Content::quarters, 0);

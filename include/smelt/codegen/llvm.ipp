@@ -24,8 +24,25 @@ inline std::string features_of(const schedule::Target& target) {
 }
 
 SMELT_INLINE std::string compile_options(const schedule::Target& target) {
-  return core::format("{} {} {} O{} {}", triple_of(target), target.architecture, features_of(target),
-                      LlvmApi::level_default, pass_pipeline);
+  return core::format("{} {} {} O{} {}{}", triple_of(target), target.architecture, features_of(target),
+                      LlvmApi::level_default, pass_pipeline, target.is_gpu ? " without-inferred-flags" : "");
+}
+
+/// Optimised IR without the flags that LLVM put on its arithmetic, some of which hold only under their branch. Its PTX
+/// backend hoists such an instruction, and before LLVM 22 then reuses it for the same sum where the flag is false.
+inline std::string without_inferred_flags(std::string text) {
+  const auto replace = [&](std::string_view words, std::string_view others) {
+    std::string result;
+    std::size_t done = 0;
+    for (std::size_t at = text.find(words); at != std::string::npos; at = text.find(words, done)) {
+      result.append(text, done, at - done).append(others);
+      done = at + words.size();
+    }
+    text = result.append(text, done);
+  };
+  replace(" or disjoint ", " add ");
+  for (const char* flag : {" nuw ", " nsw ", " exact ", " nneg "}) replace(flag, " ");
+  return text;
 }
 
 /// One module's trip through LLVM, in a context of its own.
@@ -45,32 +62,47 @@ class Compilation {
   }
 
   std::string run(const std::string& text) {
+    Handle module = parse(text);
+    optimize(module.get());
+    if (is_gpu_ && api_.version().major < 22) {
+      message_ = api_.LLVMPrintModuleToString(module.get());
+      module = parse(without_inferred_flags(take_message()));
+    }
+    return emit(module.get());
+  }
+
+ private:
+  using Handle = std::unique_ptr<void, void (*)(void*)>;
+
+  Handle parse(const std::string& text) {
     void* parsed = nullptr;
     void* source = api_.LLVMCreateMemoryBufferWithMemoryRangeCopy(text.data(), text.size(), "kernel");
     check(api_.LLVMParseIRInContext(context_.get(), source, &parsed, &message_));  // takes `source` over
-    const Handle module(parsed, api_.LLVMDisposeModule);
+    Handle module(parsed, api_.LLVMDisposeModule);
     check(api_.LLVMVerifyModule(parsed, LlvmApi::return_status_action, &message_));
     const Handle layout(api_.LLVMCreateTargetDataLayout(machine_.get()), api_.LLVMDisposeTargetData);
     api_.LLVMSetModuleDataLayout(parsed, layout.get());
+    return module;
+  }
 
+  void optimize(void* module) {
     const Handle options(api_.LLVMCreatePassBuilderOptions(), api_.LLVMDisposePassBuilderOptions);
-    if (void* error = api_.LLVMRunPasses(parsed, pass_pipeline, machine_.get(), options.get())) {
+    if (void* error = api_.LLVMRunPasses(module, pass_pipeline, machine_.get(), options.get())) {
       const std::unique_ptr<char, void (*)(char*)> reason(api_.LLVMGetErrorMessage(error),
                                                           api_.LLVMDisposeErrorMessage);
       diagnostics_ += reason.get();
       check(1);
     }
+  }
 
+  std::string emit(void* module) {
     void* emitted = nullptr;
     const int file_type = is_gpu_ ? LlvmApi::assembly_file : LlvmApi::object_file;
-    const int status = api_.LLVMTargetMachineEmitToMemoryBuffer(machine_.get(), parsed, file_type, &message_, &emitted);
+    const int status = api_.LLVMTargetMachineEmitToMemoryBuffer(machine_.get(), module, file_type, &message_, &emitted);
     const Handle code(emitted, api_.LLVMDisposeMemoryBuffer);
     check(status);
     return {api_.LLVMGetBufferStart(emitted), api_.LLVMGetBufferSize(emitted)};
   }
-
- private:
-  using Handle = std::unique_ptr<void, void (*)(void*)>;
 
   static void note_diagnostic(void* diagnostic, void* self) {
     if (llvm().LLVMGetDiagInfoSeverity(diagnostic) != LlvmApi::diagnostic_error) return;
@@ -111,10 +143,9 @@ SMELT_INLINE bool has_llvm() {
 
 SMELT_INLINE std::string describe_llvm() {
   const CompilationGuard guard;
-  unsigned version[3] = {};
-  llvm().LLVMGetVersion(&version[0], &version[1], &version[2]);
+  const auto [major, minor, patch] = llvm().version();
   CompilationGuard::register_after(CompilationGuard::Milestone::opened);
-  return core::format("{}.{}.{}, in {}", version[0], version[1], version[2],
+  return core::format("{}.{}.{}, in {}", major, minor, patch,
                       core::library_holding(reinterpret_cast<const void*>(llvm().LLVMGetVersion)));
 }
 

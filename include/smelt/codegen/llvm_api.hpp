@@ -19,6 +19,7 @@
   X(LLVMDisposeMemoryBuffer, void(void*))                                                                      \
   X(LLVMParseIRInContext, int(void*, void*, void**, char**))                                                   \
   X(LLVMVerifyModule, int(void*, int, char**))                                                                 \
+  X(LLVMPrintModuleToString, char*(void*))                                                                     \
   X(LLVMDisposeModule, void(void*))                                                                            \
   X(LLVMDisposeMessage, void(char*))                                                                           \
   X(LLVMGetTargetFromTriple, int(const char*, void**, char**))                                                 \
@@ -49,6 +50,18 @@ struct LlvmApi {
 #define SMELT_DECLARE(name, ...) std::add_pointer_t<__VA_ARGS__> name = nullptr;
   SMELT_LLVM_FUNCTIONS(SMELT_DECLARE)
 #undef SMELT_DECLARE
+
+  struct Version {
+    unsigned major = 0;
+    unsigned minor = 0;
+    unsigned patch = 0;
+  };
+
+  Version version() const {
+    Version own;
+    LLVMGetVersion(&own.major, &own.minor, &own.patch);
+    return own;
+  }
 };
 
 }  // namespace smelt::codegen

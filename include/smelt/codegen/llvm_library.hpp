@@ -42,10 +42,7 @@ inline LlvmApi open_llvm() {
 #define SMELT_BIND(name, ...) library.bind(api.name, #name, "LLVM 19 or newer");
   SMELT_LLVM_FUNCTIONS(SMELT_BIND)
 #undef SMELT_BIND
-  unsigned major = 0;
-  unsigned minor = 0;
-  unsigned patch = 0;
-  api.LLVMGetVersion(&major, &minor, &patch);
+  const auto [major, minor, patch] = api.version();
   if (major < oldest_llvm) core::fail("{} is LLVM {}, but Smelt needs {} or newer", library.name(), major, oldest_llvm);
 
   // A build of LLVM may lack a backend. Asking for its triple then says so.
