@@ -18,7 +18,8 @@ TEST_CASE("generated programs agree with the interpreter, fused and not, under e
   });
 
   const Progress& progress = campaign.progress();
-  CHECK(progress.unspecified * 100 <= progress.elements);
+  // One program may be all cancellation, but many may not.
+  if (seeds.size() >= 40) CHECK(progress.unspecified * 100 <= progress.elements);
   if (!is_quick) {
     fmt::print("{} programs, {} runs, {} kernels compiled, {} elements compared, of which {} were unspecified\n",
                seeds.size(), progress.runs, progress.kernels_compiled, progress.elements, progress.unspecified);
@@ -66,6 +67,18 @@ TEST_CASE("the oracle allows all the sums that a result reads to skip their padd
   const Term top = CALL((x, nan), sm::max(sm::select(sm::conv2d(x, nan, {.padding = {1, 0}}), 2, 0)));
   program.outputs.push_back({top, program.storage(sm::DType::f32, {}, Content::unset)});
   CHECK(bool(Oracle(program).judge(0, {{0, 0}}, Shortcut::none)));
+}
+
+TEST_CASE("the oracle allows a sum to be zero only if rounding can cancel it") {
+  const bool cancels = GENERATE(false, true);
+  Program program(sm::Device::cpu());
+  program.most_work = 1000;
+  const View x = program.storage(sm::DType::f32, {50}, Content::spread);
+  const Term sum = cancels ? CALL((x), sm::sum(x - sm::mean(x))) : CALL((x), sm::sum(x * x));
+  program.outputs.push_back({CALL((sum), sum / sum), program.storage(sm::DType::f32, {}, Content::unset)});
+  Oracle oracle(program);
+  REQUIRE(oracle.expected()[0][0].real == 1);
+  CHECK(bool(oracle.judge(0, {{NAN, 0}}, Shortcut::none)) == cancels);
 }
 
 TEST_CASE("a failure shrinks to a few lines") {

@@ -24,11 +24,17 @@ class Rounding {
         shortcut_(shortcut),
         has_narrow_floats_(has_narrow_floats) {}
 
-  /// If the latest node tests floats for equality, their differences.
+  /// What may be exactly zero in the latest node: its floats if they are sums, or the differences of those that it
+  /// tests for equality.
   static Gaps gaps_of(const sm::graph::Graph& graph, const sm::graph::Tensors& values) {
     const sm::graph::Node& node = graph[static_cast<sm::graph::NodeId>(values.size() - 1)];
-    const bool tests =
-        node.primitive == sm::graph::Primitive::map && (node.op == MapOp::equal || node.op == MapOp::not_equal);
+    if (sm::core::is_float(node.dtype) && (node.op == MapOp::add || node.op == MapOp::subtract) &&
+        is_arithmetic(node)) {
+      Gaps sums;
+      for (const sm::core::Number number : values.back()) sums.push_back(number.real);
+      return sums;
+    }
+    const bool tests = node.primitive == Primitive::map && (node.op == MapOp::equal || node.op == MapOp::not_equal);
     if (!tests || !sm::core::is_float(graph[node.operands[0]].dtype)) return {};
     const Extents left = positions(graph[node.operands[0]].shape, node.shape);
     const Extents right = positions(graph[node.operands[1]].shape, node.shape);
@@ -40,27 +46,41 @@ class Rounding {
 
   /// Changes the elements of the latest node.
   void disturb(const sm::graph::Graph& graph, sm::graph::Tensors& values) {
-    using sm::graph::Primitive;
     const auto id = static_cast<sm::graph::NodeId>(values.size() - 1);
     const sm::graph::Node& node = graph[id];
-    // Two floats that have changed places might also have met.
+    graph_ = &graph;
+    values_ = &values;
+    const bool is_float = sm::core::is_float(node.dtype);
+    if (is_float && node.primitive != Primitive::loop) disturb_floats(id);
+    // A gap that has changed its sign might also have closed.
     const Gaps gaps = gaps_of(graph, values);
     const Gaps& usual = undisturbed_[visits_++];
     for (std::size_t i = 0; i < gaps.size(); ++i) {
-      if (gaps[i] * usual[i] < 0) values.back()[i].integer = node.op == MapOp::equal ? 1 : 0;
+      if (!(gaps[i] * usual[i] < 0)) continue;
+      if (!is_float) values.back()[i].integer = node.op == MapOp::equal ? 1 : 0;
+      if (is_float && draws_.coin()) values.back()[i].real = 0;
     }
-    if (!sm::core::is_float(node.dtype) || node.primitive == Primitive::loop) return;
-    graph_ = &graph;
-    values_ = &values;
+  }
+
+ private:
+  using MapOp = sm::graph::MapOp;
+  using Primitive = sm::graph::Primitive;
+
+  static bool is_arithmetic(const sm::graph::Node& node) {
+    return node.primitive == Primitive::map || node.primitive == Primitive::reduce;
+  }
+
+  void disturb_floats(sm::graph::NodeId id) {
+    const sm::graph::Node& node = (*graph_)[id];
     unit_ = node.dtype == sm::DType::f64 ? 0x1p-53 : 0x1p-24;
     if (node.primitive == Primitive::map) disturb_map(node);
     if (node.primitive == Primitive::reduce && node.op == MapOp::add) disturb_sum(id);
     if (node.primitive == Primitive::reduce && node.op == MapOp::multiply) disturb_product(node);
     if (node.primitive == Primitive::scatter && node.op == MapOp::add) disturb_scatter(node);
-    const bool computes = node.primitive == Primitive::map || node.primitive == Primitive::reduce;
+    const bool computes = is_arithmetic(node);
     const bool chooses = computes && (node.op == MapOp::minimum || node.op == MapOp::maximum);
     const bool is_stored = is_first_uniform_ || draws_.coin();
-    for (sm::core::Number& number : values.back()) {
+    for (sm::core::Number& number : values_->back()) {
       // Either zero may win a tie, and a sum may or may not start from zero.
       if (number.real == 0 && (chooses || node.primitive == Primitive::reduce) && draws_.coin()) number.real *= -1;
       if (size_of(node.dtype) == 2 && (computes || node.primitive == Primitive::literal))
@@ -68,9 +88,6 @@ class Rounding {
       if (node.dtype != sm::DType::f64) number.real = static_cast<float>(number.real);
     }
   }
-
- private:
-  using MapOp = sm::graph::MapOp;
 
   /// For each element of `shape`, its position in a tensor that broadcasts to that.
   static Extents positions(const sm::Shape& part, const sm::Shape& shape) {
@@ -168,7 +185,7 @@ class Rounding {
     }
 
     const double count = static_cast<double>(places.size()) / static_cast<double>(sums.size());
-    const bool has_products = terms.primitive == sm::graph::Primitive::map && terms.op == MapOp::multiply;
+    const bool has_products = terms.primitive == Primitive::map && terms.op == MapOp::multiply;
     const bool may_skip_padding = has_products && pads_before(id);
     const Shortcut shortcut = has_products && unit_ == 0x1p-24 ? shortcut_ : Shortcut::none;
     const double winograd =
