@@ -1,6 +1,8 @@
 // Programs that the generator shrank, each for a kind of fault.
 #include <unistd.h>
 
+#include <smelt/codegen/emitter.hpp>
+
 #include "generated/samples.hpp"
 #include "support/catch.hpp"
 #include "support/devices.hpp"
@@ -62,16 +64,21 @@ TEMPLATE_TEST_CASE("a masked store of one narrowed lane writes no more than that
 }
 
 TEST_CASE("what holds of an offset under one branch is not used under another") {
-  // The gradient loads at 2 * i + j / 2, whose two parts share no bit where j < 4, and again where j >= 2.
   const sm::Device device = GENERATE(from_range(test_devices()));
-  const auto x = sample<float>({1, 5, 3, 3}, Content::quarters, 0).to(device);
-  const auto cotangent = sample<float>({1, 5, 2, 2}, Content::quarters, 1).to(device);
-  const sm::Lazy y =
+  const auto on_device = [&](const sm::Shape& shape) { return sample<float>(shape, Content::quarters, 0).to(device); };
+  // Two parts of an offset share no bit where one load is unmasked: 2 * row and column / 2, or 136 * row and 4 *
+  // thread.
+  const auto x = on_device({1, 5, 3, 3});
+  const sm::Lazy pooled =
       sm::max_pool2d(sm::interpolate(x, {.size = {4, 5}}), {.kernel = 3, .stride = 2, .ceil_mode = true});
-  const sm::Lazy gradient = std::get<0>(sm::vjp(y, cotangent, x));
-  Scheduled scheduled(gradient, device);
-  for (std::size_t tiling = 0; tiling < scheduled.tilings(); ++tiling)
-    CHECK(same(scheduled.run(tiling), interpreted(gradient)));
+  const auto rows = on_device({9, 136});
+  for (const sm::Lazy<float>& y : {sm::Lazy(std::get<0>(sm::vjp(pooled, on_device({1, 5, 2, 2}), x))),
+                                   sm::Lazy(rows - sm::sum(rows, {1}, {.keepdim = true}))}) {
+    Scheduled scheduled(y, device);
+    scheduled.target.processors = 1;
+    for (std::size_t tiling = 0; tiling < scheduled.tilings(); ++tiling)
+      CHECK(same(scheduled.run(tiling), interpreted(y)));
+  }
 }
 
 TEST_CASE("loads that go a lane at a time are not unrolled into thousands of branches") {
@@ -96,4 +103,22 @@ TEST_CASE("loads that go a lane at a time are not unrolled into thousands of bra
   const auto picks = sm::compute({7168, 96}, [=](sm::Index i, sm::Index j) { return x(i, (j * 3 + i / 3) % 2); });
   CHECK(most_lanes(sm::cast<float>(sm::cumsum(bytes.select(2, 1), 1)), "x86-64-v3") < 3000);
   CHECK(most_lanes(sm::cast<float>(std::get<0>(sm::vjp(picks, halves.permute({1, 0}), x))), "x86-64-v4") < 3000);
+}
+
+TEST_CASE("masked accesses that go a lane at a time share a function once they are many") {
+  if (sm::runtime::target_of(sm::Device::cpu()).vector_bytes < 32) return;
+  const auto x = sample<sm::Float16>({10, 300, 8}, Content::quarters, 0).select(2, 0);
+  const sm::Lazy<sm::Float16> source = GENERATE(false, true) ? x : sm::eval(x + 1);
+  const sm::Lazy y = source - sm::max(source, {0}, {.keepdim = true});
+  Scheduled scheduled(y, sm::Device::cpu());
+  scheduled.target = sm::runtime::named_target("x86-64-v3");
+  scheduled.target.processors = 1;
+  bool shares = false;
+  for (std::size_t tiling = 0; tiling < scheduled.tilings(); ++tiling) {
+    const std::string module =
+        sm::codegen::emit_module(scheduled.lowered(tiling).back().launches.back().function, scheduled.target);
+    shares = shares || module.find("call void @masked.") != std::string::npos;
+    CHECK(same(scheduled.run(tiling), interpreted(y)));
+  }
+  CHECK(shares);
 }

@@ -1,7 +1,7 @@
 // The part of the emitter that is the same for every target: the instructions of a function's body.
 //
 // Instruction N defines %vN. The module around the body defines %sN for scalar N, %task, the memories' pointers,
-// and on a GPU @shared.
+// on a GPU @shared, and on a CPU %first and the attributes #0.
 #pragma once
 
 #include <string>

@@ -2,6 +2,7 @@
 
 #include "smelt/codegen/body_printer.hpp"
 #include "smelt/codegen/inline_ptx.hpp"
+#include "smelt/codegen/masked_access.hpp"
 
 namespace smelt::codegen {
 
@@ -76,17 +77,50 @@ class BodyPrinter {
     return type_name(body_[id].type).append(" ").append(names_[id]);
   }
 
-  void call(const std::string& result, const std::string& callee, const core::Vector<Typed>& arguments) {
+  void declare(const std::string& declaration) {
+    if (printed_.declarations.find(declaration) == std::string::npos) printed_.declarations += declaration;
+  }
+
+  /// Declares an intrinsic, and gives the text of a call of it.
+  std::string call_text(const std::string& result, const std::string& callee, const core::Vector<Typed>& arguments) {
     std::string types;
+    for (const Typed& argument : arguments) types.append(types.empty() ? "" : ", ").append(argument.type);
+    declare(core::format("declare {} @llvm.{}({})\n", result, callee, types));
+    return core::format("call {} @llvm.{}({})", result, callee, list(arguments));
+  }
+
+  static std::string list(const core::Vector<Typed>& arguments) {
     std::string values;
     for (const auto& [type, value] : arguments) {
-      types.append(types.empty() ? "" : ", ").append(type);
       values.append(values.empty() ? "" : ", ").append(type).append(" ").append(value);
     }
-    const std::string declaration = core::format("declare {} @llvm.{}({})\n", result, callee, types);
-    if (printed_.declarations.find(declaration) == std::string::npos) printed_.declarations += declaration;
-    if (result == "void") return line("  call void @llvm.{}({})", callee, values);
-    define("call {} @llvm.{}({})", result, callee, values);
+    return values;
+  }
+
+  void print_call(const std::string& result, const std::string& text) {
+    if (result == "void") return line("  {}", text);
+    define("{}", text);
+  }
+
+  void call(const std::string& result, const std::string& callee, const core::Vector<Typed>& arguments) {
+    print_call(result, call_text(result, callee, arguments));
+  }
+
+  /// The same by way of a function, which all such calls share. Only the `varying` arguments may differ between them.
+  void call_apart(const std::string& result, const std::string& callee, core::Vector<Typed> arguments,
+                  std::initializer_list<int> varying) {
+    core::Vector<Typed> passed;
+    core::Vector<Typed> parameters;
+    for (const int position : varying) {
+      passed.push_back(arguments[position]);
+      arguments[position].value = core::format("%a{}", position);
+      parameters.push_back(arguments[position]);
+    }
+    const std::string inner = call_text(result, callee, arguments);
+    const std::string body =
+        result == "void" ? inner + "\n  ret void" : core::format("%r = {}\n  ret {} %r", inner, result);
+    declare(core::format("define internal {} @{}({}) #0 {{\n  {}\n}}\n", result, callee, list(parameters), body));
+    print_call(result, core::format("call {} @{}({})", result, callee, list(passed)));
   }
 
   /// The suffix that picks an intrinsic's overload.
@@ -304,14 +338,13 @@ class BodyPrinter {
     }
   }
 
-  /// Whether LLVM may miscompile a contiguous access if it can work out the mask.
-  bool needs_hidden_mask(Type type, bool is_load) const {
-    // For AVX2 it splits a wide load into registers, and where the mask of one is all false it may read that one whole,
-    // or abort (seen in 19 and 22).
-    if (is_load) return target_.vector_bytes == 32 && type.lanes * size_of(type.dtype) > target_.vector_bytes;
-    // For AVX-512 it folds a truncation into a store, and where just one lane is left it stores that lane at its
-    // width from before the truncation (seen in 22).
-    return target_.vector_bytes == 64 && type.dtype != DType::f32 && size_of(type.dtype) < 8;
+  /// Whether a value is made of literals alone, as a few steps back show.
+  bool is_known(int id, int steps = 4) const {
+    const Instruction& instruction = body_[id];
+    if (instruction.opcode == Opcode::literal) return true;
+    bool known = steps > 0 && (instruction.opcode == Opcode::shuffle || instruction.opcode == Opcode::insert);
+    for (const int operand : instruction.operands) known = known && is_known(operand, steps - 1);
+    return known;
   }
 
   /// The same mask, by way of a task number that LLVM cannot know not to be negative.
@@ -339,7 +372,7 @@ class BodyPrinter {
     const Type type = instruction.type;
     const bool is_scattered = body_[instruction.operands[0]].type.lanes > 1;
     const bool is_load = instruction.opcode == Opcode::load;
-    Typed address = address_of(instruction);
+    const Typed address = address_of(instruction);
     if (instruction.opcode == Opcode::prefetch) {
       return call("void", "prefetch.p0", {address, {"i32", "0"}, {"i32", "2"}, {"i32", "1"}});
     }
@@ -353,16 +386,29 @@ class BodyPrinter {
       define("load {}, {} {}, align {}", type_name(type), address.type, address.value, instruction.alignment);
       return;
     }
+    print_masked(instruction, {type, is_load, is_scattered}, address, is_masked ? mask_position : -1);
+  }
+
+  void print_masked(const Instruction& instruction, const MaskedAccess& access, Typed address, int mask_position) {
+    const Type type = access.type;
     const Type flags{DType::boolean, type.lanes};
+    const bool is_masked = mask_position >= 0;
     Typed mask = is_masked ? operand(instruction, mask_position) : Typed{type_name(flags), splat(flags, {0, 1})};
-    if (!is_scattered && needs_hidden_mask(type, is_load)) mask.value = hidden_from_llvm(mask, type.lanes);
+    if (access.needs_hidden_mask(target_)) mask.value = hidden_from_llvm(mask, type.lanes);
     const Typed alignment{"i32", std::to_string(size_of(type.dtype))};
-    if (is_scattered) address.type = core::format("<{} x ptr>", type.lanes);
-    const std::string callee = core::format(
-        "masked.{}.{}.{}p0", is_scattered ? (is_load ? "gather" : "scatter") : (is_load ? "load" : "store"),
-        overload(type), is_scattered ? core::format("v{}", type.lanes) : "");
-    if (is_load) return call(type_name(type), callee, {address, alignment, mask, {type_name(type), "zeroinitializer"}});
-    call("void", callee, {operand(instruction, 1), address, alignment, mask});
+    if (access.is_scattered) address.type = core::format("<{} x ptr>", type.lanes);
+    const std::string callee = core::format("masked.{}.{}.{}p0", access.intrinsic(), overload(type),
+                                            access.is_scattered ? core::format("v{}", type.lanes) : "");
+    const bool branches = is_masked && access.goes_by_lane(target_) && !is_known(instruction.operands[mask_position]);
+    branches_ += branches ? type.lanes : 0;
+    const bool is_apart = branches && branches_ > MaskedAccess::most_branches;
+    if (access.is_load) {
+      const core::Vector<Typed> arguments{address, alignment, mask, {type_name(type), "zeroinitializer"}};
+      return is_apart ? call_apart(type_name(type), callee, arguments, {0, 2})
+                      : call(type_name(type), callee, arguments);
+    }
+    const core::Vector<Typed> arguments{operand(instruction, 1), address, alignment, mask};
+    is_apart ? call_apart("void", callee, arguments, {0, 1, 3}) : call("void", callee, arguments);
   }
 
   const core::Vector<Instruction>& body_;
@@ -370,6 +416,7 @@ class BodyPrinter {
   const core::Vector<Pointer>& memories_;
   core::Vector<std::string> names_;
   int current_ = 0;
+  int branches_ = 0;  // that masked accesses would take, if none were apart
   PrintedBody printed_;
 };
 

@@ -39,7 +39,7 @@ inline int overlapping_lanes(const fuse::Kernel& kernel, const Target& target, s
 }
 
 /// How many of these loads the target has no instruction for, with lanes along `axis`. LLVM spells such a load out with
-/// a branch for each lane, and its time grows with the square of the branches.
+/// a branch for each lane, which is slow to compile and to run.
 inline int count_loads_by_lane(const fuse::Kernel& kernel, const core::Vector<fuse::TermId>& needed, Variable axis,
                                const Target& target) {
   const bool has_avx512 = target.vector_bytes == 64;
