@@ -123,7 +123,8 @@ smelt_add_test(generated_graphs_llvm19 ${CMAKE_COMMAND} -E env ${least_machines}
   $<TARGET_FILE:generated_graphs_test> "generated programs agree*")
 smelt_add_test(generated_findings_llvm19 ${CMAKE_COMMAND} -E env SMELT_LLVM=libLLVM.so.19.1
   SMELT_CACHE_DIR=${test_cache}/llvm19 $<TARGET_FILE:generated_findings_test>)
-set_tests_properties(generated_graphs_llvm19 generated_findings_llvm19 PROPERTIES SKIP_REGULAR_EXPRESSION "cannot open the LLVM")
+set_tests_properties(generated_graphs_llvm19 generated_findings_llvm19
+  PROPERTIES SKIP_REGULAR_EXPRESSION "cannot open the LLVM")
 set_tests_properties(generated_graphs_test PROPERTIES COST 900)
 
 # sm_75 has no asynchronous copies, no bf16, and none of the tensor cores that Smelt uses, so it gets other code.

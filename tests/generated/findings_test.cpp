@@ -1,7 +1,9 @@
 // Programs that the generator shrank, each for a kind of fault.
 #include <unistd.h>
 
+#include <smelt/backend/backend.hpp>
 #include <smelt/codegen/emitter.hpp>
+#include <smelt/codegen/llvm.hpp>
 
 #include "generated/samples.hpp"
 #include "support/catch.hpp"
@@ -79,6 +81,46 @@ TEST_CASE("what holds of an offset under one branch is not used under another") 
     for (std::size_t tiling = 0; tiling < scheduled.tilings(); ++tiling)
       CHECK(same(scheduled.run(tiling), interpreted(y)));
   }
+}
+
+TEST_CASE("what holds of a sum under one branch is not used for the distance between two addresses") {
+  // In the first branch 2 * row and column share no bit, and the last store lies their sum after the first.
+  const std::string module = R"(target triple = "nvptx64-nvidia-cuda"
+define ptx_kernel void @stores(ptr addrspace(1) %out, i32 %row, i32 %column, i32 %count, i32 %base) {
+  %first = getelementptr float, ptr addrspace(1) %out, i32 %base
+  store float 1.0, ptr addrspace(1) %first
+  %line = shl i32 %row, 1
+  %is_low = icmp ult i32 %column, 2
+  br i1 %is_low, label %low, label %next
+low:
+  %a0 = add i32 %line, %column
+  %a1 = add i32 %a0, %count
+  %second = getelementptr float, ptr addrspace(1) %out, i32 %a1
+  store float 2.0, ptr addrspace(1) %second
+  br label %next
+next:
+  %exists = icmp ult i32 %column, %count
+  br i1 %exists, label %last, label %end
+last:
+  %b0 = add i32 %line, %base
+  %b1 = add i32 %b0, %column
+  %b2 = add i32 %b1, %count
+  %third = getelementptr float, ptr addrspace(1) %out, i32 %b2
+  store float 3.0, ptr addrspace(1) %third
+  br label %end
+end:
+  ret void
+})";
+  const sm::Device device = test_devices().back();
+  if (device == sm::Device::cpu()) return;
+  sm::backend::Backend& gpu = sm::backend::backend_of(device);
+  const auto code = gpu.load(sm::codegen::compile_module(module, sm::runtime::target_of(device)), "stores");
+  const auto out = sm::zeros<float>({8}, {device});
+  std::uint64_t arguments[] = {reinterpret_cast<std::uintptr_t>(out.data()), 1, 2, 3, 0};
+  gpu.synchronize();
+  gpu.launch(code.entry, {}, arguments, nullptr);
+  gpu.synchronize();
+  CHECK(out.to_vector() == std::vector<float>{1, 0, 0, 0, 0, 0, 0, 3});
 }
 
 TEST_CASE("loads that go a lane at a time are not unrolled into thousands of branches") {

@@ -368,6 +368,11 @@ class BodyPrinter {
     return {memory.type(), define("{} {}, {}", step, base, is_scattered ? moving : constant)};
   }
 
+  /// It is the last operand.
+  static bool has_mask(const Instruction& access) {
+    return access.operands.size() > (access.opcode == Opcode::load ? 1U : 2U);
+  }
+
   void print_access(const Instruction& instruction) {
     const Type type = instruction.type;
     const bool is_scattered = body_[instruction.operands[0]].type.lanes > 1;
@@ -376,9 +381,7 @@ class BodyPrinter {
     if (instruction.opcode == Opcode::prefetch) {
       return call("void", "prefetch.p0", {address, {"i32", "0"}, {"i32", "2"}, {"i32", "1"}});
     }
-    const int mask_position = is_load ? 1 : 2;
-    const bool is_masked = std::ssize(instruction.operands) > mask_position;
-    if (!is_masked && !is_scattered) {
+    if (!has_mask(instruction) && !is_scattered) {
       if (!is_load) {
         return line("  store {}, {} {}, align {}{}", text(instruction, 1), address.type, address.value,
                     instruction.alignment, instruction.opcode == Opcode::stream ? ", !nontemporal !{i32 1}" : "");
@@ -386,29 +389,29 @@ class BodyPrinter {
       define("load {}, {} {}, align {}", type_name(type), address.type, address.value, instruction.alignment);
       return;
     }
-    print_masked(instruction, {type, is_load, is_scattered}, address, is_masked ? mask_position : -1);
+    print_masked(instruction, {type, is_load, is_scattered}, address);
   }
 
-  void print_masked(const Instruction& instruction, const MaskedAccess& access, Typed address, int mask_position) {
+  void print_masked(const Instruction& instruction, const MaskedAccess& access, Typed address) {
     const Type type = access.type;
     const Type flags{DType::boolean, type.lanes};
-    const bool is_masked = mask_position >= 0;
-    Typed mask = is_masked ? operand(instruction, mask_position) : Typed{type_name(flags), splat(flags, {0, 1})};
+    const bool is_masked = has_mask(instruction);
+    Typed mask{type_name(flags), is_masked ? names_[instruction.operands.back()] : splat(flags, {0, 1})};
     if (access.needs_hidden_mask(target_)) mask.value = hidden_from_llvm(mask, type.lanes);
     const Typed alignment{"i32", std::to_string(size_of(type.dtype))};
     if (access.is_scattered) address.type = core::format("<{} x ptr>", type.lanes);
     const std::string callee = core::format("masked.{}.{}.{}p0", access.intrinsic(), overload(type),
                                             access.is_scattered ? core::format("v{}", type.lanes) : "");
-    const bool branches = is_masked && access.goes_by_lane(target_) && !is_known(instruction.operands[mask_position]);
+    const bool branches = is_masked && access.goes_by_lane(target_) && !is_known(instruction.operands.back());
     branches_ += branches ? type.lanes : 0;
     const bool is_apart = branches && branches_ > MaskedAccess::most_branches;
-    if (access.is_load) {
-      const core::Vector<Typed> arguments{address, alignment, mask, {type_name(type), "zeroinitializer"}};
-      return is_apart ? call_apart(type_name(type), callee, arguments, {0, 2})
-                      : call(type_name(type), callee, arguments);
-    }
-    const core::Vector<Typed> arguments{operand(instruction, 1), address, alignment, mask};
-    is_apart ? call_apart("void", callee, arguments, {0, 1, 3}) : call("void", callee, arguments);
+    const std::string result = access.is_load ? type_name(type) : "void";
+    const auto call_with = [&](const core::Vector<Typed>& arguments, std::initializer_list<int> varying) {
+      if (is_apart) return call_apart(result, callee, arguments, varying);
+      call(result, callee, arguments);
+    };
+    if (access.is_load) return call_with({address, alignment, mask, {result, "zeroinitializer"}}, {0, 2});
+    call_with({operand(instruction, 1), address, alignment, mask}, {0, 1, 3});
   }
 
   const core::Vector<Instruction>& body_;

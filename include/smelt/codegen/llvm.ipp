@@ -25,11 +25,11 @@ inline std::string features_of(const schedule::Target& target) {
 
 SMELT_INLINE std::string compile_options(const schedule::Target& target) {
   return core::format("{} {} {} O{} {}{}", triple_of(target), target.architecture, features_of(target),
-                      LlvmApi::level_default, pass_pipeline, target.is_gpu ? " without-inferred-flags" : "");
+                      LlvmApi::level_default, pass_pipeline, target.is_gpu ? " no-inferred-flags" : "");
 }
 
 /// Optimised IR without the flags that LLVM put on its arithmetic, some of which hold only under their branch. Its PTX
-/// backend hoists such an instruction, and before LLVM 22 then reuses it for the same sum where the flag is false.
+/// backend hoists such an instruction, and then reuses it for the same sum where the flag is false (seen in 19 and 22).
 inline std::string without_inferred_flags(std::string text) {
   const auto replace = [&](std::string_view words, std::string_view others) {
     std::string result;
@@ -41,7 +41,7 @@ inline std::string without_inferred_flags(std::string text) {
     text = result.append(text, done);
   };
   replace(" or disjoint ", " add ");
-  for (const char* flag : {" nuw ", " nsw ", " exact ", " nneg "}) replace(flag, " ");
+  for (const char* flag : {" nuw ", " nsw ", " exact ", " nneg ", " samesign "}) replace(flag, " ");
   return text;
 }
 
@@ -64,10 +64,7 @@ class Compilation {
   std::string run(const std::string& text) {
     Handle module = parse(text);
     optimize(module.get());
-    if (is_gpu_ && api_.version().major < 22) {
-      message_ = api_.LLVMPrintModuleToString(module.get());
-      module = parse(without_inferred_flags(take_message()));
-    }
+    if (is_gpu_) module = parse(without_inferred_flags(take(api_.LLVMPrintModuleToString(module.get()))));
     return emit(module.get());
   }
 
@@ -111,10 +108,12 @@ class Compilation {
     llvm().LLVMDisposeMessage(description);
   }
 
-  std::string take_message() {
-    const std::unique_ptr<char, void (*)(char*)> message(std::exchange(message_, nullptr), api_.LLVMDisposeMessage);
-    return message != nullptr ? message.get() : "";
+  std::string take(char* text) const {
+    const std::unique_ptr<char, void (*)(char*)> owned(text, api_.LLVMDisposeMessage);
+    return text != nullptr ? text : "";
   }
+
+  std::string take_message() { return take(std::exchange(message_, nullptr)); }
 
   void check(int status) {
     const std::string reason = take_message() + diagnostics_;

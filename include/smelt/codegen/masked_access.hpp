@@ -23,7 +23,7 @@ struct MaskedAccess {
   bool goes_by_lane(const schedule::Target& target) const {
     const bool is_narrow = size_of(type.dtype) < 4;
     if (target.vector_bytes == 64) return is_scattered && is_narrow;
-    return is_scattered || is_narrow;
+    return is_scattered || is_narrow || !target.has_masked_accesses();
   }
 
   /// Whether LLVM may miscompile it if it can work out the mask.
