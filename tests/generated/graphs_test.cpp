@@ -81,6 +81,18 @@ TEST_CASE("the oracle allows a sum to be zero only if rounding can cancel it") {
   CHECK(bool(oracle.judge(0, {{NAN, 0}}, Shortcut::none)) == cancels);
 }
 
+TEST_CASE("the oracle lets any of the values that only rounding tells apart be the greatest") {
+  Program program(sm::Device::cpu());
+  program.most_work = 1000;
+  const View x = program.storage(sm::DType::f32, {12}, Content::spread);
+  // These are zeros but for rounding, which moves the third far less than the others.
+  const Term scaled = CALL((x), (x * x + 1) * (sm::square(sm::arange<float>(12) - 2) * 100 + 0.1));
+  const Term noise = CALL((scaled), sm::square(sm::sqrt(scaled)) - scaled);
+  const Term third_wins = CALL((noise), sm::cast<float>(sm::argmax(noise, 0) == 2));
+  program.outputs.push_back({third_wins, program.storage(sm::DType::f32, {}, Content::unset)});
+  for (const double answer : {0, 1}) CHECK(bool(Oracle(program).judge(0, {{answer, 0}}, Shortcut::none)));
+}
+
 TEST_CASE("a failure shrinks to a few lines") {
   const auto has_softmax = [](const Recipe& recipe) {
     return program_of(recipe, sm::Device::cpu()).source().find("sm::softmax") != std::string::npos;

@@ -66,7 +66,7 @@ class Oracle {
   std::int64_t unspecified = 0;
 
   Verdict judge(std::size_t output, const sm::core::Vector<sm::core::Number>& actual, Shortcut shortcut) {
-    constexpr int most_runs = 48;
+    constexpr int most_runs = 10 * Rounding::early_runs;  // as any of many that tie may win
     constexpr double margin = 4;
     Spread& spread = spreads_[static_cast<int>(shortcut)];
     elements += std::ssize(actual);

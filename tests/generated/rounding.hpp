@@ -16,11 +16,14 @@ class Rounding {
  public:
   using Gaps = std::vector<double>;
 
+  static constexpr int early_runs = 48;
+
   Rounding(const std::vector<Gaps>& undisturbed, int run, Shortcut shortcut, bool has_narrow_floats)
       : undisturbed_(undisturbed),
         draws_(run),
         is_uniform_(run % 4 == 3),
         is_first_uniform_(run == 3),
+        is_late_(run >= early_runs),
         shortcut_(shortcut),
         has_narrow_floats_(has_narrow_floats) {}
 
@@ -50,16 +53,8 @@ class Rounding {
     const sm::graph::Node& node = graph[id];
     graph_ = &graph;
     values_ = &values;
-    const bool is_float = sm::core::is_float(node.dtype);
-    if (is_float && node.primitive != Primitive::loop) disturb_floats(id);
-    // A gap that has changed its sign might also have closed.
-    const Gaps gaps = gaps_of(graph, values);
-    const Gaps& usual = undisturbed_[visits_++];
-    for (std::size_t i = 0; i < gaps.size(); ++i) {
-      if (!(gaps[i] * usual[i] < 0)) continue;
-      if (!is_float) values.back()[i].integer = node.op == MapOp::equal ? 1 : 0;
-      if (is_float && draws_.coin()) values.back()[i].real = 0;
-    }
+    if (sm::core::is_float(node.dtype) && node.primitive != Primitive::loop) disturb_floats(id);
+    close_gaps(node, undisturbed_[visits_++]);
   }
 
  private:
@@ -68,6 +63,20 @@ class Rounding {
 
   static bool is_arithmetic(const sm::graph::Node& node) {
     return node.primitive == Primitive::map || node.primitive == Primitive::reduce;
+  }
+
+  void close_gaps(const sm::graph::Node& node, const Gaps& usual) {
+    const Gaps gaps = gaps_of(*graph_, *values_);
+    const bool is_float = sm::core::is_float(node.dtype);
+    // Where many values tie, few need do so exactly.
+    const std::int64_t rarity = is_late_ ? std::int64_t{1} << draws_.between(0, 4) : 0;
+    for (std::size_t i = 0; i < gaps.size(); ++i) {
+      // Two floats that have changed places might also have met.
+      const bool has_met = !is_float && gaps[i] * usual[i] < 0;
+      const bool may_close = is_late_ && std::abs(gaps[i] - usual[i]) > std::abs(usual[i]);
+      if (!has_met && !(may_close && draws_.between(1, rarity) == 1)) continue;
+      values_->back()[i] = {0, !is_float && node.op == MapOp::equal ? 1 : 0};
+    }
   }
 
   void disturb_floats(sm::graph::NodeId id) {
@@ -239,6 +248,8 @@ class Rounding {
   // runs skip all padding, and store each node whole or not at all. The first of them stores every one.
   bool is_uniform_;
   bool is_first_uniform_;
+  // The later runs also close some of the gaps that have moved by more than their size. That hides how far they moved.
+  bool is_late_;
   Shortcut shortcut_;
   bool has_narrow_floats_;
   const sm::graph::Graph* graph_ = nullptr;
