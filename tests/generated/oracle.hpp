@@ -66,7 +66,6 @@ class Oracle {
   std::int64_t unspecified = 0;
 
   Verdict judge(std::size_t output, const sm::core::Vector<sm::core::Number>& actual, Shortcut shortcut) {
-    constexpr int most_runs = 10 * Rounding::early_runs;  // as any of many that tie may win
     constexpr double margin = 4;
     Spread& spread = spreads_[static_cast<int>(shortcut)];
     elements += std::ssize(actual);
@@ -74,7 +73,7 @@ class Oracle {
       const sm::core::Number wanted = expected_[output][i];
       const double error = distance(actual[i], wanted);
       if (error == 0) continue;
-      while (spread.runs == 0 || (error > margin * spread.reach[output][i] && spread.runs < most_runs))
+      while (spread.runs == 0 || (error > margin * spread.reach[output][i] && !spread.is_complete()))
         widen(spread, shortcut);
       unspecified += std::isinf(spread.reach[output][i]) ? 1 : 0;
       if (error <= margin * spread.reach[output][i]) continue;
@@ -94,6 +93,10 @@ class Oracle {
   struct Spread {
     std::vector<std::vector<double>> reach;
     int runs = 0;
+    bool has_ties = false;
+
+    /// It takes longer for each of many values that tie to have won.
+    bool is_complete() const { return runs >= (has_ties ? 10 : 2) * Rounding::early_runs; }
   };
 
   static double distance(sm::core::Number a, sm::core::Number b) {
@@ -119,6 +122,7 @@ class Oracle {
     Rounding rounding(gaps_, spread.runs++, shortcut, has_narrow_floats_);
     const sm::graph::Tensors disturbed =
         interpret([&](const sm::graph::Graph& graph, sm::graph::Tensors& values) { rounding.disturb(graph, values); });
+    spread.has_ties = spread.has_ties || rounding.has_tied();
     spread.reach.resize(expected_.size());
     for (std::size_t output = 0; output < expected_.size(); ++output) {
       std::vector<double>& reach = spread.reach[output];

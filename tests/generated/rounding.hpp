@@ -57,6 +57,9 @@ class Rounding {
     close_gaps(node, undisturbed_[visits_++]);
   }
 
+  /// Whether it has made floats equal that were not.
+  bool has_tied() const { return has_tied_; }
+
  private:
   using MapOp = sm::graph::MapOp;
   using Primitive = sm::graph::Primitive;
@@ -75,6 +78,7 @@ class Rounding {
       const bool has_met = !is_float && gaps[i] * usual[i] < 0;
       const bool may_close = is_late_ && std::abs(gaps[i] - usual[i]) > std::abs(usual[i]);
       if (!has_met && !(may_close && draws_.between(1, rarity) == 1)) continue;
+      has_tied_ = has_tied_ || !is_float;
       values_->back()[i] = {0, !is_float && node.op == MapOp::equal ? 1 : 0};
     }
   }
@@ -250,6 +254,7 @@ class Rounding {
   bool is_first_uniform_;
   // The later runs also close some of the gaps that have moved by more than their size. That hides how far they moved.
   bool is_late_;
+  bool has_tied_ = false;
   Shortcut shortcut_;
   bool has_narrow_floats_;
   const sm::graph::Graph* graph_ = nullptr;
