@@ -32,9 +32,10 @@ void on_small_stack(const std::function<void()>& work) {
   pthread_attr_init(&attributes);
   REQUIRE(pthread_attr_setstacksize(&attributes, 256 << 10) == 0);
   pthread_t thread{};
-  REQUIRE(pthread_create(&thread, &attributes, start, &guarded) == 0);
-  pthread_join(thread, nullptr);
+  const int status = pthread_create(&thread, &attributes, start, &guarded);
+  if (status == 0) pthread_join(thread, nullptr);
   pthread_attr_destroy(&attributes);
+  REQUIRE(status == 0);  // only now, since two threads may not assert at once
   if (failure != nullptr) std::rethrow_exception(failure);
 }
 
