@@ -54,6 +54,13 @@ if(SMELT_DEVELOP)
   target_compile_definitions(smelt_onnx PRIVATE SMELT_CHECK_FORMATS)
   set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
   include(third_party/develop.cmake)
+  # The tests share one copy of the library, so a change to it links one file. Programs find it wherever the build
+  # folder is copied to.
+  set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+  set(CMAKE_LINK_DEPENDS_NO_SHARED ON)
+  add_library(smelt_shared SHARED $<TARGET_OBJECTS:smelt_compiled>)
+  target_compile_definitions(smelt_shared PUBLIC SMELT_COMPILED)
+  target_link_libraries(smelt_shared PUBLIC smelt::smelt)
   enable_testing()
   add_subdirectory(tools/ptxsim)
   if(SMELT_SANITIZE)

@@ -17,7 +17,7 @@ endforeach()
 # The scripts in gpu/ load this. Its own code only describes the work, so it is not worth optimising.
 add_library(smelt_gpu_suite MODULE gpu/library.cpp)
 target_compile_options(smelt_gpu_suite PRIVATE -O0)
-target_link_libraries(smelt_gpu_suite PRIVATE smelt::compiled nlohmann_json::nlohmann_json)
+target_link_libraries(smelt_gpu_suite PRIVATE smelt_shared nlohmann_json::nlohmann_json)
 
 find_package(Python3 3.10 COMPONENTS Interpreter)
 if(Python3_FOUND)

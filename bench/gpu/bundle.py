@@ -1,12 +1,10 @@
 """Packs what check.py runs into a folder that git ignores. Run it with `tools/dev gpu-check --pack`."""
 
-import ctypes
 import hashlib
 import json
 import lzma
 import platform
 import re
-import shutil
 import subprocess
 import sys
 import tarfile
@@ -15,18 +13,23 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import llvm_library
+
 ROOT = Path(__file__).resolve().parents[2]
 BUNDLE = ROOT / "build-gpu-check"
 MANIFEST = BUNDLE / "manifest.json"
 MEBIBYTE = 2**20
-SIZE_LIMIT = 64 * MEBIBYTE
+SIZE_LIMIT = 30 * MEBIBYTE
 LLVM = "libLLVM.so.19.1"
-LIBRARIES = ["smelt_gpu_suite", "smelt_ptxsim"]
+# What changes with each edit to the compiler is compressed apart from the rest.
+COMPILER = ["smelt_shared", "smelt_gpu_suite"]
+LIBRARIES = ["smelt_ptxsim", "linked_exported", "linked_hidden", "opened_exported", "opened_hidden"]
+PROGRAMS = ["fashion_mnist", "classify"]
 # The parts of the C library belong together, and to the machine.
 C_LIBRARY = re.compile(r"lib(c|m|dl|rt|pthread)\.so")
-# These test the simulator, the source tree, the build or the CPU alone, and never open a driver.
-WITHOUT_DRIVER = re.compile(
-    r"ptxsim_|graph_(graph|index|window)_test"
+# These test the simulator, the source tree, the build or the CPU alone, or need an MPI to start them.
+LEFT_OUT = re.compile(
+    r"ptxsim_|graph_(graph|index|window)_test|interop_mpi_test"
     r"|(autodiff_transposition|codegen_ptxas|core_vector|declarations|documentation|fuse_chains|layers|ops_bad_input)_test"
 )
 
@@ -43,20 +46,9 @@ def source_digest() -> str:
     return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()
 
 
-def build_programs(build: Path) -> list[Path]:
-    """Builds the libraries and the test programs, and gives the latter."""
+def test_names(build: Path) -> list[str]:
     tests = json.loads(output_of("ctest", "--test-dir", build, "--show-only=json-v1"))["tests"]
-    names = [
-        test["name"] for test in tests if test["name"].endswith("_test") and not WITHOUT_DRIVER.match(test["name"])
-    ]
-    if subprocess.run(["cmake", "--build", build, "--target", *LIBRARIES, *names]).returncode != 0:
-        raise SystemExit("nothing was packed, since the build failed")
-    return [build / "tests" / name for name in names]
-
-
-def find_llvm() -> Path:
-    ctypes.CDLL(LLVM)
-    return Path(re.findall(r"/\S*/" + re.escape(LLVM), Path("/proc/self/maps").read_text())[0])
+    return [test["name"] for test in tests if test["name"].endswith("_test") and not LEFT_OUT.match(test["name"])]
 
 
 def dependencies(files: list[Path]) -> dict[str, Path]:
@@ -64,40 +56,53 @@ def dependencies(files: list[Path]) -> dict[str, Path]:
     return {name: Path(path).resolve() for name, path in sorted(needed) if not C_LIBRARY.match(name)}
 
 
-def compress(archive: Path, members: dict[str, Path]) -> None:
-    # One stream with a long memory stores the library once, however many programs link it.
-    filters = [{"id": lzma.FILTER_X86}, {"id": lzma.FILTER_LZMA2, "preset": 6, "dict_size": 32 * MEBIBYTE}]
-    with lzma.open(archive, "wb", filters=filters) as stream, tarfile.open(fileobj=stream, mode="w|") as tar:
-        for name, path in members.items():
-            tar.add(path, name)
+def compress(name: str, members: dict[str, Path], preset: int) -> Path:
+    """Gives an archive of stripped copies, which is made again only if one of the files has changed."""
+    identity = repr([(member, path.stat().st_size, path.stat().st_mtime) for member, path in members.items()])
+    archive = BUNDLE / f"{name}-{hashlib.sha256(identity.encode()).hexdigest()[:16]}.tar.xz"
+    if archive.exists():
+        return archive
+    # One stream with a long memory stores once what many programs have.
+    filters = [{"id": lzma.FILTER_X86}, {"id": lzma.FILTER_LZMA2, "preset": preset, "dict_size": 32 * MEBIBYTE}]
+    draft = archive.with_suffix(".part")
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        lzma.open(draft, "wb", filters=filters) as stream,
+        tarfile.open(fileobj=stream, mode="w|") as tar,
+    ):
+        for member, path in members.items():
+            output_of("strip", "-o", Path(folder, "stripped"), path)
+            tar.add(Path(folder, "stripped"), member)
+    return draft.rename(archive)
 
 
-def pack(build: Path) -> None:
-    programs = build_programs(build)
-    own = {f"tests/{program.name}": program for program in programs}
-    own |= {f"lib/lib{name}.so": build / "lib" / f"lib{name}.so" for name in LIBRARIES}
-    llvm = find_llvm()
-    needed = dependencies([llvm, *own.values()])
-    system = {f"lib/{LLVM}": llvm} | {
-        f"spare/{name}": path for name, path in needed.items() if f"lib/{name}" not in own
-    }
+def pack(build: Path, with_tests: bool) -> None:
+    tests = test_names(build) if with_tests else []
+    libraries, programs = (LIBRARIES, PROGRAMS) if with_tests else ([], [])
+    if subprocess.run(["cmake", "--build", build, "--target", *COMPILER, *libraries, *programs, *tests]).returncode:
+        raise SystemExit("nothing was packed, since the build failed")
+    llvm = build / LLVM
+    llvm_library.link(ROOT / "include/smelt/codegen/llvm_api.hpp", llvm)
 
-    # LLVM takes minutes to compress, and seldom changes.
-    identity = repr([(name, path.stat().st_size, path.stat().st_mtime) for name, path in system.items()])
-    cached = build / f"system-{hashlib.sha256(identity.encode()).hexdigest()[:16]}.tar.xz"
-    if not cached.exists():
-        print("Compressing LLVM and its libraries, once", flush=True)
-        compress(cached.with_suffix(".part"), system)
-        cached.with_suffix(".part").rename(cached)
+    def built(*names: str) -> dict[str, Path]:
+        return {name: build / name for name in names}
 
-    shutil.rmtree(BUNDLE, ignore_errors=True)
-    BUNDLE.mkdir()
-    shutil.copy(cached, BUNDLE / "system.tar.xz")
-    with tempfile.TemporaryDirectory() as folder:
-        stripped = {name: Path(folder, path.name) for name, path in own.items()}
-        for name, path in own.items():
-            output_of("strip", "-o", stripped[name], path)
-        compress(BUNDLE / "programs.tar.xz", stripped)
+    compiler = built(*(f"lib/lib{name}.so" for name in COMPILER))
+    others = built(*(f"lib/lib{name}.so" for name in libraries), *(f"bin/{name}" for name in programs))
+    others |= built(*(f"tests/{name}" for name in tests))
+    system = {}
+    for name, path in dependencies([llvm, *compiler.values(), *others.values()]).items():
+        if not path.is_relative_to(build):
+            system[f"spare/{name}"] = path
+        elif f"lib/{name}" not in compiler:
+            others[f"lib/{name}"] = path
+
+    BUNDLE.mkdir(exist_ok=True)
+    groups = [("llvm", {f"lib/{LLVM}": llvm}, 6), ("tests", others, 3), ("system", system, 3), ("smelt", compiler, 3)]
+    with ThreadPoolExecutor() as pool:
+        archives = set(pool.map(lambda group: compress(*group), groups))
+    for stale in set(BUNDLE.iterdir()) - archives:
+        stale.unlink()
 
     tracked = [ROOT / name for name in output_of("git", "ls-files", "-z", "-co", "--exclude-standard").split("\0")]
     tree, bundle = (
@@ -108,20 +113,21 @@ def pack(build: Path) -> None:
         raise SystemExit(f"{sizes}, but together they must stay under {SIZE_LIMIT // MEBIBYTE} MiB")
     commit = output_of("git", "describe", "--always", "--dirty").strip()
     MANIFEST.write_text(json.dumps({"commit": commit, "sources": source_digest(), "glibc": platform.libc_ver()[1]}))
-    print(f"Packed {len(programs)} test programs and the suite: {sizes}.")
+    print(f"Packed {len(tests)} test programs and the suite: {sizes}.")
 
 
 def unpack(folder: Path) -> dict[str, Any]:
-    """Leaves tests/ and lib/ in a folder, and gives the manifest."""
+    """Leaves tests/, bin/ and lib/ in a folder, and gives the manifest."""
 
-    def extract(name: str) -> None:
-        with tarfile.open(BUNDLE / name, "r|xz") as tar:
+    def extract(archive: Path) -> None:
+        with tarfile.open(archive, "r|xz") as tar:
             tar.extraction_filter = getattr(tarfile, "data_filter", None)
             tar.extractall(folder)
 
-    (folder / "lib").mkdir()
+    for name in ("lib", "tests"):
+        (folder / name).mkdir()
     with ThreadPoolExecutor() as pool:
-        list(pool.map(extract, ["system.tar.xz", "programs.tar.xz"]))
+        list(pool.map(extract, BUNDLE.glob("*.tar.xz")))
     # PyTorch and the driver see lib/ too, so it must not hide a library that the machine has.
     for spare in list((folder / "spare").iterdir()):
         probe = [sys.executable, "-c", "import ctypes, sys; ctypes.CDLL(sys.argv[1])", spare.name]
@@ -132,4 +138,4 @@ def unpack(folder: Path) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    pack(Path(sys.argv[1]).resolve())
+    pack(Path(sys.argv[1]).resolve(), with_tests="--no-tests" not in sys.argv)

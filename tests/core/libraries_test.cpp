@@ -5,6 +5,7 @@
 #include "support/catch.hpp"
 #include "support/checks.hpp"
 #include "support/devices.hpp"
+#include "support/folders.hpp"
 
 namespace sm = smelt;
 
@@ -16,7 +17,7 @@ using Floats = sm::Tensor<float>;
 class Library {
  public:
   explicit Library(const std::string& name)
-      : handle_(dlopen(fmt::format("{}/lib{}.so", PLUGIN_FOLDER, name).c_str(), RTLD_NOW | RTLD_LOCAL)) {
+      : handle_(dlopen(in_build("lib/lib" + name + ".so").c_str(), RTLD_NOW | RTLD_LOCAL)) {
     REQUIRE(handle_ != nullptr);
     plugin_ = static_cast<const Plugin*>(dlsym(handle_, "plugin"));
   }

@@ -3,6 +3,14 @@
 #include "support/checks.hpp"
 #include "support/devices.hpp"
 
+#ifdef WITH_OWN_SANITIZER
+// NVIDIA's driver maps memory in the gap that the sanitizer would protect.
+extern "C" const char*
+__asan_default_options() {  // NOLINT(bugprone-reserved-identifier, readability-identifier-naming)
+  return "detect_leaks=0:detect_stack_use_after_return=1:protect_shadow_gap=0";
+}
+#endif
+
 namespace sm = smelt;
 
 namespace {

@@ -8,6 +8,7 @@
 #include "fashion_mnist/cnn.hpp"
 #include "support/cases.hpp"
 #include "support/devices.hpp"
+#include "support/folders.hpp"
 #include "support/scratch.hpp"
 
 namespace {
@@ -289,8 +290,7 @@ TEST_CASE("a writer that is killed leaves the previous checkpoint whole, and not
 }
 
 TEST_CASE("the example ends with the same checkpoint whether or not it is stopped and resumed") {
-  const char* const program = std::getenv("SMELT_TEST_FASHION_MNIST");
-  REQUIRE(program != nullptr);
+  const std::string program = in_build("bin/fashion_mnist");
   const ScratchFile unbroken;
   const ScratchFile resumed;
   const auto status_of = [&](const ScratchFile& checkpoint, const char* flags) {

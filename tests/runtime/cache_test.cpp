@@ -198,7 +198,7 @@ TEST_CASE("a damaged, foreign or unusable cache is a miss") {
     CHECK_THAT(sandbox.run("SMELT_CPU=" + least_cpu), mentions("compiled 1,"));
   }
   CHECK_THAT(sandbox.run("SMELT_DEVICE=cuda"), mentions("compiled 1,"));
-  CHECK_THAT(sandbox.run("SMELT_DEVICE=cuda PTXSIM_ARCH=sm_75"), mentions("compiled 1,"));
+  CHECK_THAT(sandbox.run(on_simulator("PTXSIM_ARCH=sm_75")), mentions("compiled 1,"));
   CHECK_THAT(sandbox.run("SMELT_CACHE_DIR=/dev/null/cache"), mentions("compiled 1,"));
   CHECK_THAT(sandbox.run("SMELT_CACHE_DISK_BYTES=1GB"), mentions("error: SMELT_CACHE_DISK_BYTES is '1GB'"));
   CHECK_THAT(
@@ -374,13 +374,13 @@ TEST_CASE_METHOD(OwnCache, "an export that was warmed without the hardware runs 
   const auto before = contents();
 
   const Sandbox sandbox;
-  for (const char* machine :
-       {"SMELT_THREADS=3 SMELT_TUNE=full", "SMELT_DEVICE=cuda", "SMELT_DEVICE=cuda PTXSIM_ARCH=sm_89"}) {
+  for (const std::string& machine : std::vector<std::string>{"SMELT_THREADS=3 SMELT_TUNE=full", "SMELT_DEVICE=cuda",
+                                                             on_simulator("PTXSIM_ARCH=sm_89")}) {
     CHECK_THAT(sandbox.run(from(exported) + machine, "network"), mentions("compiled 0, tuned 0."));
   }
   CHECK_THAT(sandbox.run("SMELT_CACHE_DIR=" + exported, "product"),
              mentions("has no code for matmul with the result [250, 240] on cpu"));
-  CHECK_THAT(sandbox.run(from(exported) + "SMELT_DEVICE=cuda PTXSIM_ARCH=sm_75"),
+  CHECK_THAT(sandbox.run(from(exported) + on_simulator("PTXSIM_ARCH=sm_75")),
              mentions("has no code that runs on cuda:0, which is sm_75"));
   CHECK((contents() == before));
 

@@ -6,6 +6,7 @@
 #include <smelt/smelt.hpp>
 
 #include "support/checks.hpp"
+#include "support/folders.hpp"
 #include "support/scratch.hpp"
 
 class Sandbox {
@@ -29,6 +30,11 @@ class Sandbox {
 };
 
 inline const std::string no_llvm = " SMELT_LLVM=/nowhere/libLLVM.so";
+
+/// For a child that needs a GPU or a driver of some kind, whichever the machine has.
+inline std::string on_simulator(const std::string& variables) {
+  return fmt::format("SMELT_DEVICE=cuda SMELT_CUDA_DRIVER='{}' {}", in_build("lib/libsmelt_ptxsim.so"), variables);
+}
 
 /// Prints, in a child, how its work went.
 template <class Work>
