@@ -40,8 +40,8 @@ struct Plain<T*> {
 };
 
 template <class T>
-struct Plain<T* const> {
-  using type = typename Plain<T>::type* const;
+struct Plain<const T> {
+  using type = const typename Plain<T>::type;
 };
 
 template <class Result, class... Parameters>
@@ -73,6 +73,7 @@ TEST_CASE("the table of the driver's functions matches cuda.h") {
   using Api = smelt::backend::cuda::Driver;
   SMELT_CUDA_FUNCTIONS(CHECK_DECLARATION)
   SMELT_CUDA_GRAPH_FUNCTIONS(CHECK_DECLARATION)
+  SMELT_CUDA_OPTIONAL_FUNCTIONS(CHECK_DECLARATION)
   CHECK(Api::error_not_initialized == CUDA_ERROR_NOT_INITIALIZED);
   CHECK(Api::error_illegal_address == CUDA_ERROR_ILLEGAL_ADDRESS);
   CHECK(Api::error_launch_timeout == CUDA_ERROR_LAUNCH_TIMEOUT);
@@ -97,13 +98,41 @@ TEST_CASE("the table of the driver's functions matches cuda.h") {
   CHECK(Api::function_dynamic_shared_bytes == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
   CHECK(Api::jit_error_log_buffer == CU_JIT_ERROR_LOG_BUFFER);
   CHECK(Api::jit_error_log_buffer_size == CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES);
+  CHECK(Api::launch_programmatic_serialization == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
+  CHECK(Api::tensor_map_f16 == CU_TENSOR_MAP_DATA_TYPE_FLOAT16);
+  CHECK(Api::tensor_map_bf16 == CU_TENSOR_MAP_DATA_TYPE_BFLOAT16);
+  CHECK(Api::tensor_map_tf32 == CU_TENSOR_MAP_DATA_TYPE_TFLOAT32);
+  CHECK(Api::interleave_none == CU_TENSOR_MAP_INTERLEAVE_NONE);
+  CHECK(Api::swizzle_128 == CU_TENSOR_MAP_SWIZZLE_128B);
+  CHECK(Api::l2_promotion_128 == CU_TENSOR_MAP_L2_PROMOTION_L2_128B);
+  CHECK(Api::fill_with_zeros == CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+}
+
+TEST_CASE("the driver's structs are laid out as in cuda.h") {
+  using Api = smelt::backend::cuda::Driver;
+  CHECK(sizeof(Api::EncodedTensorMap) == sizeof(CUtensorMap));
+  CHECK(alignof(Api::EncodedTensorMap) >= alignof(CUtensorMap));
+
+  CHECK(sizeof(Api::LaunchAttribute) == sizeof(CUlaunchAttribute));
+  CHECK(offsetof(Api::LaunchAttribute, id) == offsetof(CUlaunchAttribute, id));
+  CHECK(offsetof(Api::LaunchAttribute, value) ==
+        offsetof(CUlaunchAttribute, value.programmaticStreamSerializationAllowed));
+
+  CHECK(sizeof(Api::LaunchConfig) == sizeof(CUlaunchConfig));
+  CHECK(offsetof(Api::LaunchConfig, grid) == offsetof(CUlaunchConfig, gridDimX));
+  CHECK(offsetof(Api::LaunchConfig, block) == offsetof(CUlaunchConfig, blockDimX));
+  CHECK(offsetof(Api::LaunchConfig, shared_bytes) == offsetof(CUlaunchConfig, sharedMemBytes));
+  CHECK(offsetof(Api::LaunchConfig, stream) == offsetof(CUlaunchConfig, hStream));
+  CHECK(offsetof(Api::LaunchConfig, attributes) == offsetof(CUlaunchConfig, attrs));
+  CHECK(offsetof(Api::LaunchConfig, attribute_count) == offsetof(CUlaunchConfig, numAttrs));
 }
 
 #define SPELLING(name) #name
 #define CHECK_VERSIONED(name, ...) CHECK(std::string(#name) == SPELLING(name));
 
 TEST_CASE("the driver's functions are bound under the versioned names that cuda.h picks"){
-    SMELT_CUDA_FUNCTIONS(CHECK_VERSIONED) SMELT_CUDA_GRAPH_FUNCTIONS(CHECK_VERSIONED)}
+    SMELT_CUDA_FUNCTIONS(CHECK_VERSIONED) SMELT_CUDA_GRAPH_FUNCTIONS(CHECK_VERSIONED)
+        SMELT_CUDA_OPTIONAL_FUNCTIONS(CHECK_VERSIONED)}
 
 #else
 

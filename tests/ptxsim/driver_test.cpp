@@ -342,6 +342,25 @@ TEST_CASE_METHOD(Streams, "ptxsim: a capture must be joined, and ended by its ow
   CHECK(cuStreamEndCapture(first, &graph) == CUDA_ERROR_STREAM_CAPTURE_UNJOINED);
 }
 
+TEST_CASE("ptxsim: a programmatic dependent launch needs sm_90, and CUDA 12.3 in a capture") {
+  const auto [name, version, plain, captured] = GENERATE(table<const char*, const char*, CUresult, CUresult>({
+      {"sm_80", "12030", CUDA_ERROR_NOT_SUPPORTED, CUDA_ERROR_NOT_SUPPORTED},
+      {"sm_90", "12020", CUDA_SUCCESS, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED},
+      {"sm_90", "12030", CUDA_SUCCESS, CUDA_SUCCESS},
+  }));
+  const ScopedSetting architecture("PTXSIM_ARCH", name);
+  const ScopedSetting driver("PTXSIM_DRIVER_VERSION", version);
+  Streams streams;
+  CUlaunchAttribute attribute{CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, {1}};
+  const CUlaunchConfig config{1, 1, 1, 1, 1, 1, 0, streams.first, &attribute, 1};
+  void* argument = &streams.word;
+  CHECK(cuLaunchKernelEx(&config, streams.increment, &argument, nullptr) == plain);
+  require_success(cuStreamBeginCapture_v2(streams.first, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  CHECK(cuLaunchKernelEx(&config, streams.increment, &argument, nullptr) == captured);
+  cuStreamEndCapture(streams.first, &streams.graph);
+  CHECK(streams.value() == (plain == CUDA_SUCCESS ? 1 : 0));
+}
+
 TEST_CASE("ptxsim: a peer copy names the right contexts") {
   const ScopedSetting devices("PTXSIM_DEVICES", "2");
   const Streams near;

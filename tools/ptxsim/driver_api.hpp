@@ -100,6 +100,10 @@ enum CUuserObjectRetain_flags : unsigned {
   CU_GRAPH_USER_OBJECT_MOVE = 1,
 };
 
+enum CUlaunchAttributeID : unsigned {
+  CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION = 6,
+};
+
 using CUdevice = int;
 using CUdeviceptr = unsigned long long;
 using CUcontext = struct Context*;
@@ -112,6 +116,23 @@ using CUgraphExec = struct GraphExec*;
 using CUgraphNode = struct GraphNode*;
 using CUuserObject = struct UserObject*;
 using CUhostFn = void (*)(void*);
+
+struct CUlaunchAttribute {
+  CUlaunchAttributeID id;
+  union alignas(8) {
+    int programmaticStreamSerializationAllowed;
+    char pad[64];
+  } value;
+};
+
+struct CUlaunchConfig {
+  unsigned gridDimX, gridDimY, gridDimZ;
+  unsigned blockDimX, blockDimY, blockDimZ;
+  unsigned sharedMemBytes;
+  CUstream hStream;
+  CUlaunchAttribute* attrs;
+  unsigned numAttrs;
+};
 
 #pragma GCC visibility push(default)
 extern "C" {
@@ -157,6 +178,7 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
                         unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, void** arguments,
                         void** extra);
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** arguments, void** extra);
 
 CUresult cuStreamCreate(CUstream* stream, unsigned flags);
 CUresult cuStreamDestroy_v2(CUstream stream);

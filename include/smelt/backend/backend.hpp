@@ -10,6 +10,7 @@
 #include "smelt/core/array.hpp"
 #include "smelt/core/function_ref.hpp"
 #include "smelt/core/stream.hpp"
+#include "smelt/core/tensor_map.hpp"
 
 namespace smelt::backend {
 
@@ -39,6 +40,8 @@ struct Grid {
   std::int64_t work = 0;           // roughly, scalar operations in all
   std::int64_t shared_bytes = 0;   // dynamic shared memory for each block of a GPU
   bool may_fault = false;
+  bool starts_early = false;                       // the kernel waits for the one before it by itself
+  core::Vector<core::TensorMap> tensor_maps = {};  // a GPU passes them after the arguments
 };
 
 /// A block that some work reads or writes. It is null for memory that the user keeps alive.

@@ -125,8 +125,8 @@ class Executable::Builder {
     if (held_codes_.insert(code->id)) executable_.codes_.push_back(code);
     const schedule::Function& function = launch.function;
     const backend::Grid grid{
-        function.tasks,  function.threads, function.scratch_bytes, launch.work, dynamic_shared_bytes(function),
-        launch.may_fault};
+        function.tasks,   function.threads,      function.scratch_bytes, launch.work, dynamic_shared_bytes(function),
+        launch.may_fault, function.starts_early, function.tensor_maps};
     Step step{code.get(), grid, {}, launch.scalars, function.scalars, launch.sizes};
     executable_.backend_.prepare(code->module.entry, grid);
     for (const schedule::Memory& memory : function.memories) {

@@ -6,6 +6,7 @@
 
 #include <string>
 
+#include "smelt/core/tensor_map.hpp"
 #include "smelt/core/vector.hpp"
 #include "smelt/graph/operations.hpp"
 
@@ -98,7 +99,7 @@ struct Instruction {
   core::Vector<int> lanes = {};
 };
 
-/// A launch passes the `argument` memories in order, then the scalars.
+/// A launch passes the `argument` memories in order, then the scalars, then 128 bytes for each tensor map.
 struct Function {
   std::string name;
   core::Vector<Memory> memories;
@@ -108,6 +109,8 @@ struct Function {
   int threads = 1;
   std::int64_t scratch_bytes = 0;
   bool takes_all_registers = false;  // or else ptxas may spill a few, to fit one more block on a multiprocessor
+  core::Vector<core::TensorMap> tensor_maps;
+  bool starts_early = false;  // it waits for the kernel before it by itself
 };
 
 /// A scalar argument is an f32, an f64 or an i64.

@@ -57,6 +57,41 @@ std::vector<Touch> run_in(Context& context, const Launch& launch) {
   }
 }
 
+/// A programmatic dependent launch only may overlap the kernel before it, and here it never does.
+void check_attribute(const CUlaunchAttribute& attribute, const Stream& stream) {
+  if (attribute.id != CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION) {
+    fail(CUDA_ERROR_NOT_SUPPORTED, "launch attribute {} is not simulated", static_cast<unsigned>(attribute.id));
+  }
+  if (attribute.value.programmaticStreamSerializationAllowed == 0) return;
+  if (settings().architecture.number < 90) fail(CUDA_ERROR_NOT_SUPPORTED, "a programmatic launch needs sm_90");
+  if (stream.capture && settings().driver_version < 12030) {
+    invalidate(*stream.capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "a programmatic edge needs CUDA 12.3");
+  }
+}
+
+void queue_kernel(const CUlaunchConfig& config, CUfunction function, void** arguments, void** extra) {
+  const Kernel& kernel = in_current(&Context::kernels, function);
+  Context& context = current();
+  Stream& target = stream_of(config.hStream);
+  if (target.context != &context) fail(CUDA_ERROR_INVALID_HANDLE, "the stream is not of the current context");
+  if (extra != nullptr) fail(CUDA_ERROR_NOT_SUPPORTED, "arguments cannot be passed through `extra`");
+  for (unsigned i = 0; i < config.numAttrs; ++i) check_attribute(not_null(config.attrs)[i], target);
+  std::vector<std::byte> parameters = pack_arguments(kernel, arguments);
+  Launch launch{.kernel = kernel,
+                .memory = context.memory,
+                .grid_shape = {config.gridDimX, config.gridDimY, config.gridDimZ},
+                .block_shape = {config.blockDimX, config.blockDimY, config.blockDimZ},
+                .dynamic_shared_bytes = config.sharedMemBytes,
+                .parameters = parameters,
+                .is_checked = settings().is_checked};
+  check_launch(launch);
+  enqueue(target, {"kernel " + kernel.name, [&context, function, launch, parameters]() mutable {
+                     if (!context.kernels.contains(function)) fail(CUDA_ERROR_INVALID_HANDLE, "a kernel was unloaded");
+                     launch.parameters = parameters;
+                     return run_in(context, launch);
+                   }});
+}
+
 }  // namespace
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
@@ -117,27 +152,13 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
                         unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, void** arguments,
                         void** extra) {
   return guarded([&] {
-    const Kernel& kernel = in_current(&Context::kernels, function);
-    Context& context = current();
-    Stream& target = stream_of(stream);
-    if (target.context != &context) fail(CUDA_ERROR_INVALID_HANDLE, "the stream is not of the current context");
-    if (extra != nullptr) fail(CUDA_ERROR_NOT_SUPPORTED, "arguments cannot be passed through `extra`");
-    std::vector<std::byte> parameters = pack_arguments(kernel, arguments);
-    Launch launch{.kernel = kernel,
-                  .memory = context.memory,
-                  .grid_shape = {grid_x, grid_y, grid_z},
-                  .block_shape = {block_x, block_y, block_z},
-                  .dynamic_shared_bytes = shared_bytes,
-                  .parameters = parameters,
-                  .is_checked = settings().is_checked};
-    check_launch(launch);
-    enqueue(target, {"kernel " + kernel.name, [&context, function, launch, parameters]() mutable {
-                       if (!context.kernels.contains(function))
-                         fail(CUDA_ERROR_INVALID_HANDLE, "a kernel was unloaded");
-                       launch.parameters = parameters;
-                       return run_in(context, launch);
-                     }});
+    queue_kernel({grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, stream, nullptr, 0}, function,
+                 arguments, extra);
   });
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** arguments, void** extra) {
+  return guarded([&] { queue_kernel(*not_null(config), function, arguments, extra); });
 }
 
 }  // namespace ptxsim

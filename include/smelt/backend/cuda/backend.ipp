@@ -3,9 +3,9 @@
 #include <array>
 
 #include "smelt/backend/cuda/backend.hpp"
+#include "smelt/backend/cuda/kernel_launch.hpp"
 #include "smelt/backend/cuda/stream_order.hpp"
 #include "smelt/core/mutex.hpp"
-#include "smelt/core/small_array.hpp"
 
 namespace smelt::backend::cuda {
 
@@ -159,6 +159,7 @@ class DeviceBackend final : public Backend {
 
   void prepare(Entry entry, const Grid& grid) override {
     if (grid.tasks > INT32_MAX) core::fail("a kernel needs {} blocks, which is more than CUDA can launch", grid.tasks);
+    check_tensor_maps(api_, grid.tensor_maps);
     if (grid.may_fault) make_fault_flags();
     if (grid.shared_bytes == 0) return;
     const Current current(context_);
@@ -177,12 +178,8 @@ class DeviceBackend final : public Backend {
   }
 
   void launch(Entry entry, const Grid& grid, std::span<std::uint64_t> arguments, Stream stream) override {
-    core::SmallArray<void*> pointers(arguments.size());
-    for (std::size_t i = 0; i < arguments.size(); ++i) pointers[i] = &arguments[i];
     const Current current(context_);
-    api_.check(api_.cuLaunchKernel(entry, static_cast<unsigned>(grid.tasks), 1, 1, grid.threads, 1, 1,
-                                   static_cast<unsigned>(grid.shared_bytes), stream, pointers.span().data(), nullptr),
-               "launching a kernel");
+    KernelLaunch(api_, entry, grid, arguments).queue(stream, grid.starts_early && can_overlap_on(stream));
   }
 
   double time(core::FunctionRef<void()> launches) override {
@@ -201,6 +198,15 @@ class DeviceBackend final : public Backend {
   using Turn = StreamOrder::Turn;
 
   static unsigned long long address(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
+
+  /// Programmatic dependent launch came with sm_90, and a capture keeps it from CUDA 12.3 on.
+  bool can_overlap_on(Stream stream) const {
+    if (description_.major < 9 || api_.cuLaunchKernelEx == nullptr) return false;
+    if (api_.version >= 12030) return true;
+    int status = 0;
+    api_.check(api_.cuStreamIsCapturing(stream, &status), "examining a stream");
+    return status == Driver::capture_status_none;
+  }
 
   void queue_download(void* host, const core::Array& source, std::int64_t offset, std::size_t bytes) {
     refuse_capture("copy to the host");

@@ -1,5 +1,5 @@
 // The functions of the CUDA Driver API that Smelt calls. A test holds this table against cuda.h.
-// Opaque handles are `void*` here, and enumerations are `int`.
+// Opaque handles and pointers to structs are `void*` here, and enumerations are `int`.
 #pragma once
 
 #include <cstddef>
@@ -51,6 +51,15 @@
   X(cuStreamGetCaptureInfo_v2, int(void*, int*, std::uint64_t*, void**, void* const**, std::size_t*))            \
   X(cuUserObjectCreate, int(void**, void*, void (*)(void*), unsigned, unsigned))                                 \
   X(cuGraphRetainUserObject, int(void*, void*, unsigned, unsigned))
+
+// Each of these is null where the driver lacks it.
+#define SMELT_CUDA_OPTIONAL_FUNCTIONS(X)                                                                         \
+  X(cuLaunchKernelEx, int(const void*, void*, void**, void**))                                                   \
+  X(cuTensorMapEncodeTiled, int(void*, int, std::uint32_t, void*, const std::uint64_t*, const std::uint64_t*,    \
+                                const std::uint32_t*, const std::uint32_t*, int, int, int, int))                 \
+  X(cuTensorMapEncodeIm2col, int(void*, int, std::uint32_t, void*, const std::uint64_t*, const std::uint64_t*,   \
+                                 const int*, const int*, std::uint32_t, std::uint32_t, const std::uint32_t*,     \
+                                 int, int, int, int))
 // clang-format on
 
 namespace smelt::backend::cuda {
@@ -80,10 +89,40 @@ struct Driver {
   static constexpr int capture_status_active = 1;
   static constexpr unsigned user_object_without_sync = 1;
   static constexpr unsigned user_object_move = 1;
+  static constexpr int launch_programmatic_serialization = 6;
+  static constexpr int tensor_map_f16 = 6;
+  static constexpr int tensor_map_bf16 = 9;
+  static constexpr int tensor_map_tf32 = 11;
+  static constexpr int interleave_none = 0;
+  static constexpr int swizzle_128 = 3;
+  static constexpr int l2_promotion_128 = 2;
+  static constexpr int fill_with_zeros = 0;
+
+  struct alignas(128) EncodedTensorMap {
+    std::uint64_t words[16];
+  };
+
+  struct LaunchAttribute {
+    int id = 0;
+    alignas(8) int value = 0;
+    char rest_of_value[60] = {};
+  };
+
+  struct LaunchConfig {
+    unsigned grid[3];
+    unsigned block[3];
+    unsigned shared_bytes;
+    void* stream;
+    LaunchAttribute* attributes;
+    unsigned attribute_count;
+  };
+
+  int version = 0;  // 12030 for CUDA 12.3
 
 #define SMELT_DECLARE(name, ...) std::add_pointer_t<__VA_ARGS__> name = nullptr;
   SMELT_CUDA_FUNCTIONS(SMELT_DECLARE)
   SMELT_CUDA_GRAPH_FUNCTIONS(SMELT_DECLARE)
+  SMELT_CUDA_OPTIONAL_FUNCTIONS(SMELT_DECLARE)
 #undef SMELT_DECLARE
 
   /// Throws unless `status` is success. `doing` completes "CUDA failed while ...".

@@ -39,7 +39,11 @@ inline Driver open_driver() {
     SMELT_CUDA_GRAPH_FUNCTIONS(SMELT_BIND)
   }
 #undef SMELT_BIND
+#define SMELT_FIND(name, ...) api.name = reinterpret_cast<decltype(api.name)>(library.find(#name));
+  SMELT_CUDA_OPTIONAL_FUNCTIONS(SMELT_FIND)
+#undef SMELT_FIND
   api.check(api.cuInit(0), "starting the driver");
+  api.check(api.cuDriverGetVersion(&api.version), "starting the driver");
   return api;
 }
 
