@@ -25,7 +25,7 @@ SMELT_INLINE std::string constant_text(DType dtype, core::Number number) {
 class BodyPrinter {
  public:
   BodyPrinter(const schedule::Function& function, const schedule::Target& target, const core::Vector<Pointer>& memories)
-      : body_(function.body), target_(target), memories_(memories), names_(body_.size()) {}
+      : function_(function), target_(target), memories_(memories), names_(body_.size()) {}
 
   PrintedBody print() {
     for (current_ = 0; current_ < std::ssize(body_); ++current_) print(body_[current_]);
@@ -52,7 +52,7 @@ class BodyPrinter {
   const std::string& define_with(fmt::string_view format, fmt::format_args arguments) {
     std::string& name = names_[current_];
     const std::string text = fmt::vformat(format, arguments);
-    name = name.empty() ? core::format("%v{}", current_) : name + "_";
+    name = name.empty() ? core::format("%v{}", current_) : core::format("%v{}.{}", current_, ++steps_);
     printed_.instructions.append("  ").append(name).append(" = ").append(text).append("\n");
     return name;
   }
@@ -184,6 +184,9 @@ class BodyPrinter {
         call("i32", "nvvm.shfl.sync.bfly.i32",
              {{"i32", "-1"}, operand(instruction, 0), {"i32", std::to_string(instruction.slot)}, {"i32", "31"}});
         break;
+      case Opcode::uniform:
+        call("i32", "nvvm.shfl.sync.idx.i32", {{"i32", "-1"}, operand(instruction, 0), {"i32", "0"}, {"i32", "31"}});
+        break;
       case Opcode::load:
       case Opcode::store:
       case Opcode::stream:
@@ -193,14 +196,12 @@ class BodyPrinter {
       case Opcode::write: line("  store {}, ptr %l{}", text(instruction, 1), instruction.operands[0]); break;
       case Opcode::barrier: call("void", "nvvm.barrier0", {}); break;
       case Opcode::warp_barrier: call("void", "nvvm.bar.warp.sync", {{"i32", "-1"}}); break;
-      case Opcode::quick_exp2:
-      case Opcode::quick_divide:
-      case Opcode::copy_async:
-      case Opcode::commit_copies:
-      case Opcode::await_copies:
-      case Opcode::load_matrices:
-      case Opcode::multiply_matrices: print_assembly(instruction); break;
-      default: print_control(instruction);
+      case Opcode::loop:
+      case Opcode::end_loop:
+      case Opcode::branch:
+      case Opcode::otherwise:
+      case Opcode::end_branch: print_control(instruction); break;
+      default: print_assembly(instruction);
     }
   }
 
@@ -312,7 +313,7 @@ class BodyPrinter {
 
   /// Passes each lane of each operand in a register of its own, and gathers the results into a vector.
   void print_assembly(const Instruction& instruction) {
-    const InlinePtx ptx = inline_ptx(instruction);
+    const InlinePtx ptx = inline_ptx(instruction, function_);
     std::string arguments;
     for (int position = 0; position < std::ssize(instruction.operands); ++position) {
       const Type type = body_[instruction.operands[position]].type;
@@ -321,18 +322,19 @@ class BodyPrinter {
         if (type.lanes > 1) {
           argument = {type_name({type.dtype}), define("extractelement {}, i32 {}", text(instruction, position), lane)};
         }
-        if (instruction.opcode == Opcode::copy_async && position == 0) argument = address_of(instruction);
+        if (ptx.takes_pointer && position == 0) argument = address_of(instruction);
         arguments += core::format("{}{} {}", arguments.empty() ? "" : ", ", argument.type, argument.value);
       }
     }
-    const std::string callee = core::format(R"(asm {}"{};", "{}"({}) convergent)", ptx.has_effects ? "sideeffect " : "",
+    const std::string callee = core::format(R"(asm {}"{}", "{}"({}) convergent)", ptx.has_effects ? "sideeffect " : "",
                                             ptx.text, ptx.constraints, arguments);
     if (!ptx.constraints.starts_with('=')) return line("  call void {}", callee);
     const std::string element = type_name({instruction.type.dtype});
-    const std::string fields = instruction.type.lanes == 1 ? element : core::format("{{{0}, {0}, {0}, {0}}}", element);
+    const int lanes = instruction.type.lanes;
+    const std::string fields = lanes == 1 ? element : "{" + repeated(element, lanes) + "}";
     const std::string results = define("call {} {}", fields, callee);
     std::string vector = "poison";
-    for (int lane = 0; lane < instruction.type.lanes && instruction.type.lanes > 1; ++lane) {
+    for (int lane = 0; lane < lanes && lanes > 1; ++lane) {
       const std::string result = define("extractvalue {} {}, {}", fields, results, lane);
       vector = define("insertelement {} {}, {} {}, i32 {}", type_name(instruction.type), vector, element, result, lane);
     }
@@ -377,6 +379,7 @@ class BodyPrinter {
     const Type type = instruction.type;
     const bool is_scattered = body_[instruction.operands[0]].type.lanes > 1;
     const bool is_load = instruction.opcode == Opcode::load;
+    if (instruction.opcode == Opcode::prefetch && target_.is_gpu) return print_assembly(instruction);
     const Typed address = address_of(instruction);
     if (instruction.opcode == Opcode::prefetch) {
       return call("void", "prefetch.p0", {address, {"i32", "0"}, {"i32", "2"}, {"i32", "1"}});
@@ -414,11 +417,13 @@ class BodyPrinter {
     call_with({operand(instruction, 1), address, alignment, mask}, {0, 1, 3});
   }
 
-  const core::Vector<Instruction>& body_;
+  const schedule::Function& function_;
+  const core::Vector<Instruction>& body_ = function_.body;
   const schedule::Target& target_;
   const core::Vector<Pointer>& memories_;
   core::Vector<std::string> names_;
   int current_ = 0;
+  int steps_ = 0;     // which tell apart the results on the way to an instruction's own
   int branches_ = 0;  // that masked accesses would take, if none were apart
   PrintedBody printed_;
 };

@@ -15,6 +15,10 @@ class ModulePrinter {
     for (int slot = 0; slot < std::ssize(function.scalars); ++slot) {
       pass(type_name({function.scalars[slot]}), "", core::format("%s{}", slot));
     }
+    // Only inline PTX reads these, by their names there, so LLVM makes no copy of them.
+    for (int map = 0; map < std::ssize(function.tensor_maps); ++map) {
+      add_parameter("ptr", " byval([128 x i8]) align 64", core::format("%map{}", map));
+    }
     body_ = print_body(function, target, pointers_);
   }
 
@@ -50,10 +54,11 @@ class ModulePrinter {
   }
 
   void define_shared() {
+    const int alignment = target_.has_hopper_instructions() ? schedule::swizzled_group_bytes : 128;
     globals_ += dynamic_shared_bytes(function_) > 0
-                    ? "@shared = external addrspace(3) global [0 x i8], align 128\n"
-                    : core::format("@shared = internal addrspace(3) global [{} x i8] undef, align 128\n",
-                                   function_.scratch_bytes);
+                    ? core::format("@shared = external addrspace(3) global [0 x i8], align {}\n", alignment)
+                    : core::format("@shared = internal addrspace(3) global [{} x i8] undef, align {}\n",
+                                   function_.scratch_bytes, alignment);
   }
 
   void define_table(const schedule::Memory& memory, const Pointer& pointer) {
@@ -88,7 +93,8 @@ entry:
 !1 = !{{ptr @{0}, !"maxntidx", i32 {4}{5}}}
 declare i32 @llvm.nvvm.read.ptx.sreg.ctaid.x())",
                         function_.name, parameters_, body_.locals + shared_parts_, body_.instructions,
-                        function_.threads, function_.takes_all_registers ? ", !\"minctasm\", i32 1" : "");
+                        function_.threads,
+function_.takes_all_registers ? core::format(R"(, !"minctasm", i32 {})", function_.resident_blocks) : "");
   }
 
   /// LLVM takes `noalias` only from parameters, so the entry point unpacks the arguments and calls the body.

@@ -5,6 +5,9 @@
 
 namespace smelt::codegen {
 
+/// sm_90 with the instructions that only GPUs of compute capability 9.0 have.
+inline constexpr const char* hopper_architecture = "sm_90a";
+
 /// The PTX ISA version, times ten, that first had `architecture`. Throws for one that Smelt does not support.
 int ptx_version(const std::string& architecture);
 

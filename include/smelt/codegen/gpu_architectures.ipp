@@ -14,18 +14,23 @@ struct GpuArchitecture {
 inline constexpr GpuArchitecture gpu_architectures[] = {{70, 60}, {75, 63}, {80, 70}, {86, 71},
                                                         {87, 74}, {89, 78}, {90, 78}};
 
+inline constexpr int hopper_ptx_version = 80;
+
 SMELT_INLINE int ptx_version(const std::string& architecture) {
+  if (architecture == hopper_architecture) return hopper_ptx_version;
   std::string supported;
   for (const auto [capability, version] : gpu_architectures) {
     if (architecture == core::format("sm_{}", capability)) return version;
     supported += core::format("{}sm_{}", supported.empty() ? "" : ", ", capability);
   }
   core::fail(
-      "'{}' is not a GPU architecture that Smelt compiles for; use one of {} (newer GPUs run the last one's PTX)",
-      architecture, supported);
+      "'{}' is not a GPU architecture that Smelt compiles for; use one of {} (newer GPUs run the last one's PTX), "
+      "or {} for Hopper alone",
+      architecture, supported, hopper_architecture);
 }
 
 SMELT_INLINE std::string architecture_for(int major, int minor) {
+  if (major == 9 && minor == 0 && !std::getenv("SMELT_X_NOHOPPER")) return hopper_architecture;
   int best = 0;
   for (const GpuArchitecture& known : gpu_architectures) {
     if (known.capability <= 10 * major + minor) best = known.capability;

@@ -18,6 +18,9 @@ namespace smelt::runtime {
 SMELT_INLINE schedule::Target gpu_target(const std::string& architecture) {
   constexpr int typical_multiprocessors = 108;
   codegen::ptx_version(architecture);
+  if (architecture == codegen::hopper_architecture) {
+    return {.is_gpu = true, .architecture = architecture, .processors = 132, .capability = 90, .shared_bytes = 227 << 10};
+  }
   const int capability = core::parse_count(std::string_view(architecture).substr(3)).value();
   // No more shared memory than every GPU that runs this PTX has.
   return {.is_gpu = true,
@@ -114,7 +117,7 @@ inline core::Vector<schedule::Target> read_manifest(const std::string& root) {
 SMELT_INLINE core::Vector<schedule::Target> exported_targets(const std::string& root, Device device) {
   const schedule::Target own = target_of(device);
   const auto level = [](const schedule::Target& target) {
-    return target.is_gpu ? target.capability : target.vector_bytes;
+    return target.is_gpu ? 2 * target.capability + (target.has_hopper_instructions() ? 1 : 0) : target.vector_bytes;
   };
   core::Vector<schedule::Target> usable;
   std::string all;
@@ -122,7 +125,8 @@ SMELT_INLINE core::Vector<schedule::Target> exported_targets(const std::string& 
     all += core::format("{}{}", all.empty() ? "" : ", ", target.architecture);
     if (target.shared_bytes > own.shared_bytes)
       all += core::format(" with {} bytes of shared memory", target.shared_bytes);
-    const bool is_akin = target.is_gpu == own.is_gpu && target.is_arm() == own.is_arm();
+    const bool is_akin = target.is_gpu == own.is_gpu && target.is_arm() == own.is_arm() &&
+                         (own.has_hopper_instructions() || !target.has_hopper_instructions());
     if (is_akin && level(target) <= level(own) && target.shared_bytes <= own.shared_bytes) {
       usable.push_back(target);
     }

@@ -69,7 +69,8 @@ class Builder {
   void recycle_scratch() { scratch_used_ = 0; }
   int table(DType dtype, core::Vector<core::Number> contents);
   Register scalar(DType dtype);
-  /// Declares that `count` tasks run the function, and gives the running one's number.
+  /// Declares that `count` tasks run the function, and gives the running one's number. What comes before it may overlap
+  /// the kernel before, if it uses no argument.
   Index task(std::int64_t count);
   /// The same for the threads of a task on a GPU.
   Index thread(int count);
@@ -135,6 +136,22 @@ class Builder {
   Register load_matrices(int memory, const Index& row_offset, bool transposes);
   Register multiply_matrices(DType dtype, Register a, Register b, Register c);
 
+  // Hopper's, likewise.
+  /// An index that is the same in all threads of a warp.
+  Index uniform(const Index& index);
+  /// Runs `body` in one thread of the warp.
+  void elect(Body body);
+  /// An instruction on the mbarrier in some element of a scratch memory.
+  void on_mbarrier(Opcode opcode, int memory, const Index& which, int slot = 0, const graph::Indices& operands = {});
+  /// Adds a view of an argument to the function's tensor maps, and gives its position among them.
+  int tensor_map(int memory, core::TensorMap map);
+  /// Where an element of a scratch memory is, in bytes.
+  Index shared_address(int memory, const Index& offset) const;
+  /// Describes the swizzled tile at an address to `multiply_tiles`. Its panels of 64 lines follow one another.
+  Register tile_descriptor(const Index& address);
+  Register multiply_tiles(DType dtype, TileMajors majors, Register a, Register b, Register accumulators);
+  Register await_products(Register accumulators);
+
  private:
   struct Access;
   using Registers = std::unordered_map<core::Words, Register, core::WordsHash>;
@@ -167,6 +184,7 @@ class Builder {
   int innermost_loop_ = INT_MAX;  // the id of its variable
   std::int64_t scratch_used_ = 0;
   Index scratch_address_;
+  bool has_accessed_arguments_ = false;
   Registers known_;
   core::Vector<const core::Words*> known_order_;
 };
@@ -181,4 +199,5 @@ class Builder {
 #include "smelt/schedule/builder.ipp"
 #include "smelt/schedule/matrices.ipp"
 #include "smelt/schedule/merged_access.ipp"
+#include "smelt/schedule/warpgroups.ipp"
 #endif

@@ -60,6 +60,8 @@ enum class Opcode : std::uint8_t {
   insert,    ///< A vector with lane `slot` replaced by a scalar.
   shuffle,   ///< The `lanes` of two vectors laid end to end.
   exchange,  ///< The i32 that thread `thread ^ slot` of the warp passes.
+  uniform,   ///< The i32 that the warp's first thread passes, which ptxas then knows all its threads to share.
+  elect,     ///< An i32 that is 1 in one thread of the warp, and 0 in the others.
 
   // These take an offset into the memory `slot`, to which `number` is added. A vector of offsets gathers or
   // scatters. An optional last operand is a vector mask; masked lanes load zero.
@@ -75,6 +77,25 @@ enum class Opcode : std::uint8_t {
   load_matrices,      ///< Four 8x8 matrices of 16 bits, transposed if `slot` is 1. Each lane gives one row's address.
   multiply_matrices,  ///< The warp's a * b + c. `slot` is the type of a and b, in which f32 stands for TF32.
 
+  // Hopper's mbarriers. The first operand is the shared address of one.
+  init_mbarrier,        ///< A phase will end after `slot` arrivals.
+  arrive,               ///< The phase also awaits `slot` more bytes of tensor copies.
+  arrive_after_copies,  ///< Arrives once this thread's asynchronous copies so far are done.
+  await_phase,          ///< Waits for the end of the phase whose parity is the second operand.
+  copy_tensor,  ///< A box of the tensor map `slot` to an address. The box's coordinates follow, then im2col's offsets.
+
+  // Hopper's warpgroup products, which run in the background.
+  prefetch_tensor_map,  ///< The one in `slot`.
+  fence_shared,         ///< Lets products and tensor copies see what was stored in shared memory by other means.
+  fence_accumulators,   ///< Lets products see what was written to their accumulators by other means.
+  multiply_tiles,   ///< Accumulators plus the product of two descriptors' tiles. `slot` is their type; see `TileMajors`.
+  commit_products,  ///< Closes a group of the warpgroup's products.
+  await_products,   ///< Waits until at most `slot` groups are unfinished. It passes on any accumulators that it is given.
+  shrink_registers,  ///< Leaves each thread of the warpgroup `slot` registers.
+  grow_registers,    ///< Waits until each can have so many.
+
+  await_previous_kernel,  ///< Waits for the kernel before this one to end, and then lets the next one start.
+
   local,  ///< A variable.
   read,
   write,
@@ -87,6 +108,16 @@ enum class Opcode : std::uint8_t {
   barrier,
   warp_barrier,
 };
+
+/// Whether each operand of `multiply_tiles` is contiguous along M or N, and not along K. These are its `lanes`.
+struct TileMajors {
+  bool a_is_transposed = false;
+  bool b_is_transposed = false;
+};
+
+/// A tile for warpgroup products is made of lines of 128 bytes, which are swizzled in groups of eight.
+inline constexpr int swizzled_line_bytes = 128;
+inline constexpr int swizzled_group_bytes = 8 * swizzled_line_bytes;
 
 struct Instruction {
   Opcode opcode = Opcode::literal;
@@ -109,6 +140,7 @@ struct Function {
   int threads = 1;
   std::int64_t scratch_bytes = 0;
   bool takes_all_registers = false;  // or else ptxas may spill a few, to fit one more block on a multiprocessor
+  int resident_blocks = 1;           // that share those registers
   core::Vector<core::TensorMap> tensor_maps;
   bool starts_early = false;  // it waits for the kernel before it by itself
 };

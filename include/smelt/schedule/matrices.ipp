@@ -6,9 +6,13 @@
 
 namespace smelt::schedule {
 
-SMELT_INLINE void Builder::add_shared_address(Instruction& instruction, int memory, const Index& offset) {
+SMELT_INLINE Index Builder::shared_address(int memory, const Index& offset) const {
   const Memory& place = function_.memories[memory];
-  const Index address = scratch_address_ + offset * size_of(place.dtype) + place.start;
+  return scratch_address_ + offset * size_of(place.dtype) + place.start;
+}
+
+SMELT_INLINE void Builder::add_shared_address(Instruction& instruction, int memory, const Index& offset) {
+  const Index address = shared_address(memory, offset);
   instruction.operands.push_back(value_of(address - address.constant(), DType::i32).id);
   instruction.lanes.push_back(static_cast<int>(address.constant()));
 }

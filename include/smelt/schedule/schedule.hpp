@@ -24,6 +24,10 @@ struct Tiling {
   int points = 0;          // of Winograd's algorithm along each window, or 0 for plain sums
   bool is_planar = false;  // a CPU's lanes run along the rows
   bool streams = false;    // a CPU stores the result past its caches
+
+  // Hopper's warpgroup products have these in place of a register tile.
+  int consumers = 0;  // the warpgroups that share the tile's rows
+  int residents = 0;  // the blocks that share a multiprocessor
 };
 
 /// `value` after so many doublings, or halvings, and at least 1.

@@ -43,6 +43,10 @@ SMELT_INLINE std::string to_string(const Tiling& tiling) {
     if (tiling.streams) text += " streaming";
     return text.empty() ? "default" : text.substr(1);
   }
+  if (tiling.consumers > 0) {
+    return core::format("tile {}x{}x{} consumers {} residents {}", tiling.tile_rows, tiling.tile_columns,
+                        tiling.tile_depth, tiling.consumers, tiling.residents);
+  }
   if (tiling.is_planar) return core::format("planar registers {}x{}", tiling.register_rows, tiling.register_columns);
   if (tiling.points > 0) {
     return core::format("winograd {} patches {} registers {}x{}", tiling.points, tiling.tile_rows, tiling.register_rows,

@@ -29,8 +29,13 @@ struct Target {
   bool has_masked_accesses() const { return !is_gpu && vector_bytes > 16; }
   /// Asynchronous copies, the tensor cores that Smelt uses, bf16 conversions and a maximum that keeps NaN.
   bool has_ampere_instructions() const { return capability >= 80; }
+  /// Warpgroup products and tensor copies. No later GPU runs such code.
+  bool has_hopper_instructions() const { return architecture == "sm_90a"; }
+  /// Whether a kernel can start while the one before it still runs.
+  bool has_dependent_launch() const { return capability >= 90; }
 };
 
 inline constexpr int warp_size = 32;
+inline constexpr int warpgroup_size = 4 * warp_size;
 
 }  // namespace smelt::schedule

@@ -9,7 +9,12 @@ namespace smelt::schedule::gpu {
 /// Where the running block's tile starts.
 struct BlockTile {
   BlockTile(Builder& builder, const Gemm& gemm, const Tiling& tiling) : gemm_(gemm) {
-    gemm.pooling ? locate_box(builder, *gemm.pooling, tiling) : locate_tile(builder, tiling);
+    gemm.pooling ? locate_box(builder, *gemm.pooling, tiling) : locate_tile(builder, tiling, builder.task(gemm.result_tiles(tiling)));
+  }
+
+  /// One of the tiles that a persistent block takes.
+  BlockTile(Builder& builder, const Gemm& gemm, const Tiling& tiling, const Index& number) : gemm_(gemm) {
+    locate_tile(builder, tiling, number);
   }
 
   /// A row of the tile. Under a pooling, one that lies outside the result stands in for the nearest.
@@ -44,14 +49,13 @@ struct BlockTile {
     column = *tile.find(pooling.channel) * tiling.tile_columns;
   }
 
-  void locate_tile(Builder& builder, const Tiling& tiling) {
-    constexpr std::int64_t tallest_band = 8;
+  void locate_tile(Builder& builder, const Tiling& tiling, const Index& task) {
+    const std::int64_t tallest_band = tiling.consumers > 0 ? 16 : 8;
     const std::int64_t row_tiles = core::ceil_div(volume(gemm_.contraction.rows), tiling.tile_rows);
     const std::int64_t column_tiles = core::ceil_div(volume(gemm_.contraction.columns), tiling.tile_columns);
     const std::int64_t tasks = gemm_.result_tiles(tiling);
-    const Index task = builder.task(tasks);
     // Blocks run down bands of a wide result, so that those which run together cover a square and share more in L2.
-    std::int64_t band = column_tiles > tallest_band ? tallest_band : 1;
+    std::int64_t band = column_tiles > 8 ? tallest_band : 1;
     while (row_tiles % band != 0) --band;
     if (builder.target().is_flexible) {
       const auto [line, column_tile] = builder.divide(task, column_tiles);

@@ -9,6 +9,7 @@
 #include "smelt/schedule/gpu/mma_writer.hpp"
 #include "smelt/schedule/gpu/schedules.hpp"
 #include "smelt/schedule/gpu/tilings.hpp"
+#include "smelt/schedule/gpu/warpgroup_writer.hpp"
 #include "smelt/schedule/rewrites.hpp"
 
 namespace smelt::schedule::gpu {
@@ -28,6 +29,7 @@ inline Gemm as_gemm(const fuse::Kernel& kernel, const Target& target) {
 }
 
 inline Launch write_launch(const Gemm& gemm, const Target& target, const Tiling& tiling) {
+  if (tiling.consumers > 0) return WarpgroupWriter(gemm, target, tiling).write();
   return gemm.matrix_type ? MmaWriter(gemm, target, tiling).write() : FmaWriter(gemm, target, tiling).write();
 }
 
@@ -49,6 +51,9 @@ SMELT_INLINE ContractionSchedule schedule_contraction(const fuse::Kernel& kernel
 SMELT_INLINE core::Vector<Tiling> contraction_tilings(const fuse::Kernel& kernel, const Target& target) {
   const Gemm gemm = as_gemm(kernel, target);
   core::Vector<Tiling> tilings = gemm.matrix_type ? mma_tilings(gemm) : fma_tilings(gemm);
+  if (gemm.matrix_type) {
+    for (const Tiling& tiling : warpgroup_tilings(gemm, target)) tilings.push_back(tiling);
+  }
   core::sort_by(tilings, [&](const Tiling& tiling) { return estimate(gemm, tiling, target).cycles; });
   return tilings;
 }

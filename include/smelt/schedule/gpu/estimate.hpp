@@ -48,6 +48,15 @@ inline double cycles_of_blocks(std::int64_t blocks, std::int64_t together, doubl
          (std::max(computing, storing) + (std::min(computing, storing) + cycles_to_start) / overlap);
 }
 
+/// Hopper's persistent blocks, which fill their ring for the next tile while they store this one.
+inline double cycles_of_warpgroups(const Tiling& tiling, std::int64_t tiles, std::int64_t depth_tiles, double storing) {
+  const double multiplying = tiling.tile_rows * tiling.tile_columns / 32.0;
+  const double fetching = (tiling.tile_rows + tiling.tile_columns) * 128 / 48.0;
+  const double summing = static_cast<double>(depth_tiles) * (std::max(multiplying, fetching) + 20);
+  const auto overlap = static_cast<double>(std::min<std::int64_t>(tiling.residents, tiles));
+  return 1000 + static_cast<double>(tiles) * (std::max(summing, storing) + std::min(summing, storing) / overlap / 2 + 300 / overlap);
+}
+
 /// Larger tiles reuse more. But they waste more at the edges, may leave multiprocessors idle, and leave no room for
 /// another block to multiply while one starts or stores. Parts fill idle multiprocessors, at the price of a kernel.
 inline Estimate estimate(const Gemm& gemm, const Tiling& tiling, const Target& target) {
@@ -61,7 +70,7 @@ inline Estimate estimate(const Gemm& gemm, const Tiling& tiling, const Target& t
     const std::int64_t size = size_of(parts > 1 ? DType::f32 : gemm.kernel.result().dtype);
     const double summing = static_cast<double>(tiles_a_part) * cycles_a_tile(gemm, tiling);
     const double storing = static_cast<double>(tiling.tile_rows * tiling.tile_columns * size) / stored_bytes_a_cycle;
-    const double cycles = cycles_of_blocks(blocks, resident_blocks(gemm, tiling), summing, storing) +
+    const double cycles = (tiling.consumers > 0 ? cycles_of_warpgroups(tiling, blocks, tiles_a_part, storing) : cycles_of_blocks(blocks, resident_blocks(gemm, tiling), summing, storing)) +
                           (parts > 1 ? cycles_to_launch + storing : 0);
     if (cycles < best.cycles) best = {parts, cycles};
     if (blocks > 2) break;

@@ -1,8 +1,7 @@
 // One factor's way to the tensor cores: from global memory into a ring of shared tiles, and from those into fragments.
 #pragma once
 
-#include "smelt/schedule/gpu/block_tile.hpp"
-#include "smelt/schedule/gpu/factors.hpp"
+#include "smelt/schedule/gpu/operand.hpp"
 #include "smelt/schedule/gpu/shared_tile.hpp"
 
 namespace smelt::schedule::gpu {
@@ -12,24 +11,22 @@ inline constexpr int fragment_side = 16;
 
 class Feed {
  public:
-  enum class Side { rows, columns };
+  using Side = GemmOperand::Side;
 
   Feed(Evaluator& evaluator, const Gemm& gemm, const Tiling& tiling, const BlockTile& block, Side side, int stages)
       : evaluator_(evaluator),
         gemm_(gemm),
         block_(block),
-        is_rows_(side == Side::rows),
-        extent_(is_rows_ ? tiling.tile_rows : tiling.tile_columns),
-        depth_(tiling.tile_depth),
-        tile_(builder_, *gemm.matrix_type, route_.is_along_depth ? extent_ : depth_,
-              route_.is_along_depth ? depth_ : extent_, reads_words() ? 2 : 1, stages) {}
+        operand_(gemm, tiling, side),
+        tile_(builder_, *gemm.matrix_type, route_.is_along_depth ? operand_.extent : operand_.depth,
+              route_.is_along_depth ? operand_.depth : operand_.extent, reads_words() ? 2 : 1, stages) {}
 
   /// Starts to compute a tile of depth in registers, if the factor is not copied. The result is for `fill`.
   core::Vector<Register> fetch(const Index& tile, const Index& thread) {
     core::Vector<Register> vectors;
     if (route_.load) return vectors;
     for_each_chunk(tile, 0, thread, [&](const Point& point, const Index&, const Mask&) {
-      vectors.push_back(cast(factor_at(evaluator_, gemm_, factor_, point), *gemm_.matrix_type));
+      vectors.push_back(cast(factor_at(evaluator_, gemm_, operand_.factor, point), *gemm_.matrix_type));
     });
     return vectors;
   }
@@ -39,20 +36,16 @@ class Feed {
     auto vector = fetched.begin();
     for_each_chunk(tile, stage, thread, [&](const Point& point, const Index& place, const Mask& is_mine) {
       if (!route_.load) return builder_.store(tile_.memory, place + lane(chunk_), *vector++, is_mine);
-      Request source = evaluator_.locate(*route_.load, point);
-      source.mask.require(point.within(gemm_.contraction.depth));
-      builder_.when(is_mine, [&] {
-        builder_.copy_async(tile_.memory, place, evaluator_.memory_of(route_.load->slot), source.offset, source.mask);
-      });
+      builder_.when(is_mine, [&] { operand_.copy_chunk(evaluator_, point, tile_.memory, place); });
     });
   }
 
   /// The fragment from `position` of the tile on, at a step of depth, for thread `seat` of the warp.
   Register fragment(const Index& stage, const Index& position, int step, const Index& seat) {
     // Each register is an 8x8 matrix. mma takes the rows' along the side first, and the columns' along the depth.
-    const auto along_side = [&](const Index& matrix) { return position + (is_rows_ ? matrix % 2 : matrix / 2) * 8; };
+    const auto along_side = [&](const Index& matrix) { return position + (operand_.is_rows ? matrix % 2 : matrix / 2) * 8; };
     const auto along_depth = [&](const Index& matrix) {
-      return ((is_rows_ ? matrix / 2 : matrix % 2) + 2 * step) * chunk_;
+      return ((operand_.is_rows ? matrix / 2 : matrix % 2) + 2 * step) * chunk_;
     };
     if (reads_words()) {
       core::Vector<Register> words(4);
@@ -82,12 +75,7 @@ class Feed {
     for (std::int64_t dealt = 0; dealt < chunks; dealt += thread.range().size()) {
       const Index line = (thread + dealt) / chunks_a_line;
       const Index element = (thread + dealt) % chunks_a_line * chunk_;
-      const Index elements = element + lane(chunk_);
-      const Index& position = route_.is_along_depth ? line : elements;
-      const Point point = gemm_.at_depth(
-          is_rows_ ? block_.at_row(builder_, position) : block_.batch.at(axes_, block_.column + position),
-          block_.depth + tile * depth_ + (route_.is_along_depth ? elements : line));
-      visit(point, tile_.offset(line, element, stage), Mask().require_within(thread + dealt, chunks));
+      visit(operand_.chunk_at(builder_, block_, tile, line, element), tile_.offset(line, element, stage), Mask().require_within(thread + dealt, chunks));
     }
   }
 
@@ -95,13 +83,9 @@ class Feed {
   Builder& builder_ = evaluator_.builder;
   const Gemm& gemm_;
   const BlockTile& block_;
-  const bool is_rows_;
-  const fuse::TermId factor_ = is_rows_ ? gemm_.contraction.left : gemm_.contraction.right;
-  const Variables& axes_ = is_rows_ ? gemm_.contraction.rows : gemm_.contraction.columns;
-  const Route route_ = route_of(gemm_, factor_, axes_).value();
-  const int chunk_ = static_cast<int>(gemm_.depth_multiple);
-  const std::int64_t extent_;
-  const std::int64_t depth_;
+  const GemmOperand operand_;
+  const Route& route_ = operand_.route;
+  const int chunk_ = operand_.chunk;
   const SharedTile tile_;
 };
 

@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <numbers>
 
+#include "smelt/schedule/gpu/epilogue.hpp"
 #include "smelt/schedule/gpu/feed.hpp"
 #include "smelt/schedule/gpu/pool_writer.hpp"
 
@@ -139,52 +140,13 @@ class MmaWriter {
   }
 
   void store_epilogue() {
-    const int lanes = lanes_dividing(gemm_.contraction.columns, size_of(gemm_.kernel.result().dtype) < 4 ? 8 : 4);
-    const int planes = lanes > 4 ? 2 : 1;
     builder_.barrier();
     builder_.recycle_scratch();
-    const SharedTile tile(builder_, DType::f32, planes * fragment_side, warp_columns_ / planes, planes == 1 ? 2 : 1,
-                          warps_);
-    // The halves of a vector of eight lie four lines apart, so that neighbouring threads read neighbouring chunks.
-    const auto place = [&](const Index& row, const Index& column) {
-      return tile.offset((row / 4 * planes + column / 4 % planes) * 4 + row % 4, column / (4 * planes) * 4 + column % 4,
-                         thread_ / warp_size);
-    };
-
+    Epilogue epilogue(evaluator_, gemm_, warp_columns_, warps_, thread_);
     for (int row = 0; row < row_fragments_; ++row) {
-      if (row > 0) builder_.warp_barrier();
-      for (int column = 0; column < 2 * column_fragments_; ++column) {
-        const Register sum = sum_at(row, column).get();
-        for (int half = 0; half < 2; ++half) {
-          builder_.store(tile.memory, place(seat_ / 4 + 8 * half, seat_ % 4 * 2 + 8 * column) + lane(2),
-                         half_of(sum, half));
-        }
-      }
-      builder_.warp_barrier();
-      store_rows(first_row_ + row * fragment_side, lanes, [&](const Index& line, const Index& column, int width) {
-        return builder_.load(tile.memory, place(line, column) + lane(width));
-      });
+      epilogue.store(block_, first_row_ + row * fragment_side, first_column_,
+                     [&](int group, int half) { return half_of(sum_at(row, group).get(), half); });
     }
-  }
-
-  /// Runs the epilogue on 16 rows of the warp's tile, a few vectors a thread at a time.
-  void store_rows(const Index& first, int lanes, core::FunctionRef<Register(const Index&, const Index&, int)> read) {
-    const int turns = fragment_side * warp_columns_ / lanes / warp_size;
-    const int at_once = std::min(turns, 4);
-    builder_.loop(turns / at_once, [&](const Index& round) {
-      core::Vector<Point> points;
-      for (int turn = 0; turn < at_once; ++turn) {
-        const Index element = ((round * at_once + turn) * warp_size + seat_) * lanes;
-        const Index row = element / warp_columns_;
-        const Index column = element % warp_columns_;
-        Register sum = read(row, column, std::min(lanes, 4));
-        if (lanes > 4) sum = join_lanes(sum, read(row, column + 4, 4));
-        points.push_back(block_.batch.at(gemm_.contraction.rows, block_.row + first + row)
-                             .at(gemm_.contraction.columns, block_.column + first_column_ + column + lane(lanes)));
-        points.back().results.push_back(sum);
-      }
-      evaluator_.store(points);
-    });
   }
 
   Evaluator evaluator_;

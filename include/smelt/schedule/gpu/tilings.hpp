@@ -2,6 +2,7 @@
 #pragma once
 
 #include "smelt/schedule/gpu/factors.hpp"
+#include "smelt/schedule/gpu/warpgroup_resources.hpp"
 
 namespace smelt::schedule::gpu {
 
@@ -13,16 +14,19 @@ inline core::Vector<Tiling> fma_tilings(const Gemm& gemm) {
   return tilings;
 }
 
+inline bool copies_both_operands(const Gemm& gemm) {
+  const fuse::Contraction& contraction = gemm.contraction;
+  return route_of(gemm, contraction.left, contraction.rows)->load &&
+         route_of(gemm, contraction.right, contraction.columns)->load;
+}
+
 /// Fits tilings for tensor cores, whose depths are given in bytes, to a contraction.
 inline core::Vector<Tiling> fit_to_factors(const Gemm& gemm, core::Vector<Tiling> tilings) {
   // The largest warp tiles leave no registers for a prologue.
   const auto is_largest = [](const Tiling& tiling) {
     return tiling.register_rows == 8 && tiling.register_columns == 8;
   };
-  const fuse::Contraction& contraction = gemm.contraction;
-  const bool copies_both = route_of(gemm, contraction.left, contraction.rows)->load &&
-                           route_of(gemm, contraction.right, contraction.columns)->load;
-  if (!copies_both) core::erase_if(tilings, is_largest);
+  if (!copies_both_operands(gemm)) core::erase_if(tilings, is_largest);
   for (Tiling& tiling : tilings) tiling.tile_depth /= static_cast<int>(size_of(*gemm.matrix_type));
   return tilings;
 }
@@ -33,6 +37,23 @@ inline core::Vector<Tiling> mma_tilings(const Gemm& gemm) {
       {64, 128, 64, 4, 8},  {128, 64, 128, 8, 4}, {64, 128, 128, 4, 8}, {64, 64, 128, 4, 4},   {128, 32, 128, 4, 4},
       {32, 128, 128, 4, 4}, {64, 16, 64, 2, 2},   {16, 64, 128, 2, 2}};
   return fit_to_factors(gemm, tilings);
+}
+
+/// For Hopper's warpgroup products, which take narrow floats straight from shared memory.
+inline core::Vector<Tiling> warpgroup_tilings(const Gemm& gemm, const Target& target) {
+  if (!target.has_hopper_instructions() || gemm.matrix_type == DType::f32 || !copies_both_operands(gemm)) return {};
+  struct Shape {
+    int rows, columns, consumers, residents;
+  };
+  constexpr Shape shapes[] = {{128, 256, 2, 1}, {256, 128, 2, 1}, {192, 128, 3, 1}, {128, 128, 2, 1}, {128, 128, 1, 2},
+                              {256, 64, 2, 1},  {128, 64, 1, 2},  {128, 64, 2, 1}, {128, 64, 2, 2}, {64, 128, 1, 2}, {64, 128, 1, 1},  {64, 256, 1, 1},
+                              {64, 64, 1, 3},   {64, 64, 1, 2}, {64, 64, 1, 1}};
+  core::Vector<Tiling> tilings;
+  for (const auto [rows, columns, consumers, residents] : shapes) {
+    const Tiling tiling{.tile_rows = rows, .tile_columns = columns, .tile_depth = 64, .consumers = consumers, .residents = residents};
+    if (count_stages(tiling, target) >= 2 && gemm.result_tiles(tiling) < INT32_MAX / 4) tilings.push_back(tiling);
+  }
+  return tilings;
 }
 
 /// For a contraction that is pooled in the same launch: tall tiles, whose halo is small beside them.
