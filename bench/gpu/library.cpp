@@ -1,7 +1,10 @@
 // Smelt's side of the GPU suite, behind a C interface for library.py. It holds one case at a time, whose memory the
 // caller owns. Each function returns JSON: an object, which after a failure has the message under "error".
+#include <algorithm>
+#include <chrono>
 #include <functional>
 #include <nlohmann/json.hpp>
+#include <span>
 
 #include "operators.hpp"
 
@@ -10,7 +13,16 @@ using nlohmann::json;
 
 namespace {
 
-std::function<void(void* x, void* y, void* result, sm::Stream stream)> current;
+/// Queues one run of the plan, on tensors that are already wrapped.
+using Run = std::function<void()>;
+
+struct Prepared {
+  std::function<Run(std::span<void* const> inputs, void* result, sm::Stream stream)> bind;
+  std::size_t inputs = 0;
+  std::int64_t launches = 0;
+};
+
+Prepared current;
 
 template <class Function>
 auto with_type(const json& operand, const Function& function) {
@@ -32,32 +44,90 @@ sm::Tensor<T> moved(const sm::Tensor<T>& example, void* address) {
                   {.device = example.device(), .strides = example.strides()});
 }
 
-template <class T>
-json prepare_as(const json& description) {
+json candidates_of(const sm::KernelInfo& kernel) {
+  json candidates = json::array();
+  if (!kernel.tuning) return candidates;
+  for (const sm::TuningCandidate& candidate : kernel.tuning->candidates) {
+    const bool is_winner = candidates.size() == kernel.tuning->winner;
+    candidates.push_back({{"schedule", candidate.schedule},
+                          {"outcome", sm::to_string(candidate.outcome)},
+                          {"seconds", candidate.seconds},
+                          {"is_winner", is_winner}});
+  }
+  return candidates;
+}
+
+/// Makes `current` a plan with one argument for each input.
+template <class T, std::size_t... positions>
+sm::Explanation compile_case(const json& description, std::index_sequence<positions...>) {
   suite::Operator<T> function{
       description.at("operator"), description.at("options"), {}, description.at("channels_last")};
   for (const json& operand : description.at("constants")) {
-    function.constants[operand.at("name")] = with_type(
-        operand, [&]<class Element>(Element) -> suite::AnyConstant { return sm::constant(wrap<Element>(operand)); });
+    function.weights.tensors[operand.at("name")] =
+        with_type(operand, [&]<class Element>(Element) -> suite::AnyTensor { return wrap<Element>(operand); });
   }
-  const sm::Tensor<T> x = wrap<T>(description.at("inputs").front());
-  const sm::Tensor<T> y = wrap<T>(description.at("inputs").back());
-  const auto plan = sm::compile(function, x, y);
-  const sm::Shape shape = function(x, y).shape();
+  const std::array examples{wrap<T>(description.at("inputs").at(positions))...};
+  sm::Shape shape;
+  const auto plan = sm::compile(
+      [&](const auto&... inputs) {
+        sm::Lazy<T> result = function({inputs...});
+        shape = result.shape();
+        return result;
+      },
+      examples[positions]...);
   if (shape.numel() != description.at("result_count")) throw sm::Error(fmt::format("the result is {}", shape));
 
   // With a workspace of its own, a run allocates nothing and can be captured in a graph.
-  const auto workspace = sm::empty<std::uint8_t>({plan.workspace_bytes()}, {.device = x.device()});
-  current = [=](void* first, void* second, void* result, sm::Stream stream) {
-    plan.run({moved(x, first), moved(y, second)}, sm::wrap(static_cast<T*>(result), shape, {.device = x.device()}),
-             {.stream = stream, .workspace = {workspace.data(), static_cast<std::size_t>(workspace.numel())}});
+  const sm::Device device = sm::Device::cuda();
+  const auto workspace = sm::empty<std::uint8_t>({plan.workspace_bytes()}, {.device = device});
+  current.inputs = sizeof...(positions);
+  current.bind = [=](std::span<void* const> addresses, void* address, sm::Stream stream) -> Run {
+    const auto inputs = std::make_tuple(moved(examples[positions], addresses[positions])...);
+    const auto result = sm::wrap(static_cast<T*>(address), shape, {.device = device});
+    const sm::RunOptions options{stream, {workspace.data(), static_cast<std::size_t>(workspace.numel())}};
+    return [=] { plan.run(inputs, result, options); };
   };
-  sm::synchronize(x.device());
+  sm::synchronize(device);
+  return sm::explain(plan);
+}
 
-  json schedules = json::array();
-  for (const sm::KernelInfo& kernel : sm::explain(plan).kernels)
-    schedules.push_back(kernel.family + ": " + kernel.schedule);
-  return {{"schedules", schedules}};
+template <class T, std::size_t count = 1>
+sm::Explanation compile_case(const json& description) {
+  constexpr std::size_t most_inputs = 4;
+  if (description.at("inputs").size() == count) return compile_case<T>(description, std::make_index_sequence<count>());
+  if constexpr (count < most_inputs) return compile_case<T, count + 1>(description);
+  throw sm::Error(fmt::format("a case has 1 to {} inputs", most_inputs));
+}
+
+Run bind_current(void* const* inputs, std::size_t count, void* result, sm::Stream stream) {
+  if (!current.bind) throw sm::Error("no case is prepared");
+  if (count != current.inputs) throw sm::Error(fmt::format("the case has {} inputs, not {}", current.inputs, count));
+  return current.bind({inputs, count}, result, stream);
+}
+
+/// The microseconds for each of some runs in a row: until the last is queued, and until it has finished.
+struct Burst {
+  double queued = 0;
+  double finished = 0;
+};
+
+Burst time_burst(const Run& queue_run, std::int64_t runs, sm::Stream stream) {
+  using Clock = std::chrono::steady_clock;
+  const Clock::time_point start = Clock::now();
+  const auto so_far = [&] { return std::chrono::duration<double, std::micro>(Clock::now() - start).count() / runs; };
+  for (std::int64_t i = 0; i < runs; ++i) queue_run();
+  const double queued = so_far();
+  const sm::StreamScope scope(sm::Device::cuda(), stream);
+  sm::synchronize(sm::Device::cuda());
+  return {queued, so_far()};
+}
+
+/// Warms the plan, and gives how many of its runs take about as long as one measurement should.
+std::int64_t affordable_runs(const Run& queue_run, sm::Stream stream) {
+  constexpr double budget_microseconds = 50'000;
+  time_burst(queue_run, 1, stream);
+  const double runs = budget_microseconds / time_burst(queue_run, 2, stream).finished;
+  return static_cast<std::int64_t>(std::clamp(runs, 3.0, 1000.0));
 }
 
 const char* answer(const std::function<json()>& work) {
@@ -77,17 +147,50 @@ extern "C" {
 /// Compiles a case, and does its work on constants.
 const char* prepare(const char* case_text) {
   return answer([&] {
-    current = nullptr;
+    current = {};
     const json description = json::parse(case_text);
     sm::allow_tf32(description.at("options").contains("tf32"));
-    return with_type(description.at("inputs").front(), [&]<class T>(T) { return prepare_as<T>(description); });
+    const sm::Explanation explanation =
+        with_type(description.at("inputs").at(0), [&]<class T>(T) { return compile_case<T>(description); });
+    json schedules = json::array();
+    json candidates = json::array();
+    for (const sm::KernelInfo& kernel : explanation.kernels) {
+      schedules.push_back(kernel.family + ": " + kernel.schedule);
+      candidates.push_back(candidates_of(kernel));
+      current.launches += kernel.launches * kernel.steps;
+    }
+    return json{{"schedules", schedules}, {"candidates", candidates}};
   });
 }
 
-const char* run(void* x, void* y, void* result, sm::Stream stream) {
+const char* run(void* const* inputs, std::size_t count, void* result, sm::Stream stream) {
   return answer([&] {
-    current(x, y, result, stream);
+    bind_current(inputs, count, result, stream)();
     return json::object();
+  });
+}
+
+/// The host's time for a warm run: the median over bursts, each of which finds the stream idle.
+const char* time_host(void* const* inputs, std::size_t count, void* result, sm::Stream stream) {
+  return answer([&] {
+    // A launch blocks when about a thousand are waiting.
+    constexpr std::int64_t most_launches = 256;
+    const Run queue_run = bind_current(inputs, count, result, stream);
+    const std::int64_t runs = affordable_runs(queue_run, stream);
+    const std::int64_t fitting = most_launches / std::max<std::int64_t>(current.launches, 1);
+    const std::int64_t burst = std::clamp<std::int64_t>(std::min(runs / 5, fitting), 1, 16);
+    std::vector<double> samples(runs / burst);
+    for (double& sample : samples) sample = time_burst(queue_run, burst, stream).queued;
+    std::ranges::sort(samples);
+    return json{{"microseconds", samples[samples.size() / 2]}};
+  });
+}
+
+/// The wall time for each of many runs in a row, with one synchronisation at the end.
+const char* time_plain(void* const* inputs, std::size_t count, void* result, sm::Stream stream) {
+  return answer([&] {
+    const Run queue_run = bind_current(inputs, count, result, stream);
+    return json{{"microseconds", time_burst(queue_run, affordable_runs(queue_run, stream), stream).finished}};
   });
 }
 }

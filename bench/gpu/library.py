@@ -17,6 +17,9 @@ class Smelt:
     def __init__(self, folder: Path, driver: Driver) -> None:
         self.library = ctypes.CDLL(str(folder.resolve() / "libsmelt_gpu_suite.so"))
         self.driver = driver
+        # For each kernel of the prepared case, the schedules that it could have had: each with its "schedule", the
+        # "outcome" of its trial, its "seconds", which are 0 unless it was timed, and whether it "is_winner".
+        self.candidates: list[list[dict[str, Any]]] = []
 
     def call(self, name: str, *arguments: object) -> dict[str, Any]:
         function = getattr(self.library, name)
@@ -30,7 +33,8 @@ class Smelt:
         """Compiles a case for inputs like those at these addresses, and gives the schedules of its kernels."""
 
         def describe(operand: Operand, address: int) -> dict[str, object]:
-            return {**vars(operand), "strides": operand.strides, "address": address}
+            facts = {name: getattr(operand, name) for name in ("name", "shape", "strides", "dtype")}
+            return {**facts, "address": address}
 
         description = {
             "operator": case.operator,
@@ -40,7 +44,22 @@ class Smelt:
             "inputs": list(map(describe, case.inputs, inputs)),
             "constants": [describe(each, self.driver.upload(each.contents())) for each in case.constants],
         }
-        return list(self.call("prepare", json.dumps(description).encode())["schedules"])
+        self.candidates = []
+        answer = self.call("prepare", json.dumps(description).encode())
+        self.candidates = answer["candidates"]
+        return list(answer["schedules"])
+
+    def call_on(self, name: str, inputs: list[int], result: int) -> dict[str, Any]:
+        addresses = (ctypes.c_void_p * len(inputs))(*inputs)
+        return self.call(name, addresses, ctypes.c_size_t(len(inputs)), ctypes.c_void_p(result), self.driver.stream)
 
     def run(self, inputs: list[int], result: int) -> None:
-        self.call("run", *map(ctypes.c_void_p, (inputs[0], inputs[-1], result)), self.driver.stream)
+        self.call_on("run", inputs, result)
+
+    def host_microseconds(self, inputs: list[int], result: int) -> float:
+        """The host's time for one warm run of the plan, while the stream's queue has room."""
+        return float(self.call_on("time_host", inputs, result)["microseconds"])
+
+    def plain_microseconds(self, inputs: list[int], result: int) -> float:
+        """The wall time for each of many runs in a row, up to the end of the last, with no capture by the caller."""
+        return float(self.call_on("time_plain", inputs, result)["microseconds"])

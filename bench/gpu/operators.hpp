@@ -1,83 +1,95 @@
 // The operators of suite.py, written with Smelt.
 #pragma once
 
-#include <map>
-#include <smelt/smelt.hpp>
-#include <string>
-#include <variant>
+#include "networks.hpp"
 
 namespace suite {
 
-namespace sm = smelt;
-
-using AnyConstant = std::variant<sm::Constant<float>, sm::Constant<sm::Float16>, sm::Constant<sm::BFloat16>>;
-
-/// Give it to `sm::compile`. Only a matrix product reads its second operand.
 template <class T>
 struct Operator {
   using Activations = sm::Lazy<T>;
+  using Inputs = std::vector<Activations>;
 
   std::string name;
   std::map<std::string, std::int64_t> options;
-  std::map<std::string, AnyConstant> constants;
+  Weights weights;
   bool channels_last = false;
 
-  /// A channels-last result is given as [batch, height, width, channels], so that every result is contiguous.
-  Activations operator()(const Activations& x, const Activations& y) const {
-    const Activations result = apply(x, y);
-    return channels_last ? Activations(sm::permute(result, {0, 2, 3, 1})) : result;
+  /// A channels-last result is given as [batch, spatial..., channels], so that every result is contiguous.
+  Activations operator()(const Inputs& inputs) const {
+    Activations result = name.ends_with("_backward") ? backward(inputs) : forward(inputs);
+    if (!channels_last) return result;
+    return sm::permute(result, result.rank() == 5 ? sm::Axes{0, 2, 3, 4, 1} : sm::Axes{0, 2, 3, 1});
   }
 
-  Activations apply(const Activations& x, const Activations& y) const {
-    if (name == "batch_norm") return norm(x, "");
-    if (name == "batch_norm_relu") return relu(norm(x, ""));
+  Activations forward(const Inputs& inputs) const {
+    const Activations& x = inputs.front();
+    const InferenceLayers<T> layers{weights};
+    const auto first_block = [&] { return conv_block(layers, x, "", options.at("stride"), options.at("groups")); };
+    if (name == "batch_norm") return layers.norm(x, "");
+    if (name == "batch_norm_relu") return sm::relu(layers.norm(x, ""));
     if (name == "transpose") return sm::transpose(x, 0, 1);
-    if (name == "layer_norm_gelu") return sm::gelu(sm::layer_norm(x, {x.shape()[-1]}, get("scale"), get("bias")));
+    if (name == "layer_norm_gelu") return sm::gelu(layer_norm(x));
     if (name == "group_norm_silu") return sm::silu(sm::group_norm(x, options.at("groups"), get("scale"), get("bias")));
     if (name == "softmax") return sm::softmax(x, -1);
     if (name == "sum") return sm::sum(x);
     if (name == "global_pool") return sm::mean(x, {2, 3});
-    if (name == "max_pool") return sm::max_pool2d(x, window<sm::MaxPoolOptions>());
-    if (name == "avg_pool") return sm::avg_pool2d(x, window<sm::AvgPoolOptions>());
-    if (name == "conv_block") return relu(conv_norm(x, "", options.at("stride"), options.at("groups")));
-    if (name == "stem") return stem(x, "");
-    if (name == "matmul") return sm::matmul(x, y);
-    if (name == "resnet50") return resnet50(x);
-    throw sm::Error(fmt::format("the suite has no operator {}", name));
-  }
-
-  Activations stem(const Activations& x, const std::string& prefix) const {
-    return sm::max_pool2d(relu(conv_norm(x, prefix, 2)), {.kernel = 3, .stride = 2, .padding = 1});
-  }
-
-  Activations resnet50(Activations x) const {
-    x = stem(x, "stem.");
-    constexpr int blocks[] = {3, 4, 6, 3};
-    for (int stage = 0; stage < 4; ++stage) {
-      for (int block = 0; block < blocks[stage]; ++block) {
-        const std::string prefix = fmt::format("{}.{}.", stage, block);
-        const int stride = stage > 0 && block == 0 ? 2 : 1;
-        const Activations hidden =
-            relu(conv_norm(relu(conv_norm(x, prefix + "reduce.", 1)), prefix + "spatial.", stride));
-        x = relu(conv_norm(hidden, prefix + "expand.", 1) +
-                 (block == 0 ? conv_norm(x, prefix + "shortcut.", stride) : x));
-      }
+    if (name == "max_pool") return max_pool(x);
+    if (name == "avg_pool") return avg_pool(x);
+    if (name == "conv_block") return first_block();
+    if (name == "conv_pool") return sm::max_pool2d(first_block(), {.kernel = 2});
+    if (name == "separable") return conv_block(layers, first_block(), "pointwise.");
+    if (name == "deconv_block") return sm::relu(layers.norm(transposed_convolution(x), ""));
+    if (name == "stem") return stem(layers, x, "");
+    if (name == "matmul") return sm::matmul(x, inputs.at(1));
+    if (name == "attention") return attention(inputs);
+    if (name == "resnet50") return resnet50(layers, x);
+    // Each type that a network is instantiated for adds to the build.
+    if constexpr (std::is_same_v<T, sm::Float16>) {
+      if (name == "vae_decoder") return VaeDecoder<T>(weights)(x);
+      if (name == "training_step") return training_step(weights, x, static_cast<float>(options.at("loss_scale")));
     }
-    return sm::linear(sm::mean(x, {2, 3}), get("fc.weight"), get("fc.bias"));
+    throw unknown();
   }
 
-  Activations conv_norm(const Activations& x, const std::string& prefix, std::int64_t stride,
-                        std::int64_t groups = 1) const {
-    const sm::Constant<T> weight = get(prefix + "weight");
-    return norm(sm::conv2d(x, weight, {.stride = stride, .padding = weight.shape()[-1] / 2, .groups = groups}), prefix);
+  /// The last input is the gradient of the forward pass's result.
+  Activations backward(const Inputs& inputs) const {
+    const Activations& x = inputs.front();
+    const Activations& dy = inputs.back();
+    const auto gradient = [&](const Activations& y) { return std::get<0>(sm::vjp(y, dy, x)); };
+    if (name == "layer_norm_backward") return gradient(layer_norm(x));
+    if (name == "batch_norm_backward") return gradient(training_batch_norm(x));
+    if (name == "max_pool_backward") return gradient(max_pool(x));
+    if (name == "avg_pool_backward") return gradient(avg_pool(x));
+    if (name == "attention_backward") {
+      const Activations y = attention(inputs);
+      const auto [dq, dk, dv] = sm::vjp(y, dy, inputs.at(0), inputs.at(1), inputs.at(2));
+      return y + dq + dk + dv;
+    }
+    throw unknown();
   }
 
-  Activations norm(const Activations& x, const std::string& prefix) const {
-    return sm::batch_norm(x, get<float>(prefix + "mean"), get<float>(prefix + "variance"), get<float>(prefix + "scale"),
-                          get<float>(prefix + "bias"));
+  Activations layer_norm(const Activations& x) const {
+    return sm::layer_norm(x, {x.shape()[-1]}, get("scale"), get("bias"));
   }
 
-  static Activations relu(const Activations& x) { return sm::relu(x); }
+  Activations training_batch_norm(const Activations& x) const {
+    return sm::batch_norm_training(x, get<float>("mean"), get<float>("variance"), get<float>("scale"),
+                                   get<float>("bias"))
+        .output;
+  }
+
+  Activations max_pool(const Activations& x) const { return sm::max_pool2d(x, window<sm::MaxPoolOptions>()); }
+  Activations avg_pool(const Activations& x) const { return sm::avg_pool2d(x, window<sm::AvgPoolOptions>()); }
+
+  Activations transposed_convolution(const Activations& x) const {
+    return sm::conv_transpose2d(x, get("weight"), {.stride = options.at("stride"), .padding = options.at("padding")});
+  }
+
+  Activations attention(const Inputs& inputs) const {
+    return sm::scaled_dot_product_attention(inputs.at(0), inputs.at(1), inputs.at(2),
+                                            {.is_causal = options.at("causal") != 0});
+  }
 
   template <class Options>
   Options window() const {
@@ -86,7 +98,11 @@ struct Operator {
 
   template <class Element = T>
   sm::Constant<Element> get(const std::string& key) const {
-    return std::get<sm::Constant<Element>>(constants.at(key));
+    return weights.constant<Element>(key);
+  }
+
+  sm::Error unknown() const {
+    return sm::Error(fmt::format("the suite has no operator {} for {}", name, sm::dtype_of<T>));
   }
 };
 

@@ -1,110 +1,31 @@
 """The fixed GPU suite. It needs only the standard library, as a machine with a GPU may have no more."""
 
 import math
-import random
-import struct
-import zlib
-from dataclasses import dataclass, field, replace
-from typing import Literal
+from dataclasses import replace
 
-DType = Literal["f32", "f16", "bf16"]
-Kind = Literal["pointwise", "row", "window", "contraction", "network"]
-Shape = tuple[int, ...]
+from cases import UNIT_SPREAD, Case, DType, Group, Operand, affine, image, statistics, weight
+from networks import network_cases, resnet50, resnet50_layers
 
-# Values repeat after this many. It is prime, so a wrong index meets a different value.
-PERIOD = 16381
+__all__ = [
+    "STEM_POOLING",
+    "Case",
+    "DType",
+    "Operand",
+    "kernel_cases",
+    "pool",
+    "resnet50",
+    "select",
+    "slid",
+    "timed_cases",
+]
+
 STEM_POOLING = {"kernel": 3, "stride": 2, "padding": 1}
-
-
-@dataclass(frozen=True)
-class Operand:
-    """A tensor of values that are uniform about `centre`, and the same in every process."""
-
-    name: str
-    shape: Shape
-    dtype: DType
-    channels_last: bool = False
-    centre: float = 0
-    spread: float = 1
-
-    @property
-    def count(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def size(self) -> int:
-        return self.count * (4 if self.dtype == "f32" else 2)
-
-    @property
-    def strides(self) -> Shape:
-        if self.channels_last:
-            _, channels, height, width = self.shape
-            return (height * width * channels, 1, width * channels, channels)
-        return tuple(math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape)))
-
-    def contents(self) -> bytes:
-        generator = random.Random(zlib.crc32(self.name.encode()))
-        values = [self.centre + self.spread * generator.uniform(-1, 1) for _ in range(min(self.count, PERIOD))]
-        period = struct.pack(f"{len(values)}{'e' if self.dtype == 'f16' else 'f'}", *values)
-        if self.dtype == "bf16":
-            period = memoryview(period).cast("H")[1::2].tobytes()
-        return (period * math.ceil(self.count / len(values)))[: self.size]
-
-
-@dataclass(frozen=True)
-class Case:
-    name: str
-    kind: Kind
-    operator: str  # as operators.hpp and each peer know it
-    inputs: tuple[Operand, ...]
-    output: Operand
-    constants: tuple[Operand, ...] = ()
-    options: dict[str, int] = field(default_factory=dict)
-    is_fused: bool = False
-
-    @property
-    def least_bytes(self) -> int:
-        """Each operand read once, and the result written once."""
-        return sum(operand.size for operand in (*self.inputs, *self.constants, self.output))
-
-    @property
-    def is_memory_bound(self) -> bool:
-        return self.kind in ("pointwise", "row", "window")
-
-    @property
-    def tolerance(self) -> float:
-        """The largest error, over the reference's largest element: a few roundings, or a network's worth of them."""
-        rounding = 2e-3 if self.options.get("tf32") else {"f32": 2e-5, "f16": 2e-3, "bf16": 1.6e-2}[self.output.dtype]
-        return 10 * rounding if self.kind == "network" else rounding
-
-
-def image(dtype: DType, layout: str, batch: int, channels: int, side: int) -> Operand:
-    return Operand("x", (batch, channels, side, side), dtype, channels_last=layout == "nhwc")
-
-
-def affine(channels: int, dtype: DType, prefix: str = "", gain: float = 1) -> tuple[Operand, ...]:
-    return (
-        Operand(prefix + "scale", (channels,), dtype, centre=gain, spread=gain / 4),
-        Operand(prefix + "bias", (channels,), dtype, spread=0.2),
-    )
-
-
-def statistics(channels: int, prefix: str = "", gain: float = 1) -> tuple[Operand, ...]:
-    return (
-        Operand(prefix + "mean", (channels,), "f32", spread=0.2),
-        Operand(prefix + "variance", (channels,), "f32", centre=1, spread=0.5),
-        *affine(channels, "f32", prefix, gain),
-    )
-
-
-def weight(name: str, shape: Shape, dtype: DType) -> Operand:
-    """Scaled so that activations keep their size from layer to layer."""
-    return Operand(name, shape, dtype, spread=math.sqrt(6 / math.prod(shape[1:])))
+HALVING = {"kernel": 2, "stride": 2, "padding": 0}
 
 
 def slid(x: Operand, channels: int, options: dict[str, int]) -> Operand:
-    side = (x.shape[2] + 2 * options["padding"] - options["kernel"]) // options["stride"] + 1
-    return replace(x, shape=(x.shape[0], channels, side, side))
+    sides = ((side + 2 * options["padding"] - options["kernel"]) // options["stride"] + 1 for side in x.shape[2:])
+    return replace(x, shape=(x.shape[0], channels, *sides))
 
 
 def pool(name: str, operator: str, x: Operand, kernel: int, stride: int, padding: int) -> Case:
@@ -113,21 +34,54 @@ def pool(name: str, operator: str, x: Operand, kernel: int, stride: int, padding
 
 
 def convolution(name: str, x: Operand, channels: int, kernel: int, stride: int, groups: int = 1) -> Case:
+    """With batch norm and ReLU, over two or three axes."""
     options = {"kernel": kernel, "stride": stride, "padding": kernel // 2, "groups": groups}
-    constants = (weight("weight", (channels, x.shape[1] // groups, kernel, kernel), x.dtype), *statistics(channels))
-    kind: Kind = "contraction" if groups == 1 else "window"
-    return Case(name, kind, "conv_block", (x,), slid(x, channels, options), constants, options, is_fused=True)
+    filters = weight("weight", (channels, x.shape[1] // groups, *[kernel] * len(x.shape[2:])), x.dtype)
+    y = slid(x, channels, options)
+    case = Case(name, "window", "conv_block", (x,), y, (filters, *statistics(channels)), options, is_fused=True)
+    if groups == x.shape[1]:
+        return case
+    group: Group = "other" if x.dtype == "f32" else "convolution"
+    return replace(case, kind="contraction", group=group, multiplies=y.count * math.prod(filters.shape[1:]))
+
+
+def then_pool(case: Case, operator: str, pooling: dict[str, int]) -> Case:
+    group: Group = "other" if case.group == "other" else "fusion"
+    return replace(case, operator=operator, output=slid(case.output, case.output.shape[1], pooling), group=group)
 
 
 def stem(name: str, x: Operand, kernel: int) -> Case:
     """A network's first convolution, with the pooling after it."""
-    case = convolution(name, x, 64, kernel, 2)
-    return replace(case, operator="stem", output=slid(case.output, 64, STEM_POOLING))
+    return then_pool(convolution(name, x, 64, kernel, 2), "stem", STEM_POOLING)
+
+
+def separable(name: str, x: Operand, channels: int, stride: int) -> Case:
+    """MobileNet's block: a depthwise and a pointwise convolution, each with batch norm and ReLU."""
+    depthwise = convolution(name, x, x.shape[1], 3, stride, groups=x.shape[1])
+    pointwise = convolution(name, depthwise.output, channels, 1, 1)
+    constants = (*depthwise.constants, *(replace(each, name="pointwise." + each.name) for each in pointwise.constants))
+    return replace(
+        pointwise, operator="separable", inputs=(x,), constants=constants, options=depthwise.options, group="fusion"
+    )
+
+
+def transposed_convolution(name: str, x: Operand, channels: int) -> Case:
+    """DCGAN's layer, which doubles each side: 4x4 with stride 2, batch norm and ReLU."""
+    batch, inputs, side, _ = x.shape
+    # Four of the sixteen taps reach each result.
+    filters = Operand("weight", (inputs, channels, 4, 4), x.dtype, spread=math.sqrt(6 / (4 * inputs)))
+    y = replace(x, shape=(batch, channels, 2 * side, 2 * side))
+    constants, options = (filters, *statistics(channels)), {"kernel": 4, "stride": 2, "padding": 1}
+    return Case(
+        name, "contraction", "deconv_block", (x,), y, constants, options, True, "convolution", y.count * 4 * inputs
+    )
 
 
 def matmul(name: str, dtype: DType, rows: int, columns: int, depth: int, **options: int) -> Case:
     inputs = (Operand("x", (rows, depth), dtype), Operand("y", (depth, columns), dtype))
-    return Case(name, "contraction", "matmul", inputs, Operand("result", (rows, columns), dtype), options=options)
+    y = Operand("result", (rows, columns), dtype)
+    group: Group = "other" if dtype == "f32" else "gemm"
+    return Case(name, "contraction", "matmul", inputs, y, options=options, group=group, multiplies=y.count * depth)
 
 
 def pointwise_cases(large: bool) -> list[Case]:
@@ -183,28 +137,8 @@ def matmul_cases(large: bool) -> list[Case]:
         matmul("matmul_bf16", "bf16", *extents),
         matmul("matmul_f32", "f32", *extents),
         matmul("matmul_tf32", "f32", *extents, tf32=1),
-        matmul("matmul_deep_f16", "f16", 128, 128, 262144 if large else 16384),
+        replace(matmul("matmul_deep_f16", "f16", 128, 128, 262144 if large else 16384), group="other"),
     ]
-
-
-def resnet50_layers() -> list[tuple[str, int, int, int, int, int]]:
-    """The name, input's side, input's channels, output's channels, kernel and stride of each after the stem."""
-    layers = []
-    side, channels = 56, 64
-    for stage, blocks in enumerate([3, 4, 6, 3]):
-        width = 64 << stage
-        for block in range(blocks):
-            stride = 2 if stage > 0 and block == 0 else 1
-            name = f"{stage}.{block}."
-            layers += [
-                (name + "reduce.", side, channels, width, 1, 1),
-                (name + "spatial.", side, width, width, 3, stride),
-                (name + "expand.", side // stride, width, 4 * width, 1, 1),
-            ]
-            if block == 0:
-                layers.append((name + "shortcut.", side, channels, 4 * width, 1, stride))
-            side, channels = side // stride, 4 * width
-    return layers
 
 
 def convolution_cases(large: bool) -> list[Case]:
@@ -222,30 +156,96 @@ def convolution_cases(large: bool) -> list[Case]:
     return cases
 
 
-def resnet50(dtype: DType, batch: int, side: int) -> Case:
-    constants = [weight("fc.weight", (1000, 2048), dtype), Operand("fc.bias", (1000,), dtype)]
-    for name, _, channels, filters, kernel, _ in [("stem.", 224, 3, 64, 7, 2), *resnet50_layers()]:
-        constants.append(weight(name + "weight", (filters, channels, kernel, kernel), dtype))
-        # A small gain on each residual keeps sixteen of them within f16's range.
-        constants += statistics(filters, name, gain=0.25 if name.endswith("expand.") else 1)
-    x, logits = image(dtype, "nhwc", batch, 3, side), Operand("result", (batch, 1000), dtype)
-    return Case(f"resnet50_{dtype}_batch{batch}", "network", "resnet50", (x,), logits, tuple(constants), is_fused=True)
+def fusion_cases(large: bool) -> list[Case]:
+    batch, shrink = (32, 1) if large else (2, 4)
+    vgg = convolution("vgg_conv_pool", image("f16", "nhwc", batch, 128, 112 // shrink), 128, 3, 1)
+    cases = [
+        separable("separable_112_32_64_s1", image("f16", "nhwc", batch, 32, 112 // shrink), 64, 1),
+        separable("separable_56_128_256_s2", image("f16", "nhwc", batch, 128, 56 // shrink), 256, 2),
+        then_pool(vgg, "conv_pool", HALVING),
+    ]
+    # The first level of Stable Diffusion's U-Net, and the last of its decoder.
+    for channels, side in [(320, 64), (128, 512)]:
+        for layout in ("nchw", "nhwc"):
+            x = image("f16", layout, 1, channels, side if large else side // 8)
+            name, constants = f"group_norm_silu_{side}_{channels}_{layout}", affine(channels, "f16")
+            cases.append(Case(name, "row", "group_norm_silu", (x,), x, constants, {"groups": 32}, True, "fusion"))
+    return cases
+
+
+def backward_cases(large: bool) -> list[Case]:
+    """Each gives the gradient of its input x from that of its result, dy."""
+
+    def backward(forward: Case, reads_x: bool = True) -> Case:
+        (x,), dy = forward.inputs, replace(forward.output, name="dy")
+        name, inputs = forward.operator + "_backward", (x, dy) if reads_x else (dy,)
+        return replace(forward, name=name, operator=name, inputs=inputs, output=x, is_fused=True, group="fusion")
+
+    batch, shrink = (64, 1) if large else (2, 4)
+    rows, maps = Operand("x", (65536 if large else 256, 768), "f16"), image("f16", "nhwc", batch, 256, 56 // shrink)
+    return [
+        backward(Case("", "row", "layer_norm", (rows,), rows, affine(768, "f16"))),
+        backward(Case("", "row", "batch_norm", (maps,), maps, statistics(256))),
+        backward(pool("", "max_pool", image("f16", "nhwc", batch, 64, 112 // shrink), 3, 2, 1)),
+        # It is linear and keeps the shape, so dy can stand for x.
+        backward(pool("", "avg_pool", image("f16", "nhwc", batch, 128, 56 // shrink), 3, 1, 1), reads_x=False),
+    ]
+
+
+def other_contraction_cases(large: bool) -> list[Case]:
+    batch, shrink = (32, 1) if large else (2, 4)
+    clips = Operand("x", (8, 64, 16, 56, 56) if large else (1, 64, 4, 14, 14), "f16", channels_last=True)
+    return [
+        matmul("matmul_8192_bf16", "bf16", *((8192, 8192, 8192) if large else (256, 256, 256))),
+        transposed_convolution("deconv_32_256_128_k4s2", image("f16", "nhwc", batch, 256, 32 // shrink), 128),
+        convolution("grouped_28_256_256_g32", image("f16", "nhwc", batch, 256, 28 // shrink), 256, 3, 1, groups=32),
+        convolution("conv3d_56_64_64_k3s1", clips, 64, 3, 1),
+    ]
+
+
+def attention_cases(large: bool) -> list[Case]:
+    """A backward case makes both passes, and its result is the sum of the output and the three gradients."""
+    shape = (1, 16, 8192, 128) if large else (1, 2, 256, 128)
+    query, key, value, dy = (Operand(name, shape, "f16", spread=UNIT_SPREAD) for name in ("q", "k", "v", "dy"))
+    cases = []
+    for name, causal in [("attention_plain", 0), ("attention_causal", 1)]:
+        product = query.count * shape[2] // (2 if causal else 1)
+        forward = Case(
+            name + "_forward",
+            "attention",
+            "attention",
+            (query, key, value),
+            value,
+            (),
+            {"causal": causal},
+            True,
+            "attention",
+            2 * product,
+        )
+        # The backward pass counts as five products, of which one finds the scores again.
+        both = replace(
+            forward,
+            name=name + "_backward",
+            operator="attention_backward",
+            inputs=(query, key, value, dy),
+            multiplies=7 * product,
+        )
+        cases += [forward, both]
+    return cases
 
 
 def kernel_cases(large: bool) -> list[Case]:
-    """Large cases fill a GPU. Small ones suit the simulator."""
+    """Those that are counted as well as timed. Large cases fill a GPU. Small ones suit the simulator."""
     families = [pointwise_cases, row_cases, window_cases, matmul_cases, convolution_cases]
     return [case for family in families for case in family(large)]
 
 
-def network_cases(large: bool) -> list[Case]:
-    dtypes: list[DType] = ["f16", "f32"]
-    return [resnet50(dtype, batch, 224 if large else 32) for dtype in dtypes for batch in (32 if large else 2, 1)]
-
-
 def timed_cases(large: bool) -> list[Case]:
     """The many convolutions come last, so that they are what a run that is short of time leaves out."""
-    return sorted(kernel_cases(large) + network_cases(large), key=lambda case: case.name.startswith("conv_"))
+    families = [kernel_cases, fusion_cases, backward_cases, other_contraction_cases, attention_cases, network_cases]
+    return sorted(
+        (case for family in families for case in family(large)), key=lambda case: case.name.startswith("conv_")
+    )
 
 
 def select(cases: list[Case], filters: list[str]) -> list[Case]:

@@ -1,61 +1,24 @@
-"""The operators of suite.py in PyTorch: as a reference in f64, and as a peer to time."""
+"""Runs a case in PyTorch: as a reference in a wider type, and as a peer to time."""
 
+import math
+import os
 from collections.abc import Callable
 
 import torch
-from suite import Case, Operand, resnet50_layers
-from torch.nn import functional
+import torch._inductor.config
+import torch_operators
+from suite import Case, Operand
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch_networks import Function
 
-Tensors = dict[str, torch.Tensor]
 DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
-
-
-def norm(x: torch.Tensor, constants: Tensors, prefix: str = "") -> torch.Tensor:
-    mean, variance, scale, bias = (constants[prefix + name] for name in ("mean", "variance", "scale", "bias"))
-    return functional.batch_norm(x, mean, variance, scale, bias)
-
-
-def conv_norm(x: torch.Tensor, constants: Tensors, prefix: str, stride: int, groups: int = 1) -> torch.Tensor:
-    weight = constants[prefix + "weight"]
-    return norm(functional.conv2d(x, weight, None, stride, weight.shape[-1] // 2, 1, groups), constants, prefix)
-
-
-def stem(x: torch.Tensor, constants: Tensors, prefix: str = "") -> torch.Tensor:
-    return functional.max_pool2d(conv_norm(x, constants, prefix, 2).relu(), 3, 2, 1)
-
-
-def resnet50(x: torch.Tensor, constants: Tensors, strides: dict[str, int]) -> torch.Tensor:
-    x = stem(x, constants, "stem.")
-    for block, stride in strides.items():
-        hidden = conv_norm(x, constants, block + "reduce.", 1).relu()
-        hidden = conv_norm(hidden, constants, block + "spatial.", stride).relu()
-        if block + "shortcut.weight" in constants:
-            x = conv_norm(x, constants, block + "shortcut.", stride)
-        x = (conv_norm(hidden, constants, block + "expand.", 1) + x).relu()
-    return functional.linear(x.mean((2, 3)), constants["fc.weight"], constants["fc.bias"])
-
-
-def define(case: Case, constants: Tensors) -> Callable[..., torch.Tensor]:
-    kernel, stride, padding, groups = (case.options.get(name, 1) for name in ("kernel", "stride", "padding", "groups"))
-    scale, bias = constants.get("scale"), constants.get("bias")
-    strides = {name.removesuffix("spatial."): last for name, *_, last in resnet50_layers() if "spatial" in name}
-    functions: dict[str, Callable[..., torch.Tensor]] = {
-        "batch_norm": lambda x: norm(x, constants),
-        "batch_norm_relu": lambda x: norm(x, constants).relu(),
-        "transpose": lambda x: x.t().contiguous(),
-        "layer_norm_gelu": lambda x: functional.gelu(functional.layer_norm(x, x.shape[-1:], scale, bias)),
-        "group_norm_silu": lambda x: functional.silu(functional.group_norm(x, groups, scale, bias)),
-        "softmax": lambda x: x.softmax(-1),
-        "sum": lambda x: x.sum(),
-        "global_pool": lambda x: x.mean((2, 3)),
-        "max_pool": lambda x: functional.max_pool2d(x, kernel, stride, padding),
-        "avg_pool": lambda x: functional.avg_pool2d(x, kernel, stride, padding),
-        "conv_block": lambda x: conv_norm(x, constants, "", stride, groups).relu(),
-        "stem": lambda x: stem(x, constants),
-        "matmul": lambda x, y: x @ y,
-        "resnet50": lambda x: resnet50(x, constants, strides),
-    }
-    return functions[case.operator]
+# On Hopper cuDNN's is the fastest, but not every release tries it first.
+ATTENTION_KERNELS = [
+    SDPBackend.CUDNN_ATTENTION,
+    SDPBackend.FLASH_ATTENTION,
+    SDPBackend.EFFICIENT_ATTENTION,
+    SDPBackend.MATH,
+]
 
 
 class TorchCase:
@@ -64,33 +27,60 @@ class TorchCase:
     def __init__(self, case: Case, device: str) -> None:
         self.case = case
         self.device = device
-        self.inputs = [self.decode(operand, operand.contents()) for operand in case.inputs]
-        self.constants = {operand.name: self.decode(operand, operand.contents()) for operand in case.constants}
+        self.inputs = [self.decode(operand, operand.period()) for operand in case.inputs]
+        self.constants = {operand.name: self.decode(operand, operand.period()) for operand in case.constants}
         for name, value in self.constants.items():
-            if value.dim() == 4 and case.inputs[0].channels_last:
-                self.constants[name] = value.contiguous(memory_format=torch.channels_last)
+            if value.dim() >= 4 and case.inputs[0].channels_last:
+                self.constants[name] = torch_operators.channels_last(value)
+        self.inputs += torch_operators.saved_by_forward(case, self.constants, self.inputs[0])
         # cuDNN would otherwise use TF32 for f32, which Smelt does only when asked.
         torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = bool(case.options.get("tf32"))
 
     def decode(self, operand: Operand, contents: bytes) -> torch.Tensor:
-        flat = torch.frombuffer(bytearray(contents), dtype=DTYPES[operand.dtype])
-        return flat.to(self.device).as_strided(operand.shape, operand.strides)
+        """Contents that are too short are repeated, on the device."""
+        flat = torch.frombuffer(bytearray(contents), dtype=DTYPES[operand.dtype]).to(self.device)
+        flat = flat.repeat(math.ceil(operand.count / len(flat)))
+        # A tensor of its own, since torch.compile treats a view differently.
+        tensor = torch.empty_strided(operand.shape, operand.strides, dtype=flat.dtype, device=self.device)
+        return tensor.copy_(flat.as_strided(operand.shape, operand.strides))
 
     def reference(self) -> torch.Tensor:
+        """In f64; or for the two largest networks, whose own type is f16, in f32."""
         torch.backends.cudnn.benchmark = False
-        function = define(self.case, {name: value.double() for name, value in self.constants.items()})
-        return function(*(value.double() for value in self.inputs))
+        dtype = torch.float32 if self.case.group in ("vae", "training") else torch.float64
 
-    def function(self, compiled: bool) -> Callable[..., torch.Tensor]:
-        torch.backends.cudnn.benchmark = True
-        eager = define(self.case, self.constants)
-        if not compiled:
-            return eager
+        def widen(value: torch.Tensor) -> torch.Tensor:
+            return value.to(dtype, memory_format=torch.contiguous_format)
+
+        constants = {name: widen(value) for name, value in self.constants.items()}
+        with sdpa_kernel(SDPBackend.MATH):
+            inputs = [widen(value) for value in self.inputs[: len(self.case.inputs)]]
+            return torch_operators.reference(self.case, constants, inputs)
+
+    def compiler(self) -> Callable[[Function], Function]:
         # Cases share their functions' code, which may be compiled only a few times.
         torch.compiler.reset()
-        return torch.compile(eager, fullgraph=True, dynamic=False)  # type: ignore[no-any-return, unused-ignore]
+        # Dynamo reads this too, so an option of torch.compile would come too late.
+        torch._inductor.config.freezing = not torch_operators.uses_autograd(self.case)
+        searches = os.getenv("SMELT_BENCH_MAX_AUTOTUNE") and not self.case.is_memory_bound
+        mode = "max-autotune-no-cudagraphs" if searches else None
+        return lambda function: torch.compile(function, fullgraph=True, dynamic=False, mode=mode)
 
-    def replayer(self, function: Callable[..., torch.Tensor], sets: int) -> Callable[[], object]:
+    def function(self, compiled: bool) -> Function:
+        """A function of `inputs`."""
+        torch.backends.cudnn.benchmark = True
+        compiler = self.compiler() if compiled else lambda function: function
+        function = torch_operators.contender(self.case, self.constants, compiler)
+        if self.case.kind != "attention":
+            return function
+
+        def with_fastest_kernel(*inputs: torch.Tensor) -> torch.Tensor:
+            with sdpa_kernel(ATTENTION_KERNELS, set_priority=True):
+                return function(*inputs)
+
+        return with_fastest_kernel
+
+    def replayer(self, function: Function, sets: int) -> Callable[[], object]:
         """Runs a warm function once on each of so many copies of the inputs: from a graph, on a GPU."""
         copies = [[value.clone() for value in self.inputs] for _ in range(sets)]
 
@@ -122,6 +112,8 @@ def error_of(result: torch.Tensor, expected: torch.Tensor) -> float:
 def start(stream: int | None) -> str:
     """Makes PyTorch work on a CUDA stream, or without one on the CPU, and names the device."""
     torch.set_grad_enabled(False)
+    # A backward pass then runs on the thread that has the CUDA context and makes the capture.
+    torch.autograd.set_multithreading_enabled(False)
     if stream is None:
         return "cpu"
     if not torch.cuda.is_available():
