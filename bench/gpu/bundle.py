@@ -125,11 +125,11 @@ def unpack(folder: Path) -> dict[str, Any]:
             tar.extractall(folder)
 
     for name in ("lib", "tests"):
-        (folder / name).mkdir()
+        (folder / name).mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor() as pool:
         list(pool.map(extract, BUNDLE.glob("*.tar.xz")))
     # PyTorch and the driver see lib/ too, so it must not hide a library that the machine has.
-    for spare in list((folder / "spare").iterdir()):
+    for spare in list(folder.glob("spare/*")):
         probe = [sys.executable, "-c", "import ctypes, sys; ctypes.CDLL(sys.argv[1])", spare.name]
         if subprocess.run(probe, capture_output=True).returncode != 0:
             spare.rename(folder / "lib" / spare.name)

@@ -4,24 +4,26 @@ import argparse
 import json
 import os
 import shutil
+import shlex
 import signal
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import bundle
 import suite
 from driver import Driver, DriverError
 from report import NOT_REACHED, Report
+from timing import PEERS
 
 # Shares of the whole time: by when the tests and the compiling end, by when the timing ends, and the most for one step.
 TESTS_END, TIMING_END, STALL = 0.4, 0.95, 0.25
 POLL_SECONDS = 0.2
 # A network takes about as long to compile as so many kernels.
-NETWORK_COST = 12
+NETWORK_COST = 24
 
 
 class Job:
@@ -49,11 +51,12 @@ class Job:
 
 
 class Check:
-    def __init__(self, folder: Path, report: Report, seconds: float, rehearse: bool) -> None:
+    def __init__(self, folder: Path, report: Report, options: argparse.Namespace) -> None:
         self.folder = folder
         self.report = report
-        self.seconds = seconds
-        self.rehearse = rehearse
+        self.options = options
+        self.seconds: float = 60 * options.minutes
+        self.rehearse = rehearse = options.rehearse
         self.jobs: list[Job] = []
         self.libraries = folder / "lib"
         driver = (
@@ -81,14 +84,25 @@ class Check:
         for job in self.jobs:
             job.stop()
 
-    def start_worker(self, output: Path, names: list[str], *flags: str) -> Job:
+    def start_worker(self, step: str, output: Path, names: list[str], peers: str, under: str = "") -> Job:
         script = Path(__file__).resolve().with_name("timing.py")
-        command: list[str | Path] = [sys.executable, script, self.libraries, output, *names, *flags]
+        command: list[str | Path] = [*shlex.split(under), sys.executable, script, self.libraries, output, *names]
+        command += ["--step", step, "--peers", peers, *(["--details"] if self.options.details else [])]
         variables = {"SMELT_CACHE_DIR": str(self.folder / "suite-cache")}
         if self.rehearse:
             command.append("--rehearse")
             variables["SMELT_TUNE"] = "off"
         return self.start(command, **variables)
+
+    def watch(self, cases: list[suite.Case]) -> int:
+        """Runs each case once under a profiler or a sanitizer, and gives its output and its status."""
+        names = [case.name for case in cases]
+        job = self.start_worker("run_once", self.folder / "watching.jsonl", names, "none", self.options.under)
+        with suppress(subprocess.TimeoutExpired):
+            job.process.wait(self.seconds - self.report.seconds())
+        job.stop()
+        print(job.log.read_text(errors="replace"))
+        return job.process.returncode
 
     def identify(self) -> None:
         """In a child, since the simulator may need the bundle's libraries."""
@@ -106,7 +120,8 @@ class Check:
         for case in sorted(cases, key=lambda case: case.kind != "network"):
             min(shares, key=lambda share: sum(NETWORK_COST if c.kind == "network" else 1 for c in share)).append(case)
         output = self.folder / "warming.jsonl"
-        return [self.start_worker(output, [case.name for case in share], "--warm") for share in shares if share]
+        peers = "compiled" if self.options.peers == "compiled" else "none"
+        return [self.start_worker("warm", output, [case.name for case in share], peers) for share in shares if share]
 
     def record_test(self, name: str, job: Job) -> None:
         status, output = job.process.returncode, job.output()
@@ -122,7 +137,7 @@ class Check:
     def test_and_compile(self, programs: list[Path], cases: list[suite.Case]) -> None:
         """Both mostly need the CPU, and neither is timed, so they share the machine."""
         cores = len(os.sched_getaffinity(0))
-        compilers = self.start_compiling(cases, max(1, min(12, cores * 5 // 8)))
+        compilers = self.start_compiling(cases, max(1, cores * 5 // 8 if programs else cores))
         self.report.tests = {program.name: {"status": NOT_REACHED} for program in programs}
         waiting, running = list(programs), dict[str, Job]()
         while self.has_time(TESTS_END):
@@ -172,8 +187,8 @@ class Check:
         rows = self.report.rows
         while self.has_time(TIMING_END) and (names := [name for name in rows if rows[name]["status"] == NOT_REACHED]):
             output = self.folder / f"{len(self.jobs)}.jsonl"
-            output.touch()
-            job = self.start_worker(output, names)
+            output.write_text("")
+            job = self.start_worker("measure", output, names, self.options.peers)
             ending = self.follow(job, output)
             job.stop()
             interrupted = [name for name in names if rows[name]["status"] == "started"]
@@ -199,6 +214,10 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--report", type=Path, default=Path("build/gpu-check.json"), help="default: %(default)s")
     parser.add_argument("--minutes", type=float, default=8, help="the time limit; default: %(default)s")
     parser.add_argument("--no-tests", action="store_true")
+    parser.add_argument("--peers", choices=PEERS, default=PEERS[-1], help="how far PyTorch goes; default: %(default)s")
+    parser.add_argument("--details", action="store_true", help="report each kernel's time and its tuning candidates")
+    parser.add_argument("--under", metavar="COMMAND", help="only run each case once, under ncu or compute-sanitizer")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the compiled code there, for another run")
     parser.add_argument("--rehearse", action="store_true", help="use the simulator, small sizes and PyTorch on the CPU")
     parser.add_argument("--identify", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_intermixed_args()
@@ -219,14 +238,17 @@ def main() -> None:
     report = Report(arguments.report, cases)
     # Leaving by an exception stops the children.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("gpu-check was terminated"))
-    with tempfile.TemporaryDirectory(prefix="smelt-gpu-check-", ignore_cleanup_errors=True) as name:
-        folder = Path(name)
+    temporary = tempfile.TemporaryDirectory(prefix="smelt-gpu-check-", ignore_cleanup_errors=True)
+    with nullcontext(str(arguments.keep)) if arguments.keep else temporary as name:
+        folder = Path(name).resolve()
         report.facts["bundle"] = bundle.unpack(folder)
         if not report.facts["bundle"]["matches_the_tree"]:
             print("Warning: the bundle was packed from other sources than this tree's.", flush=True)
-        check = Check(folder, report, 60 * arguments.minutes, arguments.rehearse)
+        check = Check(folder, report, arguments)
         try:
             check.identify()
+            if arguments.under:
+                sys.exit(check.watch(cases))
             check.test_and_compile([] if arguments.no_tests else sorted((folder / "tests").iterdir()), cases)
             check.forget_tuning()
             check.time_cases()

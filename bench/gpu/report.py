@@ -5,9 +5,9 @@ import time
 from pathlib import Path
 from typing import Any
 
+import targets
 from suite import Case
 
-COPY_SHARE_TARGET = 0.85
 CONTENDERS = ("smelt", "copy", "eager", "compiled")
 NOT_REACHED = "left out: the time ran out"
 
@@ -16,15 +16,16 @@ class Report:
     def __init__(self, path: Path, cases: list[Case]) -> None:
         self.path = path
         self.start = time.monotonic()
-        self.cases = {case.name: case for case in cases}
         self.facts: dict[str, Any] = {"finished": False}
         self.tests: dict[str, dict[str, Any]] = {}
         self.rows: dict[str, dict[str, Any]] = {
             case.name: {
                 "status": NOT_REACHED,
+                "group": case.group,
                 "dtype": case.output.dtype,
                 "inputs": [operand.shape for operand in case.inputs],
                 "least_bytes": case.least_bytes,
+                "flops": case.flops,
                 "tolerance": case.tolerance,
             }
             for case in cases
@@ -42,15 +43,11 @@ class Report:
         row.update(message)
         times = {contender: row.get(contender, {}).get("microseconds") for contender in CONTENDERS}
         if ours := times.pop("smelt"):
-            speeds = row["speed_over"] = {peer: theirs / ours for peer, theirs in times.items() if theirs}
-            targets = row["targets"] = {}
-            if "copy" in speeds:
-                targets["85% of a copy"] = speeds["copy"] >= COPY_SHARE_TARGET
-            if "compiled" in speeds and self.cases[name].is_fused:
-                targets["as fast as torch.compile"] = speeds["compiled"] >= 1
+            row["speed_over"] = {peer: round(theirs / ours, 3) for peer, theirs in times.items() if theirs}
 
     def save(self) -> None:
-        contents = {**self.facts, "seconds": round(self.seconds()), "tests": self.tests, "cases": self.rows}
+        contents = {**self.facts, "seconds": round(self.seconds()), "targets": targets.judge(self.rows)}
+        contents |= {"tests": self.tests, "cases": self.rows}
         partial = self.path.with_name(self.path.name + ".part")
         partial.write_text(json.dumps(contents, indent=1) + "\n")
         partial.replace(self.path)
@@ -70,7 +67,7 @@ class Report:
         return [name for name, entry in entries.items() if entry["status"].startswith(("left out", "stopped"))]
 
     def summary(self) -> str:
-        lines = [f"{'Microseconds':<26}" + "".join(f"{contender:>11}" for contender in CONTENDERS)]
+        lines = [f"{'Microseconds':<30}" + "".join(f"{contender:>11}" for contender in CONTENDERS)]
         for name, row in self.rows.items():
             parts = [row.get(contender, {}) for contender in CONTENDERS]
             times = [
@@ -79,8 +76,10 @@ class Report:
             remarks = [] if row["status"] == "done" else [row["status"]]
             if "smelt" in row:
                 remarks += {True: [], False: ["WRONG"], None: ["unchecked"]}[row.get("check", {}).get("right")]
-            remarks += [f"not {target}" for target, is_met in row.get("targets", {}).items() if not is_met]
-            lines.append(f"{name:<26}{''.join(f'{each:>11}' for each in times)}  {'; '.join(remarks)}".rstrip())
+            lines.append(f"{name:<30}{''.join(f'{each:>11}' for each in times)}  {'; '.join(remarks)}".rstrip())
+        for work, verdict in targets.judge(self.rows).items():
+            missed = "" if verdict["is_met"] else ", short of its target"
+            lines.append(f"{work}: {verdict['mean']:.2f}x, and {verdict['least']:.2f}x for {verdict['slowest']}{missed}")
         lines += [f"{name}: {test['status']}" for name, test in self.tests.items() if test["status"] != "passed"]
         passed = sum(test["status"] == "passed" for test in self.tests.values())
         lines.append(f"{self.facts['device']}: {passed} of {len(self.tests)} test programs passed.")

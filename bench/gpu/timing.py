@@ -5,6 +5,7 @@ import json
 import math
 import os
 import statistics
+import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,6 +16,8 @@ import suite
 from driver import L2_CACHE_SIZE, Driver
 from library import Smelt
 
+# Each level adds to the one before it.
+PEERS = ["none", "reference", "eager", "compiled"]
 REPLAYS = 21
 COPY_THREADS = 256
 COPY_PTX = """
@@ -45,13 +48,18 @@ COPY_PTX = """
 
 
 class Worker:
-    def __init__(self, libraries: Path, output: Path, rehearse: bool) -> None:
+    def __init__(self, libraries: Path, output: Path, rehearse: bool, peers: str, details: bool) -> None:
         self.output = output
+        self.details = details
+        self.contenders = PEERS[2 : PEERS.index(peers) + 1]
         self.rehearse = rehearse
         self.driver = Driver(os.environ["SMELT_CUDA_DRIVER"])
         self.smelt = Smelt(libraries, self.driver)
         self.copy_kernel = self.driver.load(COPY_PTX, "copy")
         self.torch_device: str | None = None
+        if peers == "none":
+            self.emit({"pytorch": "left out"})
+            return
         try:
             import torch_peer
 
@@ -109,7 +117,17 @@ class Worker:
         self.smelt.run(inputs[0], results[0])
         facts.update(self.time_in_graph(lambda turn: self.smelt.run(inputs[turn], results[turn]), sets))
         # Only the graph has written this one.
-        return self.driver.download(results[-1], case.output.size)
+        ours = self.driver.download(results[-1], case.output.size) if self.torch_device else b""
+        if not self.rehearse and (case.group == "resnet50" or case.name.startswith("batch_norm_1x")):
+            facts["host_microseconds"] = round(self.smelt.host_microseconds(inputs[0], results[0]), 2)
+            facts["plain_microseconds"] = round(self.smelt.plain_microseconds(inputs[0], results[0]), 2)
+        if self.details:
+            facts["candidates"] = self.smelt.candidates
+        if self.details and self.torch_device == "cuda":
+            from torch_peer import launch_microseconds
+
+            facts["launch_microseconds"] = launch_microseconds(lambda: self.smelt.run(inputs[0], results[0]))
+        return ours
 
     def time_copy(self, case: suite.Case, sets: int) -> dict[str, Any]:
         """The faster of two copies that move as many bytes as the case must."""
@@ -140,7 +158,7 @@ class Worker:
                 facts.update(judge(case, error_of(peer.decode(case.output, ours), expected)))
         if expected is None:
             return
-        for contender in ("eager", "compiled"):
+        for contender in self.contenders:
             with self.measuring(case, contender) as facts:
                 function = peer.function(compiled=contender == "compiled")
                 facts.update(judge(case, error_of(function(*peer.inputs), expected)))
@@ -148,7 +166,7 @@ class Worker:
 
     def measure(self, case: suite.Case) -> None:
         self.emit({"case": case.name, "status": "started"})
-        sets, ours = self.sets_for(case), None
+        start, sets, ours = time.monotonic(), self.sets_for(case), None
         with self.measuring(case, "smelt") as facts:
             ours = self.time_smelt(case, sets, facts)
         if case.is_memory_bound:
@@ -156,18 +174,28 @@ class Worker:
                 facts.update(self.time_copy(case, sets))
         if self.torch_device:
             self.time_torch(case, sets, ours, self.torch_device)
-        self.emit({"case": case.name, "status": "done"})
+        self.emit({"case": case.name, "status": "done", "seconds": round(time.monotonic() - start, 1)})
 
     def warm(self, case: suite.Case) -> None:
         """Fills the caches of Smelt, the driver and torch.compile."""
         with self.measuring(case, "smelt"):
             self.smelt.prepare(case, [self.driver.upload(operand.contents()) for operand in case.inputs])
-        if self.torch_device:
+        if self.torch_device and "compiled" in self.contenders:
             from torch_peer import TorchCase
 
             with self.measuring(case, "compiled"):
                 peer = TorchCase(case, self.torch_device)
                 peer.function(compiled=True)(*peer.inputs)
+
+    def run_once(self, case: suite.Case) -> None:
+        """For a profiler or a sanitizer to watch."""
+        with self.driver.scope():
+            inputs = [self.driver.upload(operand.contents()) for operand in case.inputs]
+            self.smelt.prepare(case, inputs)
+            self.driver.call("cuProfilerStart")
+            self.smelt.run(inputs, self.driver.allocate(case.output.size))
+            self.driver.synchronize()
+            self.driver.call("cuProfilerStop")
 
 
 def judge(case: suite.Case, error: float) -> dict[str, Any]:
@@ -181,12 +209,14 @@ def main() -> None:
     parser.add_argument("output", type=Path)
     parser.add_argument("names", nargs="+")
     parser.add_argument("--rehearse", action="store_true")
-    parser.add_argument("--warm", action="store_true")
+    parser.add_argument("--step", choices=["warm", "measure", "run_once"], default="measure")
+    parser.add_argument("--peers", choices=PEERS, default=PEERS[-1])
+    parser.add_argument("--details", action="store_true")
     arguments = parser.parse_args()
     cases = {case.name: case for case in suite.timed_cases(large=not arguments.rehearse)}
-    worker = Worker(arguments.libraries, arguments.output, arguments.rehearse)
+    worker = Worker(arguments.libraries, arguments.output, arguments.rehearse, arguments.peers, arguments.details)
     for name in arguments.names:
-        (worker.warm if arguments.warm else worker.measure)(cases[name])
+        getattr(worker, arguments.step)(cases[name])
 
 
 if __name__ == "__main__":

@@ -104,6 +104,18 @@ class TorchCase:
         return replay
 
 
+def launch_microseconds(run: Callable[[], object]) -> list[float]:
+    """For each kernel of a run, the time from the end of the one before it to its own end, since kernels may overlap."""
+    run()
+    torch.cuda.synchronize()
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        run()
+        torch.cuda.synchronize()
+    spans = sorted((each.time_range.start, each.time_range.end) for each in profile.events() if "smelt" in each.name)
+    ends = [start for start, _ in spans[:1]] + [end for _, end in spans]
+    return [round(end - max(start, before), 2) for (start, end), before in zip(spans, ends, strict=False)]
+
+
 def error_of(result: torch.Tensor, expected: torch.Tensor) -> float:
     """The largest error over the largest expected element. A NaN gives NaN."""
     return float((result.double() - expected).abs().max() / expected.abs().max())

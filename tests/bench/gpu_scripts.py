@@ -9,6 +9,7 @@ import suite
 from assembler import Assembly
 from loops import main_loop
 from report import Report
+from targets import TARGETS
 
 # LLVM may place a loop's latch before its body, and other blocks between them.
 ROTATED_PTX = """\
@@ -77,14 +78,13 @@ class Reports(unittest.TestCase):
         for contender, microseconds in times.items():
             self.report.add({"case": name, contender: {"microseconds": microseconds}})
         self.report.save()
-        return json.loads(self.report.path.read_text())["cases"][name]["targets"]
+        return json.loads(self.report.path.read_text())["targets"]
 
-    def test_targets_follow_from_the_times(self) -> None:
-        self.assertEqual(self.targets("transpose", smelt=100, copy=84, compiled=200), {"85% of a copy": False})
-        self.assertEqual(
-            self.targets("layer_norm_gelu", smelt=100, copy=86, compiled=99),
-            {"85% of a copy": True, "as fast as torch.compile": False},
-        )
+    def test_a_target_is_judged_by_the_slowest_of_its_cases_against_its_own_peer(self) -> None:
+        verdict = {"cases": 1, "mean": 0.98, "least": 0.98, "slowest": "transpose", "is_met": True}
+        self.assertEqual(self.targets("transpose", smelt=100, copy=98, compiled=50), {TARGETS[0].work: verdict})
+        verdict = {"cases": 2, "mean": 0.7, "least": 0.5, "slowest": "layer_norm_gelu", "is_met": False}
+        self.assertEqual(self.targets("layer_norm_gelu", smelt=100, copy=50), {TARGETS[0].work: verdict})
 
     def test_a_wrong_result_is_a_failure_but_a_peer_that_fails_is_not(self) -> None:
         self.report.add({"case": "transpose", "status": "done", "compiled": {"failure": "no compiler"}})

@@ -106,7 +106,7 @@ TEMPLATE_TEST_CASE("contractions drawn at random agree with the interpreter", ""
   const sm::Lazy<TestType> expression = generator.contraction();
   Scheduled<TestType> scheduled = with_tf32(expression);
   scheduled.target.is_flexible = seed % 4 == 3;
-  const Values result = scheduled.run(generator.between(0, 12));
+  const Values result = scheduled.run(generator.between(0, 27));
   INFO(fmt::format("seed {}: {}\n{}", seed, generator.story, scheduled.summary));
   CHECK(same(result, rounded<TestType>(interpreted(expression))));
 }

@@ -34,8 +34,10 @@ inline Launch write_launch(const Gemm& gemm, const Target& target, const Tiling&
 }
 
 SMELT_INLINE ContractionSchedule schedule_contraction(const fuse::Kernel& kernel, const Target& target,
-                                                      const Tiling& tiling) {
+                                                      const Tiling& wanted) {
   Gemm gemm = as_gemm(kernel, target);
+  // A part of a long reduction takes the whole one's tiling, but may compute an operand that the whole would repack.
+  const Tiling tiling = wanted.consumers > 0 && !copies_both_operands(gemm) ? contraction_tilings(kernel, target)[0] : wanted;
   ContractionSchedule schedule{std::move(gemm.packings)};
   gemm.parts = estimate(gemm, tiling, target).parts;
   if (gemm.parts > 1) {

@@ -1,0 +1,149 @@
+// Contractions on Hopper's warpgroup products. Inputs are small whole numbers, so every sum is exact in any order.
+#include "support/catch.hpp"
+#include "support/interpret.hpp"
+#include "support/reference.hpp"
+#include "support/scheduled.hpp"
+
+namespace sm = smelt;
+using sm::BFloat16, sm::Float16;
+
+namespace {
+
+const sm::Device gpu = sm::Device::cuda();
+
+bool is_hopper() {
+  const bool is = sm::runtime::target_of(gpu).has_hopper_instructions();
+  if (!is) WARN("Skipped: the GPU is no Hopper");
+  return is;
+}
+
+sm::core::Vector<sm::schedule::Tiling> by_warpgroups(const sm::fuse::Kernel& kernel, const sm::schedule::Target& target) {
+  auto tilings = candidates(kernel, target);
+  sm::core::erase_if(tilings, [](const sm::schedule::Tiling& tiling) { return tiling.consumers == 0; });
+  return tilings;
+}
+
+/// Runs every contraction under one of its warpgroup tilings, counting round.
+template <class T>
+Values run(Scheduled<T>& scheduled, std::size_t tiling) {
+  return scheduled.run_with([&](const sm::fuse::Kernel& kernel) {
+    const auto tilings = by_warpgroups(kernel, scheduled.target);
+    return tilings.empty() ? sm::schedule::Tiling() : tilings[tiling % tilings.size()];
+  });
+}
+
+/// With two multiprocessors a block takes several tiles, and with all of them the depth may be split.
+void check_loaders(const sm::Lazy<Float16>& expression, const std::string& loader) {
+  static std::size_t turn = 0;
+  const Values expected = rounded<Float16>(interpreted(expression));
+  Scheduled<Float16> scheduled(expression, gpu);
+  for (const int processors : {scheduled.target.processors, 2}) {
+    scheduled.target.processors = processors;
+    scheduled.target.is_flexible = turn % 5 == 4;
+    const Values result = run(scheduled, turn++);
+    INFO(scheduled.summary);
+    CHECK(same(result, expected));
+    CHECK_THAT(scheduled.summary, mentions("by wgmma") && mentions(loader));
+  }
+}
+
+/// Of any rank, with the channels last in memory.
+sm::Tensor<Float16> image(Inputs& make, Point shape) {
+  std::rotate(shape.begin() + 1, shape.begin() + 2, shape.end());
+  Point back(shape.size());
+  std::iota(back.begin(), back.end(), 0);
+  std::rotate(back.begin() + 1, back.end() - 1, back.end());
+  return make.integers<Float16>(shape, -2, 2).permute(back);
+}
+
+sm::Lazy<Float16> filter(Inputs& make, const Point& shape) { return sm::constant(make.integers<Float16>(shape, -1, 1)); }
+
+}  // namespace
+
+TEMPLATE_TEST_CASE("every warpgroup tiling is exact, whichever way the operands lie", "", Float16, BFloat16) {
+  if (!is_hopper()) return;
+  using T = TestType;
+  Inputs make(gpu);
+  const int layout = GENERATE(range(0, 4));
+  const auto matrix = [&](std::int64_t rows, std::int64_t columns, bool is_transposed) {
+    return is_transposed ? make.integers<T>({columns, rows}, -2, 2).transpose(0, 1)
+                         : make.integers<T>({rows, columns}, -2, 2);
+  };
+  const sm::Lazy<T> product = sm::matmul(matrix(264, 200, layout / 2 == 1), matrix(200, 136, layout % 2 == 1));
+  const Values expected = rounded<T>(interpreted(product));
+  Scheduled<T> scheduled(product, gpu);
+  scheduled.target.processors = 1;
+  const std::size_t count = by_warpgroups(scheduled.kernel(), scheduled.target).size();
+  REQUIRE(count >= 8);
+  for (std::size_t tiling = (layout + (std::is_same_v<T, Float16> ? 0 : 2)) % 4; tiling < count; tiling += 4) {
+    const Values result = run(scheduled, tiling);
+    INFO(scheduled.summary);
+    CHECK(same(result, expected));
+    CHECK_THAT(scheduled.summary, mentions("by TMA and TMA") && !mentions("repack"));
+  }
+}
+
+TEST_CASE("TMA copies batches of matrices, slices of them, and depths that are split") {
+  if (!is_hopper()) return;
+  Inputs make(gpu);
+  const auto heads = [&] { return make.integers<Float16>({2, 40, 3, 24}, -2, 2).transpose(1, 2); };
+  check_loaders(sm::matmul(heads(), heads().transpose(2, 3)), "by TMA and TMA");
+  check_loaders(sm::matmul(make.integers<Float16>({3, 70, 96}).slice(2, {8, 75}), make.integers<Float16>({67, 24})),
+                "by TMA and TMA");
+  check_loaders(sm::relu(sm::matmul(make.integers<Float16>({24, 2200}, -1, 1), make.integers<Float16>({2200, 32}, -1, 1)) +
+                         make.integers<Float16>({24, 32})),
+                "by TMA and TMA");
+}
+
+TEST_CASE("TMA's im2col mode copies the windows of a channels-last image") {
+  if (!is_hopper()) return;
+  Inputs make(gpu);
+  const auto check = [&](const Point& input, const Point& weight, const sm::ConvOptions& options) {
+    const sm::Lazy<Float16> x = image(make, input);
+    const sm::Lazy<Float16> w = filter(make, weight);
+    const sm::Lazy<Float16> y = input.size() == 3   ? sm::Lazy<Float16>(sm::conv1d(x, w, options))
+                                : input.size() == 4 ? sm::Lazy<Float16>(sm::conv2d(x, w, options))
+                                                    : sm::Lazy<Float16>(sm::conv3d(x, w, options));
+    INFO(fmt::format("{} by {}", x.shape(), w.shape()));
+    check_loaders(y, "TMA im2col");
+    check_loaders(sm::transpose(y, 1, -1), "TMA im2col");
+  };
+  check({3, 64, 9, 7}, {16, 64, 3, 3}, {.padding = 1});
+  check({1, 128, 7, 7}, {8, 128, 3, 3}, {.padding = 1});
+  check({2, 64, 11, 12}, {8, 64, 3, 2}, {.stride = {2, 3}, .padding = {{2, 0}, 1}, .dilation = {2, 1}});
+  check({2, 64, 10, 10}, {8, 64, 3, 3}, {.stride = 2, .padding = 2, .dilation = 2});
+  check({2, 64, 9, 10}, {24, 64, 1, 1}, {.stride = 2});
+  check({2, 128, 6, 5}, {16, 64, 3, 3}, {.padding = 1, .groups = 2});
+  check({3, 64, 50}, {8, 64, 5}, {.padding = 2});
+  check({2, 64, 4, 5, 6}, {8, 64, 3, 2, 3}, {.stride = {1, 1, 2}, .padding = 1});
+  check_loaders(sm::conv_transpose2d(image(make, {2, 64, 5, 6}), filter(make, {64, 8, 3, 3}), {.padding = 1}), "TMA im2col");
+  check_loaders(sm::conv_transpose2d(image(make, {2, 64, 5, 6}), filter(make, {64, 8, 4, 4}), {.stride = 2, .padding = 1}), "by wgmma");
+}
+
+TEST_CASE("an infinity that no window covers stays out of a split depth's last part") {
+  if (!is_hopper()) return;
+  Inputs make(gpu);
+  Values pixels = make.integers<Float16>({1, 6, 6, 192}, -1, 1);
+  std::fill(pixels.elements.end() - 6 * 192, pixels.elements.end(), infinity);
+  const auto x = make.from<Float16>(pixels).permute({0, 3, 1, 2});
+  check_loaders(sm::conv2d(x, sm::constant(make.integers<Float16>({8, 192, 3, 3}, 1, 1)), {.padding = 1}), "TMA im2col");
+}
+
+TEST_CASE("a warpgroup gathers the operands that TMA cannot express") {
+  if (!is_hopper()) return;
+  Inputs make(gpu);
+  check_loaders(sm::conv2d(image(make, {2, 24, 9, 13}), filter(make, {40, 24, 3, 3}), {.padding = 1}), "cp.async");
+  check_loaders(sm::conv2d(image(make, {2, 3, 20, 20}), filter(make, {16, 3, 7, 7}), {.stride = 2, .padding = 3}), "cp.async");
+  const auto reflected = sm::pad(image(make, {1, 64, 8, 8}), {1, 1, 1, 1}, {.mode = sm::PadMode::reflect});
+  check_loaders(sm::conv2d(reflected, filter(make, {8, 64, 3, 3})), "by wgmma");
+  const auto gapped = sm::pad(make.integers<Float16>({100, 136}, -2, 2), {0, 0, 8, 4});
+  check_loaders(sm::matmul(sm::transpose(gapped, 0, 1), gapped), "cp.async and cp.async");
+}
+
+TEST_CASE("only code for sm_90a has Hopper's own instructions, and code for sm_90 and it starts early") {
+  const auto a = sm::empty<Float16>({2048, 2048});
+  const auto ptx = [&](const char* architecture) { return sm::emit_ptx(sm::matmul(a, a), architecture).at(0); };
+  CHECK_THAT(ptx("sm_90a"), mentions("wgmma") && mentions("cp.async.bulk.tensor") && mentions("griddepcontrol.wait"));
+  CHECK_THAT(ptx("sm_90"), mentions("mma.sync") && !mentions("wgmma") && mentions("griddepcontrol.wait"));
+  CHECK_THAT(ptx("sm_80"), !mentions("griddepcontrol"));
+}
