@@ -11,9 +11,11 @@ target_compile_features(smelt_ptxsim_syntax PRIVATE cxx_std_20)
 set_target_properties(smelt_ptxsim_syntax PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
 add_library(smelt_ptxsim SHARED
+  check/async_accesses.cpp
   check/global_races.cpp
   check/request.cpp
   check/shared_races.cpp
+  check/thread_order.cpp
   decode/decoder.cpp
   decode/module.cpp
   decode/ranking.cpp
@@ -25,6 +27,7 @@ add_library(smelt_ptxsim SHARED
   driver/ordering.cpp
   driver/state.cpp
   driver/streams.cpp
+  driver/tensor_maps.cpp
   driver/transfers.cpp
   execute/addressing.cpp
   execute/block.cpp
@@ -42,7 +45,10 @@ add_library(smelt_ptxsim SHARED
   instructions/floating.cpp
   instructions/integer.cpp
   instructions/matrix.cpp
-  instructions/move.cpp)
+  instructions/mbarrier.cpp
+  instructions/move.cpp
+  instructions/tensor_copy.cpp
+  instructions/warpgroup.cpp)
 
 target_include_directories(smelt_ptxsim PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(smelt_ptxsim PRIVATE smelt_ptxsim_syntax fmt::fmt Threads::Threads)

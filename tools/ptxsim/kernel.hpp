@@ -51,6 +51,10 @@ enum class Flow : U8 {
   exit,       ///< Ends the thread.
   warp_sync,  ///< Waits for the lanes that the first operand names, then runs the handler if there is one.
   barrier,    ///< Waits at the barrier that the first operand numbers, for as many threads as the second, or all if 0.
+
+  // These run the handler again and again, until it sets the predicate that is the first operand.
+  mbarrier_wait,  ///< The second operand is the mbarrier. The wait may time out.
+  register_wait,
 };
 
 /// Most instructions decode to one step. Rare modifiers become steps of their own, which keeps the handlers few.
@@ -68,6 +72,18 @@ struct Step {
   bool is_fence = false;           ///< It may order the accesses of different blocks.
   int line = 0;
   U32 rank = 0;  ///< Of the lanes that can run, those at the lowest rank go first.
+};
+
+/// The operands of a wgmma, which are too many for a step.
+struct Wgmma {
+  std::vector<Row> accumulators;
+  std::vector<Row> a_registers;  ///< Empty if A is in shared memory.
+  Row a_descriptor = no_row;
+  Row b_descriptor = no_row;
+  Row scale_d = no_row;
+  bool negates = false;
+  bool transposes_a = false;
+  bool transposes_b = false;
 };
 
 /// Where a thread stands in a launch.
@@ -102,6 +118,7 @@ struct Kernel {
   std::string name;
   std::vector<Step> steps;
   std::vector<Instruction> instructions;
+  std::vector<Wgmma> wgmmas;
   std::shared_ptr<const std::string> module_text;
 
   Row rows = 0;
@@ -117,6 +134,7 @@ struct Kernel {
 
   std::optional<Dim3> largest_block;
   std::optional<Dim3> required_block;
+  std::optional<U32> registers_at_entry;    ///< For each thread, if the directives fix it.
   std::optional<U64> dynamic_shared_limit;  ///< Set by cuFuncSetAttribute.
 };
 

@@ -32,7 +32,7 @@ bool Request::clashes(int lane, Access earlier, U64 earlier_offset, U32 earlier_
 
 void Request::fault(int lane, CUresult code, std::string_view problem) const {
   warp.fault(
-      step, lane, code,
+      step, owner(lane), code,
       fmt::format("the {}-byte {} {} at {:#x} {}", bytes, name_of(space), name_of(access), address(lane), problem));
 }
 

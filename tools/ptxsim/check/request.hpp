@@ -58,12 +58,17 @@ struct Request {
   const LaneValues* values = nullptr;  ///< Of a store.
   const Lanes* lengths = nullptr;      ///< Of a load that may stop short of `bytes`.
 
+  // In a bulk copy the lanes stand for pieces, which all belong to one thread.
+  const std::array<U64, warp_size>* addresses = nullptr;
+  int issuer = 0;
+
   // Those of the lanes that share a region.
   Mask lanes = 0;
   Space space = Space::generic;
   Region region{};
 
   U64 address(int lane) const {
+    if (addresses != nullptr) return (*addresses)[lane];
     const Lanes* base = &warp[step.operands[0]];
     if (step.has_short_address) return static_cast<U32>(base[0][lane] + step.immediate);
     return (U64{base[1][lane]} << 32 | base[0][lane]) + step.immediate;
@@ -71,7 +76,8 @@ struct Request {
 
   U64 offset(int lane) const { return pointers[lane] - region.data; }
   U32 length(int lane) const { return lengths != nullptr ? (*lengths)[lane] : bytes; }
-  Site site(int lane) const { return {static_cast<U32>(warp.index() * warp_size + lane), step.line}; }
+  int owner(int lane) const { return addresses != nullptr ? issuer : lane; }
+  Site site(int lane) const { return {static_cast<U32>(warp.index() * warp_size + owner(lane)), step.line}; }
 
   void store(int lane) const {
     with_width(bytes, [&](auto width) {

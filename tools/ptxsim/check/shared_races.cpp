@@ -17,11 +17,6 @@ constexpr U64 unwritten = loaded << 3;
 /// All the flags of these bytes, within their word.
 U64 flags_of(U32 offset, U32 bytes) { return ~U64{0} >> (64 - 4 * bytes) << 4 * (offset % widest_access); }
 
-std::string describe(const Request& request, Site site) {
-  const Dim3 thread = request.warp.block().place_of(site.thread()).thread;
-  return fmt::format("thread {} at line {}", describe(thread), site.line());
-}
-
 }  // namespace
 
 SharedRaces::Load::Load(const Request& request, Time now)
@@ -34,12 +29,14 @@ SharedRaces::Load::Load(const Request& request, Time now)
 }
 
 SharedRaces::SharedRaces(U64 bytes, std::size_t warps)
-    : bytes_(bytes), order_(warps), flags_(bytes / widest_access + 1), queues_(warps) {}
+    : bytes_(bytes), order_(warps), async_(bytes), flags_(bytes / widest_access + 1), queues_(warps) {}
 
 // The clock runs on from block to block, which spares clearing the cells until it nears its end.
 void SharedRaces::start_block() {
   if (order_.now() >> 31 != 0) *this = SharedRaces(bytes_, queues_.size());
   settle();
+  order_.start_block();
+  async_.forget_groups();
   std::ranges::fill(flags_, unwritten);
   for (Queue& queue : queues_) queue.copies.clear();
 }
@@ -65,7 +62,7 @@ void SharedRaces::check_copies(const Request& request, int lane) const {
                                   !request.clashes(lane, Access::store, start, copy.bytes);
         if (is_duplicate) return;
         request.fault(lane, CUDA_ERROR_LAUNCH_FAILED,
-                      fmt::format("comes before the wait for the cp.async of {}", describe(request, site)));
+                      fmt::format("comes before the wait for the cp.async of {}", describe(request.warp, site)));
       });
     }
   }
@@ -89,7 +86,7 @@ void SharedRaces::check_lane(const Request& request, int lane) {
         if (order_.precedes(earlier.time, earlier.site, site)) continue;
         if (!request.clashes(lane, kind, index << level, 1U << level)) continue;
         request.fault(lane, CUDA_ERROR_LAUNCH_FAILED,
-                      fmt::format("races with the {} of {}", name_of(kind), describe(request, earlier.site)));
+                      fmt::format("races with the {} of {}", name_of(kind), describe(request.warp, earlier.site)));
       }
     });
   }
@@ -167,9 +164,68 @@ void SharedRaces::change(const Request& request) {
 }
 
 void SharedRaces::observe(const Request& request) {
+  async_.check(request, order_);
   if (request.access == Access::load) return load(request);
   if (request.access == Access::atomic) require_written(request);
   change(request);
+}
+
+void SharedRaces::check_flags(const AsyncRequest& request, U32 chunk) const {
+  for (const Queue& queue : queues_) {
+    for (const Copy& copy : queue.copies) {
+      for_each_lane(copy.lanes, [&](int copier) {
+        if (copy.offsets[copier] / chunk_bytes != chunk / chunk_bytes) return;
+        request.fault(
+            chunk, CUDA_ERROR_LAUNCH_FAILED,
+            "comes before the wait for the cp.async of " + describe(request.warp, copy.first_site.plus(copier)));
+      });
+    }
+  }
+  if (request.access == Access::load && (flags_[chunk / chunk_bytes] & unwritten) != 0) {
+    request.fault(chunk, CUDA_ERROR_LAUNCH_FAILED, "reads unwritten memory");
+  }
+}
+
+// A read needs a proxy fence after each store, however many barriers have followed, unless TMA has overwritten it.
+void SharedRaces::check_cells(const AsyncRequest& request, Access kind, int level) const {
+  const History& history = histories_[index_of(kind)];
+  const bool is_read = request.access == Access::load;
+  const Time oldest = is_read ? order_.started() : order_.settled();
+  if (history.latest[level] <= oldest) return;
+  const Site site = request.site();
+  for (const U32 chunk : request.chunks) {
+    const Time since = std::max(oldest, async_.time_of_write(chunk));
+    if (history.latest[level] <= since) continue;
+    for (const Cell& cell : std::span(history.cells[level]).subspan(chunk >> level, chunk_bytes >> level)) {
+      if (cell.latest.time <= since) continue;
+      const bool lacks_fence = is_read && !order_.is_fenced(cell.latest.time, cell.latest.site, request.warp.index());
+      for (const Record& earlier : {cell.latest, cell.other}) {
+        if (order_.precedes(earlier.time, earlier.site, site)) continue;
+        request.fault(chunk, CUDA_ERROR_LAUNCH_FAILED,
+                      fmt::format("races with the {} of {}", name_of(kind), describe(request.warp, earlier.site)));
+      }
+      if (!lacks_fence) continue;
+      request.fault(chunk, CUDA_ERROR_LAUNCH_FAILED,
+                    fmt::format("needs a fence.proxy.async after the {} of {}", name_of(kind),
+                                describe(request.warp, cell.latest.site)));
+    }
+  }
+}
+
+void SharedRaces::observe(const AsyncRequest& request) {
+  const bool is_read = request.access == Access::load;
+  async_.check(request, order_);
+  for (const U32 chunk : request.chunks) {
+    U64& word = flags_[chunk / chunk_bytes];
+    if (!is_read) word &= ~unwritten;
+    if ((word & (in_flight | unwritten)) != 0) check_flags(request, chunk);
+  }
+  if (!is_read) enter_loads();
+  for (const Access kind : all_accesses) {
+    if (!conflict(request.access, kind)) continue;
+    for (int level = 0; level < access_widths; ++level) check_cells(request, kind, level);
+  }
+  async_.record(request, order_.tick());
 }
 
 void SharedRaces::commit_copies(int warp, Mask lanes) {
@@ -177,14 +233,14 @@ void SharedRaces::commit_copies(int warp, Mask lanes) {
 }
 
 // To other threads, a copy is a store that its thread makes at the wait.
-void SharedRaces::await_copies(int warp, Mask lanes, U32 groups_left) {
+void SharedRaces::await_copies(int warp, Mask lanes, std::optional<U32> groups_left) {
   Queue& queue = queues_[warp];
   const Time now = order_.tick();
   for (Copy& copy : queue.copies) {
     Cell* const cells = cells_to_update(Access::store, copy.bytes, now);
     const int level = std::countr_zero(copy.bytes);
     for_each_lane(copy.lanes & lanes, [&](int lane) {
-      if (queue.open_groups[lane] - copy.groups[lane] <= groups_left) return;
+      if (groups_left && queue.open_groups[lane] - copy.groups[lane] <= *groups_left) return;
       const U32 offset = copy.offsets[lane];
       const U64 own = flags_of(offset, copy.bytes);
       U64& word = flags_[offset / widest_access];

@@ -1,8 +1,10 @@
-// Races in shared memory, among the threads of a block and with their asynchronous copies.
+// Races in shared memory, among the threads of a block and with their asynchronous operations.
 #pragma once
 
+#include <optional>
 #include <vector>
 
+#include "check/async_accesses.hpp"
 #include "check/request.hpp"
 #include "check/thread_order.hpp"
 
@@ -22,8 +24,18 @@ class SharedRaces {
   /// its thread waits for it.
   void observe(const Request& request);
 
+  /// Checks an access of wgmma or TMA, which is in flight for every warp that has not learnt of a wait for it.
+  void observe(const AsyncRequest& request);
+
   void commit_copies(int warp, Mask lanes);
-  void await_copies(int warp, Mask lanes, U32 groups_left);
+
+  /// Without `groups_left`, it takes in the copies that are in no group yet.
+  void await_copies(int warp, Mask lanes, std::optional<U32> groups_left);
+
+  void commit_reads(Engine engine, int lane) { async_.commit_group(engine, lane); }
+  void await_reads(int warp, Engine engine, int lane, U32 groups_left) {
+    order_.complete(warp, engine, async_.await_groups(engine, lane, groups_left));
+  }
 
  private:
   using Time = ThreadOrder::Time;
@@ -73,12 +85,15 @@ class SharedRaces {
   void change(const Request& request);
   void check_copies(const Request& request, int lane) const;
   void check_lane(const Request& request, int lane);
+  void check_flags(const AsyncRequest& request, U32 chunk) const;
+  void check_cells(const AsyncRequest& request, Access kind, int level) const;
   void enter_loads();
   Cell* cells_to_update(Access access, U32 bytes, Time time);
   void remember(Cell& cell, Record record) const;
 
   U64 bytes_;
   ThreadOrder order_;
+  AsyncAccesses async_;
   std::array<History, all_accesses.size()> histories_;
   std::vector<U64> flags_;  ///< Sum up 16 bytes each, so that most accesses need look no further.
   std::vector<Load> loads_;

@@ -20,7 +20,8 @@ const Opcode* find_opcode(const syntax::Statement& statement) {
   });
   for (const auto family :
        {is_floating ? floating_opcodes() : integer_opcodes(), access_opcodes(), async_copy_opcodes(), bitwise_opcodes(),
-        compare_opcodes(), control_opcodes(), convert_opcodes(), matrix_opcodes(), move_opcodes()}) {
+        compare_opcodes(), control_opcodes(), convert_opcodes(), matrix_opcodes(), mbarrier_opcodes(), move_opcodes(),
+        warpgroup_opcodes()}) {
     const auto found = std::ranges::find(family, statement.opcode, &Opcode::name);
     if (found != family.end()) return &*found;
   }
@@ -159,7 +160,28 @@ bool Decoder::is_predicate(const Operand& operand) {
 
 Decoder::Address Decoder::address(std::size_t index, Space space) {
   const Operand& whole = operand(index);
-  if (whole.kind != Kind::address) refuse("expected an address in brackets");
+  if (whole.kind != Kind::address || whole.elements.size() != 1) refuse("expected an address in brackets");
+  return base_address(whole, space);
+}
+
+std::pair<Decoder::Address, std::span<const syntax::Operand>> Decoder::tensor_address(std::size_t index,
+                                                                                      std::size_t rank) {
+  const Operand& whole = operand(index);
+  if (whole.kind != Kind::address || whole.elements.size() != 1 + rank) {
+    refuse(fmt::format("expected a tensor map and {} coordinates in brackets", rank));
+  }
+  const Address map = base_address(whole, Space::generic);
+  if (map.is_short) refuse("the tensor map's address must have 64 bits");
+  return {map, std::span(whole.elements).subspan(1)};
+}
+
+U64 Decoder::integer_literal(std::size_t index) {
+  const Operand& value = operand(index);
+  if (value.kind != Kind::literal || is_float(value.literal.type)) refuse("expected an integer literal");
+  return value.literal.bits;
+}
+
+Decoder::Address Decoder::base_address(const Operand& whole, Space space) {
   const Operand& base = whole.elements.front();
   if (symbols_.find_register(base.name, statement_.scope)) {
     const bool is_short = !is_wide_register(base);
@@ -184,6 +206,7 @@ std::span<const std::string_view> Decoder::branch_table(std::size_t index) {
   return table->labels;
 }
 
+Kernel& Decoder::kernel() const { return symbols_.kernel(); }
 Row Decoder::constant(U64 value) { return symbols_.constant(value); }
 Row Decoder::temporary() { return symbols_.temporary(); }
 
@@ -236,6 +259,15 @@ void Decoder::require_target(int architecture) const {
 
 void Decoder::require_version(int version) const {
   if (module_.version < version) refuse(fmt::format("needs .version {}.{} or newer", version / 10, version % 10));
+}
+
+void Decoder::require_hopper(int version) const {
+  require_target(90);
+  require_version(version);
+}
+
+void Decoder::require_sm_90a() const {
+  if (module_.target != 90 || !module_.target_is_exact) refuse("needs .target sm_90a");
 }
 
 void Decoder::refuse(std::string_view problem) const {

@@ -3,6 +3,7 @@
 #include <initializer_list>
 #include <span>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "kernel.hpp"
@@ -50,6 +51,10 @@ class Decoder {
   Row source(std::size_t index, Type type, Fit fit = Fit::exact) { return source(operand(index), type, fit); }
   Row destination(const Operand& operand, Type type, Fit fit = Fit::exact);
   Address address(std::size_t index, Space space);
+
+  /// `[map, {x, y}]`: a generic address and its coordinates.
+  std::pair<Address, std::span<const Operand>> tensor_address(std::size_t index, std::size_t rank);
+  U64 integer_literal(std::size_t index);
   std::size_t label(std::string_view name) const;
   std::span<const std::string_view> branch_table(std::size_t index);
   Row constant(U64 value);
@@ -72,14 +77,20 @@ class Decoder {
   /// Decodes `d = handler(a, b, ...)`, given the type of each operand.
   void apply(Handler handler, Type result_type, std::initializer_list<Type> source_types);
 
+  Kernel& kernel() const;
   bool is_guarded() const { return guard_ != no_row; }
   bool is_predicate(const Operand& operand);
   std::string_view spelling() const { return statement_.spelling; }
   void require_target(int architecture) const;
   void require_version(int version) const;
+
+  /// sm_90 or newer, and this version.
+  void require_hopper(int version) const;
+  void require_sm_90a() const;
   [[noreturn]] void refuse(std::string_view problem) const;
 
  private:
+  Address base_address(const Operand& whole, Space space);
   void check_width(const Operand& operand, int bits, Type type, Fit fit) const;
   bool is_wide_register(const Operand& operand);
 

@@ -97,6 +97,21 @@ std::vector<Step> decode_statements(const syntax::Tree& source, const syntax::En
   return steps;
 }
 
+/// A thread starts with the most registers that the directives allow and some setmaxnreg asks for. Without such
+/// directives ptxas ignores setmaxnreg.
+std::optional<U32> registers_at_entry(const syntax::Entry& entry, std::span<const Step> steps) {
+  constexpr U64 granule = 8;
+  U64 most_wanted = 0;
+  for (const Step& step : steps) {
+    if (step.flow == Flow::register_wait) most_wanted = std::max<U64>(most_wanted, step.immediate);
+  }
+  if (entry.most_registers) return std::min(round_up(*entry.most_registers, granule), most_wanted);
+  const std::optional<Dim3> block = entry.required_block ? entry.required_block : entry.largest_block;
+  if (!block || !entry.fewest_blocks) return std::nullopt;
+  const U64 threads = std::max<U64>(round_up(block->volume(), warp_size) * *entry.fewest_blocks, 1);
+  return std::min(limits::registers / threads / granule * granule, most_wanted);
+}
+
 Kernel decode_kernel(const syntax::Tree& source, const syntax::Entry& entry, Locations locations) {
   Kernel kernel;
   kernel.name = entry.name;
@@ -105,6 +120,7 @@ Kernel decode_kernel(const syntax::Tree& source, const syntax::Entry& entry, Loc
   lay_out_kernel_variables(source, entry, locations, kernel);
   Symbols symbols(entry, std::move(locations), kernel);
   kernel.steps = decode_statements(source, entry, symbols, kernel.instructions);
+  kernel.registers_at_entry = registers_at_entry(entry, kernel.steps);
   return kernel;
 }
 

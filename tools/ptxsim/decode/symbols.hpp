@@ -35,6 +35,7 @@ class Symbols {
   /// The index of the statement that is the label.
   std::optional<std::size_t> find_label(std::string_view name, int scope) const;
 
+  Kernel& kernel() const { return kernel_; }
   Row constant(U64 value);
 
   /// A 64-bit row that lasts until `recycle_temporaries`.

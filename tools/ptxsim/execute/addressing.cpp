@@ -62,6 +62,18 @@ bool locate_together(Request& request, Mask active) {
   return true;
 }
 
+/// The same for the pieces of a bulk copy.
+bool locate_pieces_together(Request& request, Mask active) {
+  aim(request, active, request.address(0));
+  if (request.space == Space::local || !permits(request.space, request.access)) return false;
+  for (int lane = 0; lane < std::popcount(active); ++lane) {
+    const U64 address = request.address(lane);
+    if ((address & (request.bytes - 1)) != 0 || !request.region.contains(address, request.length(lane))) return false;
+    request.pointers[lane] = request.region.at(address);
+  }
+  return true;
+}
+
 std::string describe_bounds(Space space, U64 address, const Region& region) {
   if (space != Space::global) return fmt::format("is outside the {} bytes of that space", region.size);
   if (!is_device_address(address)) return "is not in device memory";
@@ -130,7 +142,9 @@ void check_and_store(const Request& request) {
 
 void serve(Request&& request, Mask active) {
   count(request, active);
-  if (locate_together(request, active)) return check_and_store(request);
+  const bool is_bulk = request.addresses != nullptr;
+  if (is_bulk ? locate_pieces_together(request, active) : locate_together(request, active))
+    return check_and_store(request);
 
   request.pointers.fill(nullptr);
   // A bad address is the likelier cause, so it is reported before anything that the other lanes do.
@@ -155,6 +169,40 @@ void locate_prefixes(Warp& warp, const Step& step, Mask active, U32 bytes, const
 void store_lanes(Warp& warp, const Step& step, Mask active, U32 bytes, const LaneValues& values) {
   LanePointers pointers;
   serve({warp, step, Access::store, bytes, pointers, &values}, active);
+}
+
+std::byte* locate_chunks(const AsyncRequest& request) {
+  Block& block = request.warp.block();
+  const Region shared = block.region_near(Space::shared, 0, request.warp);
+  for (const U32 chunk : request.chunks) {
+    if (!shared.contains(chunk, chunk_bytes)) {
+      request.fault(chunk, CUDA_ERROR_ILLEGAL_ADDRESS, describe_bounds(Space::shared, chunk, shared));
+    }
+    if (request.access == Access::store) shared.overwrite(chunk, chunk_bytes);
+  }
+  if (SharedRaces* races = block.shared_races()) races->observe(request);
+  return shared.data;
+}
+
+void move_pieces(Warp& warp, const Step& step, int lane, Access access, U32 bytes, std::span<const Piece> pieces,
+                 std::byte* buffer) {
+  Counter::Addresses addresses;
+  Lanes lengths;
+  LaneValues values;
+  LanePointers pointers;
+  while (!pieces.empty()) {
+    const std::size_t batch = std::min<std::size_t>(pieces.size(), warp_size);
+    for (std::size_t index = 0; index < batch; ++index) {
+      addresses[index] = pieces[index].address;
+      lengths[index] = pieces[index].length;
+      if (access == Access::store) std::memcpy(&values[index], buffer + pieces[index].offset, bytes);
+    }
+    serve({warp, step, access, bytes, pointers, &values, &lengths, &addresses, lane}, all_lanes >> (warp_size - batch));
+    for (std::size_t index = 0; index < batch && access == Access::load; ++index) {
+      std::memcpy(buffer + pieces[index].offset, pointers[index], lengths[index]);
+    }
+    pieces = pieces.subspan(batch);
+  }
 }
 
 }  // namespace ptxsim

@@ -1,6 +1,7 @@
 // From the addresses in a warp's registers to host memory. Every access of every instruction passes through here.
 #pragma once
 
+#include "check/async_accesses.hpp"
 #include "check/request.hpp"
 
 namespace ptxsim {
@@ -15,5 +16,19 @@ void locate_prefixes(Warp& warp, const Step& step, Mask active, U32 bytes, const
 
 /// Checks a store likewise, and carries it out.
 void store_lanes(Warp& warp, const Step& step, Mask active, U32 bytes, const LaneValues& values);
+
+/// Checks an access of the async proxy, and returns the start of shared memory. The caller must write what it stores.
+std::byte* locate_chunks(const AsyncRequest& request);
+
+/// A part of a bulk copy: a generic address, and an offset in the buffer at the other end.
+struct Piece {
+  U64 address;
+  U32 offset;
+  U32 length;
+};
+
+/// Loads or stores for one thread. Each piece is an access of `bytes` bytes, though a load may be shorter.
+void move_pieces(Warp& warp, const Step& step, int lane, Access access, U32 bytes, std::span<const Piece> pieces,
+                 std::byte* buffer);
 
 }  // namespace ptxsim

@@ -1,7 +1,10 @@
 #include "execute/block.hpp"
 
 #include <algorithm>
+#include <set>
 #include <utility>
+
+#include "error.hpp"
 
 namespace ptxsim {
 
@@ -47,6 +50,10 @@ void Block::start(U64 index_in_grid) {
   index_ = index_in_grid;
   shared_.forget();
   local_.forget();
+  arrivals_.fill({});
+  mbarriers_.clear();
+  register_counts_.assign(warps_.size(), kernel().registers_at_entry.value_or(0));
+  spare_registers_ = 0;
   if (shared_races_) shared_races_->start_block();
   const Place place = place_of(0);
   for (Warp& warp : warps_) {
@@ -56,18 +63,70 @@ void Block::start(U64 index_in_grid) {
   }
 }
 
+// A wait for an mbarrier times out only when no warp can run. A thread that was just peeking then goes on, and one that
+// spins comes back to the wait.
 void Block::run(U64 index_in_grid) {
+  constexpr int most_time_outs = 100;
   start(index_in_grid);
-  while (true) {
+  for (int time_outs = 0;;) {
     U32 live_warps = 0;
     for (Warp& warp : warps_) {
       warp.run();
       live_warps += warp.is_finished() ? 0 : 1;
     }
     if (live_warps == 0) break;
-    if (!release_barriers(live_warps)) std::ranges::find_if_not(warps_, &Warp::is_finished)->report_deadlock();
+    const bool has_released = release_barriers(live_warps);
+    if (for_any_warp(&Warp::poll) || has_released) {
+      time_outs = 0;
+    } else if (++time_outs > most_time_outs || !for_any_warp(&Warp::time_out)) {
+      report_deadlock();
+    }
   }
   if (counter_ != nullptr) counter_->end_block();
+}
+
+bool Block::for_any_warp(bool (Warp::*action)()) {
+  bool any = false;
+  for (Warp& warp : warps_) any = (warp.*action)() || any;
+  return any;
+}
+
+// Any of the waits may be the cause, so the message has one for each line.
+void Block::report_deadlock() const {
+  const Warp& first = *std::ranges::find_if_not(warps_, &Warp::is_finished);
+  const Warp::Wait own = first.wait();
+  std::string problem = "deadlock: it waits for " + own.object;
+  std::set<int> lines{own.step->line};
+  for (const Warp& warp : warps_) {
+    if (warp.is_finished()) continue;
+    const auto [step, lane, object] = warp.wait();
+    if (!lines.insert(step->line).second) continue;
+    problem +=
+        fmt::format("; {} waits for {}", describe(warp, Site(warp.index() * warp_size + lane, step->line)), object);
+  }
+  first.fault(*own.step, own.lane, CUDA_ERROR_LAUNCH_FAILED, problem);
+}
+
+Mbarrier& Block::mbarrier(U32 address) {
+  const auto [entry, is_new] = mbarriers_.try_emplace(address);
+  if (is_new) entry->second.engine = Engine::tensor_loads_on(mbarriers_.size() - 1);
+  return entry->second;
+}
+
+void Block::arrive(int warp, Warp::Barrier barrier) {
+  Arrivals& arrivals = arrivals_[barrier.number];
+  ++arrivals.warps;
+  arrivals.threads = barrier.threads;
+  if (shared_races_) shared_races_->order().release(warp, all_lanes, arrivals.clock);
+}
+
+bool Block::resize_registers(int warp, S64 count) {
+  if (!kernel().registers_at_entry) return true;
+  const S64 more = count - register_counts_[warp];
+  if (more > spare_registers_) return false;
+  spare_registers_ -= more;
+  register_counts_[warp] = count;
+  return true;
 }
 
 // As on hardware, a barrier for the whole block does not wait for threads that have exited.
@@ -82,9 +141,11 @@ bool Block::release_barriers(U32 live_warps) {
   }
   bool released = false;
   for (U32 number = 0; number < barrier_count; ++number) {
+    Arrivals& arrivals = arrivals_[number];
+    if (arrivals.warps != 0) threads[number] = arrivals.threads;
     const U32 expected_warps = threads[number] == 0 ? live_warps : threads[number] / warp_size;
-    if (std::cmp_less(std::popcount(arrived[number]), expected_warps)) continue;
-    leave_barrier(arrived[number], threads[number] == 0);
+    if (std::popcount(arrived[number]) + arrivals.warps < expected_warps) continue;
+    leave_barrier(arrived[number], threads[number] == 0, std::exchange(arrivals, {}));
     released = true;
   }
   return released;
@@ -92,8 +153,8 @@ bool Block::release_barriers(U32 live_warps) {
 
 // Warps that meet at a barrier with a thread count may come from different instructions, as a producer and a consumer
 // do.
-void Block::leave_barrier(Mask warps, bool is_whole_block) {
-  if (is_checked()) {
+void Block::leave_barrier(Mask warps, bool is_whole_block, Arrivals arrivals) {
+  if (is_checked() && warps != 0) {
     const Warp& first = warps_[first_lane(warps)];
     for_each_lane(warps,
                   [&](int index) { warps_[index].require_same_barrier(is_whole_block ? first : warps_[index]); });
@@ -103,7 +164,7 @@ void Block::leave_barrier(Mask warps, bool is_whole_block) {
   if (is_whole_block) {
     shared_races_->settle();
   } else {
-    shared_races_->order().join_warps(warps);
+    shared_races_->order().join_warps(warps, std::move(arrivals.clock));
   }
 }
 

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "check/global_races.hpp"
 #include "check/shared_races.hpp"
 #include "execute/counter.hpp"
 #include "execute/launch.hpp"
+#include "execute/mbarrier.hpp"
 #include "execute/warp.hpp"
 
 namespace ptxsim {
@@ -25,6 +27,7 @@ class Block {
   const Kernel& kernel() const { return launch_.kernel; }
   Counter* counter() const { return counter_; }
   U64 index() const { return index_; }
+  U64 thread_count() const { return launch_.block_shape.volume(); }
   bool is_checked() const { return launch_.is_checked; }
 
   // Null where there is nothing to check.
@@ -37,11 +40,29 @@ class Block {
   /// The only region that could hold `address`, as `warp` sees it. It is for the caller to check that it does.
   Region region_near(Space space, U64 address, const Warp& warp);
 
+  /// The mbarrier at a shared address.
+  Mbarrier& mbarrier(U32 address);
+
+  /// `bar.arrive`
+  void arrive(int warp, Warp::Barrier barrier);
+
+  /// Gives each thread of a warp `count` registers, unless the block's pool has too few.
+  bool resize_registers(int warp, S64 count);
+
  private:
+  /// The warps that have arrived at a barrier and gone on.
+  struct Arrivals {
+    U32 warps = 0;
+    U32 threads = 0;  ///< The barrier's count.
+    ThreadOrder::Clock clock{};
+  };
+
   void fill_unchanging_rows(Warp& warp) const;
   void start(U64 index_in_grid);
   bool release_barriers(U32 live_warps);
-  void leave_barrier(Mask warps, bool is_whole_block);
+  void leave_barrier(Mask warps, bool is_whole_block, Arrivals arrivals);
+  bool for_any_warp(bool (Warp::*action)());
+  [[noreturn]] void report_deadlock() const;
 
   const Launch& launch_;
   Counter* counter_;
@@ -52,6 +73,10 @@ class Block {
   U64 local_stride_;
   Storage local_;
   std::vector<Warp> warps_;
+  std::array<Arrivals, barrier_count> arrivals_;
+  std::map<U32, Mbarrier> mbarriers_;
+  std::vector<S64> register_counts_;  ///< For each warp.
+  S64 spare_registers_ = 0;
   Region last_allocation_;
   std::optional<SharedRaces> shared_races_;
   std::optional<GlobalRaces> global_races_;

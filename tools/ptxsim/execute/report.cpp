@@ -76,7 +76,7 @@ std::string json_instructions(const Kernel& kernel, const Counts& counts) {
     const U64 conflicts = std::accumulate(by_step + first_step, by_step + end_step, U64{0});
     all_conflicts += conflicts;
     all_instructions += executed;
-    if (form.starts_with("mma.")) matrix_instructions += executed;
+    if (form.starts_with("mma.") || form.starts_with("wgmma.mma_async.")) matrix_instructions += executed;
     lines.push_back(fmt::format(R"({{"line": {}, "form": {}, "executed": {}, "bank_conflicts": {}}})", line,
                                 json_string(form), executed, conflicts));
   }

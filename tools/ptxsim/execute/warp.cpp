@@ -1,6 +1,7 @@
 #include "execute/warp.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "error.hpp"
 #include "execute/block.hpp"
@@ -72,7 +73,37 @@ void Warp::follow(Path path) {
     case Flow::exit: live_ &= ~active; break;
     case Flow::warp_sync: park(at_warp_sync_, step, active); break;
     case Flow::barrier: park(at_barrier_, step, active); break;
+    case Flow::mbarrier_wait:
+    case Flow::register_wait:
+      if (active != 0) park(polling_, step, try_to_pass(*step, active));
+      break;
   }
+}
+
+/// Returns the lanes that must go on waiting.
+Mask Warp::try_to_pass(const Step& step, Mask lanes) {
+  step.handler(*this, step, lanes);
+  const Mask passing = lanes & true_lanes(registers_[step.operands[0]]);
+  park(ready_, &step + 1, passing);
+  return lanes & ~passing;
+}
+
+bool Warp::poll() {
+  bool has_passed = false;
+  for (Path& path : polling_) {
+    const Mask left = try_to_pass(*path.step, path.lanes);
+    has_passed = std::exchange(path.lanes, left) != left || has_passed;
+  }
+  std::erase_if(polling_, [](const Path& path) { return path.lanes == 0; });
+  return has_passed;
+}
+
+bool Warp::time_out() {
+  return 0 != std::erase_if(polling_, [&](const Path& path) {
+           if (path.step->flow != Flow::mbarrier_wait) return false;
+           park(ready_, path.step + 1, path.lanes);
+           return true;
+         });
 }
 
 Mask Warp::awaited_lanes(const Path& path) const {
@@ -116,7 +147,7 @@ void Warp::release_warp_syncs() {
 }
 
 std::optional<Warp::Barrier> Warp::barrier() const {
-  if (at_barrier_.empty() || !at_warp_sync_.empty()) return std::nullopt;
+  if (at_barrier_.empty() || !at_warp_sync_.empty() || !polling_.empty()) return std::nullopt;
   const auto operand = [&](const Path& path, int index) {
     return registers_[path.step->operands[index]][first_lane(path.lanes)];
   };
@@ -124,11 +155,13 @@ std::optional<Warp::Barrier> Warp::barrier() const {
   for (const Path& path : at_barrier_) {
     if (operand(path, 0) != first.number) return std::nullopt;
   }
-  if (first.number >= Block::barrier_count || first.threads % warp_size != 0) {
-    fault(*at_barrier_[0].step, first_lane(at_barrier_[0].lanes), CUDA_ERROR_ILLEGAL_INSTRUCTION,
-          "a barrier needs a number below 16 and a whole number of warps");
-  }
+  require_valid(first, *at_barrier_[0].step, first_lane(at_barrier_[0].lanes));
   return first;
+}
+
+void Warp::require_valid(Barrier barrier, const Step& step, int lane) const {
+  if (barrier.number < Block::barrier_count && barrier.threads % warp_size == 0) return;
+  fault(step, lane, CUDA_ERROR_ILLEGAL_INSTRUCTION, "a barrier needs a number below 16 and a whole number of warps");
 }
 
 void Warp::require_same_barrier(const Warp& other) const {
@@ -152,10 +185,19 @@ void Warp::fault(const Step& step, int lane, CUresult code, std::string_view pro
        describe(place.thread), step.line, problem);
 }
 
-void Warp::report_deadlock() const {
-  const Path& path = at_warp_sync_.empty() ? at_barrier_.front() : at_warp_sync_.front();
-  fault(*path.step, first_lane(path.lanes), CUDA_ERROR_LAUNCH_FAILED,
-        "deadlock: it waits for threads that never arrive");
+Warp::Wait Warp::wait() const {
+  const auto [step, lanes] = (!polling_.empty()        ? polling_
+                              : !at_warp_sync_.empty() ? at_warp_sync_
+                                                       : at_barrier_)
+                                 .front();
+  const int lane = first_lane(lanes);
+  if (polling_.empty()) return {step, lane, "threads that never arrive"};
+  if (step->flow == Flow::register_wait) return {step, lane, "registers that no warp gives up"};
+  const U32 address = registers_[step->operands[1]][lane];
+  const Mbarrier& mbarrier = block_->mbarrier(address);
+  return {step, lane,
+          fmt::format("phase {} of the mbarrier at {:#x} (pending: {} of {} arrivals, {} bytes)", mbarrier.phase,
+                      address, mbarrier.pending_arrivals, mbarrier.expected_arrivals, mbarrier.pending_bytes)};
 }
 
 }  // namespace ptxsim

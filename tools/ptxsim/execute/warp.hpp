@@ -1,6 +1,7 @@
 #pragma once
 
 #include <bit>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -50,11 +51,18 @@ class Warp {
   /// Runs until every lane has exited or waits for others.
   void run();
 
+  /// Tries the waits for mbarriers and registers again. True if one has ended.
+  bool poll();
+
+  /// Ends the waits for mbarriers with a false predicate. True if there was one.
+  bool time_out();
+
   bool is_finished() const { return live_ == 0; }
 
   /// The barrier at which all the live lanes wait, if there is one.
   std::optional<Barrier> barrier() const;
   void leave_barrier();
+  void require_valid(Barrier barrier, const Step& step, int lane) const;
 
   /// Faults if lanes wait at another instruction than the first of `other` do, and either is `.aligned`.
   void require_same_barrier(const Warp& other) const;
@@ -65,7 +73,14 @@ class Warp {
 
   /// Ends the launch with a message that names the kernel, the thread and the line.
   [[noreturn]] void fault(const Step& step, int lane, CUresult code, std::string_view problem) const;
-  [[noreturn]] void report_deadlock() const;
+
+  /// Where a warp that can go no further stands.
+  struct Wait {
+    const Step* step;
+    int lane;
+    std::string object;
+  };
+  Wait wait() const;
 
  private:
   struct Path {
@@ -77,6 +92,7 @@ class Warp {
   Mask enabled_lanes(const Step& step, Mask lanes) const;
   Path take_lowest_rank();
   void follow(Path path);
+  Mask try_to_pass(const Step& step, Mask lanes);
   Mask awaited_lanes(const Path& path) const;
   void order_accesses(const Path& path) const;
   void release_warp_syncs();
@@ -89,6 +105,7 @@ class Warp {
   std::vector<Path> ready_;
   std::vector<Path> at_warp_sync_;
   std::vector<Path> at_barrier_;
+  std::vector<Path> polling_;
 };
 
 }  // namespace ptxsim

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstring>
 
+#include "error.hpp"
 #include "execute/addressing.hpp"
 #include "instructions/families.hpp"
 #include "instructions/float_formats.hpp"
@@ -203,6 +204,19 @@ void atomic(Decoder& decoder) {
   emit_access(decoder, handler, space, address_index, std::array{old, first, second});
 }
 
+/// A prefetch never faults, whatever its address.
+void prefetch(Decoder& decoder) {
+  const Space space = decoder.space();
+  const bool is_tensor_map = decoder.choose({"tensormap", "L1", "L2", "L2::evict_last", "L2::evict_normal"}) == 0;
+  if (is_tensor_map) decoder.require_hopper(80);
+  const bool is_read_only = space == Space::constant || space == Space::parameter;
+  if (space == Space::shared || (space != Space::generic && is_read_only != is_tensor_map)) {
+    decoder.refuse(fmt::format("the space cannot be .{}", name_of(space)));
+  }
+  decoder.address(0, space);
+  emit_hint(decoder);
+}
+
 }  // namespace
 
 Handler store_handler(Type type, std::size_t count) {
@@ -228,6 +242,7 @@ std::span<const Opcode> access_opcodes() {
       {"ld", load},
       {"ldu", load},
       {"st", store},
+      {"prefetch", prefetch},
       {"atom", atomic<true>},
       {"red", atomic<false>},
   });

@@ -49,14 +49,6 @@ void wait_group(Warp& warp, const Step& step, Mask active) {
   }
 }
 
-U64 integer_literal(Decoder& decoder, std::size_t index) {
-  const Decoder::Operand& operand = decoder.operand(index);
-  if (operand.kind != Decoder::Operand::Kind::literal || is_float(operand.literal.type)) {
-    decoder.refuse("expected an integer literal");
-  }
-  return operand.literal.bits;
-}
-
 /// The fourth operand is either the number of bytes to read or a predicate that says to read none.
 Row source_size(Decoder& decoder, U32 bytes) {
   if (!decoder.is_predicate(decoder.operand(3))) return decoder.source(3, u32);
@@ -78,7 +70,7 @@ void start_copy(Decoder& decoder) {
   const bool skips_first_cache = decoder.choose({"ca", "cg"}) == 1;
   if (decoder.space() != Space::shared || decoder.space() != Space::global) decoder.refuse("expected .shared.global");
   if (decoder.accept({"L2::64B", "L2::128B", "L2::256B"})) decoder.require_version(74);
-  const U64 bytes = integer_literal(decoder, 2);
+  const U64 bytes = decoder.integer_literal(2);
   const bool has_policy = decoder.accept("L2::cache_hint");
   const bool has_source_size = decoder.operand_count() > (has_policy ? 4 : 3);
   if (has_policy) {
@@ -95,8 +87,10 @@ void start_copy(Decoder& decoder) {
 void copy(Decoder& decoder) {
   decoder.expect("async");
   decoder.require_target(80);
+  if (decoder.accept("bulk")) return bulk_copy(decoder);
+  if (decoder.accept("mbarrier")) return arrive_after_copies(decoder);
   if (decoder.accept("wait_group")) {
-    decoder.emit(wait_group, {decoder.constant(integer_literal(decoder, 0))});
+    decoder.emit(wait_group, {decoder.constant(decoder.integer_literal(0))});
   } else if (decoder.accept("commit_group")) {
     decoder.emit(commit_group, {});
   } else if (decoder.accept("wait_all")) {

@@ -1,7 +1,7 @@
 // Branches, barriers, and the instructions through which the lanes of a warp exchange values.
 #include <atomic>
 
-#include "execute/warp.hpp"
+#include "execute/block.hpp"
 #include "instructions/families.hpp"
 
 namespace ptxsim {
@@ -47,22 +47,61 @@ void report_trap(Warp& warp, const Step& step, Mask active) {
 
 void trap(Decoder& decoder) { decoder.emit(report_trap, {}); }
 
+/// Operands: the member mask, the barrier's number and its thread count.
+void arrive_at_barrier(Warp& warp, const Step& step, Mask active) {
+  const int lane = first_lane(active);
+  const Warp::Barrier named{warp[step.operands[1]][lane], warp[step.operands[2]][lane]};
+  warp.require_valid(named, step, lane);
+  if (named.threads == 0) warp.fault(step, lane, CUDA_ERROR_ILLEGAL_INSTRUCTION, "bar.arrive needs a thread count");
+  warp.block().arrive(warp.index(), named);
+}
+
 void barrier(Decoder& decoder) {
-  decoder.expect("sync");
-  if (decoder.accept("warp")) {
+  const bool waits = decoder.choose({"sync", "arrive"}) == 0;
+  if (waits && decoder.accept("warp")) {
     decoder.emit(Flow::warp_sync, {decoder.source(0, b32)});
     return;
   }
   decoder.accept("cta");
   const bool is_aligned = decoder.accept("aligned") || decoder.spelling().starts_with("bar.");
+  if (!waits) {
+    decoder.emit(Flow::warp_sync, {decoder.constant(all_lanes), decoder.source(0, u32), decoder.source(1, u32)})
+        .handler = arrive_at_barrier;
+    return;
+  }
   const Row threads = decoder.operand_count() > 1 ? decoder.source(1, u32) : decoder.constant(0);
   decoder.emit(Flow::barrier, {decoder.source(0, u32), threads}).is_aligned = is_aligned;
 }
 
+void fence_async_proxy(Warp& warp, const Step& /*step*/, Mask active) {
+  if (SharedRaces* races = warp.block().shared_races()) races->order().fence_proxy(warp.index(), active);
+}
+
+void proxy_fence(Decoder& decoder) {
+  decoder.require_hopper(80);
+  decoder.expect("async");
+  if (decoder.accept({"global", "shared::cta", "shared::cluster"}) == 0) return emit_hint(decoder);
+  decoder.emit(fence_async_proxy, {});
+}
+
 void fence(Decoder& decoder) {
+  if (decoder.accept("proxy")) return proxy_fence(decoder);
+  if (decoder.accept("mbarrier_init")) {
+    decoder.require_hopper(80);
+    decoder.expect("release");
+    decoder.expect("cluster");
+    return emit_hint(decoder);
+  }
   decoder.accept({"sc", "acq_rel", "acquire", "release"});
   decoder.choose({"cta", "gl", "gpu", "sys"});
   emit_fence(decoder);
+}
+
+/// A launch starts only once the one before it has ended.
+void control_dependent_launch(Decoder& decoder) {
+  decoder.require_hopper(78);
+  decoder.choose({"wait", "launch_dependents"});
+  emit_hint(decoder);
 }
 
 enum class Shuffle { up, down, butterfly, index };
@@ -134,6 +173,25 @@ void vote(Decoder& decoder) {
   step.handler = handlers[mode];
 }
 
+/// Operands: the member mask, d and p. The leader is the lowest lane.
+void elect_leader(Warp& warp, const Step& step, Mask active) {
+  for_each_lane(active, [&](int lane) {
+    const int leader = first_lane(active & warp[step.operands[0]][lane]);
+    warp[step.operands[1]][lane] = leader;
+    warp[step.operands[2]][lane] = lane == leader ? 1 : 0;
+  });
+}
+
+void elect(Decoder& decoder) {
+  decoder.require_hopper(80);
+  decoder.expect("sync");
+  const Decoder::Operand& results = decoder.operand(0);
+  if (results.kind != Decoder::Operand::Kind::pair) decoder.refuse("expected a register and a predicate, as in d|p");
+  Step& step = decoder.emit(Flow::warp_sync, {decoder.source(1, b32), decoder.destination(results.elements[0], b32),
+                                              decoder.destination(results.elements[1], pred)});
+  step.handler = elect_leader;
+}
+
 void write_active_mask(Warp& warp, const Step& step, Mask active) {
   for_each_lane(active, [&](int lane) { warp[step.operands[0]][lane] = active; });
 }
@@ -147,6 +205,10 @@ void emit_fence(Decoder& decoder) {
       true;
 }
 
+void emit_hint(Decoder& decoder) {
+  decoder.emit([](Warp&, const Step&, Mask) {}, {});
+}
+
 std::span<const Opcode> control_opcodes() {
   static constexpr auto opcodes = std::to_array<Opcode>({
       {"bra", branch},
@@ -158,6 +220,8 @@ std::span<const Opcode> control_opcodes() {
       {"barrier", barrier},
       {"membar", fence},
       {"fence", fence},
+      {"griddepcontrol", control_dependent_launch},
+      {"elect", elect},
       {"shfl", shuffle},
       {"vote", vote},
       {"activemask", active_mask},

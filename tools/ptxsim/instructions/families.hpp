@@ -7,6 +7,8 @@
 
 namespace ptxsim {
 
+struct Mbarrier;
+
 std::span<const Opcode> access_opcodes();
 std::span<const Opcode> async_copy_opcodes();
 std::span<const Opcode> bitwise_opcodes();
@@ -16,7 +18,9 @@ std::span<const Opcode> convert_opcodes();
 std::span<const Opcode> floating_opcodes();
 std::span<const Opcode> integer_opcodes();
 std::span<const Opcode> matrix_opcodes();
+std::span<const Opcode> mbarrier_opcodes();
 std::span<const Opcode> move_opcodes();
+std::span<const Opcode> warpgroup_opcodes();
 
 // access.cpp
 /// Stores `count` rows, of which a 64-bit type has two for each element.
@@ -36,8 +40,23 @@ Row are_equal(Decoder& decoder, Row a, Row b);
 // control.cpp
 void emit_fence(Decoder& decoder);
 
+/// A step that does nothing, since an instruction is counted by its first.
+void emit_hint(Decoder& decoder);
+
 // integer.cpp
 Handler add_handler(Type type);
+
+// mbarrier.cpp
+/// Emits the step that checks an mbarrier operand, and returns the row of its shared address.
+Row find_mbarrier(Decoder& decoder, Space space, std::size_t address_index);
+void add_pending_bytes(Warp& warp, const Step& step, int lane, Mbarrier& mbarrier, S64 bytes);
+
+/// The rest of `cp.async.mbarrier`.
+void arrive_after_copies(Decoder& decoder);
+
+// tensor_copy.cpp
+/// The rest of `cp.async.bulk`.
+void bulk_copy(Decoder& decoder);
 
 // move.cpp
 Handler copy_handler(Type type);

@@ -1,6 +1,4 @@
 // Tensor cores: mma, and the loads and stores of its fragments.
-//
-// Every fragment is made of tiles of 8 rows by 16 bytes, a register each, in which lane l has word l % 4 of row l / 4.
 #include <cstring>
 
 #include "error.hpp"
@@ -8,6 +6,7 @@
 #include "execute/block.hpp"
 #include "instructions/families.hpp"
 #include "instructions/float_formats.hpp"
+#include "instructions/fragments.hpp"
 #include "instructions/lanewise.hpp"
 
 namespace ptxsim {
@@ -15,8 +14,6 @@ namespace {
 
 using enum Type;
 
-constexpr int tile_rows = 8;
-constexpr int words_per_row = 4;
 constexpr U32 row_bytes = 16;
 
 void require_whole_warp(Warp& warp, const Step& step, Mask active) {
@@ -24,24 +21,6 @@ void require_whole_warp(Warp& warp, const Step& step, Mask active) {
   warp.fault(step, first_lane(active), CUDA_ERROR_ILLEGAL_INSTRUCTION,
              fmt::format("the instruction needs all 32 lanes of the warp, but has only {:#010x}", active));
 }
-
-/// `.sync.aligned`: the steps after this one have every lane.
-void converge(Decoder& decoder) {
-  decoder.expect("sync");
-  decoder.expect("aligned");
-  decoder.emit(Flow::warp_sync, {decoder.constant(all_lanes)}).handler = require_whole_warp;
-}
-
-template <class Format>
-struct Halves {
-  static constexpr int per_word = 2;
-  static float element(U32 word, int index) { return Format::decode(word >> 16 * index); }
-};
-
-struct TensorFloats {
-  static constexpr int per_word = 1;
-  static float element(U32 word, int /*index*/) { return std::bit_cast<float>(word & 0xffffe000); }
-};
 
 /// Eight rows of the result, one after another. A lane has two neighbours.
 using Sums = std::array<double, 2 * warp_size>;
@@ -238,6 +217,12 @@ void move_tiles(Decoder& decoder) {
 }
 
 }  // namespace
+
+void converge(Decoder& decoder) {
+  decoder.expect("sync");
+  decoder.expect("aligned");
+  decoder.emit(Flow::warp_sync, {decoder.constant(all_lanes)}).handler = require_whole_warp;
+}
 
 std::span<const Opcode> matrix_opcodes() {
   static constexpr auto opcodes = std::to_array<Opcode>({

@@ -107,8 +107,10 @@ class Parser {
       kernel.largest_block = dimensions();
     } else if (accept(directive, "reqntid")) {
       kernel.required_block = dimensions();
-    } else if (accept(directive, "minnctapersm") || accept(directive, "maxnreg")) {
-      count();
+    } else if (accept(directive, "minnctapersm")) {
+      kernel.fewest_blocks = count();
+    } else if (accept(directive, "maxnreg")) {
+      kernel.most_registers = count();
     } else if (!skip_annotation()) {
       unexpected("the kernel's body");
     }
@@ -228,20 +230,28 @@ class Parser {
     if (accept("[")) {
       Operand address{.kind = Operand::Kind::address, .elements = {scalar_operand()}};
       std::swap(address.offset, address.elements[0].offset);
+      if (accept(",")) {
+        expect("{");
+        vector_elements(address);
+      }
       expect("]");
       return address;
     }
     if (accept("{")) {
       Operand vector{.kind = Operand::Kind::vector};
-      do {
-        vector.elements.push_back(scalar_operand());
-      } while (accept(","));
-      expect("}");
+      vector_elements(vector);
       return vector;
     }
     Operand first = scalar_operand();
     if (!accept("|")) return first;
     return {.kind = Operand::Kind::pair, .elements = {std::move(first), scalar_operand()}};
+  }
+
+  void vector_elements(Operand& whole) {
+    do {
+      whole.elements.push_back(scalar_operand());
+    } while (accept(","));
+    expect("}");
   }
 
   Operand scalar_operand() {

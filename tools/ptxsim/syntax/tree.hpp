@@ -21,7 +21,7 @@ struct Operand {
   enum class Kind {
     name,     ///< `%r1`, `!%p1`, `%tid.x`, `table+4`
     literal,  ///< `-1`, `0f3F800000`
-    address,  ///< `[%rd1+4]`, with the base as its only element
+    address,  ///< `[%rd1+4]`, with the base as its first element; `[%rd1, {%r1, %r2}]` has coordinates after it
     vector,   ///< `{%r1, %r2}`
     pair,     ///< `%r1|%p1`
   };
@@ -78,6 +78,8 @@ struct Entry {
   std::string_view name;
   std::optional<Dim3> largest_block;   ///< `.maxntid`
   std::optional<Dim3> required_block;  ///< `.reqntid`
+  std::optional<U32> most_registers;   ///< `.maxnreg`
+  std::optional<U32> fewest_blocks;    ///< `.minnctapersm`
   std::vector<Variable> variables;     ///< The parameters come first, in order.
   std::vector<Scope> scopes;
   std::vector<BranchTable> branch_tables;
