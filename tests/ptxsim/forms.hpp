@@ -65,6 +65,7 @@ class CheckedModule {
     const FormRecorder recorder;
     CUfunction kernel = nullptr;
     require_success(cuModuleGetFunction(&kernel, module_, name));
+    require_success(cuFuncSetAttribute(kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, shared_bytes));
     std::array<void*, sizeof...(Arguments)> parameters{pass(arguments)...};
     require_success(cuLaunchKernel(kernel, grid[0], grid[1], 1, block[0], block[1], 1, shared_bytes, nullptr,
                                    parameters.data(), nullptr));

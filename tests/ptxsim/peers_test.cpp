@@ -4,61 +4,13 @@
 #include <cmath>
 #include <cstdio>
 #include <numeric>
-#include <random>
 
 #include "forms.hpp"
+#include "numbers.hpp"
+#include "tensor_maps.hpp"
 
 namespace ptxsim::test {
 namespace {
-
-using Int64 = std::int64_t;
-
-/// A finite value of a 16-bit format, converted by the format's definition and by none of the simulator's code.
-template <int FractionBits>
-struct Narrow {
-  Narrow() = default;
-  Narrow(double value) {
-    const auto magnitude = [](int pattern) { return std::bit_cast<Narrow>(static_cast<std::uint16_t>(pattern)) + 0.0; };
-    int below = 0;
-    for (int bit = 0x4000; bit > 0; bit /= 2) below += magnitude(below + bit) <= std::abs(value) ? bit : 0;
-    const double middle = (magnitude(below) + magnitude(below + 1)) / 2;
-    const bool rounds_up = std::abs(value) == middle ? below % 2 == 1 : std::abs(value) > middle;
-    bits = (std::signbit(value) ? 0x8000 : 0) + below + rounds_up;
-  }
-  operator double() const {
-    const int exponent = (bits & 0x7fff) >> FractionBits;
-    const int significand = bits % (1 << FractionBits) + (exponent > 0 ? 1 << FractionBits : 0);
-    const int bias = (1 << (14 - FractionBits)) - 1;
-    return std::ldexp(bits >= 0x8000 ? -significand : significand, std::max(exponent, 1) - bias - FractionBits);
-  }
-
-  std::uint16_t bits = 0;
-};
-using F16 = Narrow<10>;
-using BF16 = Narrow<7>;
-
-/// Whole multiples of `unit`, from `-limit` to `limit` of them.
-template <class T>
-std::vector<T> random_values(std::size_t count, Int64 limit, double unit = 1) {
-  static std::mt19937_64 engine;
-  std::vector<T> values(count);
-  for (T& value : values) {
-    const Int64 multiple = static_cast<Int64>(engine() % (2 * limit + 1)) - limit;
-    value = unit == 1 ? static_cast<T>(multiple) : static_cast<T>(multiple * unit);
-  }
-  return values;
-}
-
-/// Stops at the first element that is further than `relative` times its size, plus `absolute`, from what is expected.
-template <class T>
-void require_near(const std::vector<T>& actual, const std::vector<double>& expected, double relative = 0,
-                  double absolute = 0) {
-  REQUIRE(actual.size() == expected.size());
-  for (std::size_t index = 0; index < actual.size(); ++index) {
-    if (std::abs(actual[index] - expected[index]) <= relative * std::abs(expected[index]) + absolute) continue;
-    FAIL(fmt::format("element {} is {}, not {}", index, static_cast<double>(actual[index]), expected[index]));
-  }
-}
 
 std::string ptx_of(std::string_view module) { return read_text(fmt::format("{}/{}.ptx", PEERS_FOLDER, module)); }
 
@@ -297,6 +249,61 @@ TEST_CASE("ptxsim runs Triton's pipelined tensor-core matmul") {
   SECTION("f16 in small tiles") { check_matmul<F16>("matmul_f16_small", 16, 2047); }
   SECTION("bf16") { check_matmul<BF16>("matmul_bf16", 64, 255); }
   SECTION("tf32") { check_matmul<float>("matmul_tf32", 64, 2047); }
+}
+
+/// a b^T, or a^T b if the operands are not K-major.
+template <class T>
+std::vector<double> product_of(const std::vector<T>& a, const std::vector<T>& b, std::size_t depth, bool is_k_major) {
+  const std::vector<double> left(a.begin(), a.end()), right(b.begin(), b.end());
+  const std::size_t rows = a.size() / depth, columns = b.size() / depth;
+  std::vector<double> product(rows * columns);
+  for (std::size_t i = 0; i < product.size(); ++i) {
+    const std::size_t row = i / columns, column = i % columns;
+    for (std::size_t k = 0; k < depth; ++k) {
+      product[i] += is_k_major ? left[row * depth + k] * right[column * depth + k]
+                               : left[k * rows + row] * right[k * columns + column];
+    }
+  }
+  return product;
+}
+
+template <class T>
+void check_tma_matmul(std::string_view module, bool is_k_major, unsigned tile, unsigned tile_depth) {
+  constexpr unsigned rows = 72, columns = 136, depth = 328;
+  const ScopedHopper hopper;
+  const auto a = random_values<T>(rows * depth, 255, 0.125), b = random_values<T>(columns * depth, 50, 0.5);
+  const DeviceVector left(a), right(b);
+  const DeviceVector out(std::vector<float>(rows * columns));
+  const auto operand_map = [&](const DeviceVector<T>& operand, unsigned size, unsigned box) {
+    return is_k_major ? matrix_map(operand, {size, depth}, {box, tile_depth})
+                      : matrix_map(operand, {depth, size}, {tile_depth, box});
+  };
+  CUdeviceptr unused = 0;                                                     // Each map's sizes and strides follow it.
+  launch_triton(module, "tma_matmul", {rows / 64 + 1, columns / tile + 1},    //
+                operand_map(left, rows, 64), unused, unused, unused, unused,  //
+                operand_map(right, columns, tile), unused, unused, unused, unused,  //
+                matrix_map(out, {rows, columns}, {64, tile}), unused, unused, unused, unused, int{depth});
+  require_near(out.read(), product_of(a, b, depth, is_k_major));
+}
+
+TEST_CASE("ptxsim runs Triton's matmul with TMA and wgmma") {
+  SECTION("f16, K-major") { check_tma_matmul<F16>("tma_matmul_f16_k", true, 32, 64); }
+  SECTION("f16, MN-major") { check_tma_matmul<F16>("tma_matmul_f16_mn", false, 128, 16); }
+  SECTION("bf16, MN-major") { check_tma_matmul<BF16>("tma_matmul_bf16_mn", false, 32, 32); }
+  SECTION("tf32, K-major") { check_tma_matmul<float>("tma_matmul_tf32_k", true, 16, 8); }
+}
+
+TEST_CASE("ptxsim runs nvcc's persistent, warp-specialised matmul, whether TMA, cp.async or stores fill its ring") {
+  constexpr unsigned tiles = 7, steps = 4, rows = 128 * tiles, depth = 64 * steps, shared_bytes = 3 * (144 * 128 + 16);
+  int producer = GENERATE(0, 1, 2);
+  const ScopedHopper hopper;
+  const auto a = random_values<F16>(rows * depth, 255, 0.125), b = random_values<F16>(16 * depth, 50, 0.5);
+  const DeviceVector left(a), right(b);
+  std::vector<float> out(rows * 16);
+  CheckedModule(ptx_of("nvcc_hopper"))
+      .launch("ring_matmul", {3, 1}, {384, 1}, shared_bytes, producer, matrix_map(left, {rows, depth}, {128, 64}),
+              matrix_map(right, {16, depth}, {16, 64}), left.address(), right.address(), int{tiles}, int{steps}, out);
+  require_near(out, product_of(a, b, depth, true));
 }
 
 }  // namespace

@@ -21,16 +21,16 @@ def write(name: str, origin: str, ptx: str) -> None:
     (FOLDER / f"{name}.ptx").write_text("\n".join([f"// Made by generate.py with {origin}.", *lines, ""]))
 
 
-def compile_cuda() -> None:
+def compile_cuda(name: str, source: str, target: str) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         output = Path(scratch, "kernels.ptx")
-        subprocess.run(["nvcc", "-arch=sm_80", "-ptx", FOLDER / "cuda_kernels.cu", "-o", output], check=True)
+        subprocess.run(["nvcc", f"-arch={target}", "-ptx", FOLDER / source, "-o", output], check=True)
         ptx = output.read_text()
-    write("nvcc", "nvcc " + re.findall(r"release [\d.]+, V([\d.]+)", ptx)[0], ptx)
+    write(name, "nvcc " + re.findall(r"release [\d.]+, V([\d.]+)", ptx)[0], ptx)
 
 
 def compile_triton(
-    name: str, kernel: triton.JITFunction, types: list[str], constants: dict[str, int], warps: int
+    name: str, kernel: triton.JITFunction, types: list[str], constants: dict[str, int], warps: int, target: int = 80
 ) -> None:
     """A type such as `i32:8` promises a multiple of 8, which decides how wide the accesses are."""
     signature = dict.fromkeys(kernel.arg_names, "constexpr")
@@ -39,17 +39,19 @@ def compile_triton(
         signature[kernel.arg_names[index]], _, multiple = text.partition(":")
         if multiple:
             attributes[(index,)] = [["tt.divisibility", int(multiple)]]
+    version = 86 if target == 90 else 80
     compiled = triton.compile(
         ASTSource(kernel, signature, constants, attributes),
-        target=GPUTarget("cuda", 80, 32),
-        options={"num_warps": warps, "num_stages": 3, "ptx_version": 80, "enable_fp_fusion": True},
+        target=GPUTarget("cuda", target, 32),
+        options={"num_warps": warps, "num_stages": 3, "ptx_version": version, "enable_fp_fusion": True},
     )
     launch = f"{32 * warps} threads and {compiled.metadata.shared} bytes of shared memory"
     write(name, f"Triton {triton.__version__}, for {launch}", compiled.asm["ptx"])
 
 
 def main() -> None:
-    compile_cuda()
+    compile_cuda("nvcc", "cuda_kernels.cu", "sm_80")
+    compile_cuda("nvcc_hopper", "hopper_kernels.cu", "sm_90a")
     compile_triton("softmax", triton_kernels.softmax, ["*fp32", "*fp32", "i32"], {"block": 256}, warps=4)
     types = ["*fp16:16", "*fp32:16", "*fp32:16", "*bf16:16", "i32:8"]
     compile_triton("layer_norm", triton_kernels.layer_norm, types, {"block": 512}, warps=2)
@@ -63,6 +65,17 @@ def main() -> None:
     ]:
         types = [f"*{element}:16", f"*{element}:16", "*fp32:16", "i32", f"i32:{multiple}", f"i32:{multiple}"]
         compile_triton(f"matmul_{name}", triton_kernels.matmul, types, {"tile": tile, "tile_depth": tile_depth}, warps)
+    # The swizzle is as wide as a tile's rows, up to 128 bytes.
+    for name, element, k_major, tile, tile_depth in [
+        ("f16_k", "fp16", True, 32, 64),
+        ("f16_mn", "fp16", False, 128, 16),
+        ("bf16_mn", "bf16", False, 32, 32),
+        ("tf32_k", "fp32", True, 16, 8),
+    ]:
+        boxes = [[size, tile_depth] if k_major else [tile_depth, size] for size in (64, tile)]
+        types = [*(f"tensordesc<{element}{box}>" for box in boxes), f"tensordesc<fp32{[64, tile]}>", "i32"]
+        constants = {"tile": tile, "tile_depth": tile_depth, "k_major": k_major}
+        compile_triton(f"tma_matmul_{name}", triton_kernels.tma_matmul, types, constants, warps=4, target=90)
 
 
 if __name__ == "__main__":

@@ -49,3 +49,24 @@ def matmul(
         )
         total = tl.dot(left, right, total, input_precision="tf32")
     tl.store(out + row * columns + column, total, mask=(row < rows) & (column < columns))
+
+
+@triton.jit
+def tma_matmul(
+    a: tl.tensor_descriptor,
+    b: tl.tensor_descriptor,
+    out: tl.tensor_descriptor,
+    depth: tl.tensor,
+    tile: tl.constexpr,
+    tile_depth: tl.constexpr,
+    k_major: tl.constexpr,
+) -> None:
+    row = tl.program_id(0) * 64
+    column = tl.program_id(1) * tile
+    total = tl.zeros((64, tile), tl.float32)
+    for start in range(0, depth, tile_depth):
+        if k_major:
+            total = tl.dot(a.load([row, start]), b.load([column, start]).T, total, input_precision="tf32")
+        else:
+            total = tl.dot(a.load([start, row]).T, b.load([start, column]), total, input_precision="tf32")
+    out.store([row, column], total)
