@@ -16,9 +16,11 @@ add_library(smelt_ptxsim SHARED
   check/request.cpp
   check/shared_races.cpp
   check/thread_order.cpp
+  check/wgmma_registers.cpp
   decode/decoder.cpp
   decode/module.cpp
   decode/ranking.cpp
+  decode/register_watch.cpp
   decode/symbols.cpp
   driver/contexts.cpp
   driver/device.cpp

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "decode/register_watch.hpp"
 #include "decode/symbols.hpp"
 #include "error.hpp"
 #include "execute/memory.hpp"
@@ -34,11 +35,12 @@ Decoder::Decoder(const syntax::Statement& statement, const syntax::Tree& module,
                  std::vector<Step>& steps)
     : statement_(statement), module_(module), symbols_(symbols), steps_(steps), modifiers_(statement.modifiers) {}
 
-void Decoder::decode() {
+void Decoder::decode(const RegisterWatch& watch) {
   const Opcode* opcode = find_opcode(statement_);
   if (opcode == nullptr) fail_at(statement_.line, "unknown instruction `{}`", statement_.spelling);
   symbols_.recycle_temporaries();
   if (statement_.guard) guard_ = source({.name = statement_.guard->name}, Type::pred);
+  watch.emit_checks(*this, statement_);
   opcode->decode(*this);
   if (!modifiers_.empty()) refuse(fmt::format("unknown modifier .{}", modifiers_.front()));
   if (operands_used_ < operand_count()) refuse("too many operands");

@@ -11,6 +11,7 @@
 
 namespace ptxsim {
 
+class RegisterWatch;
 class Symbols;
 
 /// ld, st and cvt allow a register that is wider than the instruction's type.
@@ -32,7 +33,7 @@ class Decoder {
   Decoder(const syntax::Statement& statement, const syntax::Tree& module, Symbols& symbols, std::vector<Step>& steps);
 
   /// Appends the instruction's steps. A branch's `immediate` is left as the index of its label's statement.
-  void decode();
+  void decode(const RegisterWatch& watch);
 
   // Modifiers. `accept` takes one if it is there, and `choose` insists; both give its position among the words.
   bool accept(std::string_view modifier);

@@ -6,6 +6,7 @@
 
 #include "decode/decoder.hpp"
 #include "decode/ranking.hpp"
+#include "decode/register_watch.hpp"
 #include "driver/limits.hpp"
 #include "error.hpp"
 
@@ -78,12 +79,13 @@ void lay_out_kernel_variables(const syntax::Tree& source, const syntax::Entry& e
 
 std::vector<Step> decode_statements(const syntax::Tree& source, const syntax::Entry& entry, Symbols& symbols,
                                     std::vector<Kernel::Instruction>& instructions) {
+  const RegisterWatch watch(entry, symbols);
   std::vector<Step> steps;
   std::vector<S64> step_after_statement;
   for (const syntax::Statement& statement : entry.statements) {
     if (statement.label.empty()) {
       instructions.push_back({statement.line, std::string(statement.spelling), steps.size()});
-      Decoder(statement, source, symbols, steps).decode();
+      Decoder(statement, source, symbols, steps).decode(watch);
     } else {
       steps.push_back({.flow = Flow::join, .line = statement.line});
     }

@@ -55,6 +55,7 @@ void Block::start(U64 index_in_grid) {
   register_counts_.assign(warps_.size(), kernel().registers_at_entry.value_or(0));
   spare_registers_ = 0;
   if (shared_races_) shared_races_->start_block();
+  if (is_checked() && !kernel().wgmmas.empty()) wgmma_registers_.assign(warps_.size(), WgmmaRegisters(kernel().rows));
   const Place place = place_of(0);
   for (Warp& warp : warps_) {
     for (const auto& [row, value] : kernel().block_registers) warp[row].fill(value(place));

@@ -5,6 +5,7 @@
 
 #include "check/global_races.hpp"
 #include "check/shared_races.hpp"
+#include "check/wgmma_registers.hpp"
 #include "execute/counter.hpp"
 #include "execute/launch.hpp"
 #include "execute/mbarrier.hpp"
@@ -33,6 +34,9 @@ class Block {
   // Null where there is nothing to check.
   SharedRaces* shared_races() { return shared_races_ ? &*shared_races_ : nullptr; }
   GlobalRaces* global_races() { return global_races_ ? &*global_races_ : nullptr; }
+  WgmmaRegisters* wgmma_registers(const Warp& warp) {
+    return wgmma_registers_.empty() ? nullptr : &wgmma_registers_[warp.index()];
+  }
 
   Touches& touches() { return touches_; }
   Place place_of(U32 thread_index) const;
@@ -80,6 +84,7 @@ class Block {
   Region last_allocation_;
   std::optional<SharedRaces> shared_races_;
   std::optional<GlobalRaces> global_races_;
+  std::vector<WgmmaRegisters> wgmma_registers_;
   Touches touches_;
 };
 

@@ -133,6 +133,7 @@ template <class Input>
 void multiply_panels(Warp& warp, const Step& step, Mask /*active*/) {
   require_whole_warpgroup(warp, step);
   const Wgmma& wgmma = warp.block().kernel().wgmmas[step.immediate];
+  if (WgmmaRegisters* registers = warp.block().wgmma_registers(warp)) registers->issue(warp, step, wgmma);
   const U32 b_panels = wgmma.accumulators.size() / 4;
   std::array<U32, (2 + most_columns / tile_rows) * tiles_along_k * tile_rows> chunks;
   U32* end = chunks.data();
@@ -213,13 +214,18 @@ void multiply_asynchronously(Decoder& decoder) {
   wgmmas.push_back(std::move(wgmma));
 }
 
-void fence_registers(Warp& warp, const Step& step, Mask /*active*/) { require_whole_warpgroup(warp, step); }
+void fence_registers(Warp& warp, const Step& step, Mask /*active*/) {
+  require_whole_warpgroup(warp, step);
+  if (WgmmaRegisters* registers = warp.block().wgmma_registers(warp)) registers->fence();
+}
 
 void commit_wgmmas(Warp& warp, const Step& /*step*/, Mask /*active*/) {
+  if (WgmmaRegisters* registers = warp.block().wgmma_registers(warp)) registers->commit_group();
   if (SharedRaces* races = warp.block().shared_races()) races->commit_reads(Engine::wgmmas_of(warp.index()), 0);
 }
 
 void await_wgmmas(Warp& warp, const Step& step, Mask /*active*/) {
+  if (WgmmaRegisters* registers = warp.block().wgmma_registers(warp)) registers->await_groups(step.immediate);
   if (SharedRaces* races = warp.block().shared_races()) {
     races->await_reads(warp.index(), Engine::wgmmas_of(warp.index()), 0, step.immediate);
   }
