@@ -73,6 +73,7 @@ TEST_CASE("the table of the driver's functions matches cuda.h") {
   using Api = smelt::backend::cuda::Driver;
   SMELT_CUDA_FUNCTIONS(CHECK_DECLARATION)
   SMELT_CUDA_GRAPH_FUNCTIONS(CHECK_DECLARATION)
+  SMELT_CUDA_REPLAY_FUNCTIONS(CHECK_DECLARATION)
   SMELT_CUDA_OPTIONAL_FUNCTIONS(CHECK_DECLARATION)
   CHECK(Api::error_not_initialized == CUDA_ERROR_NOT_INITIALIZED);
   CHECK(Api::error_illegal_address == CUDA_ERROR_ILLEGAL_ADDRESS);
@@ -99,6 +100,8 @@ TEST_CASE("the table of the driver's functions matches cuda.h") {
   CHECK(Api::jit_error_log_buffer == CU_JIT_ERROR_LOG_BUFFER);
   CHECK(Api::jit_error_log_buffer_size == CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES);
   CHECK(Api::launch_programmatic_serialization == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
+  CHECK(Api::port_programmatic == CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC);
+  CHECK(Api::dependency_programmatic == CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC);
   CHECK(Api::tensor_map_f16 == CU_TENSOR_MAP_DATA_TYPE_FLOAT16);
   CHECK(Api::tensor_map_bf16 == CU_TENSOR_MAP_DATA_TYPE_BFLOAT16);
   CHECK(Api::tensor_map_tf32 == CU_TENSOR_MAP_DATA_TYPE_TFLOAT32);
@@ -125,6 +128,18 @@ TEST_CASE("the driver's structs are laid out as in cuda.h") {
   CHECK(offsetof(Api::LaunchConfig, stream) == offsetof(CUlaunchConfig, hStream));
   CHECK(offsetof(Api::LaunchConfig, attributes) == offsetof(CUlaunchConfig, attrs));
   CHECK(offsetof(Api::LaunchConfig, attribute_count) == offsetof(CUlaunchConfig, numAttrs));
+
+  CHECK(sizeof(Api::KernelNode) == sizeof(CUDA_KERNEL_NODE_PARAMS_v2));
+  CHECK(offsetof(Api::KernelNode, function) == offsetof(CUDA_KERNEL_NODE_PARAMS_v2, func));
+  CHECK(offsetof(Api::KernelNode, grid) == offsetof(CUDA_KERNEL_NODE_PARAMS_v2, gridDimX));
+  CHECK(offsetof(Api::KernelNode, block) == offsetof(CUDA_KERNEL_NODE_PARAMS_v2, blockDimX));
+  CHECK(offsetof(Api::KernelNode, shared_bytes) == offsetof(CUDA_KERNEL_NODE_PARAMS_v2, sharedMemBytes));
+  CHECK(offsetof(Api::KernelNode, parameters) == offsetof(CUDA_KERNEL_NODE_PARAMS_v2, kernelParams));
+  CHECK(offsetof(Api::KernelNode, extra) == offsetof(CUDA_KERNEL_NODE_PARAMS_v2, extra));
+
+  CHECK(sizeof(Api::GraphEdge) == sizeof(CUgraphEdgeData));
+  CHECK(offsetof(Api::GraphEdge, from_port) == offsetof(CUgraphEdgeData, from_port));
+  CHECK(offsetof(Api::GraphEdge, type) == offsetof(CUgraphEdgeData, type));
 }
 
 #define SPELLING(name) #name
@@ -132,7 +147,7 @@ TEST_CASE("the driver's structs are laid out as in cuda.h") {
 
 TEST_CASE("the driver's functions are bound under the versioned names that cuda.h picks"){
     SMELT_CUDA_FUNCTIONS(CHECK_VERSIONED) SMELT_CUDA_GRAPH_FUNCTIONS(CHECK_VERSIONED)
-        SMELT_CUDA_OPTIONAL_FUNCTIONS(CHECK_VERSIONED)}
+        SMELT_CUDA_REPLAY_FUNCTIONS(CHECK_VERSIONED) SMELT_CUDA_OPTIONAL_FUNCTIONS(CHECK_VERSIONED)}
 
 #else
 

@@ -33,8 +33,8 @@ Calls calls_of(const Work& work) {
 
 /// Those that are not known to return at once and to allocate nothing.
 Calls slow(Calls calls) {
-  for (const char* quick : {"cuCtxPushCurrent_v2", "cuCtxPopCurrent_v2", "cuLaunchKernel", "cuMemcpyDtoDAsync_v2",
-                            "cuStreamIsCapturing", "cuStreamWaitEvent", "cuEventRecord"}) {
+  for (const char* quick : {"cuCtxGetCurrent", "cuLaunchKernel", "cuGraphLaunch", "cuGraphExecKernelNodeSetParams_v2",
+                            "cuMemcpyDtoDAsync_v2", "cuStreamIsCapturing", "cuStreamWaitEvent", "cuEventRecord"}) {
     calls.erase(quick);
   }
   return calls;
@@ -176,7 +176,7 @@ TEST_CASE_METHOD(Application, "warm work neither allocates nor waits") {
     plan.run(x, y);
     y.assign(plan(y.clone()) + x.transpose(0, 1));
   };
-  work();
+  for (int run = 0; run < 3; ++run) work();
   const Calls calls = calls_of(work);
   CHECK(slow(calls).empty());
   CHECK(calls.contains("cuLaunchKernel") == is_simulated());
@@ -194,8 +194,8 @@ TEST_CASE_METHOD(Application, "streams that only read the same tensors do not wa
     plan.run(x, z, {.stream = second});
   };
   work();
-  // A run waits for its own stream's event as it borrows the workspace, and again as it launches.
-  CHECK(calls_of(work)["cuStreamWaitEvent"] == (is_simulated() ? 4 : 0));
+  // A run waits for its own stream's event.
+  CHECK(calls_of(work)["cuStreamWaitEvent"] == (is_simulated() ? 2 : 0));
   CHECK(same(y + z, all(128)));
 }
 
@@ -305,6 +305,7 @@ TEST_CASE_METHOD(Application, "a loop makes no call but launches, so it can be c
   const Floats y = sm::zeros<float>({1, 8}, {gpu});
   const auto room = sm::empty<std::uint8_t>({plan.workspace_bytes()}, {gpu});
   const auto run = [&] { plan.run(x, y, {first, std::span(room.data(), room.numel())}); };
+  run();
   run();
   CHECK(slow(calls_of(run)).empty());
   const Graph graph(first, run);

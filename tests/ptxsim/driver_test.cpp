@@ -281,6 +281,34 @@ TEST_CASE_METHOD(Streams, "ptxsim: captured work runs only when its graph does, 
   CHECK(destroyed == 1);
 }
 
+TEST_CASE_METHOD(Streams, "ptxsim: a chain of kernel nodes runs, and a node can be updated while its graph lives") {
+  CUdeviceptr address = word;
+  void* argument = &address;
+  const CUDA_KERNEL_NODE_PARAMS call{increment, 1, 1, 1, 1, 1, 1, 0, &argument, nullptr};
+  std::array<CUgraphNode, 3> nodes{};
+  CUgraphExec executable = nullptr;
+  require_success(cuGraphCreate(&graph, 0));
+  require_success(cuGraphAddKernelNode_v2(&nodes[0], graph, nullptr, 0, &call));
+  require_success(cuGraphAddKernelNode_v2(&nodes[1], graph, &nodes[0], 1, &call));
+  require_success(cuGraphAddKernelNode_v2(&nodes[2], graph, nullptr, 0, &call));
+  CHECK(cuGraphInstantiateWithFlags(&executable, graph, 0) == CUDA_ERROR_NOT_SUPPORTED);
+  const CUgraphEdgeData portless{0, 0, CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+  CHECK(cuGraphAddDependencies_v2(graph, &nodes[1], &nodes[2], &portless, 1) == CUDA_ERROR_INVALID_VALUE);
+  CHECK(cuGraphAddDependencies_v2(graph, &nodes[0], &nodes[1], nullptr, 1) == CUDA_ERROR_INVALID_VALUE);
+  require_success(cuGraphAddDependencies_v2(graph, &nodes[1], &nodes[2], nullptr, 1));
+  require_success(cuGraphInstantiateWithFlags(&executable, graph, 0));
+  require_success(cuGraphLaunch(executable, first));
+  CHECK(value() == 3);
+
+  address += 4;
+  require_success(cuGraphExecKernelNodeSetParams_v2(executable, nodes[1], &call));
+  require_success(cuGraphDestroy(graph));
+  CHECK(cuGraphExecKernelNodeSetParams_v2(executable, nodes[0], &call) == CUDA_ERROR_INVALID_VALUE);
+  require_success(cuGraphLaunch(executable, first));
+  CHECK(value() == 5);
+  require_success(cuGraphExecDestroy(executable));
+}
+
 TEST_CASE_METHOD(Streams, "ptxsim: what a capture forbids invalidates it") {
   CUstream stream = make_stream(0);
   CUdeviceptr pointer = 0;

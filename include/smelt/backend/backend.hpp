@@ -54,6 +54,29 @@ inline Use use_of(const core::Array& array, bool writes) {
   return {array.owner != nullptr ? array.owner->block() : nullptr, writes};
 }
 
+/// Takes a kernel, its grid and its arguments.
+using LaunchVisitor = core::FunctionRef<void(Entry, const Grid&, std::span<std::uint64_t>)>;
+/// Shows the visitor some launches, in order.
+using Launches = core::FunctionRef<void(LaunchVisitor)>;
+
+/// Launches that a GPU takes in one call. One thread at a time may use it, and only while it submits work.
+class LaunchGraph {
+ public:
+  virtual ~LaunchGraph() = default;
+  /// The same kernels and grids as before, with any arguments. What has been queued keeps the old ones.
+  virtual void update(Launches launches) = 0;
+  /// It also waits for this graph's previous launch, on whichever stream.
+  virtual void launch(Stream stream) = 0;
+};
+
+/// Where an executable's run goes.
+struct Queue {
+  Stream stream = nullptr;
+  const void* identity = nullptr;  // tells the stream from the others that exist
+  bool is_captured = false;
+  std::byte* workspace = nullptr;
+};
+
 /// A device. Its work goes to the calling thread's current stream.
 class Backend : public core::Memory, protected MemoryPool::Source {
  public:
@@ -69,6 +92,14 @@ class Backend : public core::Memory, protected MemoryPool::Source {
   virtual void launch(Entry entry, const Grid& grid, std::span<std::uint64_t> arguments, Stream stream) = 0;
   /// Calls `work`, which queues what uses the blocks, and orders that with what other streams do to them.
   virtual void submit(std::span<const Use> /*uses*/, core::FunctionRef<void(Stream)> work) { work(nullptr); }
+  /// The same for `work` that needs a workspace, which is borrowed from the pool.
+  virtual void submit_run(std::span<const Use> /*uses*/, std::size_t workspace_bytes,
+                          core::FunctionRef<void(Queue)> work) {
+    const core::Buffer workspace(*this, workspace_bytes);
+    work({.workspace = workspace.data()});
+  }
+  /// Null where the device or its driver has no graphs. The kernels must outlive it.
+  virtual std::unique_ptr<LaunchGraph> make_graph(Launches /*launches*/) { return nullptr; }
   /// Throws if the stream is being captured. `doing` completes "cannot ... while".
   virtual void refuse_capture(const char* /*doing*/) const {}
   virtual void synchronize() {}
@@ -79,7 +110,7 @@ class Backend : public core::Memory, protected MemoryPool::Source {
   /// Downloads, but leaves any fault for the user's next synchronisation to report.
   virtual void inspect(void* host, const core::Array& source, std::size_t bytes) { download(host, source, 0, bytes); }
   virtual void clear(void* data, std::size_t bytes) = 0;
-  /// The seconds that the device takes for what `launches` queues.
+  /// The seconds that the device takes for what `launches` queues, with any time that it waits for the host.
   virtual double time(core::FunctionRef<void()> launches) = 0;
 
   MemoryPool& pool() { return pool_; }

@@ -6,6 +6,7 @@
 #include "smelt/core/number.hpp"
 #include "smelt/fuse/loops.hpp"
 #include "smelt/runtime/kernel_cache.hpp"
+#include "smelt/runtime/replay.hpp"
 #include "smelt/runtime/runtime.hpp"
 #include "smelt/runtime/shared_constants.hpp"
 #include "smelt/schedule/schedule.hpp"
@@ -35,9 +36,12 @@ class Executable {
   Device device() const { return device_; }
 
   /// Queues the kernels on the current stream. `uses` are the blocks behind `supplied`, which only a GPU needs.
-  /// Without a workspace, one is borrowed from the device's pool. Threads may run at once.
+  /// Without a workspace, one is borrowed from the device's pool. Threads may run at once. A GPU that has run them
+  /// before replays them as a graph.
   void run(std::span<std::byte* const> supplied, std::span<const core::Number> scalars,
            std::span<const backend::Use> uses = {}, std::byte* workspace = nullptr) const;
+
+  class Stopwatch;
 
  private:
   struct Place {
@@ -77,6 +81,7 @@ class Executable {
     std::byte* scratch = nullptr;
     std::int32_t* fault_flags = nullptr;  // those of the thread that launched the chain
     const backend::SeparateBuffers* guarded = nullptr;
+    const backend::LaunchVisitor* visitor = nullptr;  // which then gets the launches in place of the device
   };
 
   class Builder;
@@ -88,6 +93,11 @@ class Executable {
   void launch(const Step& step, const Frame& frame) const;
   void call_host(const fuse::HostCall& call, const Frame& frame) const;
   void repeat(const Step& step, const Frame& frame) const;
+  void launch_all(Frame frame) const;
+  std::int64_t count_launches(const core::Vector<Step>& steps) const;
+  void submit(std::span<const backend::Use> uses, const backend::SeparateBuffers& guarded, std::size_t workspace_bytes,
+              core::FunctionRef<void(backend::Queue)> work) const;
+  bool can_replay() const { return device_.is_cuda() && host_calls_.empty() && guarded_bytes_.empty(); }
 
   Device device_;
   backend::Backend& backend_;
@@ -102,6 +112,8 @@ class Executable {
   core::Vector<core::Pin> pins_;                   // of the constants that each run reads
   std::int64_t workspace_bytes_ = 0;
   core::Vector<std::int64_t> guarded_bytes_;  // of each temporary, if they are guarded and so share no workspace
+  std::int64_t launches_ = 0;                 // in a run on a GPU
+  std::unique_ptr<Replay> replay_;            // it comes after `codes_`, which must outlive its graphs
 };
 
 }  // namespace smelt::runtime

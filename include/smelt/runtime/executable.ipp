@@ -27,6 +27,14 @@ SMELT_INLINE Executable::Executable(Device device, const schedule::Target& targe
       loops_(std::move(loops)),
       host_calls_(std::move(host_calls)) {
   Builder(*this, supplied, inputs).build(kernels, target);
+  launches_ = count_launches(steps_);
+  if (can_replay() && launches_ >= Replay::fewest_launches) replay_ = std::make_unique<Replay>(backend_, launches_);
+}
+
+SMELT_INLINE std::int64_t Executable::count_launches(const core::Vector<Step>& steps) const {
+  std::int64_t count = 0;
+  for (const Step& step : steps) count += step.loop >= 0 ? loops_[step.loop].steps * count_launches(step.body) : 1;
+  return count;
 }
 
 SMELT_INLINE core::Vector<Holding> Executable::holdings() const {
@@ -74,10 +82,11 @@ SMELT_INLINE void Executable::pass_arguments(const Step& step, const Frame& fram
 SMELT_INLINE void Executable::launch(const Step& step, const Frame& frame) const {
   if (step.loop >= 0) return repeat(step, frame);
   if (step.host_call >= 0) return call_host(host_calls_[step.host_call], frame);
-  counters.kernels_launched.fetch_add(1, std::memory_order_relaxed);
+  if (frame.visitor == nullptr) counters.kernels_launched.fetch_add(1, std::memory_order_relaxed);
   if (!step.body.empty()) return launch_chain(step, frame);
   core::SmallArray<std::uint64_t> arguments(step.buffers.size() + step.scalar_types.size());
   pass_arguments(step, frame, arguments.span());
+  if (frame.visitor != nullptr) return (*frame.visitor)(step.code->module.entry, step.grid, arguments.span());
   backend_.launch(step.code->module.entry, step.grid, arguments.span(), frame.stream);
 }
 
@@ -129,33 +138,46 @@ SMELT_INLINE void Executable::repeat(const Step& step, const Frame& frame) const
   }
 }
 
-SMELT_INLINE void Executable::run(std::span<std::byte* const> supplied, std::span<const core::Number> scalars,
-                                  std::span<const backend::Use> uses, std::byte* workspace) const {
-  if (!host_calls_.empty()) backend_.refuse_capture("exchange values through the host");
-  const core::Buffer borrowed(backend_, workspace == nullptr ? workspace_bytes_ : 0);
+SMELT_INLINE void Executable::launch_all(Frame frame) const {
   core::SmallArray<core::Number> step_numbers(loops_.size());
   core::SmallArray<std::byte*> moving(moving_count_);
-  Frame frame{supplied,
-              scalars,
-              nullptr,
-              workspace != nullptr ? workspace : borrowed.data(),
-              step_numbers.span().data(),
-              moving.span().data()};
-  const backend::SeparateBuffers guarded(backend_, guarded_bytes_);
-  frame.guarded = &guarded;
-  const auto launch_all = [&](Stream stream) {
-    frame.stream = stream;
-    for (const Step& step : steps_) launch(step, frame);
-  };
-  if (device_.is_cpu()) return launch_all(nullptr);
-  core::SmallArray<backend::Use> all(uses.size() + kept_.size() + codes_.size() + guarded_bytes_.size() + 1);
+  frame.step_numbers = step_numbers.span().data();
+  frame.moving = moving.span().data();
+  for (const Step& step : steps_) launch(step, frame);
+}
+
+/// Adds what the executable itself holds to `uses`.
+SMELT_INLINE void Executable::submit(std::span<const backend::Use> uses, const backend::SeparateBuffers& guarded,
+                                     std::size_t workspace_bytes, core::FunctionRef<void(backend::Queue)> work) const {
+  if (device_.is_cpu()) return backend_.submit_run({}, workspace_bytes, work);
+  core::SmallArray<backend::Use> all(uses.size() + kept_.size() + codes_.size() + guarded_bytes_.size());
   std::size_t count = 0;
   for (const backend::Use& use : uses) all[count++] = use;
   for (const auto& buffer : kept_) all[count++] = {buffer != nullptr ? buffer->block() : nullptr, false};
   for (const auto& code : codes_) all[count++] = {&code->uses, false};
   for (std::size_t i = 0; i < guarded_bytes_.size(); ++i) all[count++] = {guarded[i].block(), true};
-  all[count] = {borrowed.block(), true};
-  backend_.submit(all.span(), launch_all);
+  backend_.submit_run(all.span(), workspace_bytes, work);
+}
+
+SMELT_INLINE void Executable::run(std::span<std::byte* const> supplied, std::span<const core::Number> scalars,
+                                  std::span<const backend::Use> uses, std::byte* workspace) const {
+  if (!host_calls_.empty()) backend_.refuse_capture("exchange values through the host");
+  const backend::SeparateBuffers guarded(backend_, guarded_bytes_);
+  submit(uses, guarded, workspace == nullptr ? workspace_bytes_ : 0, [&](backend::Queue queue) {
+    if (workspace != nullptr) queue.workspace = workspace;
+    const auto launches = [&](backend::LaunchVisitor visitor) {
+      launch_all({.supplied = supplied, .scalars = scalars, .workspace = queue.workspace, .visitor = &visitor});
+    };
+    if (replay_ != nullptr && !queue.is_captured && replay_->launch({queue, supplied, scalars}, launches)) {
+      counters.kernels_launched.fetch_add(launches_, std::memory_order_relaxed);
+      return;
+    }
+    launch_all({.supplied = supplied,
+                .scalars = scalars,
+                .stream = queue.stream,
+                .workspace = queue.workspace,
+                .guarded = &guarded});
+  });
 }
 
 }  // namespace smelt::runtime

@@ -7,7 +7,7 @@
 
 #include "smelt/backend/devices.hpp"
 #include "smelt/core/half.hpp"
-#include "smelt/runtime/executable.hpp"
+#include "smelt/runtime/stopwatch.hpp"
 
 namespace smelt::runtime {
 
@@ -58,15 +58,16 @@ class Scratch {
     return agrees;
   }
 
-  /// The seconds that one of so many runs takes. Values that are updated in place start afresh, lest they decay.
-  double time(const Executable& executable, int runs) const {
+  Executable::Stopwatch stopwatch(const Executable& executable, int runs) const {
+    return {executable, pointers_, scalars_, runs};
+  }
+
+  /// The seconds that one run takes. Values that are updated in place start afresh, lest they decay.
+  double time(Executable::Stopwatch& stopwatch) const {
     for (const Region& region : regions_) {
       if (region.is_written && region.is_read) fill(region);
     }
-    const double seconds = backend_.time([&] {
-      for (int run = 0; run < runs; ++run) executable.run(pointers_, scalars_);
-    });
-    return seconds / runs;
+    return stopwatch.seconds();
   }
 
  private:

@@ -26,10 +26,12 @@ class Trial {
   bool run() {
     for (Wave wave = next_wave(); !wave.kernels.empty(); wave = next_wave()) enter(wave);
     Race race(entrants_.size());
+    core::Vector<Executable::Stopwatch> stopwatches;
+    for (const Entrant& entrant : entrants_) stopwatches.push_back(scratch_.stopwatch(*entrant.executable, runs_));
     const int most_rounds = tuning_.mode == TuneMode::full ? 31 : 15;
     for (double round = 0; race.rounds() < most_rounds && !race.is_decided() && has_time_for(round);) {
       const double start = core::now();
-      race.run_round([&](std::size_t entrant) { return scratch_.time(*entrants_[entrant].executable, runs_); });
+      race.run_round([&](std::size_t entrant) { return scratch_.time(stopwatches[entrant]); });
       round = core::now() - start;
     }
     for (std::size_t entrant = 0; entrant < entrants_.size() && race.rounds() > 0; ++entrant) {
@@ -151,9 +153,10 @@ class Trial {
   void gauge(const Executable& executable) {
     constexpr double shortest_turn = 3e-4;
     constexpr double most_runs = 32;
+    Executable::Stopwatch stopwatch = scratch_.stopwatch(executable, 1);
     const double start = core::now();
-    scratch_.time(executable, 1);
-    const double seconds = std::min(core::now() - start, checking_seconds_);
+    const double on_device = scratch_.time(stopwatch);
+    const double seconds = std::min(device_.is_cpu() ? core::now() - start : on_device, checking_seconds_);
     runs_ = static_cast<int>(std::clamp(shortest_turn / seconds, 1.0, most_runs));
     turn_seconds_ = runs_ * seconds;
   }

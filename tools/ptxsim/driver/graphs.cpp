@@ -1,10 +1,30 @@
-// Stream capture, the graphs that it makes, and the user objects that they own.
+// Stream capture, the graphs that it makes or that are built by node, and the user objects that they own.
 #include <algorithm>
 
+#include "driver/kernels.hpp"
 #include "driver/streams.hpp"
 
 namespace ptxsim {
+
+/// Nodes run in the order in which they were added, so each must depend on the one before.
+struct GraphNode {
+  Graph* graph;
+  std::size_t position;
+  bool has_edge = false;
+};
+
 namespace {
+
+struct NodeTable {
+  Handles<GraphNode> nodes;
+  std::map<Graph*, std::vector<GraphNode*>> members;
+  std::map<GraphExec*, Graph*> origins;  ///< Null once the graph is destroyed.
+};
+
+NodeTable& node_table() {
+  static auto* const table = new NodeTable;
+  return *table;
+}
 
 template <class Object>
 Object& among(const Handles<Object>& objects, Object* handle) {
@@ -29,6 +49,22 @@ CUstreamCaptureStatus status_of(const Stream& stream) {
 template <class T>
 void give(T* destination, std::type_identity_t<T> value) {
   if (destination != nullptr) *destination = value;
+}
+
+void add_edge(Graph& graph, CUgraphNode from, CUgraphNode to, const CUgraphEdgeData& edge) {
+  if (among(node_table().nodes, from).graph != &graph || among(node_table().nodes, to).graph != &graph) {
+    fail(CUDA_ERROR_INVALID_VALUE, "a node is of another graph");
+  }
+  if (from->position + 1 != to->position) fail(CUDA_ERROR_NOT_SUPPORTED, "only chains of nodes are simulated");
+  if (to->has_edge) fail(CUDA_ERROR_INVALID_VALUE, "the edge exists already");
+  const bool is_programmatic = edge.type == CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
+  if (edge.from_port != (is_programmatic ? CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC : 0) || edge.to_port != 0) {
+    fail(CUDA_ERROR_INVALID_VALUE, "the edge's ports do not suit its type");
+  }
+  if (is_programmatic && (settings().architecture.number < 90 || settings().driver_version < 12030)) {
+    fail(CUDA_ERROR_NOT_SUPPORTED, "a programmatic edge needs sm_90 and CUDA 12.3");
+  }
+  to->has_edge = true;
 }
 
 void drop_references(UserObject& object, unsigned count) {
@@ -125,10 +161,56 @@ CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus* statu
   });
 }
 
+CUresult cuGraphCreate(CUgraph* graph, unsigned flags) {
+  return guarded([&] {
+    settings();
+    if (flags != 0) fail(CUDA_ERROR_INVALID_VALUE, "the flags must be 0");
+    *not_null(graph) = driver().graphs.create();
+  });
+}
+
+CUresult cuGraphAddKernelNode_v2(CUgraphNode* node, CUgraph graph, const CUgraphNode* dependencies, std::size_t count,
+                                 const CUDA_KERNEL_NODE_PARAMS* call) {
+  return guarded([&] {
+    not_null(node);
+    std::vector<Operation>& operations = among(driver().graphs, graph).operations;
+    operations.push_back(kernel_operation(*not_null(call)));
+    *node = node_table().nodes.create(GraphNode{graph, operations.size() - 1});
+    node_table().members[graph].push_back(*node);
+    for (std::size_t i = 0; i < count; ++i) add_edge(*graph, not_null(dependencies)[i], *node, {});
+  });
+}
+
+CUresult cuGraphAddDependencies_v2(CUgraph graph, const CUgraphNode* from, const CUgraphNode* to,
+                                   const CUgraphEdgeData* edges, std::size_t count) {
+  return guarded([&] {
+    for (std::size_t i = 0; i < count; ++i) {
+      add_edge(among(driver().graphs, graph), not_null(from)[i], not_null(to)[i],
+               edges != nullptr ? edges[i] : CUgraphEdgeData{});
+    }
+  });
+}
+
+CUresult cuGraphExecKernelNodeSetParams_v2(CUgraphExec executable, CUgraphNode node,
+                                           const CUDA_KERNEL_NODE_PARAMS* call) {
+  return guarded([&] {
+    std::vector<Operation>& operations = among(driver().executable_graphs, executable).operations;
+    if (among(node_table().nodes, node).graph != node_table().origins[executable] ||
+        node->position >= operations.size()) {
+      fail(CUDA_ERROR_INVALID_VALUE, "the executable graph was not made from that node");
+    }
+    operations[node->position] = kernel_operation(*not_null(call));
+  });
+}
+
 CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, unsigned long long flags) {
   return guarded([&] {
     if (flags != 0) fail(CUDA_ERROR_NOT_SUPPORTED, "flags of instantiation are not simulated");
-    *not_null(executable) = driver().executable_graphs.create(GraphExec{among(driver().graphs, graph)});
+    for (const GraphNode* node : node_table().members[&among(driver().graphs, graph)]) {
+      if (node->position > 0 && !node->has_edge) fail(CUDA_ERROR_NOT_SUPPORTED, "only chains of nodes are simulated");
+    }
+    *not_null(executable) = driver().executable_graphs.create(GraphExec{*graph});
+    node_table().origins[*executable] = graph;
   });
 }
 
@@ -139,12 +221,15 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
     if (target.capture)
       invalidate(*target.capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "a graph was launched in it");
     for (const Operation& operation : graph.operations) enqueue(target, operation);
-    driver().flights.push_back({target.clock, graph.user_objects});
+    if (!graph.user_objects.empty()) driver().flights.push_back({target.clock, graph.user_objects});
   });
 }
 
 CUresult cuGraphExecDestroy(CUgraphExec executable) {
-  return guarded([&] { driver().executable_graphs.destroy(&among(driver().executable_graphs, executable)); });
+  return guarded([&] {
+    driver().executable_graphs.destroy(&among(driver().executable_graphs, executable));
+    node_table().origins.erase(executable);
+  });
 }
 
 CUresult cuGraphDestroy(CUgraph graph) {
@@ -153,6 +238,11 @@ CUresult cuGraphDestroy(CUgraph graph) {
       fail(CUDA_ERROR_ILLEGAL_STATE, "the graph is still being captured");
     }
     driver().graphs.destroy(&among(driver().graphs, graph));
+    for (GraphNode* node : node_table().members[graph]) node_table().nodes.destroy(node);
+    node_table().members.erase(graph);
+    for (auto& [executable, origin] : node_table().origins) {
+      if (origin == graph) origin = nullptr;
+    }
   });
 }
 

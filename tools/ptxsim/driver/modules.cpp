@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "driver/kernels.hpp"
 #include "driver/streams.hpp"
 
 namespace ptxsim {
@@ -70,29 +71,35 @@ void check_attribute(const CUlaunchAttribute& attribute, const Stream& stream) {
 }
 
 void queue_kernel(const CUlaunchConfig& config, CUfunction function, void** arguments, void** extra) {
-  const Kernel& kernel = in_current(&Context::kernels, function);
-  Context& context = current();
+  Operation operation = kernel_operation({function, config.gridDimX, config.gridDimY, config.gridDimZ, config.blockDimX,
+                                          config.blockDimY, config.blockDimZ, config.sharedMemBytes, arguments, extra});
   Stream& target = stream_of(config.hStream);
-  if (target.context != &context) fail(CUDA_ERROR_INVALID_HANDLE, "the stream is not of the current context");
-  if (extra != nullptr) fail(CUDA_ERROR_NOT_SUPPORTED, "arguments cannot be passed through `extra`");
+  if (target.context != &current()) fail(CUDA_ERROR_INVALID_HANDLE, "the stream is not of the current context");
   for (unsigned i = 0; i < config.numAttrs; ++i) check_attribute(not_null(config.attrs)[i], target);
-  std::vector<std::byte> parameters = pack_arguments(kernel, arguments);
-  Launch launch{.kernel = kernel,
-                .memory = context.memory,
-                .grid_shape = {config.gridDimX, config.gridDimY, config.gridDimZ},
-                .block_shape = {config.blockDimX, config.blockDimY, config.blockDimZ},
-                .dynamic_shared_bytes = config.sharedMemBytes,
-                .parameters = parameters,
-                .is_checked = settings().is_checked};
-  check_launch(launch);
-  enqueue(target, {"kernel " + kernel.name, [&context, function, launch, parameters]() mutable {
-                     if (!context.kernels.contains(function)) fail(CUDA_ERROR_INVALID_HANDLE, "a kernel was unloaded");
-                     launch.parameters = parameters;
-                     return run_in(context, launch);
-                   }});
+  enqueue(target, std::move(operation));
 }
 
 }  // namespace
+
+Operation kernel_operation(const CUDA_KERNEL_NODE_PARAMS& call) {
+  const Kernel& kernel = in_current(&Context::kernels, call.func);
+  Context& context = current();
+  if (call.extra != nullptr) fail(CUDA_ERROR_NOT_SUPPORTED, "arguments cannot be passed through `extra`");
+  std::vector<std::byte> parameters = pack_arguments(kernel, call.kernelParams);
+  Launch launch{.kernel = kernel,
+                .memory = context.memory,
+                .grid_shape = {call.gridDimX, call.gridDimY, call.gridDimZ},
+                .block_shape = {call.blockDimX, call.blockDimY, call.blockDimZ},
+                .dynamic_shared_bytes = call.sharedMemBytes,
+                .parameters = parameters,
+                .is_checked = settings().is_checked};
+  check_launch(launch);
+  return {"kernel " + kernel.name, [&context, function = call.func, launch, parameters]() mutable {
+            if (!context.kernels.contains(function)) fail(CUDA_ERROR_INVALID_HANDLE, "a kernel was unloaded");
+            launch.parameters = parameters;
+            return run_in(context, launch);
+          }};
+}
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   return guarded([&] { load(module, image); });

@@ -4,6 +4,7 @@
 
 #include "smelt/backend/cuda/backend.hpp"
 #include "smelt/backend/cuda/kernel_launch.hpp"
+#include "smelt/backend/cuda/launch_graph.hpp"
 #include "smelt/backend/cuda/stream_order.hpp"
 #include "smelt/core/mutex.hpp"
 
@@ -26,19 +27,7 @@ class DeviceBackend final : public Backend {
     description_.model = name;
   }
 
-  // A block is reused only on the stream that it was allocated for, which keeps even the application's own kernels
-  // there in order with it. A graph may be launched on any stream, so its blocks have no home.
-  core::Block* allocate(std::size_t bytes) override {
-    const Turn turn(order_);
-    core::Block* const block = pool().take(bytes, turn.is_captured() ? nullptr : identity_of(turn.stream()));
-    try {
-      turn.use(std::array{Use{block, true}});
-    } catch (...) {
-      release(block);
-      throw;
-    }
-    return block;
-  }
+  core::Block* allocate(std::size_t bytes) override { return take(Turn(order_), bytes); }
 
   // It calls no driver, which at exit may have shut down, and in a child of fork does not work.
   void release(core::Block* block) noexcept override { pool().keep(block); }
@@ -95,6 +84,28 @@ class DeviceBackend final : public Backend {
     work(turn.stream());
   }
 
+  void submit_run(std::span<const Use> uses, std::size_t workspace_bytes,
+                  core::FunctionRef<void(Queue)> work) override {
+    const auto give_back = [this](core::Block* block) { release(block); };
+    // It is declared first so that it goes back last, when the turn's event follows the work.
+    std::unique_ptr<core::Block, decltype(give_back)> workspace(nullptr, give_back);
+    const Turn turn(order_);
+    if (workspace_bytes > 0) workspace.reset(take(turn, workspace_bytes));
+    turn.use(uses);
+    work({turn.stream(), identity_of(turn.stream()), turn.is_captured(),
+          workspace != nullptr ? static_cast<std::byte*>(workspace->data) : nullptr});
+  }
+
+  std::unique_ptr<LaunchGraph> make_graph(Launches launches) override {
+    if (api_.cuGraphCreate == nullptr) return nullptr;
+    dropped_graphs_.destroy(context_);
+    const bool has_programmatic_edges =
+        description_.major >= 9 && api_.version >= 12030 && api_.cuGraphAddDependencies_v2 != nullptr;
+    auto graph = std::make_unique<KernelGraph>(context_, dropped_graphs_, has_programmatic_edges);
+    graph->build(launches);
+    return graph;
+  }
+
   void refuse_capture(const char* doing) const override { order_.refuse_capture(doing); }
 
   void synchronize() override {
@@ -106,6 +117,7 @@ class DeviceBackend final : public Backend {
   // The flags are the device's and not a stream's, since a result may be read on any stream, and a graph run on any.
   void synchronize_and_report() override {
     end_overdue_loans();
+    dropped_graphs_.destroy(context_);
     std::int32_t* const flags = fault_flags();
     if (flags == nullptr) return synchronize();
     refuse_capture("wait for the device");
@@ -149,6 +161,7 @@ class DeviceBackend final : public Backend {
     try {
       const Relaxed relaxed(context_);
       order_.finish(uses);
+      dropped_graphs_.destroy(context_);
       api_.check(api_.cuModuleUnload(module.handle), "unloading a kernel");
       return true;
     } catch (const Error& error) {
@@ -198,6 +211,19 @@ class DeviceBackend final : public Backend {
   using Turn = StreamOrder::Turn;
 
   static unsigned long long address(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
+
+  // A block is reused only on the stream that it was allocated for, which keeps even the application's own kernels
+  // there in order with it. A graph may be launched on any stream, so its blocks have no home.
+  core::Block* take(const Turn& turn, std::size_t bytes) {
+    core::Block* const block = pool().take(bytes, turn.is_captured() ? nullptr : identity_of(turn.stream()));
+    try {
+      turn.use(std::array{Use{block, true}});
+    } catch (...) {
+      release(block);
+      throw;
+    }
+    return block;
+  }
 
   /// Programmatic dependent launch came with sm_90, and a capture keeps it from CUDA 12.3 on.
   bool can_overlap_on(Stream stream) const {
@@ -300,6 +326,7 @@ class DeviceBackend final : public Backend {
   const Driver& api_ = driver();
   Context context_;
   StreamOrder order_{context_};
+  DroppedGraphs dropped_graphs_;
   core::Mutex loan_mutex_;
   core::Vector<core::Block*> overdue_loans_;
   core::Mutex fault_mutex_;

@@ -29,21 +29,27 @@ struct Context {
   void* handle = nullptr;
 };
 
-/// Makes a context this thread's for a scope, and then leaves the application its own again.
+/// Makes a context this thread's for a scope, and then leaves the application its own again. A thread that had none
+/// keeps the first device's, which is what the CUDA runtime would give it, so that later scopes have nothing to do.
 class Current {
  public:
   explicit Current(const Context& context) : api_(context.api) {
+    void* before = nullptr;
+    api_.check(api_.cuCtxGetCurrent(&before), "entering the device's context");
+    if (before == context.handle) return;
     api_.check(api_.cuCtxPushCurrent_v2(context.handle), "entering the device's context");
+    must_pop_ = before != nullptr || context.device.index() != 0;
   }
   Current(const Current&) = delete;
   Current& operator=(const Current&) = delete;
   ~Current() {
     void* popped = nullptr;
-    api_.cuCtxPopCurrent_v2(&popped);
+    if (must_pop_) api_.cuCtxPopCurrent_v2(&popped);
   }
 
  private:
   const Driver& api_;
+  bool must_pop_ = false;
 };
 
 /// The same, for calls that allocate, free, load or wait. Without it they would invalidate a capture, even one that

@@ -19,6 +19,7 @@
   X(cuDeviceGetName, int(char*, int, int))                                                                       \
   X(cuDeviceGetAttribute, int(int*, int, int))                                                                   \
   X(cuDevicePrimaryCtxRetain, int(void**, int))                                                                  \
+  X(cuCtxGetCurrent, int(void**))                                                                                \
   X(cuCtxPushCurrent_v2, int(void*))                                                                             \
   X(cuCtxPopCurrent_v2, int(void**))                                                                             \
   X(cuMemAlloc_v2, int(unsigned long long*, std::size_t))                                                        \
@@ -52,8 +53,19 @@
   X(cuUserObjectCreate, int(void**, void*, void (*)(void*), unsigned, unsigned))                                 \
   X(cuGraphRetainUserObject, int(void*, void*, unsigned, unsigned))
 
+// These came with CUDA 12.0 or before. Without them a plan launches its kernels one by one.
+#define SMELT_CUDA_REPLAY_FUNCTIONS(X)                                                                           \
+  X(cuGraphCreate, int(void**, unsigned))                                                                        \
+  X(cuGraphAddKernelNode_v2, int(void**, void*, void* const*, std::size_t, const void*))                         \
+  X(cuGraphInstantiateWithFlags, int(void**, void*, unsigned long long))                                         \
+  X(cuGraphExecKernelNodeSetParams_v2, int(void*, void*, const void*))                                           \
+  X(cuGraphLaunch, int(void*, void*))                                                                            \
+  X(cuGraphExecDestroy, int(void*))                                                                              \
+  X(cuGraphDestroy, int(void*))
+
 // Each of these is null where the driver lacks it.
 #define SMELT_CUDA_OPTIONAL_FUNCTIONS(X)                                                                         \
+  X(cuGraphAddDependencies_v2, int(void*, void* const*, void* const*, const void*, std::size_t))                 \
   X(cuLaunchKernelEx, int(const void*, void*, void**, void**))                                                   \
   X(cuTensorMapEncodeTiled, int(void*, int, std::uint32_t, void*, const std::uint64_t*, const std::uint64_t*,    \
                                 const std::uint32_t*, const std::uint32_t*, int, int, int, int))                 \
@@ -90,6 +102,8 @@ struct Driver {
   static constexpr unsigned user_object_without_sync = 1;
   static constexpr unsigned user_object_move = 1;
   static constexpr int launch_programmatic_serialization = 6;
+  static constexpr unsigned char port_programmatic = 1;
+  static constexpr unsigned char dependency_programmatic = 1;
   static constexpr int tensor_map_f16 = 6;
   static constexpr int tensor_map_bf16 = 9;
   static constexpr int tensor_map_tf32 = 11;
@@ -117,11 +131,30 @@ struct Driver {
     unsigned attribute_count;
   };
 
+  struct KernelNode {
+    void* function;
+    unsigned grid[3];
+    unsigned block[3];
+    unsigned shared_bytes;
+    void** parameters;
+    void** extra = nullptr;
+    void* kernel = nullptr;
+    void* context = nullptr;
+  };
+
+  struct GraphEdge {
+    unsigned char from_port = 0;
+    unsigned char to_port = 0;
+    unsigned char type = 0;
+    unsigned char reserved[5] = {};
+  };
+
   int version = 0;  // 12030 for CUDA 12.3
 
 #define SMELT_DECLARE(name, ...) std::add_pointer_t<__VA_ARGS__> name = nullptr;
   SMELT_CUDA_FUNCTIONS(SMELT_DECLARE)
   SMELT_CUDA_GRAPH_FUNCTIONS(SMELT_DECLARE)
+  SMELT_CUDA_REPLAY_FUNCTIONS(SMELT_DECLARE)
   SMELT_CUDA_OPTIONAL_FUNCTIONS(SMELT_DECLARE)
 #undef SMELT_DECLARE
 

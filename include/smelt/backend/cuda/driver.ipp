@@ -38,6 +38,9 @@ inline Driver open_driver() {
   if (library.find("cuStreamGetCaptureInfo_v2") != nullptr) {
     SMELT_CUDA_GRAPH_FUNCTIONS(SMELT_BIND)
   }
+  if (library.find("cuGraphAddKernelNode_v2") != nullptr) {
+    SMELT_CUDA_REPLAY_FUNCTIONS(SMELT_BIND)
+  }
 #undef SMELT_BIND
 #define SMELT_FIND(name, ...) api.name = reinterpret_cast<decltype(api.name)>(library.find(#name));
   SMELT_CUDA_OPTIONAL_FUNCTIONS(SMELT_FIND)

@@ -71,6 +71,15 @@ class KernelLaunch {
     }
   }
 
+  /// It points into this object.
+  Driver::KernelNode as_node() {
+    return {entry_,
+            {static_cast<unsigned>(grid_.tasks), 1, 1},
+            {static_cast<unsigned>(grid_.threads), 1, 1},
+            static_cast<unsigned>(grid_.shared_bytes),
+            parameters_.span().data()};
+  }
+
   /// With `overlaps`, this is a programmatic dependent launch: it may start before the kernel before it has ended.
   void queue(Stream stream, bool overlaps) {
     const auto blocks = static_cast<unsigned>(grid_.tasks);
