@@ -62,7 +62,9 @@ class Check:
         driver = (
             str(self.libraries / "libsmelt_ptxsim.so") if rehearse else os.getenv("SMELT_CUDA_DRIVER", "libcuda.so.1")
         )
-        self.environment = os.environ | {
+        # Only the suite is tuned as the user asks.
+        self.tuning = "off" if rehearse else os.getenv("SMELT_TUNE", "quick")
+        self.environment = {name: value for name, value in os.environ.items() if name != "SMELT_TUNE"} | {
             "LD_LIBRARY_PATH": ":".join(filter(None, [os.getenv("LD_LIBRARY_PATH"), str(self.libraries)])),
             "SMELT_CUDA_DRIVER": driver,
             "SMELT_LLVM": str(self.libraries / bundle.LLVM),
@@ -88,11 +90,8 @@ class Check:
         script = Path(__file__).resolve().with_name("timing.py")
         command: list[str | Path] = [*shlex.split(under), sys.executable, script, self.libraries, output, *names]
         command += ["--step", step, "--peers", peers, *(["--details"] if self.options.details else [])]
-        variables = {"SMELT_CACHE_DIR": str(self.folder / "suite-cache")}
-        if self.rehearse:
-            command.append("--rehearse")
-            variables["SMELT_TUNE"] = "off"
-        return self.start(command, **variables)
+        command += ["--rehearse"] if self.rehearse else []
+        return self.start(command, SMELT_CACHE_DIR=str(self.folder / "suite-cache"), SMELT_TUNE=self.tuning, SMELT_THREADS="8")
 
     def watch(self, cases: list[suite.Case]) -> int:
         """Runs each case once under a profiler or a sanitizer, and gives its output and its status."""
@@ -113,6 +112,7 @@ class Check:
         is_simulated = self.report.facts["device"].startswith("ptxsim")
         if is_simulated and not self.rehearse:
             raise SystemExit("SMELT_CUDA_DRIVER names the simulator, which only --rehearse may use.")
+        self.report.facts["tuning"] = self.tuning
         self.report.facts["times"] = "NOT GPU TIMES, but a rehearsal's" if is_simulated else "on the GPU"
 
     def start_compiling(self, cases: list[suite.Case], workers: int) -> list[Job]:

@@ -107,6 +107,7 @@ TEST_CASE("TMA's im2col mode copies the windows of a channels-last image") {
     INFO(fmt::format("{} by {}", x.shape(), w.shape()));
     check_loaders(y, "TMA im2col");
     check_loaders(sm::transpose(y, 1, -1), "TMA im2col");
+    check_loaders(sm::transpose(sm::flatten(y, 2), 1, 2), "TMA im2col");
   };
   check({3, 64, 9, 7}, {16, 64, 3, 3}, {.padding = 1});
   check({1, 128, 7, 7}, {8, 128, 3, 3}, {.padding = 1});
@@ -136,7 +137,7 @@ TEST_CASE("a warpgroup gathers the operands that TMA cannot express") {
   check_loaders(sm::conv2d(image(make, {2, 3, 20, 20}), filter(make, {16, 3, 7, 7}), {.stride = 2, .padding = 3}), "cp.async");
   const auto reflected = sm::pad(image(make, {1, 64, 8, 8}), {1, 1, 1, 1}, {.mode = sm::PadMode::reflect});
   check_loaders(sm::conv2d(reflected, filter(make, {8, 64, 3, 3})), "by wgmma");
-  const auto gapped = sm::pad(make.integers<Float16>({100, 136}, -2, 2), {0, 0, 8, 4});
+  const auto gapped = sm::pad(make.integers<Float16>({100, 136}, -2, 2), {8, 16});
   check_loaders(sm::matmul(sm::transpose(gapped, 0, 1), gapped), "cp.async and cp.async");
 }
 

@@ -53,10 +53,14 @@ SMELT_INLINE ContractionSchedule schedule_contraction(const fuse::Kernel& kernel
 SMELT_INLINE core::Vector<Tiling> contraction_tilings(const fuse::Kernel& kernel, const Target& target) {
   const Gemm gemm = as_gemm(kernel, target);
   core::Vector<Tiling> tilings = gemm.matrix_type ? mma_tilings(gemm) : fma_tilings(gemm);
-  if (gemm.matrix_type) {
-    for (const Tiling& tiling : warpgroup_tilings(gemm, target)) tilings.push_back(tiling);
-  }
-  core::sort_by(tilings, [&](const Tiling& tiling) { return estimate(gemm, tiling, target).cycles; });
+  const auto cycles = [&](const Tiling& tiling) { return estimate(gemm, tiling, target).cycles; };
+  core::sort_by(tilings, cycles);
+  const core::Vector<Tiling> by_warpgroups = warpgroup_tilings(gemm, target);
+  if (by_warpgroups.empty()) return tilings;
+  // Beside those, mma.sync wins only where its smaller tiles suit a narrow result.
+  tilings.resize(2);
+  tilings.insert(tilings.end(), by_warpgroups.begin(), by_warpgroups.end());
+  core::sort_by(tilings, cycles);
   return tilings;
 }
 

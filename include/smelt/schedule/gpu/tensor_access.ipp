@@ -105,8 +105,8 @@ inline std::optional<core::Vector<ImageAxis>> image_axes(const GemmOperand& oper
   core::Vector<ImageAxis> axes;
   for (auto row = operand.axes.rbegin(); row != operand.axes.rend(); ++row) {
     std::optional<ImageAxis> axis;
-    if (!taps.empty()) axis = as_image_axis(load.index, *row, taps.back(), conditions);
-    if (axis) taps.pop_back();
+    for (auto tap = taps.rbegin(); tap != taps.rend() && !axis; ++tap) axis = as_image_axis(load.index, *row, *tap, conditions);
+    if (axis) core::erase(taps, axis->tap);
     if (!axis) axis = as_image_axis(load.index, *row, {-1, 1}, conditions);
     if (!axis) return std::nullopt;
     axes.push_back(*axis);
