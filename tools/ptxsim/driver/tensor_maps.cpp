@@ -67,8 +67,8 @@ TensorMap describe_tensor(const TensorArguments& tensor, unsigned lowest_rank) {
 
 void write_map(CUtensorMap* destination, const TensorMap& map) {
   constexpr std::string_view name = "the box's inner size in bytes";
-  const U64 row_bytes = multiple_of(name, map.box[0] * map.element_bytes, 16);
-  if (map.swizzle_bytes != 16) in_range(name, static_cast<S64>(row_bytes), 16, map.swizzle_bytes);
+  const U64 inner_bytes = multiple_of(name, map.box[0] * map.element_bytes, 16);
+  if (map.swizzle_bytes != 16) in_range(name, static_cast<S64>(inner_bytes), 16, map.swizzle_bytes);
   multiple_of("the map's own address", reinterpret_cast<std::uintptr_t>(host_bytes(destination)), 64);
   destination->opaque.fill(0);
   std::memcpy(destination->opaque.data(), &map, sizeof(map));
