@@ -35,6 +35,9 @@ class Executable {
 
   Device device() const { return device_; }
 
+  /// Those of the supplied buffers that a run reads or writes, which folded constants are not.
+  const core::Vector<int>& used_arguments() const { return used_arguments_; }
+
   /// Queues the kernels on the current stream. `uses` are the blocks behind `supplied`, which only a GPU needs.
   /// Without a workspace, one is borrowed from the device's pool. Threads may run at once. A GPU that has run them
   /// before replays them as a graph.
@@ -106,6 +109,7 @@ class Executable {
   int moving_count_ = 0;
   core::Vector<Step> steps_;
   core::Vector<Place> places_;
+  core::Vector<int> used_arguments_;
   core::Vector<std::shared_ptr<Code>> codes_;  // each once
   core::Vector<std::shared_ptr<core::Buffer>> kept_;
   core::Vector<std::shared_ptr<Recipe>> recipes_;  // by which others find what is kept

@@ -153,10 +153,12 @@ SMELT_INLINE void Executable::submit(std::span<const backend::Use> uses, const b
   core::SmallArray<backend::Use> all(uses.size() + kept_.size() + codes_.size() + guarded_bytes_.size());
   std::size_t count = 0;
   for (const backend::Use& use : uses) all[count++] = use;
-  for (const auto& buffer : kept_) all[count++] = {buffer != nullptr ? buffer->block() : nullptr, false};
+  for (const auto& buffer : kept_) {
+    if (buffer != nullptr) all[count++] = {buffer->block(), false};
+  }
   for (const auto& code : codes_) all[count++] = {&code->uses, false};
   for (std::size_t i = 0; i < guarded_bytes_.size(); ++i) all[count++] = {guarded[i].block(), true};
-  backend_.submit_run(all.span(), workspace_bytes, work);
+  backend_.submit_run(all.span().first(count), workspace_bytes, work);
 }
 
 SMELT_INLINE void Executable::run(std::span<std::byte* const> supplied, std::span<const core::Number> scalars,

@@ -25,6 +25,9 @@ class Executable::Builder {
     place_temporaries(uses);
     setup_.provide(uses.order, bytes_);
     executable_.pins_ = setup_.pin(uses.order);
+    for (const int buffer : uses.order) {
+      if (places_[buffer].kind == Place::Kind::supplied) executable_.used_arguments_.push_back(buffer);
+    }
   }
 
  private:

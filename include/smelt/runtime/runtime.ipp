@@ -31,23 +31,34 @@ SMELT_INLINE Device device_of(const Arguments& arguments) {
   return first != nullptr ? first->device : Device::by_default();
 }
 
-inline void encode_array(const core::Array& array, core::Words& key) {
-  const int alignment = alignment_of(array.data, array.dtype, array.device.is_cuda());
-  key.push_back(std::int64_t{array.shape.rank()} << 16 | alignment << 8 | static_cast<int>(array.dtype));
-  key.push_back(static_cast<std::int64_t>(array.constant_id));
-  for (const std::int64_t extent : array.shape) key.push_back(extent);
-  for (const std::int64_t stride : array.strides) key.push_back(stride);
+/// Every run does this for each of a network's weights, so it tests for room once and not for each word.
+inline void encode_arrays(std::span<const core::Array* const> arrays, core::Words& key) {
+  std::size_t count = 0;
+  for (const core::Array* array : arrays) count += 2 + 2 * array->strides.size();
+  key.resize(key.size() + count);
+  std::int64_t* word = key.end() - count;
+  for (const core::Array* array : arrays) {
+    const int rank = array->shape.rank();
+    const int alignment = alignment_of(array->data, array->dtype, array->device.is_cuda());
+    *word++ = std::int64_t{rank} << 16 | alignment << 8 | static_cast<int>(array->dtype);
+    *word++ = static_cast<std::int64_t>(array->constant_id);
+    const std::int64_t* extent = array->shape.extents().data();
+    for (const std::int64_t stride : array->strides) {
+      *word++ = *extent++;
+      *word++ = stride;
+    }
+  }
 }
 
 SMELT_INLINE void encode_preconditions(const Arguments& arguments, core::Words& key) {
   const Device device = device_of(arguments);
   key.push_back(core::number_of(device));
-  for (const core::Array* input : arguments.inputs) encode_array(*input, key);
+  encode_arrays(arguments.inputs, key);
   for (const core::Array* output : arguments.outputs) {
     key.push_back(output != nullptr ? 1 : 0);
     if (output == nullptr) continue;
     core::require_writable(*output);
-    encode_array(*output, key);
+    encode_arrays({&output, 1}, key);
   }
   for_each_overlap(arguments, [&](int output, int other, Overlap overlap) {
     key.push_back(std::int64_t{output} << 32 | other);
@@ -119,9 +130,10 @@ SMELT_INLINE core::Vector<Holding> holdings(const Executable& executable) { retu
 SMELT_INLINE std::int64_t workspace_bytes(const Executable& executable) { return executable.workspace_bytes(); }
 
 SMELT_INLINE void run(const Executable& executable, const Arguments& arguments, std::byte* workspace) {
-  core::SmallArray<backend::Use> uses(executable.device().is_cpu() ? 0 : arguments.size());
+  const core::Vector<int>& used = executable.used_arguments();
+  core::SmallArray<backend::Use> uses(executable.device().is_cpu() ? 0 : used.size());
   for (std::size_t i = 0; i < uses.span().size(); ++i) {
-    uses[i] = backend::use_of(*arguments[i], i >= arguments.inputs.size());
+    uses[i] = backend::use_of(*arguments[used[i]], used[i] >= std::ssize(arguments.inputs));
   }
   executable.run(Addresses(arguments).span(), arguments.scalars, uses.span(), workspace);
 }
