@@ -138,7 +138,7 @@ TEST_CASE("a warpgroup gathers the operands that TMA cannot express") {
   const auto reflected = sm::pad(image(make, {1, 64, 8, 8}), {1, 1, 1, 1}, {.mode = sm::PadMode::reflect});
   check_loaders(sm::conv2d(reflected, filter(make, {8, 64, 3, 3})), "by wgmma");
   const auto gapped = sm::pad(make.integers<Float16>({100, 136}, -2, 2), {8, 16});
-  check_loaders(sm::matmul(sm::transpose(gapped, 0, 1), gapped), "cp.async and cp.async");
+  check_loaders(sm::matmul(sm::transpose(gapped, 0, 1), make.integers<Float16>({100, 16}, -2, 2)), "cp.async and TMA");
 }
 
 TEST_CASE("only code for sm_90a has Hopper's own instructions, and code for sm_90 and it starts early") {
