@@ -99,6 +99,7 @@ class TracedFunction final : public CompiledFunction {
     };
     for (int slot = 0; slot < std::ssize(recording.tensors); ++slot) {
       if (!claim(slot, recording.tensors[slot], 0)) require_values({&recording.tensors[slot], 1});
+      if (recording.tensors[slot]->constant_id == 0) keyed_slots_.push_back(slot);
     }
     for (int slot = 0; slot < std::ssize(recording.scalars); ++slot) {
       if (recording.scalars[slot]->is_placeholder && !claim(slot, nullptr, recording.scalars[slot]->id)) {
@@ -143,9 +144,11 @@ class TracedFunction final : public CompiledFunction {
   }
 
   const runtime::Executable& executable_for(const runtime::Arguments& arguments) const {
+    core::SmallArray<const core::Array*> inputs(keyed_slots_.size());
+    for (std::size_t i = 0; i < keyed_slots_.size(); ++i) inputs[i] = arguments.inputs[keyed_slots_[i]];
     const std::lock_guard lock(mutex_);
     key_.clear();
-    runtime::encode_preconditions(arguments, key_);
+    runtime::encode_preconditions({inputs.span(), arguments.outputs, arguments.scalars}, key_);
     for (const Variant& variant : variants_) {
       if (variant.preconditions == key_) return *variant.executable;
     }
@@ -155,6 +158,7 @@ class TracedFunction final : public CompiledFunction {
 
   std::optional<Lowering> lowering_;
   core::Vector<core::Array> forms_;
+  core::Vector<int> keyed_slots_;  // all but the captured constants, which are the same in every run
   Device device_ = Device::cpu();
   std::int64_t workspace_bytes_ = 0;
   mutable core::Mutex mutex_;
