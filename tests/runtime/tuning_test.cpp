@@ -273,6 +273,37 @@ TEST_CASE_METHOD(Tuner, "a tuning that had no time to compare anything holds onl
   CHECK(!sm::runtime::decode_tuning(sm::runtime::encode_tuning(tuning) + "lapses 1000000000\n", tuning));
 }
 
+TEST_CASE_METHOD(Tuner, "quick compares two candidates of a contraction on a GPU, however slow the driver's compiler") {
+  if (test_devices().size() == 1) return;
+  const auto [milliseconds, depth] = GENERATE(table<const char*, std::int64_t>({{"86", 256}, {"1000", 320}}));
+  const Floats a = integers({256, depth}, sm::Device::cuda());
+  const Floats b = integers({depth, 256}, sm::Device::cuda());
+  sm::set_tune_mode(sm::TuneMode::quick);
+  setenv("PTXSIM_JIT_MILLISECONDS", milliseconds, 1);
+  sm::eval(sm::matmul(a, b));
+  unsetenv("PTXSIM_JIT_MILLISECONDS");
+  const sm::Tuning tuning = tuning_of(sm::matmul(a, b));
+  INFO(to_string(tuning));
+  CHECK(std::ranges::count_if(tuning.candidates, [](const auto& candidate) { return candidate.seconds > 0; }) >= 2);
+}
+
+TEST_CASE_METHOD(Tuner, "candidates race after each wave, so one that overruns loses nothing") {
+  const auto device = sm::Device::cpu();
+  const Scheduled<float> product(sm::matmul(integers({20, 40}, device), integers({40, 8}, device)), device);
+  const std::size_t wave = std::max(2, sm::backend::backend_of(device).description().processors);
+  sm::Tuning tuning{.mode = sm::TuneMode::full, .candidates = std::vector<sm::TuningCandidate>(wave + 1)};
+  double known_by_then = 0;
+  const auto lower = [&](const sm::fuse::Kernel& kernel, std::size_t position) {
+    if (position == wave) known_by_then = tuning.candidates[1].seconds;
+    sm::schedule::Lowered lowered = sm::schedule::lower(kernel, product.target, {});
+    lowered.launches.back().summary += std::to_string(position);
+    return lowered;
+  };
+  CHECK(sm::runtime::Trial(tuning, product.kernel(), device, product.target, lower).run());
+  CHECK(known_by_then > 0);
+  CHECK(tuning.candidates[wave].seconds > 0);
+}
+
 TEST_CASE_METHOD(Tuner, "off ignores winners, and quick leaves small kernels alone") {
   const auto device = GENERATE(from_range(test_devices()));
   const Floats x = sm::randn<float>({2, 1 << 16}, {.device = device});

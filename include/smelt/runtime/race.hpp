@@ -65,7 +65,6 @@ class Race {
     return winner;
   }
 
- private:
   bool is_in_contention(std::size_t entrant) const {
     if (entrant == 0 || rounds_ < fewest_to_judge) return true;
     if (was_dropped(entrant)) return false;
@@ -76,6 +75,7 @@ class Race {
     return true;
   }
 
+ private:
   core::Vector<core::Vector<double>> times_;
   int rounds_ = 0;
 };

@@ -1,6 +1,8 @@
 // Loading modules and launching their kernels.
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
+#include <thread>
 
 #include "driver/kernels.hpp"
 #include "driver/streams.hpp"
@@ -35,6 +37,12 @@ std::vector<std::byte> pack_arguments(const Kernel& kernel, void* const* argumen
     ++arguments;
   }
   return packed;
+}
+
+/// A driver compiles outside its lock, so threads that load at once take no longer than one.
+void take_time_to_compile() {
+  const char* const milliseconds = std::getenv("PTXSIM_JIT_MILLISECONDS");
+  if (milliseconds != nullptr) std::this_thread::sleep_for(std::chrono::milliseconds(std::atoi(milliseconds)));
 }
 
 void load(CUmodule* module, const void* image) {
@@ -102,11 +110,13 @@ Operation kernel_operation(const CUDA_KERNEL_NODE_PARAMS& call) {
 }
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
+  take_time_to_compile();
   return guarded([&] { load(module, image); });
 }
 
 CUresult cuModuleLoadDataEx(CUmodule* module, const void* image, unsigned option_count, CUjit_option* options,
                             void** values) {
+  take_time_to_compile();
   const bool is_malformed = option_count != 0 && (options == nullptr || values == nullptr);
   const CUresult result = guarded([&] {
     if (is_malformed) fail(CUDA_ERROR_INVALID_VALUE, "the options or their values are null");
