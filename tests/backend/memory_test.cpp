@@ -2,6 +2,7 @@
 #include <malloc.h>
 
 #include <cerrno>
+#include <map>
 #include <smelt/backend/cuda/driver.hpp>
 
 #include "support/catch.hpp"
@@ -167,6 +168,21 @@ TEST_CASE_METHOD(Memory, "a GPU with no room for a kernel gets back the idle blo
   CHECK_NOTHROW(sm::eval(sm::floor(x) * x * x));
   CHECK_FALSE(is_full);
   driver = real;
+}
+
+TEST_CASE("a GPU's pool serves growing and shrinking sizes from a few blocks") {
+  if (test_devices().size() == 1) return;
+  const Shortage empties_the_pool(sm::Device::cuda(), INT32_MAX);
+  constexpr std::int64_t largest = 16 << 20;
+  const bool grows = GENERATE(true, false);
+  std::map<const void*, std::size_t> blocks;
+  for (int step = 0; step < 61; ++step) {
+    const sm::core::Buffer buffer(sm::Device::cuda(), largest / 64 * (grows ? 4 + step : 64 - step));
+    blocks[buffer.data()] = buffer.block()->bytes;
+  }
+  std::int64_t held = 0;
+  for (const auto& [address, bytes] : blocks) held += static_cast<std::int64_t>(bytes);
+  CHECK(held <= (grows ? 5 : 2) * largest);
 }
 
 TEST_CASE_METHOD(Memory, "a million evaluations, with new tensors and numbers, leave the heap as it was") {

@@ -21,7 +21,8 @@ class MemoryPool {
   explicit MemoryPool(Source& source) : source_(source) {}
 
   /// An idle block that has that home or none, or else a new one, for which idle ones and cached plans go if they
-  /// must. Without a home, it gives only a block that no stream has used.
+  /// must. Without a home, it gives only a block that no stream has used. With one, a large block may have up to twice
+  /// the bytes, since a GPU keeps all that is freed.
   core::Block* take(std::size_t bytes, const void* home = nullptr);
 
   /// Gives up the oldest blocks beyond the pool's limits at once.
@@ -36,6 +37,7 @@ class MemoryPool {
  private:
   static constexpr std::size_t most_blocks = 256;
   static constexpr std::size_t most_bytes = std::size_t{1} << 30;
+  static constexpr std::size_t least_roomy_bytes = 1 << 20;
 
   /// This and the next give null if there is no room.
   core::Block* try_take(std::size_t bytes, const void* home);

@@ -31,16 +31,27 @@ SMELT_INLINE core::Block* MemoryPool::try_take(std::size_t bytes, const void* ho
   const std::size_t size = size_class(bytes);
   const std::lock_guard lock(mutex_);
   if (guard() != Guard::off) return add_block(bytes, home);
-  for (auto place = idle_.end(); place != idle_.begin();) {
-    core::Block* const block = *--place;
-    if (block->bytes != size || block->graphs != 0) continue;
-    if ((block->home != nullptr && block->home != home) || (home == nullptr && block->users != 0)) continue;
-    block->home = home;
-    idle_bytes_ -= size;
-    idle_.erase(place);
-    return block;
+  const bool may_be_roomy = home != nullptr && size >= least_roomy_bytes;
+  core::Block** best = nullptr;
+  bool has_outgrown = false;
+  for (auto place = idle_.end(); place != idle_.begin() && (best == nullptr || (*best)->bytes != size);) {
+    const core::Block* const block = *--place;
+    if (block->graphs != 0 || (block->home != nullptr && block->home != home)) continue;
+    if (home == nullptr && block->users != 0) continue;
+    has_outgrown = has_outgrown || (block->bytes < size && block->bytes >= size - size / 8);
+    if (block->bytes < size || block->bytes > (may_be_roomy ? 2 * size : size)) continue;
+    if (best == nullptr || block->bytes < (*best)->bytes) best = place;
   }
-  return add_block(size, home);
+  if (best == nullptr) {
+    // A size that keeps growing would leave a block behind in every size class.
+    core::Block* const roomy = may_be_roomy && has_outgrown ? add_block(size_class(size + size / 2), home) : nullptr;
+    return roomy != nullptr ? roomy : add_block(size, home);
+  }
+  core::Block* const block = *best;
+  block->home = home;
+  idle_bytes_ -= block->bytes;
+  idle_.erase(best);
+  return block;
 }
 
 SMELT_INLINE void MemoryPool::give_back(core::Block* block) noexcept {
