@@ -76,6 +76,7 @@ TEST_CASE("the table of the driver's functions matches cuda.h") {
   SMELT_CUDA_REPLAY_FUNCTIONS(CHECK_DECLARATION)
   SMELT_CUDA_OPTIONAL_FUNCTIONS(CHECK_DECLARATION)
   CHECK(Api::error_not_initialized == CUDA_ERROR_NOT_INITIALIZED);
+  CHECK(Api::error_deinitialized == CUDA_ERROR_DEINITIALIZED);
   CHECK(Api::error_illegal_address == CUDA_ERROR_ILLEGAL_ADDRESS);
   CHECK(Api::error_launch_timeout == CUDA_ERROR_LAUNCH_TIMEOUT);
   CHECK(Api::error_hardware_stack == CUDA_ERROR_HARDWARE_STACK_ERROR);

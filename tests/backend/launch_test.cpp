@@ -3,7 +3,7 @@
 #include <smelt/backend/devices.hpp>
 #include <smelt/smelt.hpp>
 
-#include "driver_spy.hpp"
+#include "backend/driver_spy.hpp"
 #include "support/catch.hpp"
 #include "support/checks.hpp"
 

@@ -3,7 +3,7 @@
 #include <smelt/backend/guards.hpp>
 #include <thread>
 
-#include "driver_spy.hpp"
+#include "backend/driver_spy.hpp"
 #include "support/application.hpp"
 #include "support/catch.hpp"
 #include "support/checks.hpp"

@@ -79,6 +79,7 @@ namespace smelt::backend::cuda {
 struct Driver {
   static constexpr int error_out_of_memory = 2;
   static constexpr int error_not_initialized = 3;
+  static constexpr int error_deinitialized = 4;
   static constexpr int error_unsupported_ptx_version = 222;
   static constexpr int error_illegal_address = 700;
   static constexpr int error_launch_timeout = 702;

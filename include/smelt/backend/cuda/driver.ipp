@@ -9,6 +9,7 @@ namespace smelt::backend::cuda {
 /// What the driver's own words leave out.
 inline const char* advice_on(int status) {
   if (status == Driver::error_not_initialized) return "; a child of fork cannot use a GPU once its parent has";
+  if (status == Driver::error_deinitialized) return "; once main has returned, tensors and plans can only be dropped";
   if (status == Driver::error_capture_implicit) return "; the default stream is unusable while a blocking one captures";
   const bool is_fault = status == Driver::error_illegal_address || status == Driver::error_launch_timeout ||
                         (status >= Driver::error_hardware_stack && status <= Driver::error_launch_failed);
