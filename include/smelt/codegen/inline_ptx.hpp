@@ -27,7 +27,8 @@ inline InlinePtx multiply_matrices_ptx(DType dtype) {
 inline InlinePtx inline_ptx(const schedule::Instruction& instruction, const schedule::Function& function) {
   using schedule::Opcode;
   switch (instruction.opcode) {
-    case Opcode::quick_exp2: return {"ex2.approx.f32 $0, $1;", "=f,f", false};
+    case Opcode::quick_exp2: return {core::format("ex2.approx{}.f32 $0, $1;", instruction.slot == 1 ? ".ftz" : ""), "=f,f", false};
+    case Opcode::quick_reciprocal: return {"rcp.approx.ftz.f32 $0, $1;", "=f,f", false};
     case Opcode::quick_divide: return {"div.full.f32 $0, $1, $2;", "=f,f,f", false};
     case Opcode::prefetch: return {"prefetch.global.L2 [$0];", "l", true, true};
     case Opcode::commit_copies: return {"cp.async.commit_group;", "~{memory}"};

@@ -56,9 +56,6 @@ inline Register operator>=(const Operand& a, const Operand& b) { return apply(Ma
 inline Register equal(const Operand& a, const Operand& b) { return apply(MapOp::equal, a, b); }
 inline Register not_equal(const Operand& a, const Operand& b) { return apply(MapOp::not_equal, a, b); }
 Register less_unsigned(const Operand& a, const Operand& b);
-/// On a GPU, for f32: several times shorter than the exact ones, with a relative error below 1e-5.
-Register quick_exp(Register x);
-Register quick_divide(Register a, Register b);
 
 // Across lanes.
 Register broadcast(Register x, int lanes);

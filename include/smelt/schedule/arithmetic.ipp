@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 
 #include "smelt/schedule/builder.hpp"
 
@@ -98,18 +97,6 @@ SMELT_INLINE Register binary(Opcode opcode, const Operand& a, const Operand& b) 
 
 SMELT_INLINE Register less_unsigned(const Operand& a, const Operand& b) {
   return lanewise(Opcode::less_unsigned, {}, DType::boolean, {a.beside(b), b.beside(a)});
-}
-
-SMELT_INLINE Register quick_exp(Register x) {
-  const Register power = x * std::numbers::log2e;
-  return map_lanes(x.type.lanes,
-                   [&](int at) { return lanewise(Opcode::quick_exp2, {}, DType::f32, {extract(power, at)}); });
-}
-
-SMELT_INLINE Register quick_divide(Register a, Register b) {
-  return map_lanes(std::max(a.type.lanes, b.type.lanes), [&](int at) {
-    return lanewise(Opcode::quick_divide, {}, DType::f32, {extract(a, at), extract(b, at)});
-  });
 }
 
 SMELT_INLINE Register cast_in_range(Register x, DType dtype) { return lanewise(Opcode::map, MapOp::cast, dtype, {x}); }

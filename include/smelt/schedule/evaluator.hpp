@@ -3,6 +3,7 @@
 
 #include "smelt/schedule/builder.hpp"
 #include "smelt/schedule/schedule.hpp"
+#include "smelt/schedule/slack.hpp"
 #include "smelt/schedule/terms.hpp"
 
 namespace smelt::schedule {
@@ -90,7 +91,7 @@ class Evaluator {
   core::Vector<int> copies_;
   graph::Indices origins_;
   core::Vector<Register> scalars_;
-  core::Vector<int> slack_;
+  core::Vector<Slack> slack_;
 };
 
 }  // namespace smelt::schedule

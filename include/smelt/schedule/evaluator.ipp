@@ -6,7 +6,6 @@
 #include "smelt/schedule/math.hpp"
 #include "smelt/schedule/nests.hpp"
 #include "smelt/schedule/random.hpp"
-#include "smelt/schedule/slack.hpp"
 
 namespace smelt::schedule {
 
@@ -57,7 +56,7 @@ SMELT_INLINE Evaluator::Evaluator(const fuse::Kernel& scheduled, const Target& t
       copies_(memories_),
       origins_(memories_.size()),
       scalars_(scheduled.terms.size()),
-      slack_(target.is_gpu ? find_slack(scheduled) : core::Vector<int>(scheduled.terms.size())) {
+      slack_(target.is_gpu ? find_slack(scheduled) : core::Vector<Slack>(scheduled.terms.size())) {
   for (const fuse::Stage& stage : kernel.stages) {
     core::ensure(!stage.stores.empty() || !stage.axes.empty(), "a reduction has an axis");
     const core::Vector<fuse::TermId> needed = kernel.needed_by(stage);
@@ -125,7 +124,9 @@ SMELT_INLINE Register Evaluator::evaluate_map(fuse::TermId id, const core::Vecto
   // A cast to a narrow float rounds, and goes on in f32.
   if (term.op == MapOp::cast) return cast(cast(first, term.dtype), core::arithmetic_type(term.dtype));
   if (term.op == MapOp::select) return select(first, values[term.operands[1]], last);
-  if (slack_[id] != 0) return term.op == MapOp::exp ? quick_exp(first) : quick_divide(first, last);
+  if (slack_[id] != Slack::none) return approximate(term.op, slack_[id], first, last);
+  const bool shares_divisor = builder.target().is_gpu && first.type == Type{DType::f32, first.type.lanes} && first.type.lanes > last.type.lanes;
+  if (term.op == MapOp::divide && shares_divisor && is_count(kernel, term.operands[1])) return divide_by_count(first, last);
   if (is_transcendental(term.op)) return transcendental(term.op, first, last);
   // A product is never fused into a subtraction: in softmax(x * s), x * s - max(x * s) must be exactly 0 at the
   // maximum.

@@ -53,8 +53,9 @@ enum class Opcode : std::uint8_t {
   remainder_unsigned,
   less_unsigned,
   bitcast,
-  quick_exp2,  ///< A GPU's own, for a scalar f32. Both are good to 2 ULP.
+  quick_exp2,  ///< A GPU's own, for a scalar f32, good to 2 ULP. If `slot` is 1, it flushes subnormals to zero.
   quick_divide,
+  quick_reciprocal,  ///< It flushes them too.
 
   extract,   ///< Lane `slot` of a vector.
   insert,    ///< A vector with lane `slot` replaced by a scalar.

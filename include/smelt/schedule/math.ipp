@@ -1,6 +1,7 @@
 #pragma once
 
 #include "smelt/schedule/math.hpp"
+#include "smelt/schedule/math/approximations.hpp"
 #include "smelt/schedule/math/exponential.hpp"
 #include "smelt/schedule/math/logarithm.hpp"
 #include "smelt/schedule/math/trigonometric.hpp"
@@ -20,6 +21,20 @@ SMELT_INLINE Register transcendental(MapOp op, Register x, Register y) {
     case MapOp::pow: return math::pow(x, y);
     default: core::throw_internal_error("only transcendental operations are expanded here");
   }
+}
+
+SMELT_INLINE Register approximate(MapOp op, Slack slack, Register x, Register y) {
+  if (op == MapOp::erf) return math::quick_erf(x);
+  if (op == MapOp::exp) return math::quick_exp(x, slack == Slack::absolute);
+  return slack == Slack::absolute ? math::quick_divide_by_large(x, y) : math::quick_divide(x, y);
+}
+
+// The remainder is exact, so one correction gives the rounded quotient. It is NaN for an infinity, which needs none.
+SMELT_INLINE Register divide_by_count(Register x, Register count) {
+  const Register reciprocal = 1 / count;
+  const Register quotient = x * reciprocal;
+  const Register remainder = fma(quotient, -count, x);
+  return select(math::magnitude(remainder) > 0, fma(remainder, reciprocal, quotient), quotient);
 }
 
 }  // namespace smelt::schedule

@@ -39,6 +39,7 @@ SMELT_INLINE std::string to_string(const Tiling& tiling) {
     };
     add("task", tiling.task);
     add("width", tiling.width);
+    add("vector", tiling.vector);
     add("split", tiling.split);
     if (tiling.streams) text += " streaming";
     return text.empty() ? "default" : text.substr(1);
@@ -61,7 +62,7 @@ inline core::Vector<Tiling> variations(const fuse::Kernel& kernel, const Target&
   const bool is_row = kernel.family == fuse::Family::row;
   core::Vector<Tiling> tilings(1);
   if (target.is_gpu && kernel.family == fuse::Family::window) {
-    tilings.insert(tilings.end(), {{.width = -1}, {.task = -1}});
+    tilings.insert(tilings.end(), {{.vector = -1}, {.task = -1}, {.task = -1, .vector = -1}, {.width = -1}, {.width = -1, .vector = -1}, {.vector = -2}, {.task = -1, .vector = -2}, {.width = 1}, {.task = -1, .width = 1}, {.width = 1, .vector = -1}, {.task = -1, .width = 1, .vector = -1}, {.task = -1, .width = 1, .vector = -2}});
   } else if (target.is_gpu) {
     tilings.insert(tilings.end(), {{.width = 2}, {.width = -2}});
   } else if (is_row) {

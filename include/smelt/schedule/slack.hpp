@@ -1,48 +1,77 @@
-// Finds the exponentials, and the divisions by them, that need not be exact: those whose relative error reaches a
-// narrow float's rounding unmagnified. That holds in a sigmoid, a SiLU or a softmax, and never through a difference.
+// Finds the terms that a GPU may approximate: those whose relative error reaches a narrow float's rounding unmagnified.
+// That holds for the exponential and the division of a sigmoid, a SiLU or a softmax, and never through a difference.
 #pragma once
+
+#include <algorithm>
+#include <optional>
 
 #include "smelt/schedule/terms.hpp"
 
 namespace smelt::schedule {
 
-/// Whether a term is exp(x), or that plus a positive number.
-inline bool is_positive_exponential(const fuse::Kernel& kernel, fuse::TermId id) {
-  const fuse::Term& term = kernel.terms[id];
+enum class Slack : std::uint8_t {
+  none,
+  relative,  ///< An exp, or a division by one.
+  absolute,  ///< An exp or an erf that is only added to a number of at least 1, or a division by such a sum.
+};
+
+/// The other operand of a sum with a literal of at least `least`.
+inline std::optional<fuse::TermId> added_to_literal(const fuse::Kernel& kernel, const fuse::Term& term, double least) {
   for (int side = 0; side < 2 && is_map(term, graph::MapOp::add); ++side) {
     const fuse::Term& other = kernel.terms[term.operands[1 - side]];
-    const bool is_positive = other.kind == fuse::Term::Kind::literal && other.number.real > 0;
-    if (is_positive && is_map(kernel.terms[term.operands[side]], graph::MapOp::exp)) return true;
+    if (other.kind == fuse::Term::Kind::literal && other.number.real >= least) return term.operands[side];
   }
-  return is_map(term, graph::MapOp::exp);
+  return std::nullopt;
 }
 
-/// 1 for each such term, and 0 for the others.
-inline core::Vector<int> find_slack(const fuse::Kernel& kernel) {
+/// Whether a term is exp(x) plus a literal of at least `least`.
+inline bool is_raised_exponential(const fuse::Kernel& kernel, const fuse::Term& term, double least) {
+  const std::optional<fuse::TermId> added = added_to_literal(kernel, term, least);
+  return added && is_map(kernel.terms[*added], graph::MapOp::exp);
+}
+
+/// What error each term's readers can bear.
+inline core::Vector<Slack> find_tolerances(const fuse::Kernel& kernel) {
   using graph::MapOp;
-  core::Vector<int> tolerates(kernel.terms.size(), 1);
+  core::Vector<Slack> bears(kernel.terms.size(), Slack::absolute);
+  const auto limit = [&](fuse::TermId id, Slack most) { bears[id] = std::min(bears[id], most); };
   for (const fuse::Store& store : kernel.stages.back().stores) {
-    if (!core::is_narrow_float(kernel.parameters[store.parameter].dtype)) tolerates[store.value] = 0;
+    limit(store.value, core::is_narrow_float(kernel.parameters[store.parameter].dtype) ? Slack::relative : Slack::none);
   }
   for (int position = 0; position < kernel.reductions(); ++position) {
     const fuse::Stage& stage = kernel.stages[position];
-    if (stage.op != MapOp::add || !is_map(kernel.terms[stage.value], MapOp::exp)) tolerates[stage.value] = 0;
+    const bool sums_exponentials = stage.op == MapOp::add && is_map(kernel.terms[stage.value], MapOp::exp);
+    limit(stage.value, sums_exponentials ? Slack::relative : Slack::none);
   }
-  core::Vector<int> slack(kernel.terms.size(), 0);
   for (fuse::TermId id = static_cast<int>(kernel.terms.size()); id-- > 0;) {
     const fuse::Term& term = kernel.terms[id];
-    if (term.kind == fuse::Term::Kind::stage && term.slot < kernel.reductions() && tolerates[id] == 0) {
-      tolerates[kernel.stages[term.slot].value] = 0;
+    const bool has_slack = bears[id] != Slack::none;
+    if (term.kind == fuse::Term::Kind::stage && term.slot < kernel.reductions() && !has_slack) {
+      limit(kernel.stages[term.slot].value, Slack::none);
     }
+    const std::optional<fuse::TermId> raised = added_to_literal(kernel, term, 1);
+    const bool outweighs = raised && (is_map(kernel.terms[*raised], MapOp::exp) || is_map(kernel.terms[*raised], MapOp::erf));
+    const bool keeps_error = is_raised_exponential(kernel, term, 0) || is_map(term, MapOp::multiply) || is_map(term, MapOp::divide);
     const bool rounds = is_map(term, MapOp::cast) && core::is_narrow_float(term.dtype);
-    const bool is_sum = is_map(term, MapOp::add) && is_positive_exponential(kernel, id);
-    const bool keeps_error = is_sum || is_map(term, MapOp::multiply) || is_map(term, MapOp::divide);
-    for (const fuse::TermId operand : term.operands) {
-      if (!rounds && !(keeps_error && tolerates[id] != 0)) tolerates[operand] = 0;
-    }
-    const bool has_quick_form =
-        is_map(term, MapOp::exp) || (is_map(term, MapOp::divide) && is_positive_exponential(kernel, term.operands[1]));
-    if (has_quick_form && core::arithmetic_type(term.dtype) == DType::f32) slack[id] = tolerates[id];
+    const Slack passed = has_slack && outweighs ? Slack::absolute : rounds || (has_slack && keeps_error) ? Slack::relative : Slack::none;
+    for (const fuse::TermId operand : term.operands) limit(operand, passed);
+  }
+  return bears;
+}
+
+/// For each term, the approximation that it takes.
+inline core::Vector<Slack> find_slack(const fuse::Kernel& kernel) {
+  using graph::MapOp;
+  core::Vector<Slack> slack = find_tolerances(kernel);
+  for (fuse::TermId id = 0; id < std::ssize(slack); ++id) {
+    const fuse::Term& term = kernel.terms[id];
+    const Slack borne = std::exchange(slack[id], Slack::none);
+    if (borne == Slack::none || core::arithmetic_type(term.dtype) != DType::f32) continue;
+    if (is_map(term, MapOp::exp) || (is_map(term, MapOp::erf) && borne == Slack::absolute)) slack[id] = borne;
+    if (!is_map(term, MapOp::divide)) continue;
+    const fuse::Term& divisor = kernel.terms[term.operands[1]];
+    if (is_map(divisor, MapOp::exp) || is_raised_exponential(kernel, divisor, 0)) slack[id] = Slack::relative;
+    if (is_raised_exponential(kernel, divisor, 1)) slack[id] = Slack::absolute;
   }
   return slack;
 }

@@ -1,6 +1,8 @@
 // What schedules ask about a kernel's terms.
 #pragma once
 
+#include <algorithm>
+
 #include "smelt/fuse/kernel.hpp"
 
 namespace smelt::schedule {
@@ -16,6 +18,20 @@ inline fuse::TermId id_of(const fuse::Kernel& kernel, const fuse::Term& term) {
 /// The type of the register that holds a term.
 inline DType computed_as(const fuse::Kernel& kernel, fuse::TermId id) {
   return core::arithmetic_type(kernel.terms[id].dtype);
+}
+
+/// Whether a float is a whole number made of literals and positions, as the divisor of a mean is.
+inline bool is_count(const fuse::Kernel& kernel, fuse::TermId id) {
+  constexpr double largest = 1 << 24;
+  const fuse::Term& term = kernel.terms[id];
+  if (term.kind == fuse::Term::Kind::index) return term.index.magnitude() <= largest;
+  if (term.kind == fuse::Term::Kind::literal) {
+    const double value = core::is_float(term.dtype) ? term.number.real : static_cast<double>(term.number.integer);
+    return value >= 1 && value <= largest && value == static_cast<int>(value);
+  }
+  const bool keeps_whole = is_map(term, graph::MapOp::multiply) || is_map(term, graph::MapOp::cast);
+  return keeps_whole && kernel.needed_by({id}).size() <= 12 &&
+         std::all_of(term.operands.begin(), term.operands.end(), [&](fuse::TermId each) { return is_count(kernel, each); });
 }
 
 /// The largest load that a term needs, if it needs any.

@@ -51,7 +51,7 @@ inline Variables unrolled_axes(const fuse::Kernel& kernel, const fuse::Stage& st
 }
 
 /// Whether a thread's box leaves its loads in registers, and its code of a moderate size.
-inline bool fits_a_thread(const fuse::Kernel& kernel, const Variables& box) {
+inline bool fits_a_thread(const fuse::Kernel& kernel, const Variables& box, int doublings) {
   constexpr std::int64_t most_points = 64;
   constexpr std::int64_t most_instructions = 2048;
   std::int64_t bytes = 0;
@@ -63,14 +63,15 @@ inline bool fits_a_thread(const fuse::Kernel& kernel, const Variables& box) {
   }
   // Each point keeps the totals of its reductions as well.
   bytes += volume(box) * kernel.reductions() * size_of(DType::f32);
-  return bytes <= most_preloaded_bytes && instructions <= most_instructions && volume(box) <= most_points;
+  return bytes <= most_preloaded_bytes * (2 + doublings) / 2 && instructions <= scaled(most_instructions, doublings) && volume(box) <= most_points;
 }
 
 /// Grows a vector across the other axes for as long as that saves accesses and leaves threads enough.
-inline Variables thread_box(const fuse::Kernel& kernel, const Target& target, bool may_grow) {
+inline Variables thread_box(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
   constexpr double worthwhile = 0.9;
   Variables box = vector_box(kernel, target);
-  for (bool has_grown = may_grow; has_grown;) {
+  box.back().extent = scaled(box.back().extent, tiling.vector);
+  for (bool has_grown = tiling.width >= 0; has_grown;) {
     Variables best = box;
     double least = worthwhile * bytes_a_point(kernel, box, in_accesses);
     for (std::size_t axis = 0; axis + 1 < box.size(); ++axis) {
@@ -80,7 +81,7 @@ inline Variables thread_box(const fuse::Kernel& kernel, const Target& target, bo
       const double cost = bytes_a_point(kernel, grown, in_accesses);
       const bool fills_the_gpu =
           volume(kernel.outer) / volume(grown) >= std::int64_t{target.processors} * usual_block / 2;
-      if (cost >= least || !fills_the_gpu || !fits_a_thread(kernel, grown)) continue;
+      if (cost >= least || !fills_the_gpu || !fits_a_thread(kernel, grown, tiling.width)) continue;
       least = cost;
       best = grown;
     }
@@ -126,7 +127,7 @@ inline Boxes choose_boxes(const fuse::Kernel& kernel, const Target& target, cons
   if (target.is_flexible) return plain_boxes(kernel, target);
   constexpr double weight_of_idling = 0.25;
   constexpr int most_tries = 1000;
-  const Variables thread = thread_box(kernel, target, tiling.width >= 0);
+  const Variables thread = thread_box(kernel, target, tiling);
   Boxes boxes{thread, thread};
   Boxes best = boxes;
   double least = __builtin_inf();
