@@ -48,6 +48,17 @@ class Executable::Setup {
   std::int64_t position_of(int buffer) const { return executable_.places_[buffer].position; }
   std::shared_ptr<core::Buffer>& memory_of(int buffer) const { return executable_.kept_[position_of(buffer)]; }
 
+  /// One kernel reads other elements through another map.
+  static void describe(const core::TensorMap& map, core::Words& words) {
+    words.insert(words.end(), {map.argument, map.offset, static_cast<int>(map.dtype), std::ssize(map.extents),
+                               std::ssize(map.steps)});
+    for (const auto* list : {&map.extents, &map.strides, &map.box})
+      words.insert(words.end(), list->begin(), list->end());
+    for (const auto* list : {&map.lower_corner, &map.upper_corner, &map.steps}) {
+      for (const int number : *list) words.push_back(number);
+    }
+  }
+
   /// That of each kept buffer after the last step. Nothing in them depends on the rest of the program.
   core::Vector<Recipe*> find_recipes(const core::Words& bytes) const {
     const Device device = executable_.device_;
@@ -55,6 +66,7 @@ class Executable::Setup {
     for (const Step& step : steps) {
       core::Words words{core::number_of(device), static_cast<std::int64_t>(step.code->id), step.grid.tasks};
       for (const core::Number size : step.sizes) words.push_back(size.bits());
+      for (const core::TensorMap& map : step.grid.tensor_maps) describe(map, words);
       for (const int buffer : step.buffers) words.push_back(static_cast<std::int64_t>(contents_of(buffer, recipes)));
       for (const int buffer : step.written) {
         words.push_back(bytes[buffer]);
