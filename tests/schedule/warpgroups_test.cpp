@@ -115,10 +115,25 @@ TEST_CASE("TMA's im2col mode copies the windows of a channels-last image") {
   check({2, 64, 10, 10}, {8, 64, 3, 3}, {.stride = 2, .padding = 2, .dilation = 2});
   check({2, 64, 9, 10}, {24, 64, 1, 1}, {.stride = 2});
   check({2, 128, 6, 5}, {16, 64, 3, 3}, {.padding = 1, .groups = 2});
+  check({2, 64, 8, 9}, {8, 64, 3, 1}, {});
+  check_loaders(sm::conv2d(sm::interpolate(image(make, {1, 64, 5, 6}), {.scale_factor = 2.0}), filter(make, {8, 64, 3, 3}), {.padding = 1}), "TMA im2col");
   check({3, 64, 50}, {8, 64, 5}, {.padding = 2});
   check({2, 64, 4, 5, 6}, {8, 64, 3, 2, 3}, {.stride = {1, 1, 2}, .padding = 1});
   check_loaders(sm::conv_transpose2d(image(make, {2, 64, 5, 6}), filter(make, {64, 8, 3, 3}), {.padding = 1}), "TMA im2col");
-  check_loaders(sm::conv_transpose2d(image(make, {2, 64, 5, 6}), filter(make, {64, 8, 4, 4}), {.stride = 2, .padding = 1}), "by wgmma");
+  check_loaders(sm::conv_transpose2d(image(make, {2, 64, 5, 6}), filter(make, {64, 8, 4, 4}), {.stride = 2, .padding = 1}), "TMA im2col");
+}
+
+TEST_CASE("both gradients of a convolution, and a product with a prologue, run on warpgroups") {
+  if (!is_hopper()) return;
+  Inputs make(gpu);
+  const std::int64_t stride = GENERATE(1, 2);
+  const sm::Lazy<Float16> x = image(make, {3, 64, 6, 10});
+  const sm::Lazy<Float16> weight = image(make, {64, 64, 3, 3});
+  const auto y = sm::conv2d(x, weight, {.stride = stride, .padding = 1});
+  const auto [of_x, of_weight] = sm::vjp(y, image(make, y.shape().extents()), x, weight);
+  check_loaders(sm::permute(of_x, {0, 2, 3, 1}), "TMA im2col");
+  check_loaders(sm::permute(of_weight, {0, 2, 3, 1}), "TMA im2col");
+  check_loaders(sm::matmul(sm::relu(make.integers<Float16>({70, 72})), make.integers<Float16>({72, 40})), "repack a factor");
 }
 
 TEST_CASE("an infinity that no window covers stays out of a split depth's last part") {

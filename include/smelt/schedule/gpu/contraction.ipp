@@ -33,11 +33,19 @@ inline Launch write_launch(const Gemm& gemm, const Target& target, const Tiling&
   return gemm.matrix_type ? MmaWriter(gemm, target, tiling).write() : FmaWriter(gemm, target, tiling).write();
 }
 
+/// Warpgroup products take both operands straight from shared memory, so any prologue runs in a launch before them.
+inline std::optional<Gemm> for_warpgroups(const fuse::Kernel& kernel, const Target& target) {
+  if (!target.has_hopper_instructions()) return std::nullopt;
+  std::optional<Gemm> gemm = for_tensor_cores(kernel, target, true);
+  return gemm && gemm->matrix_type != DType::f32 && copies_both_operands(*gemm) ? gemm : std::nullopt;
+}
+
 SMELT_INLINE ContractionSchedule schedule_contraction(const fuse::Kernel& kernel, const Target& target,
-                                                      const Tiling& wanted) {
-  Gemm gemm = as_gemm(kernel, target);
-  // A part of a long reduction takes the whole one's tiling, but may compute an operand that the whole would repack.
-  const Tiling tiling = wanted.consumers > 0 && !copies_both_operands(gemm) ? contraction_tilings(kernel, target)[0] : wanted;
+                                                      const Tiling& tiling) {
+  std::optional<Gemm> chosen = tiling.consumers > 0 ? for_warpgroups(kernel, target) : as_gemm(kernel, target);
+  // A part of a long reduction is given the whole one's tiling.
+  if (!chosen) return schedule_contraction(kernel, target, contraction_tilings(kernel, target)[0]);
+  Gemm& gemm = *chosen;
   ContractionSchedule schedule{std::move(gemm.packings)};
   gemm.parts = estimate(gemm, tiling, target).parts;
   if (gemm.parts > 1) {
@@ -53,13 +61,16 @@ SMELT_INLINE ContractionSchedule schedule_contraction(const fuse::Kernel& kernel
 SMELT_INLINE core::Vector<Tiling> contraction_tilings(const fuse::Kernel& kernel, const Target& target) {
   const Gemm gemm = as_gemm(kernel, target);
   core::Vector<Tiling> tilings = gemm.matrix_type ? mma_tilings(gemm) : fma_tilings(gemm);
-  const auto cycles = [&](const Tiling& tiling) { return estimate(gemm, tiling, target).cycles; };
+  const std::optional<Gemm> copied = for_warpgroups(kernel, target);
+  const auto cycles = [&](const Tiling& tiling) {
+    const Gemm& own = tiling.consumers > 0 ? copied.value() : gemm;
+    return estimate(own, tiling, target).cycles + cycles_to_pack(own, target);
+  };
   core::sort_by(tilings, cycles);
-  const core::Vector<Tiling> by_warpgroups = warpgroup_tilings(gemm, target);
-  if (by_warpgroups.empty()) return tilings;
-  // Beside those, mma.sync wins only where its smaller tiles suit a narrow result.
-  tilings.resize(2);
-  tilings.insert(tilings.end(), by_warpgroups.begin(), by_warpgroups.end());
+  if (!copied) return tilings;
+  // Beside warpgroup products, mma.sync wins only with a prologue, or where its smaller tiles suit a narrow result.
+  tilings.resize(3);
+  for (const Tiling& tiling : warpgroup_tilings(*copied, target)) tilings.push_back(tiling);
   core::sort_by(tilings, cycles);
   return tilings;
 }

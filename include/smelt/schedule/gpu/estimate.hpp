@@ -83,6 +83,16 @@ inline double cycles_to_stream(std::int64_t bytes, const Target& target) {
   return cycles_to_launch + static_cast<double>(bytes) / stored_bytes_a_cycle / target.processors;
 }
 
+/// The launches that repack operands in each run. Each reads about as much as it writes.
+inline double cycles_to_pack(const Gemm& gemm, const Target& target) {
+  double cycles = 0;
+  for (const fuse::Kernel& packing : gemm.packings) {
+    const fuse::Parameter& copy = packing.result();
+    cycles += copy.is_constant ? 0 : cycles_to_stream(2 * copy.offsets.size() * size_of(copy.dtype), target);
+  }
+  return cycles;
+}
+
 /// A contraction and its pooling in one launch. Every tile sums all its rows, halo and spare ones too, and takes
 /// `shared_bytes`, which may leave room for fewer blocks.
 inline double estimate_pooled(const Gemm& gemm, const fuse::Kernel& consumer, const Pooling& pooling,

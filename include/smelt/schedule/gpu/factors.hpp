@@ -17,7 +17,7 @@ struct Route {
 std::optional<Route> route_of(const Gemm& gemm, fuse::TermId factor, const Variables& side);
 
 /// Empty if the kernel is not for this target's tensor cores.
-std::optional<Gemm> for_tensor_cores(const fuse::Kernel& kernel, const Target& target);
+std::optional<Gemm> for_tensor_cores(const fuse::Kernel& kernel, const Target& target, bool stores_prologues = false);
 
 }  // namespace smelt::schedule::gpu
 

@@ -45,6 +45,7 @@ inline bool is_costly_to_repeat(const Gemm& gemm, fuse::TermId factor) {
   const core::Vector<fuse::TermId> needed = gemm.kernel.needed_by({factor});
   // Fusion has folded all work on constants but what would take more memory, as decompressing weights does.
   if (gemm.kernel.is_constant(needed) || compressed_source(gemm.kernel, factor)) return false;
+  if (gemm.stores_prologues) return true;
   const double products = static_cast<double>(volume(gemm.kernel.outer)) / static_cast<double>(gemm.parts) *
                           static_cast<double>(gemm.depth());
   const double repeats = products / usual_tile / static_cast<double>(source_elements(gemm.kernel, factor)) - 1;
@@ -53,7 +54,7 @@ inline bool is_costly_to_repeat(const Gemm& gemm, fuse::TermId factor) {
 
 SMELT_INLINE std::optional<Route> route_of(const Gemm& gemm, fuse::TermId factor, const Variables& side) {
   const fuse::Kernel& kernel = gemm.kernel;
-  const int lanes = static_cast<int>(gemm.depth_multiple);
+  const int lanes = static_cast<int>(gemm.chunk);
   Mask padding;
   fuse::Term bare = bare_term(kernel, factor, padding);
   bare.mask.require(padding);
@@ -84,7 +85,7 @@ inline core::Vector<Sliding> windows_of(const Gemm& gemm) {
 
 inline void repack(Gemm& gemm, fuse::TermId& factor, const core::Vector<Sliding>& windows) {
   gemm.add_packing(
-      pack_along_depth(gemm.kernel, gemm.contraction, factor, *gemm.matrix_type, gemm.depth_multiple, windows));
+      pack_along_depth(gemm.kernel, gemm.contraction, factor, *gemm.matrix_type, gemm.chunk, windows));
 }
 
 /// Stores the left factor with its channels last, padded to whole vectors. Where that would be mostly padding, a
@@ -96,7 +97,7 @@ inline void repack_left(Gemm& gemm) {
   for (const Sliding& window : windows) core::erase(channels, window.tap);
   const Variable channel = channels[longest_of(channels)];
 
-  std::int64_t multiple = gemm.depth_multiple;
+  std::int64_t multiple = gemm.chunk;
   const bool can_run_on = !windows.empty() && windows.back().row == gemm.contraction.rows.back() &&
                           windows.back().dilation == 1 && channels.size() == 1;
   for (std::int64_t stride = can_run_on ? windows.back().stride : 1; stride % 2 == 0 && multiple / 2 >= channel.extent;
@@ -107,7 +108,7 @@ inline void repack_left(Gemm& gemm) {
   depth.push_back(channel);
   pad_depth(gemm.kernel, gemm.contraction, core::round_up(channel.extent, multiple));
   repack(gemm, gemm.contraction.left, windows);
-  if (multiple == gemm.depth_multiple) return;
+  if (multiple == gemm.chunk) return;
 
   const Variable tap = windows.back().tap;
   const Variable run = gemm.kernel.new_variable(tap.extent * multiple);
@@ -117,7 +118,7 @@ inline void repack_left(Gemm& gemm) {
   gemm.kernel.stages[0].axes = depth;
 }
 
-SMELT_INLINE std::optional<Gemm> for_tensor_cores(const fuse::Kernel& kernel, const Target& target) {
+SMELT_INLINE std::optional<Gemm> for_tensor_cores(const fuse::Kernel& kernel, const Target& target, bool stores_prologues) {
   constexpr std::int64_t least_depth = 16;
   constexpr std::int64_t most_growth = 32;
   constexpr std::int64_t negligible_elements = 1 << 20;
@@ -126,7 +127,8 @@ SMELT_INLINE std::optional<Gemm> for_tensor_cores(const fuse::Kernel& kernel, co
   fuse::Contraction& contraction = gemm.contraction;
   gemm.matrix_type = matrix_type_of(kernel, contraction, target);
   if (!gemm.matrix_type || volume(contraction.depth) < least_depth) return std::nullopt;
-  gemm.depth_multiple = target.lanes(*gemm.matrix_type);
+  gemm.stores_prologues = stores_prologues;
+  gemm.chunk = gemm.depth_multiple = target.lanes(*gemm.matrix_type);
 
   gemm.follow_left_source();
   // A convolution's weight is small beside the work done with it, so there tensor cores are worth an expanded copy.
@@ -144,6 +146,10 @@ SMELT_INLINE std::optional<Gemm> for_tensor_cores(const fuse::Kernel& kernel, co
   }
   if (workspace_of(gemm.kernel.parameters) > kernel.workspace_limit) return std::nullopt;
   gemm.face_result();
+  // Only a chunk that runs along the depth must not cross the end of a line.
+  const Route left = route_of(gemm, contraction.left, contraction.rows).value();
+  const Route right = route_of(gemm, contraction.right, contraction.columns).value();
+  if (left.load && right.load && !left.is_along_depth && !right.is_along_depth) gemm.depth_multiple = 1;
   return gemm;
 }
 

@@ -78,7 +78,7 @@ class MmaWriter {
   }
 
   void multiply_tile(const Index& tile, bool refills) {
-    const int steps = tiling_.tile_depth / static_cast<int>(2 * gemm_.depth_multiple);
+    const int steps = tiling_.tile_depth / static_cast<int>(2 * gemm_.chunk);
     const Fetched fetched = refills ? fetch(tile + stages_) : Fetched();
     // A counter of its own: LLVM would rewrite the tile's remainder into a subtraction for each address.
     const Register counter = stage_.get();

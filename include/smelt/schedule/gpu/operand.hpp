@@ -42,7 +42,7 @@ struct GemmOperand {
   const fuse::TermId factor = is_rows ? gemm.contraction.left : gemm.contraction.right;
   const Variables& axes = is_rows ? gemm.contraction.rows : gemm.contraction.columns;
   const Route route = route_of(gemm, factor, axes).value();
-  const int chunk = static_cast<int>(gemm.depth_multiple);  // the elements in 16 bytes
+  const int chunk = static_cast<int>(gemm.chunk);  // the elements in 16 bytes
 };
 
 }  // namespace smelt::schedule::gpu

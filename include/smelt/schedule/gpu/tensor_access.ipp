@@ -1,8 +1,8 @@
 #pragma once
 
 #include <algorithm>
-#include <numeric>
 
+#include "smelt/schedule/gpu/image_axes.hpp"
 #include "smelt/schedule/gpu/tensor_access.hpp"
 
 namespace smelt::schedule::gpu {
@@ -29,135 +29,91 @@ inline void add_axis(core::TensorMap& map, std::int64_t extent, std::int64_t str
   map.strides.push_back(stride * size_of(map.dtype));
 }
 
-/// Its first axis is the contiguous one, its second the other of the side and the depth, and the rest are the batch's.
+/// Its first axis is the contiguous one, and its second the other of the side and the depth. The rest are those on
+/// which a tile has one position: the batch's, and taps that do not continue the depth in memory.
 inline std::optional<TensorAccess> as_matrix(const GemmOperand& operand, const fuse::Term& load) {
   const fuse::Contraction& contraction = operand.gemm.contraction;
+  Variables depth = contraction.depth;
+  Variables others = contraction.batch;
+  if (!is_affine(load.index) || !load.mask.always() || (depth.size() > 1 && operand.gemm.depth() != volume(depth))) return std::nullopt;
+  if (!merged_stride(load.index, depth) && depth.back().extent % operand.depth == 0) {
+    others.insert(others.end(), depth.begin(), depth.end() - 1);
+    depth.erase(depth.begin(), depth.end() - 1);
+  }
   const std::optional<std::int64_t> along_side = merged_stride(load.index, operand.axes);
-  const std::optional<std::int64_t> along_depth = merged_stride(load.index, contraction.depth);
-  const bool pads_lines = contraction.depth.size() > 1 && operand.gemm.depth() != volume(contraction.depth);
-  if (!load.mask.always() || !along_side || !along_depth || pads_lines) return std::nullopt;
-
+  const std::optional<std::int64_t> along_depth = merged_stride(load.index, depth);
   const bool is_along_depth = operand.route.is_along_depth;
-  if ((is_along_depth ? *along_depth : *along_side) != 1) return std::nullopt;
-  const std::int64_t sides = volume(operand.axes);
-  const std::int64_t depths = volume(contraction.depth);
+  if (!along_side || !along_depth || (is_along_depth ? *along_depth : *along_side) != 1) return std::nullopt;
+
   TensorAccess access{{.offset = load.index.constant() * size_of(load.dtype),
                        .dtype = load.dtype,
-                       .extents = {is_along_depth ? depths : sides},
+                       .extents = {volume(is_along_depth ? depth : operand.axes)},
                        .box = {operand.depth, is_along_depth ? operand.extent : operand.depth}},
-                      {TensorAccess::depth, TensorAccess::side}};
+                      {flatten(depth), TensorAccess::side}};
   if (!is_along_depth) std::swap(access.coordinates[0], access.coordinates[1]);
-  add_axis(access.map, is_along_depth ? sides : depths, is_along_depth ? *along_side : *along_depth);
-  for (const Variable axis : contraction.batch) {
-    if (!load.index.depends_on(axis)) continue;
-    add_axis(access.map, axis.extent, load.index.stride(axis).value());
+  add_axis(access.map, volume(is_along_depth ? operand.axes : depth), is_along_depth ? *along_side : *along_depth);
+  for (const Variable axis : others) {
+    const std::int64_t stride = load.index.stride(axis).value();
+    if (stride == 0) continue;
+    add_axis(access.map, axis.extent, std::abs(stride));
     access.map.box.push_back(1);
-    access.coordinates.push_back(axis);
+    access.map.offset += std::min<std::int64_t>(stride, 0) * (axis.extent - 1) * size_of(load.dtype);
+    access.coordinates.push_back(stride > 0 ? Index(axis) : axis.extent - 1 - Index(axis));
   }
+  access.coordinates = substituted(std::move(access.coordinates), Bindings().bind_digits(contraction.depth, TensorAccess::depth));
   return access;
 }
 
-/// One of an image's axes. A row and a tap read its position `stride * row + dilation * tap`, if that is in `reach`.
-struct ImageAxis {
-  Variable row;
-  Variable tap = {-1, 1};
-  std::int64_t pitch = 0;  // in elements
-  std::int64_t stride = 1;
-  std::int64_t dilation = 0;
-  graph::Range reach = {};
-
-  Index position() const { return row * stride + tap * dilation; }
-};
-
-/// Empty if the two do not make a window that im2col can walk. It removes the conditions that bound the window.
-inline std::optional<ImageAxis> as_image_axis(const Index& offset, Variable row, Variable tap,
-                                              graph::Indices& conditions) {
-  constexpr std::int64_t longest_stride = 8;
-  const std::int64_t a_row = offset.stride(row).value();
-  const std::int64_t a_tap = offset.stride(tap).value();
-  if (a_row <= 0) return std::nullopt;
-  const std::int64_t pitch = std::gcd(a_row, a_tap);
-  ImageAxis axis{row, tap, pitch, a_row / pitch, a_tap / pitch};
-  if (axis.stride > longest_stride) return std::nullopt;
-  axis.reach = axis.position().range();
-  graph::Indices others;
-  for (const Index& condition : conditions) {
-    if (!condition.depends_on(row) && !condition.depends_on(tap)) {
-      others.push_back(condition);
-      continue;
-    }
-    const std::int64_t times = condition.stride(row).value_or(0) / axis.stride;
-    const Index rest = condition - axis.position() * times;
-    if (times == 0 || !rest.is_constant()) return std::nullopt;
-    if (times > 0) axis.reach.low = std::max(axis.reach.low, -(rest / times).constant());
-    if (times < 0) axis.reach.high = std::min(axis.reach.high, (rest / -times).constant());
-  }
-  if (axis.reach.size() < 1) return std::nullopt;
-  conditions = std::move(others);
-  return axis;
-}
-
-/// Gives each of the operand's axes, from the innermost, the tap that slides along it, if any does.
-inline std::optional<core::Vector<ImageAxis>> image_axes(const GemmOperand& operand, const fuse::Term& load) {
-  const Variables& depth = operand.gemm.contraction.depth;
-  Variables taps(depth.begin(), depth.end() - 1);
-  graph::Indices conditions = load.mask.conditions();
-  core::Vector<ImageAxis> axes;
-  for (auto row = operand.axes.rbegin(); row != operand.axes.rend(); ++row) {
-    std::optional<ImageAxis> axis;
-    for (auto tap = taps.rbegin(); tap != taps.rend() && !axis; ++tap) axis = as_image_axis(load.index, *row, *tap, conditions);
-    if (axis) core::erase(taps, axis->tap);
-    if (!axis) axis = as_image_axis(load.index, *row, {-1, 1}, conditions);
-    if (!axis) return std::nullopt;
-    axes.push_back(*axis);
-  }
-  return taps.empty() && conditions.empty() ? std::optional(axes) : std::nullopt;
-}
-
-/// Its axes are the channels, one to three of space, and the images. Groups are runs of the channels.
+/// Its axes are the channels, one to three of space, and the images. The pixels are the operand's side, or in a
+/// filter's gradient the depth. What is left of the other axes, as groups are, counts as further channels.
 inline std::optional<TensorAccess> as_image(const GemmOperand& operand, const fuse::Term& load) {
   const fuse::Contraction& contraction = operand.gemm.contraction;
-  const Variable channel = contraction.depth.back();
-  if (!operand.route.is_along_depth || channel.extent % operand.depth != 0) return std::nullopt;
-  std::optional<core::Vector<ImageAxis>> axes = image_axes(operand, load);
+  const bool is_along_depth = operand.route.is_along_depth;
+  const Variables& pixels = is_along_depth ? operand.axes : contraction.depth;
+  const Variables& lines = is_along_depth ? contraction.depth : operand.axes;
+  if (lines.back().extent % operand.depth != 0 || operand.gemm.depth() != volume(contraction.depth)) return std::nullopt;
+  Variables others = contraction.batch;
+  others.insert(others.end(), lines.begin(), lines.end() - 1);
+  std::optional<core::Vector<ImageAxis>> axes = image_axes(load, pixels, others);
   if (!axes) return std::nullopt;
   const ImageAxis outermost = axes->back();
-  const bool counts_images = axes->size() > 1 && outermost.tap.extent == 1 && outermost.reach.size() == outermost.row.extent;
+  const bool counts_images = axes->size() > 1 && outermost.shift.is_constant() && outermost.reach.size() == outermost.pixel.extent;
   if (counts_images) axes->pop_back();
   if (axes->size() + 2 > most_tensor_axes) return std::nullopt;
 
-  Index channels = channel;
-  for (const Variable axis : contraction.batch) {
-    if (load.index.stride(axis).value() < 0) return std::nullopt;
-    channels = channels + axis * load.index.stride(axis).value();
-  }
-  TensorAccess access{
-      {.dtype = load.dtype, .extents = {channels.range().size()}, .box = {operand.depth, operand.extent}}, {channels}};
+  Index channels = load.index - load.index.constant() - (counts_images ? outermost.pixel * outermost.pitch : 0);
+  for (const ImageAxis& axis : *axes) channels = channels - axis.position() * axis.pitch;
+  if (channels.range().low < 0 || channels.stride(lines.back()) != 1) return std::nullopt;
+  TensorAccess access{{.dtype = load.dtype,
+                       .extents = {channels.range().high + 1},
+                       .box = {operand.depth, is_along_depth ? operand.extent : operand.depth}},
+                      {channels}};
   // The corners and the offsets of all axes share 16 bits each.
   const std::int64_t limit = std::int64_t{1} << 16 / axes->size();
   std::int64_t first = load.index.constant();
   graph::Indices offsets;
   for (const ImageAxis& axis : *axes) {
-    const graph::Range taps = (axis.tap * axis.dilation).range();
-    const std::int64_t lower = taps.low - axis.reach.low;
-    const std::int64_t upper = lower + axis.stride * (axis.row.extent - 1) - (axis.reach.size() - 1);
-    if (std::max(std::abs(lower), std::abs(upper)) >= limit / 2 || taps.size() > limit) return std::nullopt;
+    const graph::Range shifts = axis.shift.range();
+    const std::int64_t lower = shifts.low - axis.reach.low;
+    const std::int64_t upper = lower + axis.stride * (axis.pixel.extent - 1) - (axis.reach.size() - 1);
+    if (std::max(std::abs(lower), std::abs(upper)) >= limit / 2 || shifts.size() > limit) return std::nullopt;
     first += axis.pitch * axis.reach.low;
     add_axis(access.map, axis.reach.size(), axis.pitch);
     access.map.lower_corner.push_back(static_cast<int>(lower));
     access.map.upper_corner.push_back(static_cast<int>(upper));
     access.map.steps.push_back(static_cast<int>(axis.stride));
-    access.coordinates.push_back(axis.row * axis.stride + lower);
-    offsets.push_back(axis.tap * axis.dilation - taps.low);
+    access.coordinates.push_back(axis.pixel * axis.stride + lower);
+    offsets.push_back(axis.shift - shifts.low);
   }
-  add_axis(access.map, counts_images ? outermost.row.extent : 1,
+  add_axis(access.map, counts_images ? outermost.pixel.extent : 1,
            counts_images ? outermost.pitch : axes->back().pitch * axes->back().reach.size());
-  access.coordinates.push_back(counts_images ? Index(outermost.row) : 0);
+  access.coordinates.push_back(counts_images ? Index(outermost.pixel) : 0);
   access.coordinates.insert(access.coordinates.end(), offsets.begin(), offsets.end());
   access.map.offset = first * size_of(load.dtype);
 
-  const Bindings digits =
-      Bindings().bind_digits(operand.axes, TensorAccess::side).bind_digits(contraction.depth, TensorAccess::depth);
+  // A panel that lies wholly past the side's end repeats the last one.
+  const Index side = is_along_depth ? Index(TensorAccess::side) : min(TensorAccess::side, volume(lines) - operand.depth);
+  const Bindings digits = Bindings().bind_digits(operand.axes, side).bind_digits(contraction.depth, TensorAccess::depth);
   access.coordinates = substituted(std::move(access.coordinates), digits);
   return access;
 }
@@ -173,9 +129,9 @@ inline bool can_encode(const core::TensorMap& map) {
 SMELT_INLINE std::optional<TensorAccess> tensor_access(const GemmOperand& operand) {
   const fuse::Term& load = operand.route.load.value();
   const std::int64_t longest = std::max(volume(operand.axes), operand.gemm.depth());
-  if (!is_affine(load.index) || longest >= TensorAccess::side.extent / 2) return std::nullopt;
+  if (longest >= TensorAccess::side.extent / 2) return std::nullopt;
   std::optional<TensorAccess> access = as_matrix(operand, load);
-  if (!access && !std::getenv("SMELT_X_NOIM2COL")) access = as_image(operand, load);
+  if (!access) access = as_image(operand, load);
   return access && can_encode(access->map) ? access : std::nullopt;
 }
 

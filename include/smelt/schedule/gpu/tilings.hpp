@@ -41,7 +41,6 @@ inline core::Vector<Tiling> mma_tilings(const Gemm& gemm) {
 
 /// For Hopper's warpgroup products, which take narrow floats straight from shared memory.
 inline core::Vector<Tiling> warpgroup_tilings(const Gemm& gemm, const Target& target) {
-  if (!target.has_hopper_instructions() || !core::is_narrow_float(gemm.matrix_type.value_or(DType::f32)) || !copies_both_operands(gemm)) return {};
   struct Shape {
     int rows, columns, consumers, residents;
   };
