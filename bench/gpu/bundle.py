@@ -23,7 +23,7 @@ SIZE_LIMIT = 30 * MEBIBYTE
 LLVM = "libLLVM.so.19.1"
 # What changes with each edit to the compiler is compressed apart from the rest.
 COMPILER = ["smelt_shared", "smelt_gpu_suite"]
-LIBRARIES = ["smelt_ptxsim", "linked_exported", "linked_hidden", "opened_exported", "opened_hidden"]
+LIBRARIES = ["smelt_ptxsim", "smelt_stand_in", "linked_exported", "linked_hidden", "opened_exported", "opened_hidden"]
 PROGRAMS = ["fashion_mnist", "classify"]
 # The parts of the C library belong together, and to the machine.
 C_LIBRARY = re.compile(r"lib(c|m|dl|rt|pthread)\.so")
@@ -56,7 +56,7 @@ def dependencies(files: list[Path]) -> dict[str, Path]:
     return {name: Path(path).resolve() for name, path in sorted(needed) if not C_LIBRARY.match(name)}
 
 
-def compress(name: str, members: dict[str, Path], preset: int) -> Path:
+def compress(build: Path, name: str, members: dict[str, Path], preset: int) -> Path:
     """Gives an archive of stripped copies, which is made again only if one of the files has changed."""
     identity = repr([(member, path.stat().st_size, path.stat().st_mtime) for member, path in members.items()])
     archive = BUNDLE / f"{name}-{hashlib.sha256(identity.encode()).hexdigest()[:16]}.tar.xz"
@@ -72,13 +72,15 @@ def compress(name: str, members: dict[str, Path], preset: int) -> Path:
     ):
         for member, path in members.items():
             output_of("strip", "-o", Path(folder, "stripped"), path)
+            if bytes(build) in Path(folder, "stripped").read_bytes():
+                raise SystemExit(f"{member} names {build}, which another machine will not have")
             tar.add(Path(folder, "stripped"), member)
     return draft.rename(archive)
 
 
 def pack(build: Path, with_tests: bool) -> None:
     tests = test_names(build) if with_tests else []
-    libraries, programs = (LIBRARIES, PROGRAMS) if with_tests else ([], [])
+    libraries, programs = (LIBRARIES, PROGRAMS) if with_tests else (["smelt_stand_in"], [])
     if subprocess.run(["cmake", "--build", build, "--target", *COMPILER, *libraries, *programs, *tests]).returncode:
         raise SystemExit("nothing was packed, since the build failed")
     llvm = build / LLVM
@@ -100,7 +102,7 @@ def pack(build: Path, with_tests: bool) -> None:
     BUNDLE.mkdir(exist_ok=True)
     groups = [("llvm", {f"lib/{LLVM}": llvm}, 6), ("tests", others, 3), ("system", system, 3), ("smelt", compiler, 3)]
     with ThreadPoolExecutor() as pool:
-        archives = set(pool.map(lambda group: compress(*group), groups))
+        archives = set(pool.map(lambda group: compress(build, *group), groups))
     for stale in set(BUNDLE.iterdir()) - archives:
         stale.unlink()
 

@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import shutil
+import re
 import shlex
 import signal
 import subprocess
@@ -60,7 +61,7 @@ class Check:
         self.jobs: list[Job] = []
         self.libraries = folder / "lib"
         driver = (
-            str(self.libraries / "libsmelt_ptxsim.so") if rehearse else os.getenv("SMELT_CUDA_DRIVER", "libcuda.so.1")
+            str(self.libraries / "libsmelt_stand_in.so") if rehearse else os.getenv("SMELT_CUDA_DRIVER", "libcuda.so.1")
         )
         # Only the suite is tuned as the user asks.
         self.tuning = "off" if rehearse else os.getenv("SMELT_TUNE", "quick")
@@ -213,7 +214,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("filters", nargs="*", metavar="NAME", help="time the cases with any of these in their name")
     parser.add_argument("--report", type=Path, default=Path("build/gpu-check.json"), help="default: %(default)s")
     parser.add_argument("--minutes", type=float, default=8, help="the time limit; default: %(default)s")
-    parser.add_argument("--no-tests", action="store_true")
+    parser.add_argument("--tests", default="", metavar="PATTERN", help="run only the test programs whose name it matches")
+    parser.add_argument("--no-tests", dest="tests", action="store_const", const="^$")
     parser.add_argument("--peers", choices=PEERS, default=PEERS[-1], help="how far PyTorch goes; default: %(default)s")
     parser.add_argument("--details", action="store_true", help="report each kernel's time and its tuning candidates")
     parser.add_argument("--under", metavar="COMMAND", help="only run each case once, under ncu or compute-sanitizer")
@@ -249,7 +251,8 @@ def main() -> None:
             check.identify()
             if arguments.under:
                 sys.exit(check.watch(cases))
-            check.test_and_compile([] if arguments.no_tests else sorted((folder / "tests").iterdir()), cases)
+            programs = [each for each in sorted((folder / "tests").iterdir()) if re.search(arguments.tests, each.name)]
+            check.test_and_compile(programs, cases)
             check.forget_tuning()
             check.time_cases()
         finally:

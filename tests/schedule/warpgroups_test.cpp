@@ -116,7 +116,6 @@ TEST_CASE("TMA's im2col mode copies the windows of a channels-last image") {
   check({2, 64, 9, 10}, {24, 64, 1, 1}, {.stride = 2});
   check({2, 128, 6, 5}, {16, 64, 3, 3}, {.padding = 1, .groups = 2});
   check({2, 64, 8, 9}, {8, 64, 3, 1}, {});
-  check_loaders(sm::conv2d(sm::interpolate(image(make, {1, 64, 5, 6}), {.scale_factor = 2.0}), filter(make, {8, 64, 3, 3}), {.padding = 1}), "TMA im2col");
   check({3, 64, 50}, {8, 64, 5}, {.padding = 2});
   check({2, 64, 4, 5, 6}, {8, 64, 3, 2, 3}, {.stride = {1, 1, 2}, .padding = 1});
   check_loaders(sm::conv_transpose2d(image(make, {2, 64, 5, 6}), filter(make, {64, 8, 3, 3}), {.padding = 1}), "TMA im2col");
@@ -150,6 +149,7 @@ TEST_CASE("a warpgroup gathers the operands that TMA cannot express") {
   Inputs make(gpu);
   check_loaders(sm::conv2d(image(make, {2, 24, 9, 13}), filter(make, {40, 24, 3, 3}), {.padding = 1}), "cp.async");
   check_loaders(sm::conv2d(image(make, {2, 3, 20, 20}), filter(make, {16, 3, 7, 7}), {.stride = 2, .padding = 3}), "cp.async");
+  check_loaders(sm::conv2d(sm::interpolate(image(make, {1, 64, 5, 6}), {.scale_factor = 2.0}), filter(make, {8, 64, 3, 3}), {.padding = 1}), "cp.async");
   const auto reflected = sm::pad(image(make, {1, 64, 8, 8}), {1, 1, 1, 1}, {.mode = sm::PadMode::reflect});
   check_loaders(sm::conv2d(reflected, filter(make, {8, 64, 3, 3})), "by wgmma");
   const auto gapped = sm::pad(make.integers<Float16>({100, 136}, -2, 2), {8, 16});

@@ -67,3 +67,10 @@ set_target_properties(smelt_ptxsim PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_S
 # Hidden visibility alone would still export instances of the standard library's templates.
 target_link_options(smelt_ptxsim PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(smelt_ptxsim PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+
+# What `tools/dev gpu-check --rehearse` runs the tests on.
+add_library(smelt_stand_in SHARED stand_in.cpp $<TARGET_OBJECTS:smelt_ptxsim>)
+target_compile_features(smelt_stand_in PRIVATE cxx_std_20)
+target_link_libraries(smelt_stand_in PRIVATE smelt_ptxsim_syntax fmt::fmt Threads::Threads)
+target_link_options(smelt_stand_in PRIVATE
+  LINKER:--wrap=getenv LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/stand_in.map)

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "smelt/schedule/gpu/gemm.hpp"
+#include "smelt/schedule/gpu/resources.hpp"
 
 namespace smelt::schedule::gpu {
 
@@ -32,12 +32,14 @@ inline double cycles_a_tile(const Gemm& gemm, const Tiling& tiling) {
   return std::max(multiplying, fetching) + std::min(multiplying, fetching) / 4 + cycles_to_turn;
 }
 
-/// How many blocks a multiprocessor's registers hold.
-inline std::int64_t resident_blocks(const Gemm& gemm, const Tiling& tiling) {
+/// How many blocks a multiprocessor's registers and shared memory hold, if each takes at least `shared_bytes`.
+inline std::int64_t resident_blocks(const Gemm& gemm, const Tiling& tiling, const Target& target, std::int64_t shared_bytes = 0) {
   constexpr std::int64_t registers = 1 << 16;
   const std::int64_t sums = tiling.register_rows * tiling.register_columns * (gemm.matrix_type ? 2 : 4);
   const std::int64_t others = gemm.matrix_type ? 100 : 60;
-  return registers / (tiling.tile_rows * tiling.tile_columns / sums * (sums + others));
+  const std::int64_t ring = gemm.matrix_type ? mma_stages(gemm, tiling) * stage_bytes(gemm, tiling) : 2 * stage_bytes(gemm, tiling);
+  return std::min(registers / (tiling.tile_rows * tiling.tile_columns / sums * (sums + others)),
+                  blocks_in_shared_memory(std::max(ring, shared_bytes), target));
 }
 
 /// The cycles that a multiprocessor spends on so many blocks, of which some run `together`.
@@ -70,7 +72,7 @@ inline Estimate estimate(const Gemm& gemm, const Tiling& tiling, const Target& t
     const std::int64_t size = size_of(parts > 1 ? DType::f32 : gemm.kernel.result().dtype);
     const double summing = static_cast<double>(tiles_a_part) * cycles_a_tile(gemm, tiling);
     const double storing = static_cast<double>(tiling.tile_rows * tiling.tile_columns * size) / stored_bytes_a_cycle;
-    const double cycles = (tiling.consumers > 0 ? cycles_of_warpgroups(tiling, blocks, tiles_a_part, storing) : cycles_of_blocks(blocks, resident_blocks(gemm, tiling), summing, storing)) +
+    const double cycles = (tiling.consumers > 0 ? cycles_of_warpgroups(tiling, blocks, tiles_a_part, storing) : cycles_of_blocks(blocks, resident_blocks(gemm, tiling, target), summing, storing)) +
                           (parts > 1 ? cycles_to_launch + storing : 0);
     if (cycles < best.cycles) best = {parts, cycles};
     if (blocks > 2) break;
@@ -97,7 +99,6 @@ inline double cycles_to_pack(const Gemm& gemm, const Target& target) {
 /// `shared_bytes`, which may leave room for fewer blocks.
 inline double estimate_pooled(const Gemm& gemm, const fuse::Kernel& consumer, const Pooling& pooling,
                               const Tiling& tiling, std::int64_t shared_bytes, const Target& target) {
-  constexpr std::int64_t shared_bytes_a_processor = 164 << 10;
   constexpr double taps_a_cycle = 32;
   const std::int64_t tiles = pooling.tiles() * core::ceil_div(pooling.channel.extent, tiling.tile_columns);
   const auto results = static_cast<double>(volume(pooling.results()) * tiling.tile_columns);
@@ -105,7 +106,7 @@ inline double estimate_pooled(const Gemm& gemm, const fuse::Kernel& consumer, co
                            results * static_cast<double>(volume(consumer.stages[0].axes)) / taps_a_cycle;
   const double storing = results * static_cast<double>(size_of(consumer.result().dtype)) / stored_bytes_a_cycle;
   return cycles_of_blocks(core::ceil_div(tiles, target.processors),
-                          std::min(resident_blocks(gemm, tiling), shared_bytes_a_processor / shared_bytes), computing,
+                          resident_blocks(gemm, tiling, target, shared_bytes), computing,
                           storing);
 }
 

@@ -13,6 +13,7 @@
 #include "smelt/schedule/gpu/epilogue.hpp"
 #include "smelt/schedule/gpu/feed.hpp"
 #include "smelt/schedule/gpu/pool_writer.hpp"
+#include "smelt/schedule/gpu/resources.hpp"
 
 namespace smelt::schedule::gpu {
 
@@ -47,14 +48,6 @@ class MmaWriter {
     core::Vector<Register> rows;
     core::Vector<Register> columns;
   };
-
-  /// Every GPU with these tensor cores gives a block 96 KiB. A small block takes less, so that several fit.
-  int count_stages() const {
-    constexpr std::int64_t most_stages = 4;
-    const std::int64_t budget = warps_ > 4 ? 96 << 10 : 72 << 10;
-    const std::int64_t bytes = (tiling_.tile_rows + tiling_.tile_columns) * tiling_.tile_depth * size_of(dtype_);
-    return static_cast<int>(std::min({budget / bytes, most_stages, tiles_}));
-  }
 
   Fetched fetch(const Index& tile) { return {rows_.fetch(tile, thread_), columns_.fetch(tile, thread_)}; }
 
@@ -161,7 +154,7 @@ class MmaWriter {
   const int warps_across_ = tiling_.tile_columns / warp_columns_;
   const int warps_ = tiling_.tile_rows / warp_rows_ * warps_across_;
   const std::int64_t tiles_ = gemm_.depth_tiles(tiling_);
-  const int stages_ = count_stages();
+  const int stages_ = mma_stages(gemm_, tiling_);
 
   const BlockTile block_{builder_, gemm_, tiling_};
   const Index thread_ = builder_.thread(warps_ * warp_size);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "smelt/schedule/gpu/factors.hpp"
-#include "smelt/schedule/gpu/warpgroup_resources.hpp"
+#include "smelt/schedule/gpu/resources.hpp"
 
 namespace smelt::schedule::gpu {
 
@@ -50,7 +50,7 @@ inline core::Vector<Tiling> warpgroup_tilings(const Gemm& gemm, const Target& ta
   core::Vector<Tiling> tilings;
   for (const auto [rows, columns, consumers, residents] : shapes) {
     const Tiling tiling{.tile_rows = rows, .tile_columns = columns, .tile_depth = 64, .consumers = consumers, .residents = residents};
-    if (count_stages(tiling, target) >= 2 && gemm.result_tiles(tiling) < INT32_MAX / 4) tilings.push_back(tiling);
+    if (warpgroup_stages(tiling, target) >= 2 && gemm.result_tiles(tiling) < INT32_MAX / 4) tilings.push_back(tiling);
   }
   return tilings;
 }

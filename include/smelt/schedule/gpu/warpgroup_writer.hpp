@@ -9,7 +9,7 @@
 
 #include "smelt/schedule/gpu/epilogue.hpp"
 #include "smelt/schedule/gpu/swizzled_loader.hpp"
-#include "smelt/schedule/gpu/warpgroup_resources.hpp"
+#include "smelt/schedule/gpu/resources.hpp"
 
 namespace smelt::schedule::gpu {
 
@@ -174,7 +174,7 @@ class WarpgroupWriter {
   const int slab_columns_ = slab_columns_of(tiling_);
   const std::int64_t tiles_ = gemm_.result_tiles(tiling_);
   const std::int64_t blocks_ = std::min(tiles_, std::int64_t{builder_.target().processors} * tiling_.residents);
-  const int stages_ = count_stages(tiling_, builder_.target());
+  const int stages_ = warpgroup_stages(tiling_, builder_.target());
 
   const Index thread_ = builder_.thread((tiling_.consumers + 1) * warpgroup_size);
   const Index warp_ = builder_.uniform(thread_ / warp_size);

@@ -1,4 +1,4 @@
-// How the blocks of a warp-specialised GEMM share a multiprocessor's registers and shared memory.
+// How the blocks of a GEMM share a multiprocessor's registers and shared memory.
 #pragma once
 
 #include <algorithm>
@@ -7,6 +7,27 @@
 #include "smelt/schedule/gpu/epilogue.hpp"
 
 namespace smelt::schedule::gpu {
+
+/// A multiprocessor has this much more shared memory than a block may ask for, and keeps as much for each block.
+inline constexpr std::int64_t reserved_shared_bytes = 1024;
+
+inline std::int64_t blocks_in_shared_memory(std::int64_t bytes, const Target& target) {
+  return (target.shared_bytes + reserved_shared_bytes) / (bytes + reserved_shared_bytes);
+}
+
+/// Of both operands' tiles.
+inline std::int64_t stage_bytes(const Gemm& gemm, const Tiling& tiling) {
+  const DType dtype = gemm.matrix_type.value_or(computed_as(gemm.kernel, gemm.contraction.left));
+  return std::int64_t{tiling.tile_rows + tiling.tile_columns} * tiling.tile_depth * size_of(dtype);
+}
+
+/// Every GPU with mma.sync gives a block 96 KiB. A small block takes less, so that several fit.
+inline int mma_stages(const Gemm& gemm, const Tiling& tiling) {
+  constexpr std::int64_t most = 4;
+  const int warps = tiling.tile_rows * tiling.tile_columns / (64 * tiling.register_rows * tiling.register_columns);
+  const std::int64_t budget = warps > 4 ? 96 << 10 : 72 << 10;
+  return static_cast<int>(std::min({budget / stage_bytes(gemm, tiling), most, gemm.depth_tiles(tiling)}));
+}
 
 /// The M of a warpgroup product.
 inline constexpr int product_rows = 64;
@@ -33,11 +54,10 @@ inline std::optional<RegisterShares> share_registers(const Tiling& tiling, bool 
 inline int slab_columns_of(const Tiling& tiling) { return tiling.residents * tiling.consumers > 2 ? 32 : 64; }
 
 /// As many as there is room for.
-inline int count_stages(const Tiling& tiling, const Target& target) {
-  constexpr std::int64_t reserved_for_a_block = 1024;
+inline int warpgroup_stages(const Tiling& tiling, const Target& target) {
   constexpr std::int64_t for_mbarriers = 256;
   constexpr std::int64_t most = 8;
-  const std::int64_t share = (target.shared_bytes + reserved_for_a_block) / tiling.residents - reserved_for_a_block;
+  const std::int64_t share = (target.shared_bytes + reserved_shared_bytes) / tiling.residents - reserved_shared_bytes;
   const std::int64_t room = share - for_mbarriers - Epilogue::bytes_for(slab_columns_of(tiling), 4 * tiling.consumers);
   return static_cast<int>(std::min(room / ((tiling.tile_rows + tiling.tile_columns) * swizzled_line_bytes), most));
 }
