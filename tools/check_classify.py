@@ -3,7 +3,7 @@
     SMELT_CUDA_DRIVER=build/lib/libsmelt_ptxsim.so python tools/check_classify.py PHOTO...
 
 From the photo, the program must name PyTorch's top five in order. From PyTorch's input tensor, its logits must be
-within 1e-3 of PyTorch's. With `--dtype f16` it must name the first class, and be within 0.05.
+within 1e-3 of PyTorch's. With `--dtype f16` they must be within 0.05.
 """
 
 import argparse
@@ -23,7 +23,7 @@ from torch import Tensor
 from torch.nn import functional
 
 # For each type: how many of the top five must agree, and the largest difference in a logit.
-DEMANDS = {"f32": (5, 1e-3), "f16": (1, 0.05)}
+DEMANDS = {"f32": (5, 1e-3), "f16": (5, 0.05)}
 
 # From the config.json of timm/resnet18.a1_in1k.
 CROP_SIZE = 224

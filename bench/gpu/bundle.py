@@ -80,7 +80,7 @@ def compress(build: Path, name: str, members: dict[str, Path], preset: int) -> P
 
 def pack(build: Path, with_tests: bool) -> None:
     tests = test_names(build) if with_tests else []
-    libraries, programs = (LIBRARIES, PROGRAMS) if with_tests else (["smelt_stand_in"], [])
+    libraries, programs = (LIBRARIES, PROGRAMS) if with_tests else (["smelt_stand_in"], ["classify"])
     if subprocess.run(["cmake", "--build", build, "--target", *COMPILER, *libraries, *programs, *tests]).returncode:
         raise SystemExit("nothing was packed, since the build failed")
     llvm = build / LLVM

@@ -2,13 +2,14 @@
 // hardware would: it has no report, and ignores the simulator's variables.
 #include <sys/mman.h>
 
+#include <cstdint>
 #include <string_view>
 
 namespace {
 
-/// NVIDIA's driver reserves these addresses, and does not start if something has taken them, as AddressSanitizer does.
+/// NVIDIA's driver needs addresses of under 40 bits, which AddressSanitizer takes unless it is told not to.
 bool reserve_addresses() {
-  void* const start = reinterpret_cast<void*>(0x200000000);
+  void* const start = reinterpret_cast<void*>(std::uintptr_t{1} << 39);
   return mmap(start, 1 << 20, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) == start;
 }
 

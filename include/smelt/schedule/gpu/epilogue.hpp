@@ -49,19 +49,17 @@ class Epilogue {
     });
   }
 
-  /// Starts bringing into L2 what the last stage will read for each of a warp's results, such as a residual.
+  /// Starts bringing into L2 what the last stage will read along a warp's rows: a residual, or a bias.
   void prefetch(const BlockTile& block, const Index& row, int columns) {
     constexpr std::int64_t cache_line_bytes = 128;
     const fuse::Kernel& kernel = gemm_.kernel;
     for (const fuse::Term* load : kernel.loads_of(kernel.needed_by(kernel.stages.back()))) {
-      if (load->index.stride(gemm_.contraction.columns.back()) != 1 ||
-          !load->index.depends_on(gemm_.contraction.rows.back())) {
-        continue;
-      }
+      if (load->index.stride(gemm_.contraction.columns.back()) != 1) continue;
+      const std::int64_t rows = load->index.depends_on(gemm_.contraction.rows.back()) ? slab_rows : 1;
       const std::int64_t a_line = cache_line_bytes / size_of(load->dtype);
-      for (std::int64_t column = 0; column < columns; column += a_line * warp_size / slab_rows) {
-        const Index own = lane_id_ / slab_rows * a_line + column;
-        Request request = evaluator_.locate(*load, point_at(block, row + lane_id_ % slab_rows, own));
+      for (std::int64_t column = 0; column < columns; column += a_line * warp_size / rows) {
+        const Index own = lane_id_ / rows * a_line + column;
+        Request request = evaluator_.locate(*load, point_at(block, row + lane_id_ % rows, own));
         builder_.when(request.mask.require_within(own, columns),
                       [&] { builder_.prefetch(evaluator_.memory_of(load->slot), request.offset); });
       }
