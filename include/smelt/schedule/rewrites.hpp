@@ -53,6 +53,11 @@ KernelPair pack_for_lanes(const fuse::Kernel& kernel, fuse::TermId load);
 ///   x[s*c + w*i + j]      =>      p[k, c] = x[s*c + k];   p[w*i + j, c]
 KernelPair pack_channels_last(const fuse::Kernel& kernel, fuse::TermId load, graph::Variable channels);
 
+/// Makes one last outer axis of two, even though some indices then have to divide it.
+///
+///   g, j:  m[g] * x[10*g + j]      =>      c:  m[c / 10] * x[c]
+void join_axes(fuse::Kernel& kernel, graph::Variable high, graph::Variable low);
+
 /// Lengthens the last axis of a contraction's depth with zeros in both factors.
 void pad_depth(fuse::Kernel& kernel, fuse::Contraction& contraction, std::int64_t extent);
 

@@ -228,6 +228,13 @@ SMELT_INLINE KernelPair pack_channels_last(const fuse::Kernel& kernel, fuse::Ter
   return pair;
 }
 
+SMELT_INLINE void join_axes(fuse::Kernel& kernel, graph::Variable high, graph::Variable low) {
+  const graph::Variable joined = kernel.new_variable(high.extent * low.extent);
+  kernel.substitute(graph::Bindings(high, joined / low.extent).bind(low, joined % low.extent));
+  core::erase_if(kernel.outer, [&](graph::Variable axis) { return axis == high || axis == low; });
+  kernel.outer.push_back(joined);
+}
+
 SMELT_INLINE void pad_depth(fuse::Kernel& kernel, fuse::Contraction& contraction, std::int64_t extent) {
   const graph::Variable axis = std::exchange(contraction.depth.back(), kernel.new_variable(extent));
   kernel.substitute_guarded(axis, contraction.depth.back());

@@ -21,6 +21,7 @@ struct Tiling {
   int width = 0;  // a CPU's lanes; a GPU's team, or a thread's box
   int vector = 0; // the lanes of a GPU's window
   int split = 0;  // the runs into which a long reduction is cut
+  int blocks = 0;  // that share a GPU's row or column: 1, or `by_passes`. With 0 the schedule chooses
 
   int points = 0;          // of Winograd's algorithm along each window, or 0 for plain sums
   bool is_planar = false;  // a CPU's lanes run along the rows
@@ -31,6 +32,9 @@ struct Tiling {
   int residents = 0;  // the blocks that share a multiprocessor
 };
 
+/// Any number of blocks, with launches of their own for each pass over a row or column.
+inline constexpr int by_passes = -1;
+
 /// `value` after so many doublings, or halvings, and at least 1.
 constexpr std::int64_t scaled(std::int64_t value, int doublings) {
   return doublings >= 0 ? value << doublings : value >> -doublings > 1 ? value >> -doublings : 1;
@@ -40,7 +44,7 @@ constexpr std::int64_t scaled(std::int64_t value, int doublings) {
 std::string to_string(const Tiling& tiling);
 
 /// Part of every autotune key. Raise it when the candidates or their meaning change, so that kernels are tuned again.
-inline constexpr int candidates_version = 1;
+inline constexpr int candidates_version = 2;
 
 /// The tilings worth trying, likeliest first. A kernel with nothing to tune has one.
 core::Vector<Tiling> candidates(const fuse::Kernel& kernel, const Target& target);

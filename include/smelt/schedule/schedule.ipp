@@ -41,6 +41,8 @@ SMELT_INLINE std::string to_string(const Tiling& tiling) {
     add("width", tiling.width);
     add("vector", tiling.vector);
     add("split", tiling.split);
+    if (tiling.blocks != 0)
+      text += tiling.blocks == by_passes ? " by passes" : core::format(" blocks {}", tiling.blocks);
     if (tiling.streams) text += " streaming";
     return text.empty() ? "default" : text.substr(1);
   }
@@ -64,6 +66,7 @@ inline core::Vector<Tiling> variations(const fuse::Kernel& kernel, const Target&
   if (target.is_gpu && kernel.family == fuse::Family::window) {
     tilings.insert(tilings.end(), {{.vector = -1}, {.task = -1}, {.task = -1, .vector = -1}, {.width = -1}, {.width = -1, .vector = -1}, {.vector = -2}, {.task = -1, .vector = -2}, {.width = 1}, {.task = -1, .width = 1}, {.width = 1, .vector = -1}, {.task = -1, .width = 1, .vector = -1}, {.task = -1, .width = 1, .vector = -2}});
   } else if (target.is_gpu) {
+    for (const Tiling& sharing : gpu::other_sharings(kernel, target)) tilings.push_back(sharing);
     tilings.insert(tilings.end(), {{.width = 2}, {.width = -2}});
   } else if (is_row) {
     tilings.insert(tilings.end(), {{.width = 1}, {.width = -1}});
@@ -109,12 +112,35 @@ inline void add_packings(Lowered& lowered, core::Vector<fuse::Kernel> packings, 
   }
 }
 
+/// Whether the last window reaches the padding depends on the size.
+inline void keep_both_bounds(fuse::Kernel& kernel, const Target& target) {
+  for (fuse::Term& term : kernel.terms) term.mask = target.is_flexible ? term.mask.two_sided() : term.mask;
+}
+
+/// Gives false where a GPU leaves the kernel whole.
+inline bool add_passes(Lowered& lowered, const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
+  core::Vector<fuse::Kernel> pieces = gpu::cut_by_passes(kernel, target, tiling);
+  for (fuse::Kernel& piece : pieces) {
+    if (piece.reductions() == 0) {
+      add_launches(lowered, std::move(piece), target, {});
+      continue;
+    }
+    lowered.parameters = piece.parameters;
+    keep_both_bounds(piece, target);
+    // The runs of a column are sized for teams of twice the usual width.
+    const int width = tiling.width + (piece.family == fuse::Family::column ? 1 : 0);
+    lowered.launches.push_back(gpu::schedule_teams(piece, target, {.width = width, .blocks = 1}));
+  }
+  return !pieces.empty();
+}
+
 inline void add_launches(Lowered& lowered, fuse::Kernel kernel, const Target& target, const Tiling& tiling) {
   const Schedules schedules = schedules_for(target);
   if (kernel.parameters.size() > lowered.parameters.size()) lowered.parameters = kernel.parameters;
   kernel.parameters = lowered.parameters;
 
   if (kernel.family == fuse::Family::scatter) return lowered.launches.push_back(ScatterWriter(kernel, target).write());
+  if (target.is_gpu && add_passes(lowered, kernel, target, tiling)) return;
   // Either half may be of another family than the whole, and too long for that one.
   const std::int64_t run = can_split(kernel) ? schedules.split_length(kernel) : 0;
   if (run > 0 && scaled(run, tiling.split) < volume(kernel.stages[0].axes)) {
@@ -129,8 +155,7 @@ inline void add_launches(Lowered& lowered, fuse::Kernel kernel, const Target& ta
     add_launches(lowered, std::move(pair->first), target, {});
     return add_launches(lowered, std::move(pair->second), target, tiling);
   }
-  // Whether the last window reaches the padding depends on the size.
-  for (fuse::Term& term : kernel.terms) term.mask = target.is_flexible ? term.mask.two_sided() : term.mask;
+  keep_both_bounds(kernel, target);
   if (kernel.family != fuse::Family::contraction) {
     return lowered.launches.push_back(
         (kernel.family == fuse::Family::row ? schedules.rows : schedules.lanes)(kernel, target, tiling));

@@ -28,6 +28,12 @@ class TeamWriter {
   }
 
  private:
+  /// What a thread has folded so far.
+  struct Partial {
+    MapOp op;
+    Register value;
+  };
+
   void run_round(const Index& first) {
     const std::int64_t length = volume(kernel_.stages[0].axes);
     std::optional<RowCopy> in;
@@ -45,30 +51,62 @@ class TeamWriter {
   /// Threads past the last point still take part in the shuffles and barriers; their accesses are masked.
   void run_stages(const Index& vector) {
     Point point = Point().at(kernel_.outer, vector * teams_.outer_lanes + lane(teams_.outer_lanes));
-    for (int position = 0; position < kernel_.reductions(); ++position) {
-      const fuse::Stage& stage = kernel_.stages[position];
-      const Local total = evaluator_.start(stage, teams_.outer_lanes * lanes_of(stage));
-      deal(stage, point, [&](const core::Vector<Point>& mine) {
-        for (const Point& term : mine) evaluator_.accumulate(stage, term, total);
-      });
-      point.results.push_back(
-          fold_team(stage.op, teams_.outer_lanes > 1 ? total.get() : fold_lanes(stage.op, total.get())));
-    }
+    point.results.resize(kernel_.reductions());
+    for (const Pass& pass : passes_of(kernel_)) run_pass(pass, point);
     const fuse::Stage& last = kernel_.stages.back();
     Mask stores = Mask().require_within(vector, volume(kernel_.outer) / teams_.outer_lanes);
     if (last.axes.empty()) stores.require_within(seat_, 1);
     builder_.when(stores, [&] {
-      deal(last, point, [&](const core::Vector<Point>& mine) {
-        for (const Point& result : mine) evaluator_.store(result);
+      deal(last, kernel_.needed_by(last), [&](const graph::Indices& mine) {
+        for (const Index& position : mine) evaluator_.store(point.at(last.axes, position));
       });
     });
+  }
+
+  /// Runs the reductions of a pass in one loop, in which they share their loads, and adds their results to `point`.
+  void run_pass(const Pass& pass, Point& point) {
+    const fuse::Stage& first = kernel_.stages[pass[0]];
+    core::Vector<Local> totals;
+    for (const int slot : pass) {
+      totals.push_back(evaluator_.start(kernel_.stages[slot], teams_.outer_lanes * lanes_of(first)));
+    }
+    deal(first, needed_by(kernel_, pass), [&](const graph::Indices& mine) {
+      for (const Index& position : mine) {
+        for (std::size_t member = 0; member < pass.size(); ++member) {
+          const fuse::Stage& stage = kernel_.stages[pass[member]];
+          evaluator_.accumulate(stage, point.at(stage.axes, position), totals[member]);
+        }
+      }
+    });
+    core::Vector<Partial> partials;
+    for (std::size_t member = 0; member < pass.size(); ++member) {
+      const MapOp op = kernel_.stages[pass[member]].op;
+      const Register total = totals[member].get();
+      add_pieces(partials, {op, teams_.outer_lanes > 1 ? total : fold_lanes(op, total)});
+    }
+    fold_team(partials);
+    const Partial* next = partials.begin();
+    for (const int slot : pass) point.results[slot] = join_pieces(next, teams_.outer_lanes);
+  }
+
+  /// Neighbours that each stored more than 16 bytes at once would meet in the banks.
+  void add_pieces(core::Vector<Partial>& pieces, const Partial& whole) const {
+    if (whole.value.type.lanes <= builder_.target().lanes(whole.value.type.dtype)) return pieces.push_back(whole);
+    for (const int half : {0, 1}) add_pieces(pieces, {whole.op, half_of(whole.value, half)});
+  }
+
+  static Register join_pieces(const Partial*& next, int lanes) {
+    if (next->value.type.lanes == lanes) return (next++)->value;
+    const Register low = join_pieces(next, lanes / 2);
+    return join_lanes(low, join_pieces(next, lanes / 2));
   }
 
   int lanes_of(const fuse::Stage& stage) const { return lanes_dividing(stage.axes, teams_.row_lanes); }
 
   /// Deals a stage's vectors to the team, a few turns at a time so that several loads are in flight. Where those are
   /// all the turns, a later stage that reads the same elements finds them in registers.
-  void deal(const fuse::Stage& stage, const Point& point, core::FunctionRef<void(const core::Vector<Point>&)> visit) {
+  void deal(const fuse::Stage& stage, const core::Vector<fuse::TermId>& needed,
+            core::FunctionRef<void(const graph::Indices& positions)> visit) {
     constexpr std::int64_t most_instructions = 2048;
     const int lanes = lanes_of(stage);
     const std::int64_t a_turn = std::int64_t{lanes} * teams_.size;
@@ -76,15 +114,14 @@ class TeamWriter {
     const std::int64_t exact_turns = core::ceil_div(volume(stage.axes), a_turn);
     const std::int64_t turns = is_flexible ? core::round_up_to_power_of_two(exact_turns) : exact_turns;
     const auto take_turns = [&](const Index& first, std::int64_t count) {
-      core::Vector<Point> points(count);
+      graph::Indices positions(count);
       for (std::int64_t turn = 0; turn < count; ++turn) {
         const Index position = (first + turn) * a_turn + seat_ * lanes + lane(lanes);
-        points[turn] = point.at(stage.axes, stage.axes.empty() ? position : opaque(builder_, position, lanes));
+        positions[turn] = stage.axes.empty() ? position : opaque(builder_, position, lanes);
       }
-      visit(points);
+      visit(positions);
     };
     const std::int64_t elements = std::int64_t{lanes} * teams_.outer_lanes;
-    const core::Vector<fuse::TermId> needed = kernel_.needed_by(stage);
     std::int64_t cost = kernel_.cost_of(needed);
     // Down a column, each element may take a Philox block of its own.
     for (const fuse::TermId id : needed) {
@@ -107,30 +144,32 @@ class TeamWriter {
     return value;
   }
 
-  /// Leaves the team's result in each of its threads.
-  Register fold_team(MapOp op, Register value) {
-    // Neighbours that each stored more than 16 bytes at once would meet in the banks.
-    if (value.type.lanes > builder_.target().lanes(value.type.dtype)) {
-      const Register low = fold_team(op, half_of(value, 0));
-      return join_lanes(low, fold_team(op, half_of(value, 1)));
-    }
+  /// Leaves the team's results in each of its threads.
+  void fold_team(core::Vector<Partial>& partials) {
     const int seats_a_warp = std::min(teams_.size, warp_size / teams_.across);
-    value = fold_by_shuffles(op, value, seats_a_warp);
+    for (auto& [op, value] : partials) value = fold_by_shuffles(op, value, seats_a_warp);
     const int warps = teams_.size / seats_a_warp;
-    if (warps == 1) return value;
-    const int lanes = value.type.lanes;
-    const int partials = builder_.scratch(value.type.dtype, teams_.threads() / seats_a_warp * lanes);
-    const auto place = [&](const Index& warp) {
-      return (warp * teams_.across + thread_ % teams_.across) * lanes + lane(lanes);
+    if (warps == 1) return;
+    const auto place = [&](const Index& warp, Register value) {
+      return (warp * teams_.across + thread_ % teams_.across) * value.type.lanes + lane(value.type.lanes);
     };
-    builder_.store(partials, place(thread_ / warp_size), value, Mask().require_within(seat_ % seats_a_warp, 1));
+    core::Vector<int> memories;
+    for (const auto& [op, value] : partials) {
+      memories.push_back(builder_.scratch(value.type.dtype, teams_.threads() / seats_a_warp * value.type.lanes));
+      builder_.store(memories.back(), place(thread_ / warp_size, value), value,
+                     Mask().require_within(seat_ % seats_a_warp, 1));
+    }
     builder_.barrier();
     const int readers = std::min(seats_a_warp, warps);
     const Index first = thread_ / warp_size / warps * warps + seat_ % readers;
-    value = builder_.load(partials, place(first));
-    for (int warp = readers; warp < warps; warp += readers)
-      value = apply(op, value, builder_.load(partials, place(first + warp)));
-    return fold_by_shuffles(op, value, readers);
+    const int* memory = memories.begin();
+    for (auto& [op, value] : partials) {
+      value = builder_.load(*memory, place(first, value));
+      for (int warp = readers; warp < warps; warp += readers)
+        value = apply(op, value, builder_.load(*memory, place(first + warp, value)));
+      value = fold_by_shuffles(op, value, readers);
+      ++memory;
+    }
   }
 
   Evaluator evaluator_;
@@ -142,9 +181,7 @@ class TeamWriter {
 };
 
 SMELT_INLINE Launch schedule_teams(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
-  const Teams teams =
-      kernel.family == fuse::Family::row ? row_teams(kernel, target, tiling) : column_teams(kernel, target, tiling);
-  return TeamWriter(kernel, target, teams).write();
+  return TeamWriter(kernel, target, teams_for(kernel, target, tiling)).write();
 }
 
 }  // namespace smelt::schedule::gpu

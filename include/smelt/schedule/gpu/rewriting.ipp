@@ -1,10 +1,11 @@
-// Decides where a GPU rewrites a kernel into two.
+// Decides where a GPU rewrites a kernel into several.
 #pragma once
 
 #include <algorithm>
 
 #include "smelt/fuse/axes.hpp"
 #include "smelt/schedule/gpu/schedules.hpp"
+#include "smelt/schedule/gpu/sharing.hpp"
 #include "smelt/schedule/gpu/threads.hpp"
 
 namespace smelt::schedule::gpu {
@@ -22,7 +23,26 @@ inline void face_source(fuse::Kernel& kernel) {
   kernel.outer.push_back(fastest);
 }
 
-SMELT_INLINE std::optional<KernelPair> repack_for_lanes(fuse::Kernel& kernel, const Target&) {
+/// Joins a pointwise kernel's last two axes where only both together fill vectors, as groups and their channels do.
+inline void join_short_lines(fuse::Kernel& kernel, const Target& target) {
+  constexpr std::int64_t longest = 32;
+  const fuse::Term* source = source_of(kernel, kernel.stages[0]);
+  if (source == nullptr || kernel.outer.size() < 3) return;
+  const Index stored = kernel.stages[0].stores[0].offset;
+  Variables axes = kernel.outer;
+  fuse::sort_by_step(axes, stored);
+  const Variable low = axes.back();
+  const Variable high = axes[axes.size() - 2];
+  const int lanes = widest_lanes(kernel, target);
+  const auto runs_on = [&](const Index& offset) {
+    return offset.stride(low) == 1 && offset.stride(high) == low.extent;
+  };
+  if (low.extent > longest || low.extent % lanes == 0 || high.extent * low.extent % lanes != 0) return;
+  if (runs_on(stored) && runs_on(source->index)) join_axes(kernel, high, low);
+}
+
+SMELT_INLINE std::optional<KernelPair> repack_for_lanes(fuse::Kernel& kernel, const Target& target) {
+  if (kernel.family == fuse::Family::pointwise) join_short_lines(kernel, target);
   if (kernel.family != fuse::Family::window || kernel.outer.empty()) return std::nullopt;
   face_source(kernel);
   if (kernel.result().is_constant) return std::nullopt;
@@ -53,6 +73,39 @@ SMELT_INLINE std::int64_t split_length(const fuse::Kernel& kernel) {
     run = std::clamp(core::round_up_to_power_of_two(length / runs), is_row ? shortest_row : shortest_column, run);
   }
   return length > 2 * run ? run : 0;
+}
+
+/// A lone reduction that is too long for one team's precision, or for its speed.
+inline bool must_split(const fuse::Kernel& kernel) {
+  const bool has_teams = kernel.family == fuse::Family::row || kernel.family == fuse::Family::column;
+  return has_teams && can_split(kernel) && split_length(kernel) > 0;
+}
+
+/// The values of `Tiling::blocks` that suit a kernel, likeliest first.
+inline core::Vector<int> rank_sharings(const fuse::Kernel& kernel, const Target& target) {
+  if (must_split(kernel)) return {by_passes};
+  if (!is_worth_sharing(kernel, target)) return {1};
+  if (time_by_passes(kernel, target) < time_in_one_launch(kernel, target, teams_for(kernel, target, {})))
+    return {by_passes, 1};
+  return {1, by_passes};
+}
+
+SMELT_INLINE core::Vector<fuse::Kernel> cut_by_passes(const fuse::Kernel& kernel, const Target& target,
+                                                      const Tiling& tiling) {
+  if (kernel.family != fuse::Family::row && kernel.family != fuse::Family::column) return {};
+  if ((tiling.blocks != 0 && !must_split(kernel) ? tiling.blocks : rank_sharings(kernel, target)[0]) != by_passes)
+    return {};
+  core::Vector<fuse::Kernel> kernels = PassCutter(kernel, target, tiling).cut();
+  if (workspace_of(kernels.back().parameters) > kernel.workspace_limit) return {};
+  return kernels;
+}
+
+SMELT_INLINE core::Vector<Tiling> other_sharings(const fuse::Kernel& kernel, const Target& target) {
+  const core::Vector<int> ranked = rank_sharings(kernel, target);
+  core::Vector<Tiling> tilings;
+  for (std::size_t rank = 1; rank < ranked.size(); ++rank) tilings.push_back({.blocks = ranked[rank]});
+  if (ranked[0] == by_passes && !must_split(kernel)) tilings.insert(tilings.end(), {{.split = -1}, {.split = 1}});
+  return tilings;
 }
 
 }  // namespace smelt::schedule::gpu

@@ -30,6 +30,13 @@ struct PooledSchedule {
 /// A contraction and a window that is its only reader, as one launch. Empty if that cannot be done, or does not pay.
 std::optional<PooledSchedule> schedule_pooled(fuse::Kernel producer, fuse::Kernel consumer, const Target& target);
 
+/// The kernels that run a row or column kernel a pass at a time, with blocks sharing each reduction. The last one has
+/// the parameters of all. Empty where the kernel is better left whole.
+core::Vector<fuse::Kernel> cut_by_passes(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling);
+
+/// The ways for blocks to share a kernel's reductions, other than the schedule's own choice.
+core::Vector<Tiling> other_sharings(const fuse::Kernel& kernel, const Target& target);
+
 /// The length of the runs into which to split a kernel's reduction, or 0.
 std::int64_t split_length(const fuse::Kernel& kernel);
 

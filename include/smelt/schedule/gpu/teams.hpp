@@ -4,6 +4,7 @@
 #include "smelt/schedule/gpu/row_copies.hpp"
 #include "smelt/schedule/gpu/threads.hpp"
 #include "smelt/schedule/gpu/traffic.hpp"
+#include "smelt/schedule/passes.hpp"
 
 namespace smelt::schedule::gpu {
 
@@ -23,6 +24,9 @@ struct Teams {
   int copied_out = -1;
 
   int threads() const { return across * size * down; }
+  /// The outer points of one block.
+  std::int64_t points() const { return rounds * outer_lanes * across * down; }
+  std::int64_t blocks(const fuse::Kernel& kernel) const { return core::ceil_div(volume(kernel.outer), points()); }
 };
 
 inline int power_of_two_within(std::int64_t wanted, std::int64_t least, std::int64_t most) {
@@ -35,9 +39,9 @@ inline std::int64_t longest_stage(const fuse::Kernel& kernel) {
   return length;
 }
 
-/// Whether another stage passes over what the first one has read.
+/// Whether another pass goes over what the first one has read.
 inline bool reads_again(const fuse::Kernel& kernel) {
-  return kernel.reductions() > 1 || !kernel.stages.back().axes.empty();
+  return passes_of(kernel).size() > 1 || !kernel.stages.back().axes.empty();
 }
 
 inline Teams column_teams(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
@@ -134,6 +138,10 @@ inline Teams row_teams(const fuse::Kernel& kernel, const Target& target, const T
   teams.rounds = std::max<std::int64_t>(std::min(rows_a_block, rows / (2 * target.processors)) / teams.down, 1);
   choose_copies(teams, kernel, target);
   return teams;
+}
+
+inline Teams teams_for(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
+  return kernel.family == fuse::Family::row ? row_teams(kernel, target, tiling) : column_teams(kernel, target, tiling);
 }
 
 }  // namespace smelt::schedule::gpu
