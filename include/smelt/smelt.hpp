@@ -8,6 +8,7 @@
 #include "smelt/expr/compute.hpp"
 #include "smelt/expr/eval.hpp"
 #include "smelt/expr/grad.hpp"
+#include "smelt/expr/label.hpp"
 #include "smelt/expr/plan.hpp"
 #include "smelt/expr/printing.hpp"
 #include "smelt/expr/scan.hpp"

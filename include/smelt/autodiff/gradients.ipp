@@ -68,6 +68,7 @@ SMELT_INLINE Values gradients(const Values& outputs, const Values& cotangents, c
   if (variables.empty()) return {};
   graph::Graph& graph = variables[0].graph();
   const std::string_view caller = graph.current_operator();
+  graph::Provenance provenance = graph.exchange_provenance({});
   const NodeId end = graph.size();
   Cotangents sums(graph, variables);
   core::Vector<core::Vector<NodeId>> reached_results(end);  // of each loop
@@ -75,6 +76,7 @@ SMELT_INLINE Values gradients(const Values& outputs, const Values& cotangents, c
   for (NodeId id = end - 1; id >= 0; --id) {
     // What is added here is known by the name of the operator whose gradient it is.
     graph.set_current_operator(graph[id].origin);
+    graph.exchange_provenance({graph[id].provenance.label, graph[id].provenance.scope, true});
     if (!reached_results[id].empty()) propagate_loop(sums, id, reached_results[id]);
     if (!sums.of(id)) continue;
     if (graph[id].primitive == Primitive::loop_result) {
@@ -84,6 +86,7 @@ SMELT_INLINE Values gradients(const Values& outputs, const Values& cotangents, c
     }
   }
   graph.set_current_operator(caller);
+  graph.exchange_provenance(std::move(provenance));
   Values results;
   for (const Value variable : variables) results.push_back(sums.of(variable.id()).value_or(zeros_like(variable)));
   return results;

@@ -33,6 +33,12 @@ struct ScalarLeaf {
 ScalarLeaf make_scalar(DType dtype, core::Number number);
 ScalarLeaf draw_seed();
 
+/// Where a module lies in its model: under `name` in `parent`, or at the top.
+struct ModulePath {
+  std::string name;
+  core::Shared<ModulePath> parent;
+};
+
 /// A tree whose type is erased.
 class ErasedTree {
  public:
@@ -78,6 +84,8 @@ class Recording {
 
   // A tree records its operands and then itself.
   void tensor(const core::ArrayHandle& array);
+  /// The same for a module's tensor. The operators that take it go by the module's path, which is not in the key.
+  void tensor(const core::ArrayHandle& array, const ModulePath* module);
   void scalar(const ScalarLeaf& leaf);
   void erased(const ErasedTree& tree);
   /// The same for a tree by which a gradient is taken, so that its value is told apart from any equal one.
@@ -116,7 +124,7 @@ class Recording {
     Kind kind = Kind::leave;
     int number = 0;  // of the tensor, scalar or erased tree; or of operands
     const Operation* operation = nullptr;
-    const void* op = nullptr;
+    const void* op = nullptr;  // or a tensor's ModulePath
   };
 
   struct Subtree {

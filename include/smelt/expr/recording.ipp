@@ -2,6 +2,7 @@
 
 #include "smelt/core/mutex.hpp"
 #include "smelt/core/unique_id.hpp"
+#include "smelt/expr/module_names.hpp"
 #include "smelt/expr/pending_updates.hpp"
 #include "smelt/expr/recording.hpp"
 #include "smelt/graph/custom_gradient.hpp"
@@ -81,6 +82,10 @@ SMELT_INLINE int Recording::number_of(const core::ArrayHandle& array) {
 }
 
 SMELT_INLINE void Recording::tensor(const core::ArrayHandle& array) { add(Step::Kind::tensor, number_of(array)); }
+
+SMELT_INLINE void Recording::tensor(const core::ArrayHandle& array, const ModulePath* module) {
+  add(Step::Kind::tensor, number_of(array)).op = module;
+}
 
 SMELT_INLINE void Recording::scalar(const ScalarLeaf& leaf) {
   const int number = scalar_numbers_.number_of(leaf.id);
@@ -164,12 +169,16 @@ SMELT_INLINE core::Vector<graph::Value> Recording::replay(graph::Graph& graph, b
   core::Vector<graph::Value> stack;
   core::Vector<std::optional<graph::Value>> results(subtrees_.size());
   PendingUpdates updates(graph, updated);
+  ModuleNames modules;
   core::Vector<int> returns;
   const auto leaf = [&](int number) { return input(graph, number, tensors[number]->dtype, tensors[number]->shape); };
   for (int next = 0;;) {
     const auto [kind, number, operation, op] = steps_[next++];
     switch (kind) {
-      case Step::Kind::tensor: stack.push_back(leaf(number)); break;
+      case Step::Kind::tensor:
+        stack.push_back(leaf(number));
+        if (op != nullptr && !note_shapes) modules.note(number, *static_cast<const ModulePath*>(op));
+        break;
       case Step::Kind::scalar: stack.push_back(graph::scalar(graph, number, scalars[number]->dtype)); break;
       case Step::Kind::known_shape: {
         const ErasedTree& tree = *subtrees_[number].tree;
@@ -184,7 +193,9 @@ SMELT_INLINE core::Vector<graph::Value> Recording::replay(graph::Graph& graph, b
         }
         break;
       case Step::Kind::apply: {
+        graph.exchange_provenance({.scope = modules.of(std::span(stack).last(number))});
         const graph::Value value = lowered(*operation, op, graph, std::span(stack).last(number));
+        graph.exchange_provenance({});
         stack.erase(stack.end() - number, stack.end());
         stack.push_back(value);
         break;

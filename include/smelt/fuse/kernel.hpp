@@ -8,6 +8,7 @@
 //              stage 2 over k:  y[r, k] = exp(x[r, k] - stage 0) * (1 / stage 1)
 #pragma once
 
+#include <string>
 #include <string_view>
 
 #include "smelt/core/vector.hpp"
@@ -102,6 +103,7 @@ struct Kernel {
   std::int64_t workspace_limit = INT64_MAX;  // in bytes, for what passes between its launches
 
   core::Vector<std::string_view> operators;  // the names of what was fused
+  core::Vector<std::string> labels;          // the user's labels, modules and ONNX nodes that it was fused from
   Shape shape;                               // of the results, for people to read
   std::string_view barrier;                  // why it is not fused into its readers, if it has any
   core::Shared<Geometry> geometry;           // for the autotune key, if there is a reduction or a large output

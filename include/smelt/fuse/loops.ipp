@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "smelt/fuse/labels.hpp"
 #include "smelt/fuse/layout.hpp"
 #include "smelt/fuse/loops.hpp"
 #include "smelt/fuse/parts.hpp"
@@ -143,7 +144,11 @@ class PartWriter {
     const std::size_t position = assembly_.program.loops.size();
     assembly_.program.loops.push_back(repetition);
     PartWriter(assembly_, loop.body, inputs, targets, repetition.step_slot).write();
-    assembly_.program.loops[position].end_kernel = static_cast<int>(assembly_.program.kernels.size());
+    core::Vector<Kernel>& kernels = assembly_.program.kernels;
+    assembly_.program.loops[position].end_kernel = static_cast<int>(kernels.size());
+    for (int kernel = repetition.first_kernel; kernel < std::ssize(kernels); ++kernel) {
+      note_labels(kernels[kernel], node.provenance);
+    }
   }
 
   Assembly& assembly_;

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "smelt/fuse/geometry.hpp"
+#include "smelt/fuse/labels.hpp"
 #include "smelt/fuse/readers.hpp"
 
 namespace smelt::fuse {
@@ -53,6 +54,7 @@ class Translator {
       term_of_[instance] = term_for(grouping_.instances[instance]);
       note_operator(grouping_.instances[instance]);
     }
+    if (kernel_.labels.empty()) note_labels(kernel_, graph_[grouping_.root_of(group)].provenance);
     if (group.scatters) {
       add_updates(group);
       return std::move(kernel_);
@@ -188,6 +190,8 @@ class Translator {
     core::Vector<std::string_view>& names = kernel_.operators;
     if (!instance.is_inlined || node.operands.empty() || node.origin.empty()) return;
     if (shown_as_[node.operands[0]] == instance.node) return;
+    // Equal views are one node, which has the names of only the first operator that took it.
+    if (node.primitive != Primitive::reindex) note_labels(kernel_, node.provenance);
     if (std::find(names.begin(), names.end(), node.origin) == names.end()) names.push_back(node.origin);
   }
 

@@ -3,9 +3,11 @@
 
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
 #include <unordered_map>
 
+#include "smelt/core/shared.hpp"
 #include "smelt/core/vector.hpp"
 #include "smelt/graph/index.hpp"
 #include "smelt/graph/operations.hpp"
@@ -55,6 +57,13 @@ struct Lineage {
   bool reads_stand_in = false;
 };
 
+/// The part of the user's program that a node comes from. It is only for people to read.
+struct Provenance {
+  core::Shared<std::string> label = {};  // given to `label`
+  core::Shared<std::string> scope = {};  // the path of a module, or the name of an ONNX node
+  bool is_gradient = false;
+};
+
 /// In `indices` and `mask`, variable i is the position along the node's own axis i.
 struct Node {
   Primitive primitive = Primitive::literal;
@@ -71,6 +80,7 @@ struct Node {
   std::string_view origin = {};  // the operator that made the node; for messages only
   core::Shared<Sweep> sweep = {};
   Lineage lineage = {};  // set by the graph
+  Provenance provenance = {};
 };
 
 class Graph {
@@ -81,12 +91,18 @@ class Graph {
   /// Notes `sweep` on the reductions among the nodes from `first` on.
   void note_sweep(NodeId first, Sweep sweep);
 
+  /// Gives `label` to `root` and the nodes behind it that have none.
+  void note_label(NodeId root, const std::string& label);
+
   const Node& operator[](NodeId id) const { return *nodes_[id]; }
   int size() const { return static_cast<int>(nodes_.size()); }
 
   /// The operator being lowered. Errors and new nodes carry its name, which must outlive the graph.
   std::string_view current_operator() const { return current_operator_; }
   void set_current_operator(std::string_view name) { current_operator_ = name; }
+
+  /// Sets the provenance of new nodes, and returns the one before. A copy of a node keeps what it has.
+  Provenance exchange_provenance(Provenance provenance) { return std::exchange(provenance_, std::move(provenance)); }
 
   /// Whether gradients are taken in this graph. Only then do operators add what those need.
   bool is_differentiated() const { return is_differentiated_; }
@@ -100,6 +116,7 @@ class Graph {
   core::Vector<std::unique_ptr<Node>> nodes_;
   std::unordered_map<core::Words, NodeId, core::WordsHash> known_;
   std::string_view current_operator_;
+  Provenance provenance_;
   bool is_differentiated_ = false;
   bool calls_host_ = false;
 };

@@ -60,6 +60,9 @@ SMELT_INLINE NodeId Graph::add(Node node) {
   const auto [entry, is_new] = known_.try_emplace(key_of(node), size());
   if (is_new) {
     node.origin = current_operator_;
+    if (node.provenance.label == nullptr) node.provenance.label = provenance_.label;
+    if (node.provenance.scope == nullptr) node.provenance.scope = provenance_.scope;
+    node.provenance.is_gradient = node.provenance.is_gradient || provenance_.is_gradient;
     nodes_.push_back(std::make_unique<Node>(std::move(node)));
   }
   return entry->second;
@@ -70,6 +73,15 @@ SMELT_INLINE void Graph::note_sweep(NodeId first, Sweep sweep) {
   for (NodeId id = first; id < size(); ++id) {
     if (nodes_[id]->primitive == Primitive::reduce) nodes_[id]->sweep = shared;
   }
+}
+
+SMELT_INLINE void Graph::note_label(NodeId root, const std::string& label) {
+  const core::Shared<std::string> shared = std::make_shared<const std::string>(label);
+  walk_back(*this, {root}, [&](NodeId id) {
+    if (nodes_[id]->provenance.label != nullptr) return false;
+    nodes_[id]->provenance.label = shared;
+    return true;
+  });
 }
 
 SMELT_INLINE void walk_back(const Graph& graph, core::Vector<NodeId> roots, core::FunctionRef<bool(NodeId)> visit) {

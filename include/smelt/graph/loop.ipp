@@ -67,7 +67,9 @@ SMELT_INLINE Value LoopBuilder::bring_in(const Part& part, int depth) {
 
   const std::string_view caller = loop_->body.current_operator();
   loop_->body.set_current_operator(node.origin);
+  Provenance provenance = loop_->body.exchange_provenance(node.provenance);
   std::optional<Value> inside = depth < deepest ? remake(part, depth + 1) : std::nullopt;
+  loop_->body.exchange_provenance(std::move(provenance));
   loop_->body.set_current_operator(caller);
   if (!inside) inside = add_operand(part, part.axis < 0 ? Loop::Role::captured : Loop::Role::sliced);
   brought_in_[key] = inside->id();

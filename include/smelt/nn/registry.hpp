@@ -24,6 +24,8 @@ struct Registry {
   std::shared_ptr<bool> is_training = std::make_shared<bool>(true);
   core::Vector<Entry> entries = {};
   core::Vector<std::pair<std::string, std::shared_ptr<Registry>>> children = {};
+  // Under the first parent that it was added to.
+  std::shared_ptr<expr::ModulePath> path = std::make_shared<expr::ModulePath>();
 };
 
 void add_entry(Registry& module, Entry entry);

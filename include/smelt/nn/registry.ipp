@@ -16,7 +16,9 @@ SMELT_INLINE void require_new_name(const Registry& module, const std::string& na
 
 SMELT_INLINE void add_entry(Registry& module, Entry entry) {
   require_new_name(module, entry.name);
-  if (entry.slot != nullptr) module.entries.push_back(std::move(entry));
+  if (entry.slot == nullptr) return;
+  if (entry.slot->module == nullptr) entry.slot->module = module.path;
+  module.entries.push_back(std::move(entry));
 }
 
 inline bool reaches(const Registry& module, const Registry& target) {
@@ -29,6 +31,7 @@ inline bool reaches(const Registry& module, const Registry& target) {
 SMELT_INLINE void add_child(Registry& module, std::string name, const std::shared_ptr<Registry>& child) {
   require_new_name(module, name);
   if (reaches(*child, module)) core::fail("Module: with the child '{}' the module would contain itself", name);
+  if (child->path->parent == nullptr) *child->path = {name, std::shared_ptr<const expr::ModulePath>(module.path)};
   module.children.push_back({std::move(name), child});
 }
 

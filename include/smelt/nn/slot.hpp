@@ -13,6 +13,7 @@ struct Slot {
   std::function<expr::AnyTree()> formula = nullptr;  // computes it from other parameters
   std::shared_ptr<Slot> origin = nullptr;            // the one of those that has its shape
   std::shared_ptr<Slot> tied_to = nullptr;
+  std::shared_ptr<const expr::ModulePath> module = nullptr;  // the first that it was added to
 };
 
 /// The slot that holds the value, at the end of all ties. Throws if the handle is undefined.

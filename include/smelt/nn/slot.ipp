@@ -37,7 +37,7 @@ SMELT_INLINE void record(expr::Recording& recording, const Slot& slot) {
   // A plan keeps its recording, which must outlast a move to another device.
   const auto handle = std::make_shared<const core::ArrayHandle>(slot.array);
   recording.kept.push_back(handle);
-  recording.tensor(*handle);
+  recording.tensor(*handle, slot.module.get());
 }
 
 SMELT_INLINE void tie(const std::shared_ptr<Slot>& slot, const std::shared_ptr<Slot>& other) {

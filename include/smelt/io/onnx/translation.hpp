@@ -46,12 +46,30 @@ inline Data apply_function(const Function& function, const Call& call, const Sco
   return translate(function.body, {scope.builder, opset, nullptr, &call, scope.depth + 1}, call.data_from(0));
 }
 
+/// While it lives, what is added to the graph goes by a node's name, or without one by that of the node around it.
+class NodeName {
+ public:
+  NodeName(graph::Graph& graph, const std::string& name) : graph_(graph) {
+    if (!name.empty()) outer_ = graph.exchange_provenance({.scope = std::make_shared<const std::string>(name)});
+  }
+  NodeName(const NodeName&) = delete;
+  NodeName& operator=(const NodeName&) = delete;
+  ~NodeName() {
+    if (outer_) graph_.exchange_provenance(std::move(*outer_));
+  }
+
+ private:
+  graph::Graph& graph_;
+  std::optional<graph::Provenance> outer_;
+};
+
 inline void translate_node(const Node& node, Scope& scope) {
   scope.builder.allowance.spend_node();
   scope.builder.allowance.spend_tensors(std::ssize(node.inputs) + std::ssize(node.outputs));
   Data inputs;
   for (const std::string& name : node.inputs) inputs.push_back(look_up(scope, name));
   const Call call(node, scope, std::move(inputs));
+  const NodeName name(scope.builder.graph(), node.name);
   const Data results =
       node.builtin != nullptr ? apply_builtin(*node.builtin, call) : apply_function(*node.function, call, scope);
   for (int output = 0; output < call.outputs(); ++output) {
