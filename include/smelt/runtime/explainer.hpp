@@ -2,7 +2,9 @@
 #pragma once
 
 #include "smelt/backend/devices.hpp"
+#include "smelt/fuse/work.hpp"
 #include "smelt/runtime/data_flow.hpp"
+#include "smelt/runtime/report_text.hpp"
 #include "smelt/runtime/tuner.hpp"
 
 namespace smelt::runtime {
@@ -20,6 +22,7 @@ class Explainer {
     const int threads = backend::backend_of(explanation_.device).description().processors;
     DataFlow flow(program_.loops);
     schedule::Lowered previous;
+    fuse::Work work;
     const core::Vector<std::optional<schedule::Lowered>> pairs = schedule::lower_pairs(program_.kernels, target_);
     for (const fuse::Kernel& kernel : program_.kernels) {
       const std::optional<schedule::Lowered>& pair = pairs[&kernel - program_.kernels.data()];
@@ -31,7 +34,12 @@ class Explainer {
         append(std::move(info), explanation_.kernels.back());
       } else {
         explanation_.kernels.push_back(std::move(info));
+        work = {};
       }
+      work.add(kernel);
+      explanation_.kernels.back().flops = work.flops();
+      explanation_.kernels.back().bytes = work.bytes();
+      for (const std::string& label : kernel.labels) add_once(explanation_.kernels.back().labels, label);
       flow.connect_last(kernel, explanation_.kernels);
       previous = std::move(lowered);
     }

@@ -23,6 +23,9 @@ struct KernelInfo {
   std::optional<Tuning> tuning = {};   ///< Its autotune key and its candidates, if it has any to choose from.
   std::vector<int> producers = {};     ///< The positions of the earlier kernels whose results it reads.
   std::string fusion_barrier = {};     ///< Why it is not fused into the kernels that read it, if any do. For people.
+  std::vector<std::string> labels = {};  ///< The labels, modules and ONNX nodes that its work comes from.
+  double flops = 0;                      ///< Its floating-point operations, in one step.
+  double bytes = 0;                      ///< What it must read and write, in one step.
 };
 
 /// How expressions would run.
