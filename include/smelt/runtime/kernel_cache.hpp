@@ -18,6 +18,7 @@ struct Code {
   core::Block uses;  // holds no memory: work that runs the code is said to read it
   std::uint64_t id = 0;
   std::int64_t bytes = 0;
+  std::string symbol;  // the name that profilers show
 };
 
 /// The code of each function. What is in neither cache is compiled in parallel, and once however many threads ask.

@@ -17,6 +17,7 @@
 #include "smelt/runtime/disk_cache.hpp"
 #include "smelt/runtime/disk_space.hpp"
 #include "smelt/runtime/kernel_cache.hpp"
+#include "smelt/runtime/kernel_symbols.hpp"
 #include "smelt/runtime/stats.hpp"
 
 namespace smelt::runtime {
@@ -98,7 +99,7 @@ class LoadedCode {
     return *loaded;
   }
 
-  std::shared_ptr<Slot> slot_for(const std::string& name, const std::string& module, Device device,
+  std::shared_ptr<Slot> slot_for(const schedule::Function& function, const std::string& module, Device device,
                                  const schedule::Target& target) {
     std::string key = core::format("{} {}\n{}", device, target.architecture, module);
     const std::lock_guard lock(mutex_);
@@ -108,7 +109,8 @@ class LoadedCode {
     if (known != slots_.end()) return slot;
     slot->id = core::unique_id();
     slot->device = device;
-    slot->name = name;
+    slot->name = function.name;
+    slot->symbol = symbol_for(function, module);
     slot->key = std::move(key);
     return slots_[slot->key] = slot;
   }
@@ -120,7 +122,7 @@ class LoadedCode {
     if (slot.is_loaded) return;
     try {
       const std::string code = compile_or_fetch(slot.name, slot.key.substr(slot.key.find('\n') + 1), target);
-      slot.module = backend::backend_of(slot.device).load(code, slot.name);
+      slot.module = load_as(slot.symbol, slot.device, code, slot.name);
       slot.bytes = std::ssize(slot.key) + std::ssize(code);
     } catch (...) {
       slot.failure = std::current_exception();
@@ -164,7 +166,7 @@ SMELT_INLINE core::Vector<std::shared_ptr<Code>> load_code(const Functions& func
   core::Vector<LoadedCode::Slot*> wanted;
   core::IdSet seen;
   for (const std::string& module : emit_modules(functions, target)) {
-    const auto slot = loaded.slot_for(functions[codes.size()]->name, module, device, target);
+    const auto slot = loaded.slot_for(*functions[codes.size()], module, device, target);
     codes.push_back(slot);
     if (!slot->is_loaded && seen.insert(slot->id)) wanted.push_back(slot.get());
   }

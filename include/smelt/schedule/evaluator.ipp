@@ -278,6 +278,7 @@ SMELT_INLINE Launch Evaluator::finish(std::string summary) {
     launch_.function.takes_all_registers |= term.dtype == DType::f64 || is_map(term, MapOp::pow);
   }
   launch_.summary = std::move(summary);
+  launch_.function.operators = kernel.operators;
   return std::move(launch_);
 }
 

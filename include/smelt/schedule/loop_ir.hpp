@@ -89,9 +89,10 @@ enum class Opcode : std::uint8_t {
   prefetch_tensor_map,  ///< The one in `slot`.
   fence_shared,         ///< Lets products and tensor copies see what was stored in shared memory by other means.
   fence_accumulators,   ///< Lets products see what was written to their accumulators by other means.
-  multiply_tiles,   ///< Accumulators plus the product of two descriptors' tiles. `slot` is their type; see `TileMajors`.
-  commit_products,  ///< Closes a group of the warpgroup's products.
-  await_products,   ///< Waits until at most `slot` groups are unfinished. It passes on any accumulators that it is given.
+  multiply_tiles,  ///< Accumulators plus the product of two descriptors' tiles. `slot` is their type; see `TileMajors`.
+  commit_products,   ///< Closes a group of the warpgroup's products.
+  await_products,    ///< Waits until at most `slot` groups are unfinished. It passes on any accumulators that it is
+                     ///< given.
   shrink_registers,  ///< Leaves each thread of the warpgroup `slot` registers.
   grow_registers,    ///< Waits until each can have so many.
 
@@ -134,6 +135,7 @@ struct Instruction {
 /// A launch passes the `argument` memories in order, then the scalars, then 128 bytes for each tensor map.
 struct Function {
   std::string name;
+  core::Vector<std::string_view> operators;  // for the name that profilers show; they are no part of the code
   core::Vector<Memory> memories;
   core::Vector<DType> scalars;
   core::Vector<Instruction> body;
