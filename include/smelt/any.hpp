@@ -101,6 +101,21 @@ inline Explanation explain(const std::vector<AnyExpression>& roots) {
 
 inline Explanation explain(const AnyExpression& root) { return explain(std::vector<AnyExpression>(1, root)); }
 
+namespace functions {
+
+/// Times the kernels that `eval` would run.
+inline Profile profile(const ProfileOptions& options, const std::vector<AnyExpression>& roots) {
+  expr::Recording recording;
+  const core::Vector<core::ArrayHandle> results = expr::record_list(recording, roots);
+  return expr::profile_recording(recording, results, options);
+}
+
+inline Profile profile(const std::vector<AnyExpression>& roots) { return profile(ProfileOptions{}, roots); }
+
+inline Profile profile(const AnyExpression& root) { return profile(std::vector<AnyExpression>(1, root)); }
+
+}  // namespace functions
+
 /// The PTX of each launch that `eval` would make on a GPU of `architecture`, such as "sm_80". It needs no GPU.
 inline std::vector<std::string> emit_ptx(const std::vector<AnyExpression>& roots, const std::string& architecture) {
   expr::Recording recording;

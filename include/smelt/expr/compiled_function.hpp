@@ -1,9 +1,10 @@
 // A plan without its static types.
 #pragma once
 
+#include "smelt/core/function_ref.hpp"
 #include "smelt/core/stream.hpp"
 #include "smelt/expr/recording.hpp"
-#include "smelt/runtime/explanation.hpp"
+#include "smelt/runtime/runtime.hpp"
 
 namespace smelt {
 
@@ -33,6 +34,10 @@ class CompiledFunction {
                    const RunOptions& options) const = 0;
   virtual std::int64_t workspace_bytes() const = 0;
   virtual Explanation explain() const = 0;
+
+  using Inspector = core::FunctionRef<void(const runtime::Computation&, const runtime::Arguments&)>;
+  /// Shows what a call would hand to the runtime. New results have no memory, nor have the arguments if none are given.
+  virtual void inspect(std::span<const Argument> arguments, Inspector inspector) const = 0;
 };
 
 class TracedFunction;

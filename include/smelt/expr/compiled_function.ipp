@@ -44,12 +44,7 @@ class TracedFunction final : public CompiledFunction {
   void run(std::span<const Argument> arguments, std::span<const core::Array* const> outputs,
            const RunOptions& options) const override {
     Call call(recording, destinations);
-    for (std::size_t i = 0; i < arguments.size(); ++i) {
-      const auto& [example, scalar_id, slot] = parameters[i];
-      if (example != nullptr) require_like("argument", i, *arguments[i].tensor, *example);
-      if (slot >= 0 && example != nullptr) call.inputs[slot] = arguments[i].tensor;
-      if (slot >= 0 && example == nullptr) call.scalars[slot] = arguments[i].number;
-    }
+    bind(arguments, call);
     for (std::size_t slot = 0; slot < recording.scalars.size(); ++slot) {
       if (recording.scalars[slot]->is_drawn) call.scalars[slot].integer = static_cast<std::int64_t>(core::next_seed());
     }
@@ -73,6 +68,13 @@ class TracedFunction final : public CompiledFunction {
     Call call(recording, destinations);
     use_example_outputs(call);
     return runtime::explain(lowering_->computation(), call.arguments());
+  }
+
+  void inspect(std::span<const Argument> arguments, Inspector inspector) const override {
+    Call call(recording, destinations);
+    bind(arguments, call);
+    use_example_outputs(call);
+    inspector(lowering_->computation(), call.arguments());
   }
 
   Recording recording;
@@ -115,6 +117,15 @@ class TracedFunction final : public CompiledFunction {
       if (scalar->is_drawn && static_cast<std::uint64_t>(scalar->number.integer) >= first_seed) ++end;
     }
     core::coming_seed.compare_exchange_strong(end, first_seed);
+  }
+
+  void bind(std::span<const Argument> arguments, Call& call) const {
+    for (std::size_t i = 0; i < arguments.size(); ++i) {
+      const auto& [example, scalar_id, slot] = parameters[i];
+      if (example != nullptr) require_like("argument", i, *arguments[i].tensor, *example);
+      if (slot >= 0 && example != nullptr) call.inputs[slot] = arguments[i].tensor;
+      if (slot >= 0 && example == nullptr) call.scalars[slot] = arguments[i].number;
+    }
   }
 
   void use_example_outputs(Call& call) const {

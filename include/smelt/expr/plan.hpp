@@ -76,6 +76,10 @@ concept Traceable = requires(Trace& trace, std::invoke_result_t<Function&, const
   record_result(trace, returned);
 };
 
+struct PlanAccess {
+  static const CompiledFunction& function(const auto& plan) { return plan.function(); }
+};
+
 }  // namespace expr
 
 /// A function that `compile` has made ready to run, such as `Plan<Tensor<float>(Tensor<float>, float)>`.
@@ -113,6 +117,7 @@ class Plan<Result(Arguments...)> {
  private:
   template <class Signature>
   friend Explanation explain(const Plan<Signature>& plan);
+  friend expr::PlanAccess;
 
   const expr::CompiledFunction& function() const {
     if (function_ == nullptr) core::fail("the plan is undefined: it was default-constructed or moved from");

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "smelt/expr/expr.hpp"
+#include "smelt/runtime/runtime.hpp"
 
 namespace smelt {
 namespace expr {
@@ -14,7 +15,7 @@ concept AnExpression = requires(const E& e) { expr::as_expression(e); };
 
 template <class T>
 concept Streamed = Operand<T> || std::is_same_v<T, Shape> || std::is_same_v<T, Device> || std::is_same_v<T, DType> ||
-                   std::is_same_v<T, Explanation>;
+                   std::is_same_v<T, Explanation> || std::is_same_v<T, Profile>;
 
 struct Printed {
   Printed(const Streamed auto& value) : text(core::format("{}", value)) {}

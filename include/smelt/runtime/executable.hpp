@@ -45,6 +45,7 @@ class Executable {
            std::span<const backend::Use> uses = {}, std::byte* workspace = nullptr) const;
 
   class Stopwatch;
+  class StepTimer;
 
  private:
   struct Place {
@@ -70,6 +71,7 @@ class Executable {
     int loop = -1;
     core::Vector<Step> body = {};
     std::int64_t tile_bytes = 0;  // what passes along a chain, at the start of a thread's scratch
+    int kernel = -1;              // that a launch is of
   };
 
   /// What one run works on.
@@ -85,6 +87,8 @@ class Executable {
     std::int32_t* fault_flags = nullptr;  // those of the thread that launched the chain
     const backend::SeparateBuffers* guarded = nullptr;
     const backend::LaunchVisitor* visitor = nullptr;  // which then gets the launches in place of the device
+    // If set, it is handed each step that is no loop, to launch as it sees fit.
+    const core::FunctionRef<void(const Step&, Frame)>* interceptor = nullptr;
   };
 
   class Builder;

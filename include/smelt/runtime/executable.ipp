@@ -81,6 +81,7 @@ SMELT_INLINE void Executable::pass_arguments(const Step& step, const Frame& fram
 
 SMELT_INLINE void Executable::launch(const Step& step, const Frame& frame) const {
   if (step.loop >= 0) return repeat(step, frame);
+  if (frame.interceptor != nullptr) return (*frame.interceptor)(step, frame);
   if (step.host_call >= 0) return call_host(host_calls_[step.host_call], frame);
   if (frame.visitor == nullptr) counters.kernels_launched.fetch_add(1, std::memory_order_relaxed);
   if (!step.body.empty()) return launch_chain(step, frame);

@@ -113,6 +113,7 @@ class Executable::Builder {
       for (const schedule::Launch& launch : kernels[position].launches) {
         (launch.is_setup ? setup_.steps : steps_).push_back(make_step(launch, *code++, buffers));
       }
+      for (std::size_t step = first_step; step < steps_.size(); ++step) steps_[step].kernel = position;
       if (steps_.size() > first_step) {
         const schedule::Lowered* producer = std::exchange(previous, &kernels[position]);
         if (producer != nullptr && runs_by_tiles(*producer, *previous, threads)) join_chain(first_step, *producer);

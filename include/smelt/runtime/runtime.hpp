@@ -9,6 +9,7 @@
 #include "smelt/core/precision.hpp"
 #include "smelt/runtime/cache_settings.hpp"
 #include "smelt/runtime/explanation.hpp"
+#include "smelt/runtime/profile.hpp"
 
 namespace smelt::graph {
 class Graph;
@@ -60,6 +61,10 @@ core::Vector<Holding> holdings(const Executable& executable);
 
 /// Queues it on the current stream. No output may be null here.
 void run(const Executable& executable, const Arguments& arguments, std::byte* workspace = nullptr);
+
+/// Builds it and times it, on copies of what it writes. An argument that has no memory stands for zeros. No output may
+/// be null.
+Profile profile(const Computation& computation, const Arguments& arguments, const ProfileOptions& options);
 
 Explanation explain(const Computation& computation, const Arguments& arguments);
 /// Puts the code for a machine that need not be present in the cache on disk. With no `processors`, it is a typical

@@ -11,6 +11,7 @@
 #include "smelt/runtime/exported.hpp"
 #include "smelt/runtime/kernel_cache.hpp"
 #include "smelt/runtime/placement.hpp"
+#include "smelt/runtime/profile_builder.hpp"
 #include "smelt/runtime/request.hpp"
 #include "smelt/runtime/runtime.hpp"
 #include "smelt/runtime/stats.hpp"
@@ -101,7 +102,15 @@ inline core::Vector<schedule::Lowered> lower_tuned(const core::Vector<fuse::Kern
   return lowered;
 }
 
-SMELT_INLINE std::shared_ptr<const Executable> build(const Computation& computation, const Arguments& arguments) {
+/// An executable, with what it was made from.
+struct Built {
+  schedule::Target target;
+  core::Vector<fuse::Kernel> kernels;
+  core::Vector<schedule::Lowered> lowered;
+  std::shared_ptr<const Executable> executable;
+};
+
+inline Built build_with_kernels(const Computation& computation, const Arguments& arguments) {
   const Device device = device_of(arguments);
   backend::Backend& backend = backend::backend_of(device);
   backend.refuse_capture("compile for a new expression, shape, layout or overlap");
@@ -109,7 +118,7 @@ SMELT_INLINE std::shared_ptr<const Executable> build(const Computation& computat
     if (input->constant_id != 0) backend.submit(std::array{backend::use_of(*input, false)}, [](Stream) {});
   }
   schedule::Target target = with_precision(target_of(device), computation);
-  const fuse::LoopedProgram program = fuse_for(computation, arguments, target.is_gpu);
+  fuse::LoopedProgram program = fuse_for(computation, arguments, target.is_gpu);
   core::Vector<schedule::Lowered> kernels;
   if (const std::string root = cache_folder(); is_export(root)) {
     kernels = find_exported(root, program.kernels, device, target);
@@ -121,8 +130,25 @@ SMELT_INLINE std::shared_ptr<const Executable> build(const Computation& computat
     }
   }
   ++counters.plans_built;
-  return std::make_shared<const Executable>(device, target, kernels, Addresses(arguments).span(), arguments.inputs,
-                                            program.loops, program.host_calls);
+  auto executable = std::make_shared<const Executable>(device, target, kernels, Addresses(arguments).span(),
+                                                       arguments.inputs, program.loops, program.host_calls);
+  return {std::move(target), std::move(program.kernels), std::move(kernels), std::move(executable)};
+}
+
+SMELT_INLINE std::shared_ptr<const Executable> build(const Computation& computation, const Arguments& arguments) {
+  return build_with_kernels(computation, arguments).executable;
+}
+
+SMELT_INLINE Profile profile(const Computation& computation, const Arguments& arguments,
+                             const ProfileOptions& options) {
+  if (options.runs < 0)
+    core::fail("profile: runs is {}, but must be positive, or 0 for the usual number", options.runs);
+  const Device device = device_of(arguments);
+  backend::backend_of(device).refuse_capture("profile");
+  const Built built = build_with_kernels(computation, arguments);
+  const PrivateArguments copies(arguments);
+  const RunTimes times = Executable::StepTimer(*built.executable, copies, arguments.scalars, options.runs).time();
+  return ProfileBuilder(built.kernels, built.lowered, device, built.target).build(times);
 }
 
 SMELT_INLINE core::Vector<Holding> holdings(const Executable& executable) { return executable.holdings(); }
