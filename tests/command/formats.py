@@ -36,8 +36,8 @@ def weight(name: str, shape: Sequence[int], elements: Sequence[float]) -> bytes:
     )
 
 
-def node(operator: str, inputs: Sequence[str], output: str) -> bytes:
-    return repeated(1, inputs) + field(2, output) + field(4, operator)
+def node(operator: str, inputs: Sequence[str], output: str, name: str = "") -> bytes:
+    return repeated(1, inputs) + field(2, output) + field(3, name) + field(4, operator)
 
 
 def model(nodes: list[bytes], inputs: list[bytes], outputs: list[bytes], weights: Sequence[bytes] = ()) -> bytes:

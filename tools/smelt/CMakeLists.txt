@@ -5,7 +5,7 @@ target_compile_options(smelt_command_cases PRIVATE ${unoptimized})
 target_include_directories(smelt_command_cases PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(smelt_command_cases PUBLIC smelt::onnx nlohmann_json::nlohmann_json)
 
-add_executable(smelt_command main.cpp cache.cpp doctor.cpp inspect.cpp model.cpp run.cpp tune.cpp
+add_executable(smelt_command main.cpp cache.cpp doctor.cpp inspect.cpp model.cpp profile.cpp run.cpp tune.cpp
   bench/bench.cpp bench/check.cpp bench/measurement.cpp)
 set_target_properties(smelt_command PROPERTIES OUTPUT_NAME smelt)
 target_compile_options(smelt_command PRIVATE ${unoptimized})

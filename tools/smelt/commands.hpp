@@ -1,6 +1,7 @@
 // The commands, apart from how their options are spelt. Each prints its results, and throws if it fails.
 #pragma once
 
+#include <optional>
 #include <smelt/core/device.hpp>
 #include <string>
 #include <vector>
@@ -29,6 +30,8 @@ struct BenchOptions {
 
 void run_model(const ModelOptions& model, const std::string& folder, Device device, const ReportOptions& report);
 void run_cases(const BenchOptions& options, Device device, const ReportOptions& report);
+void profile_model(const ModelOptions& model, Device device, const ReportOptions& report,
+                   const std::optional<std::string>& trace_path);
 void explain_model(const ModelOptions& model, Device device, bool as_dot);
 void write_ptx(const ModelOptions& model, const std::string& architecture, const std::string& folder);
 void tune_model(const ModelOptions& model, Device device);

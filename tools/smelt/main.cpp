@@ -36,6 +36,7 @@ class CommandLine {
         "Each command takes --help. The status is 0 for success, 1 for a bad input or a failed run, and 2\n"
         "for bad usage.");
     add_run();
+    add_profile();
     add_bench();
     add_explain();
     add_ptx();
@@ -72,6 +73,16 @@ class CommandLine {
     add_report(run, "Warm runs to time; by default 10, or as many as fit in a second",
                "Print kernels, compiled, first_ms and median_ms as JSON");
     run.callback([this] { run_model(model_, folder_, use_device(), report_); });
+  }
+
+  void add_profile() {
+    CLI::App& command = *app_.add_subcommand("profile", "Time each kernel of an ONNX model on .npy files");
+    add_model(command);
+    add_device(command);
+    add_report(command, "How often to time each kernel; by default 3, and on a CPU more for up to a second",
+               "Print a JSON list, slowest first, with name, ms, flops and bytes");
+    command.add_option("--trace", trace_, "Also write a Chrome trace, for Perfetto")->type_name("FILE");
+    command.callback([this] { profile_model(model_, use_device(), report_, trace_); });
   }
 
   void add_bench() {
@@ -176,6 +187,7 @@ class CommandLine {
   BenchOptions bench_;
   ReportOptions report_;
   std::string folder_;
+  std::optional<std::string> trace_;
   std::string device_;
   std::string gpu_;
   std::vector<std::string> architectures_;
