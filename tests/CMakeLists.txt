@@ -143,6 +143,10 @@ smelt_add_test(tensor_cores_llvm19 ${CMAKE_COMMAND} -E env SMELT_LLVM=libLLVM.so
   $<TARGET_FILE:schedule_tensor_cores_test> "contractions drawn*")
 set_tests_properties(tensor_cores_llvm19 PROPERTIES SKIP_REGULAR_EXPRESSION "cannot open the LLVM")
 
+add_test(NAME nvcc COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check_nvcc ${CMAKE_CXX_COMPILER}
+  "-I$<JOIN:$<TARGET_PROPERTY:smelt_compiled,INCLUDE_DIRECTORIES>,;-I>" COMMAND_EXPAND_LISTS)
+set_tests_properties(nvcc PROPERTIES SKIP_REGULAR_EXPRESSION "Skipped: ")
+
 # It is the longest test, so it starts first.
 smelt_add_test(package ${CMAKE_CURRENT_SOURCE_DIR}/package/run ${CMAKE_CXX_COMPILER} ${SECOND_COMPILER})
 set_tests_properties(package PROPERTIES COST 1000)

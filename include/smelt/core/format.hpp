@@ -1,11 +1,10 @@
 // fmt, at the least cost to a user's build.
 #pragma once
 
-#include <fmt/core.h>
-
 #include <string>
 
 #include "smelt/core/config.hpp"
+#include "smelt/core/fmt.hpp"
 
 namespace smelt::core {
 

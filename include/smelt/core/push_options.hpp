@@ -9,7 +9,7 @@
 #error "Smelt needs C++20: compile with -std=c++20"
 #endif
 
-#include <fmt/core.h>
+#include "smelt/core/fmt.hpp"
 
 #include <array>
 #include <atomic>

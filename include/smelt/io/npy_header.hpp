@@ -2,6 +2,10 @@
 //   {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }
 #pragma once
 
+// clang-format off
+#include "smelt/core/fmt.hpp"
+// clang-format on
+
 #include <fmt/ranges.h>
 
 #include <array>

@@ -23,7 +23,11 @@ using smelt::operator+, smelt::operator-, smelt::operator*, smelt::operator/, sm
 /// The way past the public interface of parameters, buffers and modules.
 struct Access {
   static auto& slot(auto& variable) { return variable.slot_; }
-  static auto& state(auto& module) { return module.Module::state_; }
+  // `Base` puts off the lookup until Module is complete, which nvcc does not do for `module.Module::state_`.
+  template <class Base = Module>
+  static auto& state(const auto& module) {
+    return static_cast<const Base&>(module).state_;
+  }
 };
 
 template <Element T>

@@ -28,8 +28,8 @@ struct Registry {
   std::shared_ptr<expr::ModulePath> path = std::make_shared<expr::ModulePath>();
 };
 
-void add_entry(Registry& module, Entry entry);
-void add_child(Registry& module, std::string name, const std::shared_ptr<Registry>& child);
+void add_entry(Registry& owner, Entry entry);
+void add_child(Registry& parent, std::string name, const std::shared_ptr<Registry>& child);
 /// Throws unless `name` can be added.
 void require_new_name(const Registry& module, const std::string& name);
 

@@ -14,11 +14,11 @@ SMELT_INLINE void require_new_name(const Registry& module, const std::string& na
   if (is_taken) core::fail("Module: there is already a parameter, buffer or child named '{}'", name);
 }
 
-SMELT_INLINE void add_entry(Registry& module, Entry entry) {
-  require_new_name(module, entry.name);
+SMELT_INLINE void add_entry(Registry& owner, Entry entry) {
+  require_new_name(owner, entry.name);
   if (entry.slot == nullptr) return;
-  if (entry.slot->module == nullptr) entry.slot->module = module.path;
-  module.entries.push_back(std::move(entry));
+  if (entry.slot->module == nullptr) entry.slot->module = owner.path;
+  owner.entries.push_back(std::move(entry));
 }
 
 inline bool reaches(const Registry& module, const Registry& target) {
@@ -28,11 +28,11 @@ inline bool reaches(const Registry& module, const Registry& target) {
   return &module == &target;
 }
 
-SMELT_INLINE void add_child(Registry& module, std::string name, const std::shared_ptr<Registry>& child) {
-  require_new_name(module, name);
-  if (reaches(*child, module)) core::fail("Module: with the child '{}' the module would contain itself", name);
-  if (child->path->parent == nullptr) *child->path = {name, std::shared_ptr<const expr::ModulePath>(module.path)};
-  module.children.push_back({std::move(name), child});
+SMELT_INLINE void add_child(Registry& parent, std::string name, const std::shared_ptr<Registry>& child) {
+  require_new_name(parent, name);
+  if (reaches(*child, parent)) core::fail("Module: with the child '{}' the module would contain itself", name);
+  if (child->path->parent == nullptr) *child->path = {name, std::shared_ptr<const expr::ModulePath>(parent.path)};
+  parent.children.push_back({std::move(name), child});
 }
 
 inline void collect_entries(const Registry& module, const std::string& prefix, core::Vector<Entry>& entries) {

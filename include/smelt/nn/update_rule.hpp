@@ -35,7 +35,7 @@ struct Update {
 
   Lazy<Real> read(const char* name) const { return state.get_buffer<Real>(name); }
   Lazy<Real> write(const char* name, Lazy<Real> value) const {
-    writes.emplace_back(state.get_buffer<Real>(name).tensor(), value);
+    writes.push_back({state.get_buffer<Real>(name).tensor(), value});
     return value;
   }
 
