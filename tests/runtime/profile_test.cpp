@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 #include <nlohmann/json.hpp>
+#include <set>
 #include <smelt/core/files.hpp>
 #include <smelt/nn.hpp>
 #include <smelt/runtime/peak.hpp>
@@ -130,7 +131,9 @@ TEST_CASE("profiling a training step names its modules, and changes neither weig
   const sm::Profile profile = sm::profile(once, step, x);
   CHECK(Floats(sm::rand<float>({4})).to_vector() == drawn);
   CHECK(model.parameters()[0].to_vector() == before);
-  for (const char* label : {"body.0", "head", "body.0 (gradient)", "head (gradient)"}) row_with(profile, label);
+  std::set<std::string> labels;
+  for (const sm::KernelProfile& kernel : profile.kernels) labels.insert(kernel.labels.begin(), kernel.labels.end());
+  CHECK(labels == std::set<std::string>{"body.0", "head", "body.0 (gradient)", "head (gradient)"});
   CHECK(profile.timeline.size() == sm::explain(step).kernels.size());
   CHECK(sm::profile(once, step).timeline.size() == profile.timeline.size());
   step(x);

@@ -154,6 +154,10 @@ class Optimizer {
         state.add(name, Buffer(zeros<Real>(member.parameter.shape(), where)));
       }
       if (shared_->rule.counts_steps) state.add("step", Buffer(zeros<std::int64_t>({}, where)));
+      // In a profile, the update goes by the parameter's module and not by this position.
+      for (const internal::Entry& entry : internal::Access::state(state)->entries) {
+        entry.slot->module = internal::Access::slot(member.parameter)->module;
+      }
       member.state = shared_->state.add(std::to_string(position), state);
     }
     member.state->to(where.device);
@@ -200,10 +204,10 @@ class Optimizer {
       update.weight = where(cast<T>(master) == weight, master, update.weight);
     }
     const Lazy<Real> moved = shared_->rule.new_weight(update);
-    writes.weights.emplace_back(weight, cast<T>(is_narrow ? update.write("master_weight", moved) : moved));
+    writes.weights.push_back({weight, cast<T>(is_narrow ? update.write("master_weight", moved) : moved)});
     if (shared_->rule.counts_steps) {
       const Tensor<std::int64_t> count = update.state.template get_buffer<std::int64_t>("step").tensor();
-      writes.counts.emplace_back(count, count + 1);
+      writes.counts.push_back({count, count + 1});
     }
   }
 
