@@ -27,6 +27,7 @@ add_library(smelt_ptxsim SHARED
   driver/graphs.cpp
   driver/modules.cpp
   driver/ordering.cpp
+  driver/pinned.cpp
   driver/state.cpp
   driver/streams.cpp
   driver/tensor_maps.cpp

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "driver/pinned.hpp"
+
 namespace ptxsim {
 namespace {
 
@@ -42,7 +44,7 @@ Event& event_of(CUevent handle) {
 void finish(Event& event) {
   if (event.capture) invalidate(*event.capture, CUDA_ERROR_CAPTURED_EVENT, "the host waited for a captured event");
   refuse_if_unsafe("waiting for an event");
-  driver().host.join(event.clock);
+  host_waits_for(event.clock);
 }
 
 /// The stream joins the event's capture.
@@ -99,7 +101,7 @@ void finish(Stream& stream) {
   // A blocking stream with nothing queued does not wait for the legacy one.
   if (is_legacy(stream)) step(stream);
   refuse_if_unsafe("waiting for a stream");
-  driver().host.join(stream.clock);
+  host_waits_for(stream.clock);
 }
 
 CUresult cuCtxSynchronize() {
@@ -108,7 +110,7 @@ CUresult cuCtxSynchronize() {
     for (const auto& capture : driver().captures) {
       if (capture->streams[0]->context == &context) finish(*capture->streams[0]);
     }
-    driver().host.join(context.all_work);
+    host_waits_for(context.all_work);
   });
 }
 

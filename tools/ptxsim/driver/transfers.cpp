@@ -1,6 +1,7 @@
 // Allocating, copying and filling memory.
 #include <cstring>
 
+#include "driver/pinned.hpp"
 #include "driver/streams.hpp"
 
 namespace ptxsim {
@@ -26,17 +27,25 @@ Touch writing(CUdeviceptr address, std::size_t bytes) {
   return {region_of(address, bytes).address, address, address + bytes, true};
 }
 
+std::vector<Touch> with_host(const Touch& device, const std::optional<Touch>& host) {
+  return host ? std::vector{device, *host} : std::vector{device};
+}
+
 Operation upload(CUdeviceptr destination, const void* source, std::size_t bytes) {
   return {"a copy from the host", [=] {
+            const auto host = pinned_touch(source, bytes, false);
+            hand_over(source, bytes);
             std::memcpy(bytes_to_write(destination, bytes), host_bytes(source), bytes);
-            return std::vector{writing(destination, bytes)};
+            return with_host(writing(destination, bytes), host);
           }};
 }
 
 Operation download(void* destination, CUdeviceptr source, std::size_t bytes) {
   return {"a copy to the host", [=] {
+            const auto host = pinned_touch(destination, bytes, true);
+            hand_over(destination, bytes);
             std::memcpy(host_bytes(destination), region_of(source, bytes).at(source), bytes);
-            return std::vector{reading(source, bytes)};
+            return with_host(reading(source, bytes), host);
           }};
 }
 
@@ -47,9 +56,34 @@ Operation copy(CUdeviceptr destination, CUdeviceptr source, std::size_t bytes) {
           }};
 }
 
-Operation fill(CUdeviceptr destination, unsigned char value, std::size_t bytes) {
+Operation copy_rows(const CUDA_MEMCPY2D& rows) {
+  if (rows.srcMemoryType != CU_MEMORYTYPE_DEVICE || rows.dstMemoryType != CU_MEMORYTYPE_DEVICE) {
+    fail(CUDA_ERROR_NOT_SUPPORTED, "2-D copies are simulated only within device memory");
+  }
+  const std::size_t width = rows.WidthInBytes;
+  for (const auto& [x, pitch] : {std::pair(rows.srcXInBytes, rows.srcPitch), {rows.dstXInBytes, rows.dstPitch}}) {
+    if (pitch < x + width || pitch > INT32_MAX) fail(CUDA_ERROR_INVALID_VALUE, "the pitch {} is out of range", pitch);
+  }
+  const CUdeviceptr source = rows.srcDevice + rows.srcY * rows.srcPitch + rows.srcXInBytes;
+  const CUdeviceptr destination = rows.dstDevice + rows.dstY * rows.dstPitch + rows.dstXInBytes;
+  return {"a 2-D copy", [=] {
+            const std::size_t last = rows.Height - 1;
+            std::vector touches{reading(source, last * rows.srcPitch + width),
+                                writing(destination, last * rows.dstPitch + width)};
+            for (std::size_t row = 0; row <= last; ++row) {
+              copy(destination + row * rows.dstPitch, source + row * rows.srcPitch, width).run();
+            }
+            return touches;
+          }};
+}
+
+template <class Word>
+Operation fill(CUdeviceptr destination, Word value, std::size_t count) {
+  if (destination % sizeof value != 0) fail(CUDA_ERROR_INVALID_VALUE, "{:#x} is not aligned for the fill", destination);
   return {"a fill", [=] {
-            std::memset(bytes_to_write(destination, bytes), value, bytes);
+            const std::size_t bytes = count * sizeof value;
+            std::byte* const first = bytes_to_write(destination, bytes);
+            for (std::size_t at = 0; at < bytes; at += sizeof value) std::memcpy(first + at, &value, sizeof value);
             return std::vector{writing(destination, bytes)};
           }};
 }
@@ -110,15 +144,28 @@ CUresult cuMemsetD8_v2(CUdeviceptr destination, unsigned char value, std::size_t
 }
 
 CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr destination, const void* source, std::size_t bytes, CUstream stream) {
-  return guarded([&] { transfer(bytes, stream, upload(destination, source, bytes)); });
+  return guarded([&] {
+    transfer(bytes, stream, upload(destination, source, bytes));
+    if (bytes != 0 && !stream_of(stream).capture) watch_upload(source, bytes, stream_of(stream));
+  });
 }
 
 CUresult cuMemcpyDtoHAsync_v2(void* destination, CUdeviceptr source, std::size_t bytes, CUstream stream) {
-  return guarded([&] { transfer(bytes, stream, download(destination, source, bytes)); });
+  return guarded([&] {
+    transfer(bytes, stream, download(destination, source, bytes));
+    if (bytes != 0 && !stream_of(stream).capture) watch_download(destination, bytes, stream_of(stream));
+  });
 }
 
 CUresult cuMemcpyDtoDAsync_v2(CUdeviceptr destination, CUdeviceptr source, std::size_t bytes, CUstream stream) {
   return guarded([&] { transfer(bytes, stream, copy(destination, source, bytes)); });
+}
+
+CUresult cuMemcpy2DAsync_v2(const CUDA_MEMCPY2D* copy, CUstream stream) {
+  return guarded([&] {
+    const CUDA_MEMCPY2D& rows = *not_null(copy);
+    transfer(rows.WidthInBytes * rows.Height, stream, copy_rows(rows));
+  });
 }
 
 CUresult cuMemcpyPeerAsync(CUdeviceptr destination, CUcontext destination_context, CUdeviceptr source,
@@ -134,6 +181,14 @@ CUresult cuMemcpyPeerAsync(CUdeviceptr destination, CUcontext destination_contex
 
 CUresult cuMemsetD8Async(CUdeviceptr destination, unsigned char value, std::size_t bytes, CUstream stream) {
   return guarded([&] { transfer(bytes, stream, fill(destination, value, bytes)); });
+}
+
+CUresult cuMemsetD16Async(CUdeviceptr destination, unsigned short value, std::size_t count, CUstream stream) {
+  return guarded([&] { transfer(count, stream, fill(destination, value, count)); });
+}
+
+CUresult cuMemsetD32Async(CUdeviceptr destination, unsigned value, std::size_t count, CUstream stream) {
+  return guarded([&] { transfer(count, stream, fill(destination, value, count)); });
 }
 
 }  // namespace ptxsim
