@@ -75,6 +75,11 @@ TEST_CASE("the table of the driver's functions matches cuda.h") {
   SMELT_CUDA_GRAPH_FUNCTIONS(CHECK_DECLARATION)
   SMELT_CUDA_REPLAY_FUNCTIONS(CHECK_DECLARATION)
   SMELT_CUDA_OPTIONAL_FUNCTIONS(CHECK_DECLARATION)
+  CHECK(Api::error_invalid_value == CUDA_ERROR_INVALID_VALUE);
+  CHECK(Api::error_not_ready == CUDA_ERROR_NOT_READY);
+  CHECK(Api::host_alloc_portable == CU_MEMHOSTALLOC_PORTABLE);
+  CHECK(Api::pointer_memory_type == CU_POINTER_ATTRIBUTE_MEMORY_TYPE);
+  CHECK(Api::memory_type_device == CU_MEMORYTYPE_DEVICE);
   CHECK(Api::error_not_initialized == CUDA_ERROR_NOT_INITIALIZED);
   CHECK(Api::error_deinitialized == CUDA_ERROR_DEINITIALIZED);
   CHECK(Api::error_illegal_address == CUDA_ERROR_ILLEGAL_ADDRESS);
@@ -137,6 +142,16 @@ TEST_CASE("the driver's structs are laid out as in cuda.h") {
   CHECK(offsetof(Api::KernelNode, shared_bytes) == offsetof(CUDA_KERNEL_NODE_PARAMS_v2, sharedMemBytes));
   CHECK(offsetof(Api::KernelNode, parameters) == offsetof(CUDA_KERNEL_NODE_PARAMS_v2, kernelParams));
   CHECK(offsetof(Api::KernelNode, extra) == offsetof(CUDA_KERNEL_NODE_PARAMS_v2, extra));
+
+  CHECK(sizeof(Api::Copy2D) == sizeof(CUDA_MEMCPY2D));
+  CHECK(offsetof(Api::Copy2D, source.memory_type) == offsetof(CUDA_MEMCPY2D, srcMemoryType));
+  CHECK(offsetof(Api::Copy2D, source.device) == offsetof(CUDA_MEMCPY2D, srcDevice));
+  CHECK(offsetof(Api::Copy2D, source.pitch) == offsetof(CUDA_MEMCPY2D, srcPitch));
+  CHECK(offsetof(Api::Copy2D, destination.memory_type) == offsetof(CUDA_MEMCPY2D, dstMemoryType));
+  CHECK(offsetof(Api::Copy2D, destination.device) == offsetof(CUDA_MEMCPY2D, dstDevice));
+  CHECK(offsetof(Api::Copy2D, destination.pitch) == offsetof(CUDA_MEMCPY2D, dstPitch));
+  CHECK(offsetof(Api::Copy2D, width_bytes) == offsetof(CUDA_MEMCPY2D, WidthInBytes));
+  CHECK(offsetof(Api::Copy2D, height) == offsetof(CUDA_MEMCPY2D, Height));
 
   CHECK(sizeof(Api::GraphEdge) == sizeof(CUgraphEdgeData));
   CHECK(offsetof(Api::GraphEdge, from_port) == offsetof(CUgraphEdgeData, from_port));

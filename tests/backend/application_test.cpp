@@ -329,7 +329,7 @@ TEST_CASE_METHOD(Application, "what cannot be captured throws, and the capture g
     CHECK(refused(sm::tanh(x), "cannot compile for a new expression, shape, layout or overlap while the stream"));
     CHECK(refused([&] { plan.run(x.transpose(0, 1), y); }, "cannot compile"));
     CHECK(refused([&] { return x.to_vector(); }, "cannot copy to the host"));
-    CHECK(refused([&] { return filled(0); }, "cannot copy from the host"));
+    CHECK(refused([&] { return sm::arange<float>(8, {gpu}); }, "cannot copy from the host"));
     CHECK(refused([&] { sm::synchronize(gpu); }, "cannot wait for the device"));
     plan.run(x, y);
   });

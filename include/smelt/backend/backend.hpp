@@ -113,6 +113,9 @@ class Backend : public core::Memory, protected MemoryPool::Source {
   /// The seconds that the device takes for what `launches` queues, with any time that it waits for the host.
   virtual double time(core::FunctionRef<void()> launches) = 0;
 
+  /// Gives up the idle memory that is beyond the limits.
+  virtual void trim() { pool_.trim(); }
+
   MemoryPool& pool() { return pool_; }
 
  protected:

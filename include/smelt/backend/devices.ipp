@@ -32,7 +32,7 @@ SMELT_INLINE core::Memory& core::memory_of(Device device) { return backend::back
 SMELT_INLINE void synchronize(Device device) {
   if (device.is_cpu()) return;
   backend::backend_of(device).synchronize_and_report();
-  backend::backend_of(device).pool().trim();
+  backend::backend_of(device).trim();
 }
 
 SMELT_INLINE Device Device::best() {

@@ -20,8 +20,12 @@ class AnyTensor {
   std::int64_t numel() const { return array().shape.numel(); }
   Device device() const { return array().device; }
   bool is_contiguous() const { return core::is_contiguous(array()); }
-  /// The element at index zero. On a GPU this is a device pointer.
-  void* data() const { return array().data; }
+  bool is_pinned() const { return core::is_pinned(array()); }
+  /// The element at index zero. On a GPU this is a device pointer. It waits as `Tensor::data` does.
+  void* data() const {
+    core::await_elements(array());
+    return array().data;
+  }
 
   /// The same memory with a static type. It converts nothing, so `T` must be the element type.
   template <Element T>
@@ -33,7 +37,14 @@ class AnyTensor {
   /// A contiguous copy.
   AnyTensor clone() const { return copy_on(device()); }
   /// This tensor if it is on `target` already, or else a contiguous copy there.
-  AnyTensor to(Device target) const { return target == device() ? *this : copy_on(target); }
+  AnyTensor to(Device target, const TransferOptions& options = {}) const {
+    if (target == device()) return *this;
+    return options.non_blocking ? core::Access::make<AnyTensor>(core::start_copy(array(), target)) : copy_on(target);
+  }
+  /// As `Tensor::pin_memory`.
+  AnyTensor pin_memory(Device gpu = Device::cuda()) const {
+    return is_pinned() ? *this : core::Access::make<AnyTensor>(core::pin_array(array(), gpu));
+  }
 
  private:
   friend core::Access;

@@ -39,6 +39,24 @@ ArrayHandle wrap_array(Array array, const std::shared_ptr<const void>& lender);
 void read_elements(const Array& array, void* elements);
 /// A contiguous copy on `device`.
 ArrayHandle copy_array(const Array& array, Device device);
+/// The same, but between the host and a GPU it goes through pinned memory and does not wait.
+ArrayHandle start_copy(const Array& array, Device device);
+/// A contiguous copy of an array on the host, in memory that `gpu`'s driver has pinned.
+ArrayHandle pin_array(const Array& array, Device gpu);
+
+// New arrays whose elements a GPU sets. They are null where the host should make the elements.
+ArrayHandle fill_on_device(DType dtype, const Shape& shape, Device device, const void* element);
+ArrayHandle draw_on_device(DType dtype, const Shape& shape, Device device, Distribution distribution,
+                           std::uint64_t seed);
+
+inline bool is_pinned(const Array& array) {
+  return array.owner != nullptr && array.owner->block() != nullptr && array.owner->block()->is_pinned;
+}
+
+/// Waits for a transfer or fill that has not ended. It comes before the host or the user is given `array.data`.
+inline void await_elements(const Array& array) {
+  if (array.owner != nullptr && array.owner->block() != nullptr) array.owner->block()->await_fence();
+}
 
 bool is_contiguous(const Array& array);
 /// Throws if the array is read-only.

@@ -9,10 +9,36 @@ namespace smelt::core {
 
 inline std::size_t size_in_bytes(DType dtype, const Shape& shape) { return shape.numel() * size_of(dtype); }
 
-SMELT_INLINE ArrayHandle allocate_array(DType dtype, const Shape& shape, Device device) {
-  auto buffer = std::make_shared<const Buffer>(device, size_in_bytes(dtype, shape));
+inline ArrayHandle allocate_from(Allocator& allocator, DType dtype, const Shape& shape, Device device) {
+  auto buffer = std::make_shared<const Buffer>(allocator, size_in_bytes(dtype, shape));
   std::byte* data = buffer->data();
   return std::make_shared<const Array>(Array{std::move(buffer), data, dtype, device, shape, contiguous_strides(shape)});
+}
+
+SMELT_INLINE ArrayHandle allocate_array(DType dtype, const Shape& shape, Device device) {
+  return allocate_from(memory_of(device), dtype, shape, device);
+}
+
+SMELT_INLINE ArrayHandle fill_on_device(DType dtype, const Shape& shape, Device device, const void* element) {
+  if (device.is_cpu()) return nullptr;
+  ArrayHandle array = allocate_array(dtype, shape, device);
+  if (array->data != nullptr && !memory_of(device).fill(*array, element)) return nullptr;
+  return array;
+}
+
+SMELT_INLINE ArrayHandle draw_on_device(DType dtype, const Shape& shape, Device device, Distribution distribution,
+                                        std::uint64_t seed) {
+  if (device.is_cpu()) return nullptr;
+  ArrayHandle array = allocate_array(dtype, shape, device);
+  if (array->data != nullptr && !memory_of(device).draw(*array, distribution, seed)) return nullptr;
+  return array;
+}
+
+/// A contiguous copy of an array that has elements, made by the GPU that it is on, or else null.
+inline ArrayHandle pack_on_device(const Array& array) {
+  ArrayHandle packed = allocate_array(array.dtype, array.shape, array.device);
+  if (!memory_of(array.device).pack(*packed, array)) return nullptr;
+  return packed;
 }
 
 SMELT_INLINE ArrayHandle upload_array(DType dtype, const Shape& shape, Device device, const void* elements) {
@@ -76,12 +102,18 @@ SMELT_INLINE void read_elements(const Array& array, void* elements) {
   const std::int64_t count = array.shape.numel();
   const std::int64_t size = size_of(array.dtype);
   if (count == 0) return;
+  if (array.device.is_cpu()) await_elements(array);
   if (is_contiguous(array)) return memory_of(array.device).download(elements, array, 0, count * size);
 
   const std::byte* source = array.data;
   Vector<std::byte> staged;
   if (!array.device.is_cpu()) {
+    // Fewer bytes than this come quickly, gaps and all, and need no kernel to be loaded.
+    constexpr std::int64_t least_packed_bytes = 1 << 16;
     const Footprint bytes = footprint(array);
+    if (bytes.end - bytes.begin >= least_packed_bytes) {
+      if (const ArrayHandle packed = pack_on_device(array)) return read_elements(*packed, elements);
+    }
     staged.resize(bytes.end - bytes.begin);
     memory_of(array.device).download(staged.data(), array, bytes.begin, staged.size());
     source = staged.data() - bytes.begin;
@@ -101,15 +133,42 @@ SMELT_INLINE void read_elements(const Array& array, void* elements) {
 
 SMELT_INLINE ArrayHandle copy_array(const Array& array, Device device) {
   const Pin pin(array.paged);
+  if (array.device.is_cpu()) await_elements(array);
   if (array.device.is_cpu() && is_contiguous(array)) return upload_array(array.dtype, array.shape, device, array.data);
   if (array.device.is_cuda() && device.is_cuda() && is_contiguous(array)) {
     ArrayHandle copy = allocate_array(array.dtype, array.shape, device);
     if (copy->data != nullptr) memory_of(device).copy(*copy, array, size_in_bytes(array.dtype, array.shape));
     return copy;
   }
+  if (array.device.is_cuda() && device.is_cuda()) {
+    if (ArrayHandle packed = pack_on_device(array))
+      return device == array.device ? packed : copy_array(*packed, device);
+  }
   ArrayHandle host = allocate_array(array.dtype, array.shape, Device::cpu());
   read_elements(array, host->data);
   return device.is_cpu() ? host : upload_array(array.dtype, array.shape, device, host->data);
+}
+
+SMELT_INLINE ArrayHandle pin_array(const Array& array, Device gpu) {
+  if (!array.device.is_cpu()) {
+    fail("pin_memory: the tensor {} is on {}, but only the CPU's memory can be pinned", array.shape, array.device);
+  }
+  if (gpu.is_cpu()) fail("pin_memory: the device must be a GPU, whose driver pins the memory, but it is {}", gpu);
+  ArrayHandle pinned = allocate_from(memory_of(gpu).pinned(), array.dtype, array.shape, Device::cpu());
+  read_elements(array, pinned->data);
+  return pinned;
+}
+
+SMELT_INLINE ArrayHandle start_copy(const Array& array, Device device) {
+  if (array.device.is_cpu() == device.is_cpu() || array.shape.numel() == 0) return copy_array(array, device);
+  if (device.is_cpu() && !is_contiguous(array)) return start_copy(*copy_array(array, array.device), device);
+  if (device.is_cuda() && !(is_pinned(array) && is_contiguous(array))) {
+    return start_copy(*pin_array(array, device), device);
+  }
+  Memory& gpu = memory_of(device.is_cpu() ? array.device : device);
+  ArrayHandle copy = allocate_from(device.is_cpu() ? gpu.pinned() : gpu, array.dtype, array.shape, device);
+  gpu.start_transfer(*copy, array, size_in_bytes(array.dtype, array.shape));
+  return copy;
 }
 
 }  // namespace smelt::core

@@ -10,9 +10,19 @@
 namespace smelt::core {
 
 struct Array;
+enum class Distribution;
 
 /// Every allocation starts at a multiple of this: a cache line, and the widest vector.
 inline constexpr std::size_t buffer_alignment = 64;
+
+/// Stands for work on a block that the host queued and has not waited for: a transfer, or a new tensor's fill.
+class Fence {
+ public:
+  virtual ~Fence() = default;
+  virtual void wait() = 0;
+
+  std::atomic<bool> is_pending = false;
+};
 
 /// An allocation, and what a GPU may still be doing with it. It outlives its tensors, in the pool.
 struct Block {
@@ -21,6 +31,7 @@ struct Block {
   const void* home = nullptr;  // stands for the stream for which it was allocated, if any
   bool is_stale = false;       // it has lain in the pool since the last trimming
   bool is_guarded = false;     // it lies between guard pages, and is never in the pool
+  bool is_pinned = false;      // it is page-locked host memory
 
   // Sets of streams, with a bit for each.
   std::uint64_t writer = 0;  // the last that wrote it
@@ -30,23 +41,46 @@ struct Block {
 
   /// Keeps memory of the user's alive. Such a block has no data, and is never in the pool.
   std::shared_ptr<const void> lender = nullptr;
+
+  std::unique_ptr<Fence> fence = nullptr;
+
+  void await_fence() const {
+    if (fence != nullptr && fence->is_pending) fence->wait();
+  }
 };
 
-/// A device's memory, as its backend offers it. Everything happens on the thread's current stream.
-class Memory {
+class Allocator {
  public:
-  virtual ~Memory() = default;
+  virtual ~Allocator() = default;
   virtual Block* allocate(std::size_t bytes) = 0;
   virtual void release(Block* block) noexcept = 0;
   /// A block that stands for memory of the user's, whose contents are ready on the current stream.
   virtual Block* borrow(const std::shared_ptr<const void>& lender) { return new Block{.lender = lender}; }
   /// Drops the lender once no work uses its memory.
   virtual void end_loan(Block* block) noexcept { delete block; }
+};
+
+/// A device's memory, as its backend offers it. Everything happens on the thread's current stream.
+class Memory : public Allocator {
+ public:
   /// This and the next have finished when they return.
   virtual void upload(const Array& destination, const void* host, std::size_t bytes) = 0;
   virtual void download(void* host, const Array& source, std::int64_t offset, std::size_t bytes) = 0;
   /// The source is on this device or another of its kind.
   virtual void copy(const Array& destination, const Array& source, std::size_t bytes) = 0;
+
+  // These three set all of a new, contiguous array without waiting, or give false to leave that to the host.
+  virtual bool fill(const Array& /*array*/, const void* /*element*/) { return false; }
+  virtual bool draw(const Array& /*array*/, Distribution /*distribution*/, std::uint64_t /*seed*/) { return false; }
+  /// The source is on this device, with any strides.
+  virtual bool pack(const Array& /*array*/, const Array& /*source*/) { return false; }
+
+  /// Page-locked host memory. This and the next are only for a GPU.
+  virtual Allocator& pinned() { return *this; }
+  /// Queues a copy between contiguous arrays, of which one is on this device and the other is pinned.
+  virtual void start_transfer(const Array& destination, const Array& source, std::size_t bytes) {
+    copy(destination, source, bytes);
+  }
 };
 
 /// Drops what a cache holds, for a device that has run out of memory. The cache sets it.
@@ -59,8 +93,10 @@ Memory& memory_of(Device device);
 class Buffer {
  public:
   Buffer(Device device, std::size_t bytes) : Buffer(memory_of(device), bytes) {}
-  Buffer(Memory& memory, std::size_t bytes) : memory_(memory), block_(bytes == 0 ? nullptr : memory.allocate(bytes)) {}
-  Buffer(Memory& memory, const std::shared_ptr<const void>& lender) : memory_(memory), block_(memory.borrow(lender)) {}
+  Buffer(Allocator& memory, std::size_t bytes)
+      : memory_(memory), block_(bytes == 0 ? nullptr : memory.allocate(bytes)) {}
+  Buffer(Allocator& memory, const std::shared_ptr<const void>& lender)
+      : memory_(memory), block_(memory.borrow(lender)) {}
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
   ~Buffer() {
@@ -72,7 +108,7 @@ class Buffer {
   Block* block() const { return block_; }
 
  private:
-  Memory& memory_;
+  Allocator& memory_;
   Block* block_;
 };
 

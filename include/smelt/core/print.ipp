@@ -16,6 +16,7 @@ class ArrayPrinter {
 
   std::string print() {
     if (host_.shape.numel() == 0) return "[]";
+    await_elements(host_);
     print_block(0, 0);  // finds the widest element
     return print_block(0, 0);
   }

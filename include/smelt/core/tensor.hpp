@@ -42,6 +42,12 @@ struct TensorFormatter : ToStringFormatter {
 
 }  // namespace core
 
+struct TransferOptions {
+  /// A copy between the host and a GPU does not wait, and one to the host is pinned. Whatever uses the host's side
+  /// through a tensor waits for the copy first.
+  bool non_blocking = false;
+};
+
 /// A shared handle to elements on a device. Copying a tensor, or taking a view of it, copies no elements.
 /// `y = expression` evaluates into new memory and rebinds `y`; `y.assign(expression)` writes into `y`'s memory.
 template <Element T>
@@ -64,8 +70,14 @@ class Tensor {
   bool is_contiguous() const { return core::is_contiguous(array()); }
   /// True over const memory. Smelt refuses to write to such a tensor and its views, and so must users of `data()`.
   bool is_read_only() const { return array().is_read_only; }
-  /// The element at index zero. On a GPU this is a device pointer.
-  T* data() const { return reinterpret_cast<T*>(array().data); }
+  /// True in memory from `pin_memory`, or from a copy to the host that did not wait.
+  bool is_pinned() const { return core::is_pinned(array()); }
+  /// The element at index zero. On a GPU this is a device pointer. It waits for a transfer from or to pinned memory,
+  /// and for the fill of a new tensor.
+  T* data() const {
+    core::await_elements(array());
+    return reinterpret_cast<T*>(array().data);
+  }
 
   /// The elements in row-major order, on the host.
   std::vector<T> to_vector() const {
@@ -91,7 +103,15 @@ class Tensor {
   /// A contiguous copy.
   Tensor clone() const { return from(core::copy_array(array(), device())); }
   /// This tensor if it is on `target` already, or else a contiguous copy there.
-  Tensor to(Device target) const { return target == device() ? *this : from(core::copy_array(array(), target)); }
+  Tensor to(Device target, const TransferOptions& options = {}) const {
+    if (target == device()) return *this;
+    return from(options.non_blocking ? core::start_copy(array(), target) : core::copy_array(array(), target));
+  }
+  /// This tensor if it is pinned already, or else a contiguous copy in page-locked memory, which every GPU transfers
+  /// directly. The tensor is on the CPU, and `gpu` is the device whose context allocates.
+  Tensor pin_memory(Device gpu = Device::cuda()) const {
+    return is_pinned() ? *this : from(core::pin_array(array(), gpu));
+  }
 
   // Views of the same memory. The free functions of these names build expressions instead.
   Tensor view(const Shape& new_shape) const { return from(core::reshape_array(array(), new_shape)); }

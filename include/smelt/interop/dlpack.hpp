@@ -175,6 +175,7 @@ inline AnyTensor from_dlpack(const DLTensor& tensor) {
 template <interop::ManagedDLPack Managed = DLManagedTensor>
 [[nodiscard]] Managed* to_dlpack(const AnyTensor& tensor, const DLPackOptions& options = {}) {
   auto exported = std::make_unique<interop::Export<Managed>>(*core::Access::array(tensor), options.stream);
+  if (tensor.device().is_cpu()) core::await_elements(exported->array);
   const Stream stream = options.stream.value_or(StreamScope::current(tensor.device()));
   backend::follow_current(stream, tensor.device());
   backend::order_on(stream, exported->array);

@@ -22,6 +22,7 @@ inline void require_host_access(std::string_view caller, const core::Array& arra
     core::fail("{}: the tensor {} is read-only; ask for a const type, as in {}<const ...>", caller, array.shape,
                caller);
   }
+  core::await_elements(array);
 }
 
 }  // namespace interop

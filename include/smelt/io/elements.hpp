@@ -35,6 +35,7 @@ inline std::uint64_t checked_byte_count(const InputFile& file, std::string_view 
 
 /// The bytes of a contiguous array on the host.
 inline std::string_view bytes_of(const core::Array& array) {
+  core::await_elements(array);
   return {reinterpret_cast<const char*>(array.data), byte_count(array.dtype, array.shape)};
 }
 

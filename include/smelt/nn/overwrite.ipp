@@ -10,14 +10,19 @@ SMELT_INLINE void overwrite(const core::ArrayHandle& destination, core::ArrayHan
   core::require_writable(*destination);
   const std::int64_t bytes = destination->shape.numel() * size_of(destination->dtype);
   if (bytes == 0) return;
-  if (source->device.is_cuda() && destination->device.is_cuda() && source->dtype == destination->dtype &&
-      core::is_contiguous(*source) && core::is_contiguous(*destination)) {
-    return core::memory_of(destination->device).copy(*destination, *source, bytes);
-  }
-  if (!source->device.is_cpu() || !core::is_contiguous(*source)) source = core::copy_array(*source, Device::cpu());
-  if (source->dtype != destination->dtype) source = core::convert_floats(*source, destination->dtype);
-  if (core::is_contiguous(*destination)) {
-    return core::memory_of(destination->device).upload(*destination, source->data, bytes);
+  if (source->device.is_cuda() && destination->device.is_cuda() && source->dtype == destination->dtype) {
+    if (core::is_contiguous(*destination)) {
+      if (!core::is_contiguous(*source)) source = core::copy_array(*source, source->device);
+      return core::memory_of(destination->device).copy(*destination, *source, bytes);
+    }
+  } else {
+    if (!source->device.is_cpu() || !core::is_contiguous(*source)) source = core::copy_array(*source, Device::cpu());
+    core::await_elements(*source);
+    if (source->dtype != destination->dtype) source = core::convert_floats(*source, destination->dtype);
+    if (core::is_contiguous(*destination)) {
+      if (destination->device.is_cpu()) core::await_elements(*destination);
+      return core::memory_of(destination->device).upload(*destination, source->data, bytes);
+    }
   }
   source = core::copy_array(*source, destination->device);
   expr::Recording recording;

@@ -1,6 +1,7 @@
-// New tensors. They are filled on the host, so making one compiles nothing.
+// New tensors. Making one needs no LLVM: the host fills it, or else a GPU with its driver's or its backend's own code.
 #pragma once
 
+#include "smelt/core/random.hpp"
 #include "smelt/core/tensor.hpp"
 
 namespace smelt {
@@ -27,7 +28,7 @@ struct WrapOptions {
 
 namespace ops {
 
-enum class Distribution { uniform, normal };
+using core::Distribution;
 
 /// The value at a row-major position of a random tensor.
 double random_value(Distribution distribution, DType dtype, std::uint64_t seed, std::int64_t position);
@@ -52,7 +53,11 @@ Tensor<T> generate(const Shape& shape, Device device, const Function& value_at) 
 
 template <FloatElement T>
 Tensor<T> generate_random(Distribution distribution, const Shape& shape, const RandomOptions& options) {
-  return generate<T>(shape, options.device, [distribution, seed = seed_of(options)](std::int64_t position) {
+  const std::uint64_t seed = seed_of(options);
+  if (core::ArrayHandle drawn = core::draw_on_device(dtype_of<T>, shape, options.device, distribution, seed)) {
+    return core::Access::make<Tensor<T>>(std::move(drawn));
+  }
+  return generate<T>(shape, options.device, [distribution, seed](std::int64_t position) {
     return random_value(distribution, dtype_of<T>, seed, position);
   });
 }
@@ -78,7 +83,11 @@ Tensor<T> tensor(const Shape& shape, const std::vector<T>& values, const TensorO
 /// `value` in every element.
 template <Element T>
 Tensor<T> full(const Shape& shape, std::type_identity_t<T> value, const TensorOptions& options = {}) {
-  return ops::generate<T>(ops::checked_shape("full", shape), options.device, [value](std::int64_t) { return value; });
+  ops::checked_shape("full", shape);
+  if (core::ArrayHandle filled = core::fill_on_device(dtype_of<T>, shape, options.device, &value)) {
+    return core::Access::make<Tensor<T>>(std::move(filled));
+  }
+  return ops::generate<T>(shape, options.device, [value](std::int64_t) { return value; });
 }
 
 /// `full` with 0.

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <cmath>
-#include <numbers>
-
 #include "smelt/core/philox.hpp"
 #include "smelt/core/seeds.hpp"
 #include "smelt/ops/creation.hpp"
@@ -35,11 +32,8 @@ SMELT_INLINE double random_value(Distribution distribution, DType dtype, std::ui
     const std::uint64_t word = std::uint64_t{words[first]} << 32 | words[first + 1];
     return static_cast<double>(word >> (64 - bits)) / static_cast<double>(std::uint64_t{1} << bits);
   };
-  if (distribution == Distribution::normal) {
-    return std::sqrt(-2 * std::log(1 - fraction(0, 53))) * std::cos(2 * std::numbers::pi * fraction(2, 53));
-  }
-  // No more bits than the type holds, or the largest values would round up to 1.
-  return fraction(0, dtype == DType::f64 ? 53 : dtype == DType::f32 ? 24 : dtype == DType::f16 ? 11 : 8);
+  if (distribution == Distribution::normal) return core::box_muller(fraction(0, 53), fraction(2, 53));
+  return fraction(0, core::uniform_bits(dtype));
 }
 
 }  // namespace smelt::ops

@@ -157,6 +157,9 @@ SMELT_INLINE std::int64_t workspace_bytes(const Executable& executable) { return
 
 SMELT_INLINE void run(const Executable& executable, const Arguments& arguments, std::byte* workspace) {
   const core::Vector<int>& used = executable.used_arguments();
+  if (executable.device().is_cpu()) {
+    for (const int position : used) core::await_elements(*arguments[position]);
+  }
   core::SmallArray<backend::Use> uses(executable.device().is_cpu() ? 0 : used.size());
   for (std::size_t i = 0; i < uses.span().size(); ++i) {
     uses[i] = backend::use_of(*arguments[used[i]], used[i] >= std::ssize(arguments.inputs));

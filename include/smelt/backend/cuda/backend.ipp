@@ -3,8 +3,10 @@
 #include <array>
 
 #include "smelt/backend/cuda/backend.hpp"
+#include "smelt/backend/cuda/builtins.hpp"
 #include "smelt/backend/cuda/kernel_launch.hpp"
 #include "smelt/backend/cuda/launch_graph.hpp"
+#include "smelt/backend/cuda/staging.hpp"
 #include "smelt/backend/cuda/stream_order.hpp"
 #include "smelt/core/mutex.hpp"
 
@@ -50,7 +52,7 @@ class DeviceBackend final : public Backend {
     refuse_capture("copy from the host");
     submit(std::array{use_of(destination, true)}, [&](Stream stream) {
       const Relaxed relaxed(context_);
-      api_.check(api_.cuMemcpyHtoDAsync_v2(address(destination.data), host, bytes, stream), "copying to the device");
+      staging_.upload(destination.data, static_cast<const std::byte*>(host), bytes, stream);
     });
     synchronize();
   }
@@ -71,6 +73,31 @@ class DeviceBackend final : public Backend {
       api_.check(api_.cuMemcpyDtoDAsync_v2(address(destination.data), address(source.data), bytes, stream),
                  "copying on the device");
     });
+  }
+
+  bool fill(const core::Array& array, const void* element) override { return builtins_.fill(array, element); }
+  bool draw(const core::Array& array, core::Distribution distribution, std::uint64_t seed) override {
+    return builtins_.draw(array, distribution, seed);
+  }
+  bool pack(const core::Array& array, const core::Array& source) override { return builtins_.pack(array, source); }
+
+  core::Allocator& pinned() override { return pinned_; }
+
+  void start_transfer(const core::Array& destination, const core::Array& source, std::size_t bytes) override {
+    const bool is_upload = source.device.is_cpu();
+    refuse_capture(is_upload ? "copy from the host" : "copy to the host");
+    submit(std::array{use_of(is_upload ? destination : source, is_upload)}, [&](Stream stream) {
+      const Relaxed relaxed(context_);
+      EventFence::of(*(is_upload ? source : destination).owner->block()).extend(context_, stream, [&] {
+        if (is_upload) return staging_.queue_upload(destination.data, source.data, bytes, stream);
+        staging_.queue_download(destination.data, source.data, bytes, stream);
+      });
+    });
+  }
+
+  void trim() override {
+    Backend::trim();
+    pinned_.trim();
   }
 
   void clear(void* data, std::size_t bytes) override {
@@ -210,12 +237,11 @@ class DeviceBackend final : public Backend {
  private:
   using Turn = StreamOrder::Turn;
 
-  static unsigned long long address(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
-
   // A block is reused only on the stream that it was allocated for, which keeps even the application's own kernels
   // there in order with it. A graph may be launched on any stream, so its blocks have no home.
   core::Block* take(const Turn& turn, std::size_t bytes) {
     core::Block* const block = pool().take(bytes, turn.is_captured() ? nullptr : identity_of(turn.stream()));
+    if (block->fence != nullptr) block->fence->is_pending = false;
     try {
       turn.use(std::array{Use{block, true}});
     } catch (...) {
@@ -238,8 +264,7 @@ class DeviceBackend final : public Backend {
     refuse_capture("copy to the host");
     submit(std::array{use_of(source, false)}, [&](Stream stream) {
       const Relaxed relaxed(context_);
-      api_.check(api_.cuMemcpyDtoHAsync_v2(host, address(source.data + offset), bytes, stream),
-                 "copying from the device");
+      staging_.download(static_cast<std::byte*>(host), source.data + offset, bytes, stream);
     });
   }
 
@@ -326,6 +351,9 @@ class DeviceBackend final : public Backend {
   const Driver& api_ = driver();
   Context context_;
   StreamOrder order_{context_};
+  Builtins builtins_{*this, context_, order_};
+  Staging staging_{context_};
+  PinnedMemory pinned_{context_};
   DroppedGraphs dropped_graphs_;
   core::Mutex loan_mutex_;
   core::Vector<core::Block*> overdue_loans_;

@@ -24,11 +24,17 @@
   X(cuCtxPopCurrent_v2, int(void**))                                                                             \
   X(cuMemAlloc_v2, int(unsigned long long*, std::size_t))                                                        \
   X(cuMemFree_v2, int(unsigned long long))                                                                       \
+  X(cuMemHostAlloc, int(void**, std::size_t, unsigned))                                                          \
+  X(cuMemFreeHost, int(void*))                                                                                   \
+  X(cuPointerGetAttributes, int(unsigned, int*, void**, unsigned long long))                                     \
   X(cuMemcpyHtoDAsync_v2, int(unsigned long long, const void*, std::size_t, void*))                              \
   X(cuMemcpyDtoHAsync_v2, int(void*, unsigned long long, std::size_t, void*))                                    \
   X(cuMemcpyDtoDAsync_v2, int(unsigned long long, unsigned long long, std::size_t, void*))                       \
+  X(cuMemcpy2DAsync_v2, int(const void*, void*))                                                                 \
   X(cuMemcpyPeerAsync, int(unsigned long long, void*, unsigned long long, void*, std::size_t, void*))            \
   X(cuMemsetD8Async, int(unsigned long long, unsigned char, std::size_t, void*))                                 \
+  X(cuMemsetD16Async, int(unsigned long long, unsigned short, std::size_t, void*))                               \
+  X(cuMemsetD32Async, int(unsigned long long, unsigned, std::size_t, void*))                                     \
   X(cuModuleLoadDataEx, int(void**, const void*, unsigned, int*, void**))                                        \
   X(cuModuleUnload, int(void*))                                                                                  \
   X(cuModuleGetFunction, int(void**, void*, const char*))                                                        \
@@ -43,6 +49,7 @@
   X(cuThreadExchangeStreamCaptureMode, int(int*))                                                                \
   X(cuEventCreate, int(void**, unsigned))                                                                        \
   X(cuEventRecord, int(void*, void*))                                                                            \
+  X(cuEventQuery, int(void*))                                                                                    \
   X(cuEventSynchronize, int(void*))                                                                              \
   X(cuEventElapsedTime, int(float*, void*, void*))                                                               \
   X(cuEventDestroy_v2, int(void*))
@@ -77,10 +84,12 @@
 namespace smelt::backend::cuda {
 
 struct Driver {
+  static constexpr int error_invalid_value = 1;
   static constexpr int error_out_of_memory = 2;
   static constexpr int error_not_initialized = 3;
   static constexpr int error_deinitialized = 4;
   static constexpr int error_unsupported_ptx_version = 222;
+  static constexpr int error_not_ready = 600;
   static constexpr int error_illegal_address = 700;
   static constexpr int error_launch_timeout = 702;
   static constexpr int error_hardware_stack = 714;
@@ -97,6 +106,9 @@ struct Driver {
   static constexpr std::uintptr_t legacy_stream = 1;
   static constexpr std::uintptr_t per_thread_stream = 2;
   static constexpr unsigned event_without_timing = 2;
+  static constexpr unsigned host_alloc_portable = 1;
+  static constexpr int pointer_memory_type = 2;
+  static constexpr int memory_type_device = 2;
   static constexpr int capture_mode_relaxed = 2;
   static constexpr int capture_status_none = 0;
   static constexpr int capture_status_active = 1;
@@ -143,6 +155,23 @@ struct Driver {
     void* context = nullptr;
   };
 
+  struct Copy2D {
+    struct Side {
+      std::size_t x_bytes = 0;
+      std::size_t y = 0;
+      int memory_type = memory_type_device;
+      void* host = nullptr;
+      unsigned long long device = 0;
+      void* array = nullptr;
+      std::size_t pitch = 0;
+    };
+
+    Side source;
+    Side destination;
+    std::size_t width_bytes;
+    std::size_t height;
+  };
+
   struct GraphEdge {
     unsigned char from_port = 0;
     unsigned char to_port = 0;
@@ -162,6 +191,8 @@ struct Driver {
   /// Throws unless `status` is success. `doing` completes "CUDA failed while ...".
   void check(int status, std::string_view doing) const;
 };
+
+inline unsigned long long address(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
 
 /// Opens and initialises the driver on first need.
 const Driver& driver();

@@ -87,6 +87,8 @@ SMELT_INLINE void* StreamOrder::graph_of(Stream stream) const {
 }
 
 SMELT_INLINE void StreamOrder::hold(void* graph, core::Block& block) const {
+  // The application may launch its graph on any stream, and counts on a new tensor's elements being there.
+  block.await_fence();
   // It runs on a thread of the driver's, where it may neither block nor call the driver.
   const auto let_go = [](void* held) { --static_cast<core::Block*>(held)->graphs; };
   void* object = nullptr;
