@@ -15,7 +15,7 @@ foreach(name first_call long_chains tuning varying_sizes)
 endforeach()
 
 # The scripts in gpu/ load this. Its own code only describes the work, so it is not worth optimising.
-add_library(smelt_gpu_suite MODULE gpu/library.cpp)
+add_library(smelt_gpu_suite MODULE gpu/library.cpp gpu/transfers.cpp)
 target_compile_options(smelt_gpu_suite PRIVATE -O0)
 target_link_libraries(smelt_gpu_suite PRIVATE smelt_shared nlohmann_json::nlohmann_json)
 
