@@ -177,13 +177,15 @@ foreach(compiler CMAKE_CXX_COMPILER SECOND_COMPILER)
     "-I$<JOIN:$<TARGET_PROPERTY:smelt_compiled,INCLUDE_DIRECTORIES>,;-I>" COMMAND_EXPAND_LISTS)
 endforeach()
 
-target_compile_definitions(ptxsim_peers_test PRIVATE PEERS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/ptxsim/peers")
+foreach(name ptxsim_cluster_test ptxsim_peers_test)
+  target_compile_definitions(${name} PRIVATE PEERS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/ptxsim/peers")
+endforeach()
 
 # The coverage test needs the record of the tests that check values, and the example so that there is always some PTX.
 # Kernels that ran on a real GPU owe nothing to the simulator, so there it skips.
 target_link_libraries(ptxsim_coverage_test PRIVATE smelt_ptxsim_syntax)
 if(SMELT_TEST_DRIVER MATCHES "ptxsim")
-  set(provers ptxsim_instruction_test ptxsim_matrix_test ptxsim_mbarrier_test ptxsim_peers_test
+  set(provers ptxsim_cluster_test ptxsim_instruction_test ptxsim_matrix_test ptxsim_mbarrier_test ptxsim_peers_test
     ptxsim_tensor_copy_test ptxsim_warpgroup_test)
   set_property(TEST ${provers} ptxsim_coverage_test APPEND PROPERTY ENVIRONMENT SMELT_TEST_FORMS=${test_cache}/forms)
   set_tests_properties(${provers} fused_block_example PROPERTIES FIXTURES_SETUP proven_forms)

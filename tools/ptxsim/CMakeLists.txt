@@ -12,6 +12,7 @@ set_target_properties(smelt_ptxsim_syntax PROPERTIES POSITION_INDEPENDENT_CODE O
 
 add_library(smelt_ptxsim SHARED
   check/async_accesses.cpp
+  check/cluster_races.cpp
   check/global_races.cpp
   check/request.cpp
   check/shared_races.cpp
@@ -34,6 +35,7 @@ add_library(smelt_ptxsim SHARED
   driver/transfers.cpp
   execute/addressing.cpp
   execute/block.cpp
+  execute/cluster.cpp
   execute/counter.cpp
   execute/launch.cpp
   execute/memory.cpp
@@ -42,6 +44,7 @@ add_library(smelt_ptxsim SHARED
   instructions/access.cpp
   instructions/async_copy.cpp
   instructions/bitwise.cpp
+  instructions/cluster.cpp
   instructions/compare.cpp
   instructions/control.cpp
   instructions/convert.cpp

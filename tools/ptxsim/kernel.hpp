@@ -29,7 +29,7 @@ struct alignas(64) Lanes : std::array<U32, warp_size> {};
 using Row = U32;
 inline constexpr Row no_row = ~Row{0};
 
-enum class Access { load, store, atomic };
+enum class Access : U8 { load, store, atomic };
 
 constexpr std::size_t index_of(Access access) { return static_cast<std::size_t>(access); }
 constexpr std::string_view name_of(Access access) { return std::array{"load", "store", "atomic"}[index_of(access)]; }
@@ -55,6 +55,7 @@ enum class Flow : U8 {
   // These run the handler again and again, until it sets the predicate that is the first operand.
   mbarrier_wait,  ///< The second operand is the mbarrier. The wait may time out.
   register_wait,
+  cluster_wait,
 };
 
 /// Most instructions decode to one step. Rare modifiers become steps of their own, which keeps the handlers few.
@@ -70,6 +71,7 @@ struct Step {
   bool is_asynchronous = false;    ///< A store that lands at some time before its thread waits for it.
   bool is_aligned = false;         ///< A barrier that all its threads must reach at this very step.
   bool is_fence = false;           ///< It may order the accesses of different blocks.
+  bool spans_cluster = false;      ///< Its shared address may be in another block.
   int line = 0;
   U32 rank = 0;  ///< Of the lanes that can run, those at the lowest rank go first.
 };
@@ -89,9 +91,11 @@ struct Wgmma {
 /// Where a thread stands in a launch.
 struct Place {
   Dim3 grid_shape;
+  Dim3 cluster_shape;
   Dim3 block_shape;
   Dim3 block;
   Dim3 thread;
+  U32 rank = 0;  ///< Of the block in its cluster.
   U32 thread_index = 0;
   U32 dynamic_shared_bytes = 0;
 };
@@ -132,6 +136,7 @@ struct Kernel {
   U64 static_shared_bytes = 0;  ///< Dynamic shared memory starts here.
   std::span<std::byte> constant_bank;
 
+  Dim3 cluster_shape;
   std::optional<Dim3> largest_block;
   std::optional<Dim3> required_block;
   std::optional<U32> registers_at_entry;    ///< For each thread, if the directives fix it.

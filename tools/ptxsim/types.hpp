@@ -89,6 +89,7 @@ struct Dim3 {
   U32 y = 1;
   U32 z = 1;
 
+  Dim3 operator/(Dim3 unit) const { return {x / unit.x, y / unit.y, z / unit.z}; }
   bool operator==(const Dim3&) const = default;
   constexpr U64 volume() const { return U64{x} * y * z; }
   constexpr Dim3 position_of(U64 index) const {

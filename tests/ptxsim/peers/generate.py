@@ -52,6 +52,7 @@ def compile_triton(
 def main() -> None:
     compile_cuda("nvcc", "cuda_kernels.cu", "sm_80")
     compile_cuda("nvcc_hopper", "hopper_kernels.cu", "sm_90a")
+    compile_cuda("nvcc_cluster", "cluster_kernels.cu", "sm_90")
     compile_triton("softmax", triton_kernels.softmax, ["*fp32", "*fp32", "i32"], {"block": 256}, warps=4)
     types = ["*fp16:16", "*fp32:16", "*fp32:16", "*bf16:16", "i32:8"]
     compile_triton("layer_norm", triton_kernels.layer_norm, types, {"block": 512}, warps=2)

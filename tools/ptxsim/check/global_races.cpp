@@ -1,7 +1,7 @@
 #include "check/global_races.hpp"
 
 #include "error.hpp"
-#include "execute/block.hpp"
+#include "execute/cluster.hpp"
 
 namespace ptxsim {
 
@@ -27,6 +27,9 @@ inline void GlobalRaces::check_lane(const Request& request, int lane, U32 block,
     const Cell earlier = std::atomic_ref(history.cells[level].get()[index]).load(std::memory_order_acquire);
     if (earlier.block == 0 || earlier.block == block) return;
     if (!request.clashes(lane, kind, index << level, 1U << level)) return;
+    // A cell does not say on which side of the cluster's barrier its access was.
+    const Block& own = request.warp.block();
+    if (own.progress_of(request.site(lane).thread()).waits > 0 && own.cluster().has_block(earlier.block - 1)) return;
     const Place place = request.warp.block().place_of(earlier.site.thread());
     const Dim3 other = place.grid_shape.position_of(earlier.block - 1);
     request.fault(lane, CUDA_ERROR_LAUNCH_FAILED,

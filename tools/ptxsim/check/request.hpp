@@ -66,6 +66,7 @@ struct Request {
   Mask lanes = 0;
   Space space = Space::generic;
   Region region{};
+  Block* peer = nullptr;  ///< The other block of the cluster whose shared memory that is.
 
   U64 address(int lane) const {
     if (addresses != nullptr) return (*addresses)[lane];

@@ -170,6 +170,13 @@ void SharedRaces::observe(const Request& request) {
   change(request);
 }
 
+void SharedRaces::note_written(const Request& request) {
+  for_each_lane(request.lanes, [&](int lane) {
+    const U32 offset = request.offset(lane);
+    flags_[offset / widest_access] &= ~(flags_of(offset, request.bytes) & unwritten);
+  });
+}
+
 void SharedRaces::check_flags(const AsyncRequest& request, U32 chunk) const {
   for (const Queue& queue : queues_) {
     for (const Copy& copy : queue.copies) {

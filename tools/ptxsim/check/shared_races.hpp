@@ -27,6 +27,9 @@ class SharedRaces {
   /// Checks an access of wgmma or TMA, which is in flight for every warp that has not learnt of a wait for it.
   void observe(const AsyncRequest& request);
 
+  /// A store by another block of the cluster.
+  void note_written(const Request& request);
+
   void commit_copies(int warp, Mask lanes);
 
   /// Without `groups_left`, it takes in the copies that are in no group yet.

@@ -21,8 +21,8 @@ const Opcode* find_opcode(const syntax::Statement& statement) {
   });
   for (const auto family :
        {is_floating ? floating_opcodes() : integer_opcodes(), access_opcodes(), async_copy_opcodes(), bitwise_opcodes(),
-        compare_opcodes(), control_opcodes(), convert_opcodes(), matrix_opcodes(), mbarrier_opcodes(), move_opcodes(),
-        warpgroup_opcodes()}) {
+        cluster_opcodes(), compare_opcodes(), control_opcodes(), convert_opcodes(), matrix_opcodes(),
+        mbarrier_opcodes(), move_opcodes(), warpgroup_opcodes()}) {
     const auto found = std::ranges::find(family, statement.opcode, &Opcode::name);
     if (found != family.end()) return &*found;
   }

@@ -114,9 +114,21 @@ std::optional<U32> registers_at_entry(const syntax::Entry& entry, std::span<cons
   return std::min(limits::registers / threads / granule * granule, most_wanted);
 }
 
+/// No launch attribute gives a cluster's shape here, so only the directive can.
+Dim3 cluster_shape_of(const syntax::Tree& source, const syntax::Entry& entry) {
+  if (!entry.cluster_shape) {
+    if (entry.needs_cluster) fail_at(entry.line, ".explicitcluster is not supported without .reqnctapercluster");
+    return {};
+  }
+  if (source.target < 90 || source.version < 78) fail_at(entry.line, "clusters need .target sm_90 and .version 7.8");
+  if (entry.cluster_shape->volume() == 0) fail_at(entry.line, "a cluster cannot be empty");
+  return *entry.cluster_shape;
+}
+
 Kernel decode_kernel(const syntax::Tree& source, const syntax::Entry& entry, Locations locations) {
   Kernel kernel;
   kernel.name = entry.name;
+  kernel.cluster_shape = cluster_shape_of(source, entry);
   kernel.largest_block = entry.largest_block;
   kernel.required_block = entry.required_block;
   lay_out_kernel_variables(source, entry, locations, kernel);

@@ -27,6 +27,17 @@ constexpr auto special_register_table = std::to_array<SpecialRegister>({
     {"%nctaid.x", [](const Place& place) { return place.grid_shape.x; }},
     {"%nctaid.y", [](const Place& place) { return place.grid_shape.y; }},
     {"%nctaid.z", [](const Place& place) { return place.grid_shape.z; }},
+    {"%cluster_ctaid.x", [](const Place& place) { return place.block.x % place.cluster_shape.x; }},
+    {"%cluster_ctaid.y", [](const Place& place) { return place.block.y % place.cluster_shape.y; }},
+    {"%cluster_ctaid.z", [](const Place& place) { return place.block.z % place.cluster_shape.z; }},
+    {"%cluster_nctaid.x", [](const Place& place) { return place.cluster_shape.x; }},
+    {"%cluster_nctaid.y", [](const Place& place) { return place.cluster_shape.y; }},
+    {"%cluster_nctaid.z", [](const Place& place) { return place.cluster_shape.z; }},
+    {"%clusterid.x", [](const Place& place) { return place.block.x / place.cluster_shape.x; }},
+    {"%clusterid.y", [](const Place& place) { return place.block.y / place.cluster_shape.y; }},
+    {"%clusterid.z", [](const Place& place) { return place.block.z / place.cluster_shape.z; }},
+    {"%cluster_ctarank", [](const Place& place) { return place.rank; }},
+    {"%cluster_nctarank", [](const Place& place) { return static_cast<U32>(place.cluster_shape.volume()); }},
     {"%laneid", [](const Place& place) { return place.thread_index % warp_size; }},
     {"%warpid", [](const Place& place) { return place.thread_index / warp_size; }},
     {"%lanemask_eq", [](const Place& place) { return lane_bit(place); }},
@@ -76,7 +87,8 @@ std::optional<Row> Symbols::find_special_register(std::string_view name) {
   for (const SpecialRegister& special : special_register_table) {
     if (special.name != name) continue;
     const Row row = allocate(32);
-    (name.starts_with("%ctaid") ? kernel_.block_registers : kernel_.thread_registers).push_back({row, special.value});
+    const bool is_of_block = name.starts_with("%ctaid") || name.starts_with("%cluster");
+    (is_of_block ? kernel_.block_registers : kernel_.thread_registers).push_back({row, special.value});
     return special_registers_[name] = row;
   }
   return std::nullopt;

@@ -148,6 +148,13 @@ void check_launch(const Launch& launch) {
   if (kernel.required_block && block != *kernel.required_block) {
     refuse("the block", describe(block), describe(*kernel.required_block));
   }
+  const Dim3 cluster = kernel.cluster_shape;
+  if (cluster.volume() > limits::blocks_per_cluster ||
+      (launch.grid_shape / cluster).volume() * cluster.volume() != launch.grid_shape.volume()) {
+    fail(CUDA_ERROR_INVALID_CLUSTER_SIZE,
+         "kernel {}: the cluster {} must have at most {} blocks and divide the grid {}", kernel.name, describe(cluster),
+         limits::blocks_per_cluster, describe(launch.grid_shape));
+  }
   const U64 most_shared = most_dynamic_shared_bytes(kernel);
   if (launch.dynamic_shared_bytes > most_shared) {
     refuse("dynamic shared memory", fmt::format("{} bytes", launch.dynamic_shared_bytes),

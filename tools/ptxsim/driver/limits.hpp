@@ -5,6 +5,7 @@
 
 namespace ptxsim::limits {
 
+inline constexpr U64 blocks_per_cluster = 8;
 inline constexpr U64 threads_per_block = 1024;
 inline constexpr Dim3 block_shape{1024, 1024, 64};
 inline constexpr Dim3 grid_shape{0x7fffffff, 65535, 65535};

@@ -1,7 +1,7 @@
 #include "execute/addressing.hpp"
 
 #include "error.hpp"
-#include "execute/block.hpp"
+#include "execute/cluster.hpp"
 
 namespace ptxsim {
 namespace {
@@ -18,7 +18,16 @@ bool permits(Space space, Access access) {
 void aim(Request& request, Mask lanes, U64 address) {
   request.lanes = lanes;
   request.space = actual_space(request.step, address);
-  request.region = request.warp.block().region_near(request.step.space, address, request.warp);
+  request.peer = nullptr;
+  Block& block = request.warp.block();
+  request.region = block.region_near(request.step.space, address, request.warp);
+  if (request.space != Space::shared || !request.step.spans_cluster) return;
+  const U64 window = (address - request.region.address) >> Cluster::offset_bits;
+  if (window == 0 || window > block.cluster().blocks().size()) return;
+  Block& owner = block.cluster().blocks()[window - 1];
+  request.region = owner.region_near(request.step.space, address, request.warp);
+  request.region.address += window << Cluster::offset_bits;
+  if (&owner != &block) request.peer = &owner;
 }
 
 /// The usual case, for the whole warp at once: every lane is aligned and in the region of the first. It works on
@@ -126,10 +135,20 @@ void note_touch(const Request& request) {
   request.warp.block().touches().add({start, start + begin, start + end, request.access != Access::load});
 }
 
+void check_and_store_in_peer(const Request& request) {
+  request.peer->cluster_races()->observe(request);
+  if (request.access == Access::store) return request.peer->shared_races()->note_written(request);
+  require_written(request);
+}
+
 /// The race checks carry out a store themselves, since they compare the new values with the old.
 void check_and_store(const Request& request) {
   Block& block = request.warp.block();
-  if (request.space == Space::shared && block.shared_races() != nullptr) return block.shared_races()->observe(request);
+  if (request.space == Space::shared && block.shared_races() != nullptr) {
+    if (request.peer != nullptr) return check_and_store_in_peer(request);
+    if (ClusterRaces* races = block.cluster_races()) races->observe(request);
+    return block.shared_races()->observe(request);
+  }
   const bool is_store = request.access == Access::store;
   note_touch(request);
   if (!is_store && block.is_checked()) require_written(request);

@@ -5,11 +5,14 @@
 #include <utility>
 
 #include "error.hpp"
+#include "execute/cluster.hpp"
 
 namespace ptxsim {
 
-Block::Block(const Launch& launch, GlobalRaces::Ledger& ledger, Counter* counter)
+Block::Block(const Launch& launch, Cluster& cluster, U32 rank, GlobalRaces::Ledger& ledger, Counter* counter)
     : launch_(launch),
+      cluster_(cluster),
+      rank_(rank),
       counter_(counter),
       shared_(kernel().static_shared_bytes + launch.dynamic_shared_bytes),
       local_stride_(round_up(kernel().local_bytes, widest_access)),
@@ -23,6 +26,7 @@ Block::Block(const Launch& launch, GlobalRaces::Ledger& ledger, Counter* counter
   }
   if (!is_checked()) return;
   if (shared_.size() != 0) shared_races_.emplace(shared_.size(), warp_count);
+  if (shared_races_ && kernel().cluster_shape.volume() > 1) cluster_races_.emplace(*this, shared_.size());
   if (launch.grid_shape.volume() > 1 && std::ranges::none_of(kernel().steps, &Step::is_fence)) {
     global_races_.emplace(ledger);
   }
@@ -38,16 +42,22 @@ void Block::fill_unchanging_rows(Warp& warp) const {
 
 Place Block::place_of(U32 thread_index) const {
   return {.grid_shape = launch_.grid_shape,
+          .cluster_shape = kernel().cluster_shape,
           .block_shape = launch_.block_shape,
           .block = position_,
           .thread = launch_.block_shape.position_of(thread_index),
+          .rank = rank_,
           .thread_index = thread_index,
           .dynamic_shared_bytes = launch_.dynamic_shared_bytes};
 }
 
-void Block::start(U64 index_in_grid) {
-  position_ = launch_.grid_shape.position_of(index_in_grid);
-  index_ = index_in_grid;
+void Block::start(Dim3 position) {
+  position_ = position;
+  index_ = (U64{position.z} * launch_.grid_shape.y + position.y) * launch_.grid_shape.x + position.x;
+  is_finished_ = false;
+  cluster_progress_.assign(thread_count(), {});
+  arriving_at_cluster_ = {};
+  if (cluster_races_) cluster_races_->start_block();
   shared_.forget();
   local_.forget();
   arrivals_.fill({});
@@ -64,26 +74,20 @@ void Block::start(U64 index_in_grid) {
   }
 }
 
-// A wait for an mbarrier times out only when no warp can run. A thread that was just peeking then goes on, and one that
-// spins comes back to the wait.
-void Block::run(U64 index_in_grid) {
-  constexpr int most_time_outs = 100;
-  start(index_in_grid);
-  for (int time_outs = 0;;) {
-    U32 live_warps = 0;
-    for (Warp& warp : warps_) {
-      warp.run();
-      live_warps += warp.is_finished() ? 0 : 1;
-    }
-    if (live_warps == 0) break;
-    const bool has_released = release_barriers(live_warps);
-    if (for_any_warp(&Warp::poll) || has_released) {
-      time_outs = 0;
-    } else if (++time_outs > most_time_outs || !for_any_warp(&Warp::time_out)) {
-      report_deadlock();
-    }
+bool Block::advance() {
+  U32 live_warps = 0;
+  for (Warp& warp : warps_) {
+    warp.run();
+    live_warps += warp.is_finished() ? 0 : 1;
   }
+  if (live_warps != 0) {
+    const bool has_released = release_barriers(live_warps);
+    return for_any_warp(&Warp::poll) || has_released;
+  }
+  is_finished_ = true;
+  if (cluster_races_) cluster_races_->end_block();
   if (counter_ != nullptr) counter_->end_block();
+  return true;
 }
 
 bool Block::for_any_warp(bool (Warp::*action)()) {
@@ -119,6 +123,33 @@ void Block::arrive(int warp, Warp::Barrier barrier) {
   ++arrivals.warps;
   arrivals.threads = barrier.threads;
   if (shared_races_) shared_races_->order().release(warp, all_lanes, arrivals.clock);
+}
+
+void Block::arrive_at_cluster(int warp, Mask lanes, bool releases) {
+  for_each_lane(lanes, [&](int lane) { cluster_progress_[warp * warp_size + lane].releases.push_back(releases); });
+  if (shared_races_ && releases) shared_races_->order().release(warp, lanes, arriving_at_cluster_);
+}
+
+bool Block::has_arrived(U32 phase) const {
+  for (U32 thread = 0; thread < thread_count(); ++thread) {
+    const bool is_live = has_lane(warps_[thread / warp_size].live_lanes(), static_cast<int>(thread % warp_size));
+    if (is_live && cluster_progress_[thread].arrivals() <= phase) return false;
+  }
+  return true;
+}
+
+void Block::complete_phase() { arrived_at_cluster_ = std::exchange(arriving_at_cluster_, {}); }
+
+Mask Block::pass_cluster_barrier(int warp, Mask lanes) {
+  Mask passing = 0;
+  for_each_lane(lanes, [&](int lane) {
+    U32& waits = cluster_progress_[warp * warp_size + lane].waits;
+    if (waits >= cluster_.completed_phases()) return;
+    ++waits;
+    passing |= lane_bits[lane];
+  });
+  if (shared_races_ && passing != 0) shared_races_->order().acquire(warp, arrived_at_cluster_);
+  return passing;
 }
 
 bool Block::resize_registers(int warp, S64 count) {

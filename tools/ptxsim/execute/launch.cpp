@@ -6,7 +6,7 @@
 #include <exception>
 #include <thread>
 
-#include "execute/block.hpp"
+#include "execute/cluster.hpp"
 #include "execute/report.hpp"
 
 namespace ptxsim {
@@ -29,23 +29,28 @@ class DefaultFloatEnvironment {
 
 struct Outcome {
   std::exception_ptr fault;
-  U64 last_block = 0;
-  std::optional<Counter> counter;
+  U64 last_cluster = 0;
+  std::vector<Counts> counts;
   Touches touches;
 };
 
-/// Blocks are handed out in order and none is abandoned, so the first that can fault always does.
-Outcome run_blocks(const Launch& launch, bool is_counted, GlobalRaces::Ledger& ledger, std::atomic<U64>& next_block) {
+U64 count_clusters(const Launch& launch) { return (launch.grid_shape / launch.kernel.cluster_shape).volume(); }
+
+/// Clusters are handed out in order and none is abandoned, so the first that can fault always does.
+Outcome run_clusters(const Launch& launch, bool is_counted, GlobalRaces::Ledger& ledger, std::atomic<U64>& next) {
   const DefaultFloatEnvironment environment;
-  const U64 blocks = launch.grid_shape.volume();
+  const U64 clusters = count_clusters(launch);
   Outcome outcome;
   try {
-    Block block(launch, ledger, is_counted ? &outcome.counter.emplace(launch.kernel) : nullptr);
-    while ((outcome.last_block = next_block++) < blocks) block.run(outcome.last_block);
-    outcome.touches = block.touches();
+    Cluster cluster(launch, ledger, is_counted);
+    while ((outcome.last_cluster = next++) < clusters) cluster.run(outcome.last_cluster);
+    for (const Counter& counter : cluster.counters()) outcome.counts.push_back(counter.counts());
+    for (Block& block : cluster.blocks()) {
+      for (const Touch& touch : block.touches().all()) outcome.touches.add(touch);
+    }
   } catch (...) {
     outcome.fault = std::current_exception();
-    next_block = blocks;
+    next = clusters;
   }
   return outcome;
 }
@@ -56,22 +61,24 @@ std::vector<Touch> run(const Launch& launch) {
   static const U64 cores = std::max(1U, std::thread::hardware_concurrency());
   const bool is_counted = is_reporting();
   GlobalRaces::Ledger ledger;
-  std::atomic<U64> next_block = 0;
-  std::vector<Outcome> outcomes(std::min(cores, launch.grid_shape.volume()));
+  std::atomic<U64> next_cluster = 0;
+  std::vector<Outcome> outcomes(std::min(cores, count_clusters(launch)));
   {
     std::vector<std::jthread> workers;
     workers.reserve(outcomes.size());
     for (Outcome& outcome : std::span(outcomes).subspan(1)) {
-      workers.emplace_back([&] { outcome = run_blocks(launch, is_counted, ledger, next_block); });
+      workers.emplace_back([&] { outcome = run_clusters(launch, is_counted, ledger, next_cluster); });
     }
-    outcomes[0] = run_blocks(launch, is_counted, ledger, next_block);
+    outcomes[0] = run_clusters(launch, is_counted, ledger, next_cluster);
   }
-  // A worker that did not fault stopped past the last block.
-  const Outcome& first = *std::ranges::min_element(outcomes, {}, &Outcome::last_block);
+  // A worker that did not fault stopped past the last cluster.
+  const Outcome& first = *std::ranges::min_element(outcomes, {}, &Outcome::last_cluster);
   if (first.fault) std::rethrow_exception(first.fault);
   if (is_counted) {
     Counts counts(launch.kernel);
-    for (const Outcome& outcome : outcomes) counts += outcome.counter->counts();
+    for (const Outcome& outcome : outcomes) {
+      for (const Counts& more : outcome.counts) counts += more;
+    }
     report_launch(launch, counts);
   }
   Touches touches;

@@ -75,6 +75,7 @@ void Warp::follow(Path path) {
     case Flow::barrier: park(at_barrier_, step, active); break;
     case Flow::mbarrier_wait:
     case Flow::register_wait:
+    case Flow::cluster_wait:
       if (active != 0) park(polling_, step, try_to_pass(*step, active));
       break;
   }
@@ -193,6 +194,7 @@ Warp::Wait Warp::wait() const {
   const int lane = first_lane(lanes);
   if (polling_.empty()) return {step, lane, "threads that never arrive"};
   if (step->flow == Flow::register_wait) return {step, lane, "registers that no warp gives up"};
+  if (step->flow == Flow::cluster_wait) return {step, lane, "threads of its cluster that never arrive"};
   const U32 address = registers_[step->operands[1]][lane];
   const Mbarrier& mbarrier = block_->mbarrier(address);
   return {step, lane,

@@ -51,13 +51,14 @@ class Warp {
   /// Runs until every lane has exited or waits for others.
   void run();
 
-  /// Tries the waits for mbarriers and registers again. True if one has ended.
+  /// Tries the waits for mbarriers, registers and the cluster's barrier again. True if one has ended.
   bool poll();
 
   /// Ends the waits for mbarriers with a false predicate. True if there was one.
   bool time_out();
 
   bool is_finished() const { return live_ == 0; }
+  Mask live_lanes() const { return live_; }
 
   /// The barrier at which all the live lanes wait, if there is one.
   std::optional<Barrier> barrier() const;

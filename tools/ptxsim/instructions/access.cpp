@@ -66,8 +66,23 @@ void accept_cache_hints(Decoder& decoder) {
   decoder.accept({"L2::64B", "L2::128B", "L2::256B"});
 }
 
+struct Reach {
+  Space space;
+  bool spans_cluster;
+};
+
+Reach accept_space(Decoder& decoder) {
+  if (decoder.accept("shared::cluster")) {
+    decoder.require_hopper(78);
+    return {Space::shared, true};
+  }
+  const Space space = decoder.space();
+  return {space, space == Space::generic};
+}
+
 struct Transfer {
   Space space;
+  bool spans_cluster;
   Type type;
   std::size_t elements;
 };
@@ -75,11 +90,11 @@ struct Transfer {
 Transfer transfer_modifiers(Decoder& decoder) {
   accept_ordering(decoder);
   accept_cache_hints(decoder);
-  const Space space = decoder.space();
+  const auto [space, spans_cluster] = accept_space(decoder);
   const Type type = decoder.type({b8, b16, b32, b64, u8, u16, u32, u64, s8, s16, s32, s64, f32, f64});
   const std::size_t elements = decoder.accept("v2") ? 2 : decoder.accept("v4") ? 4 : 1;
   if (elements * bits_of(type) > 128) decoder.refuse("an access has at most 128 bits");
-  return {space, type, elements};
+  return {space, spans_cluster, type, elements};
 }
 
 void append_rows(std::vector<Row>& rows, Row value, Type type) {
@@ -88,12 +103,12 @@ void append_rows(std::vector<Row>& rows, Row value, Type type) {
 }
 
 void load(Decoder& decoder) {
-  const auto [space, type, count] = transfer_modifiers(decoder);
+  const auto [space, spans_cluster, type, count] = transfer_modifiers(decoder);
   if (space == Space::global) decoder.accept("nc");
   const auto destinations = decoder.elements(0, count);
   std::vector<Row> rows;
   for (const auto& element : destinations) append_rows(rows, decoder.destination(element, type, Fit::or_wider), type);
-  emit_access(decoder, load_handler(type, rows.size()), space, 1, rows);
+  emit_access(decoder, load_handler(type, rows.size()), space, 1, rows).spans_cluster = spans_cluster;
 
   // This emits a step only where a 64-bit register has yet to receive its high half.
   for (std::size_t index = 0; index < count; ++index) {
@@ -102,13 +117,13 @@ void load(Decoder& decoder) {
 }
 
 void store(Decoder& decoder) {
-  const auto [space, type, count] = transfer_modifiers(decoder);
+  const auto [space, spans_cluster, type, count] = transfer_modifiers(decoder);
   if (space == Space::constant || space == Space::parameter) decoder.refuse("the space is read-only");
   std::vector<Row> rows;
   for (const auto& element : decoder.elements(1, count)) {
     append_rows(rows, decoder.source(element, type, Fit::or_wider), type);
   }
-  emit_access(decoder, store_handler(type, rows.size()), space, 0, rows);
+  emit_access(decoder, store_handler(type, rows.size()), space, 0, rows).spans_cluster = spans_cluster;
 }
 
 /// Operands: the address, d, b and c. Memory becomes `Update{}(old, b, c)`, and d receives the old value.
@@ -196,12 +211,12 @@ template <bool HasResult>
 void atomic(Decoder& decoder) {
   constexpr std::size_t address_index = HasResult ? 1 : 0;
   accept_ordering(decoder);
-  const Space space = decoder.space();
+  const auto [space, spans_cluster] = accept_space(decoder);
   const auto [handler, type, has_second_value] = atomic_operation(decoder, space);
   const Row old = HasResult ? decoder.destination(decoder.operand(0), type) : decoder.temporary();
   const Row first = decoder.source(address_index + 1, type);
   const Row second = has_second_value ? decoder.source(address_index + 2, type) : first;
-  emit_access(decoder, handler, space, address_index, std::array{old, first, second});
+  emit_access(decoder, handler, space, address_index, std::array{old, first, second}).spans_cluster = spans_cluster;
 }
 
 /// A prefetch never faults, whatever its address.

@@ -57,6 +57,7 @@ void arrive_at_barrier(Warp& warp, const Step& step, Mask active) {
 }
 
 void barrier(Decoder& decoder) {
+  if (decoder.spelling().starts_with("barrier.") && decoder.accept("cluster")) return cluster_barrier(decoder);
   const bool waits = decoder.choose({"sync", "arrive"}) == 0;
   if (waits && decoder.accept("warp")) {
     decoder.emit(Flow::warp_sync, {decoder.source(0, b32)});

@@ -12,6 +12,7 @@ struct Mbarrier;
 std::span<const Opcode> access_opcodes();
 std::span<const Opcode> async_copy_opcodes();
 std::span<const Opcode> bitwise_opcodes();
+std::span<const Opcode> cluster_opcodes();
 std::span<const Opcode> compare_opcodes();
 std::span<const Opcode> control_opcodes();
 std::span<const Opcode> convert_opcodes();
@@ -33,6 +34,10 @@ Step& emit_access(Decoder& decoder, Handler handler, Space space, std::size_t ad
 enum class Logic { conjunction, disjunction, exclusion };
 Handler logic_handler(Logic logic, Type type);
 Row complement(Decoder& decoder, Row predicate);
+
+// cluster.cpp
+/// The rest of `barrier.cluster`.
+void cluster_barrier(Decoder& decoder);
 
 // compare.cpp
 Row are_equal(Decoder& decoder, Row a, Row b);

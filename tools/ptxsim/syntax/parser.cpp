@@ -107,6 +107,10 @@ class Parser {
       kernel.largest_block = dimensions();
     } else if (accept(directive, "reqntid")) {
       kernel.required_block = dimensions();
+    } else if (accept(directive, "reqnctapercluster")) {
+      kernel.cluster_shape = dimensions();
+    } else if (accept(directive, "explicitcluster")) {
+      kernel.needs_cluster = true;
     } else if (accept(directive, "minnctapersm")) {
       kernel.fewest_blocks = count();
     } else if (accept(directive, "maxnreg")) {

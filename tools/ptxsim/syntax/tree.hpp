@@ -78,6 +78,8 @@ struct Entry {
   std::string_view name;
   std::optional<Dim3> largest_block;   ///< `.maxntid`
   std::optional<Dim3> required_block;  ///< `.reqntid`
+  std::optional<Dim3> cluster_shape;   ///< `.reqnctapercluster`
+  bool needs_cluster = false;          ///< `.explicitcluster`
   std::optional<U32> most_registers;   ///< `.maxnreg`
   std::optional<U32> fewest_blocks;    ///< `.minnctapersm`
   std::vector<Variable> variables;     ///< The parameters come first, in order.
