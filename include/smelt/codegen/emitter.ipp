@@ -2,6 +2,7 @@
 #pragma once
 
 #include "smelt/codegen/body_printer.hpp"
+#include "smelt/codegen/cluster_ptx.hpp"
 #include "smelt/codegen/emitter.hpp"
 
 namespace smelt::codegen {
@@ -82,7 +83,8 @@ class ModulePrinter {
   }
 
   std::string gpu_kernel() const {
-    return core::format(R"(define ptx_kernel void @{0}({1}) convergent nounwind {{
+    return core::format(
+        R"(define ptx_kernel void @{0}({1}) convergent nounwind{6} {{
 entry:
 {2}  %task = call i32 @llvm.nvvm.read.ptx.sreg.ctaid.x()
 {3}  ret void
@@ -92,9 +94,9 @@ entry:
 !0 = !{{ptr @{0}, !"kernel", i32 1}}
 !1 = !{{ptr @{0}, !"maxntidx", i32 {4}{5}}}
 declare i32 @llvm.nvvm.read.ptx.sreg.ctaid.x())",
-                        function_.name, parameters_, body_.locals + shared_parts_, body_.instructions,
-                        function_.threads,
-function_.takes_all_registers ? core::format(R"(, !"minctasm", i32 {})", function_.resident_blocks) : "");
+        function_.name, parameters_, body_.locals + shared_parts_, body_.instructions, function_.threads,
+        function_.takes_all_registers ? core::format(R"(, !"minctasm", i32 {})", function_.resident_blocks) : "",
+        cluster_attribute(function_));
   }
 
   /// LLVM takes `noalias` only from parameters, so the entry point unpacks the arguments and calls the body.

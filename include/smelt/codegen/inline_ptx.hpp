@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <string>
 
+#include "smelt/codegen/cluster_ptx.hpp"
 #include "smelt/codegen/hopper_ptx.hpp"
 #include "smelt/core/error.hpp"
 #include "smelt/schedule/loop_ir.hpp"
@@ -44,6 +45,12 @@ inline InlinePtx inline_ptx(const schedule::Instruction& instruction, const sche
                            instruction.slot == 1 ? ".trans" : "", instruction.lanes[0]),
               "=r,=r,=r,=r,r,~{memory}"};
     case Opcode::multiply_matrices: return multiply_matrices_ptx(static_cast<DType>(instruction.slot));
+    case Opcode::cluster_rank: return {"mov.u32 $0, %cluster_ctarank;", "=r", false};
+    case Opcode::cluster_arrive:
+      return {instruction.slot == 1 ? "barrier.cluster.arrive.relaxed;" : "barrier.cluster.arrive;", "~{memory}"};
+    case Opcode::cluster_wait: return {"barrier.cluster.wait;", "~{memory}"};
+    case Opcode::load_from_peer:
+    case Opcode::store_to_peer: return peer_access_ptx(instruction);
     default: return hopper_ptx(instruction, function);
   }
 }

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "smelt/codegen/cluster_ptx.hpp"
 #include "smelt/codegen/emitter.hpp"
 #include "smelt/codegen/gpu_architectures.hpp"
 #include "smelt/codegen/llvm.hpp"
@@ -65,7 +66,7 @@ class Compilation {
     Handle module = parse(text);
     optimize(module.get());
     if (is_gpu_) module = parse(without_inferred_flags(take(api_.LLVMPrintModuleToString(module.get()))));
-    return emit(module.get());
+    return is_gpu_ ? with_cluster_directives(emit(module.get()), text) : emit(module.get());
   }
 
  private:

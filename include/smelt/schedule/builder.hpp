@@ -152,6 +152,17 @@ class Builder {
   Register multiply_tiles(DType dtype, TileMajors majors, Register a, Register b, Register accumulators);
   Register await_products(Register accumulators);
 
+  // Thread block clusters. A block may touch a peer's scratch only after a `cluster_wait`, before which the peer may
+  // not have started, and the peer must not end before a `cluster_wait` that follows the access.
+  /// Declares that each `size` consecutive tasks form a cluster, and gives the running one's rank in it.
+  Index cluster(int size);
+  /// Every thread arrives and waits in turn. A first arrival, which only says that the block runs, need not release.
+  void cluster_arrive(bool releases = true);
+  void cluster_wait();
+  /// These move one element, or an aligned vector of up to 16 bytes. An element has 4 or 8 bytes.
+  Register load_from_peer(int memory, const Index& rank, const Index& offset);
+  void store_to_peer(int memory, const Index& rank, const Index& offset, Register value);
+
  private:
   struct Access;
   using Registers = std::unordered_map<core::Words, Register, core::WordsHash>;
@@ -176,6 +187,7 @@ class Builder {
   void store_lanes(const Access& access, Register value);
   void store_without_masks(const Access& access, Register value);
   void merge_requests(int memory, const core::Vector<Request>& requests, core::FunctionRef<void(const Request&)> visit);
+  Instruction peer_access(Opcode opcode, int memory, const Index& rank, const Index& offset);
   void add_shared_address(Instruction& instruction, int memory, const Index& offset);
 
   Target target_;
@@ -197,6 +209,7 @@ class Builder {
 #include "smelt/schedule/access.ipp"
 #include "smelt/schedule/arithmetic.ipp"
 #include "smelt/schedule/builder.ipp"
+#include "smelt/schedule/clusters.ipp"
 #include "smelt/schedule/matrices.ipp"
 #include "smelt/schedule/merged_access.ipp"
 #include "smelt/schedule/warpgroups.ipp"

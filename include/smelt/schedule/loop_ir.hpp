@@ -98,6 +98,13 @@ enum class Opcode : std::uint8_t {
 
   await_previous_kernel,  ///< Waits for the kernel before this one to end, and then lets the next one start.
 
+  // Thread block clusters. A peer's scratch is named by a shared address plus `lanes[0]`, and then the peer's rank.
+  cluster_rank,
+  cluster_arrive,  ///< Releases the thread's accesses so far to the cluster, unless `slot` is 1.
+  cluster_wait,    ///< Waits until all the cluster's threads have arrived, and acquires what they released.
+  load_from_peer,
+  store_to_peer,  ///< The value is the last operand.
+
   local,  ///< A variable.
   read,
   write,
@@ -146,6 +153,7 @@ struct Function {
   int resident_blocks = 1;           // that share those registers
   core::Vector<core::TensorMap> tensor_maps;
   bool starts_early = false;  // it waits for the kernel before it by itself
+  int cluster_size = 1;       // so many consecutive tasks run together, and reach each other's scratch
 };
 
 /// A scalar argument is an f32, an f64 or an i64.

@@ -33,9 +33,12 @@ struct Target {
   bool has_hopper_instructions() const { return architecture == "sm_90a"; }
   /// Whether a kernel can start while the one before it still runs.
   bool has_dependent_launch() const { return capability >= 90; }
+  /// Whether up to `largest_cluster` blocks can run together and reach each other's shared memory.
+  bool has_clusters() const { return capability >= 90; }
 };
 
 inline constexpr int warp_size = 32;
 inline constexpr int warpgroup_size = 4 * warp_size;
+inline constexpr int largest_cluster = 8;
 
 }  // namespace smelt::schedule
