@@ -135,6 +135,10 @@ endif()
 # Hopper gets other code too. The tests of its own instructions would skip on any other GPU.
 if(SMELT_TEST_DRIVER MATCHES "ptxsim")
   set_property(TEST schedule_warpgroups_test APPEND PROPERTY ENVIRONMENT PTXSIM_ARCH=sm_90)
+  set_property(TEST schedule_clusters_test APPEND PROPERTY ENVIRONMENT PTXSIM_ARCH=sm_90)
+  smelt_add_test(clusters_llvm19 ${CMAKE_COMMAND} -E env PTXSIM_ARCH=sm_90 SMELT_LLVM=libLLVM.so.19.1
+    SMELT_CACHE_DIR=${test_cache}/llvm19 $<TARGET_FILE:schedule_clusters_test> "a cluster folds*,a block loads*")
+  set_tests_properties(clusters_llvm19 PROPERTIES SKIP_REGULAR_EXPRESSION "cannot open the LLVM")
   smelt_add_test(tensor_cores_sm90 ${CMAKE_COMMAND} -E env PTXSIM_ARCH=sm_90 SMELT_LLVM=libLLVM.so.19.1
     SMELT_CACHE_DIR=${test_cache}/llvm19 $<TARGET_FILE:schedule_tensor_cores_test>)
   set_tests_properties(tensor_cores_sm90 PROPERTIES SKIP_REGULAR_EXPRESSION "cannot open the LLVM")

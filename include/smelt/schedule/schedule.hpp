@@ -21,7 +21,7 @@ struct Tiling {
   int width = 0;  // a CPU's lanes; a GPU's team, or a thread's box
   int vector = 0; // the lanes of a GPU's window
   int split = 0;  // the runs into which a long reduction is cut
-  int blocks = 0;  // that share a GPU's row or column: 1, or `by_passes`. With 0 the schedule chooses
+  int blocks = 0;  // that share a GPU's row or column: 1, a cluster, or `by_passes`; 0 for the model's choice
 
   int points = 0;          // of Winograd's algorithm along each window, or 0 for plain sums
   bool is_planar = false;  // a CPU's lanes run along the rows

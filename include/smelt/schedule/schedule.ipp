@@ -117,8 +117,15 @@ inline void keep_both_bounds(fuse::Kernel& kernel, const Target& target) {
   for (fuse::Term& term : kernel.terms) term.mask = target.is_flexible ? term.mask.two_sided() : term.mask;
 }
 
-/// Gives false where a GPU leaves the kernel whole.
-inline bool add_passes(Lowered& lowered, const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
+/// Gives false unless a GPU's blocks share the kernel's reductions.
+inline bool add_shared(Lowered& lowered, fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
+  const int blocks = gpu::choose_sharing(kernel, target, tiling);
+  if (blocks == 1) return false;
+  if (blocks != by_passes) {
+    keep_both_bounds(kernel, target);
+    lowered.launches.push_back(gpu::schedule_teams(kernel, target, {.width = tiling.width, .blocks = blocks}));
+    return true;
+  }
   core::Vector<fuse::Kernel> pieces = gpu::cut_by_passes(kernel, target, tiling);
   for (fuse::Kernel& piece : pieces) {
     if (piece.reductions() == 0) {
@@ -140,7 +147,7 @@ inline void add_launches(Lowered& lowered, fuse::Kernel kernel, const Target& ta
   kernel.parameters = lowered.parameters;
 
   if (kernel.family == fuse::Family::scatter) return lowered.launches.push_back(ScatterWriter(kernel, target).write());
-  if (target.is_gpu && add_passes(lowered, kernel, target, tiling)) return;
+  if (target.is_gpu && add_shared(lowered, kernel, target, tiling)) return;
   // Either half may be of another family than the whole, and too long for that one.
   const std::int64_t run = can_split(kernel) ? schedules.split_length(kernel) : 0;
   if (run > 0 && scaled(run, tiling.split) < volume(kernel.stages[0].axes)) {

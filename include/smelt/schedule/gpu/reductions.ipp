@@ -1,4 +1,5 @@
-// Row and column kernels. A team of threads deals out each stage's terms, and folds by shuffles and shared memory.
+// Row and column kernels. A team of threads deals out each stage's terms, and folds by shuffles, through shared
+// memory, and then across the blocks of its cluster.
 #pragma once
 
 #include "smelt/schedule/gpu/schedules.hpp"
@@ -15,16 +16,20 @@ class TeamWriter {
   Launch write() {
     const std::int64_t a_round = std::int64_t{teams_.across} * teams_.down;
     const std::int64_t turns = core::ceil_div(volume(kernel_.outer) / teams_.outer_lanes, a_round);
-    const Index first = builder_.task(core::ceil_div(turns, teams_.rounds)) * teams_.rounds;
+    rank_ = builder_.cluster(teams_.cluster);
+    if (teams_.cluster > 1) builder_.cluster_arrive(false);
+    const Index first = builder_.task(teams_.blocks(kernel_)) / teams_.cluster * teams_.rounds;
     thread_ = builder_.thread(teams_.threads());
     seat_ = thread_ / teams_.across % teams_.size;
     builder_.loop(graph::min(teams_.rounds, turns - first), [&](const Index& round) {
       run_round(builder_.let(first + round, turns) * a_round);
       if (teams_.rounds > 1) builder_.barrier();
     });
-    return evaluator_.finish(core::format(
-        "{} threads a {} of {}, {} stages{}", teams_.size, kernel_.family == fuse::Family::row ? "row" : "column",
-        volume(kernel_.stages[0].axes), kernel_.stages.size(), teams_.copied_in >= 0 ? ", in shared memory" : ""));
+    return evaluator_.finish(
+        core::format("{} threads a {} of {}, {} stages{}{}", teams_.size * teams_.cluster,
+                     kernel_.family == fuse::Family::row ? "row" : "column", volume(kernel_.stages[0].axes),
+                     kernel_.stages.size(), teams_.copied_in >= 0 ? ", in shared memory" : "",
+                     teams_.cluster > 1 ? core::format(", in clusters of {}", teams_.cluster) : ""));
   }
 
  private:
@@ -36,16 +41,22 @@ class TeamWriter {
 
   void run_round(const Index& first) {
     const std::int64_t length = volume(kernel_.stages[0].axes);
+    const std::int64_t share = teams_.share(length, builder_.target());
     std::optional<RowCopy> in;
     std::optional<RowCopy> out;
     const auto copy = [&](std::optional<RowCopy>& rows, int parameter) {
-      rows.emplace(evaluator_, parameter, first * length, teams_.down * length, volume(kernel_.outer) * length);
+      rows.emplace(evaluator_, parameter, first * length + rank_ * share, teams_.down * share,
+                   volume(kernel_.outer) * length);
     };
     if (teams_.copied_in >= 0) copy(in, teams_.copied_in);
     if (teams_.copied_out >= 0 && teams_.copied_out != teams_.copied_in) copy(out, teams_.copied_out);
     if (in) in->load(thread_);
-    run_stages(first + thread_ / (teams_.across * teams_.size) * teams_.across + thread_ % teams_.across);
+    run_stages(first + team_in_block());
     if (teams_.copied_out >= 0) (out ? out : in)->store(thread_);
+  }
+
+  Index team_in_block() const {
+    return thread_ / (teams_.across * teams_.size) * teams_.across + thread_ % teams_.across;
   }
 
   /// Threads past the last point still take part in the shuffles and barriers; their accesses are masked.
@@ -55,7 +66,7 @@ class TeamWriter {
     for (const Pass& pass : passes_of(kernel_)) run_pass(pass, point);
     const fuse::Stage& last = kernel_.stages.back();
     Mask stores = Mask().require_within(vector, volume(kernel_.outer) / teams_.outer_lanes);
-    if (last.axes.empty()) stores.require_within(seat_, 1);
+    if (last.axes.empty()) stores.require_within(seat_, 1).require_within(rank_, 1);
     builder_.when(stores, [&] {
       deal(last, kernel_.needed_by(last), [&](const graph::Indices& mine) {
         for (const Index& position : mine) evaluator_.store(point.at(last.axes, position));
@@ -85,13 +96,17 @@ class TeamWriter {
       add_pieces(partials, {op, teams_.outer_lanes > 1 ? total : fold_lanes(op, total)});
     }
     fold_team(partials);
+    if (teams_.cluster > 1) fold_cluster(partials);
     const Partial* next = partials.begin();
     for (const int slot : pass) point.results[slot] = join_pieces(next, teams_.outer_lanes);
   }
 
+  static DType in_words(DType dtype) { return size_of(dtype) < size_of(DType::i32) ? DType::i32 : dtype; }
+
   /// Neighbours that each stored more than 16 bytes at once would meet in the banks.
   void add_pieces(core::Vector<Partial>& pieces, const Partial& whole) const {
-    if (whole.value.type.lanes <= builder_.target().lanes(whole.value.type.dtype)) return pieces.push_back(whole);
+    if (whole.value.type.lanes <= builder_.target().lanes(in_words(whole.value.type.dtype)))
+      return pieces.push_back(whole);
     for (const int half : {0, 1}) add_pieces(pieces, {whole.op, half_of(whole.value, half)});
   }
 
@@ -111,12 +126,14 @@ class TeamWriter {
     const int lanes = lanes_of(stage);
     const std::int64_t a_turn = std::int64_t{lanes} * teams_.size;
     const bool is_flexible = builder_.target().is_flexible;
-    const std::int64_t exact_turns = core::ceil_div(volume(stage.axes), a_turn);
+    const std::int64_t share = teams_.share(volume(stage.axes), builder_.target());
+    const std::int64_t exact_turns = stage.axes.empty() ? 1 : core::ceil_div(share, a_turn);
+    const Index start = stage.axes.empty() ? Index() : rank_ * share;
     const std::int64_t turns = is_flexible ? core::round_up_to_power_of_two(exact_turns) : exact_turns;
     const auto take_turns = [&](const Index& first, std::int64_t count) {
       graph::Indices positions(count);
       for (std::int64_t turn = 0; turn < count; ++turn) {
-        const Index position = (first + turn) * a_turn + seat_ * lanes + lane(lanes);
+        const Index position = start + (first + turn) * a_turn + seat_ * lanes + lane(lanes);
         positions[turn] = stage.axes.empty() ? position : opaque(builder_, position, lanes);
       }
       visit(positions);
@@ -129,9 +146,10 @@ class TeamWriter {
     }
     const std::int64_t affordable = most_instructions / (elements * cost);
     if (turns * elements <= most_held && turns <= std::max<std::int64_t>(affordable, 1)) return take_turns(0, turns);
-    const std::int64_t at_once = std::clamp<std::int64_t>(affordable, 1, 4);
-    const std::int64_t rounds =
-        is_flexible ? core::ceil_div(exact_turns, at_once) : volume(stage.axes) / a_turn / at_once;
+    std::int64_t at_once = std::clamp<std::int64_t>(affordable, 1, 4);
+    // No mask ends a block's share of a cluster's stage, so whole rounds must.
+    while (is_flexible && teams_.cluster > 1 && exact_turns % at_once != 0) --at_once;
+    const std::int64_t rounds = is_flexible ? core::ceil_div(exact_turns, at_once) : share / a_turn / at_once;
     builder_.loop(builder_.size(rounds), [&](const Index& round) { take_turns(round * at_once, at_once); });
     if (!is_flexible) take_turns(rounds * at_once, turns - rounds * at_once);
   }
@@ -172,12 +190,43 @@ class TeamWriter {
     }
   }
 
+  /// Each block sends its results to all, and all fold them in the same order, so they agree to the last bit. Blocks
+  /// read only their own shared memory, so any may end once it is past the barrier.
+  void fold_cluster(core::Vector<Partial>& partials) {
+    if (!std::exchange(have_peers_started_, true)) builder_.cluster_wait();
+    const int teams = teams_.across * teams_.down;
+    const auto place = [&](const Index& rank, Type type) {
+      return (rank * teams + team_in_block()) * type.lanes + lane(type.lanes);
+    };
+    core::Vector<int> inboxes;
+    for (const auto& [op, value] : partials) {
+      inboxes.push_back(builder_.scratch(in_words(value.type.dtype), teams_.cluster * teams * value.type.lanes));
+    }
+    builder_.when(Mask().require_within(seat_, teams_.cluster), [&] {
+      const int* inbox = inboxes.begin();
+      for (const auto& [op, value] : partials) builder_.store_to_peer(*inbox++, seat_, place(rank_, value.type), value);
+    });
+    builder_.cluster_arrive();
+    builder_.cluster_wait();
+    const int* inbox = inboxes.begin();
+    for (auto& [op, value] : partials) {
+      const Type type = value.type;
+      for (int rank = 0; rank < teams_.cluster; ++rank) {
+        const Register part = cast(builder_.load(*inbox, place(rank, type)), type.dtype);
+        value = rank == 0 ? part : apply(op, value, part);
+      }
+      ++inbox;
+    }
+  }
+
   Evaluator evaluator_;
   Builder& builder_ = evaluator_.builder;
   const fuse::Kernel& kernel_ = evaluator_.kernel;
   const Teams teams_;
   Index thread_;
-  Index seat_;  // in the team
+  Index seat_;  // in the block's part of the team
+  Index rank_;  // of the block in its cluster
+  bool have_peers_started_ = false;
 };
 
 SMELT_INLINE Launch schedule_teams(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {

@@ -75,26 +75,17 @@ SMELT_INLINE std::int64_t split_length(const fuse::Kernel& kernel) {
   return length > 2 * run ? run : 0;
 }
 
-/// A lone reduction that is too long for one team's precision, or for its speed.
-inline bool must_split(const fuse::Kernel& kernel) {
-  const bool has_teams = kernel.family == fuse::Family::row || kernel.family == fuse::Family::column;
-  return has_teams && can_split(kernel) && split_length(kernel) > 0;
-}
-
-/// The values of `Tiling::blocks` that suit a kernel, likeliest first.
-inline core::Vector<int> rank_sharings(const fuse::Kernel& kernel, const Target& target) {
-  if (must_split(kernel)) return {by_passes};
-  if (!is_worth_sharing(kernel, target)) return {1};
-  if (time_by_passes(kernel, target) < time_in_one_launch(kernel, target, teams_for(kernel, target, {})))
-    return {by_passes, 1};
-  return {1, by_passes};
+SMELT_INLINE int choose_sharing(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
+  if (!has_teams(kernel)) return 1;
+  const bool is_possible = tiling.blocks != 0 && (tiling.blocks <= 1 || target.has_clusters());
+  if (is_possible && !must_split(kernel)) return tiling.blocks;
+  // The tiling may have been tuned for a shorter sum, and would lose precision in this one.
+  const core::Vector<int> ranked = rank_sharings(kernel, target);
+  return std::find(ranked.begin(), ranked.end(), tiling.blocks) != ranked.end() ? tiling.blocks : ranked[0];
 }
 
 SMELT_INLINE core::Vector<fuse::Kernel> cut_by_passes(const fuse::Kernel& kernel, const Target& target,
                                                       const Tiling& tiling) {
-  if (kernel.family != fuse::Family::row && kernel.family != fuse::Family::column) return {};
-  if ((tiling.blocks != 0 && !must_split(kernel) ? tiling.blocks : rank_sharings(kernel, target)[0]) != by_passes)
-    return {};
   core::Vector<fuse::Kernel> kernels = PassCutter(kernel, target, tiling).cut();
   if (workspace_of(kernels.back().parameters) > kernel.workspace_limit) return {};
   return kernels;

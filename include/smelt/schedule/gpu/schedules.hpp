@@ -14,7 +14,7 @@ std::optional<KernelPair> repack_for_lanes(fuse::Kernel& kernel, const Target& t
 /// Pointwise and window kernels, in which each thread has a few outer points of its own; and column kernels.
 Launch schedule_lanes(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling);
 
-/// Row and column kernels: part of a warp, a warp or a block shares an outer point.
+/// Row and column kernels: part of a warp, a warp, a block or a cluster shares an outer point.
 Launch schedule_teams(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling);
 
 ContractionSchedule schedule_contraction(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling);
@@ -30,8 +30,11 @@ struct PooledSchedule {
 /// A contraction and a window that is its only reader, as one launch. Empty if that cannot be done, or does not pay.
 std::optional<PooledSchedule> schedule_pooled(fuse::Kernel producer, fuse::Kernel consumer, const Target& target);
 
+/// How blocks share a kernel's reductions under a tiling, as a value of `Tiling::blocks` other than 0.
+int choose_sharing(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling);
+
 /// The kernels that run a row or column kernel a pass at a time, with blocks sharing each reduction. The last one has
-/// the parameters of all. Empty where the kernel is better left whole.
+/// the parameters of all. Empty if they would need more workspace than the kernel may have.
 core::Vector<fuse::Kernel> cut_by_passes(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling);
 
 /// The ways for blocks to share a kernel's reductions, other than the schedule's own choice.

@@ -1,7 +1,9 @@
 // Decides how blocks share the reductions of a row or column kernel, from a model of its time.
 #pragma once
 
+#include "smelt/core/sort.hpp"
 #include "smelt/schedule/gpu/pass_cutter.hpp"
+#include "smelt/schedule/gpu/schedules.hpp"
 #include "smelt/schedule/gpu/teams.hpp"
 
 namespace smelt::schedule::gpu {
@@ -10,6 +12,7 @@ namespace smelt::schedule::gpu {
 inline constexpr double lone_rate = 40;    // of sectors, while the others leave the memory idle
 inline constexpr double memory_rate = 23;  // its part of the memory's
 inline constexpr double launch_time = 1800;
+inline constexpr double cluster_barrier_time = 400;
 
 /// The sectors that some terms load over a box of outer points. Loads that differ only by their stage count once.
 inline std::int64_t bytes_of_pass(const fuse::Kernel& kernel, const Pass& pass, const Variables& points) {
@@ -42,17 +45,27 @@ inline double bytes_moved(const fuse::Kernel& kernel, const Variables& points, b
   return static_cast<double>(bytes);
 }
 
+inline bool holds_rows(const fuse::Kernel& kernel, const Target& target, const Teams& teams) {
+  return teams.share(longest_stage(kernel), target) * teams.outer_lanes <= most_held * teams.size;
+}
+
 inline double time_in_one_launch(const fuse::Kernel& kernel, const Target& target, const Teams& teams) {
+  // A block that fills shared memory computes nothing meanwhile.
+  constexpr double copying_penalty = 1.1;
   Variables box = kernel.outer;
   std::int64_t left = teams.points();
   for (std::size_t axis = box.size(); axis-- > 0;) {
     box[axis].extent = std::min(box[axis].extent, left);
     left = core::ceil_div(left, box[axis].extent);
   }
-  const bool keeps_rows = teams.copied_in >= 0 || longest_stage(kernel) * teams.outer_lanes <= most_held * teams.size;
+  const bool keeps_rows = teams.copied_in >= 0 || holds_rows(kernel, target, teams);
   const auto waves = static_cast<double>(core::ceil_div(teams.blocks(kernel), target.processors));
-  return launch_time + std::max(waves * bytes_moved(kernel, box, keeps_rows) / lone_rate,
-                                bytes_moved(kernel, kernel.outer, keeps_rows) / (memory_rate * target.processors));
+  // A loop has only a few loads in flight for each thread.
+  const double rate = lone_rate * (keeps_rows ? 1 : std::min(waves * teams.threads() / largest_block, 1.0));
+  const double moving = std::max(waves * bytes_moved(kernel, box, keeps_rows) / teams.cluster / rate,
+                                 bytes_moved(kernel, kernel.outer, keeps_rows) / (memory_rate * target.processors));
+  const double barriers = teams.cluster > 1 ? static_cast<double>(passes_of(kernel).size()) : 0;
+  return launch_time + barriers * cluster_barrier_time + moving * (teams.copied_in >= 0 ? copying_penalty : 1);
 }
 
 inline double time_by_passes(const fuse::Kernel& kernel, const Target& target) {
@@ -61,13 +74,46 @@ inline double time_by_passes(const fuse::Kernel& kernel, const Target& target) {
          bytes_moved(kernel, kernel.outer, false) / (memory_rate * target.processors);
 }
 
-/// Whether a kernel has long reductions, with which a block for each would leave the GPU idle or waste its sectors.
+inline bool has_teams(const fuse::Kernel& kernel) {
+  return kernel.family == fuse::Family::row || kernel.family == fuse::Family::column;
+}
+
+/// A lone reduction that is too long for one block's precision, or for its speed.
+inline bool must_split(const fuse::Kernel& kernel) {
+  return has_teams(kernel) && can_split(kernel) && split_length(kernel) > 0;
+}
+
+/// Whether a kernel has long reductions, with which a block for each would leave the GPU idle, waste its sectors, or
+/// outgrow its registers.
 inline bool is_worth_sharing(const fuse::Kernel& kernel, const Target& target) {
   constexpr std::int64_t shortest = 1024;
-  if (kernel.family != fuse::Family::row && kernel.family != fuse::Family::column) return false;
-  if (!kernel.tiles.empty() || kernel.reductions() == 0 || longest_stage(kernel) < shortest) return false;
-  return continuation_of(kernel, kernel.stages[0]) ||
-         teams_for(kernel, target, {}).blocks(kernel) < 2 * std::int64_t{target.processors};
+  if (!has_teams(kernel) || !kernel.tiles.empty() || longest_stage(kernel) < shortest) return false;
+  const Teams teams = teams_for(kernel, target, {});
+  return continuation_of(kernel, kernel.stages[0]) || teams.blocks(kernel) < 2 * std::int64_t{target.processors} ||
+         (target.has_clusters() && reads_again(kernel) && !holds_rows(kernel, target, teams));
+}
+
+/// The values of `Tiling::blocks` that suit a kernel, likeliest first.
+inline core::Vector<int> rank_sharings(const fuse::Kernel& kernel, const Target& target) {
+  constexpr std::int64_t least_share = 512;
+  const bool splits = must_split(kernel);
+  if (!splits && !is_worth_sharing(kernel, target)) return {1};
+  struct Option {
+    int blocks;
+    double time;
+  };
+  core::Vector<Option> options;
+  for (int blocks = splits ? 2 : 1; blocks <= (target.has_clusters() ? largest_cluster : 1); blocks *= 2) {
+    const Teams teams = teams_for(kernel, target, {.blocks = blocks});
+    const std::int64_t share = longest_stage(kernel) / blocks;
+    const bool suits = teams.cluster == blocks && share >= least_share && share <= longest_chain * teams.size;
+    if (blocks == 1 || suits) options.push_back({blocks, time_in_one_launch(kernel, target, teams)});
+  }
+  options.push_back({by_passes, time_by_passes(kernel, target)});
+  core::sort_by(options, [](const Option& option) { return static_cast<std::int64_t>(option.time); });
+  core::Vector<int> ranked;
+  for (const Option& option : options) ranked.push_back(option.blocks);
+  return ranked;
 }
 
 }  // namespace smelt::schedule::gpu
