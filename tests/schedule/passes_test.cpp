@@ -101,7 +101,7 @@ TEST_CASE("a kernel that is cut may write in place, and still reports a fault") 
   const auto x = make.reals({16000, 16});
   const auto normalised = sm::softmax(x, 0);
   const Values expected = interpreted(normalised);
-  INFO(to_string(sm::explain(normalised)));
+  CHECK(grids<float>(normalised).size() == 5);
   x.assign(normalised);
   CHECK(near(x, expected, {.relative = 1e-5}));
 

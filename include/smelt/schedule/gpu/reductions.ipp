@@ -25,14 +25,21 @@ class TeamWriter {
       run_round(builder_.let(first + round, turns) * a_round);
       if (teams_.rounds > 1) builder_.barrier();
     });
-    return evaluator_.finish(
+    Launch launch = evaluator_.finish(
         core::format("{} threads a {} of {}, {} stages{}{}", teams_.size * teams_.cluster,
                      kernel_.family == fuse::Family::row ? "row" : "column", volume(kernel_.stages[0].axes),
                      kernel_.stages.size(), teams_.copied_in >= 0 ? ", in shared memory" : "",
                      teams_.cluster > 1 ? core::format(", in clusters of {}", teams_.cluster) : ""));
+    // To fit threads that a small grid does not have, ptxas would issue a loop's loads only two at a time.
+    const Target& target = builder_.target();
+    const bool is_sparse = teams_.blocks(kernel_) * teams_.threads() <= half_occupancy * target.processors;
+    launch.function.takes_all_registers |= has_loop_ && is_sparse && !target.is_flexible;
+    return launch;
   }
 
  private:
+  static constexpr std::int64_t half_occupancy = 1024;  // in threads on a multiprocessor
+
   /// What a thread has folded so far.
   struct Partial {
     MapOp op;
@@ -150,6 +157,7 @@ class TeamWriter {
     // No mask ends a block's share of a cluster's stage, so whole rounds must.
     while (is_flexible && teams_.cluster > 1 && exact_turns % at_once != 0) --at_once;
     const std::int64_t rounds = is_flexible ? core::ceil_div(exact_turns, at_once) : share / a_turn / at_once;
+    has_loop_ = has_loop_ || rounds > 1;
     builder_.loop(builder_.size(rounds), [&](const Index& round) { take_turns(round * at_once, at_once); });
     if (!is_flexible) take_turns(rounds * at_once, turns - rounds * at_once);
   }
@@ -226,6 +234,7 @@ class TeamWriter {
   Index thread_;
   Index seat_;  // in the block's part of the team
   Index rank_;  // of the block in its cluster
+  bool has_loop_ = false;
   bool have_peers_started_ = false;
 };
 

@@ -12,7 +12,7 @@ namespace smelt::schedule::gpu {
 inline constexpr double lone_rate = 40;    // of sectors, while the others leave the memory idle
 inline constexpr double memory_rate = 23;  // its part of the memory's
 inline constexpr double launch_time = 1800;
-inline constexpr double cluster_barrier_time = 400;
+inline constexpr double cluster_barrier_time = 600;  // its release is a fence for the whole GPU
 
 /// The sectors that some terms load over a box of outer points. Loads that differ only by their stage count once.
 inline std::int64_t bytes_of_pass(const fuse::Kernel& kernel, const Pass& pass, const Variables& points) {
