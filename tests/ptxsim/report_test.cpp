@@ -1,8 +1,8 @@
 // The counts, against values worked out by hand.
 #include <nlohmann/json.hpp>
 
-#include "harness.hpp"
 #include "report_api.hpp"
+#include "tensor_maps.hpp"
 
 namespace ptxsim::test {
 namespace {
@@ -31,10 +31,34 @@ TEST_CASE("ptxsim: a report describes each launch once") {
   const json launch = counts_of(program);
   CHECK(launch["kernel"] == "k");
   CHECK(launch["grid"] == json{3, 1, 1});
+  CHECK(launch["blocks_run"] == 3);
   CHECK(launch["block"] == json{40, 1, 1});
   CHECK(launch["shared_bytes"] == 104);
   CHECK(launch["ptx"] == program.text());
   CHECK(json::parse(ptxsimTakeReport()).at("launches").empty());
+}
+
+TEST_CASE("ptxsim: a sample runs and counts one block from each range of the grid, at varying places") {
+  // Each block stores 1 in its own word, after a load of it that the checks would refuse.
+  const std::string_view body = R"(
+      mov.u32 %r1, %ctaid.x; mad.wide.u32 %rd2, %r1, 4, %rd0; ld.global.b32 %r2, [%rd2]; st.global.b32 [%rd2], 1;)";
+  const auto [blocks, expected] = GENERATE(table<unsigned, Words>({
+      {40, {5, 11, 27, 33}},
+      {6, {1, 2, 4, 5}},
+      {3, {0, 1, 2}},
+  }));
+  const ScopedSetting sample("PTXSIM_SAMPLE", "4");
+  ptxsimTakeReport();
+  const Words words = run({.body = body, .blocks = blocks, .words = blocks});
+  Words ran;
+  for (unsigned block = 0; block < blocks; ++block) {
+    if (words[block] == 1) ran.push_back(block);
+  }
+  CHECK(ran == expected);
+  const json launch = json::parse(ptxsimTakeReport()).at("launches").at(0);
+  CHECK(launch["grid"] == json{blocks, 1, 1});
+  CHECK(launch["blocks_run"] == expected.size());
+  CHECK(launch["sectors_written"] == expected.size());
 }
 
 TEST_CASE("ptxsim: sectors are counted for each request, and once for each block") {
@@ -65,6 +89,36 @@ TEST_CASE("ptxsim: cp.async counts as a load of its width, less the zeros that i
   CHECK(launch["sectors_read_requested"] == 3);
   CHECK(launch["global_load_bytes"] == widths("16", 96));
   CHECK(launch["bank_conflicts"] == 4);  // Each quarter writes 256 bytes with gaps, in two wavefronts.
+}
+
+TEST_CASE("ptxsim: TMA counts as 16-byte accesses, less what lies outside the tensor and without its map") {
+  // Of the box's four rows of 128 bytes, the load finds three in the tensor and the store two.
+  const char* const text = R"(.version 8.0 .target sm_90a .address_size 64
+      .entry k(.param .align 64 .b8 map[128]) {
+      .shared .align 128 .b8 tile[512]; .shared .b64 full; .reg .b64 %map; .reg .pred %p;
+      mov.b64 %map, map; cvta.param.u64 %map, %map;
+      mbarrier.init.shared.b64 [full], 1; mbarrier.arrive.expect_tx.shared.b64 _, [full], 512;
+      cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [tile], [%map, {0, 1}], [full];
+    spin:
+      mbarrier.try_wait.parity.shared.b64 %p, [full], 0; @!%p bra spin;
+      cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%map, {0, 2}], [tile];
+      cp.async.bulk.commit_group; cp.async.bulk.wait_group 0; })";
+  const ScopedHopper hopper;
+  const DeviceVector tensor(Words(128));
+  CUtensorMap map = MapArguments{.address = tensor.address(), .sizes = {32, 4}, .strides = {128}, .box = {32, 4}}.map();
+  CUmodule module = nullptr;
+  require_success(cuModuleLoadData(&module, text));
+  CUfunction kernel = nullptr;
+  require_success(cuModuleGetFunction(&kernel, module, "k"));
+  std::array<void*, 1> arguments{&map};
+  ptxsimTakeReport();
+  require_success(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, nullptr, arguments.data(), nullptr));
+  const json launch = json::parse(ptxsimTakeReport()).at("launches").at(0);
+  CHECK(launch["sectors_read"] == 3 * 4);
+  CHECK(launch["sectors_read_requested"] == 3 * 4);
+  CHECK(launch["global_load_bytes"] == widths("16", 3 * 128));
+  CHECK(launch["sectors_written"] == 2 * 4);
+  CHECK(launch["global_store_bytes"] == widths("16", 2 * 128));
 }
 
 TEST_CASE("ptxsim: bank conflicts are the wavefronts beyond the ideal") {

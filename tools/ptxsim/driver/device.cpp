@@ -77,6 +77,7 @@ U64 most_dynamic_shared_bytes(const Kernel& kernel) {
 Settings Settings::from_environment() {
   return {.architecture = architecture_from_environment(),
           .is_checked = checks_from_environment(),
+          .sample = static_cast<U32>(integer_from_environment("PTXSIM_SAMPLE", 0, 0, 65536)),
           .device_count = integer_from_environment("PTXSIM_DEVICES", 1, 0, most_devices),
           .driver_version = integer_from_environment("PTXSIM_DRIVER_VERSION", 13000, 10000, 99990),
           .has_sticky_faults = integer_from_environment("PTXSIM_STICKY_FAULTS", 0, 0, 1) == 1};

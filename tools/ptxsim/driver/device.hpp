@@ -20,6 +20,7 @@ struct Architecture {
 struct Settings {
   Architecture architecture;
   bool is_checked;
+  U32 sample;
   int device_count;
   int driver_version;
   bool has_sticky_faults;

@@ -100,7 +100,8 @@ Operation kernel_operation(const CUDA_KERNEL_NODE_PARAMS& call) {
                 .block_shape = {call.blockDimX, call.blockDimY, call.blockDimZ},
                 .dynamic_shared_bytes = call.sharedMemBytes,
                 .parameters = parameters,
-                .is_checked = settings().is_checked};
+                .is_checked = settings().is_checked && settings().sample == 0,
+                .sample = settings().sample};
   check_launch(launch);
   return {"kernel " + kernel.name, [&context, function = call.func, launch, parameters]() mutable {
             if (!context.kernels.contains(function)) fail(CUDA_ERROR_INVALID_HANDLE, "a kernel was unloaded");

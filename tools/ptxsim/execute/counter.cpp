@@ -44,6 +44,7 @@ void add(Traffic& total, const Traffic& more) {
 }  // namespace
 
 Counts& Counts::operator+=(const Counts& other) {
+  blocks += other.blocks;
   add(loads, other.loads);
   add(stores, other.stores);
   add_each(path_starts, other.path_starts);
@@ -95,6 +96,7 @@ void Counter::access_shared(const Step& step, U32 bytes, Mask active, const Addr
 }
 
 void Counter::end_block() {
+  ++counts_.blocks;
   counts_.loads.distinct_sectors += read_.take_count();
   counts_.stores.distinct_sectors += written_.take_count();
 }

@@ -19,6 +19,7 @@ struct Counts {
   explicit Counts(const Kernel& kernel) : path_starts(kernel.steps.size()), bank_conflicts(kernel.steps.size()) {}
   Counts& operator+=(const Counts& other);
 
+  U64 blocks = 0;
   Traffic loads;
   Traffic stores;
 

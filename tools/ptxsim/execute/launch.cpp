@@ -8,6 +8,7 @@
 
 #include "execute/cluster.hpp"
 #include "execute/report.hpp"
+#include "execute/sample.hpp"
 
 namespace ptxsim {
 namespace {
@@ -43,7 +44,9 @@ Outcome run_clusters(const Launch& launch, bool is_counted, GlobalRaces::Ledger&
   Outcome outcome;
   try {
     Cluster cluster(launch, ledger, is_counted);
-    while ((outcome.last_cluster = next++) < clusters) cluster.run(outcome.last_cluster);
+    while ((outcome.last_cluster = next++) < clusters) {
+      if (is_sampled(outcome.last_cluster, clusters, launch.sample)) cluster.run(outcome.last_cluster);
+    }
     for (const Counter& counter : cluster.counters()) outcome.counts.push_back(counter.counts());
     for (Block& block : cluster.blocks()) {
       for (const Touch& touch : block.touches().all()) outcome.touches.add(touch);

@@ -80,8 +80,9 @@ std::string json_instructions(const Kernel& kernel, const Counts& counts) {
     lines.push_back(fmt::format(R"({{"line": {}, "form": {}, "executed": {}, "bank_conflicts": {}}})", line,
                                 json_string(form), executed, conflicts));
   }
-  return fmt::format(R"("bank_conflicts": {}, "warp_instructions": {}, "matrix_instructions": {}, "lines": [{}])",
-                     all_conflicts, all_instructions, matrix_instructions, fmt::join(lines, ", "));
+  return fmt::format(R"("blocks_run": {}, "bank_conflicts": {}, "warp_instructions": {}, "matrix_instructions": {}, )"
+                     R"("lines": [{}])",
+                     counts.blocks, all_conflicts, all_instructions, matrix_instructions, fmt::join(lines, ", "));
 }
 
 std::string take_report() {
