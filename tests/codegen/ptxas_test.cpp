@@ -1,4 +1,6 @@
 // Every GPU kernel that the other tests left in the cache, assembled by ptxas.
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstdlib>
 #include <filesystem>
@@ -17,18 +19,29 @@ namespace sm = smelt;
 
 namespace {
 
-/// What ptxas says if it refuses the PTX, or spills a register.
+/// ptxas succeeds, and only informs, when it ignores a `setmaxnreg`, serialises a `wgmma` or adds a wait for one.
+bool tells_of_slow_code(const std::string& log) {
+  constexpr std::array codes{7504, 7507, 7508, 7510, 7511, 7512, 7513, 7514, 7515, 7516, 7517, 7518};
+  return log.find("Potential Performance Loss") != std::string::npos || std::ranges::any_of(codes, [&](int code) {
+           return log.find(fmt::format("(C{})", code)) != std::string::npos;
+         });
+}
+
+/// What ptxas says if it refuses the PTX, spills a register, or makes slower code than was asked for.
 std::string complaint(const std::string& ptxas, const std::string& ptx, const std::string& architecture,
                       const std::string& path) {
   std::ofstream(path + ".ptx") << ptx;
   const std::string command =
-      fmt::format("'{0}' -arch={1} --warn-on-spills --warning-as-error '{2}.ptx' -o '{2}.cubin' 2>'{2}.log'", ptxas,
+      fmt::format("'{0}' -arch={1} --warn-on-spills --warning-as-error '{2}.ptx' -o '{2}.cubin' >'{2}.log' 2>&1", ptxas,
                   architecture, path);
-  if (std::system(command.c_str()) == 0) return "";
-  return fmt::format("refused for {}: {}{}", architecture, sm::core::read_file(path + ".log").value_or(""), ptx);
+  const bool is_refused = std::system(command.c_str()) != 0;
+  const std::string log = sm::core::read_file(path + ".log").value_or("");
+  if (!is_refused && !tells_of_slow_code(log)) return "";
+  return fmt::format("{} for {}: {}{}", is_refused ? "refused" : "slowed", architecture, log, ptx);
 }
 
 /// Each of the module's own names with `suffix` added. They are declared on the lines that start with a dot.
+/// Parameters, which inline PTX names too, belong to their kernel and keep their names.
 std::string renamed(const std::string& ptx, const std::string& suffix) {
   std::set<std::string> names;
   std::string result;
@@ -57,15 +70,22 @@ struct Batch {
   std::vector<const std::string*> modules = {};
 };
 
+std::string target_of(const std::string& ptx) {
+  const std::size_t start = ptx.find(".target ") + 8;
+  return ptx.substr(start, ptx.find_first_of(", \n", start) - start);
+}
+
 std::vector<Batch> batches_of(const std::vector<CachedPtx>& modules) {
   std::vector<Batch> batches;
   std::map<std::string, std::size_t> filling;
   for (const auto& [path, ptx] : modules) {
-    const std::string own = ptx.substr(ptx.find(".target ") + 8, 5);
+    const std::string own = target_of(ptx);
     const std::string header = ptx.substr(0, ptx.find('\n', ptx.find(".address_size")));
     std::vector architectures{own};
     const bool is_sampled = ptx.size() % 8 == 0 || ptx.find("mma.sync") != std::string::npos;
-    if (own != "sm_75" && is_sampled) architectures.push_back(ptx.size() / 8 % 2 == 0 ? "sm_90" : "sm_120");
+    // Code for sm_90a runs on no other architecture.
+    if (own != "sm_75" && own != "sm_90a" && is_sampled)
+      architectures.push_back(ptx.size() / 8 % 2 == 0 ? "sm_90" : "sm_120");
     for (const std::string& architecture : architectures) {
       const auto [place, is_new] = filling.try_emplace(architecture + header, batches.size());
       if (is_new) batches.push_back({architecture, header});
@@ -86,9 +106,89 @@ std::string complaint(const std::string& ptxas, const Batch& batch, const std::s
   return all;
 }
 
+/// A kernel for sm_90a. Words in capitals in `body` stand for the instructions below.
+std::string hopper_kernel(std::string body) {
+  const auto for_each_value = [](std::string_view form, std::string_view separator) {
+    std::string text;
+    for (int i = 0; i < 32; ++i)
+      text += fmt::format("{}{}", i == 0 ? "" : separator, fmt::format(fmt::runtime(form), i));
+    return text;
+  };
+  const std::map<std::string, std::string> phrases{
+      {"FENCE", "wgmma.fence.sync.aligned;"},
+      {"NARROW", "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%d0, %d1, %d2, %d3}, %rd, %rd, 1, 1, 1, 0, 0;"},
+      {"WIDE", fmt::format("wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 {{{}}}, %rd, %rd, 0, 1, 1, 0, 0;",
+                           for_each_value("%d{}", ", "))},
+      {"COMMIT", "wgmma.commit_group.sync.aligned;"},
+      {"WAIT", "wgmma.wait_group.sync.aligned"},
+      {"SHRINK", "setmaxnreg.dec.sync.aligned.u32"},
+      {"STORE", "st.global.v4.f32 [%rd], {%d0, %d1, %d2, %d3};"},
+      {"HOLD", for_each_value("ld.volatile.global.f32 %d{}, [%rd];", " ") +
+                   for_each_value("st.volatile.global.f32 [%rd], %d{};", " ")},
+      {"REPEAT", "ld.volatile.global.u32 %r, [%rd]; setp.lt.u32 %p, %r, 5; @%p bra again;"},
+      {"CALL", "{ .param .b64 text; .param .b32 count; st.param.b64 [text], 0; call (count), vprintf, (text, text); }"},
+      {"BOUNDED", ".maxntid 384 .minnctapersm 1 BEGIN"},
+  };
+  const auto expand = [&](const std::string& word, const std::string& meaning) {
+    for (std::size_t at = 0; (at = body.find(word)) != std::string::npos;) body.replace(at, word.size(), meaning);
+  };
+  for (const auto& [word, meaning] : phrases) expand(word, meaning);
+  expand("BEGIN", R"({ .reg .b64 %rd; .reg .f32 %d<32>; .reg .b32 %r; .reg .pred %p;
+      ld.param.u64 %rd, [data]; ld.global.v4.f32 {%d0, %d1, %d2, %d3}, [%rd];
+      mov.u32 %r, %tid.x; setp.lt.u32 %p, %r, 5;)");
+  return fmt::format(R"(.version 8.0 .target sm_90a .address_size 64
+      .extern .func (.param .b32 count) vprintf(.param .b64 text, .param .b64 values);
+      .visible .entry k(.param .u64 data) {} ret; }})",
+                     body);
+}
+
 }  // namespace
 
-TEST_CASE("ptxas assembles every tested kernel with no spill, and a sample also for a newer architecture") {
+TEST_CASE("a spill, an ignored setmaxnreg and a serialised wgmma are each a complaint, unlike a near miss") {
+  const auto ptxas = sm::core::environment("SMELT_TEST_PTXAS");
+  if (!ptxas) {
+    WARN("Skipped: ptxas was not found");
+    return;
+  }
+  // Each body has a gap. C7517 comes without the words "Potential Performance Loss", and C7520 is known only by them.
+  const auto [message, body, flaw, cure] = GENERATE(table<std::string, std::string, std::string, std::string>({
+      {"spilled", ".maxnreg {} BEGIN HOLD", "24", "64"},
+      {"(C7507)", "BOUNDED SHRINK {}; FENCE WIDE COMMIT WAIT 0; STORE", "24", "96"},
+      {"(C7508)", "{} SHRINK 40; STORE", "BEGIN", "BOUNDED"},
+      {"(C7510)", "BOUNDED {} FENCE NARROW COMMIT WAIT 0; STORE", "CALL", ""},
+      {"(C7514)", "BEGIN again: FENCE NARROW COMMIT WAIT {}; STORE REPEAT WAIT 0; STORE", "1", "0"},
+      {"(C7515)", "BEGIN again: FENCE NARROW COMMIT WAIT 1; {} REPEAT WAIT 0; STORE",
+       "ld.volatile.global.f32 %d0, [%rd];", ""},
+      {"(C7517)", "BEGIN FENCE NARROW COMMIT {} STORE", "", "WAIT 0;"},
+      {"(C7518)", "BEGIN FENCE NARROW COMMIT {} WAIT 0; skip: STORE", "@%p bra skip;", ""},
+      {"(C7520)", "BEGIN @%p bra skip; {} NARROW COMMIT WAIT 0; skip: STORE", "", "FENCE"},
+  }));
+  const std::string path = sm::core::environment("SMELT_CACHE_DIR").value() + "/planted";
+  std::filesystem::create_directories(std::filesystem::path(path).parent_path());
+  CHECK_THAT(complaint(*ptxas, hopper_kernel(fmt::format(fmt::runtime(body), flaw)), "sm_90a", path),
+             mentions(message));
+  CHECK(complaint(*ptxas, hopper_kernel(fmt::format(fmt::runtime(body), cure)), "sm_90a", path) == "");
+}
+
+TEST_CASE("modules with tensor maps are joined for sm_90a alone") {
+  const auto ptxas = sm::core::environment("SMELT_TEST_PTXAS");
+  if (!ptxas) {
+    WARN("Skipped: ptxas was not found");
+    return;
+  }
+  const auto a = sm::empty<sm::Float16>({512, 512});
+  const std::string ptx = sm::emit_ptx(sm::matmul(a, a), "sm_90a").at(0);
+  REQUIRE_THAT(ptx, mentions("cp.async.bulk.tensor"));
+  const std::vector<CachedPtx> twins{{"", ptx}, {"", ptx}};
+  const std::vector<Batch> batches = batches_of(twins);
+  REQUIRE(batches.size() == 1);
+  REQUIRE(batches[0].architecture == "sm_90a");
+  CHECK(complaint(*ptxas, batches[0].joined, "sm_90a", sm::core::environment("SMELT_CACHE_DIR").value() + "/twins") ==
+        "");
+}
+
+TEST_CASE(
+    "ptxas assembles every tested kernel with no spill or slow code, and a sample also for a newer architecture") {
   const auto ptxas = sm::core::environment("SMELT_TEST_PTXAS");
   if (!ptxas) {
     WARN("Skipped: ptxas was not found");
@@ -98,11 +198,11 @@ TEST_CASE("ptxas assembles every tested kernel with no spill, and a sample also 
   REQUIRE_THAT(complaint(*ptxas, "not PTX", "sm_80", cache + "/planted"), mentions("refused"));
   // So that there are kernels when this test runs alone.
   const auto a = sm::empty<sm::Float16>({512, 512});
-  for (const char* architecture : {"sm_75", "sm_80", "sm_90"})
+  for (const char* architecture : {"sm_75", "sm_80", "sm_90", "sm_90a"})
     sm::emit_ptx(sm::softmax(sm::matmul(a, a), 1), architecture);
 
   const std::vector<CachedPtx> modules = cached_ptx(cache);
-  REQUIRE(modules.size() >= 6);
+  REQUIRE(modules.size() >= 8);
   const std::vector<CachedPtx> spoilt{modules[0], {"", modules[0].text + "not PTX\n"}};
   REQUIRE_THAT(complaint(*ptxas, batches_of(spoilt).front(), cache + "/planted"), mentions("not PTX"));
 
