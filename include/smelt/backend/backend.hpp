@@ -21,6 +21,7 @@ struct Description {
   int major = 0;                  // a GPU's compute capability
   int minor = 0;
   int shared_bytes = 0;  // the most that a GPU gives one block
+  int driver_version = 0;  // 12030 for CUDA 12.3
 };
 
 /// A function that is ready to run.

@@ -15,6 +15,7 @@ inline constexpr GpuArchitecture gpu_architectures[] = {{70, 60}, {75, 63}, {80,
                                                         {87, 74}, {89, 78}, {90, 78}};
 
 inline constexpr int hopper_ptx_version = 80;
+inline constexpr int hopper_driver_version = 12000;
 
 SMELT_INLINE int ptx_version(const std::string& architecture) {
   if (architecture == hopper_architecture) return hopper_ptx_version;
@@ -29,8 +30,8 @@ SMELT_INLINE int ptx_version(const std::string& architecture) {
       architecture, supported, hopper_architecture);
 }
 
-SMELT_INLINE std::string architecture_for(int major, int minor) {
-  if (major == 9 && minor == 0 && !std::getenv("SMELT_X_NOHOPPER")) return hopper_architecture;
+SMELT_INLINE std::string architecture_for(int major, int minor, int driver_version) {
+  if (major == 9 && minor == 0 && driver_version >= hopper_driver_version) return hopper_architecture;
   int best = 0;
   for (const GpuArchitecture& known : gpu_architectures) {
     if (known.capability <= 10 * major + minor) best = known.capability;

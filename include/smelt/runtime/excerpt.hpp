@@ -21,7 +21,7 @@ inline double terms_of(const fuse::Kernel& kernel) {
 inline bool is_brief(const fuse::Kernel& kernel, const schedule::Target& target) {
   const bool is_contraction = kernel.family == fuse::Family::contraction;
   const double terms_a_processor = target.is_gpu ? 1 << 28 : (is_contraction ? 1 << 21 : 1 << 17) * target.vector_bytes;
-  const std::int64_t most_bytes = target.is_gpu ? 128 << 20 : 32 << 20;
+  const std::int64_t most_bytes = target.is_gpu ? 256 << 20 : 32 << 20;
   std::int64_t bytes = 0;
   for (const fuse::Parameter& parameter : kernel.parameters)
     bytes += parameter.offsets.size() * size_of(parameter.dtype);

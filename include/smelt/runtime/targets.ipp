@@ -55,11 +55,11 @@ SMELT_INLINE schedule::Target named_target(const std::string& architecture) {
 }
 
 SMELT_INLINE schedule::Target target_of(Device device) {
-  const auto& [model, processors, architecture, major, minor, shared_bytes] = backend::backend_of(device).description();
+  const auto& [model, processors, architecture, major, minor, shared_bytes, driver_version] = backend::backend_of(device).description();
   if (device.is_cpu() && architecture.empty()) {
     core::fail("running kernels on the CPU needs AArch64, or x86-64 with SSE4.2, and this is {}", model);
   }
-  schedule::Target target = named_target(device.is_cpu() ? architecture : codegen::architecture_for(major, minor));
+  schedule::Target target = named_target(device.is_cpu() ? architecture : codegen::architecture_for(major, minor, driver_version));
   target.processors = processors;
   target.shared_bytes = shared_bytes;
   target.model = model;

@@ -27,6 +27,7 @@ class DeviceBackend final : public Backend {
     query(api_.cuDeviceGetAttribute(&description_.shared_bytes, Driver::attribute_shared_bytes_with_opt_in, handle));
     query(api_.cuDevicePrimaryCtxRetain(&context_.handle, handle));
     description_.model = name;
+    description_.driver_version = api_.version;
   }
 
   core::Block* allocate(std::size_t bytes) override { return take(Turn(order_), bytes); }
