@@ -6,9 +6,10 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from loops import main_loop
+from loops import main_loop, mma_count
 
 INSTRUCTION = re.compile(r"\s*/\*[0-9a-f]{4,}\*/")
+SLOWED = re.compile(r"\(C75(?:0[478]|1[0-8])\)|Potential Performance Loss")
 
 
 @dataclass(frozen=True)
@@ -16,13 +17,14 @@ class Assembly:
     registers: int
     spilled_bytes: int  # stored and loaded, with any other use of the stack
     sass: str
+    is_slowed: bool = False  # ptxas has serialised its wgmma, or ignored its setmaxnreg
 
     def instructions_per_hmma(self) -> float | None:
-        """In the main loop as it is written, not as it is executed."""
+        """In the main loop as it is written, not as it is executed. An HGMMA counts as the HMMA that it replaces."""
         lines = {number: line for number, line in enumerate(self.sass.split("\n"), 1) if INSTRUCTION.match(line)}
-        multiplies = {number: 1 for number, line in lines.items() if "HMMA" in line}
+        multiplies = {number: mma_count(line) for number, line in lines.items()}
         loop = main_loop(self.sass, multiplies)
-        return len(loop & lines.keys()) / len(loop & multiplies.keys()) if loop else None
+        return len(loop & lines.keys()) / sum(multiplies.get(number, 0) for number in loop) if loop else None
 
 
 def run(*command: str | Path) -> str:
@@ -43,8 +45,10 @@ class Assembler:
         self.folder = folder
         self.version = run("ptxas", "--version")
 
-    def assemble(self, ptx: str, architecture: str) -> Assembly:
-        stem = self.folder / hashlib.sha256((self.version + architecture + ptx).encode()).hexdigest()
+    def assemble(self, ptx: str) -> Assembly:
+        """For the architecture that the PTX names."""
+        architecture = re.findall(r"^\.target (\w+)", ptx, re.MULTILINE)[0]
+        stem = self.folder / hashlib.sha256((self.version + ptx).encode()).hexdigest()
         source, binary, listing = (stem.with_suffix(suffix) for suffix in (".ptx", ".cubin", ".txt"))
         if not listing.exists():
             source.write_text(ptx)
@@ -52,4 +56,5 @@ class Assembler:
             listing.write_text(log + "\f" + run("nvdisasm", "--print-code", binary))
         log, sass = listing.read_text().split("\f", 1)
         spills = re.findall(r"(\d+) bytes (?:stack frame|spill stores|spill loads)", log)
-        return Assembly(int(re.findall(r"Used (\d+) registers", log)[0]), sum(map(int, spills)), sass)
+        registers = int(re.findall(r"Used (\d+) registers", log)[0])
+        return Assembly(registers, sum(map(int, spills)), sass, bool(SLOWED.search(log)))

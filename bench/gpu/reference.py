@@ -1,4 +1,4 @@
-"""The operators of suite.py in NumPy and f64."""
+"""The operators that the Triton peer has, in NumPy and f64."""
 
 import math
 
@@ -17,8 +17,8 @@ def decode(operand: Operand, contents: bytes) -> Array:
     return np.lib.stride_tricks.as_strided(flat, operand.shape, [flat.itemsize * step for step in operand.strides])
 
 
-def values_of(case: Case) -> dict[str, Array]:
-    return {each.name: decode(each, each.contents()) for each in (*case.inputs, *case.constants)}
+def values_of(operands: tuple[Operand, ...]) -> dict[str, Array]:
+    return {each.name: decode(each, each.contents()) for each in operands}
 
 
 def per_channel(values: Array, x: Array) -> Array:
@@ -43,7 +43,7 @@ def windows(x: Array, options: dict[str, int], fill: float) -> Array:
 
 
 def evaluate(case: Case) -> Array:
-    values = values_of(case)
+    values = values_of(case.inputs + case.constants)
     x = values["x"]
     match case.operator:
         case "batch_norm":

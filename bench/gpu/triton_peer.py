@@ -1,4 +1,4 @@
-"""Compiles triton_kernels.py for sm_80 with no GPU, and launches it. Like Smelt, it folds and repacks constants."""
+"""Compiles triton_kernels.py with no GPU, and launches it. Like Smelt, it folds and repacks constants."""
 
 import math
 import re
@@ -16,6 +16,8 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
 POINTER_TYPES = {"f32": "*fp32", "f16": "*fp16", "bf16": "*bf16"}
+PTX_VERSION = 87  # the simulator and ptxas are older than the one in Triton's package
+COMPUTE_CAPABILITY = (75, 76)  # the driver's attributes for its major and minor number
 
 
 class Pointer(NamedTuple):
@@ -26,8 +28,10 @@ class Pointer(NamedTuple):
 class TritonRun:
     def __init__(self, driver: Driver, case: Case, inputs: list[int], result: int) -> None:
         self.driver = driver
+        major, minor = (driver.integer("cuDeviceGetAttribute", attribute, 0) for attribute in COMPUTE_CAPABILITY)
+        self.target = GPUTarget("cuda", 10 * major + minor, 32)
         self.case = case
-        self.values = reference.values_of(case)
+        self.values = reference.values_of(case.constants)
         self.inputs = [Pointer(address, case.output.dtype) for address in inputs]
         self.x = self.inputs[0]
         self.result = Pointer(result, case.output.dtype)
@@ -45,8 +49,8 @@ class TritonRun:
         alignments = {(position,): [["tt.divisibility", 16]] for position in range(len(pointers))}
         compiled = triton.compile(
             ASTSource(kernel, signature, constants, alignments),
-            target=GPUTarget("cuda", 80, 32),
-            options={"num_warps": warps, "num_stages": stages, "enable_fp_fusion": True},
+            target=self.target,
+            options={"num_warps": warps, "num_stages": stages, "enable_fp_fusion": True, "ptx_version": PTX_VERSION},
         )
         ptx = compiled.asm["ptx"]
         # Triton appends pointers to scratch memory, which these kernels do not use.
@@ -114,7 +118,7 @@ class TritonRun:
         parts = self.shape[0] // tile
         partial = self.scratch(parts)
         self.launch(kernels.sum_rows, [parts], self.x, partial, tile, 1.0, 1, tile, warps=8)
-        self.launch(kernels.sum_rows, [1], partial, self.result, parts, 1.0, 1, parts, warps=2)
+        self.launch(kernels.sum_rows, [1], partial, self.result, parts, 1.0, 1, parts, warps=8 if parts > 1024 else 2)
 
     def global_pool(self) -> None:
         batch, channels, height, width = self.shape
@@ -144,7 +148,7 @@ class TritonRun:
         tile = [128, 256, 64] if self.x.dtype != "f32" else [128, 128, 32 if precision == "tf32" else 16]
         warps, splits = 8, 1
         if rows * columns <= 128 * 128:
-            tile, warps, splits = [128, 128, 64], 4, 64
+            tile, warps, splits = [128, 128, 64], 4, 128
         target = self.scratch(splits * rows * columns) if splits > 1 else self.result
         grid = [rows // tile[0], columns // tile[1], splits]
         sizes = [rows, columns, depth, splits, precision, *tile]

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import suite
 from assembler import Assembly
-from loops import main_loop
+from loops import main_loop, mma_count
 from report import Report
+from simulation import Launch
 from targets import TARGETS
 
 # LLVM may place a loop's latch before its body, and other blocks between them.
@@ -39,6 +40,18 @@ SASS = """\
 .L_x_1:
         /*0070*/                   BRA `(.L_x_1);"""
 
+# A persistent kernel: a loop over tiles, which holds a loop over K and the epilogue.
+PERSISTENT_PTX = """\
+$L__tile:
+  mov.b32 %r1, 0;
+$L__depth:
+  { .reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%r2], %r3; @!p bra again; }
+  wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%f0, %f1, %f2, %f3}, %rd1, %rd2, 1, 1, 1, 0, 0;
+  @%p1 bra $L__depth;
+  st.global.f32 [%rd3], %f0;
+  @%p2 bra $L__tile;
+  ret;"""
+
 
 class Loops(unittest.TestCase):
     def test_the_main_loop_is_found_wherever_its_blocks_lie(self) -> None:
@@ -49,6 +62,27 @@ class Loops(unittest.TestCase):
 
     def test_only_the_loop_counts_towards_instructions_for_each_hmma(self) -> None:
         self.assertEqual(Assembly(0, 0, SASS).instructions_per_hmma(), 5 / 2)
+
+    def test_a_loop_that_holds_the_epilogue_gives_way_to_the_one_within_it(self) -> None:
+        self.assertEqual(main_loop(PERSISTENT_PTX, {5: 64}), {3, 4, 5, 6})
+        self.assertEqual(main_loop(PERSISTENT_PTX.replace("st.global", "st.shared"), {5: 64}), set(range(1, 9)))
+        self.assertEqual(main_loop(PERSISTENT_PTX.replace("@%p1 bra $L__depth;", ""), {5: 64}), set())
+
+    def test_a_warpgroup_product_counts_as_the_mma_that_it_replaces(self) -> None:
+        forms = ["wgmma.mma_async.sync.aligned.m64n256k16.f32", "mma.sync.aligned.m16n8k16", "wgmma.fence.sync.aligned"]
+        self.assertEqual(list(map(mma_count, forms)), [32, 1, 0])
+        sass = SASS.replace("HMMA.16816", "HGMMA.64x128x16")
+        self.assertEqual(Assembly(0, 0, sass).instructions_per_hmma(), 5 / 32)
+
+    def test_a_sample_is_scaled_to_the_grid_with_each_instruction_of_a_line(self) -> None:
+        product = {"line": 5, "form": "wgmma.mma_async.sync.aligned.m64n16k16", "executed": 7, "bank_conflicts": 0}
+        store = {"line": 7, "form": "st.global.f32", "executed": 1, "bank_conflicts": 0}
+        report = {"ptx": PERSISTENT_PTX, "grid": [5, 4, 1], "block": [128, 1, 1], "blocks_run": 2}
+        report |= {f"sectors_{kind}{suffix}": 3 for kind in ("read", "written") for suffix in ("", "_requested")}
+        report |= {"global_load_bytes": {"16": 96}, "global_store_bytes": {"4": 96}, "bank_conflicts": 0}
+        launch = Launch(report | {"warp_instructions": 15, "lines": [product, product, store]})
+        self.assertEqual((launch.traffic, launch.loaded["16"], launch.instructions), (1920, 960, 150))
+        self.assertEqual((launch.mmas, launch.loop_multiplies, launch.loop_instructions), (280, 280, 140))
 
 
 class Suite(unittest.TestCase):
