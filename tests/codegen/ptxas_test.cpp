@@ -167,7 +167,8 @@ TEST_CASE("a spill, an ignored setmaxnreg and a serialised wgmma are each a comp
   std::filesystem::create_directories(std::filesystem::path(path).parent_path());
   CHECK_THAT(complaint(*ptxas, hopper_kernel(fmt::format(fmt::runtime(body), flaw)), "sm_90a", path),
              mentions(message));
-  CHECK(complaint(*ptxas, hopper_kernel(fmt::format(fmt::runtime(body), cure)), "sm_90a", path) == "");
+  CHECK_THAT(complaint(*ptxas, hopper_kernel(fmt::format(fmt::runtime(body), cure)), "sm_90a", path),
+             Catch::Equals(""));
 }
 
 TEST_CASE("modules with tensor maps are joined for sm_90a alone") {
@@ -183,8 +184,8 @@ TEST_CASE("modules with tensor maps are joined for sm_90a alone") {
   const std::vector<Batch> batches = batches_of(twins);
   REQUIRE(batches.size() == 1);
   REQUIRE(batches[0].architecture == "sm_90a");
-  CHECK(complaint(*ptxas, batches[0].joined, "sm_90a", sm::core::environment("SMELT_CACHE_DIR").value() + "/twins") ==
-        "");
+  const std::string path = sm::core::environment("SMELT_CACHE_DIR").value() + "/twins";
+  CHECK_THAT(complaint(*ptxas, batches[0].joined, "sm_90a", path), Catch::Equals(""));
 }
 
 TEST_CASE(
