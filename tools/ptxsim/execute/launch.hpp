@@ -17,7 +17,7 @@ struct Launch {
   U32 dynamic_shared_bytes;
   std::span<std::byte> parameters;
   bool is_checked;  ///< For races, unwritten memory and divergent barriers. Addresses always are.
-  U32 sample;       ///< The most blocks that run, or 0 for all.
+  U32 sample;       ///< The most blocks or clusters that run, or 0 for all.
 };
 
 /// Runs every block, spread over the host's cores. If several fault, it throws the fault of the first.
