@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import suite
+import transfers
 from driver import L2_CACHE_SIZE, Driver
 from library import Smelt
 
@@ -176,6 +177,9 @@ class Worker:
             self.time_torch(case, sets, ours, self.torch_device)
         self.emit({"case": case.name, "status": "done", "seconds": round(time.monotonic() - start, 1)})
 
+    def measure_transfers(self) -> None:
+        self.emit({"transfer_gb_per_s": transfers.measure(self.smelt, with_torch=self.torch_device == "cuda")})
+
     def warm(self, case: suite.Case) -> None:
         """Fills the caches of Smelt, the driver and torch.compile."""
         with self.measuring(case, "smelt"):
@@ -217,6 +221,8 @@ def main() -> None:
     worker = Worker(arguments.libraries, arguments.output, arguments.rehearse, arguments.peers, arguments.details)
     for name in arguments.names:
         getattr(worker, arguments.step)(cases[name])
+    if arguments.step == "measure" and not arguments.rehearse:
+        worker.measure_transfers()
 
 
 if __name__ == "__main__":
