@@ -186,11 +186,15 @@ const char* time_host(void* const* inputs, std::size_t count, void* result, sm::
   });
 }
 
-/// The wall time for each of many runs in a row, with one synchronisation at the end.
+/// The wall time for each of many runs in a row, with one synchronisation at the end; and for one run and its wait.
 const char* time_plain(void* const* inputs, std::size_t count, void* result, sm::Stream stream) {
   return answer([&] {
     const Run queue_run = bind_current(inputs, count, result, stream);
-    return json{{"microseconds", time_burst(queue_run, affordable_runs(queue_run, stream), stream).finished}};
+    const std::int64_t runs = affordable_runs(queue_run, stream);
+    std::vector<double> alone(runs);
+    for (double& sample : alone) sample = time_burst(queue_run, 1, stream).finished;
+    std::ranges::sort(alone);
+    return json{{"plain_microseconds", time_burst(queue_run, runs, stream).finished}, {"latency_microseconds", alone[runs / 2]}};
   });
 }
 }

@@ -60,6 +60,6 @@ class Smelt:
         """The host's time for one warm run of the plan, while the stream's queue has room."""
         return float(self.call_on("time_host", inputs, result)["microseconds"])
 
-    def plain_microseconds(self, inputs: list[int], result: int) -> float:
-        """The wall time for each of many runs in a row, up to the end of the last, with no capture by the caller."""
-        return float(self.call_on("time_plain", inputs, result)["microseconds"])
+    def wall_times(self, inputs: list[int], result: int) -> dict[str, float]:
+        """With no capture by the caller: for each of many runs in a row, and for one run that is waited for."""
+        return {name: round(value, 2) for name, value in self.call_on("time_plain", inputs, result).items()}

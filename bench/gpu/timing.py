@@ -121,7 +121,7 @@ class Worker:
         ours = self.driver.download(results[-1], case.output.size) if self.torch_device else b""
         if not self.rehearse and (case.group == "resnet50" or case.name.startswith("batch_norm_1x")):
             facts["host_microseconds"] = round(self.smelt.host_microseconds(inputs[0], results[0]), 2)
-            facts["plain_microseconds"] = round(self.smelt.plain_microseconds(inputs[0], results[0]), 2)
+            facts.update(self.smelt.wall_times(inputs[0], results[0]))
         if self.details:
             facts["candidates"] = self.smelt.candidates
         if self.details and self.torch_device == "cuda":

@@ -36,7 +36,12 @@ struct Survivor {
   float result() const { return plan(expression).item() * borrowed.to_vector()[0]; }
 
   ~Survivor() {
-    if (x.defined()) fmt::print("{} gives {}.\n", name, result());
+    try {
+      if (x.defined()) fmt::print("{} gives {}.\n", name, result());
+    } catch (const sm::Error& error) {
+      const std::string_view message = error.what();
+      fmt::print("{} is refused{}.\n", name, message.substr(message.rfind(',')));
+    }
   }
 
   const char* name;
@@ -125,10 +130,12 @@ TEST_CASE("compiling while the process exits is an error, not a crash") {
   CHECK_THAT(Sandbox().run("", "exit"), mentions("error: a new kernel cannot be compiled while the process exits"));
 }
 
-TEST_CASE("tensors, expressions, plans and modules are used and destroyed after main") {
-  const std::string output = Sandbox().run(GENERATE("SMELT_DEVICE=cpu", "SMELT_DEVICE=cuda"), "survivors");
-  for (const std::string name : {"a global", "a static", "a thread's own", "the main thread's own"}) {
-    CHECK_THAT(output, mentions(name + " gives 13."));
+TEST_CASE("tensors, expressions, plans and modules are used and destroyed after main, until a GPU's driver shuts down") {
+  const std::string device = GENERATE("cpu", "cuda");
+  const std::string output = Sandbox().run("SMELT_DEVICE=" + device, "survivors");
+  CHECK_THAT(output, mentions("a thread's own gives 13.") && mentions("the main thread's own gives 13."));
+  for (const std::string name : {"a global", "a static"}) {
+    CHECK_THAT(output, mentions(name + (device == "cpu" ? " gives 13." : " is refused, tensors and plans can only be dropped.")));
   }
 }
 

@@ -312,7 +312,7 @@ TEST_CASE_METHOD(Tuner, "off ignores winners, and quick leaves small kernels alo
   CHECK(keys_tuned() == 0);
   const std::string usual = sm::explain(sm::sum(x, 1)).kernels.at(0).schedule;
 
-  plant_winner(key_of(sm::sum(x, 1)), tuning_of(sm::sum(x, 1)).candidates.back().schedule);
+  plant_winner(key_of(sm::sum(x, 1)), tuning_of(sm::sum(x, 1)).candidates.at(1).schedule);
   sm::set_tune_mode(sm::TuneMode::full);
   CHECK(sm::explain(sm::sum(x, 1)).kernels.at(0).schedule != usual);
   CHECK(near(sm::sum(x, 1), untuned, {.absolute = 1e-2}));

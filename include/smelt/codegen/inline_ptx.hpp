@@ -36,7 +36,7 @@ inline InlinePtx inline_ptx(const schedule::Instruction& instruction, const sche
     case Opcode::await_copies: return {core::format("cp.async.wait_group {};", instruction.slot), "~{memory}"};
     case Opcode::copy_async: {
       const bool has_count = instruction.operands.size() > 2;
-      return {core::format("cp.async.cg.shared.global [$1+{}], [$0+{}], 16{};", instruction.lanes[0],
+      return {core::format("cp.async.{}.shared.global [$1+{}], [$0+{}], 16{};", instruction.lanes[1] == 1 ? "ca" : "cg", instruction.lanes[0],
                            folded_elements(instruction) * size_of(instruction.type.dtype), has_count ? ", $2" : ""),
               has_count ? "l,r,r,~{memory}" : "l,r,~{memory}", true, true};
     }

@@ -37,7 +37,7 @@ struct Factor {
 };
 
 SMELT_INLINE std::optional<Contraction> as_contraction(const Kernel& kernel) {
-  constexpr std::int64_t fewest_columns = 4;
+  constexpr std::int64_t fewest_columns = 3;
   if (kernel.reductions() != 1 || !kernel.stages[1].axes.empty()) return std::nullopt;
   const Stage& sum = kernel.stages[0];
   const Term& product = kernel.terms[sum.value];

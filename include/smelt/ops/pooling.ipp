@@ -72,7 +72,10 @@ class Patches {
     for (const graph::Index& taps : counts_) {
       divisor = divisor * graph::cast(graph::iota(x_.graph(), total.shape(), taps), total.dtype());
     }
-    return graph::cast(total / divisor, x_.dtype());
+    if (!core::is_narrow_float(x_.dtype())) return graph::cast(total / divisor, x_.dtype());
+    // Each tap repeats this, so it is a product. Rounding to a narrow float hides the difference.
+    const auto share = [&](Value dy) { return graph::Values{dy * (1 / divisor)}; };
+    return graph::cast(with_gradient(total / divisor, {total}, share), x_.dtype());
   }
 
  private:

@@ -85,7 +85,6 @@ SMELT_INLINE Index Builder::place(Register value, std::int64_t extent) {
 SMELT_INLINE Index Builder::task(std::int64_t count) {
   function_.tasks = count;
   function_.starts_early = target_.has_dependent_launch() && !has_accessed_arguments_;
-  if (std::getenv("SMELT_X_NOPDL")) function_.starts_early = false;
   if (function_.starts_early) emit({.opcode = Opcode::await_previous_kernel});
   return place(emit({.opcode = Opcode::task, .type = {target_.is_gpu ? DType::i32 : DType::i64}}), count);
 }

@@ -73,6 +73,7 @@ enum class Opcode : std::uint8_t {
 
   // A GPU's asynchronous copies and tensor cores. Shared memory is named by a byte address plus `lanes[0]`.
   copy_async,         ///< 16 bytes, found as by `load`, to an address. An optional count says how many are not zeros.
+                      ///< They are also kept in L1 if `lanes[1]` is 1.
   commit_copies,      ///< Closes a group of this thread's copies.
   await_copies,       ///< Waits until at most `slot` groups are unfinished.
   load_matrices,      ///< Four 8x8 matrices of 16 bits, transposed if `slot` is 1. Each lane gives one row's address.

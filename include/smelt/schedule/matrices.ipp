@@ -18,11 +18,12 @@ SMELT_INLINE void Builder::add_shared_address(Instruction& instruction, int memo
 }
 
 SMELT_INLINE void Builder::copy_async(int to, const Index& to_offset, int from, const Index& from_offset,
-                                      const Mask& mask) {
+                                      const Mask& mask, bool keeps_in_l1) {
   const Access access = analyze(from, from_offset, mask);
   Instruction copy = address(Opcode::copy_async, from, access.first, access.lanes);
   core::ensure(access.stride == 1 && copy.alignment == target_.vector_bytes, "an asynchronous copy is a whole vector");
   add_shared_address(copy, to, to_offset);
+  copy.lanes.push_back(keeps_in_l1 ? 1 : 0);
 
   Index elements = access.lanes;
   for (const Index& condition : access.varying.conditions()) {

@@ -1,5 +1,6 @@
 // Starting the driver; the texts of its errors; devices and their contexts.
 #include <algorithm>
+#include <cstdlib>
 
 #include "driver/state.hpp"
 
@@ -17,6 +18,7 @@ constexpr auto error_texts = std::to_array<ErrorText>({
     {CUDA_ERROR_INVALID_VALUE, "CUDA_ERROR_INVALID_VALUE", "invalid argument"},
     {CUDA_ERROR_OUT_OF_MEMORY, "CUDA_ERROR_OUT_OF_MEMORY", "out of memory"},
     {CUDA_ERROR_NOT_INITIALIZED, "CUDA_ERROR_NOT_INITIALIZED", "the driver is not initialised"},
+    {CUDA_ERROR_DEINITIALIZED, "CUDA_ERROR_DEINITIALIZED", "the driver has shut down"},
     {CUDA_ERROR_NO_DEVICE, "CUDA_ERROR_NO_DEVICE", "no CUDA-capable device is detected"},
     {CUDA_ERROR_INVALID_DEVICE, "CUDA_ERROR_INVALID_DEVICE", "invalid device ordinal"},
     {CUDA_ERROR_INVALID_IMAGE, "CUDA_ERROR_INVALID_IMAGE", "invalid kernel image"},
@@ -77,6 +79,8 @@ CUresult cuInit(unsigned flags) {
     const Settings chosen = Settings::from_environment();
     if (chosen.device_count == 0) fail(CUDA_ERROR_NO_DEVICE, "no CUDA-capable device is detected: PTXSIM_DEVICES is 0");
     driver().settings = chosen;
+    // NVIDIA's driver shuts down at exit, before the statics that were made before it started are destroyed.
+    [[maybe_unused]] static const int registered = std::atexit([] { driver().has_shut_down = true; });
   });
 }
 

@@ -44,6 +44,7 @@ ThreadState& this_thread() {
 CUresult guarded(const std::function<void()>& body, const char* entry_point) noexcept {
   static const pid_t process = getpid();
   if (getpid() != process) return remember(CUDA_ERROR_NOT_INITIALIZED, "the driver was started before a fork");
+  if (driver().has_shut_down) return CUDA_ERROR_DEINITIALIZED;
   try {
     std::unique_lock lock(driver().mutex);
     report_call(entry_point);

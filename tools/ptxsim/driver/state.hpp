@@ -1,6 +1,7 @@
 // What the entry points share. Each checks its arguments, does its work under one lock, and throws nothing.
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <mutex>
 #include <utility>
@@ -18,6 +19,7 @@ struct Driver {
   };
 
   std::mutex mutex;
+  std::atomic<bool> has_shut_down = false;
   std::optional<Settings> settings;  ///< Empty until cuInit succeeds.
   std::deque<Context> contexts;
   U64 last_id = 0;

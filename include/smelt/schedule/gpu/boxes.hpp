@@ -66,11 +66,19 @@ inline bool fits_a_thread(const fuse::Kernel& kernel, const Variables& box, int 
   return bytes <= most_preloaded_bytes * (2 + doublings) / 2 && instructions <= scaled(most_instructions, doublings) && volume(box) <= most_points;
 }
 
+/// A window's thread converts each narrow float that it loads. With fewer lanes it has room for more windows, which
+/// share that work, and a filter's too. Timed on an H200, two lanes halve a depthwise convolution's time.
+inline int window_halvings(const fuse::Kernel& kernel, std::int64_t lanes) {
+  if (lanes < 8) return 0;
+  return kernel.loads_of(kernel.needed_by(kernel.stages[0])).size() > 1 ? 2 : 1;
+}
+
 /// Grows a vector across the other axes for as long as that saves accesses and leaves threads enough.
 inline Variables thread_box(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
   constexpr double worthwhile = 0.9;
   Variables box = vector_box(kernel, target);
-  box.back().extent = scaled(box.back().extent, tiling.vector);
+  const int doublings = tiling.vector - (kernel.family == fuse::Family::window ? window_halvings(kernel, box.back().extent) : 0);
+  box.back().extent = scaled(box.back().extent, std::min(doublings, 0));
   for (bool has_grown = tiling.width >= 0; has_grown;) {
     Variables best = box;
     double least = worthwhile * bytes_a_point(kernel, box, in_accesses);

@@ -53,7 +53,7 @@ inline double cycles_of_blocks(std::int64_t blocks, std::int64_t together, doubl
 /// Hopper's persistent blocks, which fill their ring for the next tile while they store this one.
 inline double cycles_of_warpgroups(const Tiling& tiling, std::int64_t tiles, std::int64_t depth_tiles, double storing) {
   const double multiplying = tiling.tile_rows * tiling.tile_columns / 32.0;
-  const double fetching = (tiling.tile_rows + tiling.tile_columns) * 128 / 48.0;
+  const double fetching = (tiling.tile_rows + tiling.tile_columns) * 128 / 72.0;
   const double summing = static_cast<double>(depth_tiles) * (std::max(multiplying, fetching) + 20);
   const auto overlap = static_cast<double>(std::min<std::int64_t>(tiling.residents, tiles));
   return 1000 + static_cast<double>(tiles) * (std::max(summing, storing) + std::min(summing, storing) / overlap / 2 + 300 / overlap);
@@ -73,7 +73,7 @@ inline Estimate estimate(const Gemm& gemm, const Tiling& tiling, const Target& t
     const double summing = static_cast<double>(tiles_a_part) * cycles_a_tile(gemm, tiling);
     const double storing = static_cast<double>(tiling.tile_rows * tiling.tile_columns * size) / stored_bytes_a_cycle;
     const double cycles = (tiling.consumers > 0 ? cycles_of_warpgroups(tiling, blocks, tiles_a_part, storing) : cycles_of_blocks(blocks, resident_blocks(gemm, tiling, target), summing, storing)) +
-                          (parts > 1 ? cycles_to_launch + storing : 0);
+                          (parts > 1 ? cycles_to_launch + 2 * storing : 0);
     if (cycles < best.cycles) best = {parts, cycles};
     if (blocks > 2) break;
   }

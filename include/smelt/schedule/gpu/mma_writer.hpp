@@ -135,7 +135,7 @@ class MmaWriter {
   void store_epilogue() {
     builder_.barrier();
     builder_.recycle_scratch();
-    Epilogue epilogue(evaluator_, gemm_, warp_columns_, warps_, thread_);
+    Epilogue epilogue(evaluator_, gemm_, {.columns = warp_columns_}, warps_, thread_);
     for (int row = 0; row < row_fragments_; ++row) {
       epilogue.store(block_, first_row_ + row * fragment_side, first_column_,
                      [&](int group, int half) { return half_of(sum_at(row, group).get(), half); });

@@ -32,7 +32,14 @@ struct GemmOperand {
     const fuse::Term& load = route.load.value();
     Request source = evaluator.locate(load, point);
     source.mask.require(point.within(gemm.contraction.depth));
-    evaluator.builder.copy_async(memory, place, evaluator.memory_of(load.slot), source.offset, source.mask);
+    evaluator.builder.copy_async(memory, place, evaluator.memory_of(load.slot), source.offset, source.mask, has_short_lines());
+  }
+
+  /// Whether a cache line holds chunks of several taps, as in a stem or a narrow group. L1 then serves the later ones.
+  bool has_short_lines() const {
+    if (const char* x = std::getenv("SMELT_X_CA")) return x[0] == '1';
+    const Variables& lines = route.is_along_depth ? gemm.contraction.depth : axes;
+    return lines.size() > 1 && lines.back().extent < 8 * chunk;
   }
 
   const Gemm& gemm;

@@ -51,14 +51,15 @@ inline std::optional<RegisterShares> share_registers(const Tiling& tiling, bool 
   return RegisterShares{producer, (warpgroups * equal - producer) / tiling.consumers / unit * unit};
 }
 
-inline int slab_columns_of(const Tiling& tiling) { return tiling.residents * tiling.consumers > 2 ? 32 : 64; }
+/// Its rows are whole lines of 128 bytes in a narrow result. Half lines take L2 a fifth longer.
+inline Epilogue::Slab slab_of(const Tiling& tiling) { return {tiling.residents * tiling.consumers > 2 ? 8 : 16, 64}; }
 
 /// As many as there is room for.
 inline int warpgroup_stages(const Tiling& tiling, const Target& target) {
   constexpr std::int64_t for_mbarriers = 256;
   constexpr std::int64_t most = 8;
   const std::int64_t share = (target.shared_bytes + reserved_shared_bytes) / tiling.residents - reserved_shared_bytes;
-  const std::int64_t room = share - for_mbarriers - Epilogue::bytes_for(slab_columns_of(tiling), 4 * tiling.consumers);
+  const std::int64_t room = share - for_mbarriers - slab_of(tiling).bytes() * 4 * tiling.consumers;
   return static_cast<int>(std::min(room / ((tiling.tile_rows + tiling.tile_columns) * swizzled_line_bytes), most));
 }
 

@@ -113,15 +113,15 @@ class WarpgroupWriter {
 
   void consume() {
     if (registers_) builder_.emit({.opcode = Opcode::grow_registers, .slot = registers_->consumer});
-    Epilogue epilogue(evaluator_, gemm_, slab_columns_, consumer_warps_, thread_);
-    const Index first_row = warpgroup_ * (panels_ * product_rows) + thread_ / warp_size % 4 * Epilogue::slab_rows;
+    Epilogue epilogue(evaluator_, gemm_, slab_, consumer_warps_, thread_);
+    const Index first_row = warpgroup_ * (panels_ * product_rows) + thread_ / warp_size % 4 * Epilogue::warp_rows;
     for_each_result_tile([&](const BlockTile& block) {
       for (int panel = 0; panel < panels_; ++panel) {
-        if (!std::getenv("SMELT_X_NOPREFETCH")) epilogue.prefetch(block, first_row + panel * product_rows, tiling_.tile_columns);
+        epilogue.prefetch(block, first_row + panel * product_rows, tiling_.tile_columns);
       }
       const core::Vector<Register> accumulators = multiply(block);
       for (int panel = 0; panel < panels_; ++panel) {
-        for (int column = 0; column < tiling_.tile_columns; column += slab_columns_) {
+        for (int column = 0; column < tiling_.tile_columns; column += slab_.columns) {
           epilogue.store(block, first_row + panel * product_rows, column, [&](int group, int half) {
             const int first = column / 2 + 4 * group + 2 * half;
             return make_vector({extract(accumulators[panel], first), extract(accumulators[panel], first + 1)});
@@ -171,7 +171,7 @@ class WarpgroupWriter {
   const Tiling& tiling_;
   const int panels_ = tiling_.tile_rows / tiling_.consumers / product_rows;  // for each consumer
   const int consumer_warps_ = 4 * tiling_.consumers;
-  const int slab_columns_ = slab_columns_of(tiling_);
+  const Epilogue::Slab slab_ = slab_of(tiling_);
   const std::int64_t tiles_ = gemm_.result_tiles(tiling_);
   const std::int64_t blocks_ = std::min(tiles_, std::int64_t{builder_.target().processors} * tiling_.residents);
   const int stages_ = warpgroup_stages(tiling_, builder_.target());
