@@ -21,7 +21,7 @@ from report import NOT_REACHED, Report
 from timing import PEERS
 
 # Shares of the whole time: by when the tests and the compiling end, by when the timing ends, and the most for one step.
-TESTS_END, TIMING_END, STALL = 0.4, 0.95, 0.25
+TESTS_END, TIMING_END, STALL = 0.4, 0.98, 0.25
 POLL_SECONDS = 0.2
 # A network takes about as long to compile as so many kernels.
 NETWORK_COST = 24
@@ -213,7 +213,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tools/dev gpu-check", description=__doc__, epilog=epilog)
     parser.add_argument("filters", nargs="*", metavar="NAME", help="time the cases with any of these in their name")
     parser.add_argument("--report", type=Path, default=Path("build/gpu-check.json"), help="default: %(default)s")
-    parser.add_argument("--minutes", type=float, default=8, help="the time limit; default: %(default)s")
+    parser.add_argument("--minutes", type=float, default=9, help="the time limit; default: %(default)s")
     parser.add_argument("--tests", default="", metavar="PATTERN", help="run only the test programs whose name it matches")
     parser.add_argument("--no-tests", dest="tests", action="store_const", const="^$")
     parser.add_argument("--peers", choices=PEERS, default=PEERS[-1], help="how far PyTorch goes; default: %(default)s")

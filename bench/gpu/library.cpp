@@ -194,7 +194,8 @@ const char* time_plain(void* const* inputs, std::size_t count, void* result, sm:
     std::vector<double> alone(runs);
     for (double& sample : alone) sample = time_burst(queue_run, 1, stream).finished;
     std::ranges::sort(alone);
-    return json{{"plain_microseconds", time_burst(queue_run, runs, stream).finished}, {"latency_microseconds", alone[runs / 2]}};
+    return json{{"plain_microseconds", time_burst(queue_run, runs, stream).finished},
+                {"latency_microseconds", alone[runs / 2]}};
   });
 }
 }

@@ -77,7 +77,7 @@ TEST_CASE("attention takes memory in proportion to the length, and small scores 
         },
         sm::empty<float>({length, 1}, {device}), sm::empty<bool>({length}, {device}), std::int64_t{0});
   };
-  constexpr std::int64_t length = 1 << 15;
+  constexpr std::int64_t length = 1 << 17;  // from which on a GPU splits the sums over the keys
   const std::int64_t bytes = plan_for(length).workspace_bytes();
   CHECK(bytes < length * length / 32);
   CHECK(plan_for(3 * length).workspace_bytes() <= 3 * bytes);

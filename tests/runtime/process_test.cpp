@@ -130,12 +130,14 @@ TEST_CASE("compiling while the process exits is an error, not a crash") {
   CHECK_THAT(Sandbox().run("", "exit"), mentions("error: a new kernel cannot be compiled while the process exits"));
 }
 
-TEST_CASE("tensors, expressions, plans and modules are used and destroyed after main, until a GPU's driver shuts down") {
+TEST_CASE(
+    "tensors, expressions, plans and modules are used and destroyed after main, until a GPU's driver shuts down") {
   const std::string device = GENERATE("cpu", "cuda");
   const std::string output = Sandbox().run("SMELT_DEVICE=" + device, "survivors");
   CHECK_THAT(output, mentions("a thread's own gives 13.") && mentions("the main thread's own gives 13."));
   for (const std::string name : {"a global", "a static"}) {
-    CHECK_THAT(output, mentions(name + (device == "cpu" ? " gives 13." : " is refused, tensors and plans can only be dropped.")));
+    CHECK_THAT(output, mentions(name + (device == "cpu" ? " gives 13."
+                                                        : " is refused, tensors and plans can only be dropped.")));
   }
 }
 

@@ -17,7 +17,8 @@ bool is_hopper() {
   return is;
 }
 
-sm::core::Vector<sm::schedule::Tiling> by_warpgroups(const sm::fuse::Kernel& kernel, const sm::schedule::Target& target) {
+sm::core::Vector<sm::schedule::Tiling> by_warpgroups(const sm::fuse::Kernel& kernel,
+                                                     const sm::schedule::Target& target) {
   auto tilings = candidates(kernel, target);
   sm::core::erase_if(tilings, [](const sm::schedule::Tiling& tiling) { return tiling.consumers == 0; });
   return tilings;
@@ -56,7 +57,9 @@ sm::Tensor<Float16> image(Inputs& make, Point shape) {
   return make.integers<Float16>(shape, -2, 2).permute(back);
 }
 
-sm::Lazy<Float16> filter(Inputs& make, const Point& shape) { return sm::constant(make.integers<Float16>(shape, -1, 1)); }
+sm::Lazy<Float16> filter(Inputs& make, const Point& shape) {
+  return sm::constant(make.integers<Float16>(shape, -1, 1));
+}
 
 }  // namespace
 
@@ -90,9 +93,10 @@ TEST_CASE("TMA copies batches of matrices, slices of them, and depths that are s
   check_loaders(sm::matmul(heads(), heads().transpose(2, 3)), "by TMA and TMA");
   check_loaders(sm::matmul(make.integers<Float16>({3, 70, 96}).slice(2, {8, 75}), make.integers<Float16>({67, 24})),
                 "by TMA and TMA");
-  check_loaders(sm::relu(sm::matmul(make.integers<Float16>({24, 2200}, -1, 1), make.integers<Float16>({2200, 32}, -1, 1)) +
-                         make.integers<Float16>({24, 32})),
-                "by TMA and TMA");
+  check_loaders(
+      sm::relu(sm::matmul(make.integers<Float16>({24, 2200}, -1, 1), make.integers<Float16>({2200, 32}, -1, 1)) +
+               make.integers<Float16>({24, 32})),
+      "by TMA and TMA");
 }
 
 TEST_CASE("TMA's im2col mode copies the windows of a channels-last image") {
@@ -118,8 +122,11 @@ TEST_CASE("TMA's im2col mode copies the windows of a channels-last image") {
   check({2, 64, 8, 9}, {8, 64, 3, 1}, {});
   check({3, 64, 50}, {8, 64, 5}, {.padding = 2});
   check({2, 64, 4, 5, 6}, {8, 64, 3, 2, 3}, {.stride = {1, 1, 2}, .padding = 1});
-  check_loaders(sm::conv_transpose2d(image(make, {2, 64, 5, 6}), filter(make, {64, 8, 3, 3}), {.padding = 1}), "TMA im2col");
-  check_loaders(sm::conv_transpose2d(image(make, {2, 64, 5, 6}), filter(make, {64, 8, 4, 4}), {.stride = 2, .padding = 1}), "TMA im2col");
+  check_loaders(sm::conv_transpose2d(image(make, {2, 64, 5, 6}), filter(make, {64, 8, 3, 3}), {.padding = 1}),
+                "TMA im2col");
+  check_loaders(
+      sm::conv_transpose2d(image(make, {2, 64, 5, 6}), filter(make, {64, 8, 4, 4}), {.stride = 2, .padding = 1}),
+      "TMA im2col");
 }
 
 TEST_CASE("both gradients of a convolution, and a product with a prologue, run on warpgroups") {
@@ -132,7 +139,8 @@ TEST_CASE("both gradients of a convolution, and a product with a prologue, run o
   const auto [of_x, of_weight] = sm::vjp(y, image(make, y.shape().extents()), x, weight);
   check_loaders(sm::permute(of_x, {0, 2, 3, 1}), "TMA im2col");
   check_loaders(sm::permute(of_weight, {0, 2, 3, 1}), "TMA im2col");
-  check_loaders(sm::matmul(sm::relu(make.integers<Float16>({70, 72})), make.integers<Float16>({72, 40})), "repack a factor");
+  check_loaders(sm::matmul(sm::relu(make.integers<Float16>({70, 72})), make.integers<Float16>({72, 40})),
+                "repack a factor");
 }
 
 TEST_CASE("an infinity that no window covers stays out of a split depth's last part") {
@@ -141,15 +149,19 @@ TEST_CASE("an infinity that no window covers stays out of a split depth's last p
   Values pixels = make.integers<Float16>({1, 6, 6, 192}, -1, 1);
   std::fill(pixels.elements.end() - 6 * 192, pixels.elements.end(), infinity);
   const auto x = make.from<Float16>(pixels).permute({0, 3, 1, 2});
-  check_loaders(sm::conv2d(x, sm::constant(make.integers<Float16>({8, 192, 3, 3}, 1, 1)), {.padding = 1}), "TMA im2col");
+  check_loaders(sm::conv2d(x, sm::constant(make.integers<Float16>({8, 192, 3, 3}, 1, 1)), {.padding = 1}),
+                "TMA im2col");
 }
 
 TEST_CASE("a warpgroup gathers the operands that TMA cannot express") {
   if (!is_hopper()) return;
   Inputs make(gpu);
   check_loaders(sm::conv2d(image(make, {2, 24, 9, 13}), filter(make, {40, 24, 3, 3}), {.padding = 1}), "cp.async");
-  check_loaders(sm::conv2d(image(make, {2, 3, 20, 20}), filter(make, {16, 3, 7, 7}), {.stride = 2, .padding = 3}), "cp.async");
-  check_loaders(sm::conv2d(sm::interpolate(image(make, {1, 64, 5, 6}), {.scale_factor = 2.0}), filter(make, {8, 64, 3, 3}), {.padding = 1}), "cp.async");
+  check_loaders(sm::conv2d(image(make, {2, 3, 20, 20}), filter(make, {16, 3, 7, 7}), {.stride = 2, .padding = 3}),
+                "cp.async");
+  check_loaders(sm::conv2d(sm::interpolate(image(make, {1, 64, 5, 6}), {.scale_factor = 2.0}),
+                           filter(make, {8, 64, 3, 3}), {.padding = 1}),
+                "cp.async");
   const auto reflected = sm::pad(image(make, {1, 64, 8, 8}), {1, 1, 1, 1}, {.mode = sm::PadMode::reflect});
   check_loaders(sm::conv2d(reflected, filter(make, {8, 64, 3, 3})), "by wgmma");
   const auto gapped = sm::pad(make.integers<Float16>({100, 136}, -2, 2), {8, 16});

@@ -16,7 +16,8 @@ bool reserve_addresses() {
 }  // namespace
 
 /// The linker sends the simulator's calls of getenv here.
-extern "C" const char* __wrap_getenv(const char* variable) {  // NOLINT(bugprone-reserved-identifier, readability-identifier-naming)
+extern "C" const char* __wrap_getenv(
+    const char* variable) {  // NOLINT(bugprone-reserved-identifier, readability-identifier-naming)
   static const bool can_start = reserve_addresses();
   const std::string_view name = variable;
   if (name == "PTXSIM_DEVICES") return can_start ? "1" : "0";

@@ -20,7 +20,7 @@ struct Description {
   std::string architecture = {};  // a CPU's, and empty if Smelt makes no code that it can run
   int major = 0;                  // a GPU's compute capability
   int minor = 0;
-  int shared_bytes = 0;  // the most that a GPU gives one block
+  int shared_bytes = 0;    // the most that a GPU gives one block
   int driver_version = 0;  // 12030 for CUDA 12.3
 };
 

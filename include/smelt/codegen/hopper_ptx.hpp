@@ -23,7 +23,8 @@ inline std::string tied_accumulators(int count) {
   return constraints;
 }
 
-/// A line of a tile holds four steps of K. A descriptor counts in 16 bytes, and a step is 32 or, if transposed, 16 lines.
+/// A line of a tile holds four steps of K. A descriptor counts in 16 bytes, and a step is 32 or, if transposed, 16
+/// lines.
 inline InlinePtx multiply_tiles_ptx(const schedule::Instruction& product) {
   const int count = product.type.lanes;
   const auto step = [&](int operand) { return product.lanes[operand] != 0 ? schedule::swizzled_line_bytes : 2; };
@@ -41,7 +42,8 @@ inline InlinePtx multiply_tiles_ptx(const schedule::Instruction& product) {
 /// Puts the address of a tensor map in the register `map`. The maps are a kernel's last parameters.
 inline std::string find_tensor_map(const schedule::Function& function, int map) {
   std::size_t position = function.scalars.size() + map;
-  for (const schedule::Memory& memory : function.memories) position += memory.space == schedule::Space::argument ? 1 : 0;
+  for (const schedule::Memory& memory : function.memories)
+    position += memory.space == schedule::Space::argument ? 1 : 0;
   return core::format(".reg .b64 map; mov.b64 map, {}_param_{}; cvta.param.u64 map, map;", function.name, position);
 }
 
@@ -56,7 +58,8 @@ inline InlinePtx copy_tensor_ptx(const schedule::Instruction& copy, const schedu
     list += core::format("{}tap{}{}", axis == 0 ? ", {" : ", ", axis, axis + 1 == offsets ? "}" : "");
   }
   text += core::format(
-      " cp.async.bulk.tensor.{}d.shared::cluster.global{}.mbarrier::complete_tx::bytes [$1], [map, {{{}}}], [$0+{}]{}; }}",
+      " cp.async.bulk.tensor.{}d.shared::cluster.global{}.mbarrier::complete_tx::bytes [$1], [map, {{{}}}], [$0+{}]{}; "
+      "}}",
       rank, map.is_im2col() ? ".im2col" : "", registers(2, rank), copy.lanes[0], list);
   return {text, repeated("r", 2 + rank + offsets) + ",~{memory}"};
 }
@@ -79,7 +82,8 @@ inline InlinePtx hopper_ptx(const schedule::Instruction& instruction, const sche
       return on_mbarrier(
           "{{ .reg .pred ended; again: mbarrier.try_wait.parity.shared::cta.b64 ended, {}, $1; @!ended bra again; }}");
     case Opcode::copy_tensor: return copy_tensor_ptx(instruction, function);
-    case Opcode::prefetch_tensor_map: return {"{ " + find_tensor_map(function, slot) + " prefetch.tensormap [map]; }", ""};
+    case Opcode::prefetch_tensor_map:
+      return {"{ " + find_tensor_map(function, slot) + " prefetch.tensormap [map]; }", ""};
     case Opcode::fence_shared: return {"fence.proxy.async.shared::cta;", "~{memory}"};
     case Opcode::fence_accumulators: return {"wgmma.fence.sync.aligned;", "~{memory}"};
     case Opcode::multiply_tiles: return multiply_tiles_ptx(instruction);

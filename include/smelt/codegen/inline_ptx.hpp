@@ -28,7 +28,8 @@ inline InlinePtx multiply_matrices_ptx(DType dtype) {
 inline InlinePtx inline_ptx(const schedule::Instruction& instruction, const schedule::Function& function) {
   using schedule::Opcode;
   switch (instruction.opcode) {
-    case Opcode::quick_exp2: return {core::format("ex2.approx{}.f32 $0, $1;", instruction.slot == 1 ? ".ftz" : ""), "=f,f", false};
+    case Opcode::quick_exp2:
+      return {core::format("ex2.approx{}.f32 $0, $1;", instruction.slot == 1 ? ".ftz" : ""), "=f,f", false};
     case Opcode::quick_reciprocal: return {"rcp.approx.ftz.f32 $0, $1;", "=f,f", false};
     case Opcode::quick_divide: return {"div.full.f32 $0, $1, $2;", "=f,f,f", false};
     case Opcode::prefetch: return {"prefetch.global.L2 [$0];", "l", true, true};
@@ -36,8 +37,9 @@ inline InlinePtx inline_ptx(const schedule::Instruction& instruction, const sche
     case Opcode::await_copies: return {core::format("cp.async.wait_group {};", instruction.slot), "~{memory}"};
     case Opcode::copy_async: {
       const bool has_count = instruction.operands.size() > 2;
-      return {core::format("cp.async.{}.shared.global [$1+{}], [$0+{}], 16{};", instruction.lanes[1] == 1 ? "ca" : "cg", instruction.lanes[0],
-                           folded_elements(instruction) * size_of(instruction.type.dtype), has_count ? ", $2" : ""),
+      return {core::format("cp.async.{}.shared.global [$1+{}], [$0+{}], 16{};", instruction.lanes[1] == 1 ? "ca" : "cg",
+                           instruction.lanes[0], folded_elements(instruction) * size_of(instruction.type.dtype),
+                           has_count ? ", $2" : ""),
               has_count ? "l,r,r,~{memory}" : "l,r,~{memory}", true, true};
     }
     case Opcode::load_matrices:

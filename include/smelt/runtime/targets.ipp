@@ -19,7 +19,8 @@ SMELT_INLINE schedule::Target gpu_target(const std::string& architecture) {
   constexpr int typical_multiprocessors = 108;
   codegen::ptx_version(architecture);
   if (architecture == codegen::hopper_architecture) {
-    return {.is_gpu = true, .architecture = architecture, .processors = 132, .capability = 90, .shared_bytes = 227 << 10};
+    return {
+        .is_gpu = true, .architecture = architecture, .processors = 132, .capability = 90, .shared_bytes = 227 << 10};
   }
   const int capability = core::parse_count(std::string_view(architecture).substr(3)).value();
   // No more shared memory than every GPU that runs this PTX has.
@@ -55,11 +56,13 @@ SMELT_INLINE schedule::Target named_target(const std::string& architecture) {
 }
 
 SMELT_INLINE schedule::Target target_of(Device device) {
-  const auto& [model, processors, architecture, major, minor, shared_bytes, driver_version] = backend::backend_of(device).description();
+  const auto& [model, processors, architecture, major, minor, shared_bytes, driver_version] =
+      backend::backend_of(device).description();
   if (device.is_cpu() && architecture.empty()) {
     core::fail("running kernels on the CPU needs AArch64, or x86-64 with SSE4.2, and this is {}", model);
   }
-  schedule::Target target = named_target(device.is_cpu() ? architecture : codegen::architecture_for(major, minor, driver_version));
+  schedule::Target target =
+      named_target(device.is_cpu() ? architecture : codegen::architecture_for(major, minor, driver_version));
   target.processors = processors;
   target.shared_bytes = shared_bytes;
   target.model = model;

@@ -130,7 +130,8 @@ class Builder {
 
   // A GPU's asynchronous copies and tensor cores, as loop_ir.hpp describes them.
   /// Starts copying a vector of 16 bytes. A condition that depends on the lane must be a bound on its end.
-  void copy_async(int to, const Index& to_offset, int from, const Index& from_offset, const Mask& mask, bool keeps_in_l1 = false);
+  void copy_async(int to, const Index& to_offset, int from, const Index& from_offset, const Mask& mask,
+                  bool keeps_in_l1 = false);
   void commit_copies();
   void await_copies(int unfinished_groups);
   Register load_matrices(int memory, const Index& row_offset, bool transposes);

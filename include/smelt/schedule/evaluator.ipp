@@ -125,8 +125,10 @@ SMELT_INLINE Register Evaluator::evaluate_map(fuse::TermId id, const core::Vecto
   if (term.op == MapOp::cast) return cast(cast(first, term.dtype), core::arithmetic_type(term.dtype));
   if (term.op == MapOp::select) return select(first, values[term.operands[1]], last);
   if (slack_[id] != Slack::none) return approximate(term.op, slack_[id], first, last);
-  const bool shares_divisor = builder.target().is_gpu && first.type == Type{DType::f32, first.type.lanes} && first.type.lanes > last.type.lanes;
-  if (term.op == MapOp::divide && shares_divisor && is_count(kernel, term.operands[1])) return divide_by_count(first, last);
+  const bool shares_divisor =
+      builder.target().is_gpu && first.type == Type{DType::f32, first.type.lanes} && first.type.lanes > last.type.lanes;
+  if (term.op == MapOp::divide && shares_divisor && is_count(kernel, term.operands[1]))
+    return divide_by_count(first, last);
   if (is_transcendental(term.op)) return transcendental(term.op, first, last);
   // A product is never fused into a subtraction: in softmax(x * s), x * s - max(x * s) must be exactly 0 at the
   // maximum.

@@ -17,10 +17,10 @@ struct Tiling {
   int register_columns = 0;  // in vectors, which on tensor cores are pairs
 
   // Kernels that are no contractions have these instead: how often to double, or to halve, the schedule's own choice.
-  int task = 0;   // the work of a CPU's task, or the threads of a GPU's block
-  int width = 0;  // a CPU's lanes; a GPU's team, or a thread's box
-  int vector = 0; // the lanes of a GPU's window
-  int split = 0;  // the runs into which a long reduction is cut
+  int task = 0;    // the work of a CPU's task, or the threads of a GPU's block
+  int width = 0;   // a CPU's lanes; a GPU's team, or a thread's box
+  int vector = 0;  // the lanes of a GPU's window
+  int split = 0;   // the runs into which a long reduction is cut
   int blocks = 0;  // that share a GPU's row or column: 1, a cluster, or `by_passes`; 0 for the model's choice
 
   int points = 0;          // of Winograd's algorithm along each window, or 0 for plain sums

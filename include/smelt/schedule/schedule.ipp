@@ -64,7 +64,13 @@ inline core::Vector<Tiling> variations(const fuse::Kernel& kernel, const Target&
   const bool is_row = kernel.family == fuse::Family::row;
   core::Vector<Tiling> tilings(1);
   if (target.is_gpu && kernel.family == fuse::Family::window) {
-    tilings.insert(tilings.end(), {{.task = -1}, {.task = -1, .width = 1}, {.width = -1}, {.task = -1, .vector = 1}, {.width = -1, .vector = -1}, {.task = -1, .width = 1, .vector = 1}, {.task = -1, .width = 1, .vector = -1}});
+    tilings.insert(tilings.end(), {{.task = -1},
+                                   {.task = -1, .width = 1},
+                                   {.width = -1},
+                                   {.task = -1, .vector = 1},
+                                   {.width = -1, .vector = -1},
+                                   {.task = -1, .width = 1, .vector = 1},
+                                   {.task = -1, .width = 1, .vector = -1}});
   } else if (target.is_gpu) {
     for (const Tiling& sharing : gpu::other_sharings(kernel, target)) tilings.push_back(sharing);
     tilings.insert(tilings.end(), {{.width = 2}, {.width = -2}});

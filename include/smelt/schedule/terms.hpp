@@ -31,7 +31,8 @@ inline bool is_count(const fuse::Kernel& kernel, fuse::TermId id) {
   }
   const bool keeps_whole = is_map(term, graph::MapOp::multiply) || is_map(term, graph::MapOp::cast);
   return keeps_whole && kernel.needed_by({id}).size() <= 12 &&
-         std::all_of(term.operands.begin(), term.operands.end(), [&](fuse::TermId each) { return is_count(kernel, each); });
+         std::all_of(term.operands.begin(), term.operands.end(),
+                     [&](fuse::TermId each) { return is_count(kernel, each); });
 }
 
 /// The largest load that a term needs, if it needs any.

@@ -9,7 +9,8 @@ namespace smelt::schedule::gpu {
 /// Where the running block's tile starts.
 struct BlockTile {
   BlockTile(Builder& builder, const Gemm& gemm, const Tiling& tiling) : gemm_(gemm) {
-    gemm.pooling ? locate_box(builder, *gemm.pooling, tiling) : locate_tile(builder, tiling, builder.task(gemm.result_tiles(tiling)));
+    gemm.pooling ? locate_box(builder, *gemm.pooling, tiling)
+                 : locate_tile(builder, tiling, builder.task(gemm.result_tiles(tiling)));
   }
 
   /// One of the tiles that a persistent block takes.

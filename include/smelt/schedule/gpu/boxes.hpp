@@ -63,7 +63,8 @@ inline bool fits_a_thread(const fuse::Kernel& kernel, const Variables& box, int 
   }
   // Each point keeps the totals of its reductions as well.
   bytes += volume(box) * kernel.reductions() * size_of(DType::f32);
-  return bytes <= most_preloaded_bytes * (2 + doublings) / 2 && instructions <= scaled(most_instructions, doublings) && volume(box) <= most_points;
+  return bytes <= most_preloaded_bytes * (2 + doublings) / 2 && instructions <= scaled(most_instructions, doublings) &&
+         volume(box) <= most_points;
 }
 
 /// A window's thread converts each narrow float that it loads. With fewer lanes it has room for more windows, which
@@ -77,7 +78,8 @@ inline int window_halvings(const fuse::Kernel& kernel, std::int64_t lanes) {
 inline Variables thread_box(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
   constexpr double worthwhile = 0.9;
   Variables box = vector_box(kernel, target);
-  const int doublings = tiling.vector - (kernel.family == fuse::Family::window ? window_halvings(kernel, box.back().extent) : 0);
+  const int doublings =
+      tiling.vector - (kernel.family == fuse::Family::window ? window_halvings(kernel, box.back().extent) : 0);
   box.back().extent = scaled(box.back().extent, std::min(doublings, 0));
   for (bool has_grown = tiling.width >= 0; has_grown;) {
     Variables best = box;

@@ -1,5 +1,5 @@
-// Ranks a contraction's tilings, and finds in how many parts to sum it. The figures are an A100's, from its data sheet
-// and not from timings; the tuner has the last word.
+// Ranks a contraction's tilings, and finds in how many parts to sum it. The figures for warpgroups are fitted to an
+// H200's timings, and the others are from an A100's data sheet. The tuner has the last word.
 #pragma once
 
 #include <algorithm>
@@ -33,11 +33,13 @@ inline double cycles_a_tile(const Gemm& gemm, const Tiling& tiling) {
 }
 
 /// How many blocks a multiprocessor's registers and shared memory hold, if each takes at least `shared_bytes`.
-inline std::int64_t resident_blocks(const Gemm& gemm, const Tiling& tiling, const Target& target, std::int64_t shared_bytes = 0) {
+inline std::int64_t resident_blocks(const Gemm& gemm, const Tiling& tiling, const Target& target,
+                                    std::int64_t shared_bytes = 0) {
   constexpr std::int64_t registers = 1 << 16;
   const std::int64_t sums = tiling.register_rows * tiling.register_columns * (gemm.matrix_type ? 2 : 4);
   const std::int64_t others = gemm.matrix_type ? 100 : 60;
-  const std::int64_t ring = gemm.matrix_type ? mma_stages(gemm, tiling) * stage_bytes(gemm, tiling) : 2 * stage_bytes(gemm, tiling);
+  const std::int64_t ring =
+      gemm.matrix_type ? mma_stages(gemm, tiling) * stage_bytes(gemm, tiling) : 2 * stage_bytes(gemm, tiling);
   return std::min(registers / (tiling.tile_rows * tiling.tile_columns / sums * (sums + others)),
                   blocks_in_shared_memory(std::max(ring, shared_bytes), target));
 }
@@ -50,13 +52,45 @@ inline double cycles_of_blocks(std::int64_t blocks, std::int64_t together, doubl
          (std::max(computing, storing) + (std::min(computing, storing) + cycles_to_start) / overlap);
 }
 
-/// Hopper's persistent blocks, which fill their ring for the next tile while they store this one.
-inline double cycles_of_warpgroups(const Tiling& tiling, std::int64_t tiles, std::int64_t depth_tiles, double storing) {
-  const double multiplying = tiling.tile_rows * tiling.tile_columns / 32.0;
-  const double fetching = (tiling.tile_rows + tiling.tile_columns) * 128 / 72.0;
-  const double summing = static_cast<double>(depth_tiles) * (std::max(multiplying, fetching) + 20);
-  const auto overlap = static_cast<double>(std::min<std::int64_t>(tiling.residents, tiles));
-  return 1000 + static_cast<double>(tiles) * (std::max(summing, storing) + std::min(summing, storing) / overlap / 2 + 300 / overlap);
+/// One way to run a contraction, as its busiest multiprocessor sees it.
+struct Workload {
+  std::int64_t parts = 1;
+  std::int64_t result_tiles = 1;
+  std::int64_t depth_tiles = 1;  // for each of those
+  double stored_bytes = 0;       // likewise
+};
+
+inline double cycles_of_plain_blocks(const Gemm& gemm, const Tiling& tiling, const Target& target,
+                                     const Workload& work) {
+  const double summing = static_cast<double>(work.depth_tiles) * cycles_a_tile(gemm, tiling);
+  const double storing = work.stored_bytes / stored_bytes_a_cycle;
+  return cycles_of_blocks(work.result_tiles, resident_blocks(gemm, tiling, target), summing, storing) +
+         (work.parts > 1 ? cycles_to_launch + storing : 0);
+}
+
+/// Each product of 64 rows reads both its tiles from shared memory, so a narrow tile waits for that. Blocks that share
+/// a multiprocessor have fewer stages each, but one multiplies while another stores.
+inline double cycles_of_warpgroups(const Tiling& tiling, const Workload& work) {
+  constexpr double multiplies_a_cycle = 1900;
+  constexpr double shared_bytes_a_cycle = 86;
+  constexpr double epilogue_bytes_a_cycle = 14;
+  constexpr double cycles_to_start = 1500;
+  constexpr double cycles_between_tiles = 370;
+  constexpr double crowding = 1.19;
+  constexpr double hidden_share = 0.35;
+  constexpr double cycles_to_sum_parts = 2500;
+  constexpr double summed_bytes_a_cycle = 30;
+  const bool shares = tiling.residents > 1;
+  const int products = tiling.tile_rows / product_rows;
+  const double multiplying = tiling.tile_rows * tiling.tile_columns * tiling.tile_depth / multiplies_a_cycle;
+  const double reading = products * (product_rows + tiling.tile_columns) * swizzled_line_bytes / shared_bytes_a_cycle;
+  const double summing =
+      static_cast<double>(work.depth_tiles) * std::max(multiplying, reading) * (shares ? crowding : 1);
+  const double storing = work.stored_bytes / epilogue_bytes_a_cycle + cycles_between_tiles;
+  const auto tiles = static_cast<double>(work.result_tiles);
+  const double hidden = shares ? hidden_share * (tiles - 1) * std::min(summing, storing) : 0;
+  return cycles_to_start + tiles * (summing + storing) - hidden +
+         (work.parts > 1 ? cycles_to_sum_parts + tiles * work.stored_bytes / summed_bytes_a_cycle : 0);
 }
 
 /// Larger tiles reuse more. But they waste more at the edges, may leave multiprocessors idle, and leave no room for
@@ -66,16 +100,15 @@ inline Estimate estimate(const Gemm& gemm, const Tiling& tiling, const Target& t
   const std::int64_t tiles = gemm.depth_tiles(tiling);
   Estimate best;
   for (std::int64_t wanted = 1; wanted == 1 || wanted * fewest_tiles_a_part <= tiles; wanted += 1 + wanted / 4) {
-    const std::int64_t tiles_a_part = core::ceil_div(tiles, wanted);
-    const std::int64_t parts = core::ceil_div(tiles, tiles_a_part);
-    const std::int64_t blocks = core::ceil_div(gemm.result_tiles(tiling) * parts, target.processors);
-    const std::int64_t size = size_of(parts > 1 ? DType::f32 : gemm.kernel.result().dtype);
-    const double summing = static_cast<double>(tiles_a_part) * cycles_a_tile(gemm, tiling);
-    const double storing = static_cast<double>(tiling.tile_rows * tiling.tile_columns * size) / stored_bytes_a_cycle;
-    const double cycles = (tiling.consumers > 0 ? cycles_of_warpgroups(tiling, blocks, tiles_a_part, storing) : cycles_of_blocks(blocks, resident_blocks(gemm, tiling, target), summing, storing)) +
-                          (parts > 1 ? cycles_to_launch + 2 * storing : 0);
-    if (cycles < best.cycles) best = {parts, cycles};
-    if (blocks > 2) break;
+    Workload work{.depth_tiles = core::ceil_div(tiles, wanted)};
+    work.parts = core::ceil_div(tiles, work.depth_tiles);
+    work.result_tiles = core::ceil_div(gemm.result_tiles(tiling) * work.parts, target.processors);
+    const std::int64_t size = size_of(work.parts > 1 ? DType::f32 : gemm.kernel.result().dtype);
+    work.stored_bytes = static_cast<double>(size * tiling.tile_rows * tiling.tile_columns);
+    const double cycles =
+        tiling.consumers > 0 ? cycles_of_warpgroups(tiling, work) : cycles_of_plain_blocks(gemm, tiling, target, work);
+    if (cycles < best.cycles) best = {work.parts, cycles};
+    if (work.result_tiles > 2) break;
   }
   return best;
 }
@@ -105,9 +138,8 @@ inline double estimate_pooled(const Gemm& gemm, const fuse::Kernel& consumer, co
   const double computing = static_cast<double>(gemm.depth_tiles(tiling)) * cycles_a_tile(gemm, tiling) +
                            results * static_cast<double>(volume(consumer.stages[0].axes)) / taps_a_cycle;
   const double storing = results * static_cast<double>(size_of(consumer.result().dtype)) / stored_bytes_a_cycle;
-  return cycles_of_blocks(core::ceil_div(tiles, target.processors),
-                          resident_blocks(gemm, tiling, target, shared_bytes), computing,
-                          storing);
+  return cycles_of_blocks(core::ceil_div(tiles, target.processors), resident_blocks(gemm, tiling, target, shared_bytes),
+                          computing, storing);
 }
 
 }  // namespace smelt::schedule::gpu

@@ -84,8 +84,7 @@ inline core::Vector<Sliding> windows_of(const Gemm& gemm) {
 }
 
 inline void repack(Gemm& gemm, fuse::TermId& factor, const core::Vector<Sliding>& windows) {
-  gemm.add_packing(
-      pack_along_depth(gemm.kernel, gemm.contraction, factor, *gemm.matrix_type, gemm.chunk, windows));
+  gemm.add_packing(pack_along_depth(gemm.kernel, gemm.contraction, factor, *gemm.matrix_type, gemm.chunk, windows));
 }
 
 /// Stores the left factor with its channels last, padded to whole vectors. Where that would be mostly padding, a
@@ -118,7 +117,8 @@ inline void repack_left(Gemm& gemm) {
   gemm.kernel.stages[0].axes = depth;
 }
 
-SMELT_INLINE std::optional<Gemm> for_tensor_cores(const fuse::Kernel& kernel, const Target& target, bool stores_prologues) {
+SMELT_INLINE std::optional<Gemm> for_tensor_cores(const fuse::Kernel& kernel, const Target& target,
+                                                  bool stores_prologues) {
   constexpr std::int64_t least_depth = 16;
   constexpr std::int64_t most_growth = 32;
   constexpr std::int64_t negligible_elements = 1 << 20;

@@ -43,7 +43,9 @@ class Feed {
   /// The fragment from `position` of the tile on, at a step of depth, for thread `seat` of the warp.
   Register fragment(const Index& stage, const Index& position, int step, const Index& seat) {
     // Each register is an 8x8 matrix. mma takes the rows' along the side first, and the columns' along the depth.
-    const auto along_side = [&](const Index& matrix) { return position + (operand_.is_rows ? matrix % 2 : matrix / 2) * 8; };
+    const auto along_side = [&](const Index& matrix) {
+      return position + (operand_.is_rows ? matrix % 2 : matrix / 2) * 8;
+    };
     const auto along_depth = [&](const Index& matrix) {
       return ((operand_.is_rows ? matrix / 2 : matrix % 2) + 2 * step) * chunk_;
     };
@@ -75,7 +77,8 @@ class Feed {
     for (std::int64_t dealt = 0; dealt < chunks; dealt += thread.range().size()) {
       const Index line = (thread + dealt) / chunks_a_line;
       const Index element = (thread + dealt) % chunks_a_line * chunk_;
-      visit(operand_.chunk_at(builder_, block_, tile, line, element), tile_.offset(line, element, stage), Mask().require_within(thread + dealt, chunks));
+      visit(operand_.chunk_at(builder_, block_, tile, line, element), tile_.offset(line, element, stage),
+            Mask().require_within(thread + dealt, chunks));
     }
   }
 

@@ -16,8 +16,8 @@ struct Gemm {
   fuse::Contraction contraction;
   core::Vector<fuse::Kernel> packings = {};  // of its factors; they run first
   std::optional<DType> matrix_type = {};     // on tensor cores; f32 stands for TF32
-  bool stores_prologues = false;  // so that both operands can be copied to shared memory as they are
-  std::int64_t chunk = 1;  // the elements that tensor cores' tile loaders move at once
+  bool stores_prologues = false;             // so that both operands can be copied to shared memory as they are
+  std::int64_t chunk = 1;                    // the elements that tensor cores' tile loaders move at once
   std::int64_t depth_multiple = 1;           // the last axis of depth is walked as if padded to this
   std::int64_t parts = 1;                    // blocks that share the depth of a tile; the first batch axis if several
   std::optional<Pooling> pooling = {};       // of its result, in the same launch

@@ -78,10 +78,12 @@ inline std::optional<ImageAxis> as_image_axis(const fuse::Term& load, Variable p
 }
 
 /// Gives each axis of pixels, from the innermost, those of `others` that are masked with it, or else one that fits it.
-inline std::optional<core::Vector<ImageAxis>> image_axes(const fuse::Term& load, const Variables& pixels, Variables others) {
+inline std::optional<core::Vector<ImageAxis>> image_axes(const fuse::Term& load, const Variables& pixels,
+                                                         Variables others) {
   const graph::Indices& conditions = load.mask.conditions();
   for (const Index& condition : conditions) {
-    if (std::none_of(pixels.begin(), pixels.end(), [&](Variable pixel) { return condition.depends_on(pixel); })) return std::nullopt;
+    if (std::none_of(pixels.begin(), pixels.end(), [&](Variable pixel) { return condition.depends_on(pixel); }))
+      return std::nullopt;
   }
   core::Vector<ImageAxis> axes;
   for (auto pixel = pixels.rbegin(); pixel != pixels.rend(); ++pixel) {
@@ -92,8 +94,10 @@ inline std::optional<core::Vector<ImageAxis>> image_axes(const fuse::Term& load,
     }
     std::optional<ImageAxis> axis;
     for (auto tap = others.rbegin(); tap != others.rend() && taps.empty() && !axis; ++tap) {
-      const bool is_near = std::abs(fuse::first_step(load.index, *tap)) * tap->extent < fuse::first_step(load.index, *pixel) * pixel->extent;
-      if (is_near && load.index.depends_on(*tap) && !load.mask.depends_on(*tap)) axis = as_image_axis(load, *pixel, Variables(1, *tap));
+      const bool is_near = std::abs(fuse::first_step(load.index, *tap)) * tap->extent <
+                           fuse::first_step(load.index, *pixel) * pixel->extent;
+      if (is_near && load.index.depends_on(*tap) && !load.mask.depends_on(*tap))
+        axis = as_image_axis(load, *pixel, Variables(1, *tap));
     }
     if (!axis) axis = as_image_axis(load, *pixel, taps);
     if (!axis) return std::nullopt;

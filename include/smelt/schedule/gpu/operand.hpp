@@ -32,7 +32,8 @@ struct GemmOperand {
     const fuse::Term& load = route.load.value();
     Request source = evaluator.locate(load, point);
     source.mask.require(point.within(gemm.contraction.depth));
-    evaluator.builder.copy_async(memory, place, evaluator.memory_of(load.slot), source.offset, source.mask, has_short_lines());
+    evaluator.builder.copy_async(memory, place, evaluator.memory_of(load.slot), source.offset, source.mask,
+                                 has_short_lines());
   }
 
   /// Whether a cache line holds chunks of several taps, as in a stem or a narrow group. L1 then serves the later ones.

@@ -51,7 +51,7 @@ inline std::optional<RegisterShares> share_registers(const Tiling& tiling, bool 
   return RegisterShares{producer, (warpgroups * equal - producer) / tiling.consumers / unit * unit};
 }
 
-/// Its rows are whole lines of 128 bytes in a narrow result. Half lines take L2 a fifth longer.
+/// Its rows are whole lines of 128 bytes in a narrow result. Three warpgroups have room for half slabs only.
 inline Epilogue::Slab slab_of(const Tiling& tiling) { return {tiling.residents * tiling.consumers > 2 ? 8 : 16, 64}; }
 
 /// As many as there is room for.

@@ -35,7 +35,8 @@ inline std::optional<TensorAccess> as_matrix(const GemmOperand& operand, const f
   const fuse::Contraction& contraction = operand.gemm.contraction;
   Variables depth = contraction.depth;
   Variables others = contraction.batch;
-  if (!is_affine(load.index) || !load.mask.always() || (depth.size() > 1 && operand.gemm.depth() != volume(depth))) return std::nullopt;
+  if (!is_affine(load.index) || !load.mask.always() || (depth.size() > 1 && operand.gemm.depth() != volume(depth)))
+    return std::nullopt;
   if (!merged_stride(load.index, depth) && depth.back().extent % operand.depth == 0) {
     others.insert(others.end(), depth.begin(), depth.end() - 1);
     depth.erase(depth.begin(), depth.end() - 1);
@@ -60,7 +61,8 @@ inline std::optional<TensorAccess> as_matrix(const GemmOperand& operand, const f
     access.map.offset += std::min<std::int64_t>(stride, 0) * (axis.extent - 1) * size_of(load.dtype);
     access.coordinates.push_back(stride > 0 ? Index(axis) : axis.extent - 1 - Index(axis));
   }
-  access.coordinates = substituted(std::move(access.coordinates), Bindings().bind_digits(contraction.depth, TensorAccess::depth));
+  access.coordinates =
+      substituted(std::move(access.coordinates), Bindings().bind_digits(contraction.depth, TensorAccess::depth));
   return access;
 }
 
@@ -71,13 +73,15 @@ inline std::optional<TensorAccess> as_image(const GemmOperand& operand, const fu
   const bool is_along_depth = operand.route.is_along_depth;
   const Variables& pixels = is_along_depth ? operand.axes : contraction.depth;
   const Variables& lines = is_along_depth ? contraction.depth : operand.axes;
-  if (lines.back().extent % operand.depth != 0 || operand.gemm.depth() != volume(contraction.depth)) return std::nullopt;
+  if (lines.back().extent % operand.depth != 0 || operand.gemm.depth() != volume(contraction.depth))
+    return std::nullopt;
   Variables others = contraction.batch;
   others.insert(others.end(), lines.begin(), lines.end() - 1);
   std::optional<core::Vector<ImageAxis>> axes = image_axes(load, pixels, others);
   if (!axes) return std::nullopt;
   const ImageAxis outermost = axes->back();
-  const bool counts_images = axes->size() > 1 && outermost.shift.is_constant() && outermost.reach.size() == outermost.pixel.extent;
+  const bool counts_images =
+      axes->size() > 1 && outermost.shift.is_constant() && outermost.reach.size() == outermost.pixel.extent;
   if (counts_images) axes->pop_back();
   if (axes->size() + 2 > most_tensor_axes) return std::nullopt;
 
@@ -112,8 +116,10 @@ inline std::optional<TensorAccess> as_image(const GemmOperand& operand, const fu
   access.map.offset = first * size_of(load.dtype);
 
   // A panel that lies wholly past the side's end repeats the last one.
-  const Index side = is_along_depth ? Index(TensorAccess::side) : min(TensorAccess::side, volume(lines) - operand.depth);
-  const Bindings digits = Bindings().bind_digits(operand.axes, side).bind_digits(contraction.depth, TensorAccess::depth);
+  const Index side =
+      is_along_depth ? Index(TensorAccess::side) : min(TensorAccess::side, volume(lines) - operand.depth);
+  const Bindings digits =
+      Bindings().bind_digits(operand.axes, side).bind_digits(contraction.depth, TensorAccess::depth);
   access.coordinates = substituted(std::move(access.coordinates), digits);
   return access;
 }

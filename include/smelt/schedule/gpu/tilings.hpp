@@ -35,7 +35,7 @@ inline core::Vector<Tiling> mma_tilings(const Gemm& gemm) {
   const core::Vector<Tiling> tilings{
       {128, 128, 64, 8, 8}, {256, 128, 64, 8, 8}, {128, 256, 64, 8, 8}, {128, 128, 128, 8, 4}, {128, 64, 64, 8, 4},
       {64, 128, 64, 4, 8},  {128, 64, 128, 8, 4}, {64, 128, 128, 4, 8}, {64, 64, 128, 4, 4},   {128, 32, 128, 4, 4},
-      {32, 128, 128, 4, 4}, {128, 16, 64, 4, 2}, {64, 16, 64, 2, 2},   {16, 64, 128, 2, 2}};
+      {32, 128, 128, 4, 4}, {128, 16, 64, 4, 2},  {64, 16, 64, 2, 2},   {16, 64, 128, 2, 2}};
   return fit_to_factors(gemm, tilings);
 }
 
@@ -44,12 +44,13 @@ inline core::Vector<Tiling> warpgroup_tilings(const Gemm& gemm, const Target& ta
   struct Shape {
     int rows, columns, consumers, residents;
   };
-  constexpr Shape shapes[] = {{128, 256, 2, 1}, {256, 128, 2, 1}, {192, 128, 3, 1}, {128, 128, 2, 1}, {128, 128, 1, 2},
-                              {256, 64, 2, 1},  {128, 64, 1, 2},  {128, 64, 2, 1}, {128, 64, 2, 2}, {64, 128, 1, 2}, {64, 128, 1, 1},  {64, 256, 1, 1},
-                              {64, 64, 1, 3},   {64, 64, 1, 2}, {64, 64, 1, 1}};
+  constexpr Shape shapes[] = {{128, 256, 2, 1}, {256, 128, 2, 1}, {192, 128, 3, 1}, {128, 128, 2, 1},
+                              {128, 128, 1, 2}, {256, 64, 2, 1},  {128, 64, 1, 2},  {128, 64, 2, 1},
+                              {64, 128, 1, 2},  {64, 128, 1, 1},  {64, 64, 1, 2},   {64, 64, 1, 1}};
   core::Vector<Tiling> tilings;
   for (const auto [rows, columns, consumers, residents] : shapes) {
-    const Tiling tiling{.tile_rows = rows, .tile_columns = columns, .tile_depth = 64, .consumers = consumers, .residents = residents};
+    const Tiling tiling{
+        .tile_rows = rows, .tile_columns = columns, .tile_depth = 64, .consumers = consumers, .residents = residents};
     if (warpgroup_stages(tiling, target) >= 2 && gemm.result_tiles(tiling) < INT32_MAX / 4) tilings.push_back(tiling);
   }
   return tilings;

@@ -1,5 +1,5 @@
-// A contraction as a persistent, warp-specialised GEMM on Hopper's warpgroup products (wgmma). A block takes one tile of
-// the result after another. Its warpgroups share a ring of stages, each with a full and an empty mbarrier:
+// A contraction as a persistent, warp-specialised GEMM on Hopper's warpgroup products (wgmma). A block takes one tile
+// of the result after another. Its warpgroups share a ring of stages, each with a full and an empty mbarrier:
 //
 //   the producer, for each tile of depth:   wait until the stage is empty; start the copies that fill it
 //   each consumer, for each tile of depth:  wait until the stage is full; start multiplying its own rows; once the
@@ -8,8 +8,8 @@
 #pragma once
 
 #include "smelt/schedule/gpu/epilogue.hpp"
-#include "smelt/schedule/gpu/swizzled_loader.hpp"
 #include "smelt/schedule/gpu/resources.hpp"
+#include "smelt/schedule/gpu/swizzled_loader.hpp"
 
 namespace smelt::schedule::gpu {
 
@@ -23,10 +23,10 @@ class WarpgroupWriter {
     builder_.barrier();
     block_ = builder_.task(blocks_);
     builder_.when(Mask().require_within(warpgroup_, tiling_.consumers), [&] { consume(); }, [&] { produce(); });
-    Launch launch = evaluator_.finish(core::format(
-        "{}x{}x{} on tensor cores in {} by wgmma, {} stages by {} and {}, {} consumers, {} blocks", tiling_.tile_rows,
-        tiling_.tile_columns, tiling_.tile_depth, to_string(*gemm_.matrix_type), stages_, rows_.name(), columns_.name(),
-        tiling_.consumers, blocks_));
+    Launch launch = evaluator_.finish(
+        core::format("{}x{}x{} on tensor cores in {} by wgmma, {} stages by {} and {}, {} consumers, {} blocks",
+                     tiling_.tile_rows, tiling_.tile_columns, tiling_.tile_depth, to_string(*gemm_.matrix_type),
+                     stages_, rows_.name(), columns_.name(), tiling_.consumers, blocks_));
     launch.function.takes_all_registers = true;
     launch.function.resident_blocks = tiling_.residents;
     return launch;
@@ -57,8 +57,9 @@ class WarpgroupWriter {
     builder_.loop(
         turns,
         [&](const Index& turn) {
-          const Register number = builder_.value_of(turn, DType::i32) * builder_.value_of(builder_.size(blocks_), DType::i32) +
-                                  builder_.value_of(block_, DType::i32);
+          const Register number =
+              builder_.value_of(turn, DType::i32) * builder_.value_of(builder_.size(blocks_), DType::i32) +
+              builder_.value_of(block_, DType::i32);
           body(BlockTile(builder_, gemm_, tiling_, builder_.place(number, tiles_)));
         },
         Builder::Unrolling::never);
@@ -66,7 +67,8 @@ class WarpgroupWriter {
 
   /// The last of a split-K's parts may have fewer tiles of depth.
   void for_each_stage(const BlockTile& block, StageBody body) {
-    const Index left = builder_.size(core::ceil_div(gemm_.depth(), tiling_.tile_depth)) - block.depth / tiling_.tile_depth;
+    const Index left =
+        builder_.size(core::ceil_div(gemm_.depth(), tiling_.tile_depth)) - block.depth / tiling_.tile_depth;
     builder_.loop(
         min(builder_.size(gemm_.depth_tiles(tiling_)), left),
         [&](const Index& tile) {
@@ -136,7 +138,9 @@ class WarpgroupWriter {
     const int count = tiling_.tile_columns / 2;
     // A variable for each, since LLVM would move a vector's lanes in pairs, and ptxas would then wait for each product.
     const core::Vector<Local> locals = builder_.zeroed_locals(std::int64_t{panels_} * count, {DType::f32});
-    const auto accumulators = [&](int panel) { return map_lanes(count, [&](int i) { return locals[panel * count + i].get(); }); };
+    const auto accumulators = [&](int panel) {
+      return map_lanes(count, [&](int i) { return locals[panel * count + i].get(); });
+    };
     for_each_stage(block, [&](const Index& tile, const Index& stage, const Index& parity) {
       builder_.on_mbarrier(Opcode::await_phase, full_, stage, 0, {parity});
       if (gathers_) builder_.emit({.opcode = Opcode::fence_shared});
