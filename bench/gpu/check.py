@@ -3,9 +3,9 @@
 import argparse
 import json
 import os
-import shutil
 import re
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -92,7 +92,9 @@ class Check:
         command: list[str | Path] = [*shlex.split(under), sys.executable, script, self.libraries, output, *names]
         command += ["--step", step, "--peers", peers, *(["--details"] if self.options.details else [])]
         command += ["--rehearse"] if self.rehearse else []
-        return self.start(command, SMELT_CACHE_DIR=str(self.folder / "suite-cache"), SMELT_TUNE=self.tuning, SMELT_THREADS="8")
+        return self.start(
+            command, SMELT_CACHE_DIR=str(self.folder / "suite-cache"), SMELT_TUNE=self.tuning, SMELT_THREADS="8"
+        )
 
     def watch(self, cases: list[suite.Case]) -> int:
         """Runs each case once under a profiler or a sanitizer, and gives its output and its status."""
@@ -214,7 +216,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("filters", nargs="*", metavar="NAME", help="time the cases with any of these in their name")
     parser.add_argument("--report", type=Path, default=Path("build/gpu-check.json"), help="default: %(default)s")
     parser.add_argument("--minutes", type=float, default=9, help="the time limit; default: %(default)s")
-    parser.add_argument("--tests", default="", metavar="PATTERN", help="run only the test programs whose name it matches")
+    parser.add_argument(
+        "--tests", default="", metavar="PATTERN", help="run only the test programs whose name it matches"
+    )
     parser.add_argument("--no-tests", dest="tests", action="store_const", const="^$")
     parser.add_argument("--peers", choices=PEERS, default=PEERS[-1], help="how far PyTorch goes; default: %(default)s")
     parser.add_argument("--details", action="store_true", help="report each kernel's time and its tuning candidates")

@@ -10,7 +10,9 @@ PARTS = ["TargetInfo", "Target", "TargetMC", "AsmPrinter"]
 
 
 def configuration(*flags: str) -> list[str]:
-    return subprocess.run([CONFIG, "--link-static", *flags], check=True, stdout=subprocess.PIPE, text=True).stdout.split()
+    return subprocess.run(
+        [CONFIG, "--link-static", *flags], check=True, stdout=subprocess.PIPE, text=True
+    ).stdout.split()
 
 
 def link(api_header: Path, library: Path) -> None:

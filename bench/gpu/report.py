@@ -79,7 +79,9 @@ class Report:
             lines.append(f"{name:<30}{''.join(f'{each:>11}' for each in times)}  {'; '.join(remarks)}".rstrip())
         for work, verdict in targets.judge(self.rows).items():
             missed = "" if verdict["is_met"] else ", short of its target"
-            lines.append(f"{work}: {verdict['mean']:.2f}x, and {verdict['least']:.2f}x for {verdict['slowest']}{missed}")
+            lines.append(
+                f"{work}: {verdict['mean']:.2f}x, and {verdict['least']:.2f}x for {verdict['slowest']}{missed}"
+            )
         lines += [f"{name}: {test['status']}" for name, test in self.tests.items() if test["status"] != "passed"]
         passed = sum(test["status"] == "passed" for test in self.tests.values())
         lines.append(f"{self.facts['device']}: {passed} of {len(self.tests)} test programs passed.")

@@ -105,7 +105,7 @@ class TorchCase:
 
 
 def launch_microseconds(run: Callable[[], object]) -> list[float]:
-    """For each kernel of a run, the time from the end of the one before it to its own end, since kernels may overlap."""
+    """For each kernel of a run, the time from the end of the one before to its own end, since they may overlap."""
     run()
     torch.cuda.synchronize()
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:

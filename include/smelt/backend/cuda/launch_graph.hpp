@@ -82,9 +82,7 @@ class KernelGraph final : public LaunchGraph {
     KernelLaunch launch(api_, entry, grid, arguments);
     const Driver::KernelNode parameters = launch.as_node();
     void* const previous = nodes_.empty() ? nullptr : nodes_.back();
-    const bool overlaps =
-        previous != nullptr && grid.starts_early && has_programmatic_edges_ &&
-        (!std::getenv("SMELT_X_EDGES") || std::ssize(nodes_) <= std::atoi(std::getenv("SMELT_X_EDGES")));
+    const bool overlaps = previous != nullptr && grid.starts_early && has_programmatic_edges_;
     const bool follows = previous != nullptr && !overlaps;
     void* node = nullptr;
     api_.check(api_.cuGraphAddKernelNode_v2(&node, handles_->graph, follows ? &previous : nullptr, follows ? 1 : 0,

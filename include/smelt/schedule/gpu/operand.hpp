@@ -38,7 +38,6 @@ struct GemmOperand {
 
   /// Whether a cache line holds chunks of several taps, as in a stem or a narrow group. L1 then serves the later ones.
   bool has_short_lines() const {
-    if (const char* x = std::getenv("SMELT_X_CA")) return x[0] == '1';
     const Variables& lines = route.is_along_depth ? gemm.contraction.depth : axes;
     return lines.size() > 1 && lines.back().extent < 8 * chunk;
   }

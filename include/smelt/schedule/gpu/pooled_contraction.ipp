@@ -84,7 +84,6 @@ SMELT_INLINE std::optional<PooledSchedule> schedule_pooled(fuse::Kernel producer
   const std::int64_t pooled_bytes = volume(consumer.outer) * size_of(consumer.result().dtype);
   double least = estimate(gemm, contraction_tilings(producer, target)[0], target).cycles +
                  cycles_to_stream(bytes + pooled_bytes, target);
-  if (std::getenv("SMELT_X_POOL")) least = 1e30;
   std::optional<Tiling> best;
   for (const Tiling& tiling : pooled_tilings(gemm)) {
     const std::int64_t shared_bytes = tiling.tile_rows * pooled_pitch(gemm, tiling, passed.dtype) * size;
