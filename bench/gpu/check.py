@@ -23,8 +23,6 @@ from timing import PEERS
 # Shares of the whole time: by when the tests and the compiling end, by when the timing ends, and the most for one step.
 TESTS_END, TIMING_END, STALL = 0.4, 0.98, 0.25
 POLL_SECONDS = 0.2
-# A network takes about as long to compile as so many kernels.
-NETWORK_COST = 24
 
 
 class Job:
@@ -119,12 +117,14 @@ class Check:
         self.report.facts["times"] = "NOT GPU TIMES, but a rehearsal's" if is_simulated else "on the GPU"
 
     def start_compiling(self, cases: list[suite.Case], workers: int) -> list[Job]:
-        shares: list[list[suite.Case]] = [[] for _ in range(workers)]
-        for case in sorted(cases, key=lambda case: case.kind != "network"):
-            min(shares, key=lambda share: sum(NETWORK_COST if c.kind == "network" else 1 for c in share)).append(case)
+        """A network takes minutes, so Smelt and the peer each get a process for it. The kernels share the rest."""
+        kernels = [case.name for case in cases if case.kind != "network"]
+        shares = [[case.name] for case in cases if case.kind == "network"] + [
+            kernels[i::workers] for i in range(workers)
+        ]
+        steps = [("warm", "none"), *([("warm_peer", "compiled")] if self.options.peers == "compiled" else [])]
         output = self.folder / "warming.jsonl"
-        peers = "compiled" if self.options.peers == "compiled" else "none"
-        return [self.start_worker("warm", output, [case.name for case in share], peers) for share in shares if share]
+        return [self.start_worker(step, output, share, peers) for share in shares if share for step, peers in steps]
 
     def record_test(self, name: str, job: Job) -> None:
         status, output = job.process.returncode, job.output()
@@ -140,14 +140,14 @@ class Check:
     def test_and_compile(self, programs: list[Path], cases: list[suite.Case]) -> None:
         """Both mostly need the CPU, and neither is timed, so they share the machine."""
         cores = len(os.sched_getaffinity(0))
-        compilers = self.start_compiling(cases, max(1, cores * 5 // 8 if programs else cores))
+        compilers = self.start_compiling(cases, max(1, cores // (4 if programs else 2)))
         self.report.tests = {program.name: {"status": NOT_REACHED} for program in programs}
         waiting, running = list(programs), dict[str, Job]()
         while self.has_time(TESTS_END):
             for name in [name for name, job in running.items() if not job.is_running()]:
                 self.record_test(name, running.pop(name))
             busy = sum(job.is_running() for job in compilers)
-            while waiting and len(running) < max(1, cores - busy):
+            while waiting and len(running) < max(1, cores // 3, cores - busy):
                 program = waiting.pop(0)
                 running[program.name] = self.start(
                     [program], SMELT_CACHE_DIR=str(self.folder / "test-cache"), SMELT_TEST_REPOSITORY=str(bundle.ROOT)
@@ -200,6 +200,11 @@ class Check:
                 interrupted = names
             for name in interrupted:
                 rows[name].update(status=ending, output=job.output())
+
+
+def starts_late(program: Path) -> tuple[bool, str]:
+    """The generated programs take the longest."""
+    return not program.name.startswith("generated_"), program.name
 
 
 def print_device() -> None:
@@ -255,7 +260,11 @@ def main() -> None:
             check.identify()
             if arguments.under:
                 sys.exit(check.watch(cases))
-            programs = [each for each in sorted((folder / "tests").iterdir()) if re.search(arguments.tests, each.name)]
+            programs = [
+                each
+                for each in sorted((folder / "tests").iterdir(), key=starts_late)
+                if re.search(arguments.tests, each.name)
+            ]
             check.test_and_compile(programs, cases)
             check.forget_tuning()
             check.time_cases()

@@ -181,10 +181,13 @@ class Worker:
         self.emit({"transfer_gb_per_s": transfers.measure(self.smelt, with_torch=self.torch_device == "cuda")})
 
     def warm(self, case: suite.Case) -> None:
-        """Fills the caches of Smelt, the driver and torch.compile."""
+        """Fills the caches of Smelt and the driver."""
         with self.measuring(case, "smelt"):
             self.smelt.prepare(case, [self.driver.upload(operand.contents()) for operand in case.inputs])
-        if self.torch_device and "compiled" in self.contenders:
+
+    def warm_peer(self, case: suite.Case) -> None:
+        """Fills the caches of torch.compile."""
+        if self.torch_device:
             from torch_peer import TorchCase
 
             with self.measuring(case, "compiled"):
@@ -213,7 +216,7 @@ def main() -> None:
     parser.add_argument("output", type=Path)
     parser.add_argument("names", nargs="+")
     parser.add_argument("--rehearse", action="store_true")
-    parser.add_argument("--step", choices=["warm", "measure", "run_once"], default="measure")
+    parser.add_argument("--step", choices=["warm", "warm_peer", "measure", "run_once"], default="measure")
     parser.add_argument("--peers", choices=PEERS, default=PEERS[-1])
     parser.add_argument("--details", action="store_true")
     arguments = parser.parse_args()

@@ -79,7 +79,7 @@ std::int64_t growth_over(int calls, int settling, const Step& step) {
 
 // The host's blocks come from here. So does aligned `new` in some builds of libstdc++, but with less alignment.
 extern "C" int posix_memalign(void** data, std::size_t alignment, std::size_t bytes) noexcept {
-  *data = alignment == sm::core::buffer_alignment && Shortage::refuses(sm::Device::cpu()) ? nullptr
+  *data = alignment >= sm::core::buffer_alignment && Shortage::refuses(sm::Device::cpu()) ? nullptr
                                                                                           : memalign(alignment, bytes);
   return *data != nullptr ? 0 : ENOMEM;
 }

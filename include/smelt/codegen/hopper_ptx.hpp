@@ -71,6 +71,12 @@ inline InlinePtx hopper_ptx(const schedule::Instruction& instruction, const sche
     return InlinePtx{fmt::format(fmt::runtime(text), core::format("[$0+{}]", instruction.lanes[0]), slot),
                      repeated("r", static_cast<int>(instruction.operands.size())) + ",~{memory}"};
   };
+  // Accumulators pass through these, or LLVM could write or read them on the wrong side.
+  const auto around_accumulators = [&](std::string text) {
+    return InlinePtx{
+        std::move(text),
+        (instruction.operands.empty() ? "" : tied_accumulators(instruction.type.lanes) + ",") + "~{memory}"};
+  };
   switch (instruction.opcode) {
     case Opcode::elect: return {"{ .reg .pred won; elect.sync _|won, -1; selp.b32 $0, 1, 0, won; }", "=r"};
     case Opcode::init_mbarrier: return on_mbarrier("mbarrier.init.shared::cta.b64 {}, {};");
@@ -85,12 +91,10 @@ inline InlinePtx hopper_ptx(const schedule::Instruction& instruction, const sche
     case Opcode::prefetch_tensor_map:
       return {"{ " + find_tensor_map(function, slot) + " prefetch.tensormap [map]; }", ""};
     case Opcode::fence_shared: return {"fence.proxy.async.shared::cta;", "~{memory}"};
-    case Opcode::fence_accumulators: return {"wgmma.fence.sync.aligned;", "~{memory}"};
+    case Opcode::fence_accumulators: return around_accumulators("wgmma.fence.sync.aligned;");
     case Opcode::multiply_tiles: return multiply_tiles_ptx(instruction);
     case Opcode::commit_products: return {"wgmma.commit_group.sync.aligned;", "~{memory}"};
-    case Opcode::await_products:
-      return {core::format("wgmma.wait_group.sync.aligned {};", slot),
-              (instruction.operands.empty() ? "" : tied_accumulators(instruction.type.lanes) + ",") + "~{memory}"};
+    case Opcode::await_products: return around_accumulators(core::format("wgmma.wait_group.sync.aligned {};", slot));
     case Opcode::shrink_registers: return {core::format("setmaxnreg.dec.sync.aligned.u32 {};", slot), "~{memory}"};
     case Opcode::grow_registers: return {core::format("setmaxnreg.inc.sync.aligned.u32 {};", slot), "~{memory}"};
     case Opcode::await_previous_kernel: return {"griddepcontrol.wait; griddepcontrol.launch_dependents;", "~{memory}"};

@@ -151,7 +151,8 @@ class Builder {
   /// Describes the swizzled tile at an address to `multiply_tiles`. Its panels of 64 lines follow one another.
   Register tile_descriptor(const Index& address);
   Register multiply_tiles(DType dtype, TileMajors majors, Register a, Register b, Register accumulators);
-  Register await_products(Register accumulators);
+  /// Passes accumulators through `fence_accumulators`, or through `await_products` for all groups.
+  Register pass_accumulators(Opcode opcode, Register accumulators);
 
   // Thread block clusters. A block may touch a peer's scratch only after a `cluster_wait`, before which the peer may
   // not have started, and the peer must not end before a `cluster_wait` that follows the access.

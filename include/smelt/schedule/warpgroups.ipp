@@ -52,8 +52,8 @@ SMELT_INLINE Register Builder::multiply_tiles(DType dtype, TileMajors majors, Re
                .lanes = {majors.a_is_transposed ? 1 : 0, majors.b_is_transposed ? 1 : 0}});
 }
 
-SMELT_INLINE Register Builder::await_products(Register accumulators) {
-  return emit({.opcode = Opcode::await_products, .type = accumulators.type, .operands = {accumulators.id}});
+SMELT_INLINE Register Builder::pass_accumulators(Opcode opcode, Register accumulators) {
+  return emit({.opcode = opcode, .type = accumulators.type, .operands = {accumulators.id}});
 }
 
 }  // namespace smelt::schedule

@@ -141,6 +141,11 @@ class WarpgroupWriter {
     const auto accumulators = [&](int panel) {
       return map_lanes(count, [&](int i) { return locals[panel * count + i].get(); });
     };
+    const auto set = [&](int panel, Register values) {
+      for (int i = 0; i < count; ++i) locals[panel * count + i].set(extract(values, i));
+    };
+    for (int panel = 0; panel < panels_; ++panel)
+      set(panel, builder_.pass_accumulators(Opcode::fence_accumulators, accumulators(panel)));
     for_each_stage(block, [&](const Index& tile, const Index& stage, const Index& parity) {
       builder_.on_mbarrier(Opcode::await_phase, full_, stage, 0, {parity});
       if (gathers_) builder_.emit({.opcode = Opcode::fence_shared});
@@ -150,14 +155,15 @@ class WarpgroupWriter {
             builder_.multiply_tiles(*gemm_.matrix_type, {rows_.is_transposed(), columns_.is_transposed()},
                                     rows_.descriptor(stage, (warpgroup_ * panels_ + panel) * product_rows),
                                     columns_.descriptor(stage, 0), accumulators(panel));
-        for (int i = 0; i < count; ++i) locals[panel * count + i].set(extract(sums, i));
+        set(panel, sums);
       }
       builder_.emit({.opcode = Opcode::commit_products});
       builder_.emit({.opcode = Opcode::await_products, .slot = 1});
       builder_.when(Mask().require_nonnegative(tile - 1), [&] { release_previous_stage(); });
     });
     core::Vector<Register> results(panels_);
-    for (int panel = 0; panel < panels_; ++panel) results[panel] = builder_.await_products(accumulators(panel));
+    for (int panel = 0; panel < panels_; ++panel)
+      results[panel] = builder_.pass_accumulators(Opcode::await_products, accumulators(panel));
     release_previous_stage();
     return results;
   }
