@@ -1,38 +1,21 @@
 """Results as a chart."""
 
 from pathlib import Path
-from typing import Any
 
-from matplotlib import rc_context
-from matplotlib.figure import Figure
+from speed_chart import Bar, draw_bars
 
 from .results import TITLES, Result
 
-# Text stays text, and the same results give the same file.
-STYLE: Any = {"svg.fonttype": "none", "svg.hashsalt": "smelt", "font.size": 9}
-
 
 def draw(results: list[Result], path: Path) -> None:
-    """In the format that the path's suffix names."""
-    bars = [(result.workload, result.speedup, result.rival) for result in results if result.speedup and result.rival]
-    rows = range(len(bars))
-    speedups = [speedup for _, speedup, _ in bars]
-    targets = [workload.target for workload, _, _ in bars]
-    with rc_context(STYLE):
-        figure = Figure(figsize=(10, 1.1 + 0.3 * len(bars)), layout="constrained")
-        axes = figure.subplots()
-        axes.barh(rows, speedups, 0.62, color="#e07b39")
-        axes.axvline(1, color="#555555", linewidth=0.8, linestyle=":")
-        axes.scatter(targets, rows, 150, "black", marker="|", linewidths=1.6, label="Target", zorder=3)
-        axes.set_yticks(rows, [f"{workload.title}  {list(workload.shape)}" for workload, _, _ in bars])
-        axes.set(xlim=(0, 1.03 * max(1, *speedups, *targets)), ylim=(len(bars) - 0.5, -0.5))
-        axes.xaxis.set_major_formatter("{x:g}x")
-        axes.set_xlabel("Smelt's speed over the fastest peer's, or a copy's")
-        labels = [f"{speedup:.2f}x  {TITLES[rival]}" for _, speedup, rival in bars]
-        figures = axes.secondary_yaxis("right")
-        figures.set_ticks(rows, labels)
-        for each in (axes, figures):
-            each.tick_params(axis="y", length=0)
-            each.spines[["top", "right", "left"]].set_visible(False)
-        figure.legend(loc="outside upper right", frameon=False)
-        figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
+    bars = [
+        Bar(
+            f"{each.workload.title}  {list(each.workload.shape)}",
+            each.speedup,
+            each.workload.target,
+            TITLES[each.rival],
+        )
+        for each in results
+        if each.speedup and each.rival
+    ]
+    draw_bars(bars, path)

@@ -69,6 +69,7 @@ SMELT_INLINE core::Vector<Tiling> contraction_tilings(const fuse::Kernel& kernel
   core::sort_by(tilings, cycles);
   if (!copied) return tilings;
   // Beside warpgroup products, mma.sync wins only with a prologue, or where its smaller tiles suit a narrow result.
+  core::erase_if(tilings, has_largest_warp_tile);
   tilings.resize(3);
   for (const Tiling& tiling : warpgroup_tilings(*copied, target)) tilings.push_back(tiling);
   core::sort_by(tilings, cycles);

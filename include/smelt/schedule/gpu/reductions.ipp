@@ -33,7 +33,7 @@ class TeamWriter {
     // To fit threads that a small grid does not have, ptxas would issue a loop's loads only two at a time.
     const Target& target = builder_.target();
     const bool is_sparse = teams_.blocks(kernel_) * teams_.threads() <= half_occupancy * target.processors;
-    launch.function.takes_all_registers |= has_loop_ && is_sparse && !target.is_flexible;
+    launch.function.takes_all_registers |= (has_loop_ || teams_.cluster > 1) && is_sparse && !target.is_flexible;
     return launch;
   }
 

@@ -47,8 +47,9 @@ inline std::optional<RegisterShares> share_registers(const Tiling& tiling, bool 
   const int equal = in_a_multiprocessor / (tiling.residents * warpgroups * warpgroup_size) / unit * unit;
   const int accumulators = tiling.tile_rows * tiling.tile_columns / (tiling.consumers * warpgroup_size);
   if (equal >= accumulators + beside_accumulators) return std::nullopt;
-  const int producer = std::min(producer_gathers ? 72 : 40, equal - unit);
-  return RegisterShares{producer, (warpgroups * equal - producer) / tiling.consumers / unit * unit};
+  const int all = warpgroups * equal;
+  const int consumer = (all - (producer_gathers ? 72 : 32)) / tiling.consumers / unit * unit;
+  return RegisterShares{all - tiling.consumers * consumer, consumer};
 }
 
 /// Its rows are whole lines of 128 bytes in a narrow result. Three warpgroups have room for half slabs only.

@@ -20,13 +20,14 @@ inline bool copies_both_operands(const Gemm& gemm) {
          route_of(gemm, contraction.right, contraction.columns)->load;
 }
 
+inline bool has_largest_warp_tile(const Tiling& tiling) {
+  return tiling.register_rows == 8 && tiling.register_columns == 8;
+}
+
 /// Fits tilings for tensor cores, whose depths are given in bytes, to a contraction.
 inline core::Vector<Tiling> fit_to_factors(const Gemm& gemm, core::Vector<Tiling> tilings) {
   // The largest warp tiles leave no registers for a prologue.
-  const auto is_largest = [](const Tiling& tiling) {
-    return tiling.register_rows == 8 && tiling.register_columns == 8;
-  };
-  if (!copies_both_operands(gemm)) core::erase_if(tilings, is_largest);
+  if (!copies_both_operands(gemm)) core::erase_if(tilings, has_largest_warp_tile);
   for (Tiling& tiling : tilings) tiling.tile_depth /= static_cast<int>(size_of(*gemm.matrix_type));
   return tilings;
 }
