@@ -86,20 +86,21 @@ inline std::optional<core::Vector<ImageAxis>> image_axes(const fuse::Term& load,
       return std::nullopt;
   }
   core::Vector<ImageAxis> axes;
-  for (auto pixel = pixels.rbegin(); pixel != pixels.rend(); ++pixel) {
+  for (std::size_t left = pixels.size(); left-- > 0;) {
+    const Variable pixel = pixels[left];
     Variables taps;
     for (const Variable other : others) {
-      const auto binds = [&](const Index& each) { return each.depends_on(*pixel) && each.depends_on(other); };
+      const auto binds = [&](const Index& each) { return each.depends_on(pixel) && each.depends_on(other); };
       if (std::any_of(conditions.begin(), conditions.end(), binds)) taps.push_back(other);
     }
     std::optional<ImageAxis> axis;
     for (auto tap = others.rbegin(); tap != others.rend() && taps.empty() && !axis; ++tap) {
       const bool is_near = std::abs(fuse::first_step(load.index, *tap)) * tap->extent <
-                           fuse::first_step(load.index, *pixel) * pixel->extent;
+                           fuse::first_step(load.index, pixel) * pixel.extent;
       if (is_near && load.index.depends_on(*tap) && !load.mask.depends_on(*tap))
-        axis = as_image_axis(load, *pixel, Variables(1, *tap));
+        axis = as_image_axis(load, pixel, Variables(1, *tap));
     }
-    if (!axis) axis = as_image_axis(load, *pixel, taps);
+    if (!axis) axis = as_image_axis(load, pixel, taps);
     if (!axis) return std::nullopt;
     core::erase_if(others, [&](Variable other) { return axis->shift.depends_on(other); });
     axes.push_back(*axis);
