@@ -28,6 +28,9 @@ inline bool has_largest_warp_tile(const Tiling& tiling) {
 inline core::Vector<Tiling> fit_to_factors(const Gemm& gemm, core::Vector<Tiling> tilings) {
   // The largest warp tiles leave no registers for a prologue.
   if (!copies_both_operands(gemm)) core::erase_if(tilings, has_largest_warp_tile);
+  // With TF32's rounding, the largest blocks spill on sm_90.
+  const auto is_largest_block = [](const Tiling& tiling) { return tiling.tile_rows * tiling.tile_columns > 128 * 128; };
+  if (gemm.matrix_type == DType::f32) core::erase_if(tilings, is_largest_block);
   for (Tiling& tiling : tilings) tiling.tile_depth /= static_cast<int>(size_of(*gemm.matrix_type));
   return tilings;
 }
