@@ -175,3 +175,14 @@ TEST_CASE("only code for sm_90a has Hopper's own instructions, and code for sm_9
   CHECK_THAT(ptx("sm_90"), mentions("mma.sync") && !mentions("wgmma") && mentions("griddepcontrol.wait"));
   CHECK_THAT(ptx("sm_80"), !mentions("griddepcontrol"));
 }
+
+TEST_CASE("a kernel that starts early makes no non-coherent load, which could pass its wait") {
+  const auto a = sm::empty<Float16>({256, 256});
+  const auto both = sm::softmax(sm::matmul(a, a) + a, 1);
+  for (const std::string& ptx : sm::emit_ptx(both, "sm_80")) CHECK_THAT(ptx, mentions("ld.global.nc"));
+  for (const char* architecture : {"sm_90", "sm_90a"}) {
+    for (const std::string& ptx : sm::emit_ptx(both, architecture)) {
+      CHECK_THAT(ptx, mentions("griddepcontrol.wait") && mentions("ld.global") && !mentions("ld.global.nc"));
+    }
+  }
+}

@@ -39,8 +39,10 @@ class ModulePrinter {
     const Pointer pointer{address_space, core::format("{}m{}", is_table ? "@" : "%", pointers_.size())};
     pointers_.push_back(pointer);
 
+    // Read-only memory gets non-coherent loads, which ptxas may move above the wait for the kernel that writes it.
+    const bool is_read_only = !memory.writable && !function_.starts_early;
     const std::string attributes =
-        core::format(" noalias{} align {}", memory.writable ? "" : " readonly", memory.alignment);
+        core::format(" noalias{} align {}", is_read_only ? " readonly" : "", memory.alignment);
     if (is_table) {
       define_table(memory, pointer);
     } else if (memory.space == Space::argument) {

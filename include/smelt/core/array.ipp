@@ -38,6 +38,9 @@ SMELT_INLINE ArrayHandle draw_on_device(DType dtype, const Shape& shape, Device 
 inline ArrayHandle pack_on_device(const Array& array) {
   ArrayHandle packed = allocate_array(array.dtype, array.shape, array.device);
   if (!memory_of(array.device).pack(*packed, array)) return nullptr;
+  // The application may overwrite wrapped memory as soon as this returns, on any stream.
+  const Block* const source = array.owner != nullptr ? array.owner->block() : nullptr;
+  if (source == nullptr || source->lender != nullptr) await_elements(*packed);
   return packed;
 }
 
@@ -140,9 +143,8 @@ SMELT_INLINE ArrayHandle copy_array(const Array& array, Device device) {
     if (copy->data != nullptr) memory_of(device).copy(*copy, array, size_in_bytes(array.dtype, array.shape));
     return copy;
   }
-  if (array.device.is_cuda() && device.is_cuda()) {
-    if (ArrayHandle packed = pack_on_device(array))
-      return device == array.device ? packed : copy_array(*packed, device);
+  if (array.device.is_cuda() && device == array.device) {
+    if (ArrayHandle packed = pack_on_device(array)) return packed;
   }
   ArrayHandle host = allocate_array(array.dtype, array.shape, Device::cpu());
   read_elements(array, host->data);

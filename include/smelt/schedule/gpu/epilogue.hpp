@@ -20,8 +20,15 @@ class Epilogue {
     std::int64_t bytes() const { return std::int64_t{rows} * columns * size_of(DType::f32); }
   };
 
-  /// The pair of accumulators that a thread holds in a group of eight columns, in row `lane id / 4 + 8 * half`.
-  using Pairs = core::FunctionRef<Register(int group, int half)>;
+  /// Where a warp's rows and a slab's columns start in the block's tile.
+  struct Corner {
+    Index row;
+    Index column;
+  };
+
+  /// The pair of accumulators that a thread holds for one of those, in a group of eight columns and in the row
+  /// `lane id / 4 + 8 * half`.
+  using Pairs = core::FunctionRef<Register(int corner, int group, int half)>;
 
   /// `thread` counts from the first warp that takes part.
   Epilogue(Evaluator& evaluator, const Gemm& gemm, Slab slab, int warps, const Index& thread)
@@ -31,18 +38,30 @@ class Epilogue {
         thread_(thread),
         tile_(builder_, DType::f32, planes_ * slab.rows, slab.columns / planes_, planes_ == 1 ? 2 : 1, warps) {}
 
-  /// Finishes a warp's rows in a slab's columns, from a row and a column of the block's tile.
-  void store(const BlockTile& block, const Index& row, const Index& column, Pairs pairs) {
-    for (int first = 0; first < warp_rows; first += slab_.rows) {
+  void store(const BlockTile& block, const core::Vector<Corner>& corners, Pairs pairs) {
+    const int a_corner = warp_rows / slab_.rows;
+    const int slabs = static_cast<int>(corners.size()) * a_corner;
+    const auto points_of = [&](int slab, const Index& round) {
+      const Corner& corner = corners[slab / a_corner];
+      return points_at(block, {corner.row + slab % a_corner * slab_.rows, corner.column}, round);
+    };
+    // ptxas moves no load above a store, so a slab's loads are made before the stores of the one before it.
+    if (loads_ahead_) preload(points_of(0, 0));
+    for (int slab = 0; slab < slabs; ++slab) {
       builder_.warp_barrier();
       for (int group = 0; group < slab_.columns / 8; ++group) {
         for (int line = 0; line < slab_.rows; line += 8) {
           builder_.store(tile_.memory, place(lane_id_ / 4 + line, lane_id_ % 4 * 2 + 8 * group) + lane(2),
-                         pairs(group, (first + line) / 8));
+                         pairs(slab / a_corner, group, (slab % a_corner * slab_.rows + line) / 8));
         }
       }
       builder_.warp_barrier();
-      store_slab(block, row + first, column);
+      if (loads_ahead_ && slab + 1 < slabs) preload(points_of(slab + 1, 0));
+      builder_.loop(turns_ / at_once_, [&](const Index& round) {
+        core::Vector<Point> points = points_of(slab, round);
+        for (int turn = 0; turn < at_once_; ++turn) points[turn].results.push_back(read(element_at(round, turn)));
+        evaluator_.store(points);
+      });
     }
   }
 
@@ -50,10 +69,7 @@ class Epilogue {
   /// rows share is left out: L2 serves one line's prefetches in turn, at about 2 ns each.
   void prefetch(const BlockTile& block, const Index& row, int columns) {
     constexpr std::int64_t cache_line_bytes = 128;
-    const fuse::Kernel& kernel = gemm_.kernel;
-    for (const fuse::Term* load : kernel.loads_of(kernel.needed_by(kernel.stages.back()))) {
-      const bool varies_by_row = load->index.depends_on(gemm_.contraction.rows.back());
-      if (!varies_by_row || load->index.stride(gemm_.contraction.columns.back()) != 1) continue;
+    for (const fuse::Term* load : streams_) {
       const std::int64_t a_line = cache_line_bytes / size_of(load->dtype);
       for (std::int64_t column = 0; column < columns; column += a_line * warp_size / warp_rows) {
         const Index own = lane_id_ / warp_rows * a_line + column;
@@ -65,21 +81,36 @@ class Epilogue {
   }
 
  private:
-  /// A few vectors a thread at a time.
-  void store_slab(const BlockTile& block, const Index& first_row, const Index& first_column) {
-    const int turns = slab_.rows * slab_.columns / lanes_ / warp_size;
-    const int at_once = std::min(turns, 4);
-    builder_.loop(turns / at_once, [&](const Index& round) {
-      core::Vector<Point> points;
-      for (int turn = 0; turn < at_once; ++turn) {
-        const Index element = ((round * at_once + turn) * warp_size + lane_id_) * lanes_;
-        const Index row = element / slab_.columns;
-        const Index column = element % slab_.columns;
-        points.push_back(point_at(block, first_row + row, first_column + column + lane(lanes_)));
-        points.back().results.push_back(read(row, column));
-      }
-      evaluator_.store(points);
+  /// Where a thread's vector is in the slab. It takes a few in each round.
+  Index element_at(const Index& round, int turn) const {
+    return ((round * at_once_ + turn) * warp_size + lane_id_) * lanes_;
+  }
+
+  core::Vector<Point> points_at(const BlockTile& block, const Corner& corner, const Index& round) const {
+    core::Vector<Point> points(at_once_);
+    for (int turn = 0; turn < at_once_; ++turn) {
+      const Index element = element_at(round, turn);
+      points[turn] =
+          point_at(block, corner.row + element / slab_.columns, corner.column + element % slab_.columns + lane(lanes_));
+    }
+    return points;
+  }
+
+  /// The last stage's loads that are contiguous along the columns and differ between rows, as a residual does.
+  core::Vector<const fuse::Term*> find_streams() const {
+    const fuse::Kernel& kernel = gemm_.kernel;
+    core::Vector<const fuse::Term*> loads = kernel.loads_of(kernel.needed_by(kernel.stages.back()));
+    core::erase_if(loads, [&](const fuse::Term* load) {
+      return !load->index.depends_on(gemm_.contraction.rows.back()) ||
+             load->index.stride(gemm_.contraction.columns.back()) != 1;
     });
+    return loads;
+  }
+
+  void preload(const core::Vector<Point>& points) {
+    core::Vector<Request> requests;
+    for (const Point& point : points) requests.push_back(evaluator_.locate(*streams_[0], point));
+    builder_.load_together(evaluator_.memory_of(streams_[0]->slot), requests);
   }
 
   Point point_at(const BlockTile& block, const Index& row, const Index& column) const {
@@ -92,7 +123,9 @@ class Epilogue {
                         column / (4 * planes_) * 4 + column % 4, thread_ / warp_size);
   }
 
-  Register read(const Index& row, const Index& column) const {
+  Register read(const Index& element) const {
+    const Index row = element / slab_.columns;
+    const Index column = element % slab_.columns;
     const Register low = builder_.load(tile_.memory, place(row, column) + lane(std::min(lanes_, 4)));
     return planes_ == 1 ? low : join_lanes(low, builder_.load(tile_.memory, place(row, column + 4) + lane(4)));
   }
@@ -105,6 +138,12 @@ class Epilogue {
   const Index lane_id_ = thread_ % warp_size;
   const int lanes_ = lanes_dividing(gemm_.contraction.columns, size_of(gemm_.kernel.result().dtype) < 4 ? 8 : 4);
   const int planes_ = lanes_ > 4 ? 2 : 1;
+  const int turns_ = slab_.rows * slab_.columns / lanes_ / warp_size;
+  const int at_once_ = std::min(turns_, 4);
+  const core::Vector<const fuse::Term*> streams_ = find_streams();
+  // There are registers for one stream of narrow floats.
+  const bool loads_ahead_ = builder_.target().has_dependent_launch() && turns_ == at_once_ && !streams_.empty() &&
+                            size_of(streams_[0]->dtype) < 4;
   const SharedTile tile_;
 };
 

@@ -136,10 +136,10 @@ class MmaWriter {
     builder_.barrier();
     builder_.recycle_scratch();
     Epilogue epilogue(evaluator_, gemm_, {.columns = warp_columns_}, warps_, thread_);
-    for (int row = 0; row < row_fragments_; ++row) {
-      epilogue.store(block_, first_row_ + row * fragment_side, first_column_,
-                     [&](int group, int half) { return half_of(sum_at(row, group).get(), half); });
-    }
+    core::Vector<Epilogue::Corner> corners(row_fragments_);
+    for (int row = 0; row < row_fragments_; ++row) corners[row] = {first_row_ + row * fragment_side, first_column_};
+    epilogue.store(block_, corners,
+                   [&](int row, int group, int half) { return half_of(sum_at(row, group).get(), half); });
   }
 
   Evaluator evaluator_;

@@ -116,20 +116,23 @@ class WarpgroupWriter {
   void consume() {
     if (registers_) builder_.emit({.opcode = Opcode::grow_registers, .slot = registers_->consumer});
     Epilogue epilogue(evaluator_, gemm_, slab_, consumer_warps_, thread_);
-    const Index first_row = warpgroup_ * (panels_ * product_rows) + thread_ / warp_size % 4 * Epilogue::warp_rows;
+    const Index first_row = builder_.let(warpgroup_, tiling_.consumers) * (panels_ * product_rows) +
+                            thread_ / warp_size % 4 * Epilogue::warp_rows;
+    // Down the panels first, which share their columns' parameters.
+    core::Vector<Epilogue::Corner> corners;
+    for (int column = 0; column < tiling_.tile_columns; column += slab_.columns) {
+      for (int panel = 0; panel < panels_; ++panel) corners.push_back({first_row + panel * product_rows, column});
+    }
     for_each_result_tile([&](const BlockTile& block) {
       for (int panel = 0; panel < panels_; ++panel) {
         epilogue.prefetch(block, first_row + panel * product_rows, tiling_.tile_columns);
       }
       const core::Vector<Register> accumulators = multiply(block);
-      for (int panel = 0; panel < panels_; ++panel) {
-        for (int column = 0; column < tiling_.tile_columns; column += slab_.columns) {
-          epilogue.store(block, first_row + panel * product_rows, column, [&](int group, int half) {
-            const int first = column / 2 + 4 * group + 2 * half;
-            return make_vector({extract(accumulators[panel], first), extract(accumulators[panel], first + 1)});
-          });
-        }
-      }
+      epilogue.store(block, corners, [&](int corner, int group, int half) {
+        const Register panel = accumulators[corner % panels_];
+        const int first = corner / panels_ * slab_.columns / 2 + 4 * group + 2 * half;
+        return make_vector({extract(panel, first), extract(panel, first + 1)});
+      });
     });
   }
 
