@@ -71,7 +71,9 @@ class Choice {
  private:
   bool is_worth_tuning(TuneMode mode) const {
     const bool is_contraction = kernel_.family == fuse::Family::contraction;
-    const double fewest_terms = mode == TuneMode::full ? 1 << 16 : is_contraction ? 1 << 24 : 1 << 22;
+    const double fewest_terms = mode == TuneMode::full ? 1 << 16
+                                : is_contraction       ? 1 << (target_.is_gpu ? 23 : 24)
+                                                       : 1 << 22;
     const bool runs_once = kernel_.result().is_constant;
     return kernel_.geometry != nullptr && tilings_.size() > 1 && !runs_once &&
            (terms_of(kernel_) >= fewest_terms || tilings_[1].streams);
