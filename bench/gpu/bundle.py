@@ -100,7 +100,7 @@ def pack(build: Path, with_tests: bool) -> None:
             others[f"lib/{name}"] = path
 
     BUNDLE.mkdir(exist_ok=True)
-    groups = [("llvm", {f"lib/{LLVM}": llvm}, 6), ("tests", others, 3), ("system", system, 3), ("smelt", compiler, 3)]
+    groups = [("llvm", {f"lib/{LLVM}": llvm}, 6), ("tests", others, 6), ("system", system, 3), ("smelt", compiler, 3)]
     with ThreadPoolExecutor() as pool:
         archives = set(pool.map(lambda group: compress(build, *group), groups))
     for stale in set(BUNDLE.iterdir()) - archives:
