@@ -59,6 +59,7 @@ TEST_CASE("a kernel's family follows from its indices, not from an operator's na
         Families{"contraction"});
   CHECK(families(sm::linear(varying({1, 512}), varying({100, 512}))) == Families{"row"});
   CHECK(families(sm::matmul(varying({1, 512}), varying({512, 100}))) == Families{"column"});
+  CHECK(families(sm::conv2d(varying({1, 16, 32, 32}), varying({3, 16, 3, 3}))) == Families{"contraction"});
 }
 
 TEST_CASE("work is repeated only where that is cheaper than storing it") {

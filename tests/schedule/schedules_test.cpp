@@ -1,4 +1,7 @@
 // What the tests of operators do not reach: the tilings that only the tuner picks, and the form of the code.
+#include <numbers>
+#include <random>
+
 #include "support/catch.hpp"
 #include "support/devices.hpp"
 #include "support/interpret.hpp"
@@ -71,6 +74,8 @@ TEST_CASE("a GPU approximates exp only where nothing can magnify the error befor
   const auto x = sm::empty<sm::Float16>({64, 64});
   CHECK(approximates(sm::silu(x)));
   CHECK(approximates(sm::softmax(x, 1)));
+  CHECK(approximates(sm::gelu(x)));
+  CHECK(!approximates(sm::erf(x)));
   CHECK(!approximates(sm::silu(sm::cast<float>(x))));
   CHECK(!approximates(sm::exp(x) - 1));
   CHECK(!approximates(sm::log_softmax(x, 1)));
@@ -80,6 +85,45 @@ TEST_CASE("a GPU approximates exp only where nothing can magnify the error befor
       sm::tensor<sm::BFloat16>({7}, {-INFINITY, -88.0F, -3.0F, 0.0F, 88.0F, INFINITY, NAN}, {sm::Device::cuda()});
   CHECK(near(sm::sigmoid(edges), {{7}, {0, 6.0546e-39, 0.047426, 0.5, 1, 1, NAN}},
              {.absolute = 5e-41, .relative = 0x1p-8}));
+}
+
+TEST_CASE("a GPU's GELU of a narrow float is right to its rounding, and zero far down its tail", "[gpu]") {
+  std::vector<double> arguments{-60000, 60000};
+  for (int step = -1000; step < 1000; ++step) arguments.push_back(step / 128.0);
+  const Values x({2002}, arguments);
+  Values expected = x;
+  for (double& each : expected.elements) each *= std::erfc(-each / std::numbers::sqrt2) / 2;
+  CHECK(near(sm::gelu(Inputs(sm::Device::cuda()).from<sm::Float16>(x)), expected,
+             {.absolute = 3e-7, .relative = 0x1.1p-11}));
+}
+
+TEST_CASE("lanes that share a whole divisor get the correctly rounded quotients") {
+  const auto device = GENERATE(from_range(test_devices()));
+  constexpr std::int64_t divisors = 64;
+  std::vector<float> dividends{0.0F, -0.0F, INFINITY, -INFINITY, NAN, 0x1.fffffep127F, 49, 0x1p-120F};
+  std::mt19937 bits(1);
+  while (dividends.size() < 1024)
+    dividends.push_back(std::bit_cast<float>(static_cast<std::uint32_t>(bits() % 0x7B000000 + 0x4000000)));
+  const auto x = sm::tensor<float>({1024}, dividends, {device});
+  const auto quotients = sm::eval(sm::compute({divisors, 1024}, [&](sm::Index i, sm::Index j) {
+                           return x(j) / sm::cast<float>(i);
+                         })).to_vector();
+  int wrong = 0;
+  for (std::size_t at = 0; at < quotients.size(); ++at) {
+    const std::size_t divisor = at / dividends.size();
+    const float expected = dividends[at % dividends.size()] / static_cast<float>(divisor);
+    const bool is_same = std::bit_cast<std::uint32_t>(quotients[at]) == std::bit_cast<std::uint32_t>(expected);
+    wrong += is_same || (std::isnan(expected) && std::isnan(quotients[at])) ? 0 : 1;
+  }
+  CHECK(wrong == 0);
+}
+
+TEST_CASE("a narrow float that its readers widen is stored narrow") {
+  const auto a = sm::empty<sm::Float16>({64, 64});
+  const auto buffers = Scheduled<sm::Float16>(sm::layer_norm(sm::matmul(a, a), {64}), sm::Device::cpu()).own_buffers();
+  REQUIRE(!buffers.empty());
+  CHECK(buffers[0].offsets.size() == 64 * 64);
+  CHECK(buffers[0].dtype == sm::DType::f16);
 }
 
 TEST_CASE("offsets past 2^31 are computed in 64 bits") {

@@ -12,7 +12,8 @@ Register transcendental(MapOp op, Register x, Register y);
 /// On a GPU, for f32: a form of exp, erf or a division that is several times shorter than the exact one.
 Register approximate(MapOp op, Slack slack, Register x, Register y);
 
-/// An f32 vector over a scalar that `is_count`, rounded as a division would. The lanes share one reciprocal.
+/// An f32 vector over a scalar that `is_count`, rounded as a division would but for a subnormal tie. The lanes share
+/// one reciprocal.
 Register divide_by_count(Register x, Register count);
 
 }  // namespace smelt::schedule
