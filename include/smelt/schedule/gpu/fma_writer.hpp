@@ -47,9 +47,12 @@ class FmaWriter {
           Builder::Unrolling::never);
     });
     gemm_.pooling ? pool_results() : store_epilogue();
-    return evaluator_.finish(core::format("{}x{}x{} in shared memory, {}x{} in registers, blocks of {}", rows_.extent,
-                                          columns_.extent, depth_, quad * rows_.quads, quad * columns_.quads,
-                                          threads_));
+    Launch launch =
+        evaluator_.finish(core::format("{}x{}x{} in shared memory, {}x{} in registers, blocks of {}", rows_.extent,
+                                       columns_.extent, depth_, quad * rows_.quads, quad * columns_.quads, threads_));
+    // Left to choose, ptxas spills in a small block to fit one more.
+    launch.function.takes_all_registers |= threads_ <= 128;
+    return launch;
   }
 
  private:
