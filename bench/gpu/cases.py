@@ -77,7 +77,6 @@ class Case:
     output: Operand
     constants: tuple[Operand, ...] = ()
     options: dict[str, int] = field(default_factory=dict)
-    is_fused: bool = False
     group: Group = "memory"  # the cases of a group share a target
     multiplies: int = 0  # those of its contractions
 

@@ -55,7 +55,7 @@ class Check:
         self.report = report
         self.options = options
         self.seconds: float = 60 * options.minutes
-        self.rehearse = rehearse = options.rehearse
+        rehearse = options.rehearse
         self.jobs: list[Job] = []
         self.libraries = folder / "lib"
         driver = (
@@ -89,7 +89,7 @@ class Check:
         script = Path(__file__).resolve().with_name("timing.py")
         command: list[str | Path] = [*shlex.split(under), sys.executable, script, self.libraries, output, *names]
         command += ["--step", step, "--peers", peers, *(["--details"] if self.options.details else [])]
-        command += ["--rehearse"] if self.rehearse else []
+        command += ["--rehearse"] if self.options.rehearse else []
         return self.start(
             command, SMELT_CACHE_DIR=str(self.folder / "suite-cache"), SMELT_TUNE=self.tuning, SMELT_THREADS="8"
         )
@@ -111,7 +111,7 @@ class Check:
             raise SystemExit(f"{job.output()}Without a GPU, --rehearse runs on the simulator.")
         self.report.facts.update(json.loads(job.output().splitlines()[-1]))
         is_simulated = self.report.facts["device"].startswith("ptxsim")
-        if is_simulated and not self.rehearse:
+        if is_simulated and not self.options.rehearse:
             raise SystemExit("SMELT_CUDA_DRIVER names the simulator, which only --rehearse may use.")
         self.report.facts["tuning"] = self.tuning
         self.report.facts["times"] = "NOT GPU TIMES, but a rehearsal's" if is_simulated else "on the GPU"

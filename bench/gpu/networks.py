@@ -38,7 +38,7 @@ def resnet50(dtype: DType, batch: int, side: int, depths: tuple[int, ...] = RESN
     x, logits = image(dtype, "nhwc", batch, 3, side), Operand("result", (batch, 1000), dtype)
     group: Group = "other" if dtype == "f32" else "resnet50"
     name = f"resnet50_{dtype}_batch{batch}"
-    return Case(name, "network", "resnet50", (x,), logits, tuple(constants), {}, True, group, batch * multiplies)
+    return Case(name, "network", "resnet50", (x,), logits, tuple(constants), {}, group, batch * multiplies)
 
 
 def training_step(batch: int, side: int, depths: tuple[int, ...]) -> Case:
@@ -103,7 +103,7 @@ def vae_decoder(side: int, widths: tuple[int, ...], blocks: int) -> Case:
     add_layer("out.", 3, channels, 3, 3)
     picture = image("f16", "nhwc", 1, 3, side)
     name = "vae_decoder"
-    return Case(name, "network", name, (latent,), picture, tuple(constants), {}, True, "vae", multiplies)
+    return Case(name, "network", name, (latent,), picture, tuple(constants), {}, "vae", multiplies)
 
 
 def network_cases(large: bool) -> list[Case]:

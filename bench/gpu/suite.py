@@ -38,7 +38,7 @@ def convolution(name: str, x: Operand, channels: int, kernel: int, stride: int, 
     options = {"kernel": kernel, "stride": stride, "padding": kernel // 2, "groups": groups}
     filters = weight("weight", (channels, x.shape[1] // groups, *[kernel] * len(x.shape[2:])), x.dtype)
     y = slid(x, channels, options)
-    case = Case(name, "window", "conv_block", (x,), y, (filters, *statistics(channels)), options, is_fused=True)
+    case = Case(name, "window", "conv_block", (x,), y, (filters, *statistics(channels)), options)
     if groups == x.shape[1]:
         return case
     group: Group = "other" if x.dtype == "f32" else "convolution"
@@ -72,9 +72,7 @@ def transposed_convolution(name: str, x: Operand, channels: int) -> Case:
     filters = Operand("weight", (inputs, channels, 4, 4), x.dtype, spread=math.sqrt(6 / (4 * inputs)))
     y = replace(x, shape=(batch, channels, 2 * side, 2 * side))
     constants, options = (filters, *statistics(channels)), {"kernel": 4, "stride": 2, "padding": 1}
-    return Case(
-        name, "contraction", "deconv_block", (x,), y, constants, options, True, "convolution", y.count * 4 * inputs
-    )
+    return Case(name, "contraction", "deconv_block", (x,), y, constants, options, "convolution", y.count * 4 * inputs)
 
 
 def matmul(name: str, dtype: DType, rows: int, columns: int, depth: int, **options: int) -> Case:
@@ -93,16 +91,16 @@ def pointwise_cases(large: bool) -> list[Case]:
     for layout in ("nchw", "nhwc"):
         x = image("f16", layout, 64 if large else 1, 256, 56)
         name = f"batch_norm_relu_{layout}"
-        cases.append(Case(name, "pointwise", "batch_norm_relu", (x,), x, statistics(256), is_fused=True))
+        cases.append(Case(name, "pointwise", "batch_norm_relu", (x,), x, statistics(256)))
     x = Operand("x", (8192, 4096) if large else (1024, 512), "f32")
     return [*cases, Case("transpose", "pointwise", "transpose", (x,), replace(x, shape=x.shape[::-1]))]
 
 
 def row_cases(large: bool) -> list[Case]:
     x = Operand("x", (65536 if large else 1024, 768), "f16")
-    cases = [Case("layer_norm_gelu", "row", "layer_norm_gelu", (x,), x, affine(768, "f16"), is_fused=True)]
+    cases = [Case("layer_norm_gelu", "row", "layer_norm_gelu", (x,), x, affine(768, "f16"))]
     x = image("f16", "nchw", 64 if large else 4, 512, 32)
-    cases.append(Case("group_norm_silu", "row", "group_norm_silu", (x,), x, affine(512, "f16"), {"groups": 32}, True))
+    cases.append(Case("group_norm_silu", "row", "group_norm_silu", (x,), x, affine(512, "f16"), {"groups": 32}))
     for name, rows, length in [("short", 4096, 128), ("medium", 512, 1000), ("long", 128, 16384)]:
         x = Operand("x", (64 * rows if large else rows, length), "f32", spread=4)
         cases.append(Case(f"softmax_{name}", "row", "softmax", (x,), x))
@@ -169,7 +167,7 @@ def fusion_cases(large: bool) -> list[Case]:
         for layout in ("nchw", "nhwc"):
             x = image("f16", layout, 1, channels, side if large else side // 8)
             name, constants = f"group_norm_silu_{side}_{channels}_{layout}", affine(channels, "f16")
-            cases.append(Case(name, "row", "group_norm_silu", (x,), x, constants, {"groups": 32}, True, "fusion"))
+            cases.append(Case(name, "row", "group_norm_silu", (x,), x, constants, {"groups": 32}, "fusion"))
     return cases
 
 
@@ -179,7 +177,7 @@ def backward_cases(large: bool) -> list[Case]:
     def backward(forward: Case, reads_x: bool = True) -> Case:
         (x,), dy = forward.inputs, replace(forward.output, name="dy")
         name, inputs = forward.operator + "_backward", (x, dy) if reads_x else (dy,)
-        return replace(forward, name=name, operator=name, inputs=inputs, output=x, is_fused=True, group="fusion")
+        return replace(forward, name=name, operator=name, inputs=inputs, output=x, group="fusion")
 
     batch, shrink = (64, 1) if large else (2, 4)
     rows, maps = Operand("x", (65536 if large else 256, 768), "f16"), image("f16", "nhwc", batch, 256, 56 // shrink)
@@ -218,7 +216,6 @@ def attention_cases(large: bool) -> list[Case]:
             value,
             (),
             {"causal": causal},
-            True,
             "attention",
             2 * product,
         )
