@@ -3,6 +3,7 @@
 #include <smelt/core/files.hpp>
 #include <smelt/io/npy.hpp>
 #include <smelt/io/onnx.hpp>
+#include <smelt/io/onnx/wire.hpp>
 
 #include "support/checks.hpp"
 #include "support/devices.hpp"
@@ -254,6 +255,15 @@ TEST_CASE("weights that stay on disk are read when a plan needs them") {
   std::ofstream(file.path(), std::ios::app) << "more";
   CHECK(same(first(network(x)), twice));
   CHECK(refused([&] { return sm::eval(first(network(x.slice(0, {.stop = 1})))); }, "has changed since it was loaded"));
+}
+
+TEST_CASE("a model's file that shrinks while it is parsed is an error") {
+  const ScratchFile file(field(1, std::string(100000, 'x')) + field(2, std::string("last")));
+  const sm::io::onnx::ModelFile opened(file.path());
+  sm::io::onnx::Fields fields(opened.all());
+  REQUIRE(fields.next());
+  std::filesystem::resize_file(file.path(), 10);
+  CHECK(refused([&] { return fields.next(); }, "the file shrank while it was being read"));
 }
 
 TEST_CASE("a model that is cut short anywhere is refused") {

@@ -11,12 +11,13 @@ namespace smelt::io::onnx {
 
 /// The weights are read last, so that no error waits for them.
 inline Syntax read_model(const std::string& path, const OnnxOptions& options) {
-  const MappedFile file(path);
+  const ModelFile file(path);
   WeightReader weights(file, path);
   try {
     Syntax model = Parser(file, weights).parse_model();
     in_context(core::format("cannot read '{}'", path), [&] { Linker::link(model); });
     weights.load(options.device, options.weights_stay_on_disk);
+    if (file.has_changed()) file.fail("the file changed while it was being read");
     return model;
   } catch (const protozero::end_of_buffer_exception&) {
     file.fail("the file is truncated or is no ONNX model: a field runs past the end of its message");

@@ -7,14 +7,14 @@ namespace smelt::io::onnx {
 
 class Parser {
  public:
-  Parser(const MappedFile& file, WeightReader& weights) : file_(file), weights_(weights) {}
+  Parser(const ModelFile& file, WeightReader& weights) : file_(file), weights_(weights) {}
 
   Syntax parse_model() {
     enum { graph = 7, opset_import, functions = 25 };
     Syntax model;
     bool has_graph = false;
     bool has_opsets = false;
-    for (Fields field(file_.bytes()); field.next();) {
+    for (Fields field(file_.all()); field.next();) {
       if (field.number() == graph) model.graph = parse_graph(field.bytes(), 0);
       if (field.number() == opset_import) parse_opset(field.bytes(), model.opset);
       if (field.number() == functions) parse_function(field.bytes(), model);
@@ -35,18 +35,18 @@ class Parser {
   }
 
   /// A part of two bytes takes hundreds in memory, so their number is limited.
-  std::string_view part(const Fields& field) {
+  Bytes part(const Fields& field) {
     constexpr std::int64_t most_parts = 2'000'000;
     if (++parts_ > most_parts) file_.fail("it has more than {} nodes, attributes, names and axes", most_parts);
     return field.bytes();
   }
 
-  void parse_opset(std::string_view message, std::int64_t& opset) const {
+  void parse_opset(const Bytes& message, std::int64_t& opset) const {
     enum { domain = 1, version };
     bool is_wanted = true;
     std::int64_t number = 0;
     for (Fields field(message); field.next();) {
-      if (field.number() == domain) is_wanted = is_standard(field.bytes());
+      if (field.number() == domain) is_wanted = is_standard(field.text());
       if (field.number() == version) number = field.integer();
     }
     if (!is_wanted) return;
@@ -56,7 +56,7 @@ class Parser {
     opset = number;
   }
 
-  Body parse_graph(std::string_view message, int depth) {
+  Body parse_graph(const Bytes& message, int depth) {
     enum { node = 1, initializer = 5, input = 11, output, sparse_initializer = 15 };
     if (depth > deepest_nesting) file_.fail("its graphs are nested more than {} deep", deepest_nesting);
     Body body;
@@ -74,7 +74,7 @@ class Parser {
   }
 
   /// Only its name is of use.
-  std::shared_ptr<Weight> parse_sparse(std::string_view message) {
+  std::shared_ptr<Weight> parse_sparse(const Bytes& message) {
     enum { values = 1 };
     auto weight = std::make_shared<Weight>();
     for (Fields field(message); field.next();) {
@@ -84,7 +84,7 @@ class Parser {
     return weight;
   }
 
-  void parse_function(std::string_view message, Syntax& model) {
+  void parse_function(const Bytes& message, Syntax& model) {
     enum { name = 1, input = 4, output, node = 7, opset_import = 9, domain, attribute_proto, overload = 13 };
     Function function;
     std::string own_domain;
@@ -92,9 +92,9 @@ class Parser {
     std::string own_overload;
     for (Fields field(message); field.next();) {
       switch (field.number()) {
-        case name: own_name = part(field); break;
-        case input: function.body.inputs.push_back({{std::string(part(field))}}); break;
-        case output: function.body.outputs.push_back({{std::string(part(field))}}); break;
+        case name: own_name = part(field).read(); break;
+        case input: function.body.inputs.push_back({{std::string(part(field).read())}}); break;
+        case output: function.body.outputs.push_back({{std::string(part(field).read())}}); break;
         case node: function.body.nodes.push_back(parse_node(part(field), 0)); break;
         case opset_import: parse_opset(field.bytes(), function.opset); break;
         case domain: own_domain = field.text(); break;
@@ -108,15 +108,15 @@ class Parser {
       file_.fail("it defines the function {} twice", type);
   }
 
-  Node parse_node(std::string_view message, int depth) {
+  Node parse_node(const Bytes& message, int depth) {
     enum { input = 1, output, name, op_type, attribute, domain = 7, overload };
     Node node;
     std::string own_domain;
     std::string own_overload;
     for (Fields field(message); field.next();) {
       switch (field.number()) {
-        case input: node.inputs.emplace_back(part(field)); break;
-        case output: node.outputs.emplace_back(part(field)); break;
+        case input: node.inputs.emplace_back(part(field).read()); break;
+        case output: node.outputs.emplace_back(part(field).read()); break;
         case name: node.name = field.text(); break;
         case op_type: node.type = field.text(); break;
         case attribute: node.attributes.push_back(parse_attribute(part(field), depth)); break;
@@ -130,7 +130,7 @@ class Parser {
     return node;
   }
 
-  Attribute parse_attribute(std::string_view message, int depth) {
+  Attribute parse_attribute(const Bytes& message, int depth) {
     enum { name = 1, f, i, s, t, g, floats, ints, strings, type = 20, ref_attr_name };
     enum { float_type = 1, int_type, string_type };
     Attribute attribute;
@@ -145,7 +145,7 @@ class Parser {
         case i:
         case ints: field.for_each_integer(add_integer); break;
         case s:
-        case strings: attribute.texts.emplace_back(part(field)); break;
+        case strings: attribute.texts.emplace_back(part(field).read()); break;
         case t: attribute.tensor = weights_.locate(part(field)); break;
         case g: attribute.body = std::make_shared<Body>(parse_graph(part(field), depth + 1)); break;
         case type: kind = field.integer(); break;
@@ -161,7 +161,7 @@ class Parser {
     return attribute;
   }
 
-  Port parse_port(std::string_view message) {
+  Port parse_port(const Bytes& message) {
     enum { name = 1, type };
     Port port;
     for (Fields field(message); field.next();) {
@@ -171,7 +171,7 @@ class Parser {
     return port;
   }
 
-  void parse_type(std::string_view message, Port& port) {
+  void parse_type(const Bytes& message, Port& port) {
     enum { tensor_type = 1, sequence_type = 4, map_type, sparse_tensor_type = 8, optional_type };
     for (Fields field(message); field.next();) {
       switch (field.number()) {
@@ -185,7 +185,7 @@ class Parser {
     }
   }
 
-  void parse_tensor_type(std::string_view message, Port& port) {
+  void parse_tensor_type(const Bytes& message, Port& port) {
     enum { elem_type = 1, shape };
     for (Fields field(message); field.next();) {
       if (field.number() == shape) port.info.shape = parse_shape(field.bytes(), port.info.name);
@@ -196,7 +196,7 @@ class Parser {
     }
   }
 
-  std::vector<OnnxExtent> parse_shape(std::string_view message, const std::string& name) {
+  std::vector<OnnxExtent> parse_shape(const Bytes& message, const std::string& name) {
     enum { dim = 1 };
     enum { dim_value = 1, dim_param };
     std::vector<OnnxExtent> extents;
@@ -216,7 +216,7 @@ class Parser {
     return extents;
   }
 
-  const MappedFile& file_;
+  const ModelFile& file_;
   WeightReader& weights_;
   std::int64_t parts_ = 0;
 };

@@ -7,6 +7,7 @@
 
 #include "smelt/io/elements.hpp"
 #include "smelt/io/onnx.hpp"
+#include "smelt/io/onnx/model_file.hpp"
 
 namespace smelt::io::onnx {
 
@@ -52,7 +53,7 @@ struct Weight {
   std::string unsupported_type;  // empty if Smelt has the type
   StoredTensor stored;
   std::string external_path;  // empty if the elements are in the model's own file
-  std::string_view listing;   // the message in the mapped file, if it lists the elements as numbers
+  Bytes listing;              // the message in the file, if it lists the elements as numbers
   core::ArrayHandle array;
 };
 

@@ -15,10 +15,10 @@ inline constexpr std::int64_t most_on_host = 64;
 
 class WeightReader {
  public:
-  WeightReader(const MappedFile& file, std::filesystem::path path) : file_(file), path_(std::move(path)) {}
+  WeightReader(const ModelFile& file, std::filesystem::path path) : file_(file), path_(std::move(path)) {}
 
   /// Checks that all elements are there, and allocates nothing for them.
-  std::shared_ptr<Weight> locate(std::string_view message) {
+  std::shared_ptr<Weight> locate(const Bytes& message) {
     const auto weight = std::make_shared<Weight>();
     const Record record = parse(message);
     weight->name = record.name;
@@ -39,8 +39,8 @@ class WeightReader {
       weight->stored.offset = record.offset;
       weight->external_path = find_external(part, record, bytes);
     } else if (!record.raw.empty()) {
-      require_count(record.raw.size(), bytes, "bytes");
-      weight->stored.offset = record.raw.data() - file_.bytes().data();
+      require_count(record.raw.size, bytes, "bytes");
+      weight->stored.offset = record.raw.offset;
     } else {
       std::uint64_t count = 0;
       weight->listing = message;
@@ -88,7 +88,7 @@ class WeightReader {
     std::string name;
     std::int64_t type = 0;
     Integers extents;
-    std::string_view raw;
+    Bytes raw;
     bool is_external = false;
     std::string location;
     std::uint64_t offset = 0;
@@ -102,7 +102,7 @@ class WeightReader {
            weight.stored.shape.numel() >= fewest_elements && open_files < most_open_files;
   }
 
-  Record parse(std::string_view message) const {
+  Record parse(const Bytes& message) const {
     Record record;
     const auto add_extent = [&](std::int64_t extent) {
       if (record.extents.size() == max_rank) file_.fail("a tensor has more than {} axes", max_rank);
@@ -122,7 +122,7 @@ class WeightReader {
     return record;
   }
 
-  void parse_entry(std::string_view message, Record& record) const {
+  void parse_entry(const Bytes& message, Record& record) const {
     std::string key;
     std::string value;
     for (Fields field(message); field.next();) {
@@ -206,16 +206,12 @@ class WeightReader {
     if (weight.listing.empty()) return read_array(file_, weight.stored);
     core::ArrayHandle array = core::allocate_array(weight.stored.dtype, weight.stored.shape, Device::cpu());
     const std::int64_t size = size_of(array->dtype);
-    const std::int64_t count = array->shape.numel();
     std::int64_t done = 0;
-    for_each_listed(weight, [&](const void* element) {
-      if (done == count) file_.fail("the file changed while it was being read");
-      std::memcpy(array->data + size * done++, element, size);
-    });
+    for_each_listed(weight, [&](const void* element) { std::memcpy(array->data + size * done++, element, size); });
     return array;
   }
 
-  const MappedFile& file_;
+  const ModelFile& file_;
   std::filesystem::path path_;
   core::Vector<std::shared_ptr<Weight>> located_;
   std::map<std::string, std::uint64_t> claimed_;  // bytes, by external file

@@ -1,7 +1,5 @@
-// Protobuf's wire format, over a mapped file.
+// Protobuf's wire format, over a model's file.
 #pragma once
-
-#include <sys/mman.h>
 
 #include <protozero/pbf_reader.hpp>
 
@@ -9,32 +7,14 @@
 
 namespace smelt::io::onnx {
 
-/// Only the pages that are parsed become resident. Weights are read from the file straight to where they stay.
-class MappedFile : public InputFile {
- public:
-  explicit MappedFile(const std::string& path) : InputFile(path) {
-    if (size() == 0) fail("the file is empty");
-    if (size() > INT32_MAX)
-      fail("it has {} bytes, but protobuf allows 2 GiB; larger weights are external data", size());
-    address_ = mmap(nullptr, size(), PROT_READ, MAP_PRIVATE, descriptor(), 0);
-    if (address_ == MAP_FAILED) fail("{}", last_system_error());
-  }
-  MappedFile(const MappedFile&) = delete;
-  MappedFile& operator=(const MappedFile&) = delete;
-  ~MappedFile() { munmap(address_, size()); }
-
-  std::string_view bytes() const { return {static_cast<const char*>(address_), size()}; }
-
- private:
-  void* address_ = nullptr;
-};
-
 /// Walks the fields of a message. It throws protozero's exceptions where the bytes are no message.
 class Fields {
  public:
-  explicit Fields(std::string_view message) : reader_(message.data(), message.size()) {}
+  explicit Fields(const Bytes& message) : file_(*message.file), reader_(file_.image() + message.offset, message.size) {}
 
   bool next() {
+    constexpr std::uint64_t two_varints = 20;
+    file_.fetch(reader_.data().data() - file_.image(), two_varints);
     if (!reader_.next()) return false;
     number_ = static_cast<int>(reader_.tag());
     wire_ = reader_.wire_type();
@@ -44,7 +24,7 @@ class Fields {
       case Wire::fixed64: real_ = reader_.get_double(); break;
       default: {
         const protozero::data_view view = reader_.get_view();
-        bytes_ = {view.data(), view.size()};
+        bytes_ = {&file_, static_cast<std::uint64_t>(view.data() - file_.image()), view.size()};
       }
     }
     return true;
@@ -52,24 +32,26 @@ class Fields {
 
   int number() const { return number_; }
   std::int64_t integer() const { return expect(Wire::varint).integer_; }
-  std::string_view bytes() const { return expect(Wire::length_delimited).bytes_; }
-  std::string text() const { return std::string(bytes()); }
+  Bytes bytes() const { return expect(Wire::length_delimited).bytes_; }
+  std::string text() const { return std::string(bytes().read()); }
 
   /// The values of a repeated field, which may be packed or not.
   void for_each_integer(core::FunctionRef<void(std::int64_t)> visit) const {
     if (!is_packed()) return visit(integer());
-    const char* const end = bytes_.data() + bytes_.size();
-    for (const char* at = bytes_.data(); at != end;)
+    const std::string_view packed = bytes_.read();
+    const char* const end = packed.data() + packed.size();
+    for (const char* at = packed.data(); at != end;)
       visit(static_cast<std::int64_t>(protozero::decode_varint(&at, end)));
   }
 
   template <class Real>
   void for_each_real(core::FunctionRef<void(double)> visit) const {
     if (!is_packed()) return visit(expect(sizeof(Real) == 4 ? Wire::fixed32 : Wire::fixed64).real_);
-    if (bytes_.size() % sizeof(Real) != 0) throw protozero::invalid_length_exception();
-    for (std::size_t at = 0; at < bytes_.size(); at += sizeof(Real)) {
+    const std::string_view packed = bytes_.read();
+    if (packed.size() % sizeof(Real) != 0) throw protozero::invalid_length_exception();
+    for (std::size_t at = 0; at < packed.size(); at += sizeof(Real)) {
       Real real = 0;
-      std::memcpy(&real, bytes_.data() + at, sizeof(Real));
+      std::memcpy(&real, packed.data() + at, sizeof(Real));
       visit(real);
     }
   }
@@ -83,12 +65,13 @@ class Fields {
     return *this;
   }
 
+  const ModelFile& file_;
   protozero::pbf_reader reader_;
   int number_ = 0;
   Wire wire_ = Wire::unknown;
   std::int64_t integer_ = 0;
   double real_ = 0;
-  std::string_view bytes_;
+  Bytes bytes_;
 };
 
 }  // namespace smelt::io::onnx
