@@ -4,14 +4,16 @@ set(test_cache ${CMAKE_CURRENT_BINARY_DIR}/cache)
 add_library(test_support INTERFACE)
 target_include_directories(test_support INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_options(test_support INTERFACE ${unoptimized})
+# Catch2 v2 is compiled with main, so the tests share one copy. Later versions are static libraries of their own.
 if(Catch2_VERSION VERSION_LESS 3)
   add_library(catch_main SHARED support/main.cpp)
-  target_compile_options(catch_main PRIVATE -O0)
-  target_link_libraries(catch_main PUBLIC Catch2::Catch2)
-  target_link_libraries(test_support INTERFACE catch_main)
 else()
-  target_link_libraries(test_support INTERFACE Catch2::Catch2WithMain)
+  add_library(catch_main STATIC support/main.cpp)
 endif()
+target_include_directories(catch_main PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_options(catch_main PRIVATE -O0)
+target_link_libraries(catch_main PUBLIC Catch2::Catch2)
+target_link_libraries(test_support INTERFACE catch_main)
 
 add_library(test_folders STATIC support/folders.cpp)
 target_include_directories(test_folders PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
@@ -28,7 +30,7 @@ set_tests_properties(clear_cache PROPERTIES FIXTURES_SETUP empty_cache)
 
 function(smelt_add_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
-  set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED empty_cache SKIP_REGULAR_EXPRESSION "Skipped: " ENVIRONMENT
+  set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED empty_cache SKIP_RETURN_CODE 77 ENVIRONMENT
     "SMELT_CACHE_DIR=${test_cache};SMELT_CUDA_DRIVER=${SMELT_TEST_DRIVER};SMELT_DEVICE=cpu")
   set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT ${sanitizer_options})
 endfunction()
@@ -113,17 +115,23 @@ if(SMELT_SANITIZE STREQUAL thread)
   target_link_libraries(expr_plan_test PRIVATE stdc++ m)
 endif()
 
-# More generated programs, for the least machines and through the oldest LLVM. A cache of its own makes that one compile.
-set(least_machines SMELT_LLVM=libLLVM.so.19.1 SMELT_CACHE_DIR=${test_cache}/llvm19 PTXSIM_ARCH=sm_75)
+# A test through the oldest LLVM, which a cache of its own makes compile. Variables may come before its command.
+find_library(SMELT_OLDEST_LLVM libLLVM.so.19.1)
+function(smelt_add_llvm19_test name)
+  smelt_add_test(${name} ${CMAKE_COMMAND} -E env SMELT_LLVM=libLLVM.so.19.1 SMELT_CACHE_DIR=${test_cache}/llvm19 ${ARGN})
+  if(NOT SMELT_OLDEST_LLVM)
+    set_tests_properties(${name} PROPERTIES DISABLED ON)
+  endif()
+endfunction()
+
+# More generated programs, for the least machines.
+set(least_machines PTXSIM_ARCH=sm_75)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   list(APPEND least_machines SMELT_CPU=x86-64-v2)
 endif()
-smelt_add_test(generated_graphs_llvm19 ${CMAKE_COMMAND} -E env ${least_machines} "SMELT_TEST_SEEDS=1000 40"
+smelt_add_llvm19_test(generated_graphs_llvm19 ${least_machines} "SMELT_TEST_SEEDS=1000 40"
   $<TARGET_FILE:generated_graphs_test> "generated programs agree*")
-smelt_add_test(generated_findings_llvm19 ${CMAKE_COMMAND} -E env SMELT_LLVM=libLLVM.so.19.1
-  SMELT_CACHE_DIR=${test_cache}/llvm19 $<TARGET_FILE:generated_findings_test>)
-set_tests_properties(generated_graphs_llvm19 generated_findings_llvm19
-  PROPERTIES SKIP_REGULAR_EXPRESSION "cannot open the LLVM")
+smelt_add_llvm19_test(generated_findings_llvm19 $<TARGET_FILE:generated_findings_test>)
 set_tests_properties(generated_graphs_test PROPERTIES COST 900)
 
 # sm_75 has no asynchronous copies, no bf16, and none of the tensor cores that Smelt uses, so it gets other code.
@@ -136,20 +144,15 @@ endif()
 if(SMELT_TEST_DRIVER MATCHES "ptxsim")
   set_property(TEST schedule_warpgroups_test APPEND PROPERTY ENVIRONMENT PTXSIM_ARCH=sm_90)
   set_property(TEST schedule_clusters_test APPEND PROPERTY ENVIRONMENT PTXSIM_ARCH=sm_90)
-  smelt_add_test(clusters_llvm19 ${CMAKE_COMMAND} -E env PTXSIM_ARCH=sm_90 SMELT_LLVM=libLLVM.so.19.1
-    SMELT_CACHE_DIR=${test_cache}/llvm19 $<TARGET_FILE:schedule_clusters_test> "a cluster folds*,a block loads*")
-  set_tests_properties(clusters_llvm19 PROPERTIES SKIP_REGULAR_EXPRESSION "cannot open the LLVM")
-  smelt_add_test(tensor_cores_sm90 ${CMAKE_COMMAND} -E env PTXSIM_ARCH=sm_90 SMELT_LLVM=libLLVM.so.19.1
-    SMELT_CACHE_DIR=${test_cache}/llvm19 $<TARGET_FILE:schedule_tensor_cores_test>)
-  set_tests_properties(tensor_cores_sm90 PROPERTIES SKIP_REGULAR_EXPRESSION "cannot open the LLVM")
+  smelt_add_llvm19_test(clusters_llvm19 PTXSIM_ARCH=sm_90 $<TARGET_FILE:schedule_clusters_test>
+    "a cluster folds*,a block loads*")
+  smelt_add_llvm19_test(tensor_cores_sm90 PTXSIM_ARCH=sm_90 $<TARGET_FILE:schedule_tensor_cores_test>)
 endif()
-smelt_add_test(tensor_cores_llvm19 ${CMAKE_COMMAND} -E env SMELT_LLVM=libLLVM.so.19.1 SMELT_CACHE_DIR=${test_cache}/llvm19
-  $<TARGET_FILE:schedule_tensor_cores_test> "contractions drawn*")
-set_tests_properties(tensor_cores_llvm19 PROPERTIES SKIP_REGULAR_EXPRESSION "cannot open the LLVM")
+smelt_add_llvm19_test(tensor_cores_llvm19 $<TARGET_FILE:schedule_tensor_cores_test> "contractions drawn*")
 
 add_test(NAME nvcc COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check_nvcc ${CMAKE_CXX_COMPILER}
   "-I$<JOIN:$<TARGET_PROPERTY:smelt_compiled,INCLUDE_DIRECTORIES>,;-I>" COMMAND_EXPAND_LISTS)
-set_tests_properties(nvcc PROPERTIES SKIP_REGULAR_EXPRESSION "Skipped: ")
+set_tests_properties(nvcc PROPERTIES SKIP_RETURN_CODE 77)
 
 # It is the longest test, so it starts first.
 smelt_add_test(package ${CMAKE_CURRENT_SOURCE_DIR}/package/run ${CMAKE_CXX_COMPILER} ${SECOND_COMPILER})

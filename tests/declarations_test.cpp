@@ -167,8 +167,6 @@ TEST_CASE("the driver's functions are bound under the versioned names that cuda.
 
 #else
 
-TEST_CASE("the tables of C functions match the real headers") {
-  WARN("Skipped: cuda.h or llvm-c/Core.h was not found");
-}
+TEST_CASE("the tables of C functions match the real headers") { skip("cuda.h or llvm-c/Core.h was not found"); }
 
 #endif

@@ -20,6 +20,8 @@ from driver import Driver, DriverError
 from report import NOT_REACHED, Report
 from timing import PEERS
 
+PASSED_WITH_SKIPS = 77  # a test program's status
+
 # Shares of the whole time: by when the tests and the compiling end, by when the timing ends, and the most for one step.
 TESTS_END, TIMING_END, STALL = 0.4, 0.98, 0.25
 POLL_SECONDS = 0.2
@@ -129,10 +131,10 @@ class Check:
     def record_test(self, name: str, job: Job) -> None:
         status, output = job.process.returncode, job.output()
         facts = {"status": "passed", "seconds": round(time.monotonic() - job.start, 1), "output": output}
-        if status != 0:
-            facts |= {"status": "failed", "exit_status": status}
-        elif "Skipped: " in output:
+        if status == PASSED_WITH_SKIPS:
             facts["status"] = "passed, with skips"
+        elif status != 0:
+            facts |= {"status": "failed", "exit_status": status}
         self.report.tests[name] = facts
         self.report.save()
         print(f"{name}: {facts['status']}", flush=True)

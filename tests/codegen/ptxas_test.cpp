@@ -146,10 +146,7 @@ std::string hopper_kernel(std::string body) {
 
 TEST_CASE("a spill, an ignored setmaxnreg and a serialised wgmma are each a complaint, unlike a near miss") {
   const auto ptxas = sm::core::environment("SMELT_TEST_PTXAS");
-  if (!ptxas) {
-    WARN("Skipped: ptxas was not found");
-    return;
-  }
+  if (!ptxas) return skip("ptxas was not found");
   // Each body has a gap. C7517 comes without the words "Potential Performance Loss", and C7520 is known only by them.
   const auto [message, body, flaw, cure] = GENERATE(table<std::string, std::string, std::string, std::string>({
       {"spilled", ".maxnreg {} BEGIN HOLD", "24", "64"},
@@ -173,10 +170,7 @@ TEST_CASE("a spill, an ignored setmaxnreg and a serialised wgmma are each a comp
 
 TEST_CASE("modules with tensor maps are joined for sm_90a alone") {
   const auto ptxas = sm::core::environment("SMELT_TEST_PTXAS");
-  if (!ptxas) {
-    WARN("Skipped: ptxas was not found");
-    return;
-  }
+  if (!ptxas) return skip("ptxas was not found");
   const auto a = sm::empty<sm::Float16>({512, 512});
   const std::string ptx = sm::emit_ptx(sm::matmul(a, a), "sm_90a").at(0);
   REQUIRE_THAT(ptx, mentions("cp.async.bulk.tensor"));
@@ -191,10 +185,7 @@ TEST_CASE("modules with tensor maps are joined for sm_90a alone") {
 TEST_CASE(
     "ptxas assembles every tested kernel with no spill or slow code, and a sample also for a newer architecture") {
   const auto ptxas = sm::core::environment("SMELT_TEST_PTXAS");
-  if (!ptxas) {
-    WARN("Skipped: ptxas was not found");
-    return;
-  }
+  if (!ptxas) return skip("ptxas was not found");
   const std::string cache = sm::core::environment("SMELT_CACHE_DIR").value();
   REQUIRE_THAT(complaint(*ptxas, "not PTX", "sm_80", cache + "/planted"), mentions("refused"));
   // So that there are kernels when this test runs alone.

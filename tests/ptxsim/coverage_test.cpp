@@ -40,10 +40,8 @@ TEST_CASE("a form is proven by being executed, not by being written") {
 TEST_CASE("every instruction form that Smelt emitted has had its values checked on the simulator") {
   const char* record = std::getenv("SMELT_TEST_FORMS");
   const char* cache = std::getenv("SMELT_CACHE_DIR");
-  if (record == nullptr || cache == nullptr) {
-    WARN("Skipped: it needs ctest to run the other tests first, with the simulator as their driver");
-    return;
-  }
+  if (record == nullptr || cache == nullptr)
+    return skip("it needs ctest to run the other tests first, with the simulator as their driver");
   std::set<std::string> proven;
   std::istringstream lines(read_text(record));
   for (std::string form; lines >> form;) proven.insert(form);

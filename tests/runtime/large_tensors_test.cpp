@@ -89,10 +89,7 @@ class FarApart {
 }  // namespace
 
 TEST_CASE("a stored tensor of more than 2^31 elements is read, written, copied and saved") {
-  if (!has_free_gibibytes(6)) {
-    WARN("This machine lacks the memory for tensors of 2 GiB");
-    return;
-  }
+  if (!has_free_gibibytes(6)) return skip("this machine lacks the memory for tensors of 2 GiB");
   // All ones, but for three marks.
   constexpr int64_t rows = 32771, columns = 65537, count = rows * columns, last = count - 1, beyond = two_to_31 + 5;
   const Bytes x = sm::empty<std::uint8_t>({count});

@@ -14,7 +14,7 @@ const sm::Device gpu = sm::Device::cuda();
 
 bool has_clusters() {
   const bool has = sm::runtime::target_of(gpu).has_clusters();
-  if (!has) WARN("Skipped: the GPU has no clusters");
+  if (!has) skip("the GPU has no clusters");
   return has;
 }
 

@@ -13,7 +13,7 @@ const sm::Device gpu = sm::Device::cuda();
 
 bool is_hopper() {
   const bool is = sm::runtime::target_of(gpu).has_hopper_instructions();
-  if (!is) WARN("Skipped: the GPU is no Hopper");
+  if (!is) skip("the GPU is no Hopper");
   return is;
 }
 
