@@ -52,18 +52,28 @@ class Conclusions(unittest.TestCase):
     def test_the_speedup_is_over_the_fastest_peer_or_the_copy(self) -> None:
         lines = report.table(
             [
-                result("conv", 1.5, smelt=0.010, ort=0.030, onednn=0.012, copy=0.001),
-                result("norm", 0.95, "copy", smelt=0.0005, ort=0.0004, copy=0.00048),
-                result("alone", 1, smelt=0.25),
+                result("conv", 1.5, exact=0.015, fast=0.010, ort=0.030, onednn=0.012, copy=0.001),
+                result("norm", 0.95, "copy", exact=0.0005, fast=0.0005, ort=0.0004, copy=0.00048),
+                result("alone", 1, exact=0.25, fast=0.25),
             ]
         ).splitlines()
-        self.assertEqual(lines[2], "| Work | Input | Smelt | ONNX Runtime | oneDNN | Copy | Speed-up | Target | Met |")
-        self.assertEqual(lines[4], "| Conv | [2, 3] | 10.0 | 30.0 | **12.0** | 1.00 | 1.20x | 1.5x | **no** |")
-        self.assertEqual(lines[5], "| Norm | [2, 3] | 0.500 | 0.400 |  | **0.480** | 0.96x | 0.95x | yes |")
-        self.assertEqual(lines[6], "| Alone | [2, 3] | 250 |  |  |  |  |  |  |")
+        self.assertEqual(
+            lines[2],
+            "| Work | Input | Smelt exact | Smelt fast | ONNX Runtime | oneDNN | Copy "
+            "| Speed-up, exact | Speed-up, fast | Target at fast | Met |",
+        )
+        self.assertEqual(
+            lines[4], "| Conv | [2, 3] | 15.0 | 10.0 | 30.0 | **12.0** | 1.00 | 0.80x | 1.20x | 1.5x | **no** |"
+        )
+        self.assertEqual(
+            lines[5], "| Norm | [2, 3] | 0.500 | 0.500 | 0.400 |  | **0.480** | 0.96x | 0.96x | 0.95x | yes |"
+        )
+        self.assertEqual(lines[6], "| Alone | [2, 3] | 250 | 250 |  |  |  |  |  |  |  |")
 
     def test_the_summary_has_the_geometric_mean_and_the_worst(self) -> None:
-        text = report.summary([result("a", 0.8, smelt=1, ort=8), result("b", 0.8, smelt=2, eigen=1)])
+        text = report.summary(
+            [result("a", 0.8, exact=1, fast=9, ort=8), result("b", 0.8, exact=2, fast=9, eigen=1)], "exact"
+        )
         self.assertIn("2.00x in geometric mean, and 0.50x at least (b). Under their target: 1.", text)
 
 

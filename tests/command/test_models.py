@@ -115,6 +115,17 @@ class Models(CommandTest):
         for ptx in modules:
             self.assertEqual((ptx.count(".entry"), ptx.count(".target sm_86")), (1, 1))
 
+    def test_the_precision_comes_from_the_flag_or_else_the_variable(self) -> None:
+        self.write("t.onnx", model([node("MatMul", ["x", "x"], "y")], [value("x", [64, 64])], [value("y", [])]))
+        for command in ("explain t.onnx --device cuda", "explain t.onnx --device cuda --precision exact"):
+            self.assertNotIn("tensor cores", self.smelt(command).stdout)
+        self.assertIn("tensor cores", self.smelt("explain t.onnx --device cuda --precision fast").stdout)
+        self.assertIn("tensor cores", self.smelt("explain t.onnx --device cuda", SMELT_PRECISION="fast").stdout)
+        self.smelt("ptx t.onnx --arch sm_80 --output p --precision exact", SMELT_PRECISION="fast")
+        self.assertNotIn("tf32", "".join(file.read_text() for file in (self.folder / "p").iterdir()))
+        self.refused("explain t.onnx --precision quick", "must be exact or fast", status=2)
+        self.refused("explain t.onnx", "SMELT_PRECISION is 'quick'", SMELT_PRECISION="quick")
+
     def test_a_warmed_export_runs_without_llvm(self) -> None:
         self.smelt("cache warm m.onnx --size batch=2 --arch x86-64-v2 --arch sm_80", SMELT_CUDA_DRIVER="none")
         listed = self.smelt("cache list").stdout

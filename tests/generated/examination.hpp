@@ -14,6 +14,7 @@ namespace generated {
 struct Way {
   std::size_t device = 0;
   Fusion fusion = Fusion::on;
+  sm::Precision precision = sm::Precision::exact;
   std::size_t candidate = 0;
 };
 
@@ -73,31 +74,45 @@ class Examination {
 
   Verdict run_on(std::size_t position) {
     const sm::Device device = test_devices()[position];
-    sm::schedule::Target target = target_for(recipe_.machine, device);
-    target.allows.winograd = oracle_.is_finite();
+    const sm::schedule::Target target = target_for(recipe_.machine, device);
     Specimens specimens;
     specimens.push_back(std::make_unique<Specimen>(recipe_, device, sm::backend::Guard::upper));
     if (device.is_cpu()) specimens.push_back(std::make_unique<Specimen>(recipe_, device, sm::backend::Guard::lower));
     patterns_ = {};
     Verdict verdict;
-    for (const Fusion fusion : {Fusion::on, Fusion::chained, Fusion::off}) {
-      if (verdict && (!only_ || only_->fusion == fusion))
-        verdict = run_candidates({position, fusion}, target, specimens);
+    for (const sm::Precision precision : {sm::Precision::exact, sm::Precision::fast}) {
+      for (const Fusion fusion : {Fusion::on, Fusion::chained, Fusion::off}) {
+        const Way way{position, fusion, precision};
+        if (verdict && takes(way)) verdict = run_candidates(way, target, specimens);
+      }
     }
     // The runtime has a target of its own. Only where that is much the same is most of the code there already.
     const sm::schedule::Target own = sm::runtime::target_of(device);
     const bool is_own = target.architecture == own.architecture && target.processors > 1;
-    if (!verdict || !is_own || (only_ && only_->fusion != Fusion::by_runtime)) return verdict;
-    progress_.way = {position, Fusion::by_runtime};
-    progress_.describe(fmt::format("eval on {}", device));
-    return specimens[0]->evaluate(oracle_);
+    if (verdict && is_own && takes({position, Fusion::by_runtime})) {
+      progress_.way = {position, Fusion::by_runtime};
+      progress_.describe(fmt::format("eval on {}", device));
+      verdict = specimens[0]->evaluate(oracle_);
+    }
+    if (!verdict || !takes({position, Fusion::beside_others})) return verdict;
+    progress_.way = {position, Fusion::beside_others};
+    progress_.describe(fmt::format("eval on {}, alone and beside all that it is made from", device));
+    return specimens[0]->stays_finite(oracle_);
   }
 
-  Verdict run_candidates(Way way, const sm::schedule::Target& target, const Specimens& specimens) {
+  bool takes(const Way& way) const {
+    return !only_ || (only_->fusion == way.fusion && only_->precision == way.precision);
+  }
+
+  Verdict run_candidates(Way way, sm::schedule::Target target, const Specimens& specimens) {
+    const bool is_fast = way.precision == sm::Precision::fast;
+    // The shortcuts promise nothing for infinities. TF32 is tried fused only, since it changes every contraction.
+    if (is_fast && (!oracle_.is_finite() || (target.is_gpu && way.fusion != Fusion::on))) return {};
+    target.allows = sm::core::shortcuts_of(way.precision);
     constexpr const char* fusions[] = {"fused", "fused for a small cache", "not fused"};
     const std::string heading = fmt::format("{} with {} processors{}{}, {}", target.architecture, target.processors,
-                                            target.is_flexible ? ", varying sizes" : "",
-                                            target.allows.tf32 ? ", TF32" : "", fusions[static_cast<int>(way.fusion)]);
+                                            target.is_flexible ? ", varying sizes" : "", is_fast ? ", fast" : "",
+                                            fusions[static_cast<int>(way.fusion)]);
     progress_.way = way;
     progress_.describe(heading);
     Recorded& recorded = specimens[0]->recorded();
@@ -114,6 +129,8 @@ class Examination {
       tilings.push_back(all_tilings(kernel, target));
       rounds = std::max(rounds, tilings.back().size());
     }
+    const auto is_contraction = [](const auto& kernel) { return kernel.family == sm::fuse::Family::contraction; };
+    if (is_fast && std::none_of(fused.kernels.begin(), fused.kernels.end(), is_contraction)) return {};
     // Kernels that can run as one do so in a last round.
     sm::schedule::Target smallest = target;
     smallest.processors = 1;
@@ -130,7 +147,9 @@ class Examination {
         kernels.push_back(is_paired ? *pairs[i]
                                     : lower(fused.kernels[i], target, tilings[i][way.candidate % tilings[i].size()]));
       }
-      const Shortcut shortcut = note(fmt::format("{}, candidate {}", heading, way.candidate), target, kernels);
+      const Shortcut shortcut = is_fast ? shortcut_in(kernels, target) : Shortcut::none;
+      if (is_fast && shortcut == Shortcut::none) continue;
+      note(fmt::format("{}, candidate {}", heading, way.candidate), target, kernels);
       for (const auto& specimen : specimens) {
         if (const Verdict verdict = specimen->run(target, fused, kernels, oracle_, shortcut); !verdict) return verdict;
       }
@@ -138,15 +157,23 @@ class Examination {
     return {};
   }
 
+  static Shortcut shortcut_in(const sm::core::Vector<sm::schedule::Lowered>& kernels,
+                              const sm::schedule::Target& target) {
+    for (const sm::schedule::Lowered& kernel : kernels) {
+      for (const sm::schedule::Launch& launch : kernel.launches) {
+        if (launch.mixes_neighbours) return Shortcut::winograd;
+      }
+    }
+    return target.is_gpu ? Shortcut::tf32 : Shortcut::none;
+  }
+
   /// Counts a run, and has its functions share code as those of several sizes would.
-  Shortcut note(std::string description, const sm::schedule::Target& target,
-                sm::core::Vector<sm::schedule::Lowered>& kernels) {
-    Shortcut shortcut = target.allows.tf32 ? Shortcut::tf32 : Shortcut::none;
+  void note(std::string description, const sm::schedule::Target& target,
+            sm::core::Vector<sm::schedule::Lowered>& kernels) {
     for (sm::schedule::Lowered& kernel : kernels) {
       for (sm::schedule::Launch& launch : kernel.launches) {
         description +=
             fmt::format("\n  {}: {}{}", launch.function.name, launch.summary, kernel.passed >= 0 ? ", in a chain" : "");
-        if (launch.mixes_neighbours) shortcut = Shortcut::winograd;
         if (target.is_flexible) patterns_.generalize(launch);
       }
     }
@@ -156,7 +183,6 @@ class Examination {
       progress_.rare[i] = {progress_.rare[i].runs + 1, progress_.seed};
     }
     progress_.describe(description);
-    return shortcut;
   }
 
   const Recipe& recipe_;

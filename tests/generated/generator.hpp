@@ -126,7 +126,7 @@ class Generator {
     program.read(numbers);
     theme_ = static_cast<Theme>(program.weighted({620, 230, 80, 20, 15, 10, 25}));
     program.most_work = theme_ == Theme::small ? 100'000 : theme_ == Theme::image ? 300'000 : 1'500'000;
-    program.content = static_cast<Content>(program.weighted({5, 4, 1}));
+    program.content = static_cast<Content>(program.weighted({3, 2, 2, 2, 2, 2, 1}));
     if (program.is_smooth) program.content = Content::spread;
     const sm::DType type = theme_ >= Theme::layers || program.is_smooth ? program.float_type() : program.any_type();
     program.results.push_back(program.leaf(type, first_extents(program, theme_)));

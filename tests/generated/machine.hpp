@@ -26,11 +26,10 @@ inline sm::schedule::Target target_for(const Numbers& numbers, sm::Device device
   target.processors =
       static_cast<int>(choices.pick({1, 1, 1, 2, 5, target.is_gpu ? 108 : 16, target.is_gpu ? 108 : 3}));
   target.is_flexible = choices.one_in(5);
-  target.allows.tf32 = choices.one_in(4) && target.is_gpu;
   return target;
 }
 
-enum class Fusion { on, chained, off, by_runtime };
+enum class Fusion { on, chained, off, by_runtime, beside_others };
 
 /// A chain needs a cache that is too small for a result and large enough for a tile. Without one there is no program.
 inline std::optional<sm::fuse::LoopedProgram> fuse(sm::fuse::Request request, Fusion fusion) {

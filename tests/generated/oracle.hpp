@@ -88,6 +88,14 @@ class Oracle {
     return {};
   }
 
+  /// Whether rounding alone decides if an element is finite.
+  bool is_unspecified(std::size_t output, std::size_t element) {
+    Spread& spread = spreads_[static_cast<int>(Shortcut::none)];
+    while (spread.runs == 0 || (!std::isinf(spread.reach[output][element]) && !spread.is_complete()))
+      widen(spread, Shortcut::none);
+    return std::isinf(spread.reach[output][element]);
+  }
+
  private:
   /// How far each element has moved in so many disturbed runs.
   struct Spread {

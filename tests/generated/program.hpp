@@ -58,7 +58,7 @@ class Program : public Choices, public Script {
 
   /// Contiguous memory of its own.
   View storage(sm::DType type, const sm::Shape& shape, Content kind) {
-    constexpr const char* names[] = {"quarters", "spread", "special", "unset"};
+    constexpr const char* names[] = {"quarters", "spread", "special", "sparse", "offset", "wide", "whole", "unset"};
     if (shape.numel() > most_work) reject();
     const int seed = static_cast<int>(storages.size());
     return add_storage(sample_of(type, shape, kind, seed, device),

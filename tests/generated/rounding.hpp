@@ -22,7 +22,6 @@ class Rounding {
       : undisturbed_(undisturbed),
         draws_(run),
         is_uniform_(run % 4 == 3),
-        is_first_uniform_(run == 3),
         is_late_(run >= early_runs),
         shortcut_(shortcut),
         has_narrow_floats_(has_narrow_floats) {}
@@ -89,15 +88,10 @@ class Rounding {
     if (node.primitive == Primitive::map) disturb_map(node);
     if (node.primitive == Primitive::reduce && node.op == MapOp::add) disturb_sum(id);
     if (node.primitive == Primitive::reduce && node.op == MapOp::multiply) disturb_product(node);
-    if (node.primitive == Primitive::scatter && node.op == MapOp::add) disturb_scatter(node);
-    const bool computes = is_arithmetic(node);
-    const bool chooses = computes && (node.op == MapOp::minimum || node.op == MapOp::maximum);
-    const bool is_stored = is_first_uniform_ || draws_.coin();
+    const bool chooses = is_arithmetic(node) && (node.op == MapOp::minimum || node.op == MapOp::maximum);
     for (sm::core::Number& number : values_->back()) {
       // Either zero may win a tie, and a sum may or may not start from zero.
       if (number.real == 0 && (chooses || node.primitive == Primitive::reduce) && draws_.coin()) number.real *= -1;
-      if (size_of(node.dtype) == 2 && (computes || node.primitive == Primitive::literal))
-        maybe_store(node.dtype, is_stored, number.real);
       if (node.dtype != sm::DType::f64) number.real = static_cast<float>(number.real);
     }
   }
@@ -133,16 +127,6 @@ class Rounding {
   void shake(double& x, double amount) {
     const auto bits = static_cast<std::int64_t>(draws_.bits());
     if (std::isfinite(x)) x += amount * (static_cast<double>(bits) * 0x1p-64 + (bits < 0 ? -0.5 : 0.5));
-  }
-
-  /// Fusion decides whether a narrow float goes through memory.
-  void maybe_store(sm::DType dtype, bool is_stored, double& x) {
-    const auto single = static_cast<float>(x);
-    const bool is_half = dtype == sm::DType::f16;
-    const double stored = is_half ? static_cast<float>(sm::Float16(single)) : static_cast<float>(sm::BFloat16(single));
-    if (stored == x || (is_uniform_ && !is_stored)) return;
-    if (!is_uniform_ && draws_.coin()) return shake(x, std::abs(x) * (is_half ? 0x1p-10 : 0x1p-7));
-    x = stored;
   }
 
   static bool is_exact(MapOp op, double a, double b, double result) {
@@ -181,6 +165,20 @@ class Rounding {
     return pads;
   }
 
+  /// Each sum of products without the terms that have a zero for a factor, as padding is.
+  std::vector<double> without_zero_factors(const sm::graph::Node& products, const Extents& places) const {
+    const Extents left = positions((*graph_)[products.operands[0]].shape, products.shape);
+    const Extents right = positions((*graph_)[products.operands[1]].shape, products.shape);
+    std::vector<double> sums(values_->back().size(), 0);
+    for (std::size_t i = 0; i < places.size(); ++i) {
+      const double a = (*values_)[products.operands[0]][left[i]].real;
+      const double b = (*values_)[products.operands[1]][right[i]].real;
+      if (a != 0 && b != 0) sums[places[i]] += a * b;
+    }
+    return sums;
+  }
+
+  /// A sum moves by a share of its own terms' magnitudes. That share stops growing at the length of a few blocks.
   void disturb_sum(sm::graph::NodeId id) {
     const sm::graph::Node& node = (*graph_)[id];
     const sm::graph::Node& terms = (*graph_)[node.operands[0]];
@@ -199,22 +197,20 @@ class Rounding {
 
     const double count = static_cast<double>(places.size()) / static_cast<double>(sums.size());
     const bool has_products = terms.primitive == Primitive::map && terms.op == MapOp::multiply;
-    const bool may_skip_padding = has_products && pads_before(id);
+    const double chain = std::min(count, has_products ? 768.0 : 128.0);
+    const bool has_nans = std::any_of(sums.begin(), sums.end(), [](const auto& sum) { return std::isnan(sum.real); });
+    const bool may_skip_padding = has_nans && has_products && pads_before(id);
+    const std::vector<double> skipping = may_skip_padding ? without_zero_factors(terms, places) : std::vector<double>();
     const Shortcut shortcut = has_products && unit_ == 0x1p-24 ? shortcut_ : Shortcut::none;
     const double winograd =
         shortcut == Shortcut::winograd ? 0x1p-18 * count * largest(terms.operands[0]) * largest(terms.operands[1]) : 0;
     const double most = unit_ == 0x1p-24 ? 0x1p127 : 0x1p1023;
     for (std::size_t i = 0; i < sums.size(); ++i) {
-      const double relative = (magnitudes[i] * unit_ < grains[i] ? 0 : unit_ * (4 + count / 4)) +
+      if (may_skip_padding && std::isnan(sums[i].real) && (is_uniform_ || draws_.coin())) sums[i].real = skipping[i];
+      const double relative = (magnitudes[i] * unit_ < grains[i] ? 0 : unit_ * (4 + chain / 4)) +
                               (shortcut == Shortcut::tf32 ? 0x1p-10 : 0);
       shake(sums[i].real, magnitudes[i] * relative + winograd);
       if (magnitudes[i] > most && draws_.coin()) sums[i].real = std::isnan(sums[i].real) ? 0 : NAN;
-      if (!may_skip_padding || !std::isnan(sums[i].real)) continue;
-      if (is_uniform_) {
-        sums[i].real = 0.5;  // which no later function turns back into a NaN
-      } else if (draws_.coin()) {
-        sums[i].real = std::array<double, 4>{1e30, -1e30, INFINITY, -INFINITY}[draws_.between(0, 3)];
-      }
     }
   }
 
@@ -235,23 +231,12 @@ class Rounding {
     }
   }
 
-  /// A narrow element is rounded after each update.
-  void disturb_scatter(const sm::graph::Node& node) {
-    const double unit = node.dtype == sm::DType::f16 ? 0x1p-10 : node.dtype == sm::DType::bf16 ? 0x1p-7 : 0;
-    if (unit == 0) return;
-    const auto updates = static_cast<double>((*graph_)[node.operands[2]].shape[node.slot]);
-    const double reach =
-        largest(node.operands[2]) * std::max(updates / static_cast<double>(node.shape[node.slot]), 1.0);
-    for (sm::core::Number& number : values_->back()) shake(number.real, unit * (std::abs(number.real) + reach));
-  }
-
   const std::vector<Gaps>& undisturbed_;  // for each node that the interpreter visits
   std::size_t visits_ = 0;
   Draws draws_;
   // A kernel treats all the elements of a node alike, which coins hardly would for all that one result reads. So some
-  // runs skip all padding, and store each node whole or not at all. The first of them stores every one.
+  // runs skip all padding.
   bool is_uniform_;
-  bool is_first_uniform_;
   // The later runs also close some of the gaps that have moved by more than their size. That hides how far they moved.
   bool is_late_;
   bool has_tied_ = false;

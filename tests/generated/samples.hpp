@@ -16,6 +16,10 @@ enum class Content {
   quarters,  ///< Small multiples of 1/4, or small integers: sums are exact in any order, and ties are common.
   spread,    ///< Floats with all their bits, and integers from their whole range.
   special,   ///< The same, with NaNs, infinities and both zeros among them.
+  sparse,    ///< Nine in ten are zero, so many results are too.
+  offset,    ///< One large number, with noise in its last few digits or with none.
+  wide,      ///< Magnitudes from 2^-24 to 2^24, as far as the type has them.
+  whole,     ///< Integers from -2 to 2.
   unset,     ///< Bytes of all ones.
 };
 
@@ -49,19 +53,29 @@ inline sm::core::ArrayHandle filled(sm::DType dtype, const sm::Shape& shape, sm:
 inline sm::core::ArrayHandle sample_of(sm::DType dtype, const sm::Shape& shape, Content content, int seed,
                                        sm::Device device) {
   Draws draws(seed);
+  const double offset = std::array{100.3, -293.15, 5000.7}[(seed + shape.numel()) % 3];
+  const double noise = (seed + shape.rank()) % 2 == 0 ? 0 : 0x1p-10;
   return filled(dtype, shape, device, [&]() -> sm::core::Number {
     if (content == Content::unset) return {NAN, dtype == sm::DType::boolean ? 1 : -1};
     if (dtype == sm::DType::boolean) return {0, draws.between(0, 1)};
-    if (content == Content::quarters) {
-      const std::int64_t count = draws.between(-8, 8);
-      return {static_cast<double>(count) / 4, count};
+    if (content == Content::quarters || content == Content::whole) {
+      const std::int64_t scale = content == Content::quarters ? 4 : 1;
+      const std::int64_t count = draws.between(-2 * scale, 2 * scale);
+      return {static_cast<double>(count) / static_cast<double>(scale), count};
     }
+    if (content == Content::sparse && draws.between(0, 9) > 0) return {};
     const auto bits = static_cast<std::int64_t>(draws.bits());
+    const double real = static_cast<double>(bits) * 0x1p-62;
+    if (content == Content::offset) return {offset * (1 + noise * real), 100 + bits % 2};
+    if (content == Content::wide) {
+      const int exponent = static_cast<int>(draws.between(-24, dtype == sm::DType::f16 ? 7 : 24));
+      return {std::ldexp(real, exponent), bits >> (exponent + 24)};
+    }
     if (content == Content::special && draws.between(0, 8 + shape.numel() / 4) < 2) {
       return {std::array<double, 5>{NAN, INFINITY, -INFINITY, 0.0, -0.0}[draws.between(0, 4)],
               (draws.coin() ? sm::core::Number::lowest(dtype) : sm::core::Number::highest(dtype)).integer};
     }
-    return {static_cast<double>(bits) * 0x1p-62, bits};
+    return {real, bits};
   });
 }
 

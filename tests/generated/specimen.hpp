@@ -2,6 +2,7 @@
 #pragma once
 
 #include <smelt/backend/devices.hpp>
+#include <smelt/core/host_elements.hpp>
 #include <smelt/runtime/executable.hpp>
 
 #include "generated/generator.hpp"
@@ -40,7 +41,29 @@ class Specimen {
     return examine(oracle, shortcut);
   }
 
+  /// Whether what is finite in the first output, evaluated alone, stays so when all its parts are outputs too.
+  Verdict stays_finite(Oracle& oracle) const {
+    const Term& value = program_.outputs[0].value;
+    if (!program_.is_float(value) || program_.terms.size() < 3) return {};
+    std::vector<Term> all{value};
+    all.insert(all.end(), program_.terms.begin(), program_.terms.end());
+    const auto alone = elements_of(sm::eval(std::vector{value})[0]);
+    const auto beside = elements_of(sm::eval(all)[0]);
+    for (std::size_t i = 0; i < alone.size(); ++i) {
+      if (std::isfinite(alone[i].real) && !std::isfinite(beside[i].real) && !oracle.is_unspecified(0, i))
+        return {fmt::format("element {} of output 0 is {} alone, but {}", i, alone[i].real, beside[i].real)};
+    }
+    return oracle.judge(0, beside, Shortcut::none);
+  }
+
  private:
+  static sm::core::Vector<sm::core::Number> elements_of(const View& tensor) {
+    const sm::core::ArrayHandle host = sm::core::copy_array(array_of(tensor), sm::Device::cpu());
+    sm::core::Vector<sm::core::Number> elements(tensor.numel());
+    for (std::int64_t i = 0; i < tensor.numel(); ++i) elements[i] = sm::core::element_of(*host, i);
+    return elements;
+  }
+
   /// The outputs must be right, and every other byte as it was. It leaves all as it was.
   Verdict examine(Oracle& oracle, Shortcut shortcut) const {
     sm::synchronize(program_.device);

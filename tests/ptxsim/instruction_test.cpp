@@ -212,10 +212,10 @@ TEST_CASE("ptxsim: comparisons respect sign and NaN") {
       {"mov.pred %p1, 0; setp.eq.and.s32 p, 1, 1, !%p1", 1},
       {"setp.eq.s32 %p1|p, 1, 2", 1},
       {"mov.pred %p1, 1; @%p1 setp.eq.s32 p|%p1, 1, 1", 1},
-      {"mov.b32 %r1, 0x40003c00; mov.b32 %r2, 0x3c004000; setp.gt.f16x2 %p1|p, %r1, %r2", 1},
+      {"mov.b32 %r1, 0x40003c00; mov.b32 %r2, 0x3c004000; setp.(gt|ne).f16x2 %p1|p, %r1, %r2", 1},
       // The low halves, for the first predicate, are 1 and 1; the high ones are 2 and NaN.
       {"mov.b32 %r1, 0x40003c00; mov.b32 %r2, 0x7e003c00; setp.(eq|le|ge|num).f16x2 p|%p1, %r1, %r2", 1},
-      {"mov.b32 %r1, 0x40003c00; mov.b32 %r2, 0x7e003c00; setp.(eq|le|ge|lt|num).f16x2 %p1|p, %r1, %r2", 0},
+      {"mov.b32 %r1, 0x40003c00; mov.b32 %r2, 0x7e003c00; setp.(eq|ne|le|ge|gt|lt|num).f16x2 %p1|p, %r1, %r2", 0},
       {"mov.b32 %r1, 0x40003c00; mov.b32 %r2, 0x7e003c00; setp.(nan|neu).f16x2 p|%p1, %r1, %r2", 0},
       {"mov.b32 %r1, 0x40003c00; mov.b32 %r2, 0x7e003c00; setp.(nan|neu).f16x2 %p1|p, %r1, %r2", 1},
       {"set.lt.u32.f32 r, 1.0, 2.0", 0xffffffff},

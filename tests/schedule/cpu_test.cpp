@@ -98,7 +98,7 @@ TEST_CASE("Winograd's bound holds for many channels") {
   CHECK(near(by_winograd(scheduled, 6), interpreted(y), {.absolute = 0x1p-17 * sum_of_taps}));
 }
 
-TEST_CASE("Winograd's algorithm spreads a NaN no further than its patches, and can be turned off") {
+TEST_CASE("Winograd's algorithm spreads a NaN no further than its patches, and is offered only at fast") {
   const Floats x = sm::ones<float>({1, 32, 24, 24}, {cpu});
   x.data()[9 * 24 + 9] = NAN;
   const Expression y = sm::conv2d(x, sm::constant(sm::ones<float>({32, 32, 3, 3}, {cpu})), {.padding = 1});
@@ -110,18 +110,16 @@ TEST_CASE("Winograd's algorithm spreads a NaN no further than its patches, and c
   const std::int64_t spread = spoilt(by_winograd(scheduled, 6));
   CHECK((spread > 9 && spread <= 16));
 
-  CHECK(offers_winograd(y));
-  const sm::AutotuneKey key = sm::autotune_keys(y).at(0);
-  CHECK(sm::winograd_allowed());
-  sm::allow_winograd(false);
-  CHECK_FALSE(sm::winograd_allowed());
   CHECK(!offers_winograd(y));
+  const sm::AutotuneKey key = sm::autotune_keys(y).at(0);
+  const sm::PrecisionScope scope(sm::Precision::fast);
+  CHECK(offers_winograd(y));
   CHECK(sm::autotune_keys(y).at(0) != key);
-  sm::allow_winograd(true);
   CHECK(!offers_winograd(sm::conv2d(x, sm::ones<float>({32, 32, 3, 3}, {cpu}), {.stride = 2})));
 }
 
 TEST_CASE("the tuner accepts Winograd's rounding") {
+  const sm::PrecisionScope scope(sm::Precision::fast);
   const sm::TuneMode before = sm::tune_mode();
   sm::set_tune_mode(sm::TuneMode::full);
   const auto weight = sm::constant(sm::randn<float>({16, 48, 3, 3}, {.device = cpu}));
@@ -156,7 +154,6 @@ TEST_CASE("windows that are folded together, with idle taps skipped, agree with 
   if (draws.coin()) y = sm::permute(y, {0, 2, 3, 1});
   Scheduled<float> scheduled(y, cpu);
   scheduled.target.is_flexible = seed % 3 == 2;
-  scheduled.target.allows.winograd = false;
   const Values result = scheduled.run(draws.between(0, 4));
   INFO(fmt::format("seed {}: {}, {} taps: {}", seed, x.shape(), taps, scheduled.summary));
   CHECK(near(result, interpreted(y), {.absolute = 1e-4}));

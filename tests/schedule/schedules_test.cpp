@@ -120,7 +120,8 @@ TEST_CASE("lanes that share a whole divisor get the correctly rounded quotients"
 
 TEST_CASE("a narrow float that its readers widen is stored narrow") {
   const auto a = sm::empty<sm::Float16>({64, 64});
-  const auto buffers = Scheduled<sm::Float16>(sm::layer_norm(sm::matmul(a, a), {64}), sm::Device::cpu()).own_buffers();
+  const auto y = sm::layer_norm(sm::relu(sm::matmul(a, a)), {64});
+  const auto buffers = Scheduled<sm::Float16>(y, sm::Device::cpu()).own_buffers();
   REQUIRE(!buffers.empty());
   CHECK(buffers[0].offsets.size() == 64 * 64);
   CHECK(buffers[0].dtype == sm::DType::f16);

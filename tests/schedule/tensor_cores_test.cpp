@@ -16,7 +16,7 @@ const sm::Device gpu = sm::Device::cuda();
 
 bool has_tensor_cores() {
   const bool has = sm::runtime::target_of(gpu).has_ampere_instructions();
-  if (!has) WARN("Skipped: the GPU is older than sm_80");
+  if (!has) skip("the GPU is older than sm_80");
   return has;
 }
 
@@ -210,6 +210,10 @@ TEST_CASE("TF32 is opt-in, rounds, and a plan keeps the choice that it was compi
   sm::allow_tf32(false);
   CHECK(same(multiply(a), filled(fine)));
   CHECK(same(quick(a), filled(1 + 0x1p-10)));
+  CHECK(same(sm::compile(sm::Precision::fast, multiply, a)(a), filled(1 + 0x1p-10)));
+  const sm::PrecisionScope scope(sm::Precision::fast);
+  CHECK(same(multiply(a), filled(1 + 0x1p-10)));
+  CHECK(same(sm::compile(sm::Precision::exact, multiply, a)(a), filled(fine)));
 }
 
 TEST_CASE("sm_75 multiplies f16 without tensor cores") {

@@ -68,8 +68,10 @@ TEST_CASE("a block shares what its lines have in common") {
     const auto weight = make.reals({x.shape()[1]});
     return sm::layer_norm(x, {x.shape()[1]}, weight, make.reals({x.shape()[1]}));
   };
-  check<float>(reals({48, 768}), {0, 1}, layer_norm, {.requested = 3});
-  check<float>(reals({47, 4096}), {0, 1}, layer_norm, {.requested = 3});
+  // The row, the weight and the bias; and for each of a row's warps, two sectors for the mean's pivot.
+  const auto requested = [](double length, int warps) { return 3 + warps * 2 * 32 / (length * sizeof(float)); };
+  check<float>(reals({48, 768}), {0, 1}, layer_norm, {.requested = requested(768, 1)});
+  check<float>(reals({47, 4096}), {0, 1}, layer_norm, {.requested = requested(4096, 4)});
 }
 
 TEMPLATE_TEST_CASE("a transposition is in whole vectors on both sides", "", float, Float16) {

@@ -4,7 +4,7 @@ if(CPACK_INSTALL_CMAKE_PROJECTS)
   return() # This is the binary archive.
 endif()
 
-set(sources .ci .clang-format .clang-tidy .gitignore .mypy.ini .ruff.toml CMakeLists.txt LICENSE README.md
+set(sources .ci .clang-format .clang-tidy .gitignore .mypy.ini .ruff.toml CHANGELOG.md CMakeLists.txt LICENSE README.md
   bench docs examples include tests third_party tools)
 cmake_path(SET root NORMALIZE ${CMAKE_CURRENT_LIST_DIR}/../..)
 list(TRANSFORM sources PREPEND ${root})

@@ -112,6 +112,7 @@ class CommandLine {
         ->required()
         ->check(read_by(runtime::gpu_target));
     ptx.add_option("--output", folder_, "Where to write 0.ptx, 1.ptx, ...")->type_name("DIR")->required();
+    add_precision(ptx);
     ptx.callback([this] { write_ptx(model_, gpu_, folder_); });
   }
 
@@ -137,6 +138,7 @@ class CommandLine {
     take_count(warm.add_option("--processors", processors_,
                                "Threads or multiprocessors to divide work for; by default 16 or 108"),
                runtime::most_processors);
+    add_precision(warm);
     warm.callback([this] { warm_model(model_, architectures_, processors_); });
 
     CLI::App& deploy = *cache.add_subcommand("export", "Copy the cache to a folder from which models run without LLVM");
@@ -168,6 +170,16 @@ class CommandLine {
     take_count(
         command.add_option("--threads", threads_, "CPU threads; by default SMELT_THREADS, or all that are allowed"),
         1024);
+    add_precision(command);
+  }
+
+  static void add_precision(CLI::App& command) {
+    command
+        .add_option_function<std::string>(
+            "--precision", [](const std::string& name) { set_precision(parse_precision(name)); },
+            "exact, or fast for Winograd's algorithm and TF32; by default SMELT_PRECISION, or exact")
+        ->type_name("PRECISION")
+        ->check(read_by(parse_precision));
   }
 
   void add_report(CLI::App& command, const char* repeat_help, const char* json_help) {

@@ -1,34 +1,67 @@
+// How much accuracy a program gives up for speed.
 #pragma once
 
-#include <atomic>
+#include <cstdint>
+#include <string_view>
+
+#include "smelt/core/config.hpp"
+#include "smelt/core/thread_scope.hpp"
 
 namespace smelt {
+
+enum class Precision : std::uint8_t {
+  exact,  ///< Each result is a sum of its own terms, in some order.
+  fast,   ///< Also Winograd's algorithm on a CPU, and TF32 on a GPU.
+};
+
 namespace core {
 
 /// The ways in which a kernel may give up precision for speed.
 struct Shortcuts {
   bool tf32 = false;
-  bool winograd = true;
+  bool winograd = false;
 };
 
-inline std::atomic<bool> is_tf32_allowed = Shortcuts().tf32;
-inline std::atomic<bool> is_winograd_allowed = Shortcuts().winograd;
+Shortcuts shortcuts_of(Precision precision);
 
-inline Shortcuts allowed_shortcuts() { return {is_tf32_allowed, is_winograd_allowed}; }
+/// Those that hold for this thread.
+Shortcuts allowed_shortcuts();
 
 }  // namespace core
 
-/// Lets f32 convolutions and matrix products use the tensor cores of sm_80 and newer, which round both factors to ten
-/// bits of fraction and sum in f32. It is off at first. It holds for all threads, for expressions that are evaluated
-/// and plans that are compiled from then on.
-inline void allow_tf32(bool is_allowed) { core::is_tf32_allowed = is_allowed; }
+/// Reads "exact" or "fast".
+Precision parse_precision(std::string_view name);
 
-inline bool tf32_allowed() { return core::is_tf32_allowed; }
+/// Holds for all threads, for expressions that are evaluated and plans that are compiled from then on. It starts as
+/// SMELT_PRECISION, or `exact`.
+void set_precision(Precision precision);
 
-/// Lets the tuner choose Winograd's algorithm for a convolution on the CPU. That rounds more than a plain sum, and
-/// spreads a NaN or an infinity to neighbouring results. It is on at first, and holds as `allow_tf32` does.
-inline void allow_winograd(bool is_allowed) { core::is_winograd_allowed = is_allowed; }
+/// What holds for this thread: `exact` unless some shortcut is allowed.
+Precision precision();
 
-inline bool winograd_allowed() { return core::is_winograd_allowed; }
+/// While it lives, this thread has `precision`, whatever the process is set to. Scopes nest.
+class PrecisionScope : public core::ThreadScope<PrecisionScope> {
+ public:
+  [[nodiscard]] explicit PrecisionScope(Precision precision) : allows_(core::shortcuts_of(precision)) {}
+
+ private:
+  friend core::Shortcuts core::allowed_shortcuts();
+
+  core::Shortcuts allows_;
+};
+
+/// Changes one part of the process' precision: whether f32 convolutions and matrix products use the tensor cores of
+/// sm_80 and newer, which round both factors to ten bits of fraction and sum in f32.
+void allow_tf32(bool is_allowed);
+bool tf32_allowed();
+
+/// Changes the other: whether the tuner may choose Winograd's algorithm for a convolution on the CPU. That rounds more
+/// than a plain sum, and spreads a NaN or an infinity to neighbouring results.
+void allow_winograd(bool is_allowed);
+bool winograd_allowed();
 
 }  // namespace smelt
+
+#ifndef SMELT_COMPILED
+#include "smelt/core/precision.ipp"
+#endif

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "smelt/core/device.hpp"
+#include "smelt/core/thread_scope.hpp"
 
 struct CUstream_st;
 
@@ -10,33 +11,20 @@ namespace smelt {
 using Stream = CUstream_st*;
 
 /// While it lives, all that this thread asks of `device` goes to `stream`. Scopes nest, and the CPU ignores them.
-class StreamScope {
+class StreamScope : public core::ThreadScope<StreamScope> {
  public:
-  [[nodiscard]] StreamScope(Device device, Stream stream) : device_(device), stream_(stream), outer_(innermost_) {
-    innermost_ = this;
-  }
-  StreamScope(const StreamScope&) = delete;
-  StreamScope& operator=(const StreamScope&) = delete;
-  ~StreamScope() {
-    // A scope that is a member of something may end before one that began later.
-    StreamScope** link = &innermost_;
-    while (*link != nullptr && *link != this) link = &(*link)->outer_;
-    if (*link == this) *link = outer_;
-  }
+  [[nodiscard]] StreamScope(Device device, Stream stream) : device_(device), stream_(stream) {}
 
   /// The stream of this thread's innermost scope for `device`, or else null.
   static Stream current(Device device) {
-    const StreamScope* scope = innermost_;
-    while (scope != nullptr && scope->device_ != device) scope = scope->outer_;
+    const StreamScope* scope = innermost();
+    while (scope != nullptr && scope->device_ != device) scope = scope->outer();
     return scope != nullptr ? scope->stream_ : nullptr;
   }
 
  private:
-  static inline thread_local StreamScope* innermost_ = nullptr;
-
   Device device_;
   Stream stream_;
-  StreamScope* outer_;
 };
 
 }  // namespace smelt

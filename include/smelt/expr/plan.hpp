@@ -147,4 +147,12 @@ auto compile(Function&& function, const Examples&... examples) {
   return Plan<Result(Examples...)>(trace.finish(returned));
 }
 
+/// The same at a precision of the plan's own.
+template <std::same_as<Precision> Setting, class Function, expr::PlanArgument... Examples>
+  requires expr::Traceable<Function, Examples...>
+auto compile(Setting precision, Function&& function, const Examples&... examples) {
+  const PrecisionScope scope(precision);
+  return smelt::compile(std::forward<Function>(function), examples...);
+}
+
 }  // namespace smelt

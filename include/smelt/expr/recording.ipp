@@ -6,6 +6,7 @@
 #include "smelt/expr/pending_updates.hpp"
 #include "smelt/expr/recording.hpp"
 #include "smelt/graph/custom_gradient.hpp"
+#include "smelt/graph/narrow_floats.hpp"
 #include "smelt/graph/rewrite.hpp"
 
 namespace smelt::expr {
@@ -232,6 +233,7 @@ SMELT_INLINE core::Vector<graph::Value> Recording::lower(graph::Graph& graph) co
     if (root.is_element()) core::fail("an element in index notation can be evaluated only as part of compute");
   }
   graph::remove_markers(graph, roots);
+  graph::make_roundings_explicit(graph, roots);
   return roots;
 }
 

@@ -33,7 +33,7 @@ class GeometryReader {
  private:
   Geometry with_factors(TermId input, TermId weight) const {
     Geometry geometry{.input = largest_read(input), .weight = weight >= 0 ? largest_read(weight) : Read()};
-    geometry.dtype = kernel_.terms[weight < 0 && geometry.input.term >= 0 ? geometry.input.term : input].dtype;
+    geometry.dtype = type_before_widening(weight < 0 && geometry.input.term >= 0 ? geometry.input.term : input);
     Variables rows;
     for (const Variable axis : results_) {
       const bool in_input = depends_on(geometry.input.index, axis);
@@ -47,6 +47,13 @@ class GeometryReader {
     geometry.sweep.out_channels = geometry.batch * geometry.columns;
     geometry.sweep.has_bias = weight >= 0 && adds_bias(rows);
     return geometry;
+  }
+
+  DType type_before_widening(TermId id) const {
+    const Term& term = kernel_.terms[id];
+    if (term.kind != Term::Kind::map || term.op != MapOp::cast) return term.dtype;
+    const DType source = kernel_.terms[term.operands[0]].dtype;
+    return core::arithmetic_type(source) == term.dtype ? source : term.dtype;
   }
 
   Read largest_read(TermId value) const {

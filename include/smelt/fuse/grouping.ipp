@@ -84,9 +84,7 @@ class Grouper {
     if (uses_[id].size() > 1) return "it is read in several places, and each would repeat its reduction";
     const Instance& use = result_.instances[uses_[id][0]];
     const Group& reader = result_.groups[use.group];
-    for (const graph::Variable variable : variables_in(use.index)) {
-      if (variable.id >= reader.shape.rank()) return "its reader reduces over it, and reductions do not nest";
-    }
+    if (!has_only_axes_of(reader, use.index)) return "its reader reduces over it, and reductions do not nest";
     if (budgets_[use.group].is_exclusive || is_exclusive(graph_, traits_[id].reduction)) {
       return "a contraction or a long sum needs a kernel to itself";
     }
@@ -189,6 +187,10 @@ class Grouper {
     const std::int64_t cost = traits_[id].cost;
     double evaluations = 0;
     for (const int use : uses_[id]) {
+      if (const std::optional<std::int64_t> rows = rows_sharing(use); rows && cost <= most_broadcast_cost) {
+        evaluations += static_cast<double>(*rows);
+        continue;
+      }
       const std::int64_t points = graph::volume(variables_in(result_.instances[use].index));
       if (points < group_of(use).shape.numel() && cost > most_broadcast_cost) return false;
       if (traits_[id].follows_stored && is_repeated_for_long(use, cost)) return false;
@@ -196,6 +198,24 @@ class Grouper {
     }
     const double repeats = evaluations / static_cast<double>(graph_[id].shape.numel()) - 1;
     return repeats * static_cast<double>(cost) <= round_trip_cost;
+  }
+
+  /// If a use is the same wherever its group's reductions are, how many results those have. It is computed once for
+  /// each.
+  std::optional<std::int64_t> rows_sharing(int use) {
+    const Group& group = group_of(use);
+    const graph::Indices& index = result_.instances[use].index;
+    if (!group.sharing || !has_only_axes_of(group, index) || sharing_of(group.shape, index) != *group.sharing)
+      return std::nullopt;
+    return group.shape.numel() / Shape(*group.sharing).numel();
+  }
+
+  /// Whether an index is free of the variables of a group's reductions.
+  static bool has_only_axes_of(const Group& group, const graph::Indices& index) {
+    for (const graph::Variable variable : variables_in(index)) {
+      if (variable.id >= group.shape.rank()) return false;
+    }
+    return true;
   }
 
   /// Whether a batch's statistic is used so often that a launch for it costs less than not hoisting it might.
@@ -210,9 +230,7 @@ class Grouper {
   /// Whether the reduction under `id` can be a stage of `group`, with none of its results computed twice.
   bool can_stage(NodeId id, int group, const graph::Indices& index) const {
     const Group& host = result_.groups[group];
-    for (const graph::Variable variable : variables_in(index)) {
-      if (variable.id >= host.shape.rank()) return false;
-    }
+    if (!has_only_axes_of(host, index)) return false;
     const std::vector<std::int64_t> sharing = sharing_of(host.shape, index);
     const std::int64_t sharers = Shape(sharing).numel();
     if (host.shape.numel() / sharers > graph_[id].shape.numel() || budgets_[group].is_exclusive) return false;

@@ -123,7 +123,9 @@ struct Kernel {
   /// The terms that `roots` need, each after its operands. It does not look into earlier stages.
   core::Vector<TermId> needed_by(const core::Vector<TermId>& roots) const;
   core::Vector<TermId> needed_by(const Stage& stage) const;
-  /// The loads among them, without the gathers.
+  /// Those of a stage's that change along its own axes. The others are computed once for all its points.
+  core::Vector<TermId> varying_in(const Stage& stage) const;
+  /// The loads among some terms, without the gathers.
   core::Vector<const Term*> loads_of(const core::Vector<TermId>& needed) const;
   /// The load that reads the most elements, if there is any, to lay loops out by. It may be a gather of whole rows.
   const Term* largest_load(const core::Vector<TermId>& needed) const;

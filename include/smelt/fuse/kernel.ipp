@@ -41,6 +41,18 @@ SMELT_INLINE core::Vector<TermId> Kernel::needed_by(const Stage& stage) const {
   return needed_by(roots);
 }
 
+SMELT_INLINE core::Vector<TermId> Kernel::varying_in(const Stage& stage) const {
+  core::Vector<TermId> needed = needed_by(stage);
+  if (stage.axes.empty()) return needed;
+  core::Vector<int> varies(terms.size(), 0);
+  for (const TermId id : needed) {
+    for (const Variable axis : stage.axes) varies[id] |= depends_on({id}, axis) ? 1 : 0;
+    for (const TermId operand : terms[id].operands) varies[id] |= varies[operand];
+  }
+  core::erase_if(needed, [&](TermId id) { return varies[id] == 0; });
+  return needed;
+}
+
 SMELT_INLINE core::Vector<const Term*> Kernel::loads_of(const core::Vector<TermId>& needed) const {
   core::Vector<const Term*> loads;
   for (const TermId id : needed) {

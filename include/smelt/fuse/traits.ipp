@@ -11,17 +11,13 @@ SMELT_INLINE bool is_contraction(const graph::Graph& graph, graph::NodeId reduct
   if (!sums_products(graph, sum)) return false;
   for (const graph::NodeId factor : graph[sum.operands[0]].operands) {
     const Shape& shape = graph[factor].shape;
-    bool is_reused = false;
-    for (int back = 1; back <= sum.shape.rank(); ++back) {
-      is_reused = is_reused || (sum.shape[-back] > 1 && (back > shape.rank() || shape[-back] == 1));
-    }
-    if (!is_reused || shape.numel() == 1) return false;
+    if (!graph::is_repeated_along(shape, sum.shape) || shape.numel() == 1) return false;
   }
   return true;
 }
 
-/// A contraction has a schedule of its own. A long sum must be free to split, to keep its precision and to keep a
-/// machine busy. Many rows may be longer than few, or than columns, since each is summed in many lanes.
+/// A contraction has a schedule of its own. A long sum must be free to split, to keep a machine busy.
+/// Many rows may be longer than few, or than columns, since each is summed in many lanes.
 SMELT_INLINE bool is_exclusive(const graph::Graph& graph, graph::NodeId reduction) {
   constexpr std::int64_t many = 16;
   constexpr std::int64_t long_sum = 1 << 14;

@@ -106,8 +106,12 @@ SMELT_INLINE Value scatter(Value base, int axis, Value positions, Value values, 
     if (out_of_range == OutOfRange::zero) return base;
     core::fail("{}: every index is out of range for axis {} of {}", base.caller(), axis, base.shape());
   }
-  if (core::is_narrow_float(base.dtype()) && (combine == MapOp::add || combine == MapOp::multiply)) {
-    return cast(scatter(widen(base), axis, positions, widen(values), combine, out_of_range), base.dtype());
+  // Each element takes its updates one by one, so long sums need more digits. Beside so many the base is small.
+  constexpr std::int64_t long_sum = 16;
+  const bool is_long = combine == MapOp::add && updates[axis] > long_sum * base.shape()[axis];
+  const DType wide = is_long && core::is_float(base.dtype()) ? DType::f64 : core::arithmetic_type(base.dtype());
+  if (wide != base.dtype() && (combine == MapOp::add || combine == MapOp::multiply)) {
+    return cast(scatter(cast(base, wide), axis, positions, cast(values, wide), combine, out_of_range), base.dtype());
   }
   return {base.graph(), base.graph().add({.primitive = Primitive::scatter,
                                           .dtype = base.dtype(),

@@ -25,6 +25,15 @@ Values substitute(const Values& roots, const Values& from, const Values& to,
 /// Adds a node of another graph, or of this one, with `copy_of(operand)` for each operand.
 NodeId add_copy(Graph& graph, Node node, core::FunctionRef<NodeId(NodeId)> copy_of);
 
+/// Adds to `result` the inputs of `graph` and what `roots` need, in some new form. It says what became of each of
+/// those.
+using Rewrite = core::Vector<NodeId> (*)(const Graph& graph, const core::Vector<NodeId>& roots, Graph& result);
+
+/// Replaces `graph`, and points `roots` into the new one.
+void rewrite_graph(Graph& graph, Values& roots, Rewrite rewrite);
+/// A loop with its body rewritten.
+std::shared_ptr<const Loop> rewritten(const Loop& original, Rewrite rewrite);
+
 /// If `graph` has markers, leaves in it only its inputs and what `roots` need without them, and points `roots` there.
 void remove_markers(Graph& graph, Values& roots);
 

@@ -57,9 +57,6 @@ inline bool has_markers(const Graph& graph) {
   return false;
 }
 
-inline std::shared_ptr<const Loop> without_markers(const Loop& marked);
-
-/// Copies the inputs and what `roots` need into `plain`, and says what became of each such node.
 inline core::Vector<NodeId> copy_without_markers(const Graph& graph, const core::Vector<NodeId>& roots, Graph& plain) {
   core::Vector<int> is_needed(graph.size(), 0);
   for (const NodeId root : roots) is_needed[root] = 1;
@@ -84,7 +81,7 @@ inline core::Vector<NodeId> copy_without_markers(const Graph& graph, const core:
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (is_needed[id] == 0) continue;
     Node node = graph[id];
-    if (node.loop != nullptr) node.loop = without_markers(*node.loop);
+    if (node.loop != nullptr) node.loop = rewritten(*node.loop, copy_without_markers);
     // Calls that only their markers told apart must not become one.
     if (node.primitive == Primitive::host_call) node.slot = id;
     const bool is_marker = node.primitive == Primitive::custom_gradient || node.primitive == Primitive::dependent;
@@ -93,14 +90,14 @@ inline core::Vector<NodeId> copy_without_markers(const Graph& graph, const core:
   return copy_of;
 }
 
-inline std::shared_ptr<const Loop> without_markers(const Loop& marked) {
+SMELT_INLINE std::shared_ptr<const Loop> rewritten(const Loop& original, Rewrite rewrite) {
   const auto loop =
-      std::make_shared<Loop>(Loop{{}, marked.steps, marked.is_reversed, marked.operands, marked.stacked, {}});
-  core::Vector<NodeId> roots = marked.stacked;
-  for (const Loop::Operand& operand : marked.operands) {
+      std::make_shared<Loop>(Loop{{}, original.steps, original.is_reversed, original.operands, original.stacked, {}});
+  core::Vector<NodeId> roots = original.stacked;
+  for (const Loop::Operand& operand : original.operands) {
     if (operand.next >= 0) roots.push_back(operand.next);
   }
-  const core::Vector<NodeId> copy_of = copy_without_markers(marked.body, roots, loop->body);
+  const core::Vector<NodeId> copy_of = rewrite(original.body, roots, loop->body);
   for (NodeId& stacked : loop->stacked) stacked = copy_of[stacked];
   for (Loop::Operand& operand : loop->operands) {
     operand.input = copy_of[operand.input];
@@ -110,12 +107,15 @@ inline std::shared_ptr<const Loop> without_markers(const Loop& marked) {
   return loop;
 }
 
-SMELT_INLINE void remove_markers(Graph& graph, Values& roots) {
-  if (!has_markers(graph) && !graph.calls_host()) return;
-  Graph plain;
-  const core::Vector<NodeId> copy_of = copy_without_markers(graph, ids_of(roots), plain);
-  graph = std::move(plain);
+SMELT_INLINE void rewrite_graph(Graph& graph, Values& roots, Rewrite rewrite) {
+  Graph result;
+  const core::Vector<NodeId> copy_of = rewrite(graph, ids_of(roots), result);
+  graph = std::move(result);
   for (Value& root : roots) root = {graph, copy_of[root.id()]};
+}
+
+SMELT_INLINE void remove_markers(Graph& graph, Values& roots) {
+  if (has_markers(graph) || graph.calls_host()) rewrite_graph(graph, roots, copy_without_markers);
 }
 
 }  // namespace smelt::graph

@@ -57,8 +57,10 @@ Value where(Value condition, const Argument& a, const Argument& b);
 Value cast(Value x, DType dtype);
 /// The bits of `widen(x)`, a float, as a signed integer.
 Value bits_of(Value x);
-/// `x` in the type in which arithmetic on it is done, so that no intermediate result is stored as a narrow float.
+/// `x` in the type in which arithmetic on it is done.
 inline Value widen(Value x) { return cast(x, core::arithmetic_type(x.dtype())); }
+/// Arithmetic on narrow floats is carried in f32. This gives the value that `x` would have in memory.
+inline Value rounded(Value x) { return cast(widen(x), x.dtype()); }
 
 inline Value operator-(Value x) { return map(MapOp::negate, x); }
 inline Value operator+(const Argument& a, const Argument& b) { return map(MapOp::add, a, b); }

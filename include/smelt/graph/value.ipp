@@ -63,9 +63,6 @@ inline void require_same_type(Value a, Value b) {
   core::fail("{}: the operands have the types {} and {}; cast one of them", a.caller(), a.dtype(), b.dtype());
 }
 
-/// A narrow float is carried in f32. This gives the value that it would have in memory.
-inline Value rounded(Value x) { return cast(widen(x), x.dtype()); }
-
 /// `y` if `x` is `-y`.
 inline std::optional<Value> negation_of(Value x) {
   const Node& node = x.graph()[x.id()];

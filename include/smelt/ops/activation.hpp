@@ -59,7 +59,7 @@ namespace ops {
 
 struct Relu {
   static constexpr std::string_view name = "relu";
-  static Value lower(Value x);
+  static Value lower(Value input);
 };
 
 struct Sigmoid {

@@ -16,9 +16,14 @@ inline Value exponential_unit(Value input, double scale, double alpha, double ra
   return graph::cast(graph::where(x > 0, x * scale, tail), input.dtype());
 }
 
-SMELT_INLINE Value Relu::lower(Value x) {
+SMELT_INLINE Value Relu::lower(Value input) {
+  const Value x = widen(input);
   const Value y = graph::maximum(x, 0);
-  return with_gradient(y, {x}, [&](Value dy) { return graph::Values{where(map(MapOp::less_equal, y, 0), 0, dy)}; });
+  // The backward pass reads the rounded result, which is the one that is stored.
+  const auto slope = [&](Value dy) {
+    return graph::Values{where(map(MapOp::less_equal, graph::cast(y, input.dtype()), 0), 0, dy)};
+  };
+  return graph::cast(with_gradient(y, {x}, slope), input.dtype());
 }
 
 SMELT_INLINE Value lower_softmax(Value input, std::int64_t axis, bool logarithmic) {

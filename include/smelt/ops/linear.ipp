@@ -45,7 +45,7 @@ SMELT_INLINE Value Bilinear::lower(Value a, Value b, Value weight, std::optional
     core::fail("bilinear: the inputs {} and {} must be [..., i] and [..., j], and the weight {} must be [out, i, j]",
                a.shape(), b.shape(), weight.shape());
   }
-  const Value half = sum_away(graph::unsqueeze(graph::unsqueeze(widen(a), -1), -3) * widen(weight), -2);
+  const Value half = widen(sum_away(graph::unsqueeze(graph::unsqueeze(a, -1), -3) * weight, -2));
   const Value whole = sum_away(half * graph::unsqueeze(widen(b), -2), -1);
   return graph::cast(bias ? whole + widen(per_channel(*bias, "bias", weight.shape()[0], 0)) : whole, a.dtype());
 }

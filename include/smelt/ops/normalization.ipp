@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "smelt/graph/custom_gradient.hpp"
+#include "smelt/ops/centre.hpp"
 #include "smelt/ops/checks.hpp"
 #include "smelt/ops/normalization.hpp"
 
@@ -27,7 +28,7 @@ inline Value channel_affine(Value x, Value y, std::optional<Value> weight, std::
 inline Value standardize(Value input, const core::Vector<int>& axes, double eps, std::optional<Value> weight = {},
                          std::optional<Value> bias = {}) {
   const Value x = widen(input);
-  const Value centred = x - graph::mean(x, axes);
+  const Value centred = x - centre_of(x, axes);
   const Value inverse = 1 / graph::sqrt(graph::mean(centred * centred, axes) + not_negative(x.caller(), "eps", eps));
   const Value scale = weight ? inverse * *weight : inverse;
   graph::Values inputs{x};
@@ -113,7 +114,7 @@ SMELT_INLINE Value update_statistic(Value running, Value x, Value momentum, bool
   const core::Vector<int> axes = axes_of_channel(x, by_sample);
   const Value old = channel_parameter(x, running, is_variance ? "running variance" : "running mean");
   if (x.shape().numel() == 0) return running;
-  Value statistic = graph::mean(widen(x), axes);
+  Value statistic = centre_of(widen(x), axes);
   if (is_variance) {
     const std::int64_t count = x.shape().numel() / statistic.shape().numel();
     if (unbiased && count == 1) {

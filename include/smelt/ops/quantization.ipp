@@ -94,7 +94,7 @@ inline Value multiply_quantized(Value x, Value weight, Value scale, std::optiona
   // A row's one scale waits for the sum. Either way the factor has the input's type, which tensor cores need.
   const bool by_row = options.group_size == -1;
   if (!by_row) factor = factor * scale_by_element(scale, x.shape()[-1], options);
-  Value y = Linear::lower(widen(x), widen(graph::cast(factor, x.dtype())));
+  Value y = Linear::lower(widen(graph::rounded(x)), widen(graph::cast(factor, x.dtype())));
   if (by_row) y = y * widen(scale);
   return bias ? y + widen(per_channel(*bias, "bias", factor.shape()[0], 0)) : y;
 }

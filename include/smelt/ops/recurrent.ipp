@@ -1,6 +1,7 @@
 #pragma once
 
 #include "smelt/ops/activation.hpp"
+#include "smelt/ops/centre.hpp"
 #include "smelt/ops/linear.hpp"
 #include "smelt/ops/padding.hpp"
 #include "smelt/ops/recurrent.hpp"
@@ -231,7 +232,7 @@ SMELT_INLINE Value BatchBrnnRelu::lower(std::span<const Value> operands) const {
   if (mean.has_value() != variance.has_value())
     core::fail("{}: needs both running_mean and running_var, or neither", name);
   Value z = forward.project(x);
-  z = z - (mean ? per_unit(*mean, "running_mean") : graph::mean(z, {0, 1}));
+  z = z - (mean ? per_unit(*mean, "running_mean") : centre_of(z, {0, 1}));
   z = z * (1 / graph::sqrt((variance ? per_unit(*variance, "running_var") : graph::mean(z * z, {0, 1})) + options.eps));
   if (weight) z = z * per_unit(*weight, "norm_weight");
   if (bias) z = z + per_unit(*bias, "norm_bias");

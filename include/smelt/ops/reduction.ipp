@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "smelt/ops/centre.hpp"
 #include "smelt/ops/formulas.hpp"
 #include "smelt/ops/reduction.hpp"
 
@@ -10,7 +11,7 @@ namespace smelt::ops {
 inline Value variance(Value x, const core::Vector<int>& axes, double correction) {
   double count = 1;
   for (const int axis : axes) count *= static_cast<double>(x.shape()[axis]);
-  const Value deviation = x - graph::mean(x, axes);
+  const Value deviation = x - centre_of(x, axes);
   return graph::sum(deviation * deviation, axes) / std::max(count - correction, 0.0);
 }
 

@@ -1,6 +1,7 @@
 // Writes a kernel's terms as loop IR. A schedule decides only at which points, and in which order.
 #pragma once
 
+#include "smelt/schedule/accumulators.hpp"
 #include "smelt/schedule/builder.hpp"
 #include "smelt/schedule/schedule.hpp"
 #include "smelt/schedule/slack.hpp"
@@ -44,13 +45,14 @@ class Evaluator {
 
   /// The builder's memory for one of the kernel's parameters.
   int memory_of(int parameter);
-  /// Sends a parameter's loads and stores to a scratch memory that holds its elements from `origin` on.
+  /// Sends a parameter's loads and stores to a scratch memory that holds its elements from `origin` on. A row's
+  /// samples still come from the parameter.
   void redirect(int parameter, int scratch, const Index& origin);
   /// Where a load reads at a point.
   Request locate(const fuse::Term& load, const Point& point) const;
   Register value(fuse::TermId term, const Point& point);
-  /// A variable that holds the start value of a stage.
-  Local start(const fuse::Stage& stage, int lanes);
+  /// Adds one for a stage to `totals`.
+  void start(const fuse::Stage& stage, int lanes, Accumulators& totals) const;
   /// Folds a stage's term at one point into `total`.
   void accumulate(const fuse::Stage& stage, const Point& point, const Local& total);
   /// The value for each of the last stage's stores.
@@ -65,9 +67,12 @@ class Evaluator {
 
   /// Loops over `axes`, and unrolls the innermost while the code stays small.
   void for_each_point(const fuse::Stage& stage, const Variables& axes, const Point& point, Visitor visit);
+  /// The same where each visit folds so many terms into `totals`.
+  void for_each_point(const fuse::Stage& stage, const Variables& axes, const Point& point, Accumulators& totals,
+                      std::int64_t terms_each, Visitor visit);
   /// Has `fold` accumulate a stage into a total for each of `points`, which becomes that point's next result.
   void reduce(const fuse::Stage& stage, core::Vector<Point>& points, int lanes,
-              core::FunctionRef<void(const core::Vector<Local>& totals)> fold);
+              core::FunctionRef<void(Accumulators& totals)> fold);
   /// Runs the reductions at an outer point, each of `lanes` for itself, and gives the point with their results.
   Point run_reductions(Point point, int lanes);
   /// Makes the stores at all points of the last stage's own axes.

@@ -97,6 +97,8 @@ SMELT_INLINE Request Evaluator::locate(const fuse::Term& load, const Point& poin
 
 SMELT_INLINE Register Evaluator::load(const fuse::Term& term, const Point& point) {
   const Request request = locate(term, point);
+  if (is_row_sample(kernel, term))
+    return builder.load(memory_of(term.slot), request.offset + origins_[term.slot], request.mask);
   return builder.load(home_of(term.slot), request.offset, request.mask);
 }
 
@@ -175,8 +177,8 @@ SMELT_INLINE Register Evaluator::value(fuse::TermId term, const Point& point) {
   return evaluate(kernel.needed_by({term}), point)[term];
 }
 
-SMELT_INLINE Local Evaluator::start(const fuse::Stage& stage, int lanes) {
-  return builder.local(literal(builder, {dtype_of(stage), lanes}, identity_of(stage.op, dtype_of(stage))));
+SMELT_INLINE void Evaluator::start(const fuse::Stage& stage, int lanes, Accumulators& totals) const {
+  totals.add(stage.op, {dtype_of(stage), lanes});
 }
 
 SMELT_INLINE void Evaluator::accumulate(const fuse::Stage& stage, const Point& point, const Local& total) {
@@ -235,6 +237,12 @@ SMELT_INLINE void Evaluator::store(const core::Vector<Point>& points) {
 
 SMELT_INLINE void Evaluator::for_each_point(const fuse::Stage& stage, const Variables& axes, const Point& point,
                                             Visitor visit) {
+  Accumulators none(builder);
+  for_each_point(stage, axes, point, none, 1, visit);
+}
+
+SMELT_INLINE void Evaluator::for_each_point(const fuse::Stage& stage, const Variables& axes, const Point& point,
+                                            Accumulators& totals, std::int64_t terms_each, Visitor visit) {
   constexpr std::int64_t most_unrolled_terms = 128;
   // Neighbouring points that share a window's result share many of their loads too.
   const bool shares_loads =
@@ -242,7 +250,8 @@ SMELT_INLINE void Evaluator::for_each_point(const fuse::Stage& stage, const Vari
   const auto walk = [&](std::size_t level, const Bindings&, Builder::LoopBody take) {
     const std::int64_t points = graph::volume({axes.begin() + level, axes.end()});
     if (!shares_loads || points * std::ssize(kernel.needed_by(stage)) > most_unrolled_terms) {
-      return builder.loop(builder.size(axes[level].extent), take);
+      const std::int64_t extent = axes[level].extent;
+      return totals.loop({builder.size(extent), extent, points / extent * terms_each}, take);
     }
     for (std::int64_t position = 0; position < axes[level].extent; ++position) take(position);
   };
@@ -250,19 +259,21 @@ SMELT_INLINE void Evaluator::for_each_point(const fuse::Stage& stage, const Vari
 }
 
 SMELT_INLINE void Evaluator::reduce(const fuse::Stage& stage, core::Vector<Point>& points, int lanes,
-                                    core::FunctionRef<void(const core::Vector<Local>& totals)> fold) {
-  core::Vector<Local> totals(points.size());
-  for (Local& total : totals) total = start(stage, lanes);
+                                    core::FunctionRef<void(Accumulators& totals)> fold) {
+  Accumulators totals(builder, window_block);
+  for (std::size_t i = 0; i < points.size(); ++i) start(stage, lanes, totals);
   fold(totals);
-  for (std::size_t i = 0; i < points.size(); ++i) points[i].results.push_back(totals[i].get());
+  for (std::size_t i = 0; i < points.size(); ++i) points[i].results.push_back(totals.result(i));
 }
 
 SMELT_INLINE Point Evaluator::run_reductions(Point point, int lanes) {
   for (int position = 0; position < kernel.reductions(); ++position) {
     const fuse::Stage& stage = kernel.stages[position];
-    const Local total = start(stage, lanes);
-    for_each_point(stage, stage.axes, point, [&](const Point& inner) { accumulate(stage, inner, total); });
-    point.results.push_back(total.get());
+    Accumulators totals(builder, kernel.family == fuse::Family::window ? window_block : reduction_block);
+    start(stage, lanes, totals);
+    for_each_point(stage, stage.axes, point, totals, 1,
+                   [&](const Point& inner) { accumulate(stage, inner, totals[0]); });
+    point.results.push_back(totals.result(0));
   }
   return point;
 }

@@ -19,14 +19,6 @@ inline void walk_nest(const Variables& axes, const Bindings& outer, LevelWalker 
   });
 }
 
-/// Visits every point of `axes`, in a loop for each.
-inline void loop_over(Builder& builder, const Variables& axes, BindingsVisitor visit) {
-  const auto walk = [&](std::size_t level, const Bindings&, Builder::LoopBody take) {
-    builder.loop(axes[level].extent, take);
-  };
-  walk_nest(axes, {}, walk, visit);
-}
-
 /// The row-major position of a point among `axes`, of which those that it lacks count as zero.
 inline Index ordinal(const Variables& axes, const Bindings& point) {
   Index position;

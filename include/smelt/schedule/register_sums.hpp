@@ -20,6 +20,26 @@ class RegisterSums {
     });
   }
 
+  /// Where a sum lies in a memory.
+  using Place = core::FunctionRef<Index(std::int64_t row, std::int64_t vector)>;
+
+  void store(Builder& builder, int memory, Place place) const {
+    for_each([&](std::int64_t row, std::int64_t vector, const Local& sum) {
+      builder.store(memory, place(row, vector), sum.get());
+    });
+  }
+
+  /// These end a block of a long sum: they add the sums to others, and start again from zero.
+  void move_to(Builder& builder, int memory, Place place) const {
+    for_each([&](std::int64_t row, std::int64_t vector, const Local& sum) {
+      builder.store(memory, place(row, vector), builder.load(memory, place(row, vector)) + take(sum));
+    });
+  }
+
+  void move_to(const RegisterSums& totals) const {
+    for (std::size_t i = 0; i < sums_.size(); ++i) totals.sums_[i].set(totals.sums_[i].get() + take(sums_[i]));
+  }
+
   const Local& at(std::int64_t row, std::int64_t vector) const { return sums_[row * vectors_ + vector]; }
 
   void for_each(core::FunctionRef<void(std::int64_t row, std::int64_t vector, const Local& sum)> visit) const {
@@ -27,6 +47,12 @@ class RegisterSums {
   }
 
  private:
+  static Register take(const Local& sum) {
+    const Register value = sum.get();
+    sum.set(zero(*value.builder, value.type));
+    return value;
+  }
+
   std::int64_t vectors_;
   core::Vector<Local> sums_;
 };

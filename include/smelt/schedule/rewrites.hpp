@@ -11,7 +11,8 @@ struct KernelPair {
   fuse::Kernel second;
 };
 
-/// A chain of additions much longer than this loses precision.
+/// The most terms that one thread should sum for a result. Tensor cores add them in one chain, and the other
+/// contractions add their blocks in one.
 inline constexpr std::int64_t longest_chain = 1 << 14;
 
 /// Whether `split_reduction` applies: the kernel has one reduction, stores just its results, and is in no chain.

@@ -82,9 +82,7 @@ inline core::Vector<Tiling> variations(const fuse::Kernel& kernel, const Target&
     tilings.insert(tilings.end(), {{.width = 1}, {.width = 2}, {.task = 3}, {.width = -1}});
   }
   const std::int64_t run = can_split(kernel) ? schedules_for(target).split_length(kernel) : 0;
-  // Runs that were any longer would lose precision.
-  if (run > 0 && run <= (is_row ? 1 << 16 : 1 << 12)) tilings.push_back({.split = 2});
-  if (run > 0) tilings.push_back({.split = -2});
+  if (run > 0) tilings.insert(tilings.end(), {{.split = 2}, {.split = -2}});
   return tilings;
 }
 

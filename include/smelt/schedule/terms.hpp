@@ -35,6 +35,15 @@ inline bool is_count(const fuse::Kernel& kernel, fuse::TermId id) {
                      [&](fuse::TermId each) { return is_count(kernel, each); });
 }
 
+/// Whether a term of a row kernel loads one element for each row, such as the first.
+inline bool is_row_sample(const fuse::Kernel& kernel, const fuse::Term& term) {
+  bool is_sample = kernel.family == fuse::Family::row && term.kind == fuse::Term::Kind::load;
+  for (const fuse::Stage& stage : kernel.stages) {
+    for (const graph::Variable axis : stage.axes) is_sample = is_sample && !term.index.depends_on(axis);
+  }
+  return is_sample;
+}
+
 /// The largest load that a term needs, if it needs any.
 inline const fuse::Term* source_of(const fuse::Kernel& kernel, fuse::TermId id) {
   return kernel.largest_load(kernel.needed_by({id}));

@@ -3,6 +3,7 @@
 #include "smelt/graph/reindex.hpp"
 #include "smelt/interop/mpi/exchange.hpp"
 #include "smelt/nn/batch_norm.hpp"
+#include "smelt/ops/centre.hpp"
 
 namespace smelt::mpi {
 namespace internal {
@@ -27,7 +28,7 @@ struct JointStatistic {
     core::Vector<int> axes = axes_from(x, 0);
     core::erase(axes, 1);
     const auto own_count = static_cast<double>(graph::with_extent(x.shape(), 1, 1).numel());
-    const Value own_mean = graph::sum(x, axes) / std::max(own_count, 1.0);
+    const Value own_mean = own_count > 0 ? ops::centre_of(x, axes) : graph::sum(x, axes);
     const Value own_squares = graph::sum((x - own_mean) * (x - own_mean), axes);
 
     const Values rows =
@@ -35,7 +36,11 @@ struct JointStatistic {
     const Value count = graph::sum(rows[0], {0});
     if (part == Part::count) return graph::reshape(count, Shape{});
     const Value shares = rows[0] / graph::maximum(count, 1);
-    const Value mean = graph::sum(shares * rows[1], {0});
+    // The mean of a rank with the largest share is the pivot, so that equal means give exactly that mean.
+    const Value is_largest = map(graph::MapOp::equal, rows[0], reduce(graph::MapOp::maximum, rows[0], {0}));
+    const Value pivot =
+        graph::stop_gradient(reduce(graph::MapOp::maximum, where(is_largest, rows[1], -__builtin_inf()), {0}));
+    const Value mean = pivot + graph::sum(shares * (rows[1] - pivot), {0});
     if (part == Part::mean) return graph::reshape(mean, {channels});
     const Value offsets = rows[1] - mean;
     return graph::reshape(graph::sum(rows[2] + rows[0] * offsets * offsets, {0}) / graph::maximum(count, 1),

@@ -4,7 +4,8 @@
 //   for each panel of columns:
 //     for each block of depth:                  the panel's block stays in the first-level cache
 //       expand the block, if it is compressed
-//       for each register tile of the rows:     sums += broadcast(left) * vectors of the packed right
+//       for each register tile of the rows:     sums += broadcast(left) * vectors of the packed right, from zero in
+//       each block
 //     run the epilogue on the sums              after each register tile, if the result has its columns adjacent
 //
 // A left factor that lies in memory as it would be staged is read in place, unless many panels share the copy. Taps
@@ -70,15 +71,17 @@ class ContractionWriter {
   void expand_block(const Index& first_column, const Index& block) {
     const Variable columns = contraction_.columns[0];
     const auto expand = [&](bool is_whole) {
-      for_each_step(block, nullptr, [&](const Bindings& depth, const Index& step) {
-        for (std::int64_t vector = 0; vector < registers_.vectors; ++vector) {
-          const Index column = vector * registers_.lanes + lane(registers_.lanes);
-          const Index position = first_column + column;
-          const Point point = box_.corner.at(columns, position, is_whole ? 0 : columns.extent - 1 - position);
-          builder_.store(expanded_, step * registers_.columns() + column,
-                         evaluator_.value(contraction_.right, point.with(contraction_.depth, depth)));
-        }
-      });
+      for_each_step(
+          block, nullptr, [] {},
+          [&](const Bindings& depth, const Index& step) {
+            for (std::int64_t vector = 0; vector < registers_.vectors; ++vector) {
+              const Index column = vector * registers_.lanes + lane(registers_.lanes);
+              const Index position = first_column + column;
+              const Point point = box_.corner.at(columns, position, is_whole ? 0 : columns.extent - 1 - position);
+              builder_.store(expanded_, step * registers_.columns() + column,
+                             evaluator_.value(contraction_.right, point.with(contraction_.depth, depth)));
+            }
+          });
     };
     const Index spare = columns.extent - registers_.columns() - first_column;
     builder_.when(Mask().require_nonnegative(spare), [&] { expand(true); });
@@ -125,12 +128,15 @@ class ContractionWriter {
     std::rotate(in_turn.begin() + registers_.axis, in_turn.begin() + registers_.axis + 1, in_turn.end());
     const Index rows_done = ordinal(in_turn, row_at(0));
     const RegisterSums sums(builder_, {dtype_, registers_.lanes}, height, registers_.vectors);
-    builder_.when(Mask().require_nonnegative(block - 1), [&] {
-      sums.for_each([&](std::int64_t row, std::int64_t vector, const Local& sum) {
-        sum.set(builder_.load(box_.sums, box_.place_of(kept_as(line, first_row, row), vector)));
-      });
-    });
-    for_each_step(block, &line, [&](const Bindings& depth, const Index& step) {
+    const auto place = [&](std::int64_t row, std::int64_t vector) {
+      return box_.place_of(kept_as(line, first_row, row), vector);
+    };
+    const auto end_sums = [&] { sums.move_to(builder_, box_.sums, place); };
+    const bool is_deep = volume(steps_) > contraction_block;
+    const bool has_parts = is_deep || volume(blocks_) > 1;
+    if (has_parts)
+      builder_.when(Mask().require_nonnegative(block * -1), [&] { sums.store(builder_, box_.sums, place); });
+    for_each_step(block, &line, end_sums, [&](const Bindings& depth, const Index& step) {
       const auto left_at = [&](std::int64_t row) { return load_left(block, depth, row_at(row)); };
       if (is_compressed_) {
         return sums.add_products(left_at, load_vectors(builder_, registers_, expanded_, step * registers_.columns()));
@@ -143,14 +149,13 @@ class ContractionWriter {
       prefetch_next_block(builder_, memory, offset, registers_, volume(steps_), step, volume(tile_.rows), rows_done);
       sums.add_products(left_at, load_vectors(builder_, registers_, memory, offset));
     });
-    sums.for_each([&](std::int64_t row, std::int64_t vector, const Local& sum) {
-      builder_.store(box_.sums, box_.place_of(kept_as(line, first_row, row), vector), sum.get());
-    });
+    if (!has_parts) sums.store(builder_, box_.sums, place);
+    if (has_parts && !is_deep) end_sums();
   }
 
   /// Visits a block's positions in the depth, each with its step in the block. With a `line`, it leaves out those that
-  /// add nothing to it.
-  void for_each_step(const Index& block, const Bindings* line,
+  /// add nothing to it. In a deep block, `end_sums` follows each run of steps.
+  void for_each_step(const Index& block, const Bindings* line, Builder::Body end_sums,
                      core::FunctionRef<void(const Bindings& depth, const Index& step)> visit) {
     const Bindings start = Bindings().bind_digits(blocks_, block);
     const Index first = *start.find(cut_) * steps_[0].extent;
@@ -161,11 +166,15 @@ class ContractionWriter {
             decided_at(counts_, steps_, level, along_).substitute(depth).substitute(box_.point_at(*line).positions);
       }
       const std::int64_t extent = steps_[level].extent;
+      const auto loop = [&](const Index& count, Builder::LoopBody body) {
+        const std::int64_t inner = graph::volume({steps_.begin() + level + 1, steps_.end()});
+        loop_in_blocks(builder_, {count, extent, inner}, contraction_block, body, end_sums);
+      };
       builder_.when(counts, [&] {
         if (level == 0) {
-          return builder_.loop(graph::min(extent, cut_.extent - first), [&](const Index& step) { take(first + step); });
+          return loop(graph::min(extent, cut_.extent - first), [&](const Index& step) { take(first + step); });
         }
-        if (!unrolls(level)) return builder_.loop(extent, take);
+        if (!unrolls(level)) return loop(extent, take);
         for (std::int64_t position = 0; position < extent; ++position) take(position);
       });
     };

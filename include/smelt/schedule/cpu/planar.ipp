@@ -42,12 +42,14 @@ class PlanarWriter {
     return (column * most_vectors_ + vector) * lanes_ + lane(lanes_);
   }
 
-  /// It leaves out the steps at which a whole line sees only padding.
-  void for_each_step(const Bindings& line, BindingsVisitor visit) {
+  /// It leaves out the steps at which a whole line sees only padding. In a long sum, `end_sums` follows each block.
+  void for_each_step(const Bindings& line, Builder::Body end_sums, BindingsVisitor visit) {
     const Variables& depth = contraction_.depth;
     const auto walk = [&](std::size_t level, const Bindings& known, Builder::LoopBody take) {
+      const SummingLoop loop{depth[level].extent, depth[level].extent,
+                             graph::volume({depth.begin() + level + 1, depth.end()})};
       builder_.when(decided_at(counts_, depth, level, along_).substitute(known),
-                    [&] { builder_.loop(depth[level].extent, take); });
+                    [&] { loop_in_blocks(builder_, loop, contraction_block, take, end_sums); });
     };
     walk_nest(depth, box_.point_at(line).positions, walk, visit);
   }
@@ -57,15 +59,17 @@ class PlanarWriter {
     const Index left = footprint_.offset().substitute(Bindings(line).bind(along_, first_vector * lanes_));
     const RegisterTile swapped{.vectors = static_cast<int>(vectors), .lanes = lanes_};
     const RegisterSums sums(builder_, {dtype_, lanes_}, panel_.columns(), vectors);
-    for_each_step(line, [&](const Bindings& known) {
+    const auto place = [&](std::int64_t column, std::int64_t vector) { return place_of(column, vector); };
+    const auto end_sums = [&] { sums.move_to(builder_, box_.sums, place); };
+    const bool is_deep = volume(contraction_.depth) > contraction_block;
+    if (is_deep) sums.store(builder_, box_.sums, place);
+    for_each_step(line, end_sums, [&](const Bindings& known) {
       const Index right = packed.index.substitute({contraction_.columns[0], first_column}).substitute(known);
       sums.add_products(
           [&](std::int64_t column) { return builder_.load(evaluator_.memory_of(packed.slot), right + column); },
           load_vectors(builder_, swapped, staged_, left.substitute(known)));
     });
-    sums.for_each([&](std::int64_t column, std::int64_t vector, const Local& sum) {
-      builder_.store(box_.sums, place_of(column, vector), sum.get());
-    });
+    if (!is_deep) sums.store(builder_, box_.sums, place);
   }
 
   void finish(const Index& first_column, const Bindings& line, const Index& first_vector, const Index& vectors) {

@@ -22,13 +22,20 @@ inline std::int64_t distance_to_next_row(const fuse::Kernel& kernel) {
 inline Register fold_row(Evaluator& evaluator, const fuse::Stage& stage, const Point& row, int lanes) {
   Builder& builder = evaluator.builder;
   const Variable axis = stage.axes.back();
-  const Local total = evaluator.start(stage, lanes);
-  evaluator.for_each_point(stage, {stage.axes.begin(), stage.axes.end() - 1}, row, [&](const Point& line) {
-    for_each_vector(builder, builder.size(axis.extent), lanes, [&](const Index& position, const Index& room) {
-      evaluator.accumulate(stage, line.at(axis, position, room), total);
-    });
-  });
-  return fold_lanes(stage.op, total.get());
+  const std::int64_t vectors = axis.extent / lanes;
+  Accumulators totals(builder);
+  evaluator.start(stage, lanes, totals);
+  const auto fold_line = [&](const Point& line) {
+    const auto fold = [&](const Index& position, const Index& room) {
+      evaluator.accumulate(stage, line.at(axis, position, room), totals[0]);
+    };
+    const Index extent = builder.size(axis.extent);
+    totals.loop({extent / lanes, vectors}, [&](const Index& vector) { fold(vector * lanes + lane(lanes), 0); });
+    for_last_lanes(builder, extent, lanes, fold);
+  };
+  evaluator.for_each_point(stage, {stage.axes.begin(), stage.axes.end() - 1}, row, totals,
+                           std::max<std::int64_t>(vectors, 1), fold_line);
+  return fold_lanes(stage.op, totals.result(0));
 }
 
 SMELT_INLINE Launch schedule_rows(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {

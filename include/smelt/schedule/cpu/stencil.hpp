@@ -44,8 +44,9 @@ class Stencil {
 
   /// Gives the points, each with its result. They differ only along `axis`.
   core::Vector<Point> fold(Evaluator& evaluator, core::Vector<Point> points, int lanes) const {
-    evaluator.reduce(evaluator.kernel.stages[0], points, lanes, [&](const core::Vector<Local>& totals) {
-      loop_over(evaluator.builder, looped_, [&](const Bindings& taps) { fold_line(evaluator, points, taps, totals); });
+    evaluator.reduce(evaluator.kernel.stages[0], points, lanes, [&](Accumulators& totals) {
+      totals.loop_over(looped_, unrolled_.extent,
+                       [&](const Bindings& taps) { fold_line(evaluator, points, taps, totals); });
     });
     return points;
   }
@@ -77,7 +78,7 @@ class Stencil {
 
   /// Folds the unrolled taps at one position of the others.
   void fold_line(Evaluator& evaluator, const core::Vector<Point>& points, const Bindings& taps,
-                 const core::Vector<Local>& totals) const {
+                 const Accumulators& totals) const {
     const auto fold_assuming = [&](const graph::Indices& assumed) {
       for (std::int64_t tap = 0; tap < unrolled_.extent; ++tap) {
         for (std::size_t i = 0; i < points.size(); ++i) {

@@ -22,7 +22,7 @@ inline int lanes_along(const fuse::Kernel& kernel, const Target& target, std::in
   if (is_random && extent >= chains * lanes && kernel.terms.size() <= most_terms_with_random) return chains * lanes;
   std::size_t folded_terms = 0;
   for (int stage = 0; stage < kernel.reductions(); ++stage) {
-    folded_terms = std::max(folded_terms, kernel.needed_by(kernel.stages[stage]).size());
+    folded_terms = std::max(folded_terms, kernel.varying_in(kernel.stages[stage]).size());
   }
   const bool fills_them = extent >= 2 * chains * lanes || extent == chains * lanes;
   const bool has_chains = is_long_reduction && fills_them && folded_terms <= most_terms_in_chains;

@@ -65,7 +65,7 @@ class BoxWriter {
     }
     for (int position = 0; position < kernel_.reductions(); ++position) {
       const fuse::Stage& stage = kernel_.stages[position];
-      evaluator_.reduce(stage, points, lanes_, [&](const core::Vector<Local>& totals) { fold(stage, points, totals); });
+      evaluator_.reduce(stage, points, lanes_, [&](Accumulators& totals) { fold(stage, points, totals); });
     }
     preload(kernel_.stages.back(), points);
     evaluator_.store(points);
@@ -82,10 +82,10 @@ class BoxWriter {
   }
 
   /// Loops over a stage's axes, but for those that are unrolled.
-  void fold(const fuse::Stage& stage, const core::Vector<Point>& results, const core::Vector<Local>& totals) {
+  void fold(const fuse::Stage& stage, const core::Vector<Point>& results, Accumulators& totals) {
     const Variables unrolled = unrolled_axes(kernel_, stage, lanes_);
     const Variables looped(stage.axes.begin(), stage.axes.end() - unrolled.size());
-    loop_over(builder_, looped, [&](const Bindings& taps) {
+    totals.loop_over(looped, volume(unrolled), [&](const Bindings& taps) {
       core::Vector<Point> points;
       for (const Point& result : results) points.push_back(result.with(looped, taps));
       for (const Variable axis : unrolled) points = spread(points, axis, 0, axis.extent);

@@ -37,7 +37,7 @@ inline std::int64_t resident_blocks(const Gemm& gemm, const Tiling& tiling, cons
                                     std::int64_t shared_bytes = 0) {
   constexpr std::int64_t registers = 1 << 16;
   const std::int64_t sums = tiling.register_rows * tiling.register_columns * (gemm.matrix_type ? 2 : 4);
-  const std::int64_t others = gemm.matrix_type ? 100 : 60;
+  const std::int64_t others = gemm.matrix_type ? 100 : 60 + (sums_in_blocks(gemm.depth()) ? sums : 0);
   const std::int64_t ring =
       gemm.matrix_type ? mma_stages(gemm, tiling) * stage_bytes(gemm, tiling) : 2 * stage_bytes(gemm, tiling);
   return std::min(registers / (tiling.tile_rows * tiling.tile_columns / sums * (sums + others)),

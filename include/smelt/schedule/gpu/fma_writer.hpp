@@ -10,6 +10,7 @@
 #include <algorithm>
 
 #include "smelt/schedule/gpu/pool_writer.hpp"
+#include "smelt/schedule/gpu/resources.hpp"
 #include "smelt/schedule/register_sums.hpp"
 
 namespace smelt::schedule::gpu {
@@ -35,7 +36,7 @@ class FmaWriter {
     for (Side* side : {&rows_, &columns_}) prepare(*side);
 
     fetch_tiles(0);
-    builder_.loop(tiles_, [&](const Index& tile) {
+    const auto multiply_tile = [&](const Index& tile) {
       const Index first_line = tile % 2 * depth_;
       publish_tiles(first_line);
       builder_.barrier();
@@ -45,13 +46,22 @@ class FmaWriter {
       builder_.loop(
           depth_ / at_once, [&](const Index& run) { multiply_lines(first_line + run * at_once, at_once); },
           Builder::Unrolling::never);
-    });
+    };
+    const bool has_blocks = sums_in_blocks(tiles_ * depth_);
+    if (has_blocks) {
+      const RegisterSums totals = new_sums();
+      loop_in_blocks(builder_, {tiles_, tiles_, depth_}, contraction_block, multiply_tile,
+                     [&] { sums_.move_to(totals); });
+      totals.move_to(sums_);
+    } else {
+      builder_.loop(tiles_, multiply_tile);
+    }
     gemm_.pooling ? pool_results() : store_epilogue();
     Launch launch =
         evaluator_.finish(core::format("{}x{}x{} in shared memory, {}x{} in registers, blocks of {}", rows_.extent,
                                        columns_.extent, depth_, quad * rows_.quads, quad * columns_.quads, threads_));
     // Left to choose, ptxas spills in a small block to fit one more.
-    launch.function.takes_all_registers |= threads_ <= 128;
+    launch.function.takes_all_registers |= threads_ <= 128 || has_blocks;
     return launch;
   }
 
@@ -83,6 +93,8 @@ class FmaWriter {
     Index depth;
     Mask exists;
   };
+
+  RegisterSums new_sums() { return {builder_, {dtype_, quad}, std::int64_t{quad} * rows_.quads, columns_.quads}; }
 
   /// A warp is four threads by eight where it can be, so that it reads the fewest distinct vectors.
   void locate_thread() {
@@ -196,7 +208,7 @@ class FmaWriter {
   Side columns_;
   const int threads_ = rows_.threads() * columns_.threads();
   Index thread_;
-  const RegisterSums sums_{builder_, {dtype_, quad}, std::int64_t{quad} * rows_.quads, columns_.quads};
+  const RegisterSums sums_ = new_sums();
 };
 
 }  // namespace smelt::schedule::gpu

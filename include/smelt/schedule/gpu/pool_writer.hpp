@@ -84,13 +84,14 @@ class PoolWriter {
   /// `place` is where the taps lie in shared memory.
   Register fold(const Point& point, const Index& place, int lanes) {
     const fuse::Stage& stage = kernel_.stages[1];
-    const Local total = evaluator_.start(stage, lanes);
+    Accumulators totals(builder_);
+    evaluator_.start(stage, lanes, totals);
     for (std::int64_t tap = 0; tap < volume(stage.axes); ++tap) {
       Point here = point.at(stage.axes, tap);
       here.positions.bind(place_in_tile, place.substitute(Bindings().bind_digits(stage.axes, tap)));
-      evaluator_.accumulate(stage, here, total);
+      evaluator_.accumulate(stage, here, totals[0]);
     }
-    return total.get();
+    return totals.result(0);
   }
 
   void store(const Point& point) {

@@ -75,7 +75,8 @@ class TeamWriter {
     Mask stores = Mask().require_within(vector, volume(kernel_.outer) / teams_.outer_lanes);
     if (last.axes.empty()) stores.require_within(seat_, 1).require_within(rank_, 1);
     builder_.when(stores, [&] {
-      deal(last, kernel_.needed_by(last), [&](const graph::Indices& mine) {
+      Accumulators none(builder_);
+      deal(last, kernel_.needed_by(last), none, [&](const graph::Indices& mine) {
         for (const Index& position : mine) evaluator_.store(point.at(last.axes, position));
       });
     });
@@ -84,11 +85,9 @@ class TeamWriter {
   /// Runs the reductions of a pass in one loop, in which they share their loads, and adds their results to `point`.
   void run_pass(const Pass& pass, Point& point) {
     const fuse::Stage& first = kernel_.stages[pass[0]];
-    core::Vector<Local> totals;
-    for (const int slot : pass) {
-      totals.push_back(evaluator_.start(kernel_.stages[slot], teams_.outer_lanes * lanes_of(first)));
-    }
-    deal(first, needed_by(kernel_, pass), [&](const graph::Indices& mine) {
+    Accumulators totals(builder_);
+    for (const int slot : pass) evaluator_.start(kernel_.stages[slot], teams_.outer_lanes * lanes_of(first), totals);
+    deal(first, needed_by(kernel_, pass), totals, [&](const graph::Indices& mine) {
       for (const Index& position : mine) {
         for (std::size_t member = 0; member < pass.size(); ++member) {
           const fuse::Stage& stage = kernel_.stages[pass[member]];
@@ -99,7 +98,7 @@ class TeamWriter {
     core::Vector<Partial> partials;
     for (std::size_t member = 0; member < pass.size(); ++member) {
       const MapOp op = kernel_.stages[pass[member]].op;
-      const Register total = totals[member].get();
+      const Register total = totals.result(member);
       add_pieces(partials, {op, teams_.outer_lanes > 1 ? total : fold_lanes(op, total)});
     }
     fold_team(partials);
@@ -127,7 +126,7 @@ class TeamWriter {
 
   /// Deals a stage's vectors to the team, a few turns at a time so that several loads are in flight. Where those are
   /// all the turns, a later stage that reads the same elements finds them in registers.
-  void deal(const fuse::Stage& stage, const core::Vector<fuse::TermId>& needed,
+  void deal(const fuse::Stage& stage, const core::Vector<fuse::TermId>& needed, Accumulators& totals,
             core::FunctionRef<void(const graph::Indices& positions)> visit) {
     constexpr std::int64_t most_instructions = 2048;
     const int lanes = lanes_of(stage);
@@ -158,7 +157,8 @@ class TeamWriter {
     while (is_flexible && teams_.cluster > 1 && exact_turns % at_once != 0) --at_once;
     const std::int64_t rounds = is_flexible ? core::ceil_div(exact_turns, at_once) : share / a_turn / at_once;
     has_loop_ = has_loop_ || rounds > 1;
-    builder_.loop(builder_.size(rounds), [&](const Index& round) { take_turns(round * at_once, at_once); });
+    totals.loop({builder_.size(rounds), rounds, at_once},
+                [&](const Index& round) { take_turns(round * at_once, at_once); });
     if (!is_flexible) take_turns(rounds * at_once, turns - rounds * at_once);
   }
 

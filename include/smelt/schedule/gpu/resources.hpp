@@ -64,4 +64,8 @@ inline int warpgroup_stages(const Tiling& tiling, const Target& target) {
   return static_cast<int>(std::min(room / ((tiling.tile_rows + tiling.tile_columns) * swizzled_line_bytes), most));
 }
 
+/// Whether multiply-adds end their sums in blocks. That takes a second set of registers, which two blocks are not
+/// worth.
+inline bool sums_in_blocks(std::int64_t depth) { return depth > 2 * contraction_block; }
+
 }  // namespace smelt::schedule::gpu

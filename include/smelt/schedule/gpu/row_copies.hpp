@@ -6,22 +6,24 @@
 
 namespace smelt::schedule::gpu {
 
-/// Whether every access to a parameter sees it as aligned rows of `length` that lie back to back.
+/// Whether every access to a parameter, but for samples, sees it as aligned rows of `length` that lie back to back.
 inline bool holds_plain_rows(const fuse::Kernel& kernel, int parameter, std::int64_t length, const Target& target) {
   bool holds = kernel.parameters[parameter].alignment >= target.vector_bytes;
+  bool has_rows = false;
   for (const fuse::Stage& stage : kernel.stages) {
     const auto is_plain = [&](const Index& offset) {
+      has_rows = true;
       return volume(stage.axes) == length && offset == flatten(kernel.outer) * length + flatten(stage.axes);
     };
     for (const fuse::TermId id : kernel.needed_by(stage)) {
       const fuse::Term& term = kernel.terms[id];
-      if (!term.reads_memory() || term.slot != parameter) continue;
+      if (!term.reads_memory() || term.slot != parameter || is_row_sample(kernel, term)) continue;
       holds = holds && term.kind == fuse::Term::Kind::load && is_plain(term.index) && term.mask.always();
     }
     for (const fuse::Store& store : stage.stores)
       holds = holds && (store.parameter != parameter || is_plain(store.offset));
   }
-  return holds;
+  return holds && has_rows;
 }
 
 /// A range of a parameter's elements, and the scratch memory that stands in for it.

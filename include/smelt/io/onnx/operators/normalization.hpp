@@ -2,6 +2,7 @@
 #pragma once
 
 #include "smelt/io/onnx/operators/common.hpp"
+#include "smelt/ops/centre.hpp"
 
 namespace smelt::io::onnx {
 
@@ -57,7 +58,7 @@ inline Data layer_normalization(const Call& call) {
   const Value x = widen(call[0]);
   const int axis = call.axis(x, -1);
   const Value y = ops::LayerNorm{extents_of(x, axis), {epsilon_of(call)}}.lower(x);
-  const Value centre = mean(x, axes_from(x, axis));
+  const Value centre = ops::centre_of(x, axes_from(x, axis));
   const Value inverse = 1 / sqrt(mean((x - centre) * (x - centre), axes_from(x, axis)) + epsilon_of(call));
   const DType stash = call.type("stash_type", DType::f32);
   return {cast(scaled_and_shifted(call, y), call[0].dtype()), cast(centre, stash), cast(inverse, stash)};
@@ -74,7 +75,7 @@ inline Value mean_variance_normalization(const Call& call) {
   core::Vector<int> axes =
       core::normalize_axes(x.caller(), call.has("axes") ? call.integers("axes") : Integers{0, 2, 3}, x.rank());
   if (axes.empty()) axes = axes_from(x, 0);
-  const Value centred = x - mean(x, axes);
+  const Value centred = x - ops::centre_of(x, axes);
   return cast(centred / (sqrt(mean(centred * centred, axes)) + call.real("epsilon", 1e-9)), call[0].dtype());
 }
 
