@@ -11,11 +11,12 @@ def draw(results: list[Result], path: Path) -> None:
     bars = [
         Bar(
             f"{each.workload.title}  {list(each.workload.shape)}",
-            each.speedup,
+            each.speedups["exact"],
             each.workload.target,
-            TITLES[each.rival],
+            f"exact, {each.speedups['fast']:.2f}x fast, over {TITLES[each.rival]}",
+            each.speedups["fast"],
         )
         for each in results
-        if each.speedup and each.rival
+        if each.rival
     ]
     draw_bars(bars, path)

@@ -12,7 +12,7 @@ from typing import TypeVar
 from . import report, scaling
 from .compare import compare, describe_machine, note, prepare_peers
 from .problem import Problem
-from .results import PEER_NAMES, side_of
+from .results import PEER_NAMES, PRECISIONS, side_of
 from .sides import PEERS, Setup
 from .sweep import sweep
 from .workloads import TABLE, Workload
@@ -141,8 +141,10 @@ class Benchmark:
         facts = ["f32", f"{self.setup.threads} threads", f"tuning {os.environ.get('SMELT_TUNE', 'quick')}", *versions]
         sections = [f"{', '.join(facts)}.", report.table(results)]
         if part == "sweep":
-            sections.append(f"Seed {arguments.seed}. {report.summary(results)}")
-        elif not arguments.only.pattern and any(result.speedup for result in results):
+            sections.append(
+                " ".join([f"Seed {arguments.seed}.", *(report.summary(results, each) for each in PRECISIONS)])
+            )
+        elif not arguments.only.pattern and any(result.rival for result in results):
             from .chart import draw
 
             sections.append(describe_machine(self.setup, turns))
@@ -186,6 +188,8 @@ def main() -> None:
         for part in parts:
             benchmark.run(part)
     except ModuleNotFoundError as error:
-        raise SystemExit(f"{sys.executable} has no {error.name}: see third_party/python/bench.txt.") from None
+        raise SystemExit(
+            f"{sys.executable} has no {error.name}: see bench.txt and openvino.txt in third_party/python."
+        ) from None
     if benchmark.failures:
         raise SystemExit("\n".join(["These failed, and are not in the tables:", *benchmark.failures]))

@@ -12,7 +12,7 @@ from harness import Runner, settle, take_turn, take_turns
 from .layers import NotOffered
 from .problem import Problem, aligned_like
 from .report import milliseconds
-from .results import Result, fastest_forms
+from .results import PRECISIONS, Result, fastest_forms
 from .sides import PEERS, Setup, Smelt, check, copies, copies_like
 from .workloads import Workload
 
@@ -60,19 +60,20 @@ def compare(
     standings = Standings(problem, setup)
     # The tuner needs the processors to itself.
     settle()
-    smelt = Smelt(problem, setup)
+    ours = {precision: Smelt(problem, setup, precision) for precision in PRECISIONS}
     if explains:
-        note(smelt.explain())
-    error = check("Smelt", smelt, problem)
+        note("\n".join(smelt.explain() for smelt in ours.values()))
+    errors = "/".join(f"{check(f'Smelt at {name}', smelt, problem):.0e}" for name, smelt in ours.items())
     chosen = standings.leaders(forms) if quick else forms
     peers = prepare_peers(problem, setup, chosen, explains)
     limits = copies_like(problem, setup) if workload.is_memory_bound else {}
-    seconds = time_all({"smelt": smelt, **peers, **limits}, turns, list(peers), list(limits))
+    seconds = time_all({**ours, **peers, **limits}, turns, list(peers), list(limits))
     if records and chosen == forms:
         standings.record({form: seconds[form] for form in peers})
     result = Result(workload, fastest_forms(seconds))
     times = ", ".join(f"{form} {milliseconds(seconds[form])}" for form in sorted(seconds, key=seconds.__getitem__))
-    note(f"{workload.name:<18}{f'{result.speedup:.2f}x' if result.speedup else '':>6}  error {error:.0e}  ms: {times}")
+    speedups = "/".join(f"{speedup:.2f}x" for speedup in result.speedups.values())
+    note(f"{workload.name:<18}{speedups:>12}  error {errors}  ms: {times}")
     return result
 
 

@@ -24,15 +24,17 @@ smelt::AnyExpression wrap_input(const smelt::OnnxTensorInfo& input, const void* 
 extern "C" {
 
 /// The model has inputs of f32 or i64 with fixed shapes, and one output of f32.
-const char* plan_prepare(const char* path, const void* const* inputs, float* output, void** handle) {
+const char* plan_prepare(const char* path, const char* precision, const void* const* inputs, float* output,
+                         void** handle) {
   return guarded([&] {
     const smelt::OnnxModel model =
         smelt::load_onnx(path, {.device = smelt::Device::cpu(), .weights_stay_on_disk = true});
     std::vector<smelt::AnyExpression> arguments;
     for (const smelt::OnnxTensorInfo& input : model.inputs()) arguments.push_back(wrap_input(input, *inputs++));
     const auto result = model(arguments).at(0).as<float>();
-    *handle =
-        new Prepared{smelt::compile([&] { return smelt::Lazy(result); }), smelt::wrap(output, result.shape()), {}};
+    *handle = new Prepared{smelt::compile(smelt::parse_precision(precision), [&] { return smelt::Lazy(result); }),
+                           smelt::wrap(output, result.shape()),
+                           {}};
   });
 }
 

@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Iterable
 
-from .results import TITLES, Result
+from .results import PRECISIONS, TITLES, Result
 
 
 def markdown(header: list[str], rows: Iterable[list[str]]) -> str:
@@ -27,24 +27,26 @@ def table(results: list[Result]) -> str:
     def row(result: Result) -> list[str]:
         times = {side: milliseconds(seconds) for side, seconds in result.seconds.items()}
         cells = [f"**{times[side]}**" if side == result.rival else times.get(side, "") for side in sides]
-        workload, speedup = result.workload, result.speedup
-        outcome = (
-            [f"{speedup:.2f}x", f"{workload.target:g}x", verdict(speedup >= workload.target)] if speedup else [""] * 3
-        )
+        workload, speedups = result.workload, result.speedups
+        outcome = [""] * 4
+        if speedups:
+            ratios = [f"{speedup:.2f}x" for speedup in speedups.values()]
+            outcome = [*ratios, f"{workload.target:g}x", verdict(speedups["fast"] >= workload.target)]
         return [workload.title, str(list(workload.shape)), *cells, *outcome]
 
-    header = ["Work", "Input", *(TITLES[side] for side in sides), "Speed-up", "Target", "Met"]
+    outcomes = [*(f"Speed-up, {name}" for name in PRECISIONS), "Target at fast", "Met"]
+    header = ["Work", "Input", *(TITLES[side] for side in sides), *outcomes]
     return f"Milliseconds. The speed-up is over the time in bold.\n\n{markdown(header, map(row, results))}"
 
 
-def summary(results: list[Result]) -> str:
-    speedups = [(result.speedup, result.workload) for result in results if result.speedup]
+def summary(results: list[Result], precision: str) -> str:
+    speedups = [(result.speedups[precision], result.workload) for result in results if result.rival]
     if not speedups:
         return "No peer offers this work."
     least, worst = min(speedups, key=lambda pair: pair[0])
     mean = statistics.geometric_mean(speedup for speedup, _ in speedups)
     missed = sum(speedup < workload.target for speedup, workload in speedups)
     return (
-        f"Over the fastest peer, in {len(speedups)} workloads: {mean:.2f}x in geometric mean, and {least:.2f}x at "
-        f"least ({worst.name}). Under their target: {missed}."
+        f"At {precision}, over the fastest peer, in {len(speedups)} workloads: {mean:.2f}x in geometric mean, and "
+        f"{least:.2f}x at least ({worst.name}). Under their target: {missed}."
     )

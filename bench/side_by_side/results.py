@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from .workloads import Workload
 
 TITLES = {
-    "smelt": "Smelt",
+    "exact": "Smelt exact",
+    "fast": "Smelt fast",
     "ort": "ONNX Runtime",
+    "openvino": "OpenVINO",
     "eager": "PyTorch eager",
     "channels-last": "PyTorch channels-last",
     "frozen": "PyTorch frozen",
@@ -15,7 +17,8 @@ TITLES = {
     "eigen": "Eigen",
     "copy": "Copy",
 }
-PEER_NAMES = [name for name in TITLES if name not in ("smelt", "copy")]
+PRECISIONS = ("exact", "fast")
+PEER_NAMES = [name for name in TITLES if name not in (*PRECISIONS, "copy")]
 
 
 def side_of(form: str) -> str:
@@ -40,5 +43,7 @@ class Result:
         return min(filter(self.seconds.__contains__, rivals), key=self.seconds.__getitem__, default=None)
 
     @property
-    def speedup(self) -> float | None:
-        return self.seconds[self.rival] / self.seconds["smelt"] if self.rival else None
+    def speedups(self) -> dict[str, float]:
+        """By precision; none without a rival."""
+        rival = self.rival
+        return {name: self.seconds[rival] / self.seconds[name] for name in PRECISIONS} if rival else {}

@@ -14,6 +14,8 @@ from harness import Library, Runner
 from .layers import NotOffered, to_native
 from .problem import Array, Problem, address, aligned_like
 
+PACKAGES = {"ort": ("onnxruntime", "ONNX Runtime"), "openvino": ("openvino", "OpenVINO")}
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -29,7 +31,7 @@ class Setup:
 
     def version(self, peer: str) -> str:
         if peer not in ("onednn", "eigen"):
-            package, title = ("onnxruntime", "ONNX Runtime") if peer == "ort" else ("torch", "PyTorch")
+            package, title = PACKAGES.get(peer, ("torch", "PyTorch"))
             return f"{title} {importlib.metadata.version(package)}"
         major, minor = ctypes.c_int(), ctypes.c_int()
         self.library(peer).call(f"{peer}_version", ctypes.byref(major), ctypes.byref(minor))
@@ -54,9 +56,9 @@ class Native:
 
 
 class Smelt(Native):
-    def __init__(self, problem: Problem, setup: Setup) -> None:
+    def __init__(self, problem: Problem, setup: Setup, precision: str = "exact") -> None:
         inputs = (ctypes.c_void_p * len(problem.inputs))(*map(address, problem.inputs))
-        super().__init__(setup, "plan", bytes(problem.model), inputs, address(problem.output))
+        super().__init__(setup, "plan", bytes(problem.model), precision.encode(), inputs, address(problem.output))
         self.problem = problem
 
     def explain(self) -> str:
@@ -76,6 +78,27 @@ def onnx_runtime(problem: Problem, setup: Setup) -> Runner:
         binding.bind_cpu_input(declared.name, array)
     binding.bind_output(session.get_outputs()[0].name, "cpu", 0, np.float32, output.shape, output.ctypes.data)
     return partial(session.run_with_iobinding, binding)
+
+
+def openvino(problem: Problem, setup: Setup) -> Runner:
+    """Left to itself, it would compute in bf16 on a CPU that has such instructions."""
+    from openvino import Core, Tensor
+
+    options = {
+        "INFERENCE_PRECISION_HINT": "f32",
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_NUM_THREADS": setup.threads,
+        # It would leave the calling thread pinned, and the other sides share that thread.
+        "ENABLE_CPU_PINNING": False,
+    }
+    request = Core().compile_model(problem.model, "CPU", options).create_infer_request()
+    request.set_input_tensors([Tensor(array, shared_memory=True) for array in problem.inputs])
+    request.set_output_tensor(Tensor(problem.output, shared_memory=True))
+
+    def run() -> None:
+        request.infer(share_outputs=True)
+
+    return run
 
 
 def from_layers(name: str, problem: Problem, setup: Setup, option: object) -> Runner:
@@ -107,6 +130,7 @@ def pytorch(form: str, problem: Problem, _: Setup) -> Runner:
 # A peer with several forms, such as "onednn:plain", is as fast as the fastest.
 PEERS: dict[str, Callable[[Problem, Setup], Runner]] = {
     "ort": onnx_runtime,
+    "openvino": openvino,
     **{form: partial(pytorch, form) for form in ("eager", "channels-last", "frozen", "compile")},
     **{f"onednn:{layout}": partial(onednn, layout) for layout in ("preferred", "blocked", "plain")},
     "eigen": eigen,
