@@ -6,8 +6,8 @@
 #include <cstdlib>
 
 #include "smelt/backend/cpu/host.hpp"
+#include "smelt/backend/cpu/quota.hpp"
 #include "smelt/core/files.hpp"
-#include "smelt/core/shape.hpp"
 #include "smelt/core/vector.hpp"
 
 #ifdef __x86_64__
@@ -88,18 +88,6 @@ inline std::string chosen_architecture() {
   core::fail("SMELT_CPU is '{}', but this processor is only {}", wanted, all);
 }
 
-/// The processors that the container's CPU quota pays for, under either version of cgroups.
-inline std::int64_t quota_processors() {
-  const auto read = [](const char* name) {
-    return core::read_file(core::format("/sys/fs/cgroup/{}", name)).value_or("");
-  };
-  const std::string limits = read("cpu.max") + read("cpu/cpu.cfs_quota_us") + read("cpu/cpu.cfs_period_us");
-  char* rest = nullptr;
-  const std::int64_t quota = std::strtoll(limits.c_str(), &rest, 10);
-  const std::int64_t period = std::strtoll(rest, nullptr, 10);
-  return quota > 0 && period > 0 ? core::ceil_div(quota, period) : INT32_MAX;
-}
-
 inline int thread_count() {
   constexpr int most_threads = 1024;
   if (const auto text = core::environment("SMELT_THREADS")) {
@@ -111,7 +99,7 @@ inline int thread_count() {
   }
   cpu_set_t allowed;
   const int count = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
-  return static_cast<int>(std::min<std::int64_t>(count, quota_processors()));
+  return static_cast<int>(std::min<std::int64_t>(count, Quota().processors()));
 }
 
 SMELT_INLINE Description describe_host() { return {host_model(), thread_count(), chosen_architecture()}; }
