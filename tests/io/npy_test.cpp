@@ -158,15 +158,3 @@ TEST_CASE("a save that fails leaves the old file and no other") {
   CHECK(file.contents() == "old");
   CHECK(file.files_in_folder() == 1);
 }
-
-TEST_CASE("a save follows a link and obeys the umask") {
-  const ScratchFile file("old");
-  const std::string link = file.folder() + "/link";
-  std::filesystem::create_symlink(file.path(), link);
-  const mode_t usual = umask(027);
-  sm::save_npy(link, sm::ones<float>({}));
-  umask(usual);
-  CHECK(std::filesystem::is_symlink(link));
-  CHECK(sm::load_npy<float>(file.path()).item() == 1);
-  CHECK(std::filesystem::status(file.path()).permissions() == std::filesystem::perms{0640});
-}

@@ -7,15 +7,16 @@
 
 #include <atomic>
 #include <cerrno>
+#include <climits>
 #include <cstdio>
-#include <cstdlib>
-#include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "smelt/core/error.hpp"
 #include "smelt/core/function_ref.hpp"
 #include "smelt/io/descriptor.hpp"
+#include "smelt/io/permissions.hpp"
 
 namespace smelt::io {
 
@@ -23,14 +24,16 @@ namespace smelt::io {
 /// Where the file system allows, the draft has no name until it is whole, so a process that is killed leaves nothing.
 class OutputFile {
  public:
-  explicit OutputFile(std::string path) : path_(std::move(path)), target_(follow_links(path_)) {
-    struct stat status{};
-    if (stat(target_.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) fail("it is not a regular file");
-    descriptor_ = Descriptor(open((folder() + ".").c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666));
+  explicit OutputFile(std::string path) : path_(std::move(path)), target_(path_) {
+    const std::optional<struct stat> old = examine();
+    follow_links();
+    // Until it takes the old file's permissions, only the writer can read it.
+    const mode_t mode = old ? old->st_mode & (S_IRUSR | S_IWUSR) : 0666;
+    descriptor_ = Descriptor(open((folder() + ".").c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, mode));
     if (descriptor_.is_open() && access(path_in_proc().c_str(), F_OK) == 0) return;
     // mkstemp would ignore the umask.
     name_draft([&](const char* name) {
-      descriptor_ = Descriptor(open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+      descriptor_ = Descriptor(open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
       return descriptor_.is_open();
     });
   }
@@ -56,6 +59,9 @@ class OutputFile {
   void write_number(std::uint64_t number, std::size_t count) { write({reinterpret_cast<const char*>(&number), count}); }
 
   void commit() {
+    if (const auto old = examine(); old && !copy_permissions(target_, *old, descriptor_.get())) {
+      fail(last_system_error());
+    }
     if (fsync(descriptor_.get()) != 0) fail(last_system_error());
     if (draft_.empty()) {
       name_draft([source = path_in_proc()](const char* name) {
@@ -70,9 +76,29 @@ class OutputFile {
   }
 
  private:
-  static std::string follow_links(const std::string& path) {
-    const std::unique_ptr<char, void (*)(void*)> resolved(realpath(path.c_str(), nullptr), &std::free);
-    return resolved == nullptr ? path : resolved.get();
+  /// The file that is there, if any. Throws unless it may be replaced.
+  std::optional<struct stat> examine() const {
+    struct stat status{};
+    if (stat(target_.c_str(), &status) != 0) {
+      if (errno != ENOENT) fail(last_system_error());
+      return std::nullopt;
+    }
+    if (!S_ISREG(status.st_mode)) fail("it is not a regular file");
+    // The system lets root write anything, and lets a rename replace anything.
+    if ((status.st_mode & S_IWUSR) == 0) fail("it is read-only");
+    if (faccessat(AT_FDCWD, target_.c_str(), W_OK, AT_EACCESS) != 0) fail(last_system_error());
+    return status;
+  }
+
+  /// A link stays, even if the file that it names is yet to be made.
+  void follow_links() {
+    constexpr int most_links = 40;
+    std::string named(PATH_MAX, '\0');
+    for (int links = 0; links < most_links; ++links) {
+      const ssize_t length = readlink(target_.c_str(), named.data(), named.size());
+      if (length <= 0) return;
+      target_ = (named[0] == '/' ? "" : folder()) + named.substr(0, length);
+    }
   }
 
   /// Has `create` try names until it finds one that is free.
