@@ -283,7 +283,12 @@ TEST_CASE_METHOD(Application, "a captured gather waits for nothing, and each rep
   const auto rows = sm::zeros<std::int64_t>({8}, {gpu});
   const auto plan = sm::compile([&](const auto& indices) { return sm::embedding(indices, table); }, rows);
   on(first, [&] { plan.run(rows, y); });
-  CHECK(slow(calls_of([&] { on(first, [&] { plan.run(rows, y); }); })).empty());
+  // It clears its flags and sends them to pinned memory, and asks whether those of the run before have arrived.
+  const Calls for_flags{{"cuMemsetD8Async", 1},
+                        {"cuMemcpyDtoHAsync_v2", 1},
+                        {"cuEventQuery", 1},
+                        {"cuThreadExchangeStreamCaptureMode", 2}};
+  CHECK(slow(calls_of([&] { on(first, [&] { plan.run(rows, y); }); })) == (is_simulated() ? for_flags : Calls()));
   const Graph graph(first, [&] { plan.run(rows, y, {first}); });
   const sm::StreamScope scope(gpu, second);
   for (int replay = 0; replay < 2; ++replay) {

@@ -189,7 +189,8 @@ TEST_CASE("a scatter applies its updates in order, whoever owns the elements") {
   auto x = noise({9, 8}, device);
   const auto at = positions({3, 1}, 0, 8, device);
   const auto updated = custom(added, x, at, noise({3, 8}, device));
-  CHECK(sm::explain(sm::assign(x, updated)).kernels.size() == 1);
+  // One kernel checks the positions, and one applies the updates. None copies the base.
+  CHECK(sm::explain(sm::assign(x, updated)).kernels.size() == 2);
   for (const auto& update : {updated, custom(added, x, at, x.slice(0, {.stop = 3}))}) {
     const Values expected = interpreted(update);
     const auto [first, second] = sm::eval(update, update);

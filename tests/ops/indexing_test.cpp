@@ -86,13 +86,13 @@ TEST_CASE("an index out of range throws by the next synchronisation, and later w
   CHECK(same(sm::sum(sm::embedding(list * 0, x), 1), {{3}, {3, 3, 3}}));
 }
 
-TEST_CASE("a scatter at a bad index leaves the memory around its destination alone") {
+TEST_CASE("a scatter at a bad index leaves its destination and the memory around it alone") {
   const auto device = GENERATE(from_range(test_devices()));
   const auto memory = sm::zeros<float>({7}, {device});
   const auto middle = memory.slice(0, {.start = 2, .stop = 5});
   const auto index = sm::tensor<std::int64_t>({4}, {-1, 1, 3, 4}, {device});
   CHECK(refused([&] { middle.assign(sm::scatter(middle, 0, index, 5)), sm::synchronize(device); }, "scatter: "));
-  CHECK(same(memory, {{7}, {0, 0, 0, 5, 0, 0, 0}}));
+  CHECK(same(memory, {{7}, {0, 0, 0, 0, 0, 0, 0}}));
 }
 
 TEST_CASE("indexing and sorting name what does not fit") {

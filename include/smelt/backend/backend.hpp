@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 
-#include "smelt/backend/faults.hpp"
+#include "smelt/backend/doubts.hpp"
 #include "smelt/backend/memory_pool.hpp"
 #include "smelt/core/array.hpp"
 #include "smelt/core/function_ref.hpp"
@@ -104,11 +104,17 @@ class Backend : public core::Memory, protected MemoryPool::Source {
   /// Throws if the stream is being captured. `doing` completes "cannot ... while".
   virtual void refuse_capture(const char* /*doing*/) const {}
   virtual void synchronize() {}
-  /// The same, and then throws if a kernel has met a bad index. A CPU's launch has thrown already.
+  /// The same, and then throws if a run of this thread has met a bad index. A CPU's run has thrown already.
   virtual void synchronize_and_report() {}
-  /// The flags of faults.hpp, for a launch from this thread on a grid that has been prepared.
-  virtual std::int32_t* fault_flags() = 0;
-  /// Downloads, but leaves any fault for the user's next synchronisation to report.
+  /// For a device that cannot throw between two launches. It calls `work` to queue kernels whose grids have been
+  /// prepared, with cleared flags: `flags`, unless it needs others. It does not wait for their verdict.
+  virtual std::shared_ptr<Verdict> run_checked(const Queue& /*queue*/, core::FaultFlags* flags,
+                                               const std::shared_ptr<const Culprits>& /*suspects*/,
+                                               core::FunctionRef<void(core::FaultFlags*)> work) {
+    work(flags);
+    return nullptr;
+  }
+  /// Downloads, and reports no bad index.
   virtual void inspect(void* host, const core::Array& source, std::size_t bytes) { download(host, source, 0, bytes); }
   virtual void clear(void* data, std::size_t bytes) = 0;
   /// The seconds that the device takes for what `launches` queues, with any time that it waits for the host.

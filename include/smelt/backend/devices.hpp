@@ -6,7 +6,7 @@
 namespace smelt {
 
 /// Waits until everything that was queued on the thread's current stream for the device has finished.
-/// Like a read from the device, it throws if a kernel has met an index out of range since the last such error.
+/// It throws if an evaluation of this thread has met an index out of range, and no error has said so yet.
 void synchronize(Device device);
 
 namespace backend {

@@ -1,23 +1,33 @@
-// The index fault. A kernel that checks indices is given a flag for each operator in it, and sets that to 1. All its
-// threads thus store the same value, and its code does not depend on which operators the process met first.
+// The index fault: which operators the flags of core/fault_flags.hpp stand for, and the error that names them.
 #pragma once
 
-#include <cstdint>
-#include <span>
+#include <string>
 #include <string_view>
 
 #include "smelt/core/config.hpp"
+#include "smelt/core/fault_flags.hpp"
+#include "smelt/core/vector.hpp"
 
 namespace smelt::backend {
 
-/// Any further operators share the last one.
-inline constexpr int fault_flag_count = 128;
+/// Operators, each once.
+class Culprits {
+ public:
+  /// Gives its flag.
+  int add(std::string_view name);
+  /// Adds those of `suspects` whose flags are set.
+  void add(const Culprits& suspects, std::uint64_t flags);
 
-/// The flag of an operator, which is the same on all devices.
-int fault_number(std::string_view name);
+  bool empty() const { return names_.empty(); }
+  std::string message() const;
+  /// Throws unless it is empty.
+  void report() const;
+  /// Throws if any of its operators' flags is set.
+  void report(std::uint64_t flags) const;
 
-/// Throws if any of the flags is set, after clearing them.
-void report_faults(std::span<std::int32_t> flags);
+ private:
+  core::Vector<std::string> names_;
+};
 
 }  // namespace smelt::backend
 

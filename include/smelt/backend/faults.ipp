@@ -1,44 +1,42 @@
 #pragma once
 
 #include <algorithm>
-#include <string>
-#include <vector>
 
 #include "smelt/backend/faults.hpp"
 #include "smelt/core/error.hpp"
-#include "smelt/core/mutex.hpp"
 
 namespace smelt::backend {
 
-struct FaultNames {
-  static FaultNames& instance() {
-    static auto* const all = new FaultNames;
-    return *all;
-  }
-
-  core::Mutex mutex;
-  std::vector<std::string> names;
-};
-
-SMELT_INLINE int fault_number(std::string_view name) {
-  auto& [mutex, names] = FaultNames::instance();
-  const std::lock_guard lock(mutex);
-  const auto number = static_cast<int>(std::find(names.begin(), names.end(), name) - names.begin());
-  if (number == std::ssize(names) && number < fault_flag_count - 1) names.emplace_back(name);
-  return number;
+inline int flag_at(std::ptrdiff_t position) {
+  return static_cast<int>(std::min<std::ptrdiff_t>(position, core::fault_flag_count - 1));
 }
 
-SMELT_INLINE void report_faults(std::span<std::int32_t> flags) {
-  std::string culprits;
-  for (std::size_t number = 0; number < flags.size(); ++number) {
-    if (flags[number] == 0) continue;
-    flags[number] = 0;
-    auto& [mutex, names] = FaultNames::instance();
-    const std::lock_guard lock(mutex);
-    culprits += culprits.empty() ? "" : ", ";
-    culprits += number < names.size() ? names[number] : "an operator";
+SMELT_INLINE int Culprits::add(std::string_view name) {
+  const std::ptrdiff_t position = std::find(names_.begin(), names_.end(), name) - names_.begin();
+  if (position == std::ssize(names_)) names_.emplace_back(name);
+  return flag_at(position);
+}
+
+SMELT_INLINE void Culprits::add(const Culprits& suspects, std::uint64_t flags) {
+  for (std::ptrdiff_t position = 0; position < std::ssize(suspects.names_); ++position) {
+    if ((flags >> 8 * flag_at(position) & 0xFF) != 0) add(suspects.names_[position]);
   }
-  if (!culprits.empty()) core::fail("{}: an index is out of range (indices and labels count from 0)", culprits);
+}
+
+SMELT_INLINE std::string Culprits::message() const {
+  std::string text;
+  for (const std::string& name : names_) text.append(text.empty() ? "" : ", ").append(name);
+  return text + ": an index is out of range (indices and labels count from 0)";
+}
+
+SMELT_INLINE void Culprits::report() const {
+  if (!empty()) core::fail("{}", message());
+}
+
+SMELT_INLINE void Culprits::report(std::uint64_t flags) const {
+  Culprits guilty;
+  guilty.add(*this, flags);
+  guilty.report();
 }
 
 }  // namespace smelt::backend

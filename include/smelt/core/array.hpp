@@ -53,9 +53,13 @@ inline bool is_pinned(const Array& array) {
   return array.owner != nullptr && array.owner->block() != nullptr && array.owner->block()->is_pinned;
 }
 
+/// Throws if the elements come from a GPU's run that met a bad index. Defined with the backends.
+void report_doubts(const Array& array);
+
 /// Waits for a transfer or fill that has not ended. It comes before the host or the user is given `array.data`.
 inline void await_elements(const Array& array) {
   if (array.owner != nullptr && array.owner->block() != nullptr) array.owner->block()->await_fence();
+  if (is_pinned(array)) report_doubts(array);
 }
 
 bool is_contiguous(const Array& array);

@@ -10,6 +10,7 @@
 namespace smelt::core {
 
 struct Array;
+struct Doubts;
 enum class Distribution;
 
 /// Every allocation starts at a multiple of this: a cache line, and the widest vector.
@@ -94,7 +95,7 @@ class Buffer {
  public:
   Buffer(Device device, std::size_t bytes) : Buffer(memory_of(device), bytes) {}
   Buffer(Allocator& memory, std::size_t bytes)
-      : memory_(memory), block_(bytes == 0 ? nullptr : memory.allocate(bytes)) {}
+      : memory_(memory), block_(bytes == 0 ? nullptr : memory.allocate(bytes)), bytes_(bytes) {}
   Buffer(Allocator& memory, const std::shared_ptr<const void>& lender)
       : memory_(memory), block_(memory.borrow(lender)) {}
   Buffer(const Buffer&) = delete;
@@ -106,10 +107,17 @@ class Buffer {
 
   std::byte* data() const { return block_ != nullptr ? static_cast<std::byte*>(block_->data) : nullptr; }
   Block* block() const { return block_; }
+  /// Zero for the user's memory.
+  std::size_t bytes() const { return bytes_; }
+
+  // For backend/doubts.hpp.
+  mutable std::shared_ptr<const Doubts> doubts;  // the GPU's runs on whose success its values depend
+  mutable bool is_blank = false;                 // it was made for a result, whose run is yet to be queued
 
  private:
   Allocator& memory_;
   Block* block_;
+  std::size_t bytes_ = 0;
 };
 
 }  // namespace smelt::core

@@ -34,8 +34,7 @@ class TracedFunction final : public CompiledFunction {
   void call(std::span<const Argument> arguments, std::span<core::ArrayHandle> results) const override {
     core::SmallArray<const core::Array*> outputs(results.size());
     for (std::size_t i = 0; i < results.size(); ++i) {
-      results[i] = destinations[i] != nullptr ? destinations[i]
-                                              : core::allocate_array(forms_[i].dtype, forms_[i].shape, device_);
+      results[i] = destinations[i] != nullptr ? destinations[i] : runtime::allocate_result(forms_[i], device_);
       outputs[i] = results[i].get();
     }
     run(arguments, outputs.span(), {});

@@ -37,9 +37,7 @@ SMELT_INLINE void evaluate(Recording& recording, std::span<core::ArrayHandle> re
   recording.key.push_back(std::int64_t{anchoring()} << 8 | static_cast<int>(tune_mode()));
   const auto plan = find_or_build(recording, arguments);
   for (std::size_t i = 0; i < results.size(); ++i) {
-    if (results[i] == nullptr) {
-      results[i] = core::allocate_array(plan->outputs[i].dtype, plan->outputs[i].shape, device);
-    }
+    if (results[i] == nullptr) results[i] = runtime::allocate_result(plan->outputs[i], device);
     call.outputs[i] = results[i].get();
   }
   runtime::run(*plan->executable, arguments);

@@ -14,15 +14,7 @@ SMELT_INLINE Profile profile_recording(Recording& recording, std::span<const cor
     if (scalar->is_placeholder) reject_placeholder();
   }
   Call call(recording, results);
-  const Device device = runtime::device_of(call.arguments());
-  const Lowering lowering(recording, call.outputs.span());
-  core::Vector<core::Array> forms = lowering.forms();
-  for (std::size_t i = 0; i < forms.size(); ++i) {
-    forms[i].device = device;
-    forms[i].strides = core::contiguous_strides(forms[i].shape);
-    if (call.outputs[i] == nullptr) call.outputs[i] = &forms[i];
-  }
-  return runtime::profile(lowering.computation(), call.arguments(), options);
+  return runtime::profile(Lowering(recording, call.outputs.span()).computation(), call.arguments(), options);
 }
 
 SMELT_INLINE Profile profile_function(const CompiledFunction& function, std::span<const Argument> arguments,

@@ -139,6 +139,11 @@ class Grouper {
     const Budget& budget = budgets_[group];
     const Traits& first = traits_[result_.root_of(sibling)];
     const NodeId reduction = traits_[output].reduction;
+    // A check must not wait for an output's operands.
+    if (graph_[result_.root_of(sibling)].primitive == Primitive::check &&
+        graph_[output].primitive != Primitive::check) {
+      return false;
+    }
     if (2 * budget.instances >= most_instances || 2 * budget.arguments >= most_arguments) return false;
     if (first.reduction >= 0 && is_exclusive(graph_, first.reduction)) return false;
     // The one that is ready first would keep all its terms in memory while it waits for the other.

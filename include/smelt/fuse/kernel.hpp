@@ -75,6 +75,7 @@ struct Parameter {
   int alignment = 1;
   bool is_constant = false;
   std::string_view fault_of = {};  // the operator whose fault flag this is, if it is one
+  bool is_gate = false;            // it is all the fault flags, as one word
 };
 
 /// Which way lanes and threads run through a kernel.
@@ -94,6 +95,7 @@ struct Kernel {
   Variables tiles;          // of the chain that it is in. They are outside `outer`, and no task spans two
   bool feeds_next = false;  // its result has an equal part for each tile, which only that tile of the next kernel reads
   bool has_one_reader = false;  // its result is a temporary that it need not store, if it runs with that kernel
+  bool is_gated = false;        // it must do nothing in a run that has met a bad index
   Variables outer;
   core::Vector<Stage> stages;
   core::Vector<Term> terms;  // each after its operands

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "smelt/fuse/checks.hpp"
 #include "smelt/fuse/labels.hpp"
 #include "smelt/fuse/layout.hpp"
 #include "smelt/fuse/loops.hpp"
@@ -157,7 +158,7 @@ class PartWriter {
   const Partition partition_;
 };
 
-SMELT_INLINE LoopedProgram make_looped_program(const Request& request) {
+inline LoopedProgram fuse_parts(const Request& request) {
   Assembly assembly;
   assembly.fuses = request.fuses;
   bool is_plain = true;
@@ -177,6 +178,12 @@ SMELT_INLINE LoopedProgram make_looped_program(const Request& request) {
   for (const Output& output : request.outputs) targets.push_back({assembly.buffer_count++, output});
   PartWriter(assembly, request.graph, inputs, targets).write();
   return std::move(assembly.program);
+}
+
+SMELT_INLINE LoopedProgram make_looped_program(const Request& request) {
+  LoopedProgram program = fuse_parts(request);
+  gate_kernels(request, program.kernels);
+  return program;
 }
 
 }  // namespace smelt::fuse

@@ -23,14 +23,16 @@ struct Output {
   core::Vector<int> same_as = {};   // inputs that are this very memory, element for element
   core::Vector<int> overlaps = {};  // inputs that share memory with it in any other way
   bool overlaps_output = false;
+  bool must_survive = false;  // a run that meets a bad index leaves it as it was
 };
 
 struct Request {
   const graph::Graph& graph;
   core::Vector<Input> inputs;
   core::Vector<Output> outputs;
-  std::int64_t cache_bytes = 0;  // for the tiles of a chain; 0 makes none
-  bool fuses = true;             // or else every operator stores its result
+  std::int64_t cache_bytes = 0;             // for the tiles of a chain; 0 makes none
+  bool fuses = true;                        // or else every operator stores its result
+  core::Vector<graph::NodeId> checks = {};  // made before any output that must survive is written; see checks.hpp
 };
 
 struct Buffer {

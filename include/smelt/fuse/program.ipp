@@ -6,6 +6,7 @@
 #include "smelt/core/buffer.hpp"
 #include "smelt/fuse/axes.hpp"
 #include "smelt/fuse/chains.hpp"
+#include "smelt/fuse/checks.hpp"
 #include "smelt/fuse/grouping.hpp"
 #include "smelt/fuse/layout.hpp"
 #include "smelt/fuse/ordering.hpp"
@@ -16,7 +17,7 @@
 namespace smelt::fuse {
 
 inline Grouping group_nodes(const Request& request) {
-  core::Vector<graph::NodeId> outputs;
+  core::Vector<graph::NodeId> outputs = request.checks;
   core::Vector<int> constant_inputs;
   for (const Output& output : request.outputs) outputs.push_back(output.node);
   for (const Input& input : request.inputs) constant_inputs.push_back(input.is_constant ? 1 : 0);
@@ -33,6 +34,7 @@ class ProgramWriter {
 
   Program write() {
     Orderer(request_, readers_, grouping_).run();
+    groups_after_checks_ = run_checks_first(request_, grouping_);
     if (request_.cache_bytes > 0 && !is_in_place_) chain_groups(graph_, readers_, request_.cache_bytes, grouping_);
     add_supplied_buffers();
     for (int group = static_cast<int>(grouping_.groups.size()) - 1; group >= 0; --group) write_kernel(group);
@@ -69,8 +71,9 @@ class ProgramWriter {
   }
 
   /// Whether `group` may write an output at once: nothing reads the old contents later, nor another element of them
-  /// meanwhile.
+  /// meanwhile, and no check is left that they must survive.
   bool can_write_now(const Output& output, int group) const {
+    if (output.must_survive && group >= groups_after_checks_) return false;
     const auto is_earlier = [&](const Instance& read) { return read.group > group; };
     const auto is_earlier_or_in_step = [&](const Instance& read) {
       return is_earlier(read) || (read.group == group && read.index == graph::own_axes(grouping_.groups[group].shape));
@@ -185,11 +188,16 @@ class ProgramWriter {
   Translator translator_{graph_, grouping_, readers_, program_.buffers, buffer_of_};
   // Kernels that run tile by tile take turns, so the last would overwrite what the first has yet to read.
   bool is_in_place_ = false;
+  int groups_after_checks_ = 0;
   // The outputs that are copied into place at the end.
   core::Vector<int> is_postponed_ = core::Vector<int>(request_.outputs.size(), 0);
   Kernel kernel_;
 };
 
-SMELT_INLINE Program make_program(const Request& request) { return ProgramWriter(request).write(); }
+SMELT_INLINE Program make_program(const Request& request) {
+  graph::Graph apart;
+  const std::optional<Request> changed = with_checks_apart(request, apart);
+  return ProgramWriter(changed ? *changed : request).write();
+}
 
 }  // namespace smelt::fuse

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "smelt/core/fault_flags.hpp"
 #include "smelt/fuse/geometry.hpp"
 #include "smelt/fuse/labels.hpp"
 #include "smelt/fuse/readers.hpp"
@@ -113,7 +114,7 @@ class Translator {
     for (int slot = 0; slot < std::ssize(kernel_.parameters); ++slot) {
       if (kernel_.parameters[slot].fault_of == name) return slot;
     }
-    kernel_.parameters.push_back({.dtype = DType::i32, .alignment = 4, .fault_of = name});
+    kernel_.parameters.push_back({.dtype = DType::u8, .offsets = {0, core::fault_flag_count}, .fault_of = name});
     return static_cast<int>(kernel_.parameters.size()) - 1;
   }
 

@@ -7,7 +7,7 @@
 namespace smelt::graph {
 
 /// A position out of range never reaches memory. It may also raise the index fault: an error that names the operator,
-/// thrown by the evaluation on a CPU, and by the next synchronisation or host read on a GPU.
+/// thrown by the evaluation on a CPU, and by a read of its results on a GPU.
 enum class OutOfRange : std::uint8_t { fault, zero };
 
 /// result[i, k, j] = x[i, positions[i, k, j], j], or zero. The integer `positions` has the rank of `x`, and the axes

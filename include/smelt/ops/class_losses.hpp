@@ -1,4 +1,4 @@
-// Losses against the numbers of classes. A label out of range throws by the next synchronisation.
+// Losses against the numbers of classes. A label out of range throws, as a bad index does.
 #pragma once
 
 #include "smelt/ops/indexing.hpp"

@@ -37,7 +37,7 @@ concept Samples = FloatOperand<E> || std::is_floating_point_v<E>;
 namespace functions {
 
 /// `samples` in [0, 1) place the windows. They are [batch, channels, 2 or 3] for PyTorch's windows, or one number for
-/// Paddle's, which all planes share. A sample outside that range throws by the next synchronisation.
+/// Paddle's, which all planes share. A sample outside that range throws, as a bad index does.
 auto fractional_max_pool2d(NumericOperand auto x, ops::Samples auto samples, const FractionalMaxPoolOptions& options) {
   return ops::make_expr(ops::FractionalMaxPool<2>{options}, std::move(x), expr::as_operand<float>(std::move(samples)));
 }

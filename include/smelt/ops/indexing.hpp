@@ -1,5 +1,5 @@
 // Reading and writing at indices that are data. An index out of range touches no memory: on a CPU the evaluation
-// throws, and on a GPU the next synchronisation or host read.
+// throws, and on a GPU a read of its results.
 #pragma once
 
 #include "smelt/ops/pointwise.hpp"

@@ -32,7 +32,7 @@ struct MaxUnpool {
 namespace functions {
 
 /// Zeros, with each element of `x` at the position that `indices` gives in its plane. An index outside the plane throws
-/// by the next synchronisation.
+/// as any bad index does.
 auto max_unpool1d(NumericOperand auto x, OperandOf<std::int64_t> auto indices, const MaxUnpoolOptions& options) {
   return ops::make_expr(ops::MaxUnpool<1>{options}, std::move(x), std::move(indices));
 }

@@ -38,11 +38,12 @@ class Executable {
   /// Those of the supplied buffers that a run reads or writes, which folded constants are not.
   const core::Vector<int>& used_arguments() const { return used_arguments_; }
 
-  /// Queues the kernels on the current stream. `uses` are the blocks behind `supplied`, which only a GPU needs.
-  /// Without a workspace, one is borrowed from the device's pool. Threads may run at once. A GPU that has run them
-  /// before replays them as a graph.
+  /// Queues the kernels on the current stream. `uses` and `flow` are the blocks and the tensors behind `supplied`,
+  /// which only a GPU needs. Without a workspace, one is borrowed from the device's pool. Threads may run at once. A
+  /// GPU that has run them before replays them as a graph.
   void run(std::span<std::byte* const> supplied, std::span<const core::Number> scalars,
-           std::span<const backend::Use> uses = {}, std::byte* workspace = nullptr) const;
+           std::span<const backend::Use> uses = {}, std::byte* workspace = nullptr,
+           const backend::Flow& flow = {}) const;
 
   class Stopwatch;
   class StepTimer;
@@ -52,7 +53,7 @@ class Executable {
     enum class Kind { unplaced, supplied, kept, workspace, guarded, fault_flag, moving, tile };
 
     Kind kind = Kind::unplaced;
-    // In `supplied`, `kept_`, the workspace, a frame's `guarded`, the device's flags, `moving` or a thread's scratch.
+    // In `supplied`, `kept_`, the workspace, a frame's `guarded`, the fault flags, `moving` or a thread's scratch.
     std::int64_t position = 0;
     std::int64_t tile_bytes = 0;
   };
@@ -84,7 +85,7 @@ class Executable {
     std::byte** moving = nullptr;          // and the addresses of its moving buffers
     std::int64_t tile = 0;                 // of a chain, with the scratch of the thread that took it
     std::byte* scratch = nullptr;
-    std::int32_t* fault_flags = nullptr;  // those of the thread that launched the chain
+    core::FaultFlags* fault_flags = nullptr;
     const backend::SeparateBuffers* guarded = nullptr;
     const backend::LaunchVisitor* visitor = nullptr;  // which then gets the launches in place of the device
     // If set, it is handed each step that is no loop, to launch as it sees fit.
@@ -96,11 +97,13 @@ class Executable {
 
   std::byte* address_of(int buffer, const Frame& frame) const;
   void pass_arguments(const Step& step, const Frame& frame, std::span<std::uint64_t> arguments) const;
-  void launch_chain(const Step& chain, Frame frame) const;
+  void launch_chain(const Step& chain, const Frame& frame) const;
   void launch(const Step& step, const Frame& frame) const;
   void call_host(const fuse::HostCall& call, const Frame& frame) const;
   void repeat(const Step& step, const Frame& frame) const;
   void launch_all(Frame frame) const;
+  void launch_or_replay(const backend::Queue& queue, const Frame& frame) const;
+  void report_faults(const Frame& frame) const;
   std::int64_t count_launches(const core::Vector<Step>& steps) const;
   void submit(std::span<const backend::Use> uses, const backend::SeparateBuffers& guarded, std::size_t workspace_bytes,
               core::FunctionRef<void(backend::Queue)> work) const;
@@ -119,9 +122,11 @@ class Executable {
   core::Vector<std::shared_ptr<Recipe>> recipes_;  // by which others find what is kept
   core::Vector<core::Pin> pins_;                   // of the constants that each run reads
   std::int64_t workspace_bytes_ = 0;
-  core::Vector<std::int64_t> guarded_bytes_;  // of each temporary, if they are guarded and so share no workspace
-  std::int64_t launches_ = 0;                 // in a run on a GPU
-  std::unique_ptr<Replay> replay_;            // it comes after `codes_`, which must outlive its graphs
+  std::shared_ptr<backend::Culprits> suspects_;  // the operators that check indices, if any do
+  std::int64_t fault_flags_start_ = 0;           // in a GPU's workspace
+  core::Vector<std::int64_t> guarded_bytes_;     // of each temporary, if they are guarded and so share no workspace
+  std::int64_t launches_ = 0;                    // in a run on a GPU
+  std::unique_ptr<Replay> replay_;               // it comes after `codes_`, which must outlive its graphs
 };
 
 }  // namespace smelt::runtime

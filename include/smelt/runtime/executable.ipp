@@ -54,9 +54,7 @@ SMELT_INLINE std::byte* Executable::address_of(int buffer, const Frame& frame) c
   if (kind == Place::Kind::supplied) return frame.supplied[position];
   if (kind == Place::Kind::kept) return kept_[position]->data();
   if (kind == Place::Kind::guarded) return (*frame.guarded)[position].data();
-  if (kind == Place::Kind::fault_flag)
-    return reinterpret_cast<std::byte*>((frame.fault_flags != nullptr ? frame.fault_flags : backend_.fault_flags()) +
-                                        position);
+  if (kind == Place::Kind::fault_flag) return reinterpret_cast<std::byte*>(frame.fault_flags) + position;
   // The kernels add the tile's offset, so every tile lands in the same memory.
   if (kind == Place::Kind::tile)
     return reinterpret_cast<std::byte*>(reinterpret_cast<std::intptr_t>(frame.scratch) + position -
@@ -89,10 +87,20 @@ SMELT_INLINE void Executable::launch(const Step& step, const Frame& frame) const
   pass_arguments(step, frame, arguments.span());
   if (frame.visitor != nullptr) return (*frame.visitor)(step.code->module.entry, step.grid, arguments.span());
   backend_.launch(step.code->module.entry, step.grid, arguments.span(), frame.stream);
+  if (step.grid.may_fault && device_.is_cpu()) report_faults(frame);
 }
 
-SMELT_INLINE void Executable::launch_chain(const Step& chain, Frame frame) const {
-  frame.fault_flags = backend_.fault_flags();
+/// On a GPU, it waits.
+SMELT_INLINE void Executable::report_faults(const Frame& frame) const {
+  if (suspects_ == nullptr) return;
+  core::Array on_device;
+  on_device.data = reinterpret_cast<std::byte*>(frame.fault_flags);
+  std::uint64_t flags = 0;
+  backend_.inspect(&flags, on_device, sizeof flags);
+  suspects_->report(flags);
+}
+
+SMELT_INLINE void Executable::launch_chain(const Step& chain, const Frame& frame) const {
   backend::cpu::share_out(chain.grid, [&](std::int64_t first, std::int64_t end, std::byte* scratch) {
     Frame own = frame;
     own.scratch = scratch;
@@ -106,9 +114,12 @@ SMELT_INLINE void Executable::launch_chain(const Step& chain, Frame frame) const
       }
     }
   });
+  if (chain.grid.may_fault) report_faults(frame);
 }
 
 SMELT_INLINE void Executable::call_host(const fuse::HostCall& call, const Frame& frame) const {
+  // Other processes would take what a failed run sends for good data.
+  report_faults(frame);
   const auto on_device = [&](const fuse::Parameter& parameter) {
     core::Array array;
     array.data = address_of(parameter.buffer, frame);
@@ -119,7 +130,7 @@ SMELT_INLINE void Executable::call_host(const fuse::HostCall& call, const Frame&
   std::byte* const message = device_.is_cpu() ? address_of(call.message.buffer, frame) : staged.data();
   std::byte* next = message;
   for (const fuse::Parameter& part : call.parts) {
-    backend_.download(next, on_device(part), 0, bytes_of(part));
+    backend_.inspect(next, on_device(part), bytes_of(part));
     next += bytes_of(part);
   }
   call.function({message, bytes}, call.message.dtype, frame.scalars[call.context_slot].integer);
@@ -144,6 +155,8 @@ SMELT_INLINE void Executable::launch_all(Frame frame) const {
   core::SmallArray<std::byte*> moving(moving_count_);
   frame.step_numbers = step_numbers.span().data();
   frame.moving = moving.span().data();
+  core::FaultFlags flags;
+  if (device_.is_cpu()) frame.fault_flags = &flags;
   for (const Step& step : steps_) launch(step, frame);
 }
 
@@ -162,24 +175,47 @@ SMELT_INLINE void Executable::submit(std::span<const backend::Use> uses, const b
   backend_.submit_run(all.span().first(count), workspace_bytes, work);
 }
 
+SMELT_INLINE void Executable::launch_or_replay(const backend::Queue& queue, const Frame& frame) const {
+  const auto launches = [&](backend::LaunchVisitor visitor) {
+    Frame visited = frame;
+    visited.visitor = &visitor;
+    launch_all(visited);
+  };
+  if (replay_ != nullptr && !queue.is_captured && replay_->launch({queue, frame.supplied, frame.scalars}, launches)) {
+    counters.kernels_launched.fetch_add(launches_, std::memory_order_relaxed);
+    return;
+  }
+  launch_all(frame);
+}
+
 SMELT_INLINE void Executable::run(std::span<std::byte* const> supplied, std::span<const core::Number> scalars,
-                                  std::span<const backend::Use> uses, std::byte* workspace) const {
-  if (!host_calls_.empty()) backend_.refuse_capture("exchange values through the host");
+                                  std::span<const backend::Use> uses, std::byte* workspace,
+                                  const backend::Flow& flow) const {
+  if (!host_calls_.empty()) {
+    backend_.refuse_capture("exchange values through the host");
+    for (const core::Array* input : flow.inputs) core::report_doubts(*input);
+  }
   const backend::SeparateBuffers guarded(backend_, guarded_bytes_);
   submit(uses, guarded, workspace == nullptr ? workspace_bytes_ : 0, [&](backend::Queue queue) {
     if (workspace != nullptr) queue.workspace = workspace;
-    const auto launches = [&](backend::LaunchVisitor visitor) {
-      launch_all({.supplied = supplied, .scalars = scalars, .workspace = queue.workspace, .visitor = &visitor});
+    const auto launch_with = [&](core::FaultFlags* flags) {
+      launch_or_replay(queue, {.supplied = supplied,
+                               .scalars = scalars,
+                               .stream = queue.stream,
+                               .workspace = queue.workspace,
+                               .fault_flags = flags,
+                               .guarded = &guarded});
     };
-    if (replay_ != nullptr && !queue.is_captured && replay_->launch({queue, supplied, scalars}, launches)) {
-      counters.kernels_launched.fetch_add(launches_, std::memory_order_relaxed);
-      return;
-    }
-    launch_all({.supplied = supplied,
-                .scalars = scalars,
-                .stream = queue.stream,
-                .workspace = queue.workspace,
-                .guarded = &guarded});
+    if (device_.is_cpu()) return launch_with(nullptr);
+    backend::run_in_doubt(flow, !queue.is_captured, [&]() -> std::shared_ptr<backend::Verdict> {
+      if (suspects_ == nullptr) {
+        launch_with(nullptr);
+        return nullptr;
+      }
+      // In the workspace, the flags have the same address whenever a replayed graph's other buffers do.
+      auto* const flags = reinterpret_cast<core::FaultFlags*>(queue.workspace + fault_flags_start_);
+      return backend_.run_checked(queue, flags, suspects_, launch_with);
+    });
   });
 }
 

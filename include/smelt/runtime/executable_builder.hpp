@@ -60,8 +60,10 @@ class Executable::Builder {
     if (places_[buffer].kind != Place::Kind::kept) bytes_[buffer] = bytes_of(parameter);
     // A tuning trial, which runs on made-up values, supplies a fault flag too.
     if (places_[buffer].kind != Place::Kind::unplaced) return;
-    if (!parameter.fault_of.empty()) {
-      places_[buffer] = {Place::Kind::fault_flag, backend::fault_number(parameter.fault_of)};
+    if (parameter.is_gate || !parameter.fault_of.empty()) {
+      std::shared_ptr<backend::Culprits>& suspects = executable_.suspects_;
+      if (suspects == nullptr) suspects = std::make_shared<backend::Culprits>();
+      places_[buffer] = {Place::Kind::fault_flag, parameter.is_gate ? 0 : suspects->add(parameter.fault_of)};
     } else if (parameter.is_constant) {
       places_[buffer] = {Place::Kind::kept, std::ssize(executable_.kept_)};
       executable_.kept_.emplace_back();
@@ -251,6 +253,10 @@ class Executable::Builder {
     }
     const fuse::MemoryPlan plan = fuse::plan_memory(lifetimes);
     executable_.workspace_bytes_ = plan.bytes;
+    if (executable_.suspects_ != nullptr && executable_.device_.is_cuda()) {
+      executable_.fault_flags_start_ = core::round_up(plan.bytes, sizeof(core::FaultFlags));
+      executable_.workspace_bytes_ = executable_.fault_flags_start_ + std::int64_t{sizeof(core::FaultFlags)};
+    }
     for (Place& place : places_) {
       if (place.kind == Place::Kind::workspace) place.position = plan.offsets[place.position];
     }

@@ -11,7 +11,7 @@ inline fuse::Output describe_output(const Computation& computation, const Argume
                                     bool is_gpu) {
   const graph::Node& node = computation.graph[computation.outputs[position]];
   const core::Array* array = arguments.outputs[position];
-  fuse::Output output{.node = computation.outputs[position]};
+  fuse::Output output{.node = computation.outputs[position], .must_survive = array != nullptr};
   output.placement = {array != nullptr ? array->strides : core::contiguous_strides(node.shape),
                       alignment_of(array != nullptr ? array->data : nullptr, node.dtype, is_gpu)};
   if (array == nullptr || has_distinct_elements(*array)) return output;

@@ -59,11 +59,13 @@ struct Holding {
 };
 core::Vector<Holding> holdings(const Executable& executable);
 
+/// A new tensor for an output of the next `run`. If that meets a bad index on a GPU, every read of the tensor throws.
+core::ArrayHandle allocate_result(const core::Array& form, Device device);
+
 /// Queues it on the current stream. No output may be null here.
 void run(const Executable& executable, const Arguments& arguments, std::byte* workspace = nullptr);
 
-/// Builds it and times it, on copies of what it writes. An argument that has no memory stands for zeros. No output may
-/// be null.
+/// Builds it and times it, on copies of what it writes. An argument that has no memory stands for zeros.
 Profile profile(const Computation& computation, const Arguments& arguments, const ProfileOptions& options);
 
 Explanation explain(const Computation& computation, const Arguments& arguments);

@@ -146,7 +146,14 @@ SMELT_INLINE Profile profile(const Computation& computation, const Arguments& ar
   const Device device = device_of(arguments);
   backend::backend_of(device).refuse_capture("profile");
   const Built built = build_with_kernels(computation, arguments);
-  const PrivateArguments copies(arguments);
+  core::Vector<core::Array> forms(arguments.outputs.size());
+  core::Vector<const core::Array*> outputs;
+  for (std::size_t i = 0; i < forms.size(); ++i) {
+    const graph::Node& node = computation.graph[computation.outputs[i]];
+    forms[i] = {nullptr, nullptr, node.dtype, device, node.shape, core::contiguous_strides(node.shape)};
+    outputs.push_back(arguments.outputs[i] != nullptr ? arguments.outputs[i] : &forms[i]);
+  }
+  const PrivateArguments copies({arguments.inputs, outputs, arguments.scalars});
   const RunTimes times = Executable::StepTimer(*built.executable, copies, arguments.scalars, options.runs).time();
   return ProfileBuilder(built.kernels, built.lowered, device, built.target).build(times);
 }
@@ -154,6 +161,12 @@ SMELT_INLINE Profile profile(const Computation& computation, const Arguments& ar
 SMELT_INLINE core::Vector<Holding> holdings(const Executable& executable) { return executable.holdings(); }
 
 SMELT_INLINE std::int64_t workspace_bytes(const Executable& executable) { return executable.workspace_bytes(); }
+
+SMELT_INLINE core::ArrayHandle allocate_result(const core::Array& form, Device device) {
+  core::ArrayHandle result = core::allocate_array(form.dtype, form.shape, device);
+  result->owner->is_blank = device.is_cuda();
+  return result;
+}
 
 SMELT_INLINE void run(const Executable& executable, const Arguments& arguments, std::byte* workspace) {
   const core::Vector<int>& used = executable.used_arguments();
@@ -164,7 +177,8 @@ SMELT_INLINE void run(const Executable& executable, const Arguments& arguments, 
   for (std::size_t i = 0; i < uses.span().size(); ++i) {
     uses[i] = backend::use_of(*arguments[used[i]], used[i] >= std::ssize(arguments.inputs));
   }
-  executable.run(Addresses(arguments).span(), arguments.scalars, uses.span(), workspace);
+  executable.run(Addresses(arguments).span(), arguments.scalars, uses.span(), workspace,
+                 {arguments.inputs, arguments.outputs});
 }
 
 SMELT_INLINE Explanation explain(const Computation& computation, const Arguments& arguments) {

@@ -15,6 +15,7 @@ class Scratch {
  public:
   /// Points the kernel's parameters at buffers of made-up values.
   Scratch(fuse::Kernel& kernel, Device device) : backend_(backend::backend_of(device)) {
+    kernel.is_gated = false;
     const int signed_slot = signed_parameter(kernel);
     for (fuse::Parameter& parameter : kernel.parameters) {
       const std::int64_t size = size_of(parameter.dtype);

@@ -129,12 +129,12 @@ class Executable::StepTimer {
 
   void time_on_gpu() {
     // An update in place that is repeated may take an index out of range, which is no fault of the user's.
-    constexpr std::size_t flag_bytes = backend::fault_flag_count * sizeof(std::int32_t);
+    constexpr std::size_t flag_bytes = sizeof(core::FaultFlags);
     const core::Buffer flags(backend_, flag_bytes);
     backend_.clear(flags.data(), flag_bytes);
     arguments_.reset();
     with_frame([&](Frame frame) {
-      frame.fault_flags = reinterpret_cast<std::int32_t*>(flags.data());
+      frame.fault_flags = reinterpret_cast<core::FaultFlags*>(flags.data());
       time_gpu_steps(frame);
       if (times_.steps.empty()) return;
       const bool is_one_graph = executable_.host_calls_.empty() && executable_.launches_ <= Replay::most_nodes;

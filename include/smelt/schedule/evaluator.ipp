@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "smelt/core/fault_flags.hpp"
 #include "smelt/schedule/evaluator.hpp"
 #include "smelt/schedule/math.hpp"
 #include "smelt/schedule/nests.hpp"
@@ -106,8 +107,11 @@ SMELT_INLINE Register Evaluator::load(const fuse::Term& term, const Point& point
 SMELT_INLINE void Evaluator::check(const fuse::Term& term, const Point& point, Register condition) {
   Mask exists = mask_at(term.mask, point);
   for (const Point::Guard& guard : point.guards) exists.require_nonnegative(guard.room);
-  builder.when(fold_lanes(MapOp::logical_or, builder.holds(exists) & !condition),
-               [&] { builder.store(memory_of(term.slot), 0, literal(builder, {DType::i32}, {0, 1})); });
+  builder.when(fold_lanes(MapOp::logical_or, builder.holds(exists) & !condition), [&] {
+    for (const int word : {0, core::fault_flag_count}) {
+      builder.store(memory_of(term.slot), word, literal(builder, {DType::u8}, {0, 1}));
+    }
+  });
 }
 
 SMELT_INLINE void Evaluator::preload(const fuse::Stage& stage, const core::Vector<Point>& points) {

@@ -4,6 +4,7 @@
 
 #include "smelt/schedule/cpu/schedules.hpp"
 #include "smelt/schedule/cpu/sweep.hpp"
+#include "smelt/schedule/gate.hpp"
 #include "smelt/schedule/gpu/factors.hpp"
 #include "smelt/schedule/gpu/schedules.hpp"
 #include "smelt/schedule/rewrites.hpp"
@@ -184,7 +185,7 @@ inline void add_launches(Lowered& lowered, fuse::Kernel kernel, const Target& ta
   lowered.launches.back().summary = "sum the parts";
 }
 
-SMELT_INLINE Lowered lower(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
+inline Lowered lower_ungated(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
   Lowered lowered{.tiles = volume(kernel.tiles),
                   .passed = kernel.feeds_next ? kernel.stages.back().stores[0].parameter : -1};
   add_launches(lowered, kernel, as_seen_by(kernel, target), tiling);
@@ -193,6 +194,12 @@ SMELT_INLINE Lowered lower(const fuse::Kernel& kernel, const Target& target, con
   fuse::Kernel plain = kernel;
   plain.family = fuse::Family::column;
   return {kernel.parameters, {schedules_for(target).lanes(plain, target, {})}, lowered.tiles, lowered.passed};
+}
+
+SMELT_INLINE Lowered lower(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
+  Lowered lowered = lower_ungated(kernel, target, tiling);
+  if (target.is_gpu && kernel.is_gated) add_gates(lowered);
+  return lowered;
 }
 
 SMELT_INLINE core::Vector<std::optional<Lowered>> lower_pairs(const core::Vector<fuse::Kernel>& kernels,
@@ -212,6 +219,7 @@ SMELT_INLINE core::Vector<std::optional<Lowered>> lower_pairs(const core::Vector
     Lowered& both = lowered[first].emplace(Lowered{std::move(pooled->parameters)});
     add_packings(both, std::move(pooled->packings), target);
     both.launches.push_back(std::move(pooled->launch));
+    if (kernels[second].is_gated) add_gates(both);
     lowered[second].emplace();
   }
   return lowered;

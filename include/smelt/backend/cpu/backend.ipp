@@ -55,12 +55,6 @@ class HostBackend final : public Backend {
     });
   }
 
-  // Each thread has its own, so that it hears only of its own mistakes.
-  std::int32_t* fault_flags() override {
-    thread_local std::int32_t flags[fault_flag_count] = {};
-    return flags;
-  }
-
   double time(core::FunctionRef<void()> launches) override {
     const double start = core::now();
     launches();
@@ -125,7 +119,6 @@ SMELT_INLINE void share_out(const Grid& grid, core::FunctionRef<void(std::int64_
   } else {
     ThreadPool::instance(threads).run(grid.tasks, job);
   }
-  if (grid.may_fault) report_faults({host.fault_flags(), fault_flag_count});
 }
 
 }  // namespace smelt::backend::cpu

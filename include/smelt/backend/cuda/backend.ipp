@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cstdlib>
 
 #include "smelt/backend/cuda/backend.hpp"
 #include "smelt/backend/cuda/builtins.hpp"
@@ -8,6 +9,7 @@
 #include "smelt/backend/cuda/launch_graph.hpp"
 #include "smelt/backend/cuda/staging.hpp"
 #include "smelt/backend/cuda/stream_order.hpp"
+#include "smelt/backend/cuda/verdicts.hpp"
 #include "smelt/core/mutex.hpp"
 
 namespace smelt::backend::cuda {
@@ -55,12 +57,13 @@ class DeviceBackend final : public Backend {
       const Relaxed relaxed(context_);
       staging_.upload(destination.data, static_cast<const std::byte*>(host), bytes, stream);
     });
+    copy_doubts(destination, nullptr);
     synchronize();
   }
 
   void download(void* host, const core::Array& source, std::int64_t offset, std::size_t bytes) override {
     queue_download(host, source, offset, bytes);
-    synchronize_and_report();
+    finish_and_report(&source);
   }
 
   void inspect(void* host, const core::Array& source, std::size_t bytes) override {
@@ -69,6 +72,7 @@ class DeviceBackend final : public Backend {
   }
 
   void copy(const core::Array& destination, const core::Array& source, std::size_t bytes) override {
+    copy_doubts(destination, &source);
     if (source.device != device()) return copy_from_peer(destination, source, bytes);
     submit(std::array{use_of(source, false), use_of(destination, true)}, [&](Stream stream) {
       api_.check(api_.cuMemcpyDtoDAsync_v2(address(destination.data), address(source.data), bytes, stream),
@@ -80,13 +84,17 @@ class DeviceBackend final : public Backend {
   bool draw(const core::Array& array, core::Distribution distribution, std::uint64_t seed) override {
     return builtins_.draw(array, distribution, seed);
   }
-  bool pack(const core::Array& array, const core::Array& source) override { return builtins_.pack(array, source); }
+  bool pack(const core::Array& array, const core::Array& source) override {
+    copy_doubts(array, &source);
+    return (is_spoiled(source) && !Turn(order_).is_captured()) || builtins_.pack(array, source);
+  }
 
   core::Allocator& pinned() override { return pinned_; }
 
   void start_transfer(const core::Array& destination, const core::Array& source, std::size_t bytes) override {
     const bool is_upload = source.device.is_cpu();
     refuse_capture(is_upload ? "copy from the host" : "copy to the host");
+    copy_doubts(destination, &source);
     submit(std::array{use_of(is_upload ? destination : source, is_upload)}, [&](Stream stream) {
       const Relaxed relaxed(context_);
       EventFence::of(*(is_upload ? source : destination).owner->block()).extend(context_, stream, [&] {
@@ -142,29 +150,15 @@ class DeviceBackend final : public Backend {
     api_.check(api_.cuStreamSynchronize(StreamScope::current(device())), "waiting for a stream");
   }
 
-  // The flags are the device's and not a stream's, since a result may be read on any stream, and a graph run on any.
-  void synchronize_and_report() override {
-    end_overdue_loans();
-    dropped_graphs_.destroy(context_);
-    std::int32_t* const flags = fault_flags();
-    if (flags == nullptr) return synchronize();
-    refuse_capture("wait for the device");
-    std::array<std::int32_t, fault_flag_count> seen{};
-    {
-      const Relaxed relaxed(context_);
-      api_.check(api_.cuMemcpyDtoHAsync_v2(seen.data(), address(flags), sizeof seen, StreamScope::current(device())),
-                 "reading the index faults");
-    }
-    synchronize();
-    for (int number = 0; number < fault_flag_count; ++number) {
-      if (seen[number] == 0) continue;
-      clear(flags + number, sizeof *flags);
-      synchronize();
-    }
-    report_faults(seen);
+  void synchronize_and_report() override { finish_and_report(nullptr); }
+
+  std::shared_ptr<Verdict> run_checked(const Queue& queue, core::FaultFlags* flags,
+                                       const std::shared_ptr<const Culprits>& suspects,
+                                       core::FunctionRef<void(core::FaultFlags*)> work) override {
+    return verdicts_.watch(queue, flags, suspects, work);
   }
 
-  std::int32_t* fault_flags() override { return fault_flags_.load(std::memory_order_acquire); }
+  void warn_of_unreported() { verdicts_.warn_of_unreported(); }
 
   // Asking for the function also loads it where the driver loads lazily, so its first launch has nothing left to do.
   Module load(const std::string& code, const std::string& name) override {
@@ -201,7 +195,7 @@ class DeviceBackend final : public Backend {
   void prepare(Entry entry, const Grid& grid) override {
     if (grid.tasks > INT32_MAX) core::fail("a kernel needs {} blocks, which is more than CUDA can launch", grid.tasks);
     check_tensor_maps(api_, grid.tensor_maps);
-    if (grid.may_fault) make_fault_flags();
+    if (grid.may_fault) verdicts_.prepare();
     if (grid.shared_bytes == 0) return;
     const Current current(context_);
     int fixed = 0;
@@ -289,15 +283,15 @@ class DeviceBackend final : public Backend {
     for (core::Block* block : blocks) end_loan(block);
   }
 
-  /// They stay for the life of the process, as kernels that set them may.
-  void make_fault_flags() {
-    constexpr std::size_t bytes = fault_flag_count * sizeof(std::int32_t);
-    const std::lock_guard lock(fault_mutex_);
-    if (fault_flags() != nullptr) return;
-    fault_memory_.emplace(*this, bytes);
-    clear(fault_memory_->data(), bytes);
+  /// Waits for the stream. The `read` of an array tells of the faults behind it, and of no others that a tensor holds.
+  void finish_and_report(const core::Array* read) {
+    end_overdue_loans();
+    dropped_graphs_.destroy(context_);
     synchronize();
-    fault_flags_.store(reinterpret_cast<std::int32_t*>(fault_memory_->data()), std::memory_order_release);
+    Culprits culprits;
+    if (read != nullptr) blame(*read, culprits);
+    verdicts_.blame(read != nullptr ? Verdicts::Faults::unheld : Verdicts::Faults::all, culprits);
+    culprits.report();
   }
 
   /// The copy runs on this device's stream, between two points of the source's.
@@ -358,9 +352,7 @@ class DeviceBackend final : public Backend {
   DroppedGraphs dropped_graphs_;
   core::Mutex loan_mutex_;
   core::Vector<core::Block*> overdue_loans_;
-  core::Mutex fault_mutex_;
-  std::optional<core::Buffer> fault_memory_;
-  std::atomic<std::int32_t*> fault_flags_ = nullptr;
+  Verdicts verdicts_{*this, context_};
 };
 
 SMELT_INLINE Backend& device_backend(int index) {
@@ -371,9 +363,15 @@ SMELT_INLINE Backend& device_backend(int index) {
       backends.resize(count);
     }
     core::Mutex mutex;
-    core::Vector<Backend*> backends;
+    core::Vector<DeviceBackend*> backends;
   };
   static auto* const devices = new Devices;
+  [[maybe_unused]] static const int registered = std::atexit([] {
+    const std::lock_guard lock(devices->mutex);
+    for (DeviceBackend* backend : devices->backends) {
+      if (backend != nullptr) backend->warn_of_unreported();
+    }
+  });
   if (index >= std::ssize(devices->backends)) {
     core::fail("there is no cuda:{}: the driver reports {} device(s)", index, devices->backends.size());
   }
