@@ -301,6 +301,18 @@ TEST_CASE_METHOD(Application, "a captured gather waits for nothing, and each rep
   }
 }
 
+TEST_CASE_METHOD(Application, "neither a call of the host nor another GPU is given a failed result") {
+  const auto rows = sm::embedding(sm::full<std::int64_t>({8}, 8, {gpu}), filled(2));
+  const Floats failed = rows;
+  const Floats y = filled(3);
+  for (const sm::Lazy<float>& message : {sm::Lazy<float>(rows), sm::Lazy<float>(failed)}) {
+    const auto answer = sm::ops::make_expr(AddOnHost{}, message, sm::expr::as_operand<std::int64_t>(1));
+    CHECK(refused([&] { y.assign(answer); }, "embedding: an index is out of range"));
+  }
+  CHECK(same(y, all(3)));
+  CHECK(refused([&] { return failed.to(sm::Device::cuda(devices - 1)).to_vector(); }, "embedding: an index"));
+}
+
 TEST_CASE_METHOD(Application, "a loop makes no call but launches, so it can be captured") {
   const sm::RecurrentWeights<float> cell{sm::constant(filled(0.125)), sm::constant(filled(0.25))};
   const auto plan = sm::compile(
