@@ -41,8 +41,7 @@ template <class Function, expr::PlanArgument... Examples>
            !requires { typename std::remove_cvref_t<Function>::allocator_type; })
 void warm_cache(const WarmOptions& options, Function&& function, const Examples&... examples) {
   expr::Trace trace;
-  const std::tuple stand_ins{expr::stand_in(trace, examples)...};
-  const auto returned = std::apply(function, stand_ins);
+  const auto returned = expr::call_traced(trace, function, examples...);
   expr::record_result(trace, returned);
   expr::warm_recording(trace.recording(), trace.results(), options.architecture, options.processors);
 }

@@ -37,6 +37,7 @@
 #include "smelt/ops/pointwise.hpp"
 #include "smelt/ops/pooling.hpp"
 #include "smelt/ops/quantization.hpp"
+#include "smelt/ops/random.hpp"
 #include "smelt/ops/recurrent.hpp"
 #include "smelt/ops/reduction.hpp"
 #include "smelt/ops/sequence_losses.hpp"

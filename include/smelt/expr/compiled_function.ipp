@@ -44,6 +44,9 @@ class TracedFunction final : public CompiledFunction {
            const RunOptions& options) const override {
     Call call(recording, destinations);
     bind(arguments, call);
+    if (may_draw_once(recording) && lowering_->draws(recording)) {
+      reject_single_draw("plan", "call the function that this plan was compiled from");
+    }
     for (std::size_t slot = 0; slot < recording.scalars.size(); ++slot) {
       if (recording.scalars[slot]->is_drawn) call.scalars[slot].integer = static_cast<std::int64_t>(core::next_seed());
     }

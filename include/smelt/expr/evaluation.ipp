@@ -30,6 +30,9 @@ SMELT_INLINE void evaluate(Recording& recording, std::span<core::ArrayHandle> re
     if (scalar->is_placeholder) reject_placeholder();
   }
   Call call(recording, results);
+  if (may_draw_once(recording) && Lowering(recording, call.outputs.span()).draws(recording)) {
+    reject_single_draw("eval", "keep the expression in a Lazy, and not in a Tensor");
+  }
   const runtime::Arguments arguments = call.arguments();
   const Device device = runtime::device_of(arguments);
   runtime::encode_preconditions(arguments, recording.key);

@@ -3,6 +3,7 @@
 
 #include "smelt/core/small_array.hpp"
 #include "smelt/expr/recording.hpp"
+#include "smelt/expr/tracing.hpp"
 #include "smelt/graph/graph.hpp"
 #include "smelt/runtime/runtime.hpp"
 
@@ -52,11 +53,30 @@ class Lowering {
     return all;
   }
 
+  /// Whether a result depends on a default seed. Outside training a dropout has one, but does not read it.
+  bool draws(const Recording& recording) const {
+    bool found = false;
+    graph::walk_back(graph_, outputs_, [&](graph::NodeId id) {
+      const graph::Node& node = graph_[id];
+      found = found || (node.primitive == graph::Primitive::scalar && recording.scalars[node.slot]->is_drawn);
+      return !found;
+    });
+    return found;
+  }
+
  private:
   graph::Graph graph_;
   core::Vector<int> outputs_;
   core::Shortcuts allows_;
 };
+
+/// Whether it has a default seed, and is evaluated by a function that describes a plan or a step.
+inline bool may_draw_once(const Recording& recording) {
+  for (const ScalarLeaf* scalar : recording.scalars) {
+    if (scalar->is_drawn) return tracing().repeats();
+  }
+  return false;
+}
 
 [[noreturn]] inline void reject_placeholder() {
   core::fail(

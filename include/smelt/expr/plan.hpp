@@ -2,6 +2,7 @@
 
 #include "smelt/expr/compiled_function.hpp"
 #include "smelt/expr/eval.hpp"
+#include "smelt/expr/tracing.hpp"
 
 namespace smelt {
 
@@ -76,6 +77,14 @@ concept Traceable = requires(Trace& trace, std::invoke_result_t<Function&, const
   record_result(trace, returned);
 };
 
+/// What the function returns for stand-ins of the examples.
+template <class Function, PlanArgument... Examples>
+auto call_traced(Trace& trace, Function& function, const Examples&... examples) {
+  const std::tuple stand_ins{expr::stand_in(trace, examples)...};
+  const PlanScope scope;
+  return std::apply(function, stand_ins);
+}
+
 struct PlanAccess {
   static const CompiledFunction& function(const auto& plan) { return plan.function(); }
 };
@@ -139,9 +148,8 @@ template <class Function, expr::PlanArgument... Examples>
   requires expr::Traceable<Function, Examples...>
 auto compile(Function&& function, const Examples&... examples) {
   expr::Trace trace;
-  const std::tuple stand_ins{expr::stand_in(trace, examples)...};
-  const auto returned =
-      std::make_shared<const std::decay_t<decltype(std::apply(function, stand_ins))>>(std::apply(function, stand_ins));
+  using Returned = decltype(expr::call_traced(trace, function, examples...));
+  const auto returned = std::make_shared<const Returned>(expr::call_traced(trace, function, examples...));
   using Result = decltype(expr::record_result(trace, *returned));
   expr::record_result(trace, *returned);
   return Plan<Result(Examples...)>(trace.finish(returned));

@@ -7,13 +7,14 @@
 #include <bit>
 #include <cstring>
 
+#include "smelt/core/error.hpp"
 #include "smelt/expr/tracing.hpp"
 
 namespace smelt::expr {
 
 struct Beacon {
   // Its number changes with the layout of anything that a `Tracing` leads to.
-  char mark[16] = "smelt tracing 1";
+  char mark[16] = "smelt tracing 2";
   Tracing& (*find)() = nullptr;
 };
 
@@ -47,6 +48,14 @@ SMELT_INLINE Tracing& tracing() {
     return found;
   }();
   return first.find();
+}
+
+SMELT_INLINE void reject_single_draw(std::string_view caller, std::string_view remedy) {
+  const bool is_in_step = tracing().scan != nullptr;
+  core::fail(
+      "{}: the function given to {} is called once, so each {} would get the same random numbers. To draw anew, {}. "
+      "To keep the numbers, give a seed, or draw them outside the function",
+      caller, is_in_step ? "scan" : "compile", is_in_step ? "step" : "run", remedy);
 }
 
 }  // namespace smelt::expr

@@ -15,7 +15,7 @@ class Embedding : public Module {
   Embedding(std::int64_t num_embeddings, std::int64_t embedding_dim, const EmbeddingOptions& options = {})
       : Module(internal::sized_module("Embedding",
                                       {{"num_embeddings", num_embeddings}, {"embedding_dim", embedding_dim}})),
-        weight(add("weight", Parameter(randn<T>({num_embeddings, embedding_dim})))),
+        weight(add("weight", Parameter(randn<T>({num_embeddings, embedding_dim}, {.seed = core::next_seed()})))),
         options_(options) {
     if (!options.padding_idx) return;
     if (*options.padding_idx < -num_embeddings || *options.padding_idx >= num_embeddings) {

@@ -20,7 +20,7 @@ inline void fill(const Target& target, core::FunctionRef<double(std::int64_t)> v
 /// Random numbers by position, which do not depend on the target's type.
 class Draws {
  public:
-  explicit Draws(std::optional<std::uint64_t> seed) : seed_(ops::seed_of({seed, Device::cpu()})) {}
+  explicit Draws(std::optional<std::uint64_t> seed) : seed_(seed ? *seed : core::next_seed()) {}
 
   double uniform(std::int64_t position) const { return at(ops::Distribution::uniform, position); }
   double normal(std::int64_t position) const { return at(ops::Distribution::normal, position); }

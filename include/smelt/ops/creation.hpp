@@ -12,7 +12,8 @@ struct TensorOptions {
 
 struct RandomOptions {
   /// Each element is a function of the seed and its position alone. Without a seed, each call takes the next of a
-  /// sequence that is the same in every run.
+  /// sequence that is the same in every run of the program. In a function given to `compile` or `scan` that throws,
+  /// since the numbers would never change: use `rand_like` and its kin there.
   std::optional<std::uint64_t> seed = std::nullopt;
   Device device = Device::by_default();
 };
@@ -32,7 +33,8 @@ using core::Distribution;
 
 /// The value at a row-major position of a random tensor.
 double random_value(Distribution distribution, DType dtype, std::uint64_t seed, std::int64_t position);
-std::uint64_t seed_of(const RandomOptions& options);
+/// `lazy_form` is what draws anew in a plan, for the error.
+std::uint64_t seed_of(const RandomOptions& options, std::string_view caller, std::string_view lazy_form);
 
 /// A tensor, a constant, or a module's parameter or buffer.
 template <class X>
@@ -53,7 +55,9 @@ Tensor<T> generate(const Shape& shape, Device device, const Function& value_at) 
 
 template <FloatElement T>
 Tensor<T> generate_random(Distribution distribution, const Shape& shape, const RandomOptions& options) {
-  const std::uint64_t seed = seed_of(options);
+  const bool is_normal = distribution == Distribution::normal;
+  const std::uint64_t seed =
+      seed_of(options, is_normal ? "randn" : "rand", is_normal ? "randn_like(x)" : "rand_like(x)");
   if (core::ArrayHandle drawn = core::draw_on_device(dtype_of<T>, shape, options.device, distribution, seed)) {
     return core::Access::make<Tensor<T>>(std::move(drawn));
   }

@@ -2,6 +2,7 @@
 
 #include "smelt/core/philox.hpp"
 #include "smelt/core/seeds.hpp"
+#include "smelt/expr/tracing.hpp"
 #include "smelt/ops/creation.hpp"
 
 namespace smelt::ops {
@@ -11,8 +12,10 @@ SMELT_INLINE Shape checked_shape(std::string_view caller, const Shape& shape) {
   return shape;
 }
 
-SMELT_INLINE std::uint64_t seed_of(const RandomOptions& options) {
-  return options.seed ? *options.seed : core::next_seed();
+SMELT_INLINE std::uint64_t seed_of(const RandomOptions& options, std::string_view caller, std::string_view lazy_form) {
+  if (options.seed) return *options.seed;
+  if (expr::tracing().repeats()) expr::reject_single_draw(caller, core::format("write {}", lazy_form));
+  return core::next_seed();
 }
 
 inline std::array<std::uint32_t, 4> random_words(std::uint64_t seed, std::int64_t position) {
@@ -45,7 +48,8 @@ SMELT_INLINE Tensor<std::int64_t> randint(std::int64_t low, std::int64_t high, c
   if (low >= high) core::fail("randint: low={} must be below high={}", low, high);
   ops::checked_shape("randint", shape);
   const auto first = static_cast<std::uint64_t>(low);
-  return ops::generate<std::int64_t>(shape, options.device, [=, seed = ops::seed_of(options)](std::int64_t position) {
+  const std::uint64_t seed = ops::seed_of(options, "randint", "randint_like(x, low, high)");
+  return ops::generate<std::int64_t>(shape, options.device, [=](std::int64_t position) {
     return first + ops::random_below(static_cast<std::uint64_t>(high) - first, seed, position);
   });
 }
@@ -53,7 +57,7 @@ SMELT_INLINE Tensor<std::int64_t> randint(std::int64_t low, std::int64_t high, c
 SMELT_INLINE Tensor<std::int64_t> randperm(std::int64_t count, const RandomOptions& options) {
   ops::checked_shape("randperm", {count});
   const auto order = arange<std::int64_t>(count, {Device::cpu()});
-  const std::uint64_t seed = ops::seed_of(options);
+  const std::uint64_t seed = ops::seed_of(options, "randperm", "argsort(rand_like(x))");
   std::int64_t* const places = order.data();
   for (std::int64_t last = count - 1; last > 0; --last)
     std::swap(places[last], places[ops::random_below(last + 1, seed, last)]);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "smelt/ops/activation.hpp"
+#include "smelt/ops/distributions.hpp"
 #include "smelt/ops/dropout.hpp"
 #include "smelt/ops/positions.hpp"
 #include "smelt/ops/windows.hpp"
@@ -76,9 +77,8 @@ SMELT_INLINE Value GumbelSoftmax::lower(Value logits, Value tau, Value seed) con
   const int along = core::normalize_axis(name, axis, logits.rank());
   if (logits.shape().numel() == 0) return logits;
   const Value x = widen(logits);
-  // A draw of zero would rule its class out.
-  const Value uniform = graph::maximum(graph::random_uniform(seed, x.shape(), gumbel_stream), 0x1p-25);
-  const Value scores = (x - graph::log(-graph::log(graph::cast(uniform, x.dtype())))) / setting_for(x, tau, "tau");
+  const Value noise = gumbel_noise(graph::random_uniform(seed, x.shape(), gumbel_stream), x.dtype());
+  const Value scores = (x + noise) / setting_for(x, tau, "tau");
   const Value soft = Softmax<false>{along}.lower(scores);
   if (!hard) return graph::cast(soft, logits.dtype());
   const Value classes = positions_along(x, along);

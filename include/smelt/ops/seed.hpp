@@ -23,7 +23,17 @@ class Seed {
 namespace ops {
 
 /// Operators that are given one seed still draw different numbers.
-enum RandomStream : std::uint8_t { dropout_stream, rrelu_stream, gumbel_stream, attention_stream };
+enum RandomStream : std::uint8_t {
+  dropout_stream,
+  rrelu_stream,
+  gumbel_stream,
+  attention_stream,
+  uniform_stream,
+  normal_stream,
+  integer_stream,
+  bernoulli_stream,
+  multinomial_stream
+};
 
 }  // namespace ops
 }  // namespace smelt

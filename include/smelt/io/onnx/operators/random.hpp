@@ -1,28 +1,27 @@
 // Operators that draw random numbers. ONNX defines only their distributions, so the numbers are Smelt's own.
 #pragma once
 
-#include <numbers>
-
 #include "smelt/io/onnx/operators/common.hpp"
+#include "smelt/ops/distributions.hpp"
 
 namespace smelt::io::onnx {
 
-/// An f32 in [0, 1) for each element.
-inline Value draws(const Call& call, const Shape& shape) {
-  const Value seed =
-      call.has("seed") ? call.builder.integer(std::bit_cast<std::int64_t>(call.real("seed", 0))) : call.builder.seed();
-  return random_uniform(seed, shape, call.builder.next_stream());
+inline auto draws_of(const Call& call) {
+  return [&call](const Shape& shape) {
+    const Value seed = call.has("seed") ? call.builder.integer(std::bit_cast<std::int64_t>(call.real("seed", 0)))
+                                        : call.builder.seed();
+    return random_uniform(seed, shape, call.builder.next_stream());
+  };
 }
 
-inline Value uniform_numbers(const Call& call, const Shape& shape, DType wide) {
-  return cast(draws(call, shape), wide) * (call.real("high", 1) - call.real("low", 0)) + call.real("low", 0);
+inline Value uniform_numbers(const Call& call, const Shape& shape, DType dtype) {
+  const double low = call.real("low", 0);
+  return ops::uniform_numbers(draws_of(call), shape, dtype) * (call.real("high", 1) - low) + low;
 }
 
-/// By Box and Muller's transform.
-inline Value normal_numbers(const Call& call, const Shape& shape, DType wide) {
-  const Value radius = sqrt(-2 * log(1 - cast(draws(call, shape), wide)));
-  const Value angle = cast(draws(call, shape), wide) * (2 * std::numbers::pi);
-  return radius * map(MapOp::cos, angle) * call.real("scale", 1) + call.real("mean", 0);
+inline Value normal_numbers(const Call& call, const Shape& shape, DType dtype) {
+  const Value standard = ops::normal_numbers(draws_of(call), shape, core::arithmetic_type(dtype));
+  return standard * call.real("scale", 1) + call.real("mean", 0);
 }
 
 /// The shape and the type are the attributes', or else the input's.
@@ -32,19 +31,20 @@ Value random_tensor(const Call& call) {
   const DType dtype = call.type("dtype", call.has(0) ? call[0].dtype() : DType::f32);
   if (!core::is_float(dtype)) core::fail("it gives floats, not {}", dtype);
   if (shape.rank() > max_rank) core::fail("the shape has more than {} axes", max_rank);
-  return cast(numbers(call, shape, core::arithmetic_type(dtype)), dtype);
+  return cast(numbers(call, shape, dtype), dtype);
 }
 
 inline Value bernoulli(const Call& call) {
-  return cast(draws(call, call[0].shape()) < cast(call[0], DType::f32), call.type("dtype", call[0].dtype()));
+  return cast(ops::bernoulli_trials(draws_of(call), call[0]), call.type("dtype", call[0].dtype()));
 }
 
-/// The class whose log-probability is largest under Gumbel's noise.
+/// Its input holds log-probabilities.
 inline Value multinomial(const Call& call) {
-  const Value scores = unsqueeze(cast(call.ranked(0, 2, 2), DType::f32), 1);
+  const Value scores = widen(call.ranked(0, 2, 2));
   const std::int64_t samples = ops::at_least(scores, "sample_size", call.integer("sample_size", 1), 0);
-  const Value noise = log(-log(draws(call, graph::with_extent(scores.shape(), 1, samples))));
-  return cast(squeeze(arg_reduce(MapOp::maximum, scores - noise, 2), 2), call.type("dtype", DType::i32));
+  if (scores.shape()[1] == 0) core::fail("the input {} has no classes", scores.shape());
+  const Value weights = exp(scores - reduce(MapOp::maximum, scores, {1}));
+  return cast(ops::weighted_positions(draws_of(call), weights, samples), call.type("dtype", DType::i32));
 }
 
 /// It drops only if the input training_mode says so, which came with opset 12.
@@ -54,7 +54,7 @@ inline Data dropout(const Call& call) {
     return {x, broadcast_to(cast(call.builder.integer(1), call.opset < 10 ? x.dtype() : DType::boolean), x.shape())};
   }
   const Value ratio = call.has(1) ? cast(call.scalar(1), widen(x).dtype()) : widen(x).literal(0.5);
-  const Value is_kept = map(MapOp::less_equal, cast(ratio, DType::f32), draws(call, x.shape()));
+  const Value is_kept = map(MapOp::less_equal, cast(ratio, DType::f32), draws_of(call)(x.shape()));
   return {cast(where(is_kept, widen(x) / (1 - ratio), 0), x.dtype()), is_kept};
 }
 
