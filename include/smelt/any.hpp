@@ -9,20 +9,6 @@
 
 namespace smelt {
 
-namespace expr {
-
-/// The tree of a tensor or a constant.
-class TensorTree final : public ErasedTree {
- public:
-  explicit TensorTree(core::ArrayHandle array) : array_(std::move(array)) {}
-  void record_into(Recording& recording) const override { recording.tensor(array_); }
-
- private:
-  core::ArrayHandle array_;
-};
-
-}  // namespace expr
-
 /// An expression, a tensor or a constant of any element type. Copying one is cheap, and fusion sees through it.
 class AnyExpression {
  public:

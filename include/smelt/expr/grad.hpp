@@ -2,6 +2,7 @@
 #pragma once
 
 #include "smelt/expr/backward.hpp"
+#include "smelt/expr/conversion.hpp"
 #include "smelt/expr/leaves.hpp"
 #include "smelt/graph/custom_gradient.hpp"
 
@@ -18,8 +19,8 @@ template <class V>
 Variable variable_of(const V& variable) {
   using T = typename V::value_type;
   static_assert(FloatElement<T>, "grad: only floats have gradients, but a variable holds integers or bools");
-  if constexpr (requires { variable.tensor(); }) {
-    return {core::Access::array(variable.tensor()), nullptr};
+  if constexpr (requires { memory_of(variable); }) {
+    return {memory_of(variable), nullptr};
   } else if constexpr (std::is_same_v<V, Tensor<T>>) {
     return {core::Access::array(variable), nullptr};
   } else {
@@ -29,12 +30,19 @@ Variable variable_of(const V& variable) {
   }
 }
 
+/// A parameter may be read in another type than it holds.
+template <class V>
+Lazy<ElementOf<V>> gradient_for(const Variable& variable, const AnyTree& tree) {
+  return converted<ElementOf<V>>(tree, variable.tensor != nullptr ? variable.tensor->dtype : dtype_of<ElementOf<V>>);
+}
+
 template <class... Variables>
 std::tuple<Lazy<ElementOf<Variables>>...> gradients_by(const AnyTree& output, const AnyTree& cotangent,
-                                                       const Variables&... variables) {
-  const core::Vector<AnyTree> trees = gradient_trees(output, cotangent, {variable_of(variables)...}, false);
+                                                       const Variables&... given) {
+  const core::Vector<Variable> variables{variable_of(given)...};
+  const core::Vector<AnyTree> trees = gradient_trees(output, cotangent, variables, false);
   return [&]<std::size_t... positions>(std::index_sequence<positions...>) {
-    return std::make_tuple(Walker::make_lazy<Lazy<ElementOf<Variables>>>(trees[positions])...);
+    return std::make_tuple(gradient_for<Variables>(variables[positions], trees[positions])...);
   }(std::index_sequence_for<Variables...>());
 }
 
@@ -46,7 +54,7 @@ std::vector<Lazy<ElementOf<V>>> gradients_by_list(const AnyTree& output, const A
   std::vector<Lazy<ElementOf<V>>> gradients;
   gradients.reserve(list.size());
   for (const AnyTree& tree : gradient_trees(output, cotangent, variables, options.allow_unused)) {
-    gradients.push_back(Walker::make_lazy<Lazy<ElementOf<V>>>(tree));
+    gradients.push_back(gradient_for<V>(variables[gradients.size()], tree));
   }
   return gradients;
 }

@@ -33,6 +33,16 @@ inline core::ArrayHandle freeze(core::Array array) {
   return std::make_shared<const core::Array>(std::move(array));
 }
 
+/// The tree of a tensor or a constant.
+class TensorTree final : public ErasedTree {
+ public:
+  explicit TensorTree(core::ArrayHandle array) : array_(std::move(array)) {}
+  void record_into(Recording& recording) const override { recording.tensor(array_); }
+
+ private:
+  core::ArrayHandle array_;
+};
+
 template <class N>
 concept Number = std::is_arithmetic_v<N> || Element<N>;
 

@@ -92,6 +92,8 @@ class Recording {
   void watched(const ErasedTree& tree);
   /// Takes the last value, to be written into `destination` by whatever evaluates the recording.
   void update(const core::ArrayHandle& destination);
+  /// Has `lower` throw the complaint if the recording reads the tensor and does not update it.
+  void expect_update(const core::Array& tensor, const char* complaint);
   /// The values recorded so far that no operator has taken.
   int depth() const { return depth_; }
   void apply(const Operation& operation, const void* op, int operands);
@@ -140,6 +142,7 @@ class Recording {
 
   core::Vector<Step> steps_;
   core::Vector<Subtree> subtrees_;
+  core::Vector<std::pair<const core::Array*, const char*>> expected_updates_;
   Numbering tensor_numbers_;
   Numbering scalar_numbers_;
   Numbering subtree_numbers_;

@@ -115,6 +115,11 @@ SMELT_INLINE void Recording::update(const core::ArrayHandle& destination) {
   key.push_back(number);
 }
 
+SMELT_INLINE void Recording::expect_update(const core::Array& tensor, const char* complaint) {
+  expected_updates_.emplace_back(&tensor, complaint);
+  key.push_back(-1);  // so that no plan is found which was not checked
+}
+
 SMELT_INLINE core::Words Recording::outline() const {
   core::Words words;
   for (const Step& step : steps_) {
@@ -226,6 +231,10 @@ SMELT_INLINE core::Vector<graph::Value> Recording::replay(graph::Graph& graph, b
 }
 
 SMELT_INLINE core::Vector<graph::Value> Recording::lower(graph::Graph& graph) const {
+  for (const auto& [tensor, complaint] : expected_updates_) {
+    const auto identity = reinterpret_cast<std::uintptr_t>(tensor);
+    if (tensor_numbers_.find(identity) >= 0 && update_numbers_.find(identity) < 0) core::fail("{}", complaint);
+  }
   graph.set_differentiated(takes_gradients);
   graph.set_calls_host(calls_host);
   core::Vector<graph::Value> roots = replay(graph, false);

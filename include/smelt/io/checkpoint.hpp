@@ -14,27 +14,26 @@ namespace nn::internal {
 class Optimizers {
  public:
   template <FloatElement... Types>
-  Optimizers(const Optimizer<Types>&... optimizers)
-      : states_{[optimizers](const TensorDict& saved, const std::string& prefix) {
-          return optimizers.state_for(saved, prefix);
-        }...} {}
+  Optimizers(const Optimizer<Types>&... optimizers) : trainers_{optimizers.trainer_...} {}
 
-  bool empty() const { return states_.empty(); }
+  bool empty() const { return trainers_.empty(); }
 
-  /// A module whose state dict is the checkpoint's tensors, with room for what is in `saved`.
+  /// A module whose state dict is the checkpoint's tensors, or that loads `saved`.
   template <class Model>
-  Module beside(const Model& model, const TensorDict& saved = {}) const {
+  Module beside(const Model& model, TensorDict* saved = nullptr) const {
     const Module whole;
     whole.add("model", model);
     const Module list = whole.add("optimizers", Module());
-    for (std::size_t i = 0; i < states_.size(); ++i) {
-      list.add(std::to_string(i), states_[i](saved, fmt::format("optimizers.{}.", i)));
+    for (std::size_t i = 0; i < trainers_.size(); ++i) {
+      Trainer& trainer = *trainers_[i];
+      list.add(std::to_string(i),
+               saved != nullptr ? trainer.state_for(*saved, fmt::format("optimizers.{}.", i)) : trainer.state());
     }
     return whole;
   }
 
  private:
-  std::vector<std::function<Module(const TensorDict&, const std::string&)>> states_;
+  std::vector<std::shared_ptr<Trainer>> trainers_;
 };
 
 }  // namespace nn::internal
@@ -90,7 +89,7 @@ std::map<std::string, std::string> load_checkpoint(const std::string& path, cons
       std::erase_if(core::DictAccess::arrays(tensors),
                     [](const auto& entry) { return !entry.first.starts_with("model."); });
     }
-    optimizers.beside(model, tensors).load_state_dict(tensors);
+    optimizers.beside(model, &tensors).load_state_dict(tensors);
     if (!optimizers.empty()) core::coming_seed = seed;
   });
   std::erase_if(tensors.metadata(), [](const auto& entry) { return entry.first.starts_with(io::own_prefix); });

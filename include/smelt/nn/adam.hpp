@@ -43,20 +43,18 @@ Lazy<Real> adam_change(const AdamOptions& options, const Update<Real>& update, c
   return update.rate / bias_correction(beta1, count) * (mean / deviation);
 }
 
-template <FloatElement Real>
-UpdateRule<Real> adam_rule(const AdamOptions& options, bool decouples_decay) {
-  UpdateRule<Real> rule{
-      decouples_decay ? "AdamW" : "Adam", options.lr, options.weight_decay, {"exp_avg", "exp_avg_sq"}};
+inline UpdateRule adam_rule(const AdamOptions& options, bool decouples_decay) {
+  UpdateRule rule{decouples_decay ? "AdamW" : "Adam", options.lr, options.weight_decay, {"exp_avg", "exp_avg_sq"}};
   ops::not_negative(rule.name, "eps", options.eps);
   for (const double beta : options.betas) {
     if (!(beta >= 0 && beta < 1)) core::fail("{}: a beta is {}, but must be in [0, 1)", rule.name, beta);
   }
   if (options.amsgrad) rule.buffers.emplace_back("max_exp_avg_sq");
   rule.counts_steps = true;
-  rule.new_weight = [=](const Update<Real>& update) -> Lazy<Real> {
+  rule.set_formula([=]<class Real>(const Update<Real>& update) -> Lazy<Real> {
     if (!decouples_decay) return update.weight - adam_change(options, update, update.penalized_gradient());
     return update.weight * (1 - update.rate * update.weight_decay) - adam_change(options, update, update.gradient);
-  };
+  });
   return rule;
 }
 
@@ -66,18 +64,23 @@ UpdateRule<Real> adam_rule(const AdamOptions& options, bool decouples_decay) {
 template <FloatElement T = float>
 class Adam : public Optimizer<T> {
  public:
-  explicit Adam(const std::vector<Parameter<T>>& group, const AdamOptions& options = {})
-      : Optimizer<T>(group, internal::adam_rule<ops::Widened<T>>(options, false)) {}
+  explicit Adam(const internal::Group& group, const AdamOptions& options = {})
+      : Optimizer<T>(group, internal::adam_rule(options, false)) {}
 };
 
 /// Adam with a weight decay that bypasses the averages (Loshchilov and Hutter, 2019).
 template <FloatElement T = float>
 class AdamW : public Optimizer<T> {
  public:
-  explicit AdamW(const std::vector<Parameter<T>>& group, const AdamWOptions& options = {})
-      : Optimizer<T>(group,
-                     internal::adam_rule<ops::Widened<T>>(
-                         {options.lr, options.betas, options.eps, options.weight_decay, options.amsgrad}, true)) {}
+  explicit AdamW(const internal::Group& group, const AdamWOptions& options = {})
+      : Optimizer<T>(
+            group, internal::adam_rule({options.lr, options.betas, options.eps, options.weight_decay, options.amsgrad},
+                                       true)) {}
 };
+
+template <FloatElement T>
+Adam(const std::vector<Parameter<T>>&, const AdamOptions& = {}) -> Adam<T>;
+template <FloatElement T>
+AdamW(const std::vector<Parameter<T>>&, const AdamWOptions& = {}) -> AdamW<T>;
 
 }  // namespace smelt::nn

@@ -13,7 +13,7 @@ struct Target {
   template <FloatElement T>
   Target(const Tensor<T>& tensor) : array(core::Access::array(tensor)) {}
   template <FloatElement T>
-  Target(const Variable<T>& variable) : Target(variable.tensor()) {}
+  Target(const Variable<T>& variable) : array(memory_of(variable)) {}
 
   core::ArrayHandle array;
 };

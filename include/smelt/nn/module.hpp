@@ -63,7 +63,13 @@ class Module {
   void eval() const { train(false); }
   bool is_training() const { return *state_->is_training; }
 
-  /// Those of type `T`, here and below, in PyTorch's order. One that has several names is listed under the first.
+  /// All of them, here and below, in PyTorch's order. One that has several names is listed under the first. Those of
+  /// other types are read as floats, and an optimiser trains each in the type that it holds.
+  std::vector<std::pair<std::string, Parameter<>>> named_parameters() const {
+    return named<Parameter<>>(internal::Role::parameter, true);
+  }
+  std::vector<Parameter<>> parameters() const { return without_names(named_parameters()); }
+  /// Only those of type `T`.
   template <FloatElement T = float>
   std::vector<std::pair<std::string, Parameter<T>>> named_parameters() const {
     return named<Parameter<T>>(internal::Role::parameter);
@@ -119,10 +125,11 @@ class Module {
   }
 
   template <class Handle>
-  std::vector<std::pair<std::string, Handle>> named(internal::Role role) const {
+  std::vector<std::pair<std::string, Handle>> named(internal::Role role, bool takes_any_type = false) const {
     std::vector<std::pair<std::string, Handle>> list;
     for (const internal::Entry& entry : internal::distinct_entries(*state_)) {
-      if (entry.role != role || entry.array()->dtype != dtype_of<typename Handle::value_type>) continue;
+      if (entry.role != role) continue;
+      if (!takes_any_type && entry.array()->dtype != dtype_of<typename Handle::value_type>) continue;
       list.emplace_back(entry.name, handle_to<Handle>(entry));
     }
     return list;

@@ -1,6 +1,7 @@
 // The tensors of a module. Both kinds are operands, and shared handles whose copies all follow `Module::to`.
 #pragma once
 
+#include "smelt/expr/conversion.hpp"
 #include "smelt/expr/eval.hpp"
 #include "smelt/expr/printing.hpp"
 #include "smelt/nn/slot.hpp"
@@ -34,18 +35,38 @@ template <Element T>
 class Variable : public expr::Expression<Variable<T>, T> {
  public:
   bool defined() const { return slot_ != nullptr; }
-  /// Its present memory, which `Module::to` leaves behind.
-  Tensor<T> tensor() const { return core::Access::make<Tensor<T>>(array_in(slot())); }
-  /// The same, or its value if it is computed from other parameters.
-  operator Tensor<T>() const { return slot().formula == nullptr ? tensor() : eval(*this); }
+  /// The type that it holds. That is `T`, but for a parameter of another type in a list of all a module's.
+  DType dtype() const { return form_of(slot()).dtype; }
+  /// Its present memory, which `Module::to` leaves behind. It must hold `T`.
+  Tensor<T> tensor() const {
+    if (dtype() != dtype_of<T>) {
+      core::fail(
+          "tensor: the parameter holds {}, and is only read as {}: take it with as<T>(), or write it with its member "
+          "assign",
+          dtype(), dtype_of<T>);
+    }
+    return core::Access::make<Tensor<T>>(array_in(slot()));
+  }
+  /// The same, or its value if it is converted, or computed from other parameters.
+  operator Tensor<T>() const { return slot().formula == nullptr && dtype() == dtype_of<T> ? tensor() : eval(*this); }
 
   Shape shape() const { return form_of(slot()).shape; }
   Device device() const { return form_of(slot()).device; }
   std::vector<T> to_vector() const { return Tensor<T>(*this).to_vector(); }
   /// Writes an expression, a tensor or a number into its memory.
-  void assign(const expr::OperandOrNumber auto& source) const { tensor().assign(source); }
+  void assign(const expr::OperandOrNumber auto& source) const {
+    if (dtype() == dtype_of<T>) {
+      tensor().assign(source);
+    } else {
+      const Lazy<T> value = expr::as_operand<T>(std::decay_t<decltype(source)>(source));
+      assign_converted(slot(), expr::erase(value), dtype_of<T>);
+    }
+  }
   /// Whether they are copies of one handle, or tied.
-  bool is(const Variable& other) const { return &slot() == &other.slot(); }
+  template <Element U>
+  bool is(const Variable<U>& other) const {
+    return &slot() == &resolve(Access::slot(other));
+  }
 
  protected:
   Variable() = default;
@@ -57,7 +78,13 @@ class Variable : public expr::Expression<Variable<T>, T> {
   friend Access;
   friend expr::Walker;
 
-  void record_into(expr::Recording& recording) const { internal::record(recording, slot()); }
+  friend const core::ArrayHandle& memory_of(const Variable& variable) { return array_in(variable.slot()); }
+
+  void record_into(expr::Recording& recording) const {
+    static constexpr expr::Conversion conversion{dtype_of<T>};
+    internal::record(recording, slot());
+    if (dtype() != dtype_of<T>) conversion.record_into(recording);
+  }
 
   std::shared_ptr<Slot> slot_;
 };
@@ -72,6 +99,14 @@ class Parameter : public internal::Variable<T> {
   Parameter() = default;
   /// It shares the tensor's memory.
   explicit Parameter(const Tensor<T>& tensor) : internal::Variable<T>(tensor) {}
+
+  /// The same parameter, read as `U`.
+  template <FloatElement U>
+  Parameter<U> as() const {
+    Parameter<U> other;
+    internal::Access::slot(other) = internal::Access::slot(*this);
+    return other;
+  }
 
   /// Optimisers leave a parameter alone while this is false.
   bool requires_grad() const { return this->slot().requires_grad; }

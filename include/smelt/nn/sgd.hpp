@@ -26,18 +26,17 @@ Lazy<Real> sgd_direction(const SGDOptions& options, const Update<Real>& update) 
   return velocity;
 }
 
-template <FloatElement Real>
-UpdateRule<Real> sgd_rule(const SGDOptions& options) {
+inline UpdateRule sgd_rule(const SGDOptions& options) {
   ops::not_negative("SGD", "momentum", options.momentum);
   if (options.nesterov && (options.momentum == 0 || options.dampening != 0)) {
     core::fail("SGD: nesterov needs a momentum, and no dampening");
   }
-  UpdateRule<Real> rule{"SGD", options.lr, options.weight_decay};
+  UpdateRule rule{"SGD", options.lr, options.weight_decay};
   if (options.momentum != 0) rule.buffers = {"momentum_buffer"};
   rule.counts_steps = options.momentum != 0 && options.dampening != 0;
-  rule.new_weight = [options](const Update<Real>& update) -> Lazy<Real> {
+  rule.set_formula([options]<class Real>(const Update<Real>& update) -> Lazy<Real> {
     return update.weight - update.rate * sgd_direction(options, update);
-  };
+  });
   return rule;
 }
 
@@ -47,8 +46,11 @@ UpdateRule<Real> sgd_rule(const SGDOptions& options) {
 template <FloatElement T = float>
 class SGD : public Optimizer<T> {
  public:
-  explicit SGD(const std::vector<Parameter<T>>& group, const SGDOptions& options = {})
-      : Optimizer<T>(group, internal::sgd_rule<ops::Widened<T>>(options)) {}
+  explicit SGD(const internal::Group& group, const SGDOptions& options = {})
+      : Optimizer<T>(group, internal::sgd_rule(options)) {}
 };
+
+template <FloatElement T>
+SGD(const std::vector<Parameter<T>>&, const SGDOptions& = {}) -> SGD<T>;
 
 }  // namespace smelt::nn

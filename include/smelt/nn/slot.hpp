@@ -14,6 +14,7 @@ struct Slot {
   std::shared_ptr<Slot> origin = nullptr;            // the one of those that has its shape
   std::shared_ptr<Slot> tied_to = nullptr;
   std::shared_ptr<const expr::ModulePath> module = nullptr;  // the first that it was added to
+  std::weak_ptr<const void> claim = {};  // held by the optimisers that were given it in its own type
 };
 
 /// The slot that holds the value, at the end of all ties. Throws if the handle is undefined.
@@ -23,6 +24,8 @@ const core::ArrayHandle& array_in(const Slot& slot);
 /// An array with its type, shape and device.
 const core::Array& form_of(const Slot& slot);
 void record(expr::Recording& recording, const Slot& slot);
+/// Writes a tree of the type `dtype` into its memory.
+void assign_converted(const Slot& slot, const expr::AnyTree& source, DType dtype);
 void tie(const std::shared_ptr<Slot>& slot, const std::shared_ptr<Slot>& other);
 
 }  // namespace smelt::nn::internal

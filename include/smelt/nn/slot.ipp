@@ -1,5 +1,6 @@
 #pragma once
 
+#include "smelt/expr/conversion.hpp"
 #include "smelt/nn/slot.hpp"
 
 namespace smelt::nn::internal {
@@ -40,12 +41,23 @@ SMELT_INLINE void record(expr::Recording& recording, const Slot& slot) {
   recording.tensor(*handle, slot.module.get());
 }
 
+SMELT_INLINE void assign_converted(const Slot& slot, const expr::AnyTree& source, DType dtype) {
+  core::ArrayHandle destination = array_in(slot);
+  const expr::AnyTree value = expr::converted(source, dtype, destination->dtype);
+  expr::Recording recording;
+  recording.erased(*value);
+  expr::evaluate(recording, {&destination, 1});
+}
+
 SMELT_INLINE void tie(const std::shared_ptr<Slot>& slot, const std::shared_ptr<Slot>& other) {
   Slot& own = resolve(slot);
   if (&own == &resolve(other)) return;
   const Shape& shape = array_in(own)->shape;
   const Shape& other_shape = array_in(resolve(other))->shape;
   if (shape != other_shape) core::fail("tie_to: the shapes {} and {} differ", shape, other_shape);
+  if (own.array->dtype != resolve(other).array->dtype) {
+    core::fail("tie_to: the types {} and {} differ", own.array->dtype, resolve(other).array->dtype);
+  }
   own = {.array = nullptr, .tied_to = other};
 }
 

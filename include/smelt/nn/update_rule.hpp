@@ -3,23 +3,23 @@
 
 #include <functional>
 
+#include "smelt/expr/updates.hpp"
 #include "smelt/nn/module.hpp"
 #include "smelt/ops/checks.hpp"
 
 namespace smelt::nn::internal {
 
-template <Element T>
-using Assignments = std::vector<Assignment<T, Lazy<T>>>;
+struct Write {
+  core::ArrayHandle destination;
+  expr::AnyTree source;
+};
 
-/// A gradient as a `Real`. It must not broadcast to its parameter.
-template <FloatElement Real>
+/// A gradient, which must not broadcast to its parameter.
 struct GradientOf {
   static constexpr std::string_view name = "step";
-  template <class...>
-  using Result = Real;
 
   static graph::Value lower(graph::Value gradient, graph::Value parameter) {
-    return widen(ops::require_shape(gradient, "gradient of a parameter", parameter.shape()));
+    return ops::require_shape(gradient, "gradient of a parameter", parameter.shape());
   }
 };
 
@@ -31,11 +31,11 @@ struct Update {
   Lazy<Real> rate;
   double weight_decay = 0;
   const Module& state;
-  Assignments<Real>& writes;
+  std::vector<Write>& writes;
 
   Lazy<Real> read(const char* name) const { return state.get_buffer<Real>(name); }
   Lazy<Real> write(const char* name, Lazy<Real> value) const {
-    writes.push_back({state.get_buffer<Real>(name).tensor(), value});
+    writes.push_back({core::Access::array(state.get_buffer<Real>(name).tensor()), expr::erase(value)});
     return value;
   }
 
@@ -49,15 +49,25 @@ struct Update {
   }
 };
 
-template <FloatElement Real>
 struct UpdateRule {
+  template <FloatElement Real>
+  using Formula = std::function<Lazy<Real>(const Update<Real>&)>;
+
+  /// It takes an `Update` of either type, and gives the new weight.
+  void set_formula(const auto& formula) { formulas = {formula, formula}; }
+
+  template <FloatElement Real>
+  Lazy<Real> new_weight(const Update<Real>& update) const {
+    return std::get<Formula<Real>>(formulas)(update);
+  }
+
   const char* name = "";
   double lr = 0;
   double weight_decay = 0;
   /// Its tensors of the parameter's shape, which start at zero.
   std::vector<std::string> buffers = {};
   bool counts_steps = false;
-  std::function<Lazy<Real>(const Update<Real>&)> new_weight = {};
+  std::pair<Formula<float>, Formula<double>> formulas = {};
 };
 
 }  // namespace smelt::nn::internal

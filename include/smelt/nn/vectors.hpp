@@ -22,7 +22,7 @@ Lazy<T> parameters_to_vector(const std::vector<Parameter<T>>& parameters) {
 template <FloatElement T>
 void vector_to_parameters(const OperandOf<T> auto& vector, const std::vector<Parameter<T>>& parameters) {
   std::int64_t count = 0;
-  for (const Parameter<T>& parameter : parameters) count += parameter.tensor().numel();
+  for (const Parameter<T>& parameter : parameters) count += memory_of(parameter)->shape.numel();
   if (vector.shape() != Shape{count}) {
     core::fail("vector_to_parameters: the vector is {}, but the parameters need [{}]", vector.shape(), count);
   }
@@ -30,7 +30,7 @@ void vector_to_parameters(const OperandOf<T> auto& vector, const std::vector<Par
   std::int64_t start = 0;
   for (const Parameter<T>& parameter : parameters) {
     const Tensor<T> part = values.slice(0, {start, start + parameter.numel()}).view(parameter.shape());
-    internal::overwrite(core::Access::array(parameter.tensor()), core::Access::array(part));
+    internal::overwrite(memory_of(parameter), core::Access::array(part));
     start += parameter.numel();
   }
 }

@@ -1,0 +1,251 @@
+#pragma once
+
+#include "smelt/expr/backward.hpp"
+#include "smelt/nn/trainer.hpp"
+#include "smelt/ops/creation.hpp"
+#include "smelt/ops/views.hpp"
+
+namespace smelt::nn::internal {
+
+struct Trainer::Writes {
+  std::vector<Write> state;
+  std::vector<Write> weights;
+  std::vector<Write> counts;
+};
+
+/// A step that leaves some parameters to another optimiser's step in the same evaluation.
+class PartialStep final : public expr::ErasedTree {
+ public:
+  PartialStep(expr::AnyTree step, core::Vector<core::ArrayHandle> left)
+      : step_(std::move(step)), left_(std::move(left)) {}
+
+  void record_into(expr::Recording& recording) const override {
+    recording.erased(*step_);
+    for (const core::ArrayHandle& parameter : left_) {
+      recording.expect_update(
+          *parameter,
+          "step: some parameters would not be trained, since another optimiser was given those of their type. "
+          "Destroy that one, make it from parameters() too, or take both steps at once, as "
+          "first.step(second.step(loss))");
+    }
+  }
+
+ private:
+  expr::AnyTree step_;
+  core::Vector<core::ArrayHandle> left_;
+};
+
+template <FloatElement Real>
+Lazy<Real> scalar_rate(const UpdateRule& rule, const Rate& rate) {
+  const Lazy<Real> value = rate.operand != nullptr ? expr::converted<Real>(rate.operand, rate.dtype)
+                                                   : expr::as_operand<Real>(rate.number.value_or(rule.lr));
+  if (const Shape shape = value.shape(); shape.numel() != 1) {
+    core::fail("{}: the rate must be one number, but has the shape {}", rule.name, shape);
+  }
+  return reshape(value, Shape{});
+}
+
+SMELT_INLINE Trainer::Trainer(UpdateRule rule, DType own, const Group& group) : rule_(std::move(rule)), own_(own) {
+  if (group.items.empty()) core::fail("{}: there are no parameters of the type {}", rule_.name, own);
+  ops::not_negative(rule_.name, "lr", rule_.lr);
+  add(group, {});
+}
+
+SMELT_INLINE void Trainer::add(const Group& group, const ParamGroupOptions& options) {
+  const double scale = ops::not_negative(rule_.name, "lr_scale", options.lr_scale);
+  const double decay = ops::not_negative(rule_.name, "weight_decay", options.weight_decay.value_or(rule_.weight_decay));
+  std::vector<Member> members = members_;
+  for (const auto& [handle, read_as] : group.items) {
+    Slot& slot = resolve(handle);
+    const core::Array& array = *array_in(slot);
+    for (const Member& other : members) {
+      if (&slot == &resolve(other.slot)) core::fail("{}: a parameter {} is listed twice", rule_.name, array.shape);
+    }
+    Member& member = members.emplace_back(Member{handle, scale, decay});
+    if (read_as != array.dtype) continue;
+    member.claim = slot.claim.lock();
+    if (member.claim == nullptr) slot.claim = member.claim = std::make_shared<const bool>();
+    if (!member.is_frozen()) state_of(member);
+  }
+  members_ = std::move(members);
+  for (const Member& member : members_) has_claims_ = has_claims_ || member.claim != nullptr;
+}
+
+SMELT_INLINE bool Trainer::is_left_to_another(const Member& member) const {
+  return has_claims_ && member.claim == nullptr && !resolve(member.slot).claim.expired();
+}
+
+SMELT_INLINE core::Vector<std::size_t> Trainer::trained() const {
+  core::Vector<std::size_t> positions;
+  for (std::size_t position = 0; position < members_.size(); ++position) {
+    if (!is_left_to_another(members_[position])) positions.push_back(position);
+  }
+  return positions;
+}
+
+SMELT_INLINE core::Vector<std::size_t> Trainer::numbered() const {
+  core::Vector<std::size_t> positions;
+  for (const bool is_own : {true, false}) {
+    for (const std::size_t position : trained()) {
+      if ((form_of(resolve(members_[position].slot)).dtype == own_) == is_own) positions.push_back(position);
+    }
+  }
+  return positions;
+}
+
+SMELT_INLINE std::vector<std::shared_ptr<Slot>> Trainer::parameters() const {
+  std::vector<std::shared_ptr<Slot>> slots;
+  for (const std::size_t position : trained()) slots.push_back(members_[position].slot);
+  return slots;
+}
+
+SMELT_INLINE std::vector<Gradient> Trainer::gradients(const expr::AnyTree& loss) const {
+  const core::Vector<std::size_t> positions = trained();
+  std::vector<Gradient> all(positions.size());
+  core::Vector<expr::Variable> variables;
+  core::Vector<Gradient*> places;
+  for (std::size_t i = 0; i < positions.size(); ++i) {
+    const Member& member = members_[positions[i]];
+    if (member.is_frozen()) continue;
+    variables.push_back({member.array(), nullptr});
+    places.push_back(&all[i]);
+  }
+  const core::Vector<expr::AnyTree> found = expr::gradient_trees(loss, nullptr, variables, true);
+  bool has_any = false;
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    *places[i] = {found[i], variables[i].tensor->dtype};
+    has_any = has_any || found[i] != nullptr;
+  }
+  if (!has_any) core::fail("{}: the loss reads no parameter, other than frozen ones", rule_.name);
+  return all;
+}
+
+SMELT_INLINE std::vector<expr::AnyTree> Trainer::gradients_in_own_type(const expr::AnyTree& loss) const {
+  std::vector<expr::AnyTree> trees;
+  for (const auto& [tree, dtype] : gradients(loss)) {
+    if (tree != nullptr && dtype != own_ && core::is_narrow_float(own_)) {
+      core::fail("{0}: a gradient in {1} does not fit {2}, the optimiser's type: make it a {0}<float>", rule_.name,
+                 dtype, own_);
+    }
+    trees.push_back(expr::converted(tree, dtype, own_));
+  }
+  return trees;
+}
+
+/// It is made when it is first needed, so a frozen parameter has none, and it follows its parameter's moves.
+SMELT_INLINE const Module& Trainer::state_of(Member& member) const {
+  const core::Array& parameter = *member.array();
+  const TensorOptions where{parameter.device};
+  if (!member.state) {
+    const Module state;
+    const auto add_buffer = [&](const std::string& name) {
+      if (parameter.dtype == DType::f64) {
+        state.add(name, Buffer(zeros<double>(parameter.shape, where)));
+      } else {
+        state.add(name, Buffer(zeros<float>(parameter.shape, where)));
+      }
+    };
+    for (const std::string& name : rule_.buffers) add_buffer(name);
+    if (core::is_narrow_float(parameter.dtype)) add_buffer("master_weight");
+    if (rule_.counts_steps) state.add("step", Buffer(zeros<std::int64_t>({}, where)));
+    // In a profile, the update goes by the parameter's module and not by its position here.
+    for (const Entry& entry : Access::state(state)->entries) entry.slot->module = member.slot->module;
+    member.state = state;
+  }
+  member.state->to(where.device);
+  return *member.state;
+}
+
+SMELT_INLINE Module Trainer::state() {
+  const Module all;
+  const core::Vector<std::size_t> positions = numbered();
+  for (std::size_t number = 0; number < positions.size(); ++number) {
+    Member& member = members_[positions[number]];
+    if (!member.state && member.claim == nullptr && !member.is_frozen()) state_of(member);
+    if (member.state) all.add(std::to_string(number), *member.state);
+  }
+  return all;
+}
+
+SMELT_INLINE Module Trainer::state_for(TensorDict& saved, const std::string& prefix) {
+  auto& arrays = core::DictAccess::arrays(saved);
+  const core::Vector<std::size_t> positions = numbered();
+  const auto start_of = [&](std::size_t number) { return core::format("{}{}.", prefix, number); };
+  bool has_other_types = false;
+  for (std::size_t number = 0; number < positions.size(); ++number) {
+    const auto first = arrays.lower_bound(start_of(number));
+    if (first == arrays.end() || !first->first.starts_with(start_of(number))) continue;
+    has_other_types = has_other_types || members_[positions[number]].array()->dtype != own_;
+    state_of(members_[positions[number]]);
+  }
+  // Where an optimiser of `own_` alone saved it, the parameters of other types have taken no step.
+  for (std::size_t number = 0; number < positions.size() && has_claims_ && !has_other_types; ++number) {
+    const Member& member = members_[positions[number]];
+    if (member.claim != nullptr || (member.is_frozen() && !member.state)) continue;
+    Member untrained{member.slot};
+    const TensorDict start = state_of(untrained).state_dict();
+    for (const auto& [name, array] : core::DictAccess::arrays(start)) arrays.emplace(start_of(number) + name, array);
+  }
+  return state();
+}
+
+template <FloatElement Real>
+void Trainer::add_writes(Writes& writes, Member& member, const Gradient& gradient, const Lazy<Real>& rate) const {
+  const core::ArrayHandle& array = member.array();
+  const Lazy<Real> weight = expr::converted<Real>(expr::ErasedTree::share(new expr::TensorTree(array)), array->dtype);
+  const auto stored = [&](const Lazy<Real>& value) {
+    return expr::converted(expr::erase(value), dtype_of<Real>, array->dtype);
+  };
+  Update<Real> update{weight,
+                      ops::make_expr(GradientOf{}, expr::converted<Real>(gradient.tree, gradient.dtype), weight),
+                      member.lr_scale == 1 ? rate : rate * member.lr_scale,
+                      member.weight_decay,
+                      state_of(member),
+                      writes.state};
+  const bool is_narrow = core::is_narrow_float(array->dtype);
+  if (is_narrow) {
+    // Steps too small for the type add up in the master copy. It gives way where something else has written the
+    // parameter.
+    const Lazy<Real> master = update.read("master_weight");
+    update.weight = where(expr::converted<Real>(stored(master), array->dtype) == weight, master, weight);
+  }
+  const Lazy<Real> moved = rule_.new_weight(update);
+  writes.weights.push_back({array, stored(is_narrow ? update.write("master_weight", moved) : moved)});
+  if (rule_.counts_steps) {
+    const Tensor<std::int64_t> count = update.state.template get_buffer<std::int64_t>("step").tensor();
+    writes.counts.push_back({core::Access::array(count), expr::erase(count + 1)});
+  }
+}
+
+SMELT_INLINE expr::AnyTree Trainer::step(const expr::AnyTree& loss, const std::vector<Gradient>& gradients,
+                                         const Rate& rate) {
+  const core::Vector<std::size_t> positions = trained();
+  if (gradients.size() != positions.size()) {
+    core::fail("{}: {} gradients for {} parameters", rule_.name, gradients.size(), positions.size());
+  }
+  const Lazy<float> single_rate = scalar_rate<float>(rule_, rate);
+  const Lazy<double> double_rate = scalar_rate<double>(rule_, rate);
+  Writes writes;
+  for (std::size_t i = 0; i < positions.size(); ++i) {
+    Member& member = members_[positions[i]];
+    if (gradients[i].tree == nullptr || member.is_frozen()) continue;
+    if (member.array()->dtype == DType::f64) {
+      add_writes(writes, member, gradients[i], double_rate);
+    } else {
+      add_writes(writes, member, gradients[i], single_rate);
+    }
+  }
+  auto* const tree = new expr::UpdatingTree(loss);
+  expr::AnyTree result = expr::ErasedTree::share(tree);
+  for (const std::vector<Write>* list : {&writes.state, &writes.weights, &writes.counts}) {
+    for (const auto& [destination, source] : *list) tree->add(destination, source);
+  }
+  core::Vector<core::ArrayHandle> left;
+  for (const Member& member : members_) {
+    if (is_left_to_another(member) && !member.is_frozen()) left.push_back(member.array());
+  }
+  if (left.empty()) return result;
+  return expr::ErasedTree::share(new PartialStep(result, std::move(left)));
+}
+
+}  // namespace smelt::nn::internal
