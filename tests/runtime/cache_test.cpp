@@ -268,7 +268,7 @@ TEST_CASE_METHOD(OwnCache, "a full disk costs the entry and nothing else") {
   CHECK(fs::is_empty(exported));
 }
 
-TEST_CASE_METHOD(OwnCache, "the disk's limit evicts the code that was used least recently, and tuning results last") {
+TEST_CASE_METHOD(OwnCache, "the disk's limit evicts the code that was used least recently, and no tuning result") {
   sm::set_cache_limits({.disk_bytes = 10 * block});
   tuning.store("winner", "tile");
   kernels.store("favourite", "code");

@@ -1,4 +1,5 @@
 // Autotune keys and the tuner. No test depends on which candidate is fastest.
+#include <smelt/cache.hpp>
 #include <smelt/runtime/excerpt.hpp>
 #include <smelt/runtime/kernel_key.hpp>
 #include <smelt/runtime/trial.hpp>
@@ -57,8 +58,9 @@ Values product_of(const Values& a, const Values& b) {
   return {{a.shape[0], columns}, sums};
 }
 
-/// Stores a result, as another process might have.
+/// Leaves only this result, as another process might have stored it.
 void plant_winner(const sm::AutotuneKey& key, const std::string& schedule) {
+  sm::clear_cache();
   sm::runtime::TuningStore::instance().store({key, sm::TuneMode::full, {{"default"}, {schedule}}, 1});
 }
 
@@ -256,7 +258,7 @@ TEST_CASE_METHOD(Tuner, "a candidate whose output differs is rejected") {
   CHECK(sm::stats().candidates_rejected == before.candidates_rejected + 2);
 }
 
-TEST_CASE_METHOD(Tuner, "a tuning that had no time to compare anything holds only for a while") {
+TEST_CASE_METHOD(Tuner, "a tuning that has no time to compare anything keeps the default") {
   const Floats x = blank({64, 64});
   const Scheduled<float> product(sm::matmul(x, x), x.device());
   const auto stall = [&](const sm::fuse::Kernel& kernel, std::size_t) {
@@ -264,13 +266,8 @@ TEST_CASE_METHOD(Tuner, "a tuning that had no time to compare anything holds onl
     return sm::schedule::lower(kernel, product.target, {});
   };
   sm::Tuning tuning{key_of(sm::matmul(x, x)), sm::TuneMode::quick, {{"default"}, {"other"}}};
-  REQUIRE(!sm::runtime::Trial(tuning, product.kernel(), x.device(), product.target, stall).run());
-  sm::runtime::TuningStore::instance().store(tuning, false);
-  const std::string stored =
-      sm::runtime::DiskCache::shelf(sm::runtime::tuning_shelf).find(to_string(tuning.key)).value();
-  CHECK_THAT(stored, mentions("\nlapses "));
-  CHECK(sm::runtime::decode_tuning(stored, tuning));
-  CHECK(!sm::runtime::decode_tuning(sm::runtime::encode_tuning(tuning) + "lapses 1000000000\n", tuning));
+  CHECK(!sm::runtime::Trial(tuning, product.kernel(), x.device(), product.target, stall).run());
+  CHECK(tuning.winner == 0);
 }
 
 TEST_CASE_METHOD(Tuner, "quick compares two candidates of a contraction on a GPU, however slow the driver's compiler") {

@@ -11,6 +11,7 @@
 #include "smelt/runtime/disk_cache.hpp"
 #include "smelt/runtime/disk_space.hpp"
 #include "smelt/runtime/targets.hpp"
+#include "smelt/runtime/tuning_store.hpp"
 
 namespace smelt {
 namespace runtime {
@@ -19,7 +20,7 @@ namespace runtime {
 inline std::string usable_root(const char* caller) {
   std::string root = cache_folder();
   if (root.empty()) core::fail("{}: there is no cache; set SMELT_CACHE_DIR", caller);
-  for (const char* shelf : {"", kernel_shelf, tuning_shelf, target_shelf}) {
+  for (const char* shelf : {"", kernel_shelf, pattern_shelf, tuning_shelf, target_shelf}) {
     const std::string folder = core::format("{}/{}", root, shelf);
     if (access(folder.c_str(), F_OK) != 0 || core::is_trusted(folder)) continue;
     core::fail("{}: the cache {} is not used, since it is another user's or others can write to it", caller, folder);
@@ -88,12 +89,9 @@ class ExportWriter {
   core::Vector<std::string> written_;
 };
 
-inline std::string listed_targets(const std::string& root) {
+inline std::string listed_targets() {
   std::string lines;
-  for (const core::FileInfo& file : cache_files(root, target_shelf)) {
-    const std::string contents = core::read_trusted_file(file.path).value_or("");
-    if (const auto entry = DiskEntry::parse(contents)) lines += core::format("{}\n", entry->key);
-  }
+  DiskCache::shelf(target_shelf).for_each([&](const DiskEntry& entry) { lines += core::format("{}\n", entry.key); });
   return lines;
 }
 
@@ -120,24 +118,26 @@ SMELT_INLINE void clear_cache() {
   using runtime::DiskSpace;
   const std::string root = runtime::usable_root("clear_cache");
   if (runtime::is_export(root)) core::fail("clear_cache: {} is an export, which Smelt never changes", root);
-  for (const char* shelf :
-       {runtime::kernel_shelf, runtime::tuning_shelf, runtime::target_shelf, DiskSpace::draft_shelf}) {
+  for (const char* shelf : {runtime::kernel_shelf, runtime::pattern_shelf, runtime::tuning_shelf, runtime::target_shelf,
+                            DiskSpace::draft_shelf}) {
     for (const core::FileInfo& file : runtime::cache_files(root, shelf)) {
       if (unlink(file.path.c_str()) == 0 || errno == ENOENT) continue;
       core::fail("clear_cache: cannot remove {}: {}", file.path, std::strerror(errno));
     }
   }
   unlink(DiskSpace(root, 0).tally().c_str());
+  runtime::TuningStore::instance().forget();
 }
 
 SMELT_INLINE void export_cache(const std::string& folder) {
   const std::string root = runtime::usable_root("export_cache");
   if (runtime::is_export(root)) core::fail("export_cache: {} is an export already, and can be copied as it is", root);
-  const std::string targets = runtime::listed_targets(root);
+  const std::string targets = runtime::listed_targets();
   runtime::ExportWriter writer(folder);
   if (writer.copy_shelf(root, runtime::kernel_shelf) == 0 || targets.empty()) {
     core::fail("export_cache: the cache {} has no code to export; run the program or warm_cache first", root);
   }
+  writer.copy_shelf(root, runtime::pattern_shelf);
   writer.copy_shelf(root, runtime::tuning_shelf);
   writer.finish(std::string(runtime::export_format) + targets);
 }

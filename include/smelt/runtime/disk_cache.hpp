@@ -9,6 +9,7 @@
 #include <string>
 
 #include "smelt/core/config.hpp"
+#include "smelt/core/function_ref.hpp"
 
 namespace smelt::runtime {
 
@@ -33,12 +34,22 @@ class DiskCache {
   std::optional<std::string> find(const std::string& key) const;
   /// Whether there is a file for the key, which may yet be damaged.
   bool has(const std::string& key) const;
-  void store(const std::string& key, const std::string& value) const;
+  /// False if it could not.
+  bool store(const std::string& key, const std::string& value) const;
+  /// The same, unless there is a value that `stands`. Processes take turns. Gives the value that the key then has, or
+  /// nothing if it could not be stored.
+  std::optional<std::string> store_unless(const std::string& key, const std::string& value,
+                                          core::FunctionRef<bool(std::string_view)> stands) const;
+  /// Visits each sound entry, in no order.
+  void for_each(core::FunctionRef<void(const DiskEntry&)> visit) const;
+  /// Whether there is a cache that may be read.
+  bool is_in_use() const;
 
  private:
   explicit DiskCache(const char* name) : name_(name) {}
 
   bool is_usable(const std::string& root) const;
+  bool make_folders(const std::string& root) const;
   std::string path_of(const std::string& root, const std::string& key) const;
 
   const char* name_;

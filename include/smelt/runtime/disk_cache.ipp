@@ -1,8 +1,11 @@
 #pragma once
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include <cerrno>
 
 #include "smelt/core/files.hpp"
 #include "smelt/core/hash.hpp"
@@ -64,19 +67,66 @@ SMELT_INLINE bool DiskCache::has(const std::string& key) const {
   return is_usable(root) && core::is_trusted(path_of(root, key));
 }
 
-SMELT_INLINE void DiskCache::store(const std::string& key, const std::string& value) const {
+SMELT_INLINE bool DiskCache::is_in_use() const { return core::is_trusted(cache_folder()); }
+
+SMELT_INLINE void DiskCache::for_each(core::FunctionRef<void(const DiskEntry&)> visit) const {
   const std::string root = cache_folder();
-  if (root.empty() || is_export(root)) return;
-  const DiskSpace space(root, cache_limits().disk_bytes);
-  for (const std::string& folder : {root, core::format("{}/{}", root, name_), space.drafts()}) {
-    if (core::make_trusted_folder(folder, core::Readers::owner)) continue;
-    return core::log(core::LogLevel::info, "not using the cache {}: it cannot be made, or other users can write to it",
-                     folder);
+  if (!is_usable(root)) return;
+  for (const core::FileInfo& file : cache_files(root, name_)) {
+    const std::string contents = core::read_trusted_file(file.path).value_or("");
+    if (const auto entry = DiskEntry::parse(contents)) visit(*entry);
   }
+}
+
+SMELT_INLINE bool DiskCache::make_folders(const std::string& root) const {
+  if (root.empty() || is_export(root)) return false;
+  for (const std::string& folder : {root, core::format("{}/{}", root, name_), DiskSpace(root, 0).drafts()}) {
+    if (core::make_trusted_folder(folder, core::Readers::owner)) continue;
+    core::log(core::LogLevel::info, "not using the cache {}: it cannot be made, or other users can write to it",
+              folder);
+    return false;
+  }
+  return true;
+}
+
+SMELT_INLINE bool DiskCache::store(const std::string& key, const std::string& value) const {
+  const std::string root = cache_folder();
+  if (!make_folders(root)) return false;
   const std::string path = path_of(root, key);
   const std::string body = key + value;
-  if (space.add(path, entry_header(key.size(), body) + body)) return;
+  if (DiskSpace(root, cache_limits().disk_bytes).add(path, entry_header(key.size(), body) + body)) return true;
   core::log(core::LogLevel::info, "cannot write the cache entry {}", path);
+  return false;
+}
+
+/// A lock between processes. It is given up after two seconds, so that a holder that was stopped stops no one else.
+class FolderLock {
+ public:
+  explicit FolderLock(const std::string& folder) : file_(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {
+    constexpr int most_waits = 2000;
+    for (int waits = 0; waits < most_waits && flock(file_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; ++waits) {
+      usleep(1000);
+    }
+  }
+  FolderLock(const FolderLock&) = delete;
+  FolderLock& operator=(const FolderLock&) = delete;
+  ~FolderLock() {
+    if (file_ < 0) return;
+    flock(file_, LOCK_UN);  // which closing would not do while a child has the file too
+    close(file_);
+  }
+
+ private:
+  int file_;
+};
+
+SMELT_INLINE std::optional<std::string> DiskCache::store_unless(
+    const std::string& key, const std::string& value, core::FunctionRef<bool(std::string_view)> stands) const {
+  const std::string root = cache_folder();
+  std::optional<FolderLock> lock;
+  if (make_folders(root)) lock.emplace(core::format("{}/{}", root, name_));
+  if (auto found = find(key); found && stands(*found)) return found;
+  return store(key, value) ? std::optional(value) : std::nullopt;
 }
 
 }  // namespace smelt::runtime

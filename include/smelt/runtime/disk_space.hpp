@@ -8,8 +8,10 @@
 
 namespace smelt::runtime {
 
-/// In the order in which they are evicted.
+/// These two are evicted, the least recently used first.
 inline constexpr const char* kernel_shelf = "kernels";
+inline constexpr const char* pattern_shelf = "patterns";
+/// Counted but never evicted, since a program's bits depend on them.
 inline constexpr const char* tuning_shelf = "tuning";
 /// Too small to count.
 inline constexpr const char* target_shelf = "targets";

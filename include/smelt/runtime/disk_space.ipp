@@ -53,7 +53,7 @@ SMELT_INLINE bool DiskSpace::may_pass_limit(std::int64_t blocks) const {
 
 /// It goes well below the limit, so that many entries can be added before the next count.
 SMELT_INLINE void DiskSpace::evict() const {
-  const core::Vector<core::FileInfo> shelves[] = {cache_files(root_, kernel_shelf), cache_files(root_, tuning_shelf)};
+  const core::Vector<core::FileInfo> shelves[] = {cache_files(root_, kernel_shelf), cache_files(root_, pattern_shelf)};
   const auto by_age = [](const void* first, const void* second) {
     const auto time = [](const void* file) { return (*static_cast<const core::FileInfo* const*>(file))->modified; };
     return static_cast<int>(time(first) > time(second)) - static_cast<int>(time(first) < time(second));
@@ -65,12 +65,12 @@ SMELT_INLINE void DiskSpace::evict() const {
       victims.push_back(&file);
       blocks += blocks_for(file.bytes);
     }
-    if (shelf.empty()) continue;
-    std::qsort(static_cast<void*>(victims.end() - shelf.size()), shelf.size(), sizeof(void*), by_age);
   }
+  for (const core::FileInfo& file : cache_files(root_, tuning_shelf)) blocks += blocks_for(file.bytes);
+  if (!victims.empty()) std::qsort(static_cast<void*>(victims.begin()), victims.size(), sizeof(void*), by_age);
   const std::int64_t most = limit_ / disk_block;
   const std::int64_t wanted = blocks > most ? most - most / 5 : blocks;
-  for (std::size_t i = 0; blocks > wanted; ++i) {
+  for (std::size_t i = 0; i < victims.size() && blocks > wanted; ++i) {
     unlink(victims[i]->path.c_str());
     blocks -= blocks_for(victims[i]->bytes);
   }

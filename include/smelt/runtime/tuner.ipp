@@ -22,15 +22,19 @@ class Choice {
   Tuning known() const {
     Tuning tuning = untried();
     if (is_open()) TuningStore::instance().recall(tuning);
+    // This kernel would not wait for such a result, so it would run with it only if a larger one had come first.
+    if (tuning.mode == TuneMode::quick && !is_worth_tuning(TuneMode::quick)) return untried();
     if (position_of_winner(tuning) == 0) tuning.winner = 0;
     return tuning;
   }
 
   const schedule::Tiling& tiling() const { return tilings_[is_open() ? position_of_winner(known()) : 0]; }
 
-  /// What to time: the kernel, or a part of it. Empty if it needs no tuning, or is too large for the mode.
+  /// Whether its key must get a result before it runs.
+  bool is_pending() const { return is_open() && is_worth_tuning(mode_) && known().mode < mode_; }
+
+  /// What to time: the kernel, or a part of it. Empty if it is too large for the mode.
   std::optional<fuse::Kernel> subject() const {
-    if (!is_open() || !is_worth_tuning(mode_) || known().mode >= mode_) return std::nullopt;
     return mode_ == TuneMode::full ? kernel_ : brief_excerpt(kernel_, target_);
   }
 
@@ -40,35 +44,40 @@ class Choice {
     return tuning;
   }
 
-  /// One thread tunes at a time, so that timings do not disturb each other and no key is tuned twice.
-  void tune(Tuning& tuning, Device device) const {
+  /// Stores a result whatever happens, since the key's kernels must keep the schedule with which they first ran. One
+  /// thread tunes at a time, so that timings do not disturb each other and no key is tuned twice.
+  void settle(std::optional<fuse::Kernel> timed, Device device) const {
     static auto* const mutex = new core::Mutex;
     const std::lock_guard lock(*mutex);
-    std::optional<fuse::Kernel> timed = subject();
-    if (!timed) {
+    if (!is_pending()) return;
+    Tuning tuning = untried();
+    tuning.mode = mode_;
+    if (!timed || !run_trial(tuning, std::move(*timed), device)) {
       tuning = known();
-      return;
+      tuning.mode = mode_;
     }
+    TuningStore::instance().store(std::move(tuning));
+  }
+
+ private:
+  bool run_trial(Tuning& tuning, fuse::Kernel timed, Device device) const {
     const auto lower = [&](const fuse::Kernel& kernel, std::size_t position) {
       return schedule::lower(kernel, target_, tilings_[position]);
     };
-    tuning.mode = mode_;
-    bool is_conclusive = false;
     try {
-      is_conclusive = Trial(tuning, std::move(*timed), device, target_, lower).run();
+      const bool has_compared = Trial(tuning, std::move(timed), device, target_, lower).run();
+      ++counters.kernels_tuned;
+      core::log(core::LogLevel::info, "{} {}", has_compared ? "tuned" : "had no time to tune", to_string(tuning));
+      return true;
     } catch (const InternalError&) {
       throw;
     } catch (const Error& error) {
       // There may be no memory to spare. Any other cause will stop the evaluation itself.
-      tuning = untried();
-      return core::log(core::LogLevel::info, "cannot tune {}: {}", to_string(tuning.key), error.what());
+      core::log(core::LogLevel::info, "cannot tune {}: {}", to_string(tuning.key), error.what());
+      return false;
     }
-    ++counters.kernels_tuned;
-    core::log(core::LogLevel::info, "tuned {}", to_string(tuning));
-    TuningStore::instance().store(tuning, is_conclusive);
   }
 
- private:
   bool is_worth_tuning(TuneMode mode) const {
     const bool is_contraction = kernel_.family == fuse::Family::contraction;
     const double fewest_terms = mode == TuneMode::full ? 1 << 16
@@ -106,23 +115,29 @@ SMELT_INLINE core::Vector<schedule::Tiling> tuned_tilings(
     const core::Vector<fuse::Kernel>& kernels, Device device, const core::Vector<schedule::Target>& targets,
     const core::Vector<std::optional<schedule::Lowered>>& lowered) {
   core::Vector<std::unique_ptr<Choice>> choices;
-  core::Vector<int> pending;
-  core::Vector<std::string> pending_keys;
+  core::Vector<std::pair<const Choice*, fuse::Kernel>> timed;
+  core::Vector<const Choice*> untimed;
+  core::Vector<std::string> timed_keys;
   for (const fuse::Kernel& kernel : kernels) {
     choices.push_back(std::make_unique<Choice>(kernel, targets[choices.size()]));
-    if (lowered[choices.size() - 1] || !choices.back()->subject() || !can_compile()) continue;
-    std::string key = to_string(choices.back()->untried().key);
-    if (std::count(pending_keys.begin(), pending_keys.end(), key) > 0) continue;
-    pending.push_back(static_cast<int>(choices.size()) - 1);
-    pending_keys.push_back(std::move(key));
+    const Choice& choice = *choices.back();
+    if (lowered[choices.size() - 1] || !choice.is_pending()) continue;
+    std::string key = to_string(choice.untried().key);
+    if (std::count(timed_keys.begin(), timed_keys.end(), key) > 0) continue;
+    if (std::optional<fuse::Kernel> subject = choice.subject(); subject && can_compile()) {
+      timed.emplace_back(&choice, std::move(*subject));
+      timed_keys.push_back(std::move(key));
+    } else {
+      untimed.push_back(&choice);
+    }
   }
-  for (int done = 0, count = static_cast<int>(pending.size()); done < count; ++done) {
-    const Choice& choice = *choices[pending[done]];
-    Tuning tuning = choice.untried();
-    report_progress({tuning, false, done, count});
-    choice.tune(tuning, device);
-    report_progress({tuning, true, done + 1, count});
+  for (int done = 0, count = static_cast<int>(timed.size()); done < count; ++done) {
+    auto& [choice, subject] = timed[done];
+    report_progress({choice->untried(), false, done, count});
+    choice->settle(std::move(subject), device);
+    report_progress({choice->known(), true, done + 1, count});
   }
+  for (const Choice* choice : untimed) choice->settle(std::nullopt, device);
   core::Vector<schedule::Tiling> tilings;
   for (const auto& choice : choices) tilings.push_back(choice->tiling());
   return tilings;

@@ -1,7 +1,6 @@
 // Tuning results, in memory and on disk. docs/tuning.md describes the format, which later releases must open.
 #pragma once
 
-#include <ctime>
 #include <unordered_map>
 
 #include "smelt/core/mutex.hpp"
@@ -25,8 +24,7 @@ inline std::string encode_tuning(const Tuning& tuning) {
   return text;
 }
 
-/// Fills in all but the key, or leaves `tuning` alone if the text is no result or has lapsed. It skips lines that it
-/// does not know.
+/// Fills in all but the key, or leaves `tuning` alone if the text is no result. It skips lines that it does not know.
 inline bool decode_tuning(std::string_view text, Tuning& tuning) {
   using Outcome = TuningCandidate::Outcome;
   const auto seconds = [](std::string_view word) {
@@ -40,7 +38,6 @@ inline bool decode_tuning(std::string_view text, Tuning& tuning) {
     if (name == "mode") read.mode = line == "full" ? TuneMode::full : TuneMode::quick;
     if (name == "spent") read.seconds = seconds(line);
     if (name == "winner") read.winner = core::parse_integer(line).value_or(-1);
-    if (name == "lapses" && core::parse_integer(line).value_or(0) < std::time(nullptr)) return false;
     if (name != "candidate") continue;
     TuningCandidate& candidate = read.candidates.emplace_back();
     const std::string_view word = core::take_until(line, " ");
@@ -73,15 +70,26 @@ class TuningStore {
     }
   }
 
-  /// A machine that had no time to compare anything may have been busy, so such a result holds only for a while.
-  void store(const Tuning& tuning, bool is_conclusive = true) {
-    constexpr std::int64_t an_hour = 3600;
+  /// The first result of a mode stands, so that all processes agree on it. One that a cache cannot take gives way to
+  /// what the next process will use.
+  void store(Tuning tuning) {
     const std::string key = to_string(tuning.key);
-    std::string value = encode_tuning(tuning);
-    if (!is_conclusive) value += core::format("lapses {}\n", std::int64_t{std::time(nullptr)} + an_hour);
+    Tuning standing{tuning.key};
+    const auto stands = [&](std::string_view text) {
+      return decode_tuning(text, standing) && standing.mode >= tuning.mode;
+    };
     const std::lock_guard lock(mutex_);
-    remember(key, value);
-    disk_.store(key, value);
+    std::optional<std::string> value = disk_.store_unless(key, encode_tuning(tuning), stands);
+    if (!value && disk_.is_in_use()) {
+      if (standing.mode != TuneMode::off) tuning.candidates = standing.candidates;
+      tuning.winner = standing.winner;
+    }
+    remember(key, value.value_or(encode_tuning(tuning)));
+  }
+
+  void forget() {
+    const std::lock_guard lock(mutex_);
+    known_.clear();
   }
 
  private:

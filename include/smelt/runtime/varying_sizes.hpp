@@ -6,6 +6,7 @@
 
 #include "smelt/core/id_set.hpp"
 #include "smelt/core/mutex.hpp"
+#include "smelt/runtime/pattern_store.hpp"
 #include "smelt/runtime/runtime.hpp"
 #include "smelt/schedule/patterns.hpp"
 
@@ -45,7 +46,9 @@ class VaryingSizes {
   void generalize(std::size_t position, schedule::Lowered& kernel) {
     const std::lock_guard lock(mutex_);
     patterns_.resize(std::max(patterns_.size(), position + 1));
-    for (schedule::Launch& launch : kernel.launches) patterns_[position].generalize(launch);
+    for (schedule::Launch& launch : kernel.launches) {
+      if (const auto generalization = patterns_[position].generalize(launch)) store_pattern(*generalization);
+    }
   }
 
  private:

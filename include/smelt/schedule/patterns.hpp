@@ -12,11 +12,23 @@
 
 namespace smelt::schedule {
 
+/// Which numbers of the functions of one form are arguments.
+struct Generalization {
+  std::uint64_t form = 0;       // a hash
+  core::Vector<int> arguments;  // for each number, or -1
+};
+
+std::uint64_t form_of(const Function& function);
+
+/// `launch` with those arguments, unless numbers that would share one differ in it.
+std::optional<Launch> generalized(const Launch& launch, const core::Vector<int>& arguments);
+
 /// What the functions of one kernel have had in common so far.
 class Patterns {
  public:
   /// Gives `launch` arguments for the numbers in which it differs, or has ever differed, from functions of its form.
-  void generalize(Launch& launch);
+  /// Returns nothing if they are too many.
+  std::optional<Generalization> generalize(Launch& launch);
 
  private:
   struct Pattern {

@@ -146,6 +146,22 @@ class Parameterizer {
   std::unordered_map<core::Words, int, core::WordsHash> slots_;
 };
 
+SMELT_INLINE std::uint64_t form_of(const Function& function) { return core::WordsHash()(Form(function).words); }
+
+SMELT_INLINE std::optional<Launch> generalized(const Launch& launch, const core::Vector<int>& arguments) {
+  const core::Words numbers = Form(launch.function).numbers;
+  if (numbers.size() != arguments.size()) return std::nullopt;
+  std::unordered_map<int, std::int64_t> values;
+  for (std::size_t i = 0; i < numbers.size(); ++i) {
+    if (arguments[i] >= 0 && values.try_emplace(arguments[i], numbers[i]).first->second != numbers[i]) {
+      return std::nullopt;
+    }
+  }
+  Launch general = launch;
+  Parameterizer(general, arguments).run();
+  return general;
+}
+
 SMELT_INLINE void Patterns::widen(Pattern& pattern, const core::Words& numbers) {
   std::unordered_map<core::Words, int, core::WordsHash> arguments;
   for (std::size_t i = 0; i < numbers.size(); ++i) {
@@ -156,7 +172,7 @@ SMELT_INLINE void Patterns::widen(Pattern& pattern, const core::Words& numbers) 
   }
 }
 
-SMELT_INLINE void Patterns::generalize(Launch& launch) {
+SMELT_INLINE std::optional<Generalization> Patterns::generalize(Launch& launch) {
   // Three times as many, with divisors, still fit in the 4 KiB of a GPU's parameters.
   constexpr int most_arguments = 96;
   Form form(launch.function);
@@ -169,8 +185,10 @@ SMELT_INLINE void Patterns::generalize(Launch& launch) {
               core::WordsHash()(form.words) & 0xFFFF, launch.function.name, launch.summary);
   }
   const bool is_on_gpu = launch.function.threads > 1;
-  if (is_on_gpu && std::count(pattern.arguments.begin(), pattern.arguments.end(), most_arguments) > 0) return;
+  if (is_on_gpu && std::count(pattern.arguments.begin(), pattern.arguments.end(), most_arguments) > 0)
+    return std::nullopt;
   Parameterizer(launch, pattern.arguments).run();
+  return Generalization{core::WordsHash()(form.words), pattern.arguments};
 }
 
 }  // namespace smelt::schedule
