@@ -74,7 +74,7 @@ inline Strings seeds() {
 
 inline Strings dictionary() {
   return words(
-      "mode full quick lapses spent winner candidate untried timed dropped rejected failed \ndefine @ ( x86-64-v2 "
+      "mode full quick spent winner candidate untried timed dropped rejected failed \ndefine @ ( x86-64-v2 "
       "x86-64-v3 "
       "x86-64-v4 aarch64 sm_75 sm_90 -1 65536 2147483647 9223372036854775807 18446744073709551615");
 }

@@ -38,6 +38,18 @@ sm::Tensor<float> share_of(const sm::Tensor<float>& batch, std::array<std::int64
 
 }  // namespace
 
+TEST_CASE("gradients of several types are averaged together") {
+  const mpi::Communicator world = two_ranks();
+  const sm::TensorOptions where{GENERATE(from_range(test_devices()))};
+  const nn::Parameter narrow(sm::ones<sm::BFloat16>({1}, where));
+  const nn::Parameter wide(sm::ones<float>({1}, where));
+  const nn::SGD optimizer({narrow, wide}, {.lr = 0.125});
+  const Floats loss = sm::sum(sm::cast<float>(narrow) + 2 * wide) * (1 + 2 * world.rank());
+  sm::eval(optimizer.step(loss, mpi::average_gradients(world, optimizer.gradients(loss))));
+  CHECK(same(narrow, {{1}, {0.75}}));
+  CHECK(same(wide, {{1}, {0.5}}));
+}
+
 TEST_CASE("two ranks train as one process does on the joined batch") {
   const mpi::Communicator world = two_ranks();
   const auto device = GENERATE(from_range(test_devices()));

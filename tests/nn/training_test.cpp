@@ -164,6 +164,42 @@ TEST_CASE("steps that are too small for a bf16 parameter add up") {
   CHECK(same(optimizer.state_dict().get<float>("0.master_weight"), {{1}, {3 - 0x1p-10}}));
 }
 
+TEST_CASE("a step refuses to train memory that its parameters have left") {
+  const auto devices = test_devices();
+  const Pair model(devices.back());
+  const nn::SGD optimizer(model.parameters());
+  const Floats step = optimizer.step(model.loss());
+  const auto plan = sm::compile([&] { return step; });
+  model.to(devices.back());
+  plan();
+  if (GENERATE(false, true) && devices.size() > 1) {
+    model.to(devices.front());
+    model.to(devices.back());
+  } else {
+    model.a.tie_to(model.b);
+  }
+  CHECK(refused(plan, "has been moved, tied or replaced since the step was made"));
+  CHECK(refused(step, "has been moved, tied or replaced since the step was made"));
+}
+
+TEST_CASE("parameters that are tied later take one step, and a weight whose norm is removed is not passed over") {
+  const auto device = GENERATE(from_range(test_devices()));
+  const Pair pair(sm::ones<float>({1}, {device}), sm::ones<float>({1}, {device}));
+  const nn::SGD optimizer(pair.parameters(), {.lr = 0.25});
+  pair.a.tie_to(pair.b);
+  sm::eval(optimizer.step(sm::sum(pair.a)));
+  CHECK(same(pair.b, {{1}, {0.75}}));
+
+  const nn::Linear layer = nn::weight_norm(nn::Linear(1, 2));
+  layer.to(device);
+  const nn::SGD layer_optimizer(layer.parameters());
+  const auto step = [&] { return layer_optimizer.step(sm::sum(layer(pair.a))); };
+  const auto plan = sm::compile(step);
+  nn::remove_weight_norm(layer, "weight");
+  CHECK(refused(step, "make the optimiser again"));
+  CHECK(refused(plan, "replaced since the step was made"));
+}
+
 TEST_CASE("optimisers refuse what makes no sense") {
   const Pair model;
   const auto both = model.parameters();

@@ -4,6 +4,7 @@
 #include <smelt/cache.hpp>
 #include <smelt/nn.hpp>
 
+#include "support/application.hpp"
 #include "support/catch.hpp"
 #include "support/devices.hpp"
 #include "support/reference.hpp"
@@ -64,7 +65,8 @@ TEST_CASE("bernoulli gives 1 with each probability, and refuses what is none") {
     CHECK(has_shares(Values(trials).elements, {{0, 1 - p}, {1, p}}));
   }
   for (const float p : {-0.5F, 1.5F, NAN}) {
-    CHECK(refused([&] { return Values(sm::bernoulli(sm::full<float>({3000}, p, {device}))); }, "bernoulli: "));
+    CHECK(refused([&] { return Values(sm::bernoulli(sm::full<float>({3000}, p, {device}))); },
+                  "bernoulli: a probability is not from 0 to 1"));
   }
 }
 
@@ -98,9 +100,9 @@ TEST_CASE("multinomial refuses weights that are no distribution") {
         [=] { return Values(sm::multinomial(sm::tensor<float>({3}, {first, second, 0}, {device}), 2, {replacement})); };
   };
   CHECK(drawing(1, 2)().shape == sm::Shape{2});
-  for (const float bad : {-1.0F, NAN, INFINITY}) CHECK(refused(drawing(1, bad), "multinomial: "));
-  CHECK(refused(drawing(0, 0), "multinomial: "));
-  CHECK(static_cast<bool>(refused(drawing(1, 0), "multinomial: ")) == !replacement);
+  for (const float bad : {-1.0F, NAN, INFINITY}) CHECK(refused(drawing(1, bad), "multinomial: a weight is negative"));
+  CHECK(refused(drawing(0, 0), "multinomial: a weight is negative"));
+  CHECK(static_cast<bool>(refused(drawing(1, 0), "multinomial: a weight is negative")) == !replacement);
   CHECK(refused(sm::multinomial(sm::ones<float>({3}), 4), "num_samples=4 needs replacement"));
   CHECK(refused(sm::multinomial(sm::ones<float>({3}), 0), "num_samples"));
   for (const sm::Shape& shape : {sm::Shape{}, sm::Shape{2, 0}, sm::Shape{1, 1, 1}}) {
@@ -148,8 +150,10 @@ TEST_CASE("numbers that a plan or a scan would draw only once are refused") {
       {"write argsort(rand_like(x))", [&] { return sm::cast<float>(sm::randperm(4, {.device = device})); }},
       {"keep the expression in a Lazy", [&] { return sm::eval(sm::dropout(x)); }},
       {"call the function that this plan was compiled from", [&] { return noise(); }}};
-  for (const auto& [remedy, draw] : draws) {
-    const auto function = [&draw = draw](const Floats& y) { return y + draw(); };
+  for (const auto& each : draws) {
+    const std::string& remedy = each.first;
+    const std::function<Floats()>& draw = each.second;
+    const auto function = [&](const Floats& y) { return y + draw(); };
     const auto step = [&](const Floats& state, const Floats& y) { return std::pair(state, function(y)); };
     CHECK(refused([&] { return sm::compile(function, x); }, remedy));
     CHECK(refused([&] { sm::warm_cache({"sm_80"}, function, x); }, remedy));
@@ -167,4 +171,38 @@ TEST_CASE("a plan's function may make seeded tensors and modules, and evaluate w
     return sm::eval(sm::dropout(x, 0.5, {.training = false})) * sm::randn<float>({4}, {5, device});
   });
   CHECK(same(plan(), sm::randn<float>({4}, {.seed = 5})));
+}
+
+TEST_CASE("a CUDA graph is refused a default seed, and draws anew from a seed in a tensor") {
+  if (test_devices().size() == 1) return;
+  const sm::Device gpu = sm::Device::cuda();
+  const auto x = sm::ones<float>({64}, {gpu});
+  const auto y = sm::zeros<float>({64}, {gpu});
+  const auto seed = sm::zeros<std::int64_t>({}, {gpu});
+  const auto unseeded = sm::compile([](const Floats& in) { return sm::dropout(in); }, x);
+  const auto seeded = sm::compile([&](const Floats& in) { return sm::dropout(sm::rand_like(in, {seed}), 0); }, x);
+  y.assign(sm::rand_like(x));
+  const sm::Stream stream = application::make_stream();
+  const sm::StreamScope scope(gpu, stream);
+  const application::Graph graph(stream, [&] {
+    CHECK(refused([&] { unseeded.run(x, y); }, "each replay would get the same random numbers"));
+    CHECK(refused([&] { y.assign(sm::rand_like(x)); }, "each replay would get the same random numbers"));
+    CHECK(refused([&] { return sm::randn<float>({4096}, {.device = gpu}); }, "each replay would get the same"));
+    seeded.run(x, y);
+  });
+  for (const std::int64_t number : {3, 4}) {
+    seed.assign(number);
+    graph.launch(stream);
+    CHECK(same(y, sm::rand_like(x, {number})));
+  }
+}
+
+TEST_CASE("a probability or a temperature in a tensor is checked") {
+  const auto device = GENERATE(from_range(test_devices()));
+  const auto x = sm::ones<float>({4}, {device});
+  for (const float bad : {-0.5F, NAN}) {
+    const auto setting = sm::full<float>({}, bad, {device});
+    CHECK(refused([&] { return Values(sm::dropout(x, setting)); }, "dropout: p is not from 0 to 1"));
+    CHECK(refused([&] { return Values(sm::gumbel_softmax(x, setting)); }, "gumbel_softmax: tau is not positive"));
+  }
 }

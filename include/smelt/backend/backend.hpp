@@ -103,6 +103,7 @@ class Backend : public core::Memory, protected MemoryPool::Source {
   virtual std::unique_ptr<LaunchGraph> make_graph(Launches /*launches*/) { return nullptr; }
   /// Throws if the stream is being captured. `doing` completes "cannot ... while".
   virtual void refuse_capture(const char* /*doing*/) const {}
+  virtual bool is_capturing() const { return false; }
   virtual void synchronize() {}
   /// The same, and then throws if a run of this thread has met a bad index. A CPU's run has thrown already.
   virtual void synchronize_and_report() {}

@@ -24,9 +24,16 @@ SMELT_INLINE void Culprits::add(const Culprits& suspects, std::uint64_t flags) {
 }
 
 SMELT_INLINE std::string Culprits::message() const {
-  std::string text;
-  for (const std::string& name : names_) text.append(text.empty() ? "" : ", ").append(name);
-  return text + ": an index is out of range (indices and labels count from 0)";
+  std::string indexers;
+  std::string complaints;
+  for (const std::string& name : names_) {
+    // A check of something other than an index says after its name what is wrong.
+    std::string& list = name.find(':') == std::string::npos ? indexers : complaints;
+    list.append(list.empty() ? "" : ", ").append(name);
+  }
+  if (indexers.empty()) return complaints;
+  return core::format("{}: an index is out of range (indices and labels count from 0){}{}", indexers,
+                      complaints.empty() ? "" : "; ", complaints);
 }
 
 SMELT_INLINE void Culprits::report() const {

@@ -3,6 +3,7 @@
 #include "smelt/core/mutex.hpp"
 #include "smelt/expr/compiled_function.hpp"
 #include "smelt/expr/lowering.hpp"
+#include "smelt/expr/tracing.hpp"
 
 namespace smelt::expr {
 
@@ -21,6 +22,7 @@ class TracedFunction final : public CompiledFunction {
     Call call(recording, destinations);
     lowering_.emplace(recording, call.outputs.span());
     forms_ = lowering_->forms();
+    possible_seeds_ = lowering_->possible_seeds();
     // A function that ignores its arguments still runs where they are.
     device_ = recording.tensors.empty() && home ? *home : runtime::device_of(call.arguments());
     for (core::Array& form : forms_) {
@@ -44,9 +46,7 @@ class TracedFunction final : public CompiledFunction {
            const RunOptions& options) const override {
     Call call(recording, destinations);
     bind(arguments, call);
-    if (may_draw_once(recording) && lowering_->draws(recording)) {
-      reject_single_draw("plan", "call the function that this plan was compiled from");
-    }
+    recording.check_guards();
     for (std::size_t slot = 0; slot < recording.scalars.size(); ++slot) {
       if (recording.scalars[slot]->is_drawn) call.scalars[slot].integer = static_cast<std::int64_t>(core::next_seed());
     }
@@ -60,6 +60,9 @@ class TracedFunction final : public CompiledFunction {
     }
     std::optional<StreamScope> scope;
     if (options.stream != nullptr) scope.emplace(device_, options.stream);
+    if (draws(recording, possible_seeds_)) {
+      refuse_single_draw(device_, "plan", "call the function that this plan was compiled from");
+    }
     const runtime::Executable& executable = executable_for(call.arguments());
     runtime::run(executable, call.arguments(), checked(options.workspace, executable));
   }
@@ -171,6 +174,7 @@ class TracedFunction final : public CompiledFunction {
 
   std::optional<Lowering> lowering_;
   core::Vector<core::Array> forms_;
+  core::Vector<int> possible_seeds_;
   core::Vector<int> keyed_slots_;  // all but the captured constants, which are the same in every run
   Device device_ = Device::cpu();
   std::int64_t workspace_bytes_ = 0;

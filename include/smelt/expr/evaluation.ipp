@@ -3,6 +3,7 @@
 #include "smelt/expr/evaluation.hpp"
 #include "smelt/expr/lowering.hpp"
 #include "smelt/expr/plan_cache.hpp"
+#include "smelt/expr/tracing.hpp"
 
 namespace smelt::expr {
 
@@ -16,6 +17,7 @@ inline std::shared_ptr<const PlanCache::Entry> find_or_build(const Recording& re
   entry->executable = runtime::build(computation, arguments);
   entry->holdings = runtime::holdings(*entry->executable);
   entry->outputs = lowering.forms();
+  entry->possible_seeds = lowering.possible_seeds();
   for (const core::ArrayHandle* tensor : recording.handles) {
     if ((*tensor)->constant_id != 0) entry->add_constant(*tensor);
   }
@@ -26,19 +28,20 @@ inline std::shared_ptr<const PlanCache::Entry> find_or_build(const Recording& re
 SMELT_INLINE void evaluate(Recording& recording, std::span<core::ArrayHandle> results) {
   recording.finish();
   require_values(recording.tensors);
+  recording.check_guards();
   for (const ScalarLeaf* scalar : recording.scalars) {
     if (scalar->is_placeholder) reject_placeholder();
   }
   Call call(recording, results);
-  if (may_draw_once(recording) && Lowering(recording, call.outputs.span()).draws(recording)) {
-    reject_single_draw("eval", "keep the expression in a Lazy, and not in a Tensor");
-  }
   const runtime::Arguments arguments = call.arguments();
   const Device device = runtime::device_of(arguments);
   runtime::encode_preconditions(arguments, recording.key);
   recording.key.push_back((device.is_cuda() ? recording.allows.tf32 : recording.allows.winograd) ? 1 : 0);
   recording.key.push_back(std::int64_t{anchoring()} << 8 | static_cast<int>(tune_mode()));
   const auto plan = find_or_build(recording, arguments);
+  if (draws(recording, plan->possible_seeds)) {
+    refuse_single_draw(device, "eval", "keep the expression in a Lazy, and not in a Tensor");
+  }
   for (std::size_t i = 0; i < results.size(); ++i) {
     if (results[i] == nullptr) results[i] = runtime::allocate_result(plan->outputs[i], device);
     call.outputs[i] = results[i].get();

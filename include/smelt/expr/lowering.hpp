@@ -3,7 +3,6 @@
 
 #include "smelt/core/small_array.hpp"
 #include "smelt/expr/recording.hpp"
-#include "smelt/expr/tracing.hpp"
 #include "smelt/graph/graph.hpp"
 #include "smelt/runtime/runtime.hpp"
 
@@ -53,15 +52,16 @@ class Lowering {
     return all;
   }
 
-  /// Whether a result depends on a default seed. Outside training a dropout has one, but does not read it.
-  bool draws(const Recording& recording) const {
-    bool found = false;
+  /// The slots of the i64 numbers on which a result depends. Outside training a dropout has a seed, but does not read
+  /// it.
+  core::Vector<int> possible_seeds() const {
+    core::Vector<int> slots;
     graph::walk_back(graph_, outputs_, [&](graph::NodeId id) {
       const graph::Node& node = graph_[id];
-      found = found || (node.primitive == graph::Primitive::scalar && recording.scalars[node.slot]->is_drawn);
-      return !found;
+      if (node.primitive == graph::Primitive::scalar && node.dtype == DType::i64) slots.push_back(node.slot);
+      return true;
     });
-    return found;
+    return slots;
   }
 
  private:
@@ -70,10 +70,10 @@ class Lowering {
   core::Shortcuts allows_;
 };
 
-/// Whether it has a default seed, and is evaluated by a function that describes a plan or a step.
-inline bool may_draw_once(const Recording& recording) {
-  for (const ScalarLeaf* scalar : recording.scalars) {
-    if (scalar->is_drawn) return tracing().repeats();
+/// Whether any of the numbers in those slots is a default seed.
+inline bool draws(const Recording& recording, std::span<const int> possible_seeds) {
+  for (const int slot : possible_seeds) {
+    if (recording.scalars[slot]->is_drawn) return true;
   }
   return false;
 }

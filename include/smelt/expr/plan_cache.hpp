@@ -19,6 +19,7 @@ class PlanCache {
 
     std::shared_ptr<const runtime::Executable> executable;
     core::Vector<core::Array> outputs;
+    core::Vector<int> possible_seeds;
     core::Vector<std::weak_ptr<const core::Array>> constants;
     core::Vector<runtime::Holding> holdings;
     std::uint64_t last_use = 0;

@@ -60,6 +60,16 @@ class ErasedTree {
   ErasedTree* next_to_destroy_ = nullptr;
 };
 
+/// Something that must still hold whenever a recording runs.
+class Guard {
+ public:
+  /// Throws if it does not.
+  virtual void check() const = 0;
+
+ protected:
+  ~Guard() = default;
+};
+
 /// Numbers things in the order in which they are first seen.
 class Numbering {
  public:
@@ -106,6 +116,9 @@ class Recording {
   /// The key without the operators' options, which may hold sizes.
   core::Words outline() const;
   bool reaches(const ErasedTree& tree) const;
+  void check_guards() const {
+    for (const Guard* guard : guards) guard->check();
+  }
   /// Finishes a recording of one root, and gives its shape.
   Shape result_shape();
 
@@ -117,6 +130,7 @@ class Recording {
   core::Vector<const core::ArrayHandle*> handles;  // of the tensors
   core::Vector<int> updated;                       // among the tensors
   core::Vector<const ScalarLeaf*> scalars;
+  core::Vector<const Guard*> guards;
   core::Vector<std::shared_ptr<const void>> kept;  // what it points into, and the trees may let go of
 
  private:

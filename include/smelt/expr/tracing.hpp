@@ -5,7 +5,7 @@
 #include <string_view>
 #include <utility>
 
-#include "smelt/core/config.hpp"
+#include "smelt/core/device.hpp"
 
 namespace smelt::expr {
 
@@ -17,9 +17,6 @@ struct Tracing {
   const IndexScope* scope = nullptr;
   const ScanTrace* scan = nullptr;
   bool is_in_plan = false;
-
-  /// Whether the code is called once to describe work that will run many times.
-  bool repeats() const { return is_in_plan || scan != nullptr; }
 };
 
 Tracing& tracing();
@@ -36,8 +33,9 @@ class PlanScope {
   bool was_in_plan_ = std::exchange(tracing().is_in_plan, true);
 };
 
-/// The error for random numbers without a seed that are drawn at once, where `Tracing::repeats`.
-[[noreturn]] void reject_single_draw(std::string_view caller, std::string_view remedy);
+/// Called before a draw from a default seed. Throws if that one draw would serve every run of a plan, every step of a
+/// scan or every replay of a CUDA graph.
+void refuse_single_draw(Device device, std::string_view caller, std::string_view remedy);
 
 }  // namespace smelt::expr
 

@@ -9,6 +9,7 @@
 
 #include "smelt/core/error.hpp"
 #include "smelt/expr/tracing.hpp"
+#include "smelt/runtime/runtime.hpp"
 
 namespace smelt::expr {
 
@@ -50,12 +51,18 @@ SMELT_INLINE Tracing& tracing() {
   return first.find();
 }
 
-SMELT_INLINE void reject_single_draw(std::string_view caller, std::string_view remedy) {
-  const bool is_in_step = tracing().scan != nullptr;
+SMELT_INLINE void refuse_single_draw(Device device, std::string_view caller, std::string_view remedy) {
+  if (const bool is_in_step = tracing().scan != nullptr; is_in_step || tracing().is_in_plan) {
+    core::fail(
+        "{}: the function given to {} is called once, so each {} would get the same random numbers. To draw anew, {}. "
+        "To keep the numbers, give a seed, or draw them outside the function",
+        caller, is_in_step ? "scan" : "compile", is_in_step ? "step" : "run", remedy);
+  }
+  if (!runtime::is_capturing(device)) return;
   core::fail(
-      "{}: the function given to {} is called once, so each {} would get the same random numbers. To draw anew, {}. "
-      "To keep the numbers, give a seed, or draw them outside the function",
-      caller, is_in_step ? "scan" : "compile", is_in_step ? "step" : "run", remedy);
+      "{}: the stream of {} is being captured, so each replay would get the same random numbers. Give a random "
+      "operator, such as rand_like, a tensor as its seed, and change that between replays",
+      caller, device);
 }
 
 }  // namespace smelt::expr

@@ -193,7 +193,9 @@ class Translator {
     if (shown_as_[node.operands[0]] == instance.node) return;
     // Equal views are one node, which has the names of only the first operator that took it.
     if (node.primitive != Primitive::reindex) note_labels(kernel_, node.provenance);
-    if (std::find(names.begin(), names.end(), node.origin) == names.end()) names.push_back(node.origin);
+    // A check may have its complaint after the name.
+    const std::string_view name = node.origin.substr(0, node.origin.find(':'));
+    if (std::find(names.begin(), names.end(), name) == names.end()) names.push_back(name);
   }
 
   /// Axes along which the reductions' results change are outer. The rest are the last stage's.

@@ -103,8 +103,8 @@ class Module {
   /// With false, freezes all parameters here and below.
   void set_requires_grad(bool requires_grad) const;
 
-  /// Moves all parameters and buffers, or none if that fails. Tensors, plans and optimiser state that were made before
-  /// keep the old memory.
+  /// Moves all parameters and buffers, or none if that fails. Tensors and plans that were made before keep the old
+  /// memory.
   void to(Device device) const;
 
   /// The parameters and persistent buffers under all their paths. It shares their memory.

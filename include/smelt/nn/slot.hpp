@@ -14,6 +14,7 @@ struct Slot {
   std::shared_ptr<Slot> origin = nullptr;            // the one of those that has its shape
   std::shared_ptr<Slot> tied_to = nullptr;
   std::shared_ptr<const expr::ModulePath> module = nullptr;  // the first that it was added to
+  bool is_retired = false;                                   // no formula reads it any more
   std::weak_ptr<const void> claim = {};  // held by the optimisers that were given it in its own type
 };
 

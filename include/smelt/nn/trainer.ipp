@@ -1,5 +1,6 @@
 #pragma once
 
+#include "smelt/core/id_set.hpp"
 #include "smelt/expr/backward.hpp"
 #include "smelt/nn/trainer.hpp"
 #include "smelt/ops/creation.hpp"
@@ -13,14 +14,19 @@ struct Trainer::Writes {
   std::vector<Write> counts;
 };
 
-/// A step that leaves some parameters to another optimiser's step in the same evaluation.
-class PartialStep final : public expr::ErasedTree {
+/// Keeps a step from passing over parameters in silence.
+class GuardedStep final : public expr::ErasedTree, public expr::Guard {
  public:
-  PartialStep(expr::AnyTree step, core::Vector<core::ArrayHandle> left)
-      : step_(std::move(step)), left_(std::move(left)) {}
+  /// Each parameter with the memory that the step writes.
+  using Written = std::vector<std::pair<std::shared_ptr<Slot>, core::ArrayHandle>>;
+
+  /// The parameters that are `left` are for another optimiser's step in the same evaluation.
+  GuardedStep(expr::AnyTree step, Written written, core::Vector<core::ArrayHandle> left)
+      : step_(std::move(step)), written_(std::move(written)), left_(std::move(left)) {}
 
   void record_into(expr::Recording& recording) const override {
     recording.erased(*step_);
+    recording.guards.push_back(this);
     for (const core::ArrayHandle& parameter : left_) {
       recording.expect_update(
           *parameter,
@@ -30,8 +36,19 @@ class PartialStep final : public expr::ErasedTree {
     }
   }
 
+  void check() const override {
+    for (const auto& [slot, memory] : written_) {
+      if (resolve(slot).array == memory && !slot->is_retired) continue;
+      core::fail(
+          "step: a parameter {} has been moved, tied or replaced since the step was made, so it would not be trained. "
+          "Call step again, and compile again if this is a plan",
+          memory->shape);
+    }
+  }
+
  private:
   expr::AnyTree step_;
+  Written written_;
   core::Vector<core::ArrayHandle> left_;
 };
 
@@ -226,9 +243,18 @@ SMELT_INLINE expr::AnyTree Trainer::step(const expr::AnyTree& loss, const std::v
   const Lazy<float> single_rate = scalar_rate<float>(rule_, rate);
   const Lazy<double> double_rate = scalar_rate<double>(rule_, rate);
   Writes writes;
+  GuardedStep::Written written;
+  core::IdSet stepped;
   for (std::size_t i = 0; i < positions.size(); ++i) {
     Member& member = members_[positions[i]];
+    if (member.slot->is_retired && !member.is_frozen()) {
+      core::fail("{}: a weight's norm has been removed, so the weight would not be trained: make the optimiser again",
+                 rule_.name);
+    }
     if (gradients[i].tree == nullptr || member.is_frozen()) continue;
+    // Two may have been tied since they were added.
+    if (!stepped.insert(reinterpret_cast<std::uintptr_t>(&resolve(member.slot)))) continue;
+    written.emplace_back(member.slot, member.array());
     if (member.array()->dtype == DType::f64) {
       add_writes(writes, member, gradients[i], double_rate);
     } else {
@@ -236,7 +262,7 @@ SMELT_INLINE expr::AnyTree Trainer::step(const expr::AnyTree& loss, const std::v
     }
   }
   auto* const tree = new expr::UpdatingTree(loss);
-  expr::AnyTree result = expr::ErasedTree::share(tree);
+  const expr::AnyTree result = expr::ErasedTree::share(tree);
   for (const std::vector<Write>* list : {&writes.state, &writes.weights, &writes.counts}) {
     for (const auto& [destination, source] : *list) tree->add(destination, source);
   }
@@ -244,8 +270,7 @@ SMELT_INLINE expr::AnyTree Trainer::step(const expr::AnyTree& loss, const std::v
   for (const Member& member : members_) {
     if (is_left_to_another(member) && !member.is_frozen()) left.push_back(member.array());
   }
-  if (left.empty()) return result;
-  return expr::ErasedTree::share(new PartialStep(result, std::move(left)));
+  return expr::ErasedTree::share(new GuardedStep(result, std::move(written), std::move(left)));
 }
 
 }  // namespace smelt::nn::internal

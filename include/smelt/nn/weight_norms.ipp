@@ -20,15 +20,17 @@ SMELT_INLINE void remove_formula(const char* caller, const Module& module, const
   Registry& registry = *Access::state(module);
   Slot& slot = resolve(find_entry(registry, name, Role::parameter, std::nullopt).slot);
   core::Vector<Entry> others;
+  core::Vector<Entry> parts;
   for (const Entry& entry : registry.entries) {
     bool is_part = false;
     for (const char* suffix : suffixes) is_part = is_part || entry.name == name + suffix;
-    if (!is_part) others.push_back(entry);
+    (is_part ? parts : others).push_back(entry);
   }
-  if (slot.formula == nullptr || others.size() + suffixes.size() != registry.entries.size()) {
+  if (slot.formula == nullptr || parts.size() != suffixes.size()) {
     core::fail("remove_{}: the parameter '{}' is not under {}", caller, name, caller);
   }
   slot = {value_in_inference(registry, slot), resolve(slot.origin).requires_grad};
+  for (const Entry& part : parts) part.slot->is_retired = true;
   registry.entries = std::move(others);
 }
 

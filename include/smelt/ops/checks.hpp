@@ -1,7 +1,8 @@
 // The checks of operands and options that several families share. Each gives back what it has checked.
 #pragma once
 
-#include "smelt/graph/value.hpp"
+#include "smelt/graph/graph.hpp"
+#include "smelt/graph/indexing.hpp"
 
 namespace smelt::ops {
 
@@ -59,6 +60,19 @@ inline double from_0_to_1(std::string_view caller, const char* option, double va
 inline std::int64_t at_least(graph::Value x, const char* option, std::int64_t value, std::int64_t least) {
   if (value >= least && value <= INT32_MAX) return value;
   core::fail("{}: the {} is {}, but must be from {} to {}", x.caller(), option, value, least, INT32_MAX);
+}
+
+/// `x`, which fails as a bad index does unless `condition` holds. The complaint is "operator: what is wrong".
+inline graph::Value require_that(graph::Value x, graph::Value condition, std::string_view complaint) {
+  const std::string_view caller = x.caller();
+  x.graph().set_current_operator(complaint);
+  const graph::Value checked = graph::require(x, condition);
+  x.graph().set_current_operator(caller);
+  return checked;
+}
+
+inline graph::Value is_probability(graph::Value p) {
+  return map(graph::MapOp::less_equal, 0, p) & map(graph::MapOp::less_equal, p, 1);
 }
 
 }  // namespace smelt::ops

@@ -14,7 +14,7 @@ SMELT_INLINE Shape checked_shape(std::string_view caller, const Shape& shape) {
 
 SMELT_INLINE std::uint64_t seed_of(const RandomOptions& options, std::string_view caller, std::string_view lazy_form) {
   if (options.seed) return *options.seed;
-  if (expr::tracing().repeats()) expr::reject_single_draw(caller, core::format("write {}", lazy_form));
+  expr::refuse_single_draw(options.device, caller, core::format("write {}", lazy_form));
   return core::next_seed();
 }
 

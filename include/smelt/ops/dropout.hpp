@@ -51,9 +51,10 @@ class Setting {
   Setting(double number) : number_(number), value_(expr::as_operand<double>(+number)) {}
   Setting(FloatOperand auto operand) : value_(cast<double>(std::move(operand))) {}
 
-  /// These check the value if it is known.
-  const Lazy<double>& as_probability(std::string_view caller) const;
-  const Lazy<double>& as_temperature(std::string_view caller) const;
+  /// These check a number at once, and an operand when it is evaluated.
+  Lazy<double> as_probability(std::string_view caller) const;
+  Lazy<double> as_temperature(std::string_view caller) const;
+  bool is_zero() const { return number_ == 0; }
 
  private:
   std::optional<double> number_;
@@ -94,7 +95,8 @@ struct AlphaDropout {
 
 template <class Op, class X>
 auto make_dropout(Op op, X&& x, const Setting& p, const Seed& seed) {
-  return make_expr(std::move(op), std::forward<X>(x), p.as_probability(Op::name), seed.draw());
+  return make_expr(std::move(op), std::forward<X>(x), p.as_probability(Op::name),
+                   (p.is_zero() ? Seed(0) : seed).draw());
 }
 
 struct Rrelu {

@@ -8,13 +8,25 @@
 
 namespace smelt::ops {
 
-SMELT_INLINE const Lazy<double>& Setting::as_probability(std::string_view caller) const {
-  if (number_) from_0_to_1(caller, "p", *number_);
+struct CheckedProbability {
+  static constexpr std::string_view name = "dropout";
+  static Value lower(Value p) { return require_that(p, is_probability(p), "dropout: p is not from 0 to 1"); }
+};
+
+struct CheckedTemperature {
+  static constexpr std::string_view name = "gumbel_softmax";
+  static Value lower(Value tau) { return require_that(tau, tau > 0, "gumbel_softmax: tau is not positive"); }
+};
+
+SMELT_INLINE Lazy<double> Setting::as_probability(std::string_view caller) const {
+  if (!number_) return make_expr(CheckedProbability{}, value_);
+  from_0_to_1(caller, "p", *number_);
   return value_;
 }
 
-SMELT_INLINE const Lazy<double>& Setting::as_temperature(std::string_view caller) const {
-  if (number_) positive(caller, "tau", *number_);
+SMELT_INLINE Lazy<double> Setting::as_temperature(std::string_view caller) const {
+  if (!number_) return make_expr(CheckedTemperature{}, value_);
+  positive(caller, "tau", *number_);
   return value_;
 }
 

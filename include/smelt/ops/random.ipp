@@ -57,7 +57,7 @@ SMELT_INLINE Value RandintLike::lower(Value x, Value seed) const {
 
 SMELT_INLINE Value Bernoulli::lower(Value probabilities, Value seed) {
   const Value p = widen(probabilities);
-  const Value checked = graph::require(p, map(MapOp::less_equal, 0, p) & map(MapOp::less_equal, p, 1));
+  const Value checked = require_that(p, is_probability(p), "bernoulli: a probability is not from 0 to 1");
   return graph::cast(bernoulli_trials(StreamDraws(seed, bernoulli_stream), checked), probabilities.dtype());
 }
 
@@ -77,13 +77,15 @@ SMELT_INLINE Value Multinomial::lower(Value weights, Value seed) const {
   const Value candidates = graph::sum(graph::cast(x > 0, DType::i64), {axis});
   const Value is_valid = map(MapOp::less_equal, 0, reduce(MapOp::minimum, x, {axis})) & (largest < INFINITY) &
                          (candidates > (replacement ? 0 : static_cast<double>(num_samples - 1)));
+  const auto checked = [&](Value positions) {
+    return require_that(positions, is_valid,
+                        "multinomial: a weight is negative or not finite, or too few of a row are positive");
+  };
   const StreamDraws draws(seed, multinomial_stream);
-  if (replacement || num_samples == 1) {
-    return graph::require(weighted_positions(draws, x / largest, num_samples), is_valid);
-  }
+  if (replacement || num_samples == 1) return checked(weighted_positions(draws, x / largest, num_samples));
   // The best classes under Gumbel's noise, in order, are distributed as if they were drawn one after another.
   const Value scores = graph::log(x) + gumbel_noise(uniform_numbers(draws, x.shape(), x.dtype()), x.dtype());
-  return graph::require(graph::argsort(scores, axis, true, num_samples), is_valid);
+  return checked(graph::argsort(scores, axis, true, num_samples));
 }
 
 }  // namespace smelt::ops

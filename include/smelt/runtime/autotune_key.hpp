@@ -50,7 +50,7 @@ struct AutotuneKey {
   std::vector<std::string> traits = {};  ///< What else decides which schedules there are, such as "tensor cores".
   std::string device = {};               ///< The model.
   std::string architecture = {};
-  std::int64_t processors = 0;  ///< Threads, or a GPU's multiprocessors.
+  std::int64_t processors = 0;  ///< A GPU's multiprocessors, or 0 for a CPU.
   std::int64_t anchoring = 0;   ///< As given to `set_anchoring`.
   std::int64_t version = 0;     ///< Of the lists of candidates.
 

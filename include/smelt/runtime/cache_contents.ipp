@@ -11,7 +11,6 @@
 #include "smelt/runtime/disk_cache.hpp"
 #include "smelt/runtime/disk_space.hpp"
 #include "smelt/runtime/targets.hpp"
-#include "smelt/runtime/tuning_store.hpp"
 
 namespace smelt {
 namespace runtime {
@@ -20,7 +19,7 @@ namespace runtime {
 inline std::string usable_root(const char* caller) {
   std::string root = cache_folder();
   if (root.empty()) core::fail("{}: there is no cache; set SMELT_CACHE_DIR", caller);
-  for (const char* shelf : {"", kernel_shelf, pattern_shelf, tuning_shelf, target_shelf}) {
+  for (const char* shelf : {"", kernel_shelf, pattern_shelf, size_shelf, tuning_shelf, target_shelf}) {
     const std::string folder = core::format("{}/{}", root, shelf);
     if (access(folder.c_str(), F_OK) != 0 || core::is_trusted(folder)) continue;
     core::fail("{}: the cache {} is not used, since it is another user's or others can write to it", caller, folder);
@@ -118,15 +117,15 @@ SMELT_INLINE void clear_cache() {
   using runtime::DiskSpace;
   const std::string root = runtime::usable_root("clear_cache");
   if (runtime::is_export(root)) core::fail("clear_cache: {} is an export, which Smelt never changes", root);
-  for (const char* shelf : {runtime::kernel_shelf, runtime::pattern_shelf, runtime::tuning_shelf, runtime::target_shelf,
-                            DiskSpace::draft_shelf}) {
+  for (const char* shelf : {runtime::kernel_shelf, runtime::pattern_shelf, runtime::size_shelf, runtime::tuning_shelf,
+                            runtime::target_shelf, DiskSpace::draft_shelf}) {
     for (const core::FileInfo& file : runtime::cache_files(root, shelf)) {
       if (unlink(file.path.c_str()) == 0 || errno == ENOENT) continue;
       core::fail("clear_cache: cannot remove {}: {}", file.path, std::strerror(errno));
     }
   }
   unlink(DiskSpace(root, 0).tally().c_str());
-  runtime::TuningStore::instance().forget();
+  runtime::begin_cache_epoch();
 }
 
 SMELT_INLINE void export_cache(const std::string& folder) {

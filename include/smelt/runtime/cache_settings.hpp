@@ -27,6 +27,15 @@ void set_cache_limits(const CacheLimits& limits);
 std::string cache_folder();
 void set_cache_folder(const std::string& folder);
 
+namespace runtime {
+
+/// Has the process forget what it found in the cache, which is now empty or another, so that the cache gets all that is
+/// evaluated from here on. It counts as a new epoch.
+void begin_cache_epoch();
+int cache_epoch();
+
+}  // namespace runtime
+
 }  // namespace smelt
 
 #ifndef SMELT_COMPILED

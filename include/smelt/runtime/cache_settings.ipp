@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "smelt/core/buffer.hpp"
 #include "smelt/core/mutex.hpp"
 #include "smelt/core/settings.hpp"
 #include "smelt/runtime/cache_settings.hpp"
@@ -44,7 +45,15 @@ struct CacheSettings {
   core::Mutex mutex;
   CacheLimits limits;
   std::string folder = default_cache_folder();
+  std::atomic<int> epoch = 0;
 };
+
+SMELT_INLINE void begin_cache_epoch() {
+  ++CacheSettings::instance().epoch;
+  if (const auto drop_plans = core::shed_cache.load()) drop_plans();
+}
+
+SMELT_INLINE int cache_epoch() { return CacheSettings::instance().epoch; }
 
 }  // namespace runtime
 
@@ -67,8 +76,11 @@ SMELT_INLINE std::string cache_folder() {
 }
 
 SMELT_INLINE void set_cache_folder(const std::string& folder) {
-  const std::lock_guard lock(runtime::CacheSettings::instance().mutex);
-  runtime::CacheSettings::instance().folder = folder;
+  {
+    const std::lock_guard lock(runtime::CacheSettings::instance().mutex);
+    if (std::exchange(runtime::CacheSettings::instance().folder, folder) == folder) return;
+  }
+  runtime::begin_cache_epoch();
 }
 
 }  // namespace smelt

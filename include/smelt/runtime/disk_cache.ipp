@@ -123,6 +123,7 @@ class FolderLock {
 SMELT_INLINE std::optional<std::string> DiskCache::store_unless(
     const std::string& key, const std::string& value, core::FunctionRef<bool(std::string_view)> stands) const {
   const std::string root = cache_folder();
+  if (auto found = find(key); found && stands(*found)) return found;
   std::optional<FolderLock> lock;
   if (make_folders(root)) lock.emplace(core::format("{}/{}", root, name_));
   if (auto found = find(key); found && stands(*found)) return found;

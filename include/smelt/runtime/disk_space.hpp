@@ -8,9 +8,10 @@
 
 namespace smelt::runtime {
 
-/// These two are evicted, the least recently used first.
+/// These three are evicted, the least recently used first.
 inline constexpr const char* kernel_shelf = "kernels";
 inline constexpr const char* pattern_shelf = "patterns";
+inline constexpr const char* size_shelf = "sizes";
 /// Counted but never evicted, since a program's bits depend on them.
 inline constexpr const char* tuning_shelf = "tuning";
 /// Too small to count.

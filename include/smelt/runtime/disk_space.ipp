@@ -53,7 +53,8 @@ SMELT_INLINE bool DiskSpace::may_pass_limit(std::int64_t blocks) const {
 
 /// It goes well below the limit, so that many entries can be added before the next count.
 SMELT_INLINE void DiskSpace::evict() const {
-  const core::Vector<core::FileInfo> shelves[] = {cache_files(root_, kernel_shelf), cache_files(root_, pattern_shelf)};
+  const core::Vector<core::FileInfo> shelves[] = {cache_files(root_, kernel_shelf), cache_files(root_, pattern_shelf),
+                                                  cache_files(root_, size_shelf)};
   const auto by_age = [](const void* first, const void* second) {
     const auto time = [](const void* file) { return (*static_cast<const core::FileInfo* const*>(file))->modified; };
     return static_cast<int>(time(first) > time(second)) - static_cast<int>(time(first) < time(second));

@@ -87,7 +87,7 @@ class LoadedCode {
   struct Slot : Code {
     Device device = Device::cpu();
     std::string name;
-    std::string key;    // the device and architecture, a newline, and the module
+    std::string key;    // the cache's epoch, the device and the architecture, a newline, and the module
     core::Mutex mutex;  // whoever takes it first loads the code, and the others wait there
     std::exception_ptr failure;
     std::atomic<bool> is_loaded = false;
@@ -101,7 +101,7 @@ class LoadedCode {
 
   std::shared_ptr<Slot> slot_for(const schedule::Function& function, const std::string& module, Device device,
                                  const schedule::Target& target) {
-    std::string key = core::format("{} {}\n{}", device, target.architecture, module);
+    std::string key = core::format("{} {} {}\n{}", cache_epoch(), device, target.architecture, module);
     const std::lock_guard lock(mutex_);
     const auto known = slots_.find(key);
     auto slot = known != slots_.end() ? known->second : std::make_shared<Slot>();

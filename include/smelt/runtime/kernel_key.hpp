@@ -7,6 +7,7 @@
 
 #include "smelt/fuse/family.hpp"
 #include "smelt/fuse/geometry.hpp"
+#include "smelt/runtime/targets.hpp"
 #include "smelt/runtime/tuning.hpp"
 #include "smelt/schedule/schedule.hpp"
 
@@ -85,7 +86,7 @@ inline AutotuneKey autotune_key(const fuse::Kernel& kernel, const schedule::Targ
                   .weight = layout_of(geometry.weight),
                   .device = target.model,
                   .architecture = target.architecture,
-                  .processors = target.processors,
+                  .processors = deciding_processors(target),
                   .anchoring = anchoring(),
                   .version = schedule::candidates_version};
   const bool slides = !geometry.sweep.windows.empty();

@@ -44,6 +44,9 @@ struct Computation {
 /// The device that all the tensors are on. Throws if they are on several.
 Device device_of(const Arguments& arguments);
 
+/// Whether the application is capturing the current stream into a CUDA graph.
+bool is_capturing(Device device);
+
 /// Appends everything about the tensors that an executable relies on: it runs any arguments that append the same.
 void encode_preconditions(const Arguments& arguments, core::Words& key);
 

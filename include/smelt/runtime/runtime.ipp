@@ -32,6 +32,8 @@ SMELT_INLINE Device device_of(const Arguments& arguments) {
   return first != nullptr ? first->device : Device::by_default();
 }
 
+SMELT_INLINE bool is_capturing(Device device) { return backend::backend_of(device).is_capturing(); }
+
 /// Every run does this for each of a network's weights, so it tests for room once and not for each word.
 inline void encode_arrays(std::span<const core::Array* const> arrays, core::Words& key) {
   std::size_t count = 0;
@@ -87,11 +89,13 @@ class Addresses : public core::SmallArray<std::byte*> {
   }
 };
 
-inline core::Vector<schedule::Lowered> lower_tuned(const core::Vector<fuse::Kernel>& kernels, Device device,
-                                                   const schedule::Target& target, VaryingSizes* varying) {
-  core::Vector<schedule::Target> targets(kernels.size(), target);
-  for (std::size_t i = 0; i < kernels.size(); ++i)
-    targets[i].is_flexible = varying != nullptr && varying->reach(kernels[i]);
+inline core::Vector<schedule::Lowered> lower_tuned(const Computation& computation, const Arguments& arguments,
+                                                   const core::Vector<fuse::Kernel>& kernels, Device device,
+                                                   const schedule::Target& target) {
+  const std::shared_ptr<VaryingSizes> varying = VaryingSizes::of(computation.outline, arguments, kernels);
+  const core::Vector<schedule::Target> targets = varying != nullptr
+                                                     ? varying->targets_for(arguments, kernels, target)
+                                                     : core::Vector<schedule::Target>(kernels.size(), target);
   core::Vector<std::optional<schedule::Lowered>> pairs = schedule::lower_pairs(kernels, targets);
   const core::Vector<schedule::Tiling> tilings = tuned_tilings(kernels, device, targets, pairs);
   core::Vector<schedule::Lowered> lowered;
@@ -123,8 +127,7 @@ inline Built build_with_kernels(const Computation& computation, const Arguments&
   if (const std::string root = cache_folder(); is_export(root)) {
     kernels = find_exported(root, program.kernels, device, target);
   } else {
-    const std::shared_ptr<VaryingSizes> varying = VaryingSizes::of(computation.outline, arguments, program.kernels);
-    kernels = lower_tuned(program.kernels, device, target, varying.get());
+    kernels = lower_tuned(computation, arguments, program.kernels, device, target);
     for (const schedule::Target& other : targets_to_warm()) {
       warm(computation, arguments, other.architecture, other.processors);
     }

@@ -34,6 +34,10 @@ core::Vector<schedule::Target> exported_targets(const std::string& root, Device 
 /// The first of those when running from an export, and otherwise the device's own.
 schedule::Target likeliest_target(Device device);
 
+/// Those by which a choice of schedule is stored. A CPU's threads do not count, so that its results do not depend on
+/// them.
+inline int deciding_processors(const schedule::Target& target) { return target.is_gpu ? target.processors : 0; }
+
 }  // namespace smelt::runtime
 
 #ifndef SMELT_COMPILED

@@ -63,7 +63,7 @@ class TuningStore {
   void recall(Tuning& tuning) {
     const std::string key = to_string(tuning.key);
     const std::lock_guard lock(mutex_);
-    if (const auto known = known_.find(cache_folder() + key); known != known_.end()) {
+    if (const auto known = known_.find(in_epoch(key)); known != known_.end()) {
       decode_tuning(known->second, tuning);
     } else if (const auto stored = disk_.find(key); stored && decode_tuning(*stored, tuning)) {
       remember(key, *stored);
@@ -87,20 +87,17 @@ class TuningStore {
     remember(key, value.value_or(encode_tuning(tuning)));
   }
 
-  void forget() {
-    const std::lock_guard lock(mutex_);
-    known_.clear();
-  }
-
  private:
+  static std::string in_epoch(const std::string& key) { return core::format("{} {}", cache_epoch(), key); }
+
   void remember(const std::string& key, const std::string& value) {
     constexpr std::size_t most_entries = 1 << 14;
     if (known_.size() >= most_entries) known_.clear();
-    known_[cache_folder() + key] = value;
+    known_[in_epoch(key)] = value;
   }
 
   core::Mutex mutex_;
-  std::unordered_map<std::string, std::string> known_;  // by folder too, since each folder must get its own entries
+  std::unordered_map<std::string, std::string> known_;
   DiskCache disk_ = DiskCache::shelf(tuning_shelf);
 };
 

@@ -142,6 +142,7 @@ class DeviceBackend final : public Backend {
     return graph;
   }
 
+  bool is_capturing() const override { return order_.is_capturing(); }
   void refuse_capture(const char* doing) const override { order_.refuse_capture(doing); }
 
   void synchronize() override {

@@ -46,6 +46,7 @@ class StreamOrder {
 
   /// Throws if the current stream is capturing. `doing` completes "cannot ... while".
   void refuse_capture(const char* doing) const;
+  bool is_capturing() const;
 
   /// Makes the host wait for all that uses the block. The context must be current.
   void finish(const core::Block& block);

@@ -56,9 +56,13 @@ SMELT_INLINE void StreamOrder::Turn::use(std::span<const Use> uses) const {
   }
 }
 
-SMELT_INLINE void StreamOrder::refuse_capture(const char* doing) const {
+SMELT_INLINE bool StreamOrder::is_capturing() const {
   const Current current(context_);
-  if (graph_of(StreamScope::current(context_.device)) == nullptr) return;
+  return graph_of(StreamScope::current(context_.device)) != nullptr;
+}
+
+SMELT_INLINE void StreamOrder::refuse_capture(const char* doing) const {
+  if (!is_capturing()) return;
   core::fail("cannot {} while the stream of {} is being captured: do that once before the capture", doing,
              context_.device);
 }
