@@ -306,6 +306,7 @@ TEST_CASE("a fault on a thread that reads nothing", "[.][unread]") {
   sm::synchronize(lookup.device);
 }
 
-TEST_CASE_METHOD(OnGpu, "a fault that no one was told of is printed at exit") {
-  CHECK_THAT(Sandbox().run("", "unread"), mentions("nothing read its results: index_select: an index"));
+TEST_CASE_METHOD(OnGpu, "a fault that no one was told of is logged at exit") {
+  CHECK_THAT(Sandbox().run("SMELT_LOG=info", "unread"), mentions("nothing read its results: index_select: an index"));
+  CHECK_THAT(Sandbox().run("", "unread"), !mentions("index_select"));
 }

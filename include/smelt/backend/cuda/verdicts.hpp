@@ -118,7 +118,7 @@ class Verdicts {
     Culprits culprits;
     culprits.add(*record.suspects, record.unreported);
     if (culprits.empty()) return;
-    core::log(core::LogLevel::off, "an evaluation on {} failed, and nothing read its results: {}",
+    core::log(core::LogLevel::info, "an evaluation on {} failed, and nothing read its results: {}",
               record.owner.context_.device, culprits.message());
   }
 
