@@ -35,6 +35,11 @@ class Fit:
     degree: tuple[int, int]
 
 
+def scaled_normal_tail(u: Real) -> Real:
+    s = 3 * u / (1 - u)
+    return mp.ncdf(-s) * mp.exp(s * s / 2) * (s + 3)
+
+
 # The intervals allow for a reduction that rounds its quotient the wrong way.
 FITS = (
     Fit(
@@ -55,6 +60,24 @@ FITS = (
         low=0,
         high=(4, 6),
         degree=(8, 23),
+    ),
+    Fit(
+        name="gaussian",
+        comment="exp(-r / 2) = 1 + r P(r) for |r| <= log(2).",
+        target=lambda r: mp.expm1(-r / 2) / r,
+        weight=lambda r: abs(r) * mp.exp(r / 2),
+        low=-0.694,
+        high=(0.694, 0.694),
+        degree=(4, 10),
+    ),
+    Fit(
+        name="normal_tail",
+        comment="The normal tail past s is exp(-s^2 / 2) (3/2 + u P(u)) / (s + 3) for u = s / (s + 3).",
+        target=lambda u: (scaled_normal_tail(u) - 1.5) / u,
+        weight=lambda u: u / scaled_normal_tail(u),
+        low=0,
+        high=(0.816, 0.9263),
+        degree=(7, 23),
     ),
     Fit(
         name="log",

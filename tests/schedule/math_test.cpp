@@ -117,6 +117,22 @@ TEMPLATE_TEST_CASE("functions of one argument keep their bounds and C99's specia
   check("cos", sm::eval(sm::cos(x)), cosl);
 }
 
+TEMPLATE_TEST_CASE("gelu keeps its bound down to where its gate underflows", "[math]", float, double) {
+  const std::vector<TestType> values = arguments<TestType>();
+  const auto actual = sm::eval(sm::gelu(on(GENERATE(from_range(test_devices())), values))).to_vector();
+  const double bound = documented_bound("gelu");
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const long double gate = erfcl(-values[i] * std::sqrt(0.5L)) / 2;
+    // In the tail of an f64, the rounding of erfc's argument to a long double counts too.
+    const double own_error =
+        std::pow(std::min<double>(values[i], 0), 2) * 0x1p-64 * std::exp2(Limits<TestType>::digits);
+    const double error = ulp_error(actual[i], values[i] * gate);
+    if (gate >= Limits<TestType>::min() && error > bound + own_error) {
+      FAIL(fmt::format("gelu({}) gives {}, off by {} ULP", values[i], actual[i], error));
+    }
+  }
+}
+
 TEMPLATE_TEST_CASE("saturating functions reach their limits exactly", "[math]", float, double) {
   const auto device = GENERATE(from_range(test_devices()));
   using Values = std::vector<TestType>;

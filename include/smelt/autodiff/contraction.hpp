@@ -86,18 +86,21 @@ class SlidingIndex {
 
 class ContractionRule {
  public:
-  ContractionRule(Cotangents& cotangents, const Node& sum, Value dy)
+  ContractionRule(Cotangents& cotangents, const Node& sum, const Cotangent& dy)
       : cotangents_(cotangents),
         products_(cotangents.graph()[sum.operands[0]]),
         workspace_limit_(INT64_MAX - sum.number.integer),
-        dy_(dy) {}
+        dy_(dy.zeroed()),
+        taken_(dy.taken) {}
 
   void propagate() {
     for (const int side : {0, 1}) {
       const Value factor = cotangents_.operand(products_, side);
       const Value other = cotangents_.operand(products_, 1 - side);
       if (!cotangents_.wants(factor) || propagate_through_windows(factor, other)) continue;
-      cotangents_.add(factor, [&] { return contract(dy_ * other, factor.shape()); });
+      // A condition stops at a factor that is used more than once, or it would run through a whole network.
+      const std::optional<Value> taken = factor.shape() == products_.shape ? taken_ : std::nullopt;
+      cotangents_.add_branch(factor, [&] { return Cotangent{contract(dy_ * other, factor.shape()), taken}; });
     }
   }
 
@@ -157,6 +160,7 @@ class ContractionRule {
   const Node& products_;
   std::int64_t workspace_limit_;
   Value dy_;
+  std::optional<Value> taken_;
 };
 
 }  // namespace smelt::autodiff

@@ -1,15 +1,14 @@
 // What one backward sweep knows of each node.
 #pragma once
 
+#include "smelt/autodiff/branches.hpp"
 #include "smelt/graph/reindex.hpp"
 
 namespace smelt::autodiff {
 
-using graph::MapOp;
 using graph::Node;
 using graph::NodeId;
 using graph::Primitive;
-using graph::Value;
 using graph::Values;
 
 inline Value zeros_like(Value x) { return broadcast_to(x.literal(0), x.shape()); }
@@ -53,14 +52,23 @@ class Cotangents {
 
   /// Whether a gradient can flow from `x` to a variable.
   bool wants(Value x) const { return is_wanted_[x.id()] != 0; }
-  const std::optional<Value>& of(NodeId id) const { return sums_[id]; }
+  const std::optional<Cotangent>& of(NodeId id) const { return sums_[id]; }
 
   /// Adds to the cotangent of `x`. `share` is called only if that is wanted, and may give a broadcast of it.
   void add(Value x, core::FunctionRef<Value()> share) {
+    add_branch(x, [&] { return Cotangent{share()}; });
+  }
+
+  /// The same for a share that may count only under a condition.
+  void add_branch(Value x, core::FunctionRef<Cotangent()> share) {
     if (!wants(x)) return;
-    const Value given = share();
-    const Value part = sum_to(cast(Value(graph_, given.id()), x.dtype()), x.shape());
-    std::optional<Value>& sum = sums_[x.id()];
+    Cotangent part = share();
+    part.value = Value(graph_, part.value.id());
+    if (part.taken && !core::broadcasts_to(part.taken->shape(), x.shape())) {
+      part = {part.zeroed(), sum_to(cast(*part.taken, DType::f32), x.shape()) > 0, true};
+    }
+    part.value = sum_to(cast(part.value, x.dtype()), x.shape());
+    std::optional<Cotangent>& sum = sums_[x.id()];
     sum = sum ? *sum + part : part;
   }
 
@@ -72,7 +80,7 @@ class Cotangents {
 
   graph::Graph& graph_;
   core::Vector<int> is_wanted_;
-  core::Vector<std::optional<Value>> sums_;
+  core::Vector<std::optional<Cotangent>> sums_;
 };
 
 }  // namespace smelt::autodiff

@@ -29,15 +29,24 @@ struct Fold {
   }
 
   /// The product of the other terms. Their zeros are kept apart, and a lone one stays a term, for the second order.
+  /// That of all terms is taken in f64 and brought into range, since it may overflow or vanish where this does not.
   Value share_of_product(std::size_t part, Value dy) const {
     const auto unless_zero = [](Value x, std::size_t) { return where(equal(x, 0), 1, widen(x)); };
+    const auto in_f64 = [&](Value x, std::size_t its) { return cast(unless_zero(x, its), DType::f64); };
     const auto if_zero = [](Value x, std::size_t) { return where(equal(x, 0), widen(x), 0); };
     const auto count = [](Value x, std::size_t) { return cast(equal(x, 0), DType::i32); };
     const Value x = terms[part];
-    const Value others = spread(fold_each(MapOp::multiply, unless_zero), part) / unless_zero(x, part);
+    const DType wide = core::arithmetic_type(x.dtype());
+    const Value all = fold_each(MapOp::multiply, in_f64);
+    const Value size = map(MapOp::abs, all);
+    const Value unit = wide == DType::f64
+                           ? all.literal(1)
+                           : where(size < 0x1p-126, 0x1p-126, where(size > 0x1p127, 0x1p127, all.literal(1)));
+    const Value others = spread(cast(all / unit, wide), part) / unless_zero(x, part) *
+                         spread(broadcast_to(cast(unit, wide), all.shape()), part);
     const Value zeros = spread(fold_each(MapOp::add, count), part) - count(x, part);
     const Value lone_zero = spread(fold_each(MapOp::add, if_zero), part) - if_zero(x, part);
-    return spread(widen(dy), part) * others * where(zeros < 1, 1, where(zeros < 2, lone_zero, 0));
+    return spread(widen(dy), part) * where(zeros < 1, others, where(zeros < 2, others * lone_zero, 0));
   }
 
   Value share(MapOp op, std::size_t part, Value y, Value dy) const {
@@ -46,11 +55,14 @@ struct Fold {
   }
 };
 
-inline void propagate_reduce(Cotangents& cotangents, const Node& node, Value y, Value dy) {
+inline void propagate_reduce(Cotangents& cotangents, const Node& node, Value y, const Cotangent& dy) {
   const Value x = cotangents.operand(node, 0);
   const auto fold = [&](MapOp op, const Values& terms) { return reduce(op, terms[0], axes_beyond(node.shape, x)); };
   const auto spread = [](Value result, std::size_t) { return result; };
-  cotangents.add(x, [&] { return Fold{{x}, fold, spread}.share(node.op, 0, y, dy); });
+  cotangents.add_branch(x, [&] {
+    const Value share = Fold{{x}, fold, spread}.share(node.op, 0, y, dy.zeroed());
+    return Cotangent{share, dy.taken, node.op != MapOp::multiply};
+  });
 }
 
 inline void propagate_scatter(Cotangents& cotangents, const Node& node, Value y, Value dy) {

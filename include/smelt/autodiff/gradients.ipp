@@ -9,12 +9,41 @@
 
 namespace smelt::autodiff {
 
-inline void propagate_custom(Cotangents& cotangents, const Node& node, Value dy) {
+/// Whether a rule's `share` is its cotangent times slopes, element by element. Any other may make something of a zero.
+inline bool only_scales(Value share, Value cotangent) {
+  const graph::Graph& graph = share.graph();
+  for (NodeId id = share.id(); id != cotangent.id();) {
+    const Node& node = graph[id];
+    if (node.primitive != Primitive::map) return false;
+    if (node.op == MapOp::select && node.operands[1] == share.literal(0).id()) {
+      id = node.operands[2];
+    } else if (node.op == MapOp::multiply || node.op == MapOp::divide) {
+      id = node.operands[0];
+    } else {
+      return false;
+    }
+  }
+  return true;
+}
+
+inline void propagate_custom(Cotangents& cotangents, const Node& node, const Cotangent& dy) {
+  const Value placeholder = cotangents.operand(node, 1);
   for (int input = 2; input < std::ssize(node.operands); input += 2) {
-    cotangents.add(cotangents.operand(node, input), [&] {
-      return graph::substitute({cotangents.operand(node, input + 1)}, {cotangents.operand(node, 1)}, {dy})[0];
+    cotangents.add_branch(cotangents.operand(node, input), [&] {
+      const Value rule = cotangents.operand(node, input + 1);
+      if (rule.id() == placeholder.id()) return dy;
+      const Value share = graph::substitute({rule}, {placeholder}, {dy.zeroed()})[0];
+      return only_scales(rule, placeholder) ? dy.scaled(share) : Cotangent{share};
     });
   }
+}
+
+inline Cotangent reindex_share(const Node& node, Value x, const Cotangent& dy) {
+  const auto transposed = [&](Value part) { return transpose_read(part, x.shape(), node.indices, node.mask); };
+  const Value share = transposed(dy.zeroed());
+  // The condition of a window would take as much work as its cotangent, and that of a concatenation tells nothing.
+  if (!dy.taken || node.shape.numel() > x.shape().numel()) return {share};
+  return {share, transposed(broadcast_to(cast(*dy.taken, DType::f32), node.shape)) > 0, true};
 }
 
 inline void propagate_host_call(Cotangents& cotangents, const Node& node, Value dy) {
@@ -38,28 +67,27 @@ inline void propagate_dependent(Cotangents& cotangents, const Node& node, Value 
 inline void propagate_loop(Cotangents& cotangents, NodeId loop, const core::Vector<NodeId>& reached) {
   const graph::Graph& graph = cotangents.graph();
   core::Vector<std::optional<Value>> results(graph[loop].operands.size() + graph[loop].loop->stacked.size());
-  for (const NodeId id : reached) results[graph[id].slot] = cotangents.of(id);
+  for (const NodeId id : reached) results[graph[id].slot] = cotangents.of(id)->zeroed();
   LoopRule(cotangents, loop, results).propagate();
 }
 
-inline void propagate(Cotangents& cotangents, Value y, Value dy) {
+inline void propagate(Cotangents& cotangents, Value y, const Cotangent& dy) {
   const Node& node = y.graph()[y.id()];
   if (node.operands.empty()) return;
   const Value x = cotangents.operand(node, 0);
   switch (node.primitive) {
     case Primitive::map: return propagate_map(cotangents, node, y, dy);
-    case Primitive::reindex:
-      return cotangents.add(x, [&] { return transpose_read(dy, x.shape(), node.indices, node.mask); });
+    case Primitive::reindex: return cotangents.add_branch(x, [&] { return reindex_share(node, x, dy); });
     case Primitive::reduce:
       if (sums_products(y.graph(), node)) return ContractionRule(cotangents, node, dy).propagate();
       return propagate_reduce(cotangents, node, y, dy);
     case Primitive::gather:
-      return cotangents.add(x, [&] { return gather_share(node, x, cotangents.operand(node, 1), dy); });
-    case Primitive::scatter: return propagate_scatter(cotangents, node, y, dy);
-    case Primitive::check: return cotangents.add(x, [&] { return dy; });
+      return cotangents.add(x, [&] { return gather_share(node, x, cotangents.operand(node, 1), dy.zeroed()); });
+    case Primitive::scatter: return propagate_scatter(cotangents, node, y, dy.zeroed());
+    case Primitive::check: return cotangents.add_branch(x, [&] { return dy; });
     case Primitive::custom_gradient: return propagate_custom(cotangents, node, dy);
-    case Primitive::host_call: return propagate_host_call(cotangents, node, dy);
-    case Primitive::dependent: return propagate_dependent(cotangents, node, dy);
+    case Primitive::host_call: return propagate_host_call(cotangents, node, dy.zeroed());
+    case Primitive::dependent: return propagate_dependent(cotangents, node, dy.zeroed());
     default: core::fail("{}: it has no gradient", node.origin);
   }
 }
@@ -88,7 +116,10 @@ SMELT_INLINE Values gradients(const Values& outputs, const Values& cotangents, c
   graph.set_current_operator(caller);
   graph.exchange_provenance(std::move(provenance));
   Values results;
-  for (const Value variable : variables) results.push_back(sums.of(variable.id()).value_or(zeros_like(variable)));
+  for (const Value variable : variables) {
+    const std::optional<Cotangent>& sum = sums.of(variable.id());
+    results.push_back(sum ? sum->zeroed() : zeros_like(variable));
+  }
   return results;
 }
 

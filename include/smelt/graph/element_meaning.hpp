@@ -127,6 +127,7 @@ class ElementMeaning {
       case MapOp::log1p: return std::log1p(a);
       case MapOp::tanh: return std::tanh(a);
       case MapOp::erf: return std::erf(a);
+      case MapOp::normal_cdf: return std::erfc(-a * std::sqrt(0.5)) / 2;
       case MapOp::sin: return std::sin(a);
       case MapOp::cos: return std::cos(a);
       case MapOp::pow: return std::pow(a, b);

@@ -14,7 +14,7 @@ enum class MapOp : std::uint8_t {
   add, subtract, multiply, minimum, maximum, logical_and, logical_or, logical_xor, shift_left, shift_right, select,
   equal, not_equal, less, less_equal,
   divide, sqrt,
-  exp, expm1, log, log1p, tanh, erf, sin, cos, pow,
+  exp, expm1, log, log1p, tanh, erf, sin, cos, pow, normal_cdf,
   // clang-format on
 };
 
@@ -29,7 +29,7 @@ constexpr const char* name_of(MapOp op) {
       "shift_left", "shift_right", "where",
       "equal", "not_equal", "less", "less_equal",
       "divide", "sqrt",
-      "exp", "expm1", "log", "log1p", "tanh", "erf", "sin", "cos", "pow"};
+      "exp", "expm1", "log", "log1p", "tanh", "erf", "sin", "cos", "pow", "normal_cdf"};
   // clang-format on
   return names[static_cast<int>(op)];
 }

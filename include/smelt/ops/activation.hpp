@@ -1,7 +1,5 @@
 #pragma once
 
-#include <numbers>
-
 #include "smelt/ops/pointwise.hpp"
 
 namespace smelt {
@@ -79,14 +77,7 @@ struct Gelu {
   static constexpr std::string_view name = "gelu";
   GeluOptions options;
 
-  Value lower(Value input) const {
-    using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
-    const Value x = widen(input);
-    const Value odd = options.approximate == GeluApproximation::none
-                          ? graph::erf(x * (sqrt2 / 2))
-                          : graph::tanh(sqrt2 * inv_sqrtpi * (x + 0.044715 * x * x * x));
-    return graph::cast(0.5 * x * (1 + odd), input.dtype());
-  }
+  Value lower(Value input) const;
 };
 
 Value lower_softmax(Value input, std::int64_t axis, bool logarithmic);

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cmath>
+#include <numbers>
+#include <utility>
 
 #include "smelt/graph/indexing.hpp"
 #include "smelt/ops/activation.hpp"
@@ -9,10 +11,9 @@
 
 namespace smelt::ops {
 
-/// The exponential sees no positive number, so that the branch which is not taken stays finite.
 inline Value exponential_unit(Value input, double scale, double alpha, double rate) {
   const Value x = widen(input);
-  const Value tail = map(MapOp::expm1, graph::where(x > 0, 0, x) * rate) * (alpha * scale);
+  const Value tail = map(MapOp::expm1, x * rate) * (alpha * scale);
   return graph::cast(graph::where(x > 0, x * scale, tail), input.dtype());
 }
 
@@ -26,14 +27,29 @@ SMELT_INLINE Value Relu::lower(Value input) {
   return graph::cast(with_gradient(y, {x}, slope), input.dtype());
 }
 
+SMELT_INLINE Value Gelu::lower(Value input) const {
+  const Value x = widen(input);
+  if (options.approximate == GeluApproximation::none) return graph::cast(x * map(MapOp::normal_cdf, x), input.dtype());
+  // (1 + tanh(u)) / 2 would cancel. It is the logistic function of 2u, which beyond 30 is 0 or 1 even in f64.
+  constexpr double rate = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  const auto argument = [](Value at) { return at * (rate + rate * 0.044715 * (at * at)); };
+  const Value gate = logistic(argument(clamp_flat_at_bounds(x, -30, 30)));
+  return graph::cast(differentiated_as(x / (1 + graph::exp(-argument(x))), x * gate), input.dtype());
+}
+
 SMELT_INLINE Value lower_softmax(Value input, std::int64_t axis, bool logarithmic) {
   const int along = core::normalize_axis(input.caller(), axis, input.rank());
   const Value x = widen(input);
-  if (logarithmic) return graph::cast(log_of_softmax(x, along, x), input.dtype());
-  const Value powers = graph::exp(x - graph::stop_gradient(reduce(MapOp::maximum, x, {along})));
+  if (logarithmic) return graph::cast(log_of_softmax(x, along), input.dtype());
+  const Value powers = graph::exp(x - top_of(x, along));
   const Value total = graph::sum(powers, {along});
   const Value y = powers * (1 / total);
-  const auto backward = [&](Value dy) { return graph::Values{y * (dy - graph::sum(dy * y, {along}))}; };
+  const auto backward = [&](Value dy) {
+    // Any shift of a row of dy gives the same. This one keeps a class with nearly all the probability from cancelling.
+    const Value dominates = is_dominant(x, along, total < 2);
+    const Value relative = dy - graph::stop_gradient(graph::sum(graph::where(dominates, dy, 0), {along}));
+    return graph::Values{y * (relative - graph::sum(relative * y, {along}))};
+  };
   return graph::cast(graph::with_gradient(y, {x}, backward), input.dtype());
 }
 
@@ -64,7 +80,16 @@ SMELT_INLINE Value Softshrink::lower(Value input) const {
 }
 
 SMELT_INLINE Value Tanhshrink::lower(Value input) {
-  return graph::cast(widen(input) - graph::tanh(widen(input)), input.dtype());
+  // Below 1 the difference would cancel. There, tanh(x) = x / (1 + w) by Lambert's w = z / (3 + z / (5 + ...)), z =
+  // x^2.
+  const Value x = widen(input);
+  const Value z = x * x;
+  Value above = z;
+  int odd = x.dtype() == DType::f64 ? 21 : 11;
+  Value below = z.literal(odd);
+  for (odd -= 2; odd > 1; odd -= 2) above = z * std::exchange(below, odd * below + above);
+  const Value t = graph::tanh(x);
+  return graph::cast(with_slope(graph::where(z < 1, x * (above / (above + below)), x - t), x, t * t), input.dtype());
 }
 
 SMELT_INLINE Value Hardsigmoid::lower(Value input) const {
@@ -116,9 +141,8 @@ SMELT_INLINE Value Logsigmoid::lower(Value input) { return graph::cast(log_of_si
 SMELT_INLINE Value Softplus::lower(Value input) const {
   const Value x = widen(input);
   const Value scaled = x * not_zero(name, "beta", options.beta);
-  const Value is_linear = scaled > options.threshold;
-  const Value soft = map(MapOp::log1p, graph::exp(graph::where(is_linear, 0, scaled))) / options.beta;
-  return graph::cast(graph::where(is_linear, x, soft), input.dtype());
+  const Value soft = (0 - log_of_sigmoid(-scaled)) / options.beta;
+  return graph::cast(graph::where(scaled > options.threshold, x, soft), input.dtype());
 }
 
 SMELT_INLINE Value Mish::lower(Value input) {
@@ -128,13 +152,14 @@ SMELT_INLINE Value Mish::lower(Value input) {
   const Value e = graph::exp(capped);
   const Value n = e * (e + 2);
   const Value gate = n / (n + 2);
-  const Value slope = gate + 4 * capped * (e / (n + 2)) * ((e + 1) / (n + 2));
+  const Value slope = gate + capped * (4 * e / (n + 2)) * ((e + 1) / (n + 2));
   return graph::cast(with_slope(x * gate, x, slope), input.dtype());
 }
 
 SMELT_INLINE Value Softsign::lower(Value input) {
   const Value x = widen(input);
-  return graph::cast(x / (1 + map(MapOp::abs, x)), input.dtype());
+  const Value divisor = 1 + map(MapOp::abs, x);
+  return graph::cast(with_slope(x / divisor, x, (1 / divisor) * (1 / divisor)), input.dtype());
 }
 
 SMELT_INLINE Value Logit::lower(Value input) const {
@@ -143,7 +168,7 @@ SMELT_INLINE Value Logit::lower(Value input) const {
     if (!(*eps >= 0 && *eps <= 0.5)) core::fail("logit: eps is {}, but must be from 0 to 0.5", *eps);
     x = Clamp::lower(x, x.literal(*eps), x.literal(1 - *eps));
   }
-  return graph::cast(graph::log(x / (1 - x)), input.dtype());
+  return graph::cast(with_slope(graph::log(x / (1 - x)), x, 1 / x + 1 / (1 - x)), input.dtype());
 }
 
 SMELT_INLINE Value Maxout::lower(Value input) const {

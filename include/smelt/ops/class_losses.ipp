@@ -82,12 +82,12 @@ SMELT_INLINE Value CrossEntropy::lower(Value input, Value target, std::optional<
   const int axis = axis_of_classes(input, options.axis);
   const double even_share = smoothing / static_cast<double>(input.shape()[axis]);
   const Value x = widen(input);
-  const Value surprise = -log_of_softmax(x, axis, x);
   const Value one = x.literal(1);
   const Value weights = weight ? weights_along(input, axis, *weight) : one;
   const bool by_sample = weight && options.weigh_samples;
 
   if (core::is_float(target.dtype())) {
+    const Value surprise = -log_of_softmax(x, axis);
     Value soft = widen(require_shape(target, "soft target", input.shape()));
     if (smoothing > 0) soft = (1 - smoothing) * soft + even_share;
     const auto total = [&](Value terms) { return graph::squeeze(graph::sum(terms, {axis}), axis); };
@@ -97,15 +97,20 @@ SMELT_INLINE Value CrossEntropy::lower(Value input, Value target, std::optional<
   }
 
   const Labelled samples(input, axis, target, options.ignore_index);
-  const Value own_surprise = -log_of_softmax(x, axis, widen(samples.pick(input)));
+  const Value own = widen(samples.pick(input));
+  // Smoothing sums the surprise at every class, which makes the loss and its gradient large.
+  const Value top = top_of(x, axis);
+  const Value log_total = graph::log(graph::sum(graph::exp(x - top), {axis}));
+  const Value own_surprise = smoothing == 0 ? surprise_at(x, axis, samples.labels, own) : top - own + log_total;
+  const Value all_surprises = top - x + log_total;
   const Value own_weight = weight ? samples.pick(weights) : one;
-  const auto smoothed = [&](Value own, Value all) {
-    return smoothing == 0 ? own : (1 - smoothing) * own + even_share * graph::sum(all, {axis});
+  const auto smoothed = [&](Value one_class, Value all) {
+    return smoothing == 0 ? one_class : (1 - smoothing) * one_class + even_share * graph::sum(all, {axis});
   };
   if (!by_sample)
-    return samples.finish(smoothed(own_surprise * own_weight, surprise * weights), own_weight, options.reduction);
+    return samples.finish(smoothed(own_surprise * own_weight, all_surprises * weights), own_weight, options.reduction);
   const Value share = smoothed(own_weight, weights);
-  return samples.finish(smoothed(own_surprise, surprise) * share, share, options.reduction);
+  return samples.finish(smoothed(own_surprise, all_surprises) * share, share, options.reduction);
 }
 
 inline int last_of_scores(Value input) {
@@ -240,22 +245,21 @@ SMELT_INLINE Value AdaptiveLogSoftmax::lower(std::span<const Value> operands) co
     return scores_of(scores_of(input, operands[2 + 2 * cluster]), operands[3 + 2 * cluster]);
   };
   const auto of_head = [&](std::int64_t start, std::int64_t stop) {
-    return log_of_softmax(head, axis, view(head, core::slice_view(head.shape(), axis, {start, stop})));
+    return view(log_of_softmax(head, axis), core::slice_view(head.shape(), axis, {start, stop}));
   };
 
   if (part == Part::all_classes) {
     core::Vector<Value> pieces(clusters + 1, of_head(0, frequent));
     for (std::int64_t cluster = 0; cluster < clusters; ++cluster) {
-      const Value scores = tail(cluster);
-      pieces[cluster + 1] = of_head(frequent + cluster, frequent + cluster + 1) + log_of_softmax(scores, axis, scores);
+      pieces[cluster + 1] = of_head(frequent + cluster, frequent + cluster + 1) + log_of_softmax(tail(cluster), axis);
     }
     return graph::cast(Concat{axis}.lower(pieces), input.dtype());
   }
 
   const Value labels = labels_along(input, axis, operands.back());
   const auto of_label = [&](Value scores, std::int64_t first) {
-    const Value own = graph::gather(scores, axis, labels - static_cast<double>(first), graph::OutOfRange::zero);
-    return log_of_softmax(scores, axis, own);
+    const Value place = labels - static_cast<double>(first);
+    return -surprise_at(scores, axis, place, graph::gather(scores, axis, place, graph::OutOfRange::zero));
   };
   Value output = of_label(head, 0);
   std::int64_t first = frequent;

@@ -86,7 +86,10 @@ SMELT_INLINE Value SigmoidFocalLoss::lower(Value input, Value target, std::optio
   const Value x = widen(input);
   const Value y = widen(target);
   const double gamma = not_negative(x.caller(), "gamma", options.gamma);
-  const Value mistake = y * logistic(-x) + (1 - y) * logistic(x);
+  // Beyond this the gates are flat even in f64, and their cotangent, which grows with x, may overflow.
+  constexpr double saturation = 800;
+  const Value gate = differentiated_as(x, graph::where(map(MapOp::abs, x) < saturation, x, 0));
+  const Value mistake = y * logistic(-gate) + (1 - y) * logistic(gate);
   Value losses = logistic_loss(x, y, 1 - y) * (options.alpha * y + (1 - options.alpha) * (1 - y)) *
                  (gamma == 2 ? mistake * mistake : power_of(mistake, gamma));
   if (normalizer) losses = losses / one_number(widen(*normalizer), "the normalizer");
@@ -97,7 +100,12 @@ SMELT_INLINE Value LogLoss::lower(Value input, Value target) const {
   const Value x = widen(input);
   const Value y = widen(target);
   const double eps = not_negative(x.caller(), "eps", options.eps);
-  return graph::cast((y - 1) * graph::log(1 - x + eps) - y * graph::log(x + eps), input.dtype());
+  // Near 1, what the sum rounds away is much of its logarithm.
+  const auto log_of = [&](Value chance, Value complement) {
+    const Value sum = chance + eps;
+    return graph::log(sum) + graph::stop_gradient(graph::where(complement < 0.25, (eps - complement) - (sum - 1), 0));
+  };
+  return graph::cast((y - 1) * log_of(1 - x, x) - y * log_of(x, 1 - x), input.dtype());
 }
 
 SMELT_INLINE Value KlDiv::lower(Value input, Value target) const {
@@ -132,7 +140,7 @@ SMELT_INLINE Value GaussianNllLoss::lower(Value input, Value target, Value varia
   // As in PyTorch, a variance below eps keeps its gradient, and so can grow again.
   const Value spread =
       differentiated_as(graph::maximum(given, not_negative(input.caller(), "eps", options.eps)), given);
-  const Value losses = 0.5 * (graph::log(spread) + error * error / spread);
+  const Value losses = 0.5 * (graph::log(spread) + error * (error / spread));
   return reduce_loss(options.full ? losses + half_log_two_pi : losses, options.reduction, input.dtype());
 }
 

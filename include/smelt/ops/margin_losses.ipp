@@ -37,10 +37,8 @@ SMELT_INLINE Value CosineEmbeddingLoss::lower(Value a, Value b, Value target) co
     core::fail("cosine_embedding_loss: the inputs {} and {} must be [..., d], and the target {} must be [...]",
                a.shape(), b.shape(), target.shape());
   }
-  const auto dot = [&](Value u, Value v) {
-    return graph::squeeze(graph::sum(widen(u) * widen(v), {target.rank()}), -1);
-  };
-  const Value cosine = dot(a, b) / graph::sqrt((dot(a, a) + eps) * (dot(b, b) + eps));
+  const auto length = [&](Value v) { return p_norm(widen(v), 2, {target.rank()}, eps); };
+  const Value cosine = graph::squeeze(cosine_of(widen(a), length(a), widen(b), length(b), target.rank()), -1);
   const Value y = signs_for(a, target);
   const Value apart = graph::where(map(MapOp::equal, y, -1), not_below(cosine - options.margin, 0), 0);
   return reduce_loss(graph::where(map(MapOp::equal, y, 1), 1 - cosine, apart), options.reduction, a.dtype());
@@ -73,7 +71,7 @@ SMELT_INLINE Value NpairLoss::lower(Value anchor, Value positive, Value labels) 
   const Value label_of_row = per_channel(labels, "list of labels", anchor.shape()[0], 1);
   const Value alike = graph::cast(map(MapOp::equal, label_of_row, labels), a.dtype());
   const Value scores = Linear::lower(a, b);
-  const Value entropy = -graph::sum(alike * log_of_softmax(scores, 1, scores), {1}) / graph::sum(alike, {1});
+  const Value entropy = -graph::sum(alike * log_of_softmax(scores, 1), {1}) / graph::sum(alike, {1});
   return reduce_loss(entropy + options.l2_reg / 4 * graph::sum(a * a + b * b, {1}), Reduction::mean, anchor.dtype());
 }
 

@@ -161,7 +161,8 @@ SMELT_INLINE Value lower_lp_pool(int dimensions, Value x, double power, const Lp
     const auto oriented = [&](Value size) { return power > 0 ? size : -size; };
     return oriented(patches_of(oriented(map(MapOp::abs, x)), dimensions, windows).fold(MapOp::maximum));
   }
-  const Value wide = widen(x);
+  // High powers of an f32 soon overflow or vanish.
+  const Value wide = std::abs(power) > 2 ? graph::cast(x, DType::f64) : widen(x);
   const Value powers = power == 1 ? wide : power == 2 ? wide * wide : power_of(wide, power);
   Value total = patches_of(powers, dimensions, windows).fold(MapOp::add);
   if (options.ceil_mode && options.scale_partial_windows) {

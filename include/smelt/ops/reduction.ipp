@@ -53,7 +53,10 @@ SMELT_INLINE Value Logsumexp::lower(Value input) const {
   const Value top = reduce(MapOp::maximum, x, reduced);
   // An infinite maximum less itself would be NaN.
   const Value shift = graph::stop_gradient(graph::where(map(MapOp::abs, top) < __builtin_inf(), top, 0));
-  const Value result = graph::cast(graph::log(graph::sum(graph::exp(x - shift), reduced)) + shift, input.dtype());
+  const Value total = map(MapOp::log1p, excess_of_exponentials(x - shift, reduced)) + shift;
+  // Where all is masked, nothing has a gradient.
+  const Value is_masked = map(MapOp::equal, top, -__builtin_inf());
+  const Value result = graph::cast(differentiated_as(total, graph::where(is_masked, 0, total)), input.dtype());
   return keepdim ? result : without_axes(result, reduced);
 }
 

@@ -20,7 +20,14 @@ inline Value with_slope(Value y, Value x, Value slope) {
 }
 
 /// maximum(x, low), where a tie's gradient is all of x's.
-inline Value not_below(Value x, double low) { return differentiated_as(maximum(x, low), where(x < low, low, x)); }
+inline Value not_below(Value x, const graph::Argument& low) {
+  return differentiated_as(maximum(x, low), where(x < low, low, x));
+}
+
+/// minimum(x, high), likewise.
+inline Value not_above(Value x, const graph::Argument& high) {
+  return differentiated_as(minimum(x, high), where(x > high, high, x));
+}
 
 /// clamp(x, low, high), with no gradient at the bounds themselves.
 inline Value clamp_flat_at_bounds(Value x, double low, double high) {
@@ -30,8 +37,8 @@ inline Value clamp_flat_at_bounds(Value x, double low, double high) {
 /// `function(x)`, with a gradient of zero where x is zero and the true one is infinite.
 template <class Function>
 Value flat_at_zero(Value x, const Function& function) {
-  const Value is_zero = map(MapOp::equal, x, 0);
-  return differentiated_as(function(x), where(is_zero, 0, function(where(is_zero, 1, x))));
+  const Value y = function(x);
+  return differentiated_as(y, where(map(MapOp::equal, x, 0), 0, y));
 }
 
 /// x^exponent, with a finite gradient at zero.
@@ -40,11 +47,14 @@ inline Value power_of(Value x, double exponent) {
   return exponent < 1 ? flat_at_zero(x, power) : power(x);
 }
 
-/// 1 / (1 + exp(-x)). Its slope is given twice, so that the second derivative also avoids the exponential's overflow.
+/// y = 1 / (1 + e) for e = exp(-x). Its slope is e y^2, as y (1 - y) would cancel. That is a constant less
+/// tanh(x / 2)^2 / 4, which gives the higher orders without the exponential's overflow.
 inline Value logistic(Value x) {
-  const Value y = 1 / (1 + exp(-x));
-  const Value once = with_slope(y, x, y * (1 - y));
-  return with_slope(y, x, once * (1 - once));
+  const Value e = exp(-x);
+  const Value y = 1 / (1 + e);
+  const double largest = x.dtype() == DType::f64 ? 0x1p1023 : 0x1p127;
+  const Value centred = tanh(0.5 * x);
+  return with_slope(y, x, differentiated_as(minimum(e, largest) * y * y, -0.25 * centred * centred));
 }
 
 }  // namespace smelt::ops

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <algorithm>
+#include <numbers>
+
 #include "smelt/ops/checks.hpp"
 #include "smelt/ops/formulas.hpp"
 #include "smelt/ops/vector_norms.hpp"
@@ -8,9 +11,8 @@ namespace smelt::ops {
 
 inline Value over_its_norm(Value x, double p, int axis, double eps, EpsMode mode) {
   not_negative(x.caller(), "eps", eps);
-  const Value total = sum_of_powers(x, p, {axis});
-  if (mode == EpsMode::add_to_sum) return x / root_of_powers(total + eps, p);
-  const Value norm = root_of_powers(total, p);
+  if (mode == EpsMode::add_to_sum) return x / p_norm(x, p, {axis}, eps);
+  const Value norm = p_norm(x, p, {axis});
   return x / (mode == EpsMode::clamp ? not_below(norm, eps) : norm + eps);
 }
 
@@ -37,7 +39,7 @@ SMELT_INLINE Value CosineSimilarity::lower(Value a, Value b) const {
     // As in PyTorch, the gradient does not see eps.
     return differentiated_as(graph::maximum(norm, not_negative(x.caller(), "eps", options.eps)), norm);
   };
-  return graph::squeeze(graph::cast(graph::sum(products, {axis}) / length(a) / length(b), a.dtype()), axis);
+  return graph::squeeze(graph::cast(cosine_of(widen(a), length(a), widen(b), length(b), axis), a.dtype()), axis);
 }
 
 SMELT_INLINE Value PairwiseDistance::lower(Value a, Value b) const {
@@ -47,13 +49,31 @@ SMELT_INLINE Value PairwiseDistance::lower(Value a, Value b) const {
   return options.keepdim ? distance : graph::squeeze(distance, axis);
 }
 
+/// Between many pairs of vectors, which lie along the last axis. Powers of two keep the squares within range. They are
+/// found once for each vector, where `p_norm` would do more work for each pair.
+inline Value euclidean_distances(Value a, Value b) {
+  const double most = a.dtype() == DType::f32 ? 126 : 1022;
+  const auto scale_for = [&](Value x) {
+    const Value exponent =
+        map(MapOp::ceil, graph::log(p_norm(x, __builtin_inf(), {x.rank() - 1})) * std::numbers::log2e);
+    return map(MapOp::pow, 2, graph::clamp(most / 2 - 16 - exponent, -most, most));
+  };
+  const Value scale = graph::minimum(scale_for(a), scale_for(b));
+  const Value difference = a - b;
+  return with_slope_of_norm(graph::sqrt(sum_of_powers(difference * scale, 2, {difference.rank() - 1})) / scale,
+                            difference, 2);
+}
+
 SMELT_INLINE Value Cdist::lower(Value a, Value b) const {
   if (a.rank() < 2 || b.rank() < 2 || a.shape()[-1] != b.shape()[-1]) {
     core::fail("cdist: the operands {} and {} must be [..., m, d] and [..., n, d]", a.shape(), b.shape());
   }
-  const Value difference = graph::unsqueeze(widen(a), -2) - graph::unsqueeze(widen(b), -3);
-  return graph::squeeze(
-      graph::cast(p_norm(difference, not_negative(a.caller(), "p", p), {difference.rank() - 1}), a.dtype()), -1);
+  const Value rows = graph::unsqueeze(widen(a), -2);
+  const Value columns = graph::unsqueeze(widen(b), -3);
+  const Value distance =
+      p == 2 ? euclidean_distances(rows, columns)
+             : p_norm(rows - columns, not_negative(a.caller(), "p", p), {std::max(rows.rank(), columns.rank()) - 1});
+  return graph::squeeze(graph::cast(distance, a.dtype()), -1);
 }
 
 SMELT_INLINE Value WeightNorm::lower(Value v, Value g) const {

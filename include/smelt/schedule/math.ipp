@@ -16,6 +16,7 @@ SMELT_INLINE Register transcendental(MapOp op, Register x, Register y) {
     case MapOp::log1p: return math::log1p(x);
     case MapOp::tanh: return math::tanh(x);
     case MapOp::erf: return math::erf(x);
+    case MapOp::normal_cdf: return math::normal_cdf(x);
     case MapOp::sin: return math::sin(x);
     case MapOp::cos: return math::cos(x);
     case MapOp::pow: return math::pow(x, y);
@@ -25,6 +26,7 @@ SMELT_INLINE Register transcendental(MapOp op, Register x, Register y) {
 
 SMELT_INLINE Register approximate(MapOp op, Slack slack, Register x, Register y) {
   if (op == MapOp::erf) return math::quick_erf(x);
+  if (op == MapOp::normal_cdf) return math::quick_normal_cdf(x);
   if (op == MapOp::exp) return math::quick_exp(x, slack == Slack::absolute);
   return slack == Slack::absolute ? math::quick_divide_by_large(x, y) : math::quick_divide(x, y);
 }

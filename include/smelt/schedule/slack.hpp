@@ -11,7 +11,7 @@ namespace smelt::schedule {
 
 enum class Slack : std::uint8_t {
   none,
-  relative,  ///< An exp, or a division by one.
+  relative,  ///< An exp, a division by one, or a normal distribution function.
   absolute,  ///< An exp or an erf that is only added to a number of at least 1, or a division by such a sum.
 };
 
@@ -72,6 +72,7 @@ inline core::Vector<Slack> find_slack(const fuse::Kernel& kernel) {
     const Slack borne = std::exchange(slack[id], Slack::none);
     if (borne == Slack::none || core::arithmetic_type(term.dtype) != DType::f32) continue;
     if (is_map(term, MapOp::exp) || (is_map(term, MapOp::erf) && borne == Slack::absolute)) slack[id] = borne;
+    if (is_map(term, MapOp::normal_cdf)) slack[id] = Slack::relative;
     if (!is_map(term, MapOp::divide)) continue;
     const fuse::Term& divisor = kernel.terms[term.operands[1]];
     if (is_map(divisor, MapOp::exp) || is_raised_exponential(kernel, divisor, 0)) slack[id] = Slack::relative;

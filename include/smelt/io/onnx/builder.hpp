@@ -39,7 +39,10 @@ class Builder {
   using Readings = std::map<int, core::ArrayHandle>;
 
   Builder(ConstantPool& pool, const std::vector<AnyExpression>& arguments, std::int64_t most_work)
-      : allowance(most_work), pool_(pool), arguments_(arguments) {}
+      : allowance(most_work), pool_(pool), arguments_(arguments) {
+    // An import serves graphs with gradients too, so its operators leave their rules in it.
+    graph_->set_differentiated(true);
+  }
 
   Allowance allowance;
 
@@ -98,7 +101,7 @@ class Builder {
   bool is_fixed(Value value) {
     for (auto id = static_cast<NodeId>(is_fixed_.size()); id <= value.id(); ++id) {
       const graph::Node& node = (*graph_)[id];
-      bool fixed = node.primitive != graph::Primitive::placeholder && (!is_input(id) || source_of(id).argument < 0);
+      bool fixed = !node.lineage.reads_stand_in && (!is_input(id) || source_of(id).argument < 0);
       for (const NodeId operand : node.operands) fixed = fixed && is_fixed_[operand];
       is_fixed_.push_back(fixed);
     }
@@ -175,8 +178,9 @@ class Builder {
   const Source& source_of(NodeId leaf) const { return sources_[(*graph_)[leaf].slot]; }
 
   bool is_input(NodeId id) const {
-    if ((*graph_)[id].primitive == graph::Primitive::placeholder) throw VariesByStep{};
-    return (*graph_)[id].primitive == graph::Primitive::input;
+    const graph::Node& node = (*graph_)[id];
+    if (node.primitive == graph::Primitive::placeholder && node.lineage.reads_stand_in) throw VariesByStep{};
+    return node.primitive == graph::Primitive::input;
   }
 
   bool needs_no_work(NodeId id) const { return is_input(id) || computed_.contains(id); }

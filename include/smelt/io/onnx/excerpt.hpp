@@ -17,41 +17,54 @@ using graph::Values;
 /// The nodes that a root needs, down to the leaves.
 class Excerpt {
  public:
-  /// Gives nothing once the nodes have more than `most_elements` in all.
+  /// Gives nothing once the nodes have more than `most_elements` in all. With that limit, it has no rules for
+  /// gradients.
   static std::optional<Excerpt> of(Value root, core::FunctionRef<bool(NodeId)> is_leaf,
                                    std::optional<std::int64_t> most_elements = std::nullopt) {
     Excerpt excerpt;
-    excerpt.nodes_.push_back(root.id());
-    std::unordered_set<NodeId> seen{root.id()};
+    std::unordered_set<NodeId> seen;
+    const auto reach = [&](NodeId id) {
+      if (seen.insert(id).second) excerpt.nodes_.push_back(id);
+    };
+    reach(root.id());
     for (std::size_t next = 0; next < excerpt.nodes_.size(); ++next) {
       const NodeId id = excerpt.nodes_[next];
       const graph::Node& node = root.graph()[id];
-      if (most_elements) excerpt.elements_ += node.shape.numel();
+      if (most_elements && !is_marker(node)) excerpt.elements_ += node.shape.numel();
       // A loop's work is in its body.
       if (most_elements && (excerpt.elements_ > *most_elements || node.loop != nullptr)) return std::nullopt;
-      if (is_leaf(id)) {
-        excerpt.leaves_.push_back(id);
-        continue;
-      }
+      if (is_leaf(id)) continue;
       for (const NodeId operand : node.operands) {
-        if (seen.insert(operand).second) excerpt.nodes_.push_back(operand);
+        reach(operand);
+        if (is_marker(node)) break;
       }
     }
-    std::sort(excerpt.nodes_.begin(), excerpt.nodes_.end());
-    std::sort(excerpt.leaves_.begin(), excerpt.leaves_.end());
+    excerpt.plain_ = excerpt.nodes_;
+    for (std::size_t next = 0; next < excerpt.nodes_.size(); ++next) {
+      const NodeId id = excerpt.nodes_[next];
+      if (is_leaf(id)) {
+        excerpt.leaves_.push_back(id);
+      } else if (!most_elements) {
+        for (const NodeId operand : root.graph()[id].operands) reach(operand);
+      }
+    }
+    for (auto* ids : {&excerpt.nodes_, &excerpt.plain_, &excerpt.leaves_}) std::sort(ids->begin(), ids->end());
     return excerpt;
   }
 
   NodeId root() const { return nodes_.back(); }
-  std::int64_t size() const { return std::ssize(nodes_); }
+  std::int64_t size() const { return std::ssize(plain_); }
   /// Of all its nodes, if they were limited.
   std::int64_t elements() const { return elements_; }
-  bool contains(NodeId id) const { return std::binary_search(nodes_.begin(), nodes_.end(), id); }
+  bool contains(NodeId id) const { return std::binary_search(plain_.begin(), plain_.end(), id); }
   const core::Vector<NodeId>& leaves() const { return leaves_; }
 
-  /// Builds it in `target`, on a value for each leaf.
+  /// Builds it in `target`, on a value for each leaf. The rules go along only if that takes a gradient.
   Value copy(const graph::Graph& source, graph::Graph& target, std::span<const Value> operands) const {
     core::Vector<NodeId> copies;
+    const auto copy_of = [&](NodeId id) {
+      return copies[std::lower_bound(nodes_.begin(), nodes_.end(), id) - nodes_.begin()];
+    };
     std::size_t leaf = 0;
     for (const NodeId id : nodes_) {
       if (leaf < leaves_.size() && leaves_[leaf] == id) {
@@ -59,10 +72,12 @@ class Excerpt {
         copies.push_back(operands[leaf++].id());
         continue;
       }
-      graph::Node node = source[id];
-      for (NodeId& operand : node.operands) {
-        operand = copies[std::lower_bound(nodes_.begin(), nodes_.end(), operand) - nodes_.begin()];
+      if (!target.is_differentiated() && (!contains(id) || is_marker(source[id]))) {
+        copies.push_back(contains(id) ? copy_of(source[id].operands[0]) : -1);
+        continue;
       }
+      graph::Node node = source[id];
+      for (NodeId& operand : node.operands) operand = copy_of(operand);
       target.set_current_operator(node.origin);
       copies.push_back(target.add(std::move(node)));
     }
@@ -70,7 +85,10 @@ class Excerpt {
   }
 
  private:
+  static bool is_marker(const graph::Node& node) { return node.primitive == graph::Primitive::custom_gradient; }
+
   core::Vector<NodeId> nodes_;  // in order, so the root is last
+  core::Vector<NodeId> plain_;  // those that the value needs, without the rules for its gradient
   core::Vector<NodeId> leaves_;
   std::int64_t elements_ = 0;
 };

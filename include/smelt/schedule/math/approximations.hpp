@@ -3,7 +3,7 @@
 
 #include <numbers>
 
-#include "smelt/schedule/math/floats.hpp"
+#include "smelt/schedule/math/exponential.hpp"
 
 namespace smelt::schedule::math {
 
@@ -33,6 +33,12 @@ inline Register quick_divide_by_large(Register a, Register b) {
 inline Register quick_erf(Register x) {
   const Register bounded = at_most(magnitude(x), 4);
   return flip_sign(1 - quick_exp(fma(bounded, polynomial(erf_polynomial, bounded), -bounded), true), sign_bit(x));
+}
+
+inline Register quick_normal_cdf(Register x) {
+  const Register s = normal_distance(x);
+  const Register gaussian = on_each_lane(Opcode::quick_exp2, 1, {s * s * (-0.5 * std::numbers::log2e)});
+  return normal_cdf_from(x, s, on_each_lane(Opcode::quick_reciprocal, 0, {s + 3}), gaussian);
 }
 
 }  // namespace smelt::schedule::math

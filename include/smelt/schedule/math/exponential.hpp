@@ -1,6 +1,8 @@
 // exp and what is built on it. Each writes its argument as n log(2) + r, so that exp = 2^n exp(r) with a small r.
 #pragma once
 
+#include <cmath>
+
 #include "smelt/schedule/math/floats.hpp"
 
 namespace smelt::schedule::math {
@@ -79,6 +81,27 @@ inline Register erf(Register x) {
   const Register bounded = at_most(magnitude(x), is_single(x) ? 4 : 6);
   const auto [power, excess] = rough_exp(fma(bounded, polynomial(erf_polynomial, bounded), -bounded));
   return flip_sign(fma(-power, excess, 1 - power), sign_bit(x));
+}
+
+/// |x|, but no more than where exp(-x^2 / 2) has the exponent of zero.
+inline Register normal_distance(Register x) { return at_most(magnitude(x), std::sqrt(exp_limit(x))); }
+
+/// The normal distribution function of x, given its distance s, 1 / (s + 3) and exp(-s^2 / 2). It goes by the smaller
+/// tail, which 1 + erf would lose.
+inline Register normal_cdf_from(Register x, Register s, Register reciprocal, Register gaussian) {
+  const Register u = s * reciprocal;
+  const Register tail = fma(u, polynomial(normal_tail_polynomial, u), 1.5) * (reciprocal * gaussian);
+  return select(to_bits(x) < 0, tail, 1 - tail);
+}
+
+inline Register normal_cdf(Register x) {
+  const Register s = normal_distance(x);
+  // s^2 = r - 2 n log(2), where the square is not rounded: the exponential would magnify that.
+  const Rounded n = round_product(s * s, -0.5 / ln2, exponent_bias(x));
+  const Register high = residual(n.value * (-2 * piece(ln2_pieces, 0, x)), s, s);
+  const Register r = fma(n.value, 2 * piece(ln2_pieces, 1, x), -high);
+  const Register gaussian = fma(polynomial(gaussian_polynomial, r), r, 1) * power_of_two(n.low_bits);
+  return normal_cdf_from(x, s, 1 / (s + 3), gaussian);
 }
 
 }  // namespace smelt::schedule::math

@@ -39,7 +39,7 @@ inline Value prelu(const Call& call) {
   const Value x = call[0];
   // Before opset 7 a list of slopes was for the channels.
   const Value slope = call.opset < 7 && call[1].rank() == 1 && x.rank() > 1 ? along(call[1], 1, x.rank()) : call[1];
-  return where(x < 0, x * broadcast_to(slope, x.shape()), x);
+  return where(x > 0, x, x * broadcast_to(slope, x.shape()));
 }
 
 inline Value shrink(const Call& call) {

@@ -71,7 +71,9 @@ inline Value float_remainder(Value a, Value b) {
     const Value next = rest - quotient * high - quotient * (size - high);
     rest = where(rest < size * unit, rest, where(next < 0, next + size * unit, next));
   }
-  return cast(where(bits_of(a) < 0, -rest, rest), a.dtype());
+  rest = where(bits_of(a) < 0, -rest, rest);
+  const Value times = map(MapOp::round, (cast(a, DType::f64) - rest) / cast(b, DType::f64));
+  return cast(ops::differentiated_as(rest, cast(a, DType::f64) - times * cast(b, DType::f64)), a.dtype());
 }
 
 inline Value modulo(const Call& call) {
@@ -92,8 +94,10 @@ inline Value bitwise_not(const Call& call) {
 
 inline Value clip(const Call& call) {
   Value x = call[0];
-  if (call.has(1) || call.has("min")) x = maximum(x, call.has(1) ? call.scalar(1) : x.literal(call.real("min", 0)));
-  if (call.has(2) || call.has("max")) x = minimum(x, call.has(2) ? call.scalar(2) : x.literal(call.real("max", 0)));
+  if (call.has(1) || call.has("min"))
+    x = ops::not_below(x, call.has(1) ? call.scalar(1) : x.literal(call.real("min", 0)));
+  if (call.has(2) || call.has("max"))
+    x = ops::not_above(x, call.has(2) ? call.scalar(2) : x.literal(call.real("max", 0)));
   return x;
 }
 

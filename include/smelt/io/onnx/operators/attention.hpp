@@ -1,7 +1,8 @@
 // Attention, and rotary embeddings of positions.
 #pragma once
 
-#include "smelt/io/onnx/operators/control.hpp"
+#include "smelt/graph/loop.hpp"
+#include "smelt/io/onnx/operators/common.hpp"
 
 namespace smelt::io::onnx {
 
@@ -72,7 +73,10 @@ inline Data attention(const Call& call) {
   // The two changed places in opset 25.
   stages.push_back(call.opset < 25 ? biased(stages[0]) : capped(stages[0]));
   stages.push_back(call.opset < 25 ? capped(stages[1]) : biased(stages[1]));
-  stages.push_back(where(equal(stages[2], -HUGE_VAL), 0, ops::Softmax<false>{}.lower(stages[2])));
+  // A query with no key left has the weights 0, and the NaNs of its softmax must not reach a gradient.
+  const Value has_no_key = equal(reduce(MapOp::maximum, stages[2], {3}), -HUGE_VAL);
+  const Value scores = ops::differentiated_as(stages[2], where(has_no_key, 0, stages[2]));
+  stages.push_back(where(equal(stages[2], -HUGE_VAL), 0, ops::Softmax<false>{}.lower(scores)));
   const std::int64_t shown = call.integer("qk_matmul_output_mode", 0);
   if (shown < 0 || shown > 3) core::fail("the qk_matmul_output_mode {} is not supported", shown);
   const Value y = ops::Matmul::lower(cast(stages.back(), value.dtype()), shared(value));
@@ -115,8 +119,7 @@ inline Data linear_attention(const Call& call) {
   state = state + transpose(loop.element(key), 2, 3) * update;
   const double scale =
       call.real("scale", 0) != 0 ? call.real("scale", 0) : 1 / std::sqrt(static_cast<double>(shape[2]));
-  const auto [last, stacked] =
-      finish_loop(first.graph(), loop, {state}, {ops::Matmul::lower(loop.element(query), state) * scale, state});
+  const auto [last, stacked] = loop.finish({state}, {ops::Matmul::lower(loop.element(query), state) * scale, state});
   const DType kept = call.optional(3).value_or(first).dtype();
   return {cast(ops::Flatten{2}.lower(transpose(stacked[0], 0, 1)), first.dtype()), cast(last[0], kept),
           cast(transpose(stacked[1], 0, 1), kept)};

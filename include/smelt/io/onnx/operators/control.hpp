@@ -8,16 +8,6 @@ namespace smelt::io::onnx {
 
 inline constexpr std::int64_t most_unrolled_steps = 10'000;
 
-/// Ends a loop so that it keeps what a gradient would need, since an import serves graphs with gradients too. What no
-/// gradient reads is never stored.
-inline graph::LoopBuilder::Results finish_loop(graph::Graph& outside, graph::LoopBuilder& loop, const Values& next,
-                                               const Values& stacked) {
-  outside.set_differentiated(true);
-  graph::LoopBuilder::Results results = loop.finish(next, stacked);
-  outside.set_differentiated(false);
-  return results;
-}
-
 /// Repeats a body, which gives the next carried values and then the values to stack.
 class Repetition {
  public:
@@ -85,8 +75,8 @@ class Repetition {
                   i < carried ? loop.carry(*carried_[i].tensor) : loop.element(sequences_[i - carried]));
     }
     const Values inside = copier.copy(given);
-    const auto [last, stacks] = finish_loop(builder_.graph(), loop, Values(inside.begin(), inside.begin() + carried),
-                                            Values(inside.begin() + carried, inside.end()));
+    const auto [last, stacks] =
+        loop.finish(Values(inside.begin(), inside.begin() + carried), Values(inside.begin() + carried, inside.end()));
     Data results(last.begin(), last.end());
     results.insert(results.end(), stacks.begin(), stacks.end());
     return results;

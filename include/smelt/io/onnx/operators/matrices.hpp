@@ -1,7 +1,8 @@
 // Products and determinants of matrices.
 #pragma once
 
-#include "smelt/io/onnx/operators/control.hpp"
+#include "smelt/graph/loop.hpp"
+#include "smelt/io/onnx/operators/common.hpp"
 
 namespace smelt::io::onnx {
 
@@ -38,31 +39,42 @@ inline Value einsum(const Call& call) {
   return ops::Einsum{call.text("equation")}.lower(call.tensors());
 }
 
-/// Gaussian elimination with partial pivoting, a column in each step of a loop.
-inline Value determinant(const Call& call) {
-  const Value x = widen(call.ranked(0, 2));
+/// The determinants [..., 1, 1] of matrices with elements, by Gaussian elimination with a column in each step of a
+/// loop.
+inline Value eliminate(Value x, bool pivots_completely) {
   const int rows = x.rank() - 2;
   const int columns = x.rank() - 1;
-  if (x.shape()[rows] != x.shape()[columns]) core::fail("the matrices {} must be square", x.shape());
-  const Integers batch = extents_of(x, 0, rows);
-  const Value one = broadcast_to(x.literal(1), joined(batch, {1, 1}));
-  if (x.shape().numel() == 0) return cast(reshape(one, batch), call[0].dtype());
-
   graph::LoopBuilder loop(x.graph(), x.shape()[rows]);
-  const Value matrix = loop.carry(x);
-  const Value product = loop.carry(one);
+  Value matrix = loop.carry(x);
+  Value product = loop.carry(broadcast_to(x.literal(1), joined(extents_of(x, 0, rows), {1, 1})));
   const auto pick = [](Value from, int axis, Value place) {
     return gather(from, axis, place, graph::OutOfRange::zero);
   };
   const Value step = along(loop.step(), 0, x.rank());
   const Value row = positions(matrix, rows);
+  if (pivots_completely) {
+    const Value column = positions(matrix, columns);
+    const Value sizes = reduce(MapOp::maximum, where((row < step) | (column < step), -1, magnitude(matrix)), {rows});
+    const Value best = arg_reduce(MapOp::maximum, sizes, columns);
+    matrix = where(equal(column, step), pick(matrix, columns, best),
+                   where(equal(column, best), pick(matrix, columns, step), matrix));
+    product = where(equal(best, step), product, -product);
+  }
   const Value best = arg_reduce(MapOp::maximum, where(row < step, -1, magnitude(pick(matrix, columns, step))), rows);
   const Value pivot_row = pick(matrix, rows, best);
   const Value pivot = pick(pivot_row, columns, step);
   const Value swapped = where(equal(row, best), pick(matrix, rows, step), matrix);
   const Value factor = where((row > step) & map(MapOp::not_equal, pivot, 0), pick(swapped, columns, step) / pivot, 0);
-  const Values next{swapped - factor * pivot_row, product * where(equal(best, step), pivot, -pivot)};
-  return cast(reshape(finish_loop(x.graph(), loop, next, {}).carried[1], batch), call[0].dtype());
+  return loop.finish({swapped - factor * pivot_row, product * where(equal(best, step), pivot, -pivot)}, {}).carried[1];
+}
+
+inline Value determinant(const Call& call) {
+  const Value x = widen(call.ranked(0, 2));
+  if (x.shape()[-2] != x.shape()[-1]) core::fail("the matrices {} must be square", x.shape());
+  const Integers batch = extents_of(x, 0, x.rank() - 2);
+  if (x.shape().numel() == 0) return broadcast_to(call[0].literal(1), batch);
+  // A singular matrix has the right gradient only if its pivots of zero come last.
+  return cast(reshape(ops::differentiated_as(eliminate(x, false), eliminate(x, true)), batch), call[0].dtype());
 }
 
 inline constexpr Operator matrix_operators[] = {

@@ -76,7 +76,8 @@ inline Value mean_variance_normalization(const Call& call) {
       core::normalize_axes(x.caller(), call.has("axes") ? call.integers("axes") : Integers{0, 2, 3}, x.rank());
   if (axes.empty()) axes = axes_from(x, 0);
   const Value centred = x - ops::centre_of(x, axes);
-  return cast(centred / (sqrt(mean(centred * centred, axes)) + call.real("epsilon", 1e-9)), call[0].dtype());
+  return cast(centred / (ops::power_of(mean(centred * centred, axes), 0.5) + call.real("epsilon", 1e-9)),
+              call[0].dtype());
 }
 
 inline Value lp_normalization(const Call& call) {

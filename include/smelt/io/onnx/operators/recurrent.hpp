@@ -1,8 +1,9 @@
 // RNN, GRU and LSTM. ONNX's cells have options that Smelt's lack: any activations, clipping and peepholes.
 #pragma once
 
+#include "smelt/graph/loop.hpp"
 #include "smelt/io/onnx/operators/activations.hpp"
-#include "smelt/io/onnx/operators/control.hpp"
+#include "smelt/io/onnx/operators/common.hpp"
 
 namespace smelt::io::onnx {
 
@@ -179,7 +180,7 @@ class Recurrence {
       output = where(is_running, output, 0);
       for (int i = 0; i < states_; ++i) next[i] = where(is_running, next[i], state[i]);
     }
-    auto [last, stacked] = finish_loop(x_.graph(), loop, next, {output});
+    auto [last, stacked] = loop.finish(next, {output});
     last.insert(last.begin(), stacked[0]);
     return last;
   }

@@ -57,8 +57,9 @@ inline Value running_log_sum_exp(const Call& call) {
   const int axis = call.axis(y, 0);
   for (std::int64_t run = 1; run < y.shape()[axis]; run *= 2) {
     const Value earlier = pad_axis(y, axis, run, -run, {.value = -HUGE_VAL});
-    const Value distance = where(equal(y, earlier), 0, magnitude(y - earlier));
-    y = maximum(y, earlier) + map(MapOp::log1p, exp(-distance));
+    const Value lead = where(equal(y, earlier) & equal(magnitude(y), HUGE_VAL), 0, y - earlier);
+    const auto shares = [&](Value dy) { return Values{dy * ops::logistic(lead), dy * ops::logistic(-lead)}; };
+    y = with_gradient(maximum(y, earlier) + map(MapOp::log1p, exp(-magnitude(lead))), {y, earlier}, shares);
   }
   return cast(y, call[0].dtype());
 }
