@@ -145,8 +145,11 @@ class Rounding {
     const Extents left = positions((*graph_)[node.operands.front()].shape, node.shape);
     const Extents right = positions((*graph_)[node.operands.back()].shape, node.shape);
     // A GPU may take a quick exponential on its way to a narrow float.
-    const double relative = node.op == MapOp::exp && has_narrow_floats_ && unit_ == 0x1p-24 ? 1e-5 : 4 * unit_;
-    const double least = node.dtype == sm::DType::f64 ? 0x1p-1073 : 0x1p-148;
+    const bool is_gate = node.op == MapOp::normal_cdf;
+    const bool is_quick = (node.op == MapOp::exp || is_gate) && has_narrow_floats_ && unit_ == 0x1p-24;
+    // The gate of a GELU has the wider bound of docs/math.md, and no subnormal results.
+    const double relative = is_quick ? 1e-5 : (is_gate ? 12 : 4) * unit_;
+    const double least = (node.dtype == sm::DType::f64 ? 0x1p-1073 : 0x1p-148) / (is_gate ? 4 * unit_ : 1);
     for (std::size_t i = 0; i < left.size(); ++i) {
       double& x = values_->back()[i].real;
       const double a = (*values_)[node.operands.front()][left[i]].real;
