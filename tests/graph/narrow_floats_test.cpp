@@ -69,15 +69,49 @@ TEST_CASE("a value that passes a loop by is not rounded for it") {
   CHECK(same(sums / steps, filled({8}, 30000)));
 }
 
-TEST_CASE("the factors of a matrix product are rounded on every device and at every depth") {
+TEST_CASE("the factors of a matrix product are rounded on every device and at every size") {
   const auto device = GENERATE(from_range(test_devices()));
-  const std::int64_t depth = GENERATE(2, 64);
-  const auto ones = sm::ones<BFloat16>({16, depth}, {device});
+  const auto [side, depth] = GENERATE(table<std::int64_t, std::int64_t>({{1, 1}, {16, 2}, {16, 64}}));
+  const auto ones = sm::ones<BFloat16>({side, depth}, {device});
   // 257 rounds to 256, unless it is widened first.
   const auto right = sm::transpose(ones, 0, 1);
   const auto count = static_cast<float>(depth);
-  CHECK(same(sm::matmul(ones * 257, right) - 256 * count, filled({16, 16}, 0)));
-  CHECK(same(sm::matmul(sm::cast<float>(ones * 257), sm::cast<float>(right)), filled({16, 16}, 257 * count)));
+  CHECK(same(sm::matmul(ones * 257, right) - 256 * count, filled({side, side}, 0)));
+  CHECK(same(sm::matmul(sm::cast<float>(ones * 257), sm::cast<float>(right)), filled({side, side}, 257 * count)));
+}
+
+TEST_CASE("a weighted sum, a mean and a norm take their terms unrounded, and stay f32") {
+  const auto device = GENERATE(from_range(test_devices()));
+  const std::int64_t rows = GENERATE(1, 2);
+  const auto x = halves({rows, 64}, 256, device);
+  CHECK(same(sm::sum(x * x * halves({64}, 0x1p-10F, device), 1), filled({rows}, 4096)));
+  CHECK(same(sm::sqrt(sm::mean(x * x, 1)), filled({rows}, 256)));
+  CHECK(same(sm::vector_norm(x * 64, 2, {1}) / 64, filled({rows}, 2048)));
+}
+
+TEST_CASE("reductions and orderings see the value that arithmetic sees") {
+  const auto device = GENERATE(from_range(test_devices()));
+  const auto a = sm::full<BFloat16>({2, 64}, 1.0078125F, {.device = device});
+  const sm::Lazy<BFloat16> square = a * a;
+  const sm::Tensor<BFloat16> stored = square;  // 1.015625, which is a little less
+  CHECK(same(square - sm::mean(square, 1, {.keepdim = true}), filled({2, 64}, 0)));
+  CHECK(same(sm::where(stored >= square, sm::sqrt(stored - square), 0), filled({2, 64}, 0)));
+  CHECK(same(stored == square, filled({2, 64}, 1)));
+  const sm::Lazy<BFloat16> large = sm::slice(a, 1, {.stop = 1}) * 29952;
+  const sm::Lazy<BFloat16> row = sm::pad(large, {0, 7});
+  CHECK(same(sm::max(sm::exp(row - sm::logsumexp(row, {1}, {.keepdim = true}))), filled({}, 1)));
+  CHECK(same(sm::argmax(sm::tensor<Float16>({3}, {300, 400, 2}, {device}) * 300), filled({}, 1)));
+}
+
+TEST_CASE("a loop reads unrounded values as the work outside it does") {
+  const auto device = GENERATE(from_range(test_devices()));
+  const auto q = halves({1, 1, 8, 8}, 0.5F, device);
+  const Halves mask = (1 - halves({8, 8}, 0, device)) * -1e9;
+  const std::int64_t block = GENERATE(8, 2);
+  CHECK(same(sm::scaled_dot_product_attention(q, q, q, mask, {.query_block = block}), filled(q.shape(), 0.5)));
+  const auto a = halves({4}, 256, device);
+  const auto step = [=](const Halves& state, const Halves& x) { return std::pair(Halves(state + a * a * x), state); };
+  CHECK(same(sm::scan(step, a * 0, halves({2, 4}, 0x1p-10F, device)).state, filled({4}, 128)));
 }
 
 TEST_CASE("activations between convolutions are stored narrow") {

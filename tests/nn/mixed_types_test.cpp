@@ -137,3 +137,9 @@ TEST_CASE("a type that has an optimiser of its own is stepped once, and is never
   sm::eval(wide.step(model.loss()));
   CHECK(same(model.weights(), {{4}, {0.25, -0.25, 1, 1}}));
 }
+
+TEST_CASE("a converted copy of a parameter cannot be written") {
+  const nn::Linear<sm::BFloat16> layer(2, 2);
+  const sm::Tensor<float> copy = layer.parameters().at(0);
+  CHECK(refused([&] { copy.assign(0); }, "read-only"));
+}

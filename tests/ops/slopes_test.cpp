@@ -259,3 +259,9 @@ TEMPLATE_TEST_CASE("norms and products are right at zero and at the ends of the 
             {{0x1p-90, 0x1p-90, 1}, 0x1p-180L, {0x1p-90L, 0x1p-90L, 0x1p-180L}}}},
       });
 }
+
+TEST_CASE("relu cuts off an infinite slope behind it") {
+  const auto device = GENERATE(from_range(test_devices()));
+  const auto x = sm::tensor<float>({2}, {0, 4}, {device});
+  CHECK(same(std::get<0>(sm::grad(sm::sum(sm::relu(sm::log(x))), x)), {{2}, {0, 0.25}}));
+}

@@ -62,12 +62,25 @@ TEST_CASE("infinities and NaNs pass through the blocks of a sum") {
   CHECK(same(sm::sum(Floats(sm::transpose(x, 0, 1)), 1), expected));
 }
 
-TEST_CASE("many updates of one element add up") {
+TEST_CASE("many updates of one element add up, whatever the size of the base") {
   const auto device = GENERATE(from_range(test_devices()));
-  const auto bins = sm::zeros<std::int64_t>({30000}, {device});
-  const auto sums =
-      sm::scatter_add(sm::zeros<float>({2}, {device}), 0, bins, sm::full<float>({30000}, term, {.device = device}));
-  CHECK(near(sums, {{2}, {30000.0 * term, 0}}, {.relative = 1e-7}));
+  const std::int64_t rows = GENERATE(3, 2000, 20000);
+  const auto tokens = sm::full<std::int64_t>({5000}, 2, {.device = device});
+  tokens.select(0, 17).assign(0);
+  const Floats table = sm::zeros<float>({rows, 2}, {device});
+  const auto [slope] = sm::grad(sm::sum(sm::index_select(table, 0, tokens) * term), table);
+  Values expected = filled({rows, 2}, 0);
+  expected.elements[0] = expected.elements[1] = term;
+  expected.elements[4] = expected.elements[5] = 4999.0 * term;
+  CHECK(near(slope, expected, {.relative = 1e-7}));
+}
+
+TEST_CASE("the gradient of what a long loop captures adds up") {
+  const auto device = GENERATE(from_range(test_devices()));
+  const Floats gain = sm::ones<float>({2}, {device});
+  const auto step = [=](const sm::Lazy<float>& state, const sm::Lazy<float>& x) { return std::pair(state, x * gain); };
+  const auto outputs = sm::scan(step, gain * 0, sm::full<float>({3000, 2}, term, {.device = device})).outputs;
+  CHECK(near(std::get<0>(sm::grad(sm::sum(outputs), gain)), filled({2}, 3000.0 * term), {.relative = 1e-7}));
 }
 
 TEST_CASE("the norm and the deviation of equal elements are zero") {
@@ -82,11 +95,18 @@ TEST_CASE("the norm and the deviation of equal elements are zero") {
   CHECK(is_zero(sm::stddev(flat({30000, 3}), 0)));
 }
 
+TEST_CASE("the running mean of infinities is infinite") {
+  const auto device = GENERATE(from_range(test_devices()));
+  const Floats mean = sm::zeros<float>({1}, {device});
+  const auto x = sm::full<float>({9, 1}, INFINITY, {.device = device});
+  CHECK(same(sm::batch_norm_training(x, mean, mean + 1).running_mean, filled({1}, INFINITY)));
+}
+
 TEST_CASE("an outlier does not spoil the mean of a norm") {
   const auto device = GENERATE(from_range(test_devices()));
   constexpr double count = 50000;
   const Floats x = sm::zeros<float>({1, 50000}, {device});
-  x.select(1, GENERATE(0, 25000)).assign(1e6F);
+  x.select(1, GENERATE(0, 50000 * 2 / 7)).assign(1e6F);
   // One spike among n zeros leaves each of them -1 / sqrt(n - 1) deviations from the mean.
   CHECK(near(sm::select(sm::layer_norm(x, {50000}), 1, 9), {{1}, {-1 / std::sqrt(count - 1)}}, {.relative = 1e-5}));
 }

@@ -26,6 +26,13 @@ inline bool only_scales(Value share, Value cotangent) {
   return true;
 }
 
+/// Whether a rule's `share` is zero or else its cotangent, as that of a branch is.
+inline bool only_masks(Value share, Value cotangent) {
+  const Node& node = share.graph()[share.id()];
+  return node.primitive == Primitive::map && node.op == MapOp::select && node.operands[1] == share.literal(0).id() &&
+         node.operands[2] == cotangent.id();
+}
+
 inline void propagate_custom(Cotangents& cotangents, const Node& node, const Cotangent& dy) {
   const Value placeholder = cotangents.operand(node, 1);
   for (int input = 2; input < std::ssize(node.operands); input += 2) {
@@ -33,6 +40,10 @@ inline void propagate_custom(Cotangents& cotangents, const Node& node, const Cot
       const Value rule = cotangents.operand(node, input + 1);
       if (rule.id() == placeholder.id()) return dy;
       const Value share = graph::substitute({rule}, {placeholder}, {dy.zeroed()})[0];
+      if (only_masks(rule, placeholder)) {
+        const Value is_cut = cotangents.operand(share.graph()[share.id()], 0);
+        return Cotangent{share, dy.only_where(unless(is_cut)).taken, true};
+      }
       return only_scales(rule, placeholder) ? dy.scaled(share) : Cotangent{share};
     });
   }

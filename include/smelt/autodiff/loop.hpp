@@ -107,7 +107,11 @@ class LoopRule {
         if (role == Role::carried) next.push_back(shares[i]);
         if (role == Role::sliced) stacked.push_back(shares[i]);
         if (role != Role::captured) continue;
-        next.push_back(backward_.carry(zeros_like(widen(cotangents_.operand(node_, slots[i])))) + widen(shares[i]));
+        // The steps' shares are added in one chain.
+        constexpr std::int64_t longest_chain = 256;
+        const DType dtype = loop_.steps > longest_chain ? DType::f64 : core::arithmetic_type(shares[i].dtype());
+        next.push_back(backward_.carry(zeros_like(cast(cotangents_.operand(node_, slots[i]), dtype))) +
+                       cast(shares[i], dtype));
       }
     }
     const auto totals = backward_.finish(next, stacked);

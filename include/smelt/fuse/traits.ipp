@@ -11,7 +11,11 @@ SMELT_INLINE bool is_contraction(const graph::Graph& graph, graph::NodeId reduct
   if (!sums_products(graph, sum)) return false;
   for (const graph::NodeId factor : graph[sum.operands[0]].operands) {
     const Shape& shape = graph[factor].shape;
-    if (!graph::is_repeated_along(shape, sum.shape) || shape.numel() == 1) return false;
+    bool is_reused = false;
+    for (int back = 1; back <= sum.shape.rank(); ++back) {
+      is_reused = is_reused || (sum.shape[-back] > 1 && (back > shape.rank() || shape[-back] == 1));
+    }
+    if (!is_reused || shape.numel() == 1) return false;
   }
   return true;
 }

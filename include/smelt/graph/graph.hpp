@@ -158,9 +158,6 @@ core::Words key_of(const Loop& loop);
 /// Whether a reduction adds up the elements of a product.
 bool sums_products(const Graph& graph, const Node& reduction);
 
-/// Whether an operand of `shape` is broadcast along some axis of `result`.
-bool is_repeated_along(const Shape& shape, const Shape& result);
-
 /// The variables that stand for the axes of a node of this shape.
 Variables axes_of(const Shape& shape);
 /// The same as indices, which read each element in its place.

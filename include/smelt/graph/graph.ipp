@@ -104,13 +104,6 @@ SMELT_INLINE bool sums_products(const Graph& graph, const Node& reduction) {
   return reduction.op == MapOp::add && terms.primitive == Primitive::map && terms.op == MapOp::multiply;
 }
 
-SMELT_INLINE bool is_repeated_along(const Shape& shape, const Shape& result) {
-  for (int back = 1; back <= result.rank(); ++back) {
-    if (result[-back] > 1 && (back > shape.rank() || shape[-back] == 1)) return true;
-  }
-  return false;
-}
-
 SMELT_INLINE Variables axes_of(const Shape& shape) {
   Variables axes;
   for (int axis = 0; axis < shape.rank(); ++axis) axes.push_back({axis, shape[axis]});

@@ -47,5 +47,6 @@ Value argsort(Value x, int axis, bool descending, std::optional<std::int64_t> co
 #ifndef SMELT_COMPILED
 #include "smelt/graph/indexing.ipp"
 #include "smelt/graph/scan.ipp"
+#include "smelt/graph/scatter.ipp"
 #include "smelt/graph/sort.ipp"
 #endif

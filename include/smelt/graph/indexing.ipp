@@ -1,39 +1,10 @@
 #pragma once
 
 #include "smelt/graph/indexing.hpp"
+#include "smelt/graph/picks.hpp"
 #include "smelt/graph/reindex.hpp"
 
 namespace smelt::graph {
-
-/// Positions in a type that holds `extent` too.
-inline Value as_positions(Value positions, std::int64_t extent) {
-  const DType dtype = positions.dtype();
-  if (core::is_float(dtype) || dtype == DType::boolean) {
-    core::fail("{}: the indices have the type {}, but must be integers", positions.caller(), dtype);
-  }
-  return cast(positions, dtype == DType::i64 || extent > INT32_MAX ? DType::i64 : DType::i32);
-}
-
-inline Value checked_positions(Value positions, std::int64_t extent, OutOfRange out_of_range) {
-  const Value wide = as_positions(positions, extent);
-  return out_of_range == OutOfRange::fault ? require(wide, is_within(wide, extent)) : wide;
-}
-
-/// The shape that `x` and `positions` broadcast to, with the extent of `positions` along `axis`.
-inline Shape shape_of_picks(Value x, int axis, const Shape& positions) {
-  require_whole_tensor(x);
-  core::ensure(axis >= 0 && axis < x.rank(), "an axis is normalised before it reaches the graph");
-  bool fits = positions.rank() == x.rank();
-  std::vector<std::int64_t> extents = positions.extents();
-  for (int other = 0; fits && other < x.rank(); ++other) {
-    if (other == axis || x.shape()[other] == 1) continue;
-    fits = extents[other] == 1 || extents[other] == x.shape()[other];
-    extents[other] = x.shape()[other];
-  }
-  if (fits) return extents;
-  core::fail("{}: the indices {} must have the rank of the input {}, and broadcast with it on all axes but {}",
-             x.caller(), positions, x.shape(), axis);
-}
 
 SMELT_INLINE Value is_within(Value positions, std::int64_t extent) {
   const Value wide = as_positions(positions, extent);
@@ -87,38 +58,6 @@ SMELT_INLINE Value gather(Value x, int axis, Value positions, OutOfRange out_of_
   Indices indices = own_axes(x.shape());
   indices[axis] = picked(extent);
   return gather_at(x, indices, checked, shape, extent);
-}
-
-SMELT_INLINE Value scatter(Value base, int axis, Value positions, Value values, std::optional<MapOp> combine,
-                           OutOfRange out_of_range) {
-  require_whole_tensor(positions);
-  require_whole_tensor(values);
-  core::ensure(base.dtype() == values.dtype(), "a scatter's values have the type of its base");
-  const Shape updates =
-      shape_of_picks(base, axis, core::broadcast_shapes(base.caller(), positions.shape(), values.shape()));
-  if (with_extent(updates, axis, base.shape()[axis]) != base.shape()) {
-    core::fail("{}: the indices {} and the values {} must broadcast to the input {} on all axes but {}", base.caller(),
-               positions.shape(), values.shape(), base.shape(), axis);
-  }
-  const Value checked = checked_positions(positions, base.shape()[axis], out_of_range);
-  if (updates.numel() == 0) return in_place_of(base, {positions, values});
-  if (base.shape()[axis] == 0) {
-    if (out_of_range == OutOfRange::zero) return base;
-    core::fail("{}: every index is out of range for axis {} of {}", base.caller(), axis, base.shape());
-  }
-  // Each element takes its updates one by one, so long sums need more digits. Beside so many the base is small.
-  constexpr std::int64_t long_sum = 16;
-  const bool is_long = combine == MapOp::add && updates[axis] > long_sum * base.shape()[axis];
-  const DType wide = is_long && core::is_float(base.dtype()) ? DType::f64 : core::arithmetic_type(base.dtype());
-  if (wide != base.dtype() && (combine == MapOp::add || combine == MapOp::multiply)) {
-    return cast(scatter(cast(base, wide), axis, positions, cast(values, wide), combine, out_of_range), base.dtype());
-  }
-  return {base.graph(), base.graph().add({.primitive = Primitive::scatter,
-                                          .dtype = base.dtype(),
-                                          .shape = base.shape(),
-                                          .operands = {base.id(), checked.id(), broadcast_to(values, updates).id()},
-                                          .op = combine.value_or(MapOp::select),
-                                          .slot = axis})};
 }
 
 SMELT_INLINE Value random_uniform(Value seed, const Shape& shape, int stream) {

@@ -3,9 +3,8 @@
 //   f16:  exp(x * s - max(x * s))      =>      p = widen(x) * s;   round(exp(p - max(p)))
 //
 // Arithmetic and reductions on narrow floats become f32 nodes. Their values are rounded only for a reader that needs
-// a narrow float by definition: an output, a cast, a comparison, a factor of a matrix product or convolution, a
-// scatter, a loop or a host call. Afterwards each narrow node holds a value that its type can represent, so storing it
-// is exact.
+// a narrow float by definition: an output, a cast, a scatter, a loop's state or a host call. Afterwards each narrow
+// node holds a value that its type can represent, so storing it is exact.
 #pragma once
 
 #include "smelt/graph/value.hpp"

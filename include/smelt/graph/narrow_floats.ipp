@@ -1,6 +1,7 @@
 #pragma once
 
 #include "smelt/core/half.hpp"
+#include "smelt/core/id_set.hpp"
 #include "smelt/graph/narrow_floats.hpp"
 #include "smelt/graph/rewrite.hpp"
 
@@ -8,10 +9,15 @@ namespace smelt::graph {
 
 class RoundingPlacer {
  public:
-  /// A `Rewrite`.
-  static core::Vector<NodeId> rewrite(const Graph& graph, const core::Vector<NodeId>& roots, Graph& result) {
+  /// A `Rewrite`. In a loop's body, the inputs in `wide_inputs` arrive in f32.
+  static core::Vector<NodeId> rewrite(const Graph& graph, const core::Vector<NodeId>& roots, Graph& result,
+                                      const core::IdSet& wide_inputs) {
     RoundingPlacer placer(graph, result);
-    for (NodeId id = 0; id < graph.size(); ++id) placer.forms_[id].is_exact = placer.is_exact(graph[id]);
+    for (NodeId id = 0; id < graph.size(); ++id) {
+      const bool arrives_wide = graph[id].primitive == Primitive::input && wide_inputs.contains(graph[id].slot);
+      placer.forms_[id].is_exact = !arrives_wide && placer.is_exact(graph[id]);
+      if (graph[id].primitive == Primitive::input) placer.want(id, arrives_wide ? Form::wide : Form::own);
+    }
     for (const NodeId root : roots) placer.want(root, Form::own);
     for (NodeId id = graph.size() - 1; id >= 0; --id) placer.want_operands(id);
     for (NodeId id = 0; id < graph.size(); ++id) placer.add_forms(id);
@@ -36,6 +42,7 @@ class RoundingPlacer {
 
   static bool is_narrow(const Node& node) { return core::is_narrow_float(node.dtype); }
   static bool is_cast(const Node& node) { return node.primitive == Primitive::map && node.op == MapOp::cast; }
+  static bool is_carried(const Node& node) { return is_cast(node) && node.slot == 1; }
 
   static core::Number rounded(core::Number number, DType dtype) {
     const auto single = static_cast<float>(number.real);
@@ -53,7 +60,7 @@ class RoundingPlacer {
   }
 
   bool is_exact(const Node& node) const {
-    if (!is_narrow(node) || is_cast(node)) return true;
+    if (!is_narrow(node) || is_cast(node)) return !is_carried(node);
     if (node.primitive == Primitive::literal) return rounded(node.number, node.dtype).bits() == node.number.bits();
     if (!commutes_with_rounding(node)) {
       return node.primitive != Primitive::scalar && node.primitive != Primitive::map &&
@@ -64,24 +71,12 @@ class RoundingPlacer {
     return are_exact;
   }
 
-  /// The narrow float that a node widens and rounds again, as a comparison's operand is; or -1.
+  /// The narrow float that a node widens and rounds again, as a factor is; or -1.
   NodeId rounded_by(const Node& node) const {
-    if (!is_narrow(node) || !is_cast(node)) return -1;
+    if (!is_narrow(node) || !is_cast(node) || is_carried(node)) return -1;
     const Node& wide = graph_[node.operands[0]];
     const bool widens = is_cast(wide) && wide.dtype == DType::f32 && graph_[wide.operands[0]].dtype == node.dtype;
     return widens ? wide.operands[0] : -1;
-  }
-
-  /// Whether a sum of products uses a factor's elements for several results. Tensor cores need such factors narrow, so
-  /// they are rounded on every device and at every size.
-  bool rounds_factors(const Node& sum) const {
-    if (sum.primitive != Primitive::reduce || !is_narrow(sum) || !sums_products(graph_, sum)) return false;
-    bool is_reused = false;
-    for (const NodeId factor : graph_[sum.operands[0]].operands) {
-      if (graph_[factor].shape.numel() == 1) return false;
-      is_reused = is_reused || is_repeated_along(graph_[factor].shape, sum.shape);
-    }
-    return is_reused;
   }
 
   /// Whether a node is computed in f32, and then rounded for the readers that want it narrow.
@@ -91,14 +86,15 @@ class RoundingPlacer {
 
   /// A view is free, so it is taken again of the rounded elements. Its readers then load narrow floats.
   bool is_computed_in_own_type(NodeId id) const {
-    const Primitive primitive = graph_[id].primitive;
-    if (primitive == Primitive::input) return true;
     if (forms_[id].is_exact) return forms_[id].wants_own || forms_[id].wants_wide;
-    return forms_[id].wants_own && (!is_computed_wide(id) || primitive == Primitive::reindex);
+    return forms_[id].wants_own && (!is_computed_wide(id) || graph_[id].primitive == Primitive::reindex);
   }
 
-  Form form_read_by(const Node& reader, NodeId operand) const {
-    return is_cast(reader) && !forms_[operand].is_exact ? Form::wide : Form::own;
+  /// For a reader that is computed in its own type. What a loop carries keeps its type from step to step.
+  Form form_read_by(const Node& reader, std::size_t position) const {
+    const bool takes_wide =
+        is_cast(reader) || (reader.loop != nullptr && reader.loop->operands[position].role != Loop::Role::carried);
+    return takes_wide && !forms_[reader.operands[position]].is_exact ? Form::wide : Form::own;
   }
 
   void want(NodeId id, Form form) {
@@ -109,13 +105,9 @@ class RoundingPlacer {
     const Node& node = graph_[id];
     if (!forms_[id].wants_own && !forms_[id].wants_wide) return;
     if (rounded_by(node) >= 0) return want(rounded_by(node), Form::own);
-    if (rounds_factors(node)) {
-      for (const NodeId factor : graph_[node.operands[0]].operands) want(factor, Form::own);
-      return;
-    }
-    for (const NodeId operand : node.operands) {
-      if (is_computed_wide(id)) want(operand, Form::wide);
-      if (is_computed_in_own_type(id)) want(operand, form_read_by(node, operand));
+    for (std::size_t position = 0; position < node.operands.size(); ++position) {
+      if (is_computed_wide(id)) want(node.operands[position], Form::wide);
+      if (is_computed_in_own_type(id)) want(node.operands[position], form_read_by(node, position));
     }
   }
 
@@ -131,19 +123,33 @@ class RoundingPlacer {
     return forms_[id].is_exact ? widened(forms_[id].own) : forms_[id].wide;
   }
 
-  /// A copy of `node` in `dtype`. Its padding is an element like any other.
-  NodeId add_as(DType dtype, Node node, core::FunctionRef<NodeId(NodeId)> operand_for) {
+  /// Adds `node` in `dtype`. Its operands are the new graph's already, and its padding is an element like any other.
+  NodeId add_as(DType dtype, Node node) {
     if (node.primitive == Primitive::reindex && is_narrow(node)) node.number = rounded(node.number, node.dtype);
-    if (node.loop != nullptr) node.loop = rewritten(*node.loop, rewrite);
     node.dtype = dtype;
-    return add_copy(result_, std::move(node), operand_for);
+    return add_copy(result_, std::move(node), [](NodeId id) { return id; });
   }
 
-  NodeId add_wide(const Node& node) {
-    if (!rounds_factors(node)) return add_as(DType::f32, node, [&](NodeId id) { return form_of(id, Form::wide); });
-    const NodeId products =
-        add_as(DType::f32, graph_[node.operands[0]], [&](NodeId factor) { return widened(forms_[factor].own); });
-    return add_as(DType::f32, node, [&](NodeId) { return products; });
+  NodeId add_wide(Node node) {
+    for (NodeId& operand : node.operands) operand = form_of(operand, Form::wide);
+    return is_carried(node) ? node.operands[0] : add_as(DType::f32, std::move(node));
+  }
+
+  NodeId add_in_own_type(const Node& node) {
+    Node copy = node;
+    core::IdSet wide_operands;
+    for (std::size_t position = 0; position < node.operands.size(); ++position) {
+      const Form form = form_read_by(node, position);
+      copy.operands[position] = form_of(node.operands[position], form);
+      if (form == Form::wide) wide_operands.insert(position);
+    }
+    if (is_cast(node) && node.dtype == DType::f32 && wide_operands.contains(0)) return copy.operands[0];
+    if (node.loop != nullptr) {
+      copy.loop = rewritten(*node.loop, [&](const Graph& body, const core::Vector<NodeId>& roots, Graph& result) {
+        return rewrite(body, roots, result, wide_operands);
+      });
+    }
+    return add_as(node.dtype, std::move(copy));
   }
 
   NodeId add_rounding(const Node& node, NodeId wide) {
@@ -154,7 +160,7 @@ class RoundingPlacer {
                     .operands = {wide},
                     .origin = node.origin,
                     .provenance = node.provenance};
-    return add_as(node.dtype, cast, [](NodeId id) { return id; });
+    return add_as(node.dtype, cast);
   }
 
   void add_forms(NodeId id) {
@@ -163,13 +169,8 @@ class RoundingPlacer {
     if (is_computed_wide(id) && (forms.wants_own || forms.wants_wide)) forms.wide = add_wide(node);
     if (!is_computed_in_own_type(id)) {
       if (forms.wants_own) forms.own = add_rounding(node, forms.wide);
-    } else if (const NodeId source = rounded_by(node); source >= 0) {
-      forms.own = forms_[source].own;
-    } else if (is_cast(node) && node.dtype == DType::f32 && !forms_[node.operands[0]].is_exact) {
-      forms.own = forms_[node.operands[0]].wide;
     } else {
-      forms.own =
-          add_as(node.dtype, node, [&](NodeId operand) { return form_of(operand, form_read_by(node, operand)); });
+      forms.own = rounded_by(node) >= 0 ? forms_[rounded_by(node)].own : add_in_own_type(node);
     }
   }
 
@@ -187,7 +188,10 @@ inline bool has_narrow_floats(const Graph& graph) {
 }
 
 SMELT_INLINE void make_roundings_explicit(Graph& graph, Values& roots) {
-  if (has_narrow_floats(graph)) rewrite_graph(graph, roots, RoundingPlacer::rewrite);
+  if (!has_narrow_floats(graph)) return;
+  rewrite_graph(graph, roots, [](const Graph& old, const core::Vector<NodeId>& ids, Graph& result) {
+    return RoundingPlacer::rewrite(old, ids, result, {});
+  });
 }
 
 }  // namespace smelt::graph

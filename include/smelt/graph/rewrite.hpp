@@ -27,7 +27,8 @@ NodeId add_copy(Graph& graph, Node node, core::FunctionRef<NodeId(NodeId)> copy_
 
 /// Adds to `result` the inputs of `graph` and what `roots` need, in some new form. It says what became of each of
 /// those.
-using Rewrite = core::Vector<NodeId> (*)(const Graph& graph, const core::Vector<NodeId>& roots, Graph& result);
+using Rewrite =
+    core::FunctionRef<core::Vector<NodeId>(const Graph& graph, const core::Vector<NodeId>& roots, Graph& result)>;
 
 /// Replaces `graph`, and points `roots` into the new one.
 void rewrite_graph(Graph& graph, Values& roots, Rewrite rewrite);

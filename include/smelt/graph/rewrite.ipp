@@ -81,7 +81,7 @@ inline core::Vector<NodeId> copy_without_markers(const Graph& graph, const core:
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (is_needed[id] == 0) continue;
     Node node = graph[id];
-    if (node.loop != nullptr) node.loop = rewritten(*node.loop, copy_without_markers);
+    if (node.loop != nullptr) node.loop = rewritten(*node.loop, &copy_without_markers);
     // Calls that only their markers told apart must not become one.
     if (node.primitive == Primitive::host_call) node.slot = id;
     const bool is_marker = node.primitive == Primitive::custom_gradient || node.primitive == Primitive::dependent;
@@ -100,8 +100,10 @@ SMELT_INLINE std::shared_ptr<const Loop> rewritten(const Loop& original, Rewrite
   const core::Vector<NodeId> copy_of = rewrite(original.body, roots, loop->body);
   for (NodeId& stacked : loop->stacked) stacked = copy_of[stacked];
   for (Loop::Operand& operand : loop->operands) {
-    operand.input = copy_of[operand.input];
     if (operand.next >= 0) operand.next = copy_of[operand.next];
+  }
+  for (NodeId id = 0; id < loop->body.size(); ++id) {
+    if (loop->body[id].primitive == Primitive::input) loop->operands[loop->body[id].slot].input = id;
   }
   loop->key = key_of(*loop);
   return loop;
@@ -115,7 +117,7 @@ SMELT_INLINE void rewrite_graph(Graph& graph, Values& roots, Rewrite rewrite) {
 }
 
 SMELT_INLINE void remove_markers(Graph& graph, Values& roots) {
-  if (has_markers(graph) || graph.calls_host()) rewrite_graph(graph, roots, copy_without_markers);
+  if (has_markers(graph) || graph.calls_host()) rewrite_graph(graph, roots, &copy_without_markers);
 }
 
 }  // namespace smelt::graph

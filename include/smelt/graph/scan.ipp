@@ -9,7 +9,7 @@ namespace smelt::graph {
 
 SMELT_INLINE Value scan(MapOp op, Value x, int axis) {
   constexpr std::int64_t usual_run = 16;
-  if (core::is_narrow_float(x.dtype())) return cast(scan(op, widen(x), axis), x.dtype());
+  if (core::is_narrow_float(x.dtype())) return carried_as(scan(op, widen(x), axis), x.dtype());
   const std::int64_t length = x.shape()[axis];
   if (length == 1 || x.shape().numel() == 0) return x;
   const core::Number identity = identity_of(op, x.dtype());

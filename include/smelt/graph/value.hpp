@@ -61,6 +61,8 @@ Value bits_of(Value x);
 inline Value widen(Value x) { return cast(x, core::arithmetic_type(x.dtype())); }
 /// Arithmetic on narrow floats is carried in f32. This gives the value that `x` would have in memory.
 inline Value rounded(Value x) { return cast(widen(x), x.dtype()); }
+/// `cast`, but an f32 that becomes a narrow float is not yet rounded, as the result of a sum of those is not.
+Value carried_as(Value x, DType dtype);
 
 inline Value operator-(Value x) { return map(MapOp::negate, x); }
 inline Value operator+(const Argument& a, const Argument& b) { return map(MapOp::add, a, b); }

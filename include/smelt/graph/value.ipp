@@ -63,6 +63,12 @@ inline void require_same_type(Value a, Value b) {
   core::fail("{}: the operands have the types {} and {}; cast one of them", a.caller(), a.dtype(), b.dtype());
 }
 
+/// A number beside narrow floats is compared as one of them.
+inline Value as_compared(Value x) {
+  const Primitive primitive = x.graph()[x.id()].primitive;
+  return widen(primitive == Primitive::scalar || primitive == Primitive::literal ? rounded(x) : x);
+}
+
 /// `y` if `x` is `-y`.
 inline std::optional<Value> negation_of(Value x) {
   const Node& node = x.graph()[x.id()];
@@ -76,7 +82,7 @@ SMELT_INLINE Value map(MapOp op, const Argument& a, const Argument& b) {
   const Value left = a.beside(b);
   const Value right = b.beside(a);
   require_same_type(left, right);
-  if (is_comparison(op)) return make_map(op, DType::boolean, {rounded(left), rounded(right)});
+  if (is_comparison(op)) return make_map(op, DType::boolean, {as_compared(left), as_compared(right)});
   // A sum may have a product fused into it, and then a + -a would not be zero. A difference never has.
   if (const auto negated = op == MapOp::add ? negation_of(right) : std::nullopt) return left - *negated;
   if (const auto negated = op == MapOp::add ? negation_of(left) : std::nullopt) return right - *negated;
@@ -91,6 +97,13 @@ SMELT_INLINE Value where(Value condition, const Argument& a, const Argument& b) 
 }
 
 SMELT_INLINE Value cast(Value x, DType dtype) { return x.dtype() == dtype ? x : make_map(MapOp::cast, dtype, {x}); }
+
+/// The cast's `slot` is 1.
+SMELT_INLINE Value carried_as(Value x, DType dtype) {
+  if (x.dtype() != DType::f32 || !core::is_narrow_float(dtype)) return cast(x, dtype);
+  const Node node{.primitive = Primitive::map, .dtype = dtype, .shape = x.shape(), .operands = {x.id()}, .slot = 1};
+  return {x.graph(), x.graph().add(node), x.is_element()};
+}
 
 SMELT_INLINE Value bits_of(Value x) {
   return make_map(MapOp::bits, x.dtype() == DType::f64 ? DType::i64 : DType::i32, {widen(x)});

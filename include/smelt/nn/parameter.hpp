@@ -47,8 +47,14 @@ class Variable : public expr::Expression<Variable<T>, T> {
     }
     return core::Access::make<Tensor<T>>(array_in(slot()));
   }
-  /// The same, or its value if it is converted, or computed from other parameters.
-  operator Tensor<T>() const { return slot().formula == nullptr && dtype() == dtype_of<T> ? tensor() : eval(*this); }
+  /// The same, or its value if it is computed from other parameters. A converted copy is read-only, since what was
+  /// written to it would be lost.
+  operator Tensor<T>() const {
+    if (dtype() == dtype_of<T>) return slot().formula == nullptr ? tensor() : eval(*this);
+    core::Array copy = *core::Access::array(eval(*this));
+    copy.is_read_only = true;
+    return core::Access::make<Tensor<T>>(std::make_shared<const core::Array>(std::move(copy)));
+  }
 
   Shape shape() const { return form_of(slot()).shape; }
   Device device() const { return form_of(slot()).device; }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "smelt/graph/factors.hpp"
 #include "smelt/graph/reindex.hpp"
 #include "smelt/ops/checks.hpp"
 #include "smelt/ops/convolution.hpp"
@@ -43,6 +44,7 @@ SMELT_INLINE Value lower_convolution(int dimensions, Value x, Value weight, std:
       windows,         is_batched ? x.shape()[0] : 1, x.shape()[-dimensions - 1], weight.shape()[0], options.groups,
       bias.has_value()};
   const graph::NodeId first = x.graph().size();
+  x = graph::rounded(x);
   if (options.padding_mode != PadMode::constant) x = pad_for(windows, x, options.padding_mode);
   if (!is_batched) x = graph::unsqueeze(x, 0);
   const std::int64_t outputs = weight.shape()[0];
@@ -66,9 +68,10 @@ SMELT_INLINE Value lower_convolution(int dimensions, Value x, Value weight, std:
     indices.push_back(windows[axis].position(axes[3 + axis], axes[channel + 1 + axis]));
   }
 
-  const Value products = graph::reindex(x, patches, indices) * graph::reshape(weight, filters);
+  const Value products = graph::reindex(x, patches, indices) * graph::reshape(graph::rounded(weight), filters);
   Value y = graph::reshape(graph::sum(products, axes_from(products, channel)), result);
   y.graph().note_sweep(first, std::move(sweep));
+  y = graph::with_rounded_cotangent(y);
   if (bias) y = y + per_channel(*bias, "bias", outputs, dimensions);
   return is_batched ? y : graph::squeeze(y, 0);
 }

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "smelt/graph/factors.hpp"
 #include "smelt/graph/reindex.hpp"
 #include "smelt/ops/einsum.hpp"
 
@@ -176,11 +177,13 @@ class EinsumWriter {
   /// A factor, or the product of two, summed over all labels but `kept`.
   Factor contract(const Factor& a, const Factor* b, const Labels& kept) const {
     const Labels all = joined(joined(kept, a.labels), b != nullptr ? b->labels : Labels());
-    const Value product = b != nullptr ? spread(a, all) * spread(*b, all) : spread(a, all);
+    const auto factor = [&](const Factor& each) { return spread({graph::rounded(each.value), each.labels}, all); };
+    const Value product = b != nullptr ? factor(a) * factor(*b) : spread(a, all);
     const Value total = graph::sum(product, axes_from(product, static_cast<int>(kept.size())));
     std::vector<std::int64_t> extents = total.shape().extents();
     extents.resize(kept.size());
-    return {graph::reshape(total, extents), kept};
+    const Value result = graph::reshape(total, extents);
+    return {b != nullptr ? graph::with_rounded_cotangent(result) : result, kept};
   }
 
   std::string_view equation_;

@@ -2,13 +2,14 @@
 
 #include <algorithm>
 
+#include "smelt/graph/factors.hpp"
 #include "smelt/ops/checks.hpp"
 #include "smelt/ops/linear.hpp"
 
 namespace smelt::ops {
 
 inline Value sum_away(Value products, int axis) {
-  return graph::squeeze(graph::sum(products, {products.rank() + axis}), axis);
+  return graph::with_rounded_cotangent(graph::squeeze(graph::sum(products, {products.rank() + axis}), axis));
 }
 
 SMELT_INLINE Value Matmul::lower(Value a, Value b) {
@@ -24,6 +25,8 @@ SMELT_INLINE Value Matmul::lower(Value a, Value b) {
     if (a.shape()[-back] == b.shape()[-back] || a.shape()[-back] == 1 || b.shape()[-back] == 1) continue;
     core::fail("matmul: the batch axes of {} and {} do not broadcast", a.shape(), b.shape());
   }
+  a = graph::rounded(a);
+  b = graph::rounded(b);
   if (b.rank() == 1) return sum_away(a * b, -1);
   return sum_away(graph::unsqueeze(a, -1) * (a.rank() == 1 ? b : graph::unsqueeze(b, -3)), -2);
 }
@@ -33,7 +36,7 @@ SMELT_INLINE Value Linear::lower(Value x, Value weight, std::optional<Value> bia
     core::fail("linear: the input {} must be [..., in] and the weight {} must be [out, in], with the same in",
                x.shape(), weight.shape());
   }
-  const Value product = sum_away(graph::unsqueeze(x, -2) * weight, -1);
+  const Value product = sum_away(graph::unsqueeze(graph::rounded(x), -2) * graph::rounded(weight), -1);
   return bias ? product + per_channel(*bias, "bias", weight.shape()[0], 0) : product;
 }
 
@@ -45,7 +48,8 @@ SMELT_INLINE Value Bilinear::lower(Value a, Value b, Value weight, std::optional
     core::fail("bilinear: the inputs {} and {} must be [..., i] and [..., j], and the weight {} must be [out, i, j]",
                a.shape(), b.shape(), weight.shape());
   }
-  const Value half = widen(sum_away(graph::unsqueeze(graph::unsqueeze(a, -1), -3) * weight, -2));
+  const Value half =
+      widen(sum_away(graph::unsqueeze(graph::unsqueeze(graph::rounded(a), -1), -3) * graph::rounded(weight), -2));
   const Value whole = sum_away(half * graph::unsqueeze(widen(b), -2), -1);
   return graph::cast(bias ? whole + widen(per_channel(*bias, "bias", weight.shape()[0], 0)) : whole, a.dtype());
 }

@@ -22,7 +22,10 @@ struct Map {
   using Result = std::conditional_t<is_comparison(op), bool, T>;
 
   static Value lower(Value x) { return map(op, x); }
-  static Value lower(Value a, Value b) { return map(op, a, b); }
+  static Value lower(Value a, Value b) {
+    // A narrow float equals its own stored copy.
+    return op == MapOp::equal || op == MapOp::not_equal ? map(op, rounded(a), rounded(b)) : map(op, a, b);
+  }
 };
 
 template <bool or_equal>

@@ -29,15 +29,15 @@ inline Value reduce_keeping_axes(Summary summary, Value x, const core::Vector<in
   switch (summary) {
     case Summary::sum: return graph::sum(graph::cast(x, total), axes);
     case Summary::prod: return reduce(MapOp::multiply, graph::cast(x, total), axes);
-    case Summary::mean: return graph::cast(graph::mean(widen(x), axes), x.dtype());
+    case Summary::mean: return graph::carried_as(graph::mean(widen(x), axes), x.dtype());
     case Summary::max: return extreme(MapOp::maximum, x, axes);
     case Summary::min: return extreme(MapOp::minimum, x, axes);
     case Summary::any: return reduce(MapOp::maximum, x, axes);
     case Summary::all: return reduce(MapOp::minimum, x, axes);
-    case Summary::var: return graph::cast(variance(widen(x), axes, correction), x.dtype());
+    case Summary::var: return graph::carried_as(variance(widen(x), axes, correction), x.dtype());
     case Summary::stddev: break;
   }
-  return graph::cast(power_of(variance(widen(x), axes, correction), 0.5), x.dtype());
+  return graph::carried_as(power_of(variance(widen(x), axes, correction), 0.5), x.dtype());
 }
 
 SMELT_INLINE Value lower_reduction(Summary summary, Value x, const std::optional<Axes>& axes,
@@ -56,7 +56,7 @@ SMELT_INLINE Value Logsumexp::lower(Value input) const {
   const Value total = map(MapOp::log1p, excess_of_exponentials(x - shift, reduced)) + shift;
   // Where all is masked, nothing has a gradient.
   const Value is_masked = map(MapOp::equal, top, -__builtin_inf());
-  const Value result = graph::cast(differentiated_as(total, graph::where(is_masked, 0, total)), input.dtype());
+  const Value result = graph::carried_as(differentiated_as(total, graph::where(is_masked, 0, total)), input.dtype());
   return keepdim ? result : without_axes(result, reduced);
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "smelt/core/buffer.hpp"
+#include "smelt/graph/factors.hpp"
 #include "smelt/graph/reindex.hpp"
 #include "smelt/ops/checks.hpp"
 #include "smelt/ops/phases.hpp"
@@ -190,8 +191,10 @@ SMELT_INLINE Value lower_transposed_convolution(int dimensions, Value x, Value w
     }
   }
   const graph::NodeId first = x.graph().size();
-  const TransposedConvolver convolver(is_batched ? x : graph::unsqueeze(x, 0), weight, bias, options.groups, windows);
-  const Value y = convolver.lower(options.workspace_limit);
+  x = graph::rounded(x);
+  const TransposedConvolver convolver(is_batched ? x : graph::unsqueeze(x, 0), graph::rounded(weight), bias,
+                                      options.groups, windows);
+  const Value y = graph::with_rounded_cotangent(convolver.lower(options.workspace_limit));
   y.graph().note_sweep(first, std::move(sweep));
   return is_batched ? y : graph::squeeze(y, 0);
 }

@@ -18,7 +18,7 @@ inline Value over_its_norm(Value x, double p, int axis, double eps, EpsMode mode
 
 SMELT_INLINE Value VectorNorm::lower(Value x) const {
   const core::Vector<int> reduced = axes ? core::normalize_axes(name, *axes, x.rank()) : axes_from(x, 0);
-  const Value norm = graph::cast(p_norm(widen(x), ord, reduced), x.dtype());
+  const Value norm = graph::carried_as(p_norm(widen(x), ord, reduced), x.dtype());
   return keepdim ? norm : without_axes(norm, reduced);
 }
 

@@ -44,8 +44,9 @@ class Choice {
     return tuning;
   }
 
-  /// Stores a result whatever happens, since the key's kernels must keep the schedule with which they first ran. One
-  /// thread tunes at a time, so that timings do not disturb each other and no key is tuned twice.
+  /// A quick tuning stores a result whatever happens, since the key's kernels must keep the schedule with which they
+  /// first ran. A full one may be asked for again. One thread tunes at a time, so that timings do not disturb each
+  /// other and no key is tuned twice.
   void settle(std::optional<fuse::Kernel> timed, Device device) const {
     static auto* const mutex = new core::Mutex;
     const std::lock_guard lock(*mutex);
@@ -53,6 +54,7 @@ class Choice {
     Tuning tuning = untried();
     tuning.mode = mode_;
     if (!timed || !run_trial(tuning, std::move(*timed), device)) {
+      if (mode_ == TuneMode::full) return;
       tuning = known();
       tuning.mode = mode_;
     }

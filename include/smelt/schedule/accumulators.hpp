@@ -10,7 +10,7 @@ namespace smelt::schedule {
 
 /// The most terms in a block: of a reduction, of a window that neighbours share, and of a contraction. Ending a block
 /// takes a few instructions for each accumulator, which matters more where a term is a single multiply-add.
-inline constexpr std::int64_t reduction_block = 32;
+inline constexpr std::int64_t reduction_block = 16;
 inline constexpr std::int64_t window_block = 128;
 inline constexpr std::int64_t contraction_block = 256;
 

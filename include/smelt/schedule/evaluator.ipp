@@ -289,10 +289,11 @@ SMELT_INLINE void Evaluator::run_last_stage(const Point& point) {
 
 SMELT_INLINE Launch Evaluator::finish(std::string summary) {
   launch_.function = builder.finish();
-  // f64's division and root are calls on a GPU, around which ptxas is quick to spill. It does so in a power's
-  // long formula too.
+  // f64's division and root are calls on a GPU, around which ptxas is quick to spill. It does so in the long
+  // formulas of a power, a sine and a cosine too.
   for (const fuse::Term& term : kernel.terms) {
-    launch_.function.takes_all_registers |= term.dtype == DType::f64 || is_map(term, MapOp::pow);
+    launch_.function.takes_all_registers |=
+        term.dtype == DType::f64 || is_map(term, MapOp::pow) || is_map(term, MapOp::sin) || is_map(term, MapOp::cos);
   }
   launch_.summary = std::move(summary);
   launch_.function.operators = kernel.operators;

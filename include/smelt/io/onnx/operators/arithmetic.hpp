@@ -17,7 +17,7 @@ inline Value second_operand(const Call& call, Value b) {
 template <MapOp op, bool is_swapped = false>
 Value binary(const Call& call) {
   const Value b = second_operand(call, call[1]);
-  return is_swapped ? map(op, b, call[0]) : map(op, call[0], b);
+  return is_swapped ? ops::Map<op>::lower(b, call[0]) : ops::Map<op>::lower(call[0], b);
 }
 
 template <MapOp op>

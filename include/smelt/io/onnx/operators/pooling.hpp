@@ -114,7 +114,7 @@ inline Value lp_pool(const Call& call) {
 }
 
 inline Value global_average_pool(const Call& call) {
-  return cast(mean(widen(call.ranked(0, 2)), axes_from(call[0], 2)), call[0].dtype());
+  return carried_as(mean(widen(call.ranked(0, 2)), axes_from(call[0], 2)), call[0].dtype());
 }
 
 inline Value global_lp_pool(const Call& call) {

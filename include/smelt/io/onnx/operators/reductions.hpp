@@ -28,7 +28,7 @@ Value reduction(const Call& call) {
   const Value x = call[0];
   AxisList axes = core::normalize_axes(x.caller(), call.list("axes", 1), x.rank());
   if (axes.empty() && !call.flag("noop_with_empty_axes")) axes = axes_from(x, 0);
-  const Value kept = cast(fold(x, axes), x.dtype());
+  const Value kept = carried_as(fold(x, axes), x.dtype());
   return call.flag("keepdims", true) ? kept : ops::without_axes(kept, axes);
 }
 
