@@ -92,7 +92,8 @@ def openvino(problem: Problem, setup: Setup) -> Runner:
         "ENABLE_CPU_PINNING": False,
     }
     request = Core().compile_model(problem.model, "CPU", options).create_infer_request()
-    request.set_input_tensors([Tensor(array, shared_memory=True) for array in problem.inputs])
+    for position, array in enumerate(problem.inputs):
+        request.set_input_tensor(position, Tensor(array, shared_memory=True))
     request.set_output_tensor(Tensor(problem.output, shared_memory=True))
 
     def run() -> None:
