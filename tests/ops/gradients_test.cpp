@@ -189,7 +189,8 @@ TEST_CASE("attention's backward pass takes memory in proportion to the length") 
     const auto x = [&] { return sm::empty<float>({length, 2}, {device}); };
     return sm::compile(backward, x(), x(), x(), sm::empty<bool>({length}, {device})).workspace_bytes();
   };
-  constexpr std::int64_t length = 1 << 15;
+  // Both lengths take over 256 blocks of queries, whose shares are summed in f64.
+  constexpr std::int64_t length = 9 << 12;
   const std::int64_t bytes = bytes_for(length);
   CHECK(bytes < length * length / 8);
   CHECK(bytes_for(3 * length) <= 3 * bytes);

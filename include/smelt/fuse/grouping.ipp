@@ -40,6 +40,8 @@ class Grouper {
   static constexpr double round_trip_cost = 48;
   // A broadcast value is often hoisted out of its loop, but not always.
   static constexpr std::int64_t most_broadcast_cost = 128;
+  // One that is the same along the rows of a reduction nearly always is.
+  static constexpr std::int64_t most_row_cost = 1024;
 
   struct Budget {
     int instances = 0;
@@ -192,7 +194,7 @@ class Grouper {
     const std::int64_t cost = traits_[id].cost;
     double evaluations = 0;
     for (const int use : uses_[id]) {
-      if (const std::optional<std::int64_t> rows = rows_sharing(use); rows && cost <= most_broadcast_cost) {
+      if (const std::optional<std::int64_t> rows = rows_sharing(use); rows && cost <= most_row_cost) {
         evaluations += static_cast<double>(*rows);
         continue;
       }

@@ -64,6 +64,9 @@ class Accumulators {
     walk_nest(axes, {}, walk, visit);
   }
 
+  /// Whether any loop was long enough to end a block.
+  bool has_blocks() const { return has_blocks_; }
+
   Register result(std::size_t which) const {
     const std::optional<Local>& earlier = earlier_[which];
     return has_blocks_ && earlier ? earlier->get() + recent_[which].get() : recent_[which].get();

@@ -34,6 +34,8 @@ class TeamWriter {
     const Target& target = builder_.target();
     const bool is_sparse = teams_.blocks(kernel_) * teams_.threads() <= half_occupancy * target.processors;
     launch.function.takes_all_registers |= (has_loop_ || teams_.cluster > 1) && is_sparse && !target.is_flexible;
+    // It would also spill a long sum's second accumulators.
+    launch.function.takes_all_registers |= has_blocks_;
     return launch;
   }
 
@@ -95,6 +97,7 @@ class TeamWriter {
         }
       }
     });
+    has_blocks_ = has_blocks_ || totals.has_blocks();
     core::Vector<Partial> partials;
     for (std::size_t member = 0; member < pass.size(); ++member) {
       const MapOp op = kernel_.stages[pass[member]].op;
@@ -235,6 +238,7 @@ class TeamWriter {
   Index seat_;  // in the block's part of the team
   Index rank_;  // of the block in its cluster
   bool has_loop_ = false;
+  bool has_blocks_ = false;
   bool have_peers_started_ = false;
 };
 
