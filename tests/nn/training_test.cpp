@@ -169,7 +169,7 @@ TEST_CASE("a step refuses to train memory that its parameters have left") {
   const Pair model(devices.back());
   const nn::SGD optimizer(model.parameters());
   const Floats step = optimizer.step(model.loss());
-  const auto plan = sm::compile([&] { return step; });
+  const auto plan = sm::compile([&] { return Floats(step); });
   model.to(devices.back());
   plan();
   if (GENERATE(false, true) && devices.size() > 1) {

@@ -90,7 +90,8 @@ TEST_CASE_METHOD(QuickTuning, "processes that tune one key at once all use the r
   for (const TuneMode mode : {TuneMode::quick, TuneMode::full}) {
     std::vector<pid_t> children(8);
     for (std::size_t child = 0; child < children.size(); ++child) {
-      if ((children[child] = fork()) != 0) continue;
+      children[child] = fork();
+      if (children[child] != 0) continue;
       TuningStore::instance().store(won_by(untuned, child % untuned.candidates.size(), mode));
       _exit(static_cast<int>(tuning_of(sums).winner));
     }

@@ -57,7 +57,12 @@ inline bool has_markers(const Graph& graph) {
   return false;
 }
 
-inline core::Vector<NodeId> copy_without_markers(const Graph& graph, const core::Vector<NodeId>& roots, Graph& plain) {
+struct MarkerRemover {
+  core::Vector<NodeId> operator()(const Graph& graph, const core::Vector<NodeId>& roots, Graph& plain) const;
+};
+
+inline core::Vector<NodeId> MarkerRemover::operator()(const Graph& graph, const core::Vector<NodeId>& roots,
+                                                      Graph& plain) const {
   core::Vector<int> is_needed(graph.size(), 0);
   for (const NodeId root : roots) is_needed[root] = 1;
   for (NodeId id = graph.size() - 1; id >= 0; --id) {
@@ -81,7 +86,7 @@ inline core::Vector<NodeId> copy_without_markers(const Graph& graph, const core:
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (is_needed[id] == 0) continue;
     Node node = graph[id];
-    if (node.loop != nullptr) node.loop = rewritten(*node.loop, &copy_without_markers);
+    if (node.loop != nullptr) node.loop = rewritten(*node.loop, *this);
     // Calls that only their markers told apart must not become one.
     if (node.primitive == Primitive::host_call) node.slot = id;
     const bool is_marker = node.primitive == Primitive::custom_gradient || node.primitive == Primitive::dependent;
@@ -117,7 +122,7 @@ SMELT_INLINE void rewrite_graph(Graph& graph, Values& roots, Rewrite rewrite) {
 }
 
 SMELT_INLINE void remove_markers(Graph& graph, Values& roots) {
-  if (has_markers(graph) || graph.calls_host()) rewrite_graph(graph, roots, &copy_without_markers);
+  if (has_markers(graph) || graph.calls_host()) rewrite_graph(graph, roots, MarkerRemover());
 }
 
 }  // namespace smelt::graph
