@@ -2,6 +2,7 @@
 
 import ctypes
 import importlib.metadata
+import os
 import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -56,7 +57,8 @@ class Native:
 
 
 class Smelt(Native):
-    def __init__(self, problem: Problem, setup: Setup, precision: str = "exact") -> None:
+    def __init__(self, problem: Problem, setup: Setup, precision: str | None = None) -> None:
+        precision = precision or os.environ.get("SMELT_PRECISION") or "exact"
         inputs = (ctypes.c_void_p * len(problem.inputs))(*map(address, problem.inputs))
         super().__init__(setup, "plan", bytes(problem.model), precision.encode(), inputs, address(problem.output))
         self.problem = problem

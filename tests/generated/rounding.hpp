@@ -154,6 +154,10 @@ class Rounding {
       double& x = values_->back()[i].real;
       const double a = (*values_)[node.operands.front()][left[i]].real;
       const double b = (*values_)[node.operands.back()][right[i]].real;
+      // A negative base has a power only for a whole exponent, which one more rounding may have given.
+      const bool is_nearly_whole =
+          node.op == MapOp::pow && a < 0 && std::abs(b - std::round(b)) <= relative * std::abs(b);
+      if (is_nearly_whole && is_late_ && draws_.coin()) x = std::pow(a, std::round(b));
       const bool is_defined = !std::isfinite(a) || !std::isfinite(b) || (x == 0 && a == 0);
       if (is_defined || is_exact(node.op, a, b, x)) continue;
       // A product that overflows need not, if it is fused into an addition.
