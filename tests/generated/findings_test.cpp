@@ -164,3 +164,8 @@ TEST_CASE("masked accesses that go a lane at a time share a function once they a
   }
   CHECK(shares);
 }
+
+TEMPLATE_TEST_CASE("a pair of floats is rounded before it is stored narrow", "", sm::Float16, sm::BFloat16) {
+  const auto device = GENERATE(from_range(test_devices()));
+  CHECK(same(sm::cast<TestType>(sm::tensor<float>({2}, {1.25F, -3}, {device})), {{2}, {1.25, -3}}));
+}

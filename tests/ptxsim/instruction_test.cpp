@@ -216,8 +216,8 @@ TEST_CASE("ptxsim: comparisons respect sign and NaN") {
       // The low halves, for the first predicate, are 1 and 1; the high ones are 2 and NaN.
       {"mov.b32 %r1, 0x40003c00; mov.b32 %r2, 0x7e003c00; setp.(eq|le|ge|num).f16x2 p|%p1, %r1, %r2", 1},
       {"mov.b32 %r1, 0x40003c00; mov.b32 %r2, 0x7e003c00; setp.(eq|ne|le|ge|gt|lt|num).f16x2 %p1|p, %r1, %r2", 0},
-      {"mov.b32 %r1, 0x40003c00; mov.b32 %r2, 0x7e003c00; setp.(nan|neu).f16x2 p|%p1, %r1, %r2", 0},
-      {"mov.b32 %r1, 0x40003c00; mov.b32 %r2, 0x7e003c00; setp.(nan|neu).f16x2 %p1|p, %r1, %r2", 1},
+      {"mov.b32 %r1, 0x40003c00; mov.b32 %r2, 0x7e003c00; setp.(nan|neu|gtu|ltu).f16x2 p|%p1, %r1, %r2", 0},
+      {"mov.b32 %r1, 0x40003c00; mov.b32 %r2, 0x7e003c00; setp.(nan|neu|equ|geu|gtu|leu|ltu).f16x2 %p1|p, %r1, %r2", 1},
       {"set.lt.u32.f32 r, 1.0, 2.0", 0xffffffff},
       {"set.lt.f32.s32 r, 1, 2", 0x3f800000},
       {"mov.pred %p1, 0; selp.b64 d, 1, 0x200000000, %p1", 0x2'00000000},

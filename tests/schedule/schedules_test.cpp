@@ -62,8 +62,9 @@ TEST_CASE("GPU kernels use 16-byte accesses only where alignment allows") {
 TEST_CASE("a GPU's contraction goes through shared memory, in the oldest PTX that its architecture allows") {
   const auto a = sm::empty<float>({256, 256});
   const std::string ptx = sm::emit_ptx(sm::matmul(a, a), "sm_75").at(0);
-  CHECK_THAT(
-      ptx, mentions("ld.shared.v4") && mentions("ld.global.nc.v4") && mentions("bar.sync") && mentions(".version 6.3"));
+  CHECK_THAT(ptx, mentions("ld.shared.v4") && mentions("bar.sync") && mentions(".version 6.3"));
+  // LLVM 21 spells those 16 bytes as two halves.
+  CHECK_THAT(ptx, mentions("ld.global.nc.v4") || mentions("ld.global.nc.v2.b64"));
   CHECK(refused([&] { return sm::emit_ptx(-a, "sm_1"); }, "'sm_1' is not a GPU architecture"));
 }
 

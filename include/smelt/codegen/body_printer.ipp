@@ -270,6 +270,10 @@ class BodyPrinter {
 
   void print_cast(const Instruction& instruction, DType from, DType to) {
     if (from == DType::bf16 || to == DType::bf16) return print_bfloat_cast(instruction, to);
+    if (from == DType::f32 && to == DType::f16) {
+      print_rounding(instruction, "half");
+      return;
+    }
     const bool widens = from == DType::boolean || size_of(to) > size_of(from);
     const bool from_signed = core::is_signed_integer(from);
     const char* mnemonic = widens ? (from_signed ? "sext" : "zext") : size_of(to) < size_of(from) ? "trunc" : "bitcast";
@@ -282,6 +286,21 @@ class BodyPrinter {
     define("{} {} to {}", mnemonic, text(instruction, 0), type);
     // Out of range, LLVM's result is poison, which would spread to whatever uses it.
     if (may_overflow) define("freeze {} {}", type, names_[current_]);
+  }
+
+  /// Rounds f32s to LLVM's type `element`. A GPU's pair goes a lane at a time: where it is stored, LLVM 21 would drop
+  /// the conversion and store the low bits.
+  Typed print_rounding(const Instruction& instruction, const char* element) {
+    const int lanes = instruction.type.lanes;
+    const std::string type = lanes == 1 ? element : core::format("<{} x {}>", lanes, element);
+    if (!target_.is_gpu || lanes != 2) return {type, define("fptrunc {} to {}", text(instruction, 0), type)};
+    std::string pair = "poison";
+    for (int lane = 0; lane < lanes; ++lane) {
+      const std::string wide = define("extractelement {}, i32 {}", text(instruction, 0), lane);
+      const std::string narrow = define("fptrunc float {} to {}", wide, element);
+      pair = define("insertelement {} {}, {} {}, i32 {}", type, pair, element, narrow, lane);
+    }
+    return {type, pair};
   }
 
   void print_bfloat_cast(const Instruction& instruction, DType to) {
@@ -297,9 +316,8 @@ class BodyPrinter {
       return;
     }
     if (target_.has_ampere_instructions()) {
-      const std::string native = word.lanes == 1 ? "bfloat" : core::format("<{} x bfloat>", word.lanes);
-      const std::string rounded = define("fptrunc {} {} to {}", source.type, source.value, native);
-      define("bitcast {} {} to {}", native, rounded, type_name(instruction.type));
+      const Typed rounded = print_rounding(instruction, "bfloat");
+      define("bitcast {} {} to {}", rounded.type, rounded.value, type_name(instruction.type));
       return;
     }
     const std::string bits = define("bitcast {} {} to {}", source.type, source.value, words);
