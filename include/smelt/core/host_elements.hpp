@@ -35,4 +35,11 @@ inline ArrayHandle convert_floats(const Array& array, DType dtype) {
   return generate_array(dtype, array.shape, [&](std::int64_t position) { return element_of(array, position); });
 }
 
+/// A float as an element of `dtype` would hold it, if that is narrow. Any other number stays as it is.
+inline Number rounded_to(DType dtype, Number number) {
+  if (dtype == DType::f16) number.real = Float16(static_cast<float>(number.real));
+  if (dtype == DType::bf16) number.real = BFloat16(static_cast<float>(number.real));
+  return number;
+}
+
 }  // namespace smelt::core

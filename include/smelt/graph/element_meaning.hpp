@@ -67,10 +67,7 @@ class ElementMeaning {
   }
 
   static Number convert(Number x, DType from, DType to) {
-    Number result = core::is_float(from) ? Number::of(to, x.real) : Number::of(to, x.integer);
-    if (to == DType::f16) result.real = Float16(static_cast<float>(result.real));
-    if (to == DType::bf16) result.real = BFloat16(static_cast<float>(result.real));
-    return result;
+    return core::rounded_to(to, core::is_float(from) ? Number::of(to, x.real) : Number::of(to, x.integer));
   }
 
   static Number apply(MapOp op, DType type, Number a, Number b) {

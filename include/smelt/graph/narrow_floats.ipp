@@ -1,6 +1,6 @@
 #pragma once
 
-#include "smelt/core/half.hpp"
+#include "smelt/core/host_elements.hpp"
 #include "smelt/core/id_set.hpp"
 #include "smelt/graph/narrow_floats.hpp"
 #include "smelt/graph/rewrite.hpp"
@@ -44,11 +44,6 @@ class RoundingPlacer {
   static bool is_cast(const Node& node) { return node.primitive == Primitive::map && node.op == MapOp::cast; }
   static bool is_carried(const Node& node) { return is_cast(node) && node.slot == 1; }
 
-  static core::Number rounded(core::Number number, DType dtype) {
-    const auto single = static_cast<float>(number.real);
-    return {dtype == DType::f16 ? static_cast<float>(Float16(single)) : static_cast<float>(BFloat16(single)), 0};
-  }
-
   /// Whether a node only moves, picks or negates elements, so that it may as well round before as after.
   static bool commutes_with_rounding(const Node& node) {
     if (node.primitive == Primitive::map || node.primitive == Primitive::reduce) {
@@ -61,7 +56,8 @@ class RoundingPlacer {
 
   bool is_exact(const Node& node) const {
     if (!is_narrow(node) || is_cast(node)) return !is_carried(node);
-    if (node.primitive == Primitive::literal) return rounded(node.number, node.dtype).bits() == node.number.bits();
+    if (node.primitive == Primitive::literal)
+      return core::rounded_to(node.dtype, node.number).bits() == node.number.bits();
     if (!commutes_with_rounding(node)) {
       return node.primitive != Primitive::scalar && node.primitive != Primitive::map &&
              node.primitive != Primitive::reduce;
@@ -86,7 +82,7 @@ class RoundingPlacer {
 
   /// A view is free, so it is taken again of the rounded elements. Its readers then load narrow floats.
   bool is_computed_in_own_type(NodeId id) const {
-    if (forms_[id].is_exact) return forms_[id].wants_own || forms_[id].wants_wide;
+    if (forms_[id].is_exact) return true;
     return forms_[id].wants_own && (!is_computed_wide(id) || graph_[id].primitive == Primitive::reindex);
   }
 
@@ -125,7 +121,8 @@ class RoundingPlacer {
 
   /// Adds `node` in `dtype`. Its operands are the new graph's already, and its padding is an element like any other.
   NodeId add_as(DType dtype, Node node) {
-    if (node.primitive == Primitive::reindex && is_narrow(node)) node.number = rounded(node.number, node.dtype);
+    if (node.primitive == Primitive::reindex && is_narrow(node))
+      node.number = core::rounded_to(node.dtype, node.number);
     node.dtype = dtype;
     return add_copy(result_, std::move(node), [](NodeId id) { return id; });
   }
@@ -154,7 +151,7 @@ class RoundingPlacer {
 
   NodeId add_rounding(const Node& node, NodeId wide) {
     if (node.primitive == Primitive::literal)
-      return literal(result_, node.dtype, rounded(node.number, node.dtype)).id();
+      return literal(result_, node.dtype, core::rounded_to(node.dtype, node.number)).id();
     const Node cast{.primitive = Primitive::map,
                     .shape = node.shape,
                     .operands = {wide},
@@ -166,11 +163,12 @@ class RoundingPlacer {
   void add_forms(NodeId id) {
     const Node& node = graph_[id];
     Forms& forms = forms_[id];
-    if (is_computed_wide(id) && (forms.wants_own || forms.wants_wide)) forms.wide = add_wide(node);
-    if (!is_computed_in_own_type(id)) {
-      if (forms.wants_own) forms.own = add_rounding(node, forms.wide);
-    } else {
+    if (!forms.wants_own && !forms.wants_wide) return;
+    if (is_computed_wide(id)) forms.wide = add_wide(node);
+    if (is_computed_in_own_type(id)) {
       forms.own = rounded_by(node) >= 0 ? forms_[rounded_by(node)].own : add_in_own_type(node);
+    } else if (forms.wants_own) {
+      forms.own = add_rounding(node, forms.wide);
     }
   }
 

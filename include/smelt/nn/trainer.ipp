@@ -101,9 +101,10 @@ SMELT_INLINE core::Vector<std::size_t> Trainer::trained() const {
 }
 
 SMELT_INLINE core::Vector<std::size_t> Trainer::numbered() const {
+  const core::Vector<std::size_t> all = trained();
   core::Vector<std::size_t> positions;
   for (const bool is_own : {true, false}) {
-    for (const std::size_t position : trained()) {
+    for (const std::size_t position : all) {
       if ((form_of(resolve(members_[position].slot)).dtype == own_) == is_own) positions.push_back(position);
     }
   }

@@ -4,8 +4,7 @@
 //   for each panel of columns:
 //     for each block of depth:                  the panel's block stays in the first-level cache
 //       expand the block, if it is compressed
-//       for each register tile of the rows:     sums += broadcast(left) * vectors of the packed right, from zero in
-//       each block
+//       for each register tile of the rows:     sums += broadcast(left) * vectors of the packed right, from zero
 //     run the epilogue on the sums              after each register tile, if the result has its columns adjacent
 //
 // A left factor that lies in memory as it would be staged is read in place, unless many panels share the copy. Taps
