@@ -69,7 +69,8 @@ TEST_CASE("no other library's header first comes in under Smelt's compiler optio
   for (const Include& include : includes) listed[include.file].insert(include.header);
   for (const auto& [file, header, is_own] : includes) {
     const bool is_opt_in = layer_of(file) == "io" || layer_of(file) == "interop";
-    if (file == "core/fmt.hpp" && listed["core/push_options.hpp"].contains(file)) continue;
+    const bool wraps_fmt = file == "core/fmt.hpp" || file == "core/join.hpp";
+    if (wraps_fmt && listed["core/push_options.hpp"].contains(file)) continue;
     if (is_own || is_opt_in || listed["core/push_options.hpp"].contains(header)) continue;
     const bool is_for_modules = layer_of(file) == "nn" || file == "nn.hpp" || file == "core/tensor_dict.hpp";
     INFO(file << " includes " << header << ", which core/push_options.hpp must list, or nn.hpp if only it needs it");

@@ -83,7 +83,7 @@ inline DoubtList doubts_of(std::span<const core::Array* const> arrays) {
       if (array->owner == nullptr || array->owner->doubts == nullptr) continue;
       DoubtsHandle& doubts = array->owner->doubts;
       if (std::find(seen.begin(), seen.end(), doubts.get()) != seen.end()) continue;
-      if (std::all_of(doubts->list.begin(), doubts->list.end(), [](const Doubt& doubt) { return doubt.is_over(); })) {
+      if (std::ranges::all_of(doubts->list, [](const Doubt& doubt) { return doubt.is_over(); })) {
         doubts = nullptr;
         continue;
       }
@@ -160,7 +160,7 @@ SMELT_INLINE void run_in_doubt(const Flow& flow, bool may_skip, core::FunctionRe
   DoubtList inherited = doubts_of(flow.inputs);
   if (const std::shared_ptr<Verdict> spoiler = may_skip ? spoiler_in(inherited) : nullptr) {
     // No later read would say that an assignment was not made.
-    if (spoiler->unreported == 0 && !std::all_of(flow.outputs.begin(), flow.outputs.end(), is_blank)) {
+    if (spoiler->unreported == 0 && !std::ranges::all_of(flow.outputs, is_blank)) {
       spoiler->suspects->report(spoiler->flags);
     }
     DoubtWriter({}, spoiler).write(flow.outputs);

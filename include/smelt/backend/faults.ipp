@@ -4,6 +4,7 @@
 
 #include "smelt/backend/faults.hpp"
 #include "smelt/core/error.hpp"
+#include "smelt/core/join.hpp"
 
 namespace smelt::backend {
 
@@ -24,16 +25,15 @@ SMELT_INLINE void Culprits::add(const Culprits& suspects, std::uint64_t flags) {
 }
 
 SMELT_INLINE std::string Culprits::message() const {
-  std::string indexers;
-  std::string complaints;
+  core::Vector<std::string> indexers;
+  core::Vector<std::string> complaints;
   for (const std::string& name : names_) {
     // A check of something other than an index says after its name what is wrong.
-    std::string& list = name.find(':') == std::string::npos ? indexers : complaints;
-    list.append(list.empty() ? "" : ", ").append(name);
+    (name.find(':') == std::string::npos ? indexers : complaints).push_back(name);
   }
-  if (indexers.empty()) return complaints;
-  return core::format("{}: an index is out of range (indices and labels count from 0){}{}", indexers,
-                      complaints.empty() ? "" : "; ", complaints);
+  if (indexers.empty()) return core::format("{}", fmt::join(complaints, ", "));
+  return core::format("{}: an index is out of range (indices and labels count from 0){}{}", fmt::join(indexers, ", "),
+                      complaints.empty() ? "" : "; ", fmt::join(complaints, ", "));
 }
 
 SMELT_INLINE void Culprits::report() const {

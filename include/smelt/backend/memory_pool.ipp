@@ -38,7 +38,7 @@ SMELT_INLINE core::Block* MemoryPool::try_take(std::size_t bytes, const void* ho
     const core::Block* const block = *--place;
     if (block->graphs != 0 || (block->home != nullptr && block->home != home)) continue;
     if (home == nullptr && block->users != 0) continue;
-    has_outgrown = has_outgrown || (block->bytes < size && block->bytes >= size - size / 8);
+    if (block->bytes < size && block->bytes >= size - size / 8) has_outgrown = true;
     if (block->bytes < size || block->bytes > (may_be_roomy ? 2 * size : size)) continue;
     if (best == nullptr || block->bytes < (*best)->bytes) best = place;
   }

@@ -25,7 +25,7 @@ struct Array {
 };
 
 /// The description is immutable and shared; the elements are not.
-using ArrayHandle = Shared<Array>;
+using ArrayHandle = std::shared_ptr<const Array>;
 
 /// A contiguous array whose elements are not set.
 ArrayHandle allocate_array(DType dtype, const Shape& shape, Device device);

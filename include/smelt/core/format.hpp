@@ -11,7 +11,7 @@ namespace smelt::core {
 // Checking the library's formats takes seconds, so it is done where smelt::compiled is built, and not by every user.
 #ifdef SMELT_CHECK_FORMATS
 template <class... Arguments>
-using Format = fmt::format_string<const Arguments&...>;
+using Format = fmt::format_string<Arguments...>;
 #else
 template <class... Arguments>
 using Format = fmt::string_view;

@@ -31,6 +31,8 @@
 #include <vector>
 
 #ifndef SMELT_COMPILED
+#include "smelt/core/join.hpp"
+
 #include <dirent.h>
 #include <dlfcn.h>
 #include <elf.h>
@@ -59,6 +61,7 @@
 #include <mutex>
 #include <numeric>
 #include <unordered_map>
+#include <unordered_set>
 
 #ifdef __x86_64__
 #include <cpuid.h>

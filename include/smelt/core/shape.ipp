@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "smelt/core/join.hpp"
 #include "smelt/core/shape.hpp"
 
 namespace smelt {
@@ -13,7 +14,7 @@ SMELT_INLINE std::int64_t Shape::numel() const {
   bool empty = false;
   for (const std::int64_t extent : extents_) {
     if (extent < 0) throw core::SizeError(core::format("the shape {} has a negative extent", *this));
-    empty = empty || extent == 0;
+    if (extent == 0) empty = true;
     if (__builtin_mul_overflow(product, std::max<std::int64_t>(extent, 1), &product) || product > most) {
       throw core::SizeError(core::format("the shape {} has too many elements: the limit is 2^59", *this));
     }
@@ -26,11 +27,7 @@ SMELT_INLINE std::int64_t Shape::operator[](std::int64_t axis) const {
   return extents_[axis < 0 ? axis + rank() : axis];
 }
 
-SMELT_INLINE std::string to_string(const Shape& shape) {
-  std::string text;
-  for (const std::int64_t extent : shape) text += core::format("{}{}", text.empty() ? "" : ", ", extent);
-  return core::format("[{}]", text);
-}
+SMELT_INLINE std::string to_string(const Shape& shape) { return core::format("[{}]", fmt::join(shape, ", ")); }
 
 namespace core {
 

@@ -7,7 +7,6 @@
 #include <string_view>
 #include <unordered_map>
 
-#include "smelt/core/shared.hpp"
 #include "smelt/core/vector.hpp"
 #include "smelt/graph/index.hpp"
 #include "smelt/graph/operations.hpp"
@@ -59,8 +58,8 @@ struct Lineage {
 
 /// The part of the user's program that a node comes from. It is only for people to read.
 struct Provenance {
-  core::Shared<std::string> label = {};  // given to `label`
-  core::Shared<std::string> scope = {};  // the path of a module, or the name of an ONNX node
+  std::shared_ptr<const std::string> label = {};  // given to `label`
+  std::shared_ptr<const std::string> scope = {};  // the path of a module, or the name of an ONNX node
   bool is_gradient = false;
 };
 
@@ -78,7 +77,7 @@ struct Node {
   std::shared_ptr<const Loop> loop = {};
   HostFunction host_function = nullptr;
   std::string_view origin = {};  // the operator that made the node; for messages only
-  core::Shared<Sweep> sweep = {};
+  std::shared_ptr<const Sweep> sweep = {};
   Lineage lineage = {};  // set by the graph
   Provenance provenance = {};
 };

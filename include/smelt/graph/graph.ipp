@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <memory>
 
 #include "smelt/graph/graph.hpp"
 #include "smelt/graph/window.hpp"
@@ -48,7 +49,7 @@ inline Lineage lineage_of(const Graph& graph, const Node& node) {
   for (const NodeId id : node.operands) {
     const Lineage& operand = graph[id].lineage;
     lineage.source_elements = std::min(std::max(lineage.source_elements, operand.source_elements), elements);
-    lineage.reads_stand_in = lineage.reads_stand_in || operand.reads_stand_in;
+    if (operand.reads_stand_in) lineage.reads_stand_in = true;
     if (is_elementwise && !operand.is_pointwise && graph[id].shape.numel() >= elements) lineage.is_pointwise = false;
   }
   lineage.is_expanded = elements > lineage.source_elements;
@@ -62,21 +63,21 @@ SMELT_INLINE NodeId Graph::add(Node node) {
     node.origin = current_operator_;
     if (node.provenance.label == nullptr) node.provenance.label = provenance_.label;
     if (node.provenance.scope == nullptr) node.provenance.scope = provenance_.scope;
-    node.provenance.is_gradient = node.provenance.is_gradient || provenance_.is_gradient;
+    if (provenance_.is_gradient) node.provenance.is_gradient = true;
     nodes_.push_back(std::make_unique<Node>(std::move(node)));
   }
   return entry->second;
 }
 
 SMELT_INLINE void Graph::note_sweep(NodeId first, Sweep sweep) {
-  const core::Shared<Sweep> shared = std::make_shared<const Sweep>(std::move(sweep));
+  const std::shared_ptr<const Sweep> shared = std::make_shared<const Sweep>(std::move(sweep));
   for (NodeId id = first; id < size(); ++id) {
     if (nodes_[id]->primitive == Primitive::reduce) nodes_[id]->sweep = shared;
   }
 }
 
 SMELT_INLINE void Graph::note_label(NodeId root, const std::string& label) {
-  const core::Shared<std::string> shared = std::make_shared<const std::string>(label);
+  const std::shared_ptr<const std::string> shared = std::make_shared<const std::string>(label);
   walk_back(*this, {root}, [&](NodeId id) {
     if (nodes_[id]->provenance.label != nullptr) return false;
     nodes_[id]->provenance.label = shared;

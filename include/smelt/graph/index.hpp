@@ -14,7 +14,6 @@
 #include "smelt/core/function_ref.hpp"
 #include "smelt/core/hash.hpp"
 #include "smelt/core/shape.hpp"
-#include "smelt/core/shared.hpp"
 #include "smelt/core/vector.hpp"
 
 namespace smelt::graph {
@@ -45,7 +44,7 @@ class Bindings;
 class Index {
  public:
   struct Summand {
-    core::Shared<Atom> atom;
+    std::shared_ptr<const Atom> atom;
     std::int64_t factor = 1;
   };
 

@@ -45,10 +45,8 @@ SMELT_INLINE std::int64_t Index::magnitude() const {
 }
 
 SMELT_INLINE bool Index::is_multiple_of(std::int64_t divisor) const {
-  for (const Summand& summand : summands_) {
-    if (summand.factor % divisor != 0) return false;
-  }
-  return constant_ % divisor == 0;
+  return constant_ % divisor == 0 &&
+         std::ranges::all_of(summands_, [&](const Summand& summand) { return summand.factor % divisor == 0; });
 }
 
 SMELT_INLINE void Index::for_each_atom(core::FunctionRef<void(const Atom&)> visit) const {
@@ -147,10 +145,7 @@ SMELT_INLINE Indices substituted(Indices indices, const Bindings& bindings) {
 }
 
 SMELT_INLINE bool depends_on(const Indices& indices, Variable variable) {
-  for (const Index& index : indices) {
-    if (index.depends_on(variable)) return true;
-  }
-  return false;
+  return std::ranges::any_of(indices, [&](const Index& index) { return index.depends_on(variable); });
 }
 
 SMELT_INLINE std::int64_t complexity_of(const Indices& indices) {
@@ -220,8 +215,9 @@ SMELT_INLINE Mask Mask::two_sided() const {
   Mask result;
   for (const Index& condition : conditions_) {
     result.conditions_.push_back(condition);
-    bool is_open = !condition.is_constant() && condition.summands()[0].factor > 0;
-    for (const Index& other : conditions_) is_open = is_open && !(condition + other).is_constant();
+    const auto closes = [&](const Index& other) { return (condition + other).is_constant(); };
+    const bool is_open =
+        !condition.is_constant() && condition.summands()[0].factor > 0 && std::ranges::none_of(conditions_, closes);
     if (is_open) result.conditions_.push_back(condition.range().high - condition);
   }
   return result;

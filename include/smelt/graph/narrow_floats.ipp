@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
+#include <unordered_set>
+
 #include "smelt/core/host_elements.hpp"
-#include "smelt/core/id_set.hpp"
 #include "smelt/graph/narrow_floats.hpp"
 #include "smelt/graph/rewrite.hpp"
 
@@ -11,7 +13,7 @@ class RoundingPlacer {
  public:
   /// A `Rewrite`. In a loop's body, the inputs in `wide_inputs` arrive in f32.
   static core::Vector<NodeId> rewrite(const Graph& graph, const core::Vector<NodeId>& roots, Graph& result,
-                                      const core::IdSet& wide_inputs) {
+                                      const std::unordered_set<std::uint64_t>& wide_inputs) {
     RoundingPlacer placer(graph, result);
     for (NodeId id = 0; id < graph.size(); ++id) {
       const bool arrives_wide = graph[id].primitive == Primitive::input && wide_inputs.contains(graph[id].slot);
@@ -62,9 +64,7 @@ class RoundingPlacer {
       return node.primitive != Primitive::scalar && node.primitive != Primitive::map &&
              node.primitive != Primitive::reduce;
     }
-    bool are_exact = true;
-    for (const NodeId operand : node.operands) are_exact = are_exact && forms_[operand].is_exact;
-    return are_exact;
+    return std::ranges::all_of(node.operands, [&](NodeId operand) { return forms_[operand].is_exact; });
   }
 
   /// The narrow float that a node widens and rounds again, as a factor is; or -1.
@@ -134,7 +134,7 @@ class RoundingPlacer {
 
   NodeId add_in_own_type(const Node& node) {
     Node copy = node;
-    core::IdSet wide_operands;
+    std::unordered_set<std::uint64_t> wide_operands;
     for (std::size_t position = 0; position < node.operands.size(); ++position) {
       const Form form = form_read_by(node, position);
       copy.operands[position] = form_of(node.operands[position], form);

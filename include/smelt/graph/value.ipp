@@ -1,6 +1,8 @@
 // Builds nodes. Empty tensors fold away here, so that a node with elements never has an operand without any.
 #pragma once
 
+#include <algorithm>
+
 #include "smelt/graph/reindex.hpp"
 
 namespace smelt::graph {
@@ -44,8 +46,7 @@ SMELT_INLINE Value iota(Graph& graph, const Shape& shape, const Index& index) {
 inline Value make_map(MapOp op, DType dtype, std::initializer_list<Value> operands) {
   Graph& graph = operands.begin()->graph();
   Node node{.primitive = Primitive::map, .dtype = dtype, .op = op};
-  bool is_element = false;
-  for (const Value operand : operands) is_element = is_element || operand.is_element();
+  const bool is_element = std::ranges::any_of(operands, &Value::is_element);
   for (const Value operand : operands) {
     core::ensure(&operand.graph() == &graph, "a value enters a loop's body only through its builder");
     if (is_element && !operand.is_element() && operand.rank() > 0) {
@@ -125,7 +126,7 @@ SMELT_INLINE Value reindex(Value x, const Shape& shape, const Indices& indices, 
   bool is_identity = shape == x.shape();
   for (const Variable axis : axes_of(x.shape())) {
     node.mask.require_within(indices[axis.id], axis.extent);
-    is_identity = is_identity && indices[axis.id] == axis;
+    if (indices[axis.id] != axis) is_identity = false;
   }
   if (is_identity && node.mask.always()) return x;
   if (shape.numel() == 0 || x.shape().numel() == 0 || node.mask.never()) {

@@ -157,6 +157,14 @@ std::string to_string(const M& module) {
 template <std::derived_from<smelt::nn::Module> M>
 struct fmt::formatter<M> : smelt::core::ToStringFormatter {};
 
+// Otherwise a list of modules would also match the formatter in <fmt/ranges.h>.
+FMT_BEGIN_NAMESPACE
+template <class T, class Char>
+struct is_range;
+template <std::derived_from<smelt::nn::Module> M, class Char>
+struct is_range<M, Char> : std::false_type {};
+FMT_END_NAMESPACE
+
 #ifndef SMELT_COMPILED
 #include "smelt/nn/module.ipp"
 #endif

@@ -8,6 +8,7 @@
 #include "smelt/backend/cpu/host.hpp"
 #include "smelt/backend/cpu/quota.hpp"
 #include "smelt/core/files.hpp"
+#include "smelt/core/join.hpp"
 #include "smelt/core/vector.hpp"
 
 #ifdef __x86_64__
@@ -79,13 +80,11 @@ inline std::string host_model() { return "unknown"; }
 inline std::string chosen_architecture() {
   const core::Vector<std::string> found = host_architectures();
   if (found.empty()) return "";
-  const std::string wanted = core::environment("SMELT_CPU").value_or(found.back());
-  std::string all;
-  for (const std::string& name : found) {
-    if (name == wanted) return name;
-    all += core::format("{}{}", all.empty() ? "" : " or ", name);
+  std::string wanted = core::environment("SMELT_CPU").value_or(found.back());
+  if (std::ranges::find(found, wanted) == found.end()) {
+    core::fail("SMELT_CPU is '{}', but this processor is only {}", wanted, fmt::join(found, " or "));
   }
-  core::fail("SMELT_CPU is '{}', but this processor is only {}", wanted, all);
+  return wanted;
 }
 
 inline int thread_count() {

@@ -9,7 +9,9 @@
 #include <string>
 
 #include "smelt/core/format.hpp"
+#include "smelt/core/join.hpp"
 #include "smelt/core/random.hpp"
+#include "smelt/core/vector.hpp"
 
 namespace smelt::backend::cuda {
 
@@ -63,7 +65,9 @@ class BuiltinPtx {
  private:
   BuiltinPtx(const std::string& name, int parameters, int word_bytes)
       : text_(".version 6.0\n.target sm_70\n.address_size 64\n.visible .entry " + name + "(") {
-    for (int i = 0; i < parameters; ++i) text_ += core::format("{}.param .u64 p{}", i == 0 ? "" : ", ", i);
+    core::Vector<std::string> declarations;
+    for (int i = 0; i < parameters; ++i) declarations.push_back(core::format(".param .u64 p{}", i));
+    text_ += core::format("{}", fmt::join(declarations, ", "));
     add(") {");
     add(".reg .pred %done; .reg .b16 %narrow; .reg .b32 %word<4>, %key<2>, %low<2>, %high<2>; .reg .f32 %single;");
     add(".reg .b64 %position, %to, %from, %wide, %outer, %extent, %stride, %exponent;");

@@ -4,6 +4,8 @@
 // interpreted. `Shape` gives a constant, so those nodes are nearly always few, and no kernel is compiled for them.
 #pragma once
 
+#include <algorithm>
+
 #include "smelt/graph/interpreter.hpp"
 #include "smelt/graph/rewrite.hpp"
 #include "smelt/io/onnx/allowance.hpp"
@@ -24,7 +26,7 @@ inline core::ArrayHandle snapshot(const AnyExpression& argument) {
   const auto has_no_value = [](const core::Array* tensor) {
     return tensor->data == nullptr && tensor->shape.numel() > 0;
   };
-  if (std::any_of(recording.tensors.begin(), recording.tensors.end(), has_no_value)) {
+  if (std::ranges::any_of(recording.tensors, has_no_value)) {
     core::fail("it needs the values of an input now, but an argument of compile has none until the plan runs");
   }
   graph::Graph graph;
@@ -101,8 +103,8 @@ class Builder {
   bool is_fixed(Value value) {
     for (auto id = static_cast<NodeId>(is_fixed_.size()); id <= value.id(); ++id) {
       const graph::Node& node = (*graph_)[id];
-      bool fixed = !node.lineage.reads_stand_in && (!is_input(id) || source_of(id).argument < 0);
-      for (const NodeId operand : node.operands) fixed = fixed && is_fixed_[operand];
+      const bool fixed = !node.lineage.reads_stand_in && (!is_input(id) || source_of(id).argument < 0) &&
+                         std::ranges::all_of(node.operands, [&](NodeId operand) -> bool { return is_fixed_[operand]; });
       is_fixed_.push_back(fixed);
     }
     return is_fixed_[value.id()];

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "smelt/core/join.hpp"
 #include "smelt/io/onnx.hpp"
 
 namespace smelt::io::onnx {
@@ -14,11 +15,11 @@ inline bool allows(const OnnxTensorInfo& input, const Shape& shape) {
 
 /// Such as `[batch, 3, ?]`.
 inline std::string describe(const std::vector<OnnxExtent>& shape) {
-  std::string text;
+  std::vector<std::string> extents;
   for (const auto& [size, symbol] : shape) {
-    text += (text.empty() ? "" : ", ") + (size ? std::to_string(*size) : symbol.empty() ? "?" : symbol);
+    extents.push_back(size ? std::to_string(*size) : symbol.empty() ? "?" : symbol);
   }
-  return "[" + text + "]";
+  return core::format("[{}]", fmt::join(extents, ", "));
 }
 
 }  // namespace smelt::io::onnx

@@ -1,6 +1,7 @@
 // Finds the operator or the function of each node, and refuses a model that cannot be imported.
 #pragma once
 
+#include "smelt/core/join.hpp"
 #include "smelt/io/onnx/operators.hpp"
 #include "smelt/io/onnx/ordering.hpp"
 
@@ -12,9 +13,7 @@ class Linker {
     Linker linker(model);
     linker.link_whole(model.graph, "the graph");
     if (linker.unsupported_.empty()) return;
-    std::string list;
-    for (const std::string& item : linker.unsupported_) list += (list.empty() ? "" : "; ") + item;
-    core::fail("it uses what Smelt does not support: {}", list);
+    core::fail("it uses what Smelt does not support: {}", fmt::join(linker.unsupported_, "; "));
   }
 
  private:

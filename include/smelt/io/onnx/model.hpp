@@ -1,6 +1,9 @@
 // A model that has passed its checks, with the imports made of it so far.
 #pragma once
 
+#include <algorithm>
+
+#include "smelt/core/join.hpp"
 #include "smelt/io/in_context.hpp"
 #include "smelt/io/onnx/declared.hpp"
 #include "smelt/io/onnx/import.hpp"
@@ -76,10 +79,9 @@ class Model {
 
  private:
   static std::string names_of(const std::vector<OnnxTensorInfo>& tensors) {
-    std::string names;
-    for (const OnnxTensorInfo& tensor : tensors)
-      names += core::format("{}'{}'", names.empty() ? "" : ", ", tensor.name);
-    return names.empty() ? "none" : names;
+    core::Vector<std::string> names;
+    for (const OnnxTensorInfo& tensor : tensors) names.push_back(tensor.name);
+    return names.empty() ? "none" : core::format("'{}'", fmt::join(names, "', '"));
   }
 
   static void require_as_declared(const OnnxTensorInfo& input, DType dtype, const Shape& shape) {
@@ -120,7 +122,7 @@ class Model {
       return bytes_of(*now.at(reading.first)) == bytes_of(*reading.second);
     };
     for (const auto& import : candidates) {
-      if (std::all_of(import->readings.begin(), import->readings.end(), still_holds)) return import;
+      if (std::ranges::all_of(import->readings, still_holds)) return import;
     }
     return nullptr;
   }

@@ -18,8 +18,8 @@ class Parser {
       if (field.number() == graph) model.graph = parse_graph(field.bytes(), 0);
       if (field.number() == opset_import) parse_opset(field.bytes(), model.opset);
       if (field.number() == functions) parse_function(field.bytes(), model);
-      has_graph = has_graph || field.number() == graph;
-      has_opsets = has_opsets || field.number() == opset_import;
+      has_graph |= field.number() == graph;
+      has_opsets |= field.number() == opset_import;
     }
     if (!has_graph || !has_opsets) {
       file_.fail("the file is truncated or is no ONNX model: it has no {}", has_graph ? "opset" : "graph");

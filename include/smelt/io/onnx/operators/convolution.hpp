@@ -87,7 +87,7 @@ inline Value conv_transpose(const Call& call) {
     }
     extra.push_back(output_padding[axis] - std::min<std::int64_t>(window.pad_after, 0));
     window.pad_after = std::max<std::int64_t>(window.pad_after, 0);
-    is_usual = is_usual && extra.back() < std::max(window.stride, window.dilation);
+    if (extra.back() >= std::max(window.stride, window.dilation)) is_usual = false;
   }
   const auto apply = [&](std::optional<Value> bias, const PerAxis& added) {
     const ops::WindowOptions options = options_of(windows);

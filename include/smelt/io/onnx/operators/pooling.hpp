@@ -1,6 +1,8 @@
 // Pooling. ONNX allows more than Smelt's operators do: any rank, any padding, and dilation in all kinds.
 #pragma once
 
+#include <algorithm>
+
 #include "smelt/io/onnx/operators/convolution.hpp"
 
 namespace smelt::io::onnx {
@@ -21,7 +23,7 @@ class Pool {
 
   /// Whether Smelt's own operators take these windows.
   bool is_usual(bool may_dilate) const {
-    return dimensions() <= 3 && std::all_of(windows.begin(), windows.end(), [&](const graph::Window& window) {
+    return dimensions() <= 3 && std::ranges::all_of(windows, [&](const graph::Window& window) {
              return 2 * std::max(window.pad_before, window.pad_after) <= window.span() &&
                     (may_dilate || window.dilation == 1);
            });

@@ -1,6 +1,7 @@
 // Operators whose results have a size that depends on values. They read those, and choose on the host.
 #pragma once
 
+#include <algorithm>
 #include <numeric>
 
 #include "smelt/io/onnx/operators/common.hpp"
@@ -121,7 +122,7 @@ inline Value non_max_suppression(const Call& call) {
       };
       if (std::ssize(kept) >= most) break;
       if (is_constant) call.builder.allowance.spend_numbers(std::ssize(kept));
-      if (std::any_of(kept.begin(), kept.end(), hides)) continue;
+      if (std::ranges::any_of(kept, hides)) continue;
       kept.push_back(next);
       chosen.insert(chosen.end(), {row / shape[1], row % shape[1], next});
     }
