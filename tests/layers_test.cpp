@@ -52,6 +52,7 @@ TEST_CASE("includes run one way") {
       {"cache.hpp", {"runtime", "smelt.hpp"}},
       {"any.hpp", {"core", "cache.hpp"}},
       {"nn.hpp", {"core", "nn", "smelt.hpp"}},
+      {"implementation.hpp", {"core", "graph", "any.hpp", "nn.hpp", "io/onnx.ipp"}},
       {"io", {"core", "backend/devices.hpp", "graph", "expr", "ops", "smelt.hpp", "any.hpp", "nn.hpp"}},
       {"interop", {"core", "graph", "backend/devices.hpp", "expr", "ops", "nn", "smelt.hpp", "nn.hpp"}},
       {"smelt.hpp", {"core", "backend/devices.hpp", "runtime/stats.hpp", "expr", "ops"}}};
@@ -75,5 +76,24 @@ TEST_CASE("no other library's header first comes in under Smelt's compiler optio
     const bool is_for_modules = layer_of(file) == "nn" || file == "nn.hpp" || file == "core/tensor_dict.hpp";
     INFO(file << " includes " << header << ", which core/push_options.hpp must list, or nn.hpp if only it needs it");
     CHECK((is_for_modules && listed["nn.hpp"].contains(header)));
+  }
+}
+
+TEST_CASE("implementation.hpp reaches every file of definitions") {
+  std::multimap<std::string, std::string> included;
+  for (const auto& [file, header, is_own] : all_includes()) {
+    if (is_own) included.emplace(file, header);
+  }
+  std::set<std::string> reached;
+  for (std::vector<std::string> pending{"implementation.hpp"}; !pending.empty();) {
+    const auto [first, last] = included.equal_range(pending.back());
+    pending.pop_back();
+    for (auto include = first; include != last; ++include) {
+      if (reached.insert(include->second).second) pending.push_back(include->second);
+    }
+  }
+  for (const auto& [file, header] : included) {
+    INFO("no header that implementation.hpp reaches includes " << file);
+    if (file.ends_with(".ipp")) CHECK(reached.contains(file));
   }
 }

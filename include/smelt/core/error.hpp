@@ -36,6 +36,13 @@ inline void ensure(bool holds, const char* invariant) {
 }
 
 }  // namespace core
+
+/// Does nothing. If the library's definitions are missing, the linker prints this name among its errors.
+void link_smelt_compiled_or_include_smelt_implementation_hpp_in_one_file();
+#ifdef SMELT_COMPILED
+[[gnu::used]] constexpr auto needs_definitions = &link_smelt_compiled_or_include_smelt_implementation_hpp_in_one_file;
+#endif
+
 }  // namespace smelt
 
 #ifndef SMELT_COMPILED

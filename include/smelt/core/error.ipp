@@ -13,3 +13,5 @@ SMELT_INLINE void throw_internal_error(const char* what) {
 }
 
 }  // namespace smelt::core
+
+SMELT_INLINE void smelt::link_smelt_compiled_or_include_smelt_implementation_hpp_in_one_file() {}

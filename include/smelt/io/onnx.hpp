@@ -106,9 +106,16 @@ std::vector<AnyExpression> apply_onnx(const std::string& name, const std::vector
 /// The names of the `ai.onnx` operators that Smelt imports, in order.
 std::vector<std::string> onnx_operators();
 
+/// Does nothing. If the importer's definitions are missing, the linker prints this name among its errors.
+void link_smelt_onnx_or_build_smelt_implementation_hpp_with_SMELT_COMPILED_ONNX();
+#ifdef SMELT_COMPILED_ONNX
+[[gnu::used]] constexpr auto needs_onnx_definitions =
+    &link_smelt_onnx_or_build_smelt_implementation_hpp_with_SMELT_COMPILED_ONNX;
+#endif
+
 }  // namespace smelt
 
-// smelt::onnx builds the definitions once.
+// smelt::onnx or smelt/implementation.hpp builds the definitions once.
 #ifndef SMELT_COMPILED_ONNX
 #include "smelt/io/onnx.ipp"
 #endif

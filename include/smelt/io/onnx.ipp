@@ -3,7 +3,9 @@
 #include "smelt/io/onnx.hpp"
 #include "smelt/io/onnx/model.hpp"
 
-#ifdef SMELT_COMPILED_ONNX
+#if defined(SMELT_COMPILED_ONNX) && defined(SMELT_EMIT_DEFINITIONS)
+#define SMELT_ONNX_INLINE SMELT_INLINE
+#elif defined(SMELT_COMPILED_ONNX)
 #define SMELT_ONNX_INLINE
 #else
 #define SMELT_ONNX_INLINE inline
@@ -111,6 +113,8 @@ SMELT_ONNX_INLINE std::vector<std::string> onnx_operators() {
   for (const auto& entry : io::onnx::operator_table()) names.emplace_back(entry.first);
   return names;
 }
+
+SMELT_ONNX_INLINE void link_smelt_onnx_or_build_smelt_implementation_hpp_with_SMELT_COMPILED_ONNX() {}
 
 }  // namespace smelt
 
