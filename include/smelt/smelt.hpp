@@ -48,7 +48,5 @@
 #include "smelt/ops/views.hpp"
 #include "smelt/runtime/stats.hpp"
 
-#include "smelt/ops/mistakes.hpp"
-
 #include "smelt/core/pop_options.hpp"
 // clang-format on

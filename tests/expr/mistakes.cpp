@@ -1,6 +1,8 @@
 // Mistakes that users make. check_mistakes compiles this, and finds each EXPECT among the errors. The error after it
-// must have its words, and no other may follow before the next.
+// must have its words, and no other may follow before the next. own_functions.hpp must give none.
 #include <smelt/nn.hpp>
+
+#include "own_functions.hpp"
 
 #define EXPECT(words) static_assert(false, "expect " words)
 
@@ -41,6 +43,24 @@ const auto float_indices = sm::eval(sm::gather(x, 0, w));
 
 EXPECT("sum: the first argument must be a tensor or an expression: make one with smelt::tensor<T>(shape, values)");
 const auto of_a_vector = sm::eval(sm::sum(numbers));
+
+EXPECT("mean: the first argument must be a tensor of floats");
+const auto of_a_list = sm::eval(sm::mean({1.0F, 2.0F}));
+
+EXPECT("relu: an argument or an option is missing, misplaced or of a wrong type. Write relu(x)");
+const auto with_a_slope = sm::eval(sm::relu(x, 0.1));
+
+EXPECT("maximum: the operands have different element types");
+const auto mixed_maximum = sm::eval(sm::maximum(x, wide));
+
+EXPECT("where: the two choices have different element types");
+const auto mixed_choices = sm::eval(sm::where(mask, x, wide));
+
+EXPECT("concat<float>({a, relu(b)}, [axis]) for parts of different kinds");
+const auto mixed_parts = sm::eval(sm::concat({x, sm::relu(w)}));
+
+EXPECT("tensor: the element type is missing. Write tensor<float>(shape, values, [options])");
+const auto nested_lists = sm::tensor({{1, 2}, {3, 4}});
 
 EXPECT("zeros: the element type must be float, double, Float16, BFloat16, int8_t, uint8_t, int32_t, int64_t or bool");
 const auto of_unsigned = sm::zeros<unsigned>({2});

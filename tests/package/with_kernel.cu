@@ -1,6 +1,8 @@
 // A CUDA file of an application's, with a kernel of its own beside Smelt's expressions.
 #include <smelt/smelt.hpp>
 
+#include "../expr/own_functions.hpp"
+
 namespace sm = smelt;
 
 __global__ void add_one(float* values) { values[threadIdx.x] += 1; }

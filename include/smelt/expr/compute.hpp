@@ -187,24 +187,36 @@ auto compute(const Shape& shape, const Formula& formula) {
   const expr::IndexScope scope(shape);
   return expr::make_expr(expr::Compute{shape, scope.outer_depth()}, expr::call_with_indices(formula, scope, shape));
 }
+SMELT_MISUSE(compute,
+             "the formula must take a smelt::Index for each axis, and return an expression such as x(i, j) * 2",
+             expr::AnyArgument, ...);
 
 /// The sum of `formula(k)` for k in [0, extent), or of `formula(k, l, ...)` over a shape.
 template <expr::Formula Formula>
 auto sum_over(const expr::Extents& extents, const Formula& formula) {
   return expr::fold_over(graph::MapOp::add, extents.shape, formula);
 }
+SMELT_MISUSE(sum_over,
+             "the formula must take a smelt::Index for each axis, and return an expression such as x(i, j) * 2",
+             expr::AnyArgument, ...);
 
 /// The same for the largest value.
 template <expr::Formula Formula>
 auto max_over(const expr::Extents& extents, const Formula& formula) {
   return expr::fold_over(graph::MapOp::maximum, extents.shape, formula);
 }
+SMELT_MISUSE(max_over,
+             "the formula must take a smelt::Index for each axis, and return an expression such as x(i, j) * 2",
+             expr::AnyArgument, ...);
 
 /// The same for the smallest value.
 template <expr::Formula Formula>
 auto min_over(const expr::Extents& extents, const Formula& formula) {
   return expr::fold_over(graph::MapOp::minimum, extents.shape, formula);
 }
+SMELT_MISUSE(min_over,
+             "the formula must take a smelt::Index for each axis, and return an expression such as x(i, j) * 2",
+             expr::AnyArgument, ...);
 
 }  // namespace smelt
 

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "smelt/expr/leaves.hpp"
+#include "smelt/expr/usage.hpp"
 
 namespace smelt {
 
@@ -30,6 +31,8 @@ auto assign(Tensor<T> destination, E source) {
   static_assert(OperandOf<decltype(operand), T>, "assign: the element types differ: convert with smelt::cast<T>()");
   return Assignment(std::move(destination), std::move(operand));
 }
+SMELT_MISUSE(assign, "an argument is missing, misplaced or of a wrong type. Write assign(tensor, source)",
+             expr::AnyArgument, ...);
 
 namespace expr {
 

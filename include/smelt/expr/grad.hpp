@@ -4,6 +4,7 @@
 #include "smelt/expr/backward.hpp"
 #include "smelt/expr/conversion.hpp"
 #include "smelt/expr/leaves.hpp"
+#include "smelt/expr/usage.hpp"
 #include "smelt/graph/custom_gradient.hpp"
 
 namespace smelt {
@@ -99,6 +100,7 @@ std::vector<Lazy<typename V::value_type>> grad(const E& loss, const std::vector<
                                                const GradOptions& options = {}) {
   return expr::gradients_by_list(expr::erase(loss), nullptr, variables, options);
 }
+SMELT_USAGE(grad, Floats, "loss, variables...");
 
 /// The gradients of sum(y * cotangent) for a fixed `cotangent` of the shape of `y`: a vector-Jacobian product.
 template <FloatOperand E, OperandOf<typename E::value_type> C, Operand... Variables>
@@ -111,9 +113,11 @@ std::vector<Lazy<typename V::value_type>> vjp(const E& y, const C& cotangent, co
                                               const GradOptions& options = {}) {
   return expr::gradients_by_list(expr::erase(y), expr::erase(cotangent), variables, options);
 }
+SMELT_USAGE(vjp, Floats, "y, cotangent, variables...");
 
 /// `x`, through which no gradient passes.
 auto stop_gradient(Operand auto x) { return expr::make_expr(expr::StopGradient{}, std::move(x)); }
+SMELT_UNARY_USAGE(stop_gradient, Tensors, "x");
 
 /// `y`, with a gradient of your own. `rule` is called once, here, with a `Lazy` for the cotangent of `y`, and returns
 /// the gradient of each input: an expression, or a tuple of them. Nothing else that `y` reads gets a gradient from it.

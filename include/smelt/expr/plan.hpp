@@ -162,5 +162,9 @@ auto compile(Setting precision, Function&& function, const Examples&... examples
   const PrecisionScope scope(precision);
   return smelt::compile(std::forward<Function>(function), examples...);
 }
+SMELT_MISUSE(compile,
+             "each example must be a Tensor or a number, and the function must take a Lazy for each and return an "
+             "expression, an assignment or a tuple of them",
+             expr::AnyArgument, ...);
 
 }  // namespace smelt

@@ -96,12 +96,14 @@ auto split(Operand auto x, std::vector<std::int64_t> sizes, std::int64_t axis = 
   const Lazy whole = std::move(x);
   return ops::cut_into(whole, axis, ops::parts_of_sizes(whole.shape(), axis, std::move(sizes)));
 }
+SMELT_USAGE(split, Tensors, "x, size or sizes, [axis]");
 
 /// `split` with the least size that makes at most `count` parts.
 auto chunk(Operand auto x, std::int64_t count, std::int64_t axis = 0) {
   const Lazy whole = std::move(x);
   return ops::cut_into(whole, axis, ops::parts_of_count(whole.shape(), axis, count));
 }
+SMELT_USAGE(chunk, Tensors, "x, count, [axis]");
 
 /// A vector of the slices at each position along `axis`, which is dropped.
 template <Operand E>
@@ -113,6 +115,7 @@ std::vector<Lazy<typename E::value_type>> unbind(E x, std::int64_t axis = 0) {
   for (std::int64_t index = 0; index < std::ssize(parts); ++index) parts[index] = select(whole, axis, index);
   return parts;
 }
+SMELT_UNARY_USAGE(unbind, Tensors, "x, [axis]");
 
 /// Joins operands of one shape along a new axis.
 template <Element T>
@@ -132,9 +135,14 @@ template <Operand E>
 auto stack(std::initializer_list<E> parts, std::int64_t axis = 0) {
   return stack(std::vector<Lazy<typename E::value_type>>(parts.begin(), parts.end()), axis);
 }
+SMELT_MISUSE(stack,
+             "an argument is missing, misplaced or of a wrong type. Write stack({a, b}, [axis]), or stack<float>({a, "
+             "relu(b)}, [axis]) for parts of different kinds",
+             expr::AnyArgument, ...);
 
 /// Reverses each of `axes`.
 auto flip(Operand auto x, Axes axes) { return ops::make_expr(ops::Flip{std::move(axes)}, std::move(x)); }
+SMELT_USAGE(flip, Tensors, "x, axes");
 
 /// Moves the elements `shift` places on in row-major order; those that leave at the end come in at the start.
 auto roll(Operand auto x, std::int64_t shift) { return ops::make_expr(ops::Roll{{shift}, std::nullopt}, std::move(x)); }
@@ -148,31 +156,37 @@ auto roll(Operand auto x, std::int64_t shift, std::int64_t axis) {
 auto roll(Operand auto x, std::vector<std::int64_t> shifts, Axes axes) {
   return ops::make_expr(ops::Roll{std::move(shifts), std::move(axes)}, std::move(x));
 }
+SMELT_USAGE(roll, Tensors, "x, shift, [axis]");
 
 /// Repeats the whole of each of the last axes. More repeats than axes add leading ones.
 auto tile(Operand auto x, std::vector<std::int64_t> repeats) {
   return ops::make_expr(ops::Tile{std::move(repeats)}, std::move(x));
 }
+SMELT_USAGE(tile, Tensors, "x, repeats");
 
 /// Repeats each position along `axis`, or each element of the flattened `x`.
 auto repeat_interleave(Operand auto x, std::int64_t repeats, std::optional<std::int64_t> axis = std::nullopt) {
   return ops::make_expr(ops::RepeatInterleave{repeats, axis}, std::move(x));
 }
+SMELT_USAGE(repeat_interleave, Tensors, "x, repeats, [axis]");
 
 /// Makes several axes of one. One of their extents may be -1.
 auto unflatten(Operand auto x, std::int64_t axis, Shape extents) {
   return ops::make_expr(ops::Unflatten{axis, std::move(extents)}, std::move(x));
 }
+SMELT_USAGE(unflatten, Tensors, "x, axis, extents");
 
 /// Zeroes each matrix in the last two axes where column - row > diagonal.
 auto tril(Operand auto x, std::int64_t diagonal = 0) {
   return ops::make_expr(ops::Triangle<false>{diagonal}, std::move(x));
 }
+SMELT_UNARY_USAGE(tril, Tensors, "x, [diagonal]");
 
 /// Zeroes each matrix in the last two axes where column - row < diagonal.
 auto triu(Operand auto x, std::int64_t diagonal = 0) {
   return ops::make_expr(ops::Triangle<true>{diagonal}, std::move(x));
 }
+SMELT_UNARY_USAGE(triu, Tensors, "x, [diagonal]");
 
 }  // namespace functions
 

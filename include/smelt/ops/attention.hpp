@@ -63,6 +63,7 @@ auto scaled_dot_product_attention(FloatOperand auto query, FloatOperand auto key
                                   Operand auto mask, const AttentionOptions& options = {}) {
   return ops::make_attention(options, std::move(query), std::move(key), std::move(value), std::move(mask));
 }
+SMELT_USAGE(scaled_dot_product_attention, Floats, "query, key, value, [mask], [options]");
 
 }  // namespace functions
 

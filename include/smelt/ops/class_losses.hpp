@@ -152,6 +152,8 @@ auto nll_loss(E input, ops::Positions auto target, OperandOf<typename E::value_t
               const NllLossOptions& options = {}) {
   return ops::make_expr(ops::NllLoss{options}, std::move(input), std::move(target), std::move(weight));
 }
+SMELT_USAGE(nll_loss, Floats, "input, target, [weight], [options]");
+SMELT_MISUSE(nll_loss, "the indices must be " SMELT_NEEDS_Integers, auto..., expr::AnyOperand, expr::WrongIndices, ...);
 
 /// `nll_loss` of the log_softmax of `input`. A target of the input's type and shape holds each class's probability.
 template <FloatOperand E>
@@ -165,6 +167,7 @@ auto cross_entropy(E input, ops::TargetFor<E> auto target, OperandOf<typename E:
                    const CrossEntropyOptions& options = {}) {
   return ops::make_expr(ops::CrossEntropy{options}, std::move(input), std::move(target), std::move(weight));
 }
+SMELT_USAGE(cross_entropy, Floats, "input, target, [weight], [options]");
 
 /// For input [n, classes] or [classes]: the sum over the other classes of max(margin - input[target] + input, 0)^p,
 /// over the number of classes.
@@ -179,16 +182,19 @@ auto multi_margin_loss(E input, ops::Positions auto target, OperandOf<typename E
                        const MultiMarginLossOptions& options = {}) {
   return ops::make_expr(ops::MultiMarginLoss{options}, std::move(input), std::move(target), std::move(weight));
 }
+SMELT_USAGE(multi_margin_loss, Floats, "input, target, [weight], [options]");
 
 /// The same with a margin of 1, summed over several targets. They have the input's shape, and end at a row's first -1.
 auto multilabel_margin_loss(FloatOperand auto input, ops::Positions auto target, const LossOptions& options = {}) {
   return ops::make_expr(ops::MultilabelMarginLoss{options}, std::move(input), std::move(target));
 }
+SMELT_USAGE(multilabel_margin_loss, Floats, "input, target, [options]");
 
 /// The mean over the samples of 1 - Dice's coefficient, for probabilities [n, ..., classes] and labels [n, ...].
 auto dice_loss(FloatOperand auto input, ops::Positions auto target, const DiceLossOptions& options = {}) {
   return ops::make_expr(ops::DiceLoss{options}, std::move(input), std::move(target));
 }
+SMELT_USAGE(dice_loss, Floats, "input, target, [options]");
 
 /// The hierarchical sigmoid loss [n, 1] of input [n, d] in a complete binary tree, with weight [num_classes - 1, d].
 template <FloatOperand E>
@@ -224,6 +230,7 @@ auto hsigmoid_loss(E input, ops::Positions auto path_table, ops::Positions auto 
   return ops::make_expr(ops::HsigmoidPathLoss{options}, std::move(input), std::move(path_table), std::move(path_code),
                         std::move(weight), std::move(bias));
 }
+SMELT_USAGE(hsigmoid_loss, Floats, "input, target, num_classes, weight, [bias], [options]");
 
 /// The log-probabilities [..., classes] of input [..., in] under a softmax of two levels.
 template <FloatOperand E>
@@ -231,6 +238,7 @@ auto adaptive_log_softmax(E input, const AdaptiveSoftmaxWeights<typename E::valu
   return ops::make_expr(ops::AdaptiveLogSoftmax{.has_bias = weights.head_bias.defined()},
                         ops::list_weights(Lazy(std::move(input)), weights));
 }
+SMELT_USAGE(adaptive_log_softmax, Floats, "input, weights");
 
 /// Those of the targets [...] alone, and the loss.
 template <FloatOperand E>
@@ -243,6 +251,7 @@ AdaptiveSoftmaxResult<typename E::value_type> adaptive_log_softmax_with_loss(
   };
   return {part(Part::targets), part(Part::loss)};
 }
+SMELT_USAGE(adaptive_log_softmax_with_loss, Floats, "input, target, weights");
 
 }  // namespace functions
 

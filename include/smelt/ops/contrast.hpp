@@ -41,6 +41,7 @@ namespace functions {
 auto local_response_norm(FloatOperand auto x, std::int64_t size, const LocalResponseNormOptions& options = {}) {
   return ops::make_expr(ops::LocalResponseNorm{size, options}, std::move(x));
 }
+SMELT_USAGE(local_response_norm, Floats, "x, size, [options]");
 
 /// x [batch, channels, height, width], or one without a batch, minus its mean over all channels and the 9x9 pixels
 /// around, of those that lie in the image.
@@ -51,6 +52,7 @@ auto subtractive_norm(FloatOperand auto x) { return ops::make_expr(ops::Subtract
 auto subtractive_norm(FloatOperand auto x, FloatOperand auto kernel) {
   return ops::make_uniform_expr(ops::SubtractiveNorm{}, std::move(x), std::move(kernel));
 }
+SMELT_UNARY_USAGE(subtractive_norm, Floats, "x, [kernel]");
 
 /// The scalar strength / 2 * the sum of the squared differences from each pixel of x [..., height, width] to those on
 /// its right and below it, over the pixels that have both.
@@ -58,6 +60,7 @@ auto total_variation(FloatOperand auto x, double strength = 1) {
   using Wide = ops::Widened<expr::ElementOf<decltype(x)>>;
   return ops::make_expr(ops::TotalVariation{}, std::move(x), expr::as_operand<Wide>(double{strength}));
 }
+SMELT_UNARY_USAGE(total_variation, Floats, "x, [strength]");
 
 }  // namespace functions
 

@@ -39,6 +39,7 @@ auto conv1d(FloatOperand auto x, FloatOperand auto weight, const ConvOptions& op
 auto conv1d(FloatOperand auto x, FloatOperand auto weight, FloatOperand auto bias, const ConvOptions& options = {}) {
   return ops::make_uniform_expr(ops::Convolution<1>{options}, std::move(x), std::move(weight), std::move(bias));
 }
+SMELT_USAGE(conv1d, Floats, "x, weight, [bias], [options]");
 
 /// Of x [batch, in, height, width] with weight [out, in / groups, rows, columns], plus any bias [out].
 auto conv2d(FloatOperand auto x, FloatOperand auto weight, const ConvOptions& options = {}) {
@@ -47,6 +48,7 @@ auto conv2d(FloatOperand auto x, FloatOperand auto weight, const ConvOptions& op
 auto conv2d(FloatOperand auto x, FloatOperand auto weight, FloatOperand auto bias, const ConvOptions& options = {}) {
   return ops::make_uniform_expr(ops::Convolution<2>{options}, std::move(x), std::move(weight), std::move(bias));
 }
+SMELT_USAGE(conv2d, Floats, "x, weight, [bias], [options]");
 
 /// The same for x [batch, in, depth, height, width].
 auto conv3d(FloatOperand auto x, FloatOperand auto weight, const ConvOptions& options = {}) {
@@ -55,6 +57,7 @@ auto conv3d(FloatOperand auto x, FloatOperand auto weight, const ConvOptions& op
 auto conv3d(FloatOperand auto x, FloatOperand auto weight, FloatOperand auto bias, const ConvOptions& options = {}) {
   return ops::make_uniform_expr(ops::Convolution<3>{options}, std::move(x), std::move(weight), std::move(bias));
 }
+SMELT_USAGE(conv3d, Floats, "x, weight, [bias], [options]");
 
 }  // namespace smelt
 

@@ -3,6 +3,7 @@
 
 #include "smelt/core/random.hpp"
 #include "smelt/core/tensor.hpp"
+#include "smelt/expr/usage.hpp"
 
 namespace smelt {
 
@@ -74,6 +75,7 @@ Tensor<T> empty(const Shape& shape, const TensorOptions& options = {}) {
   return core::Access::make<Tensor<T>>(
       core::allocate_array(dtype_of<T>, ops::checked_shape("empty", shape), options.device));
 }
+SMELT_TYPED_USAGE(empty, Element, "shape, [options]");
 
 /// A copy of `values`, which are in row-major order.
 template <Element T>
@@ -83,6 +85,7 @@ Tensor<T> tensor(const Shape& shape, const std::vector<T>& values, const TensorO
   }
   return ops::generate<T>(shape, options.device, [&](std::int64_t position) -> T { return values[position]; });
 }
+SMELT_TYPED_USAGE(tensor, Element, "shape, values, [options]");
 
 /// `value` in every element.
 template <Element T>
@@ -93,18 +96,21 @@ Tensor<T> full(const Shape& shape, std::type_identity_t<T> value, const TensorOp
   }
   return ops::generate<T>(shape, options.device, [value](std::int64_t) { return value; });
 }
+SMELT_TYPED_USAGE(full, Element, "shape, value, [options]");
 
 /// `full` with 0.
 template <Element T>
 Tensor<T> zeros(const Shape& shape, const TensorOptions& options = {}) {
   return full<T>(ops::checked_shape("zeros", shape), T(0), options);
 }
+SMELT_TYPED_USAGE(zeros, Element, "shape, [options]");
 
 /// `full` with 1.
 template <Element T>
 Tensor<T> ones(const Shape& shape, const TensorOptions& options = {}) {
   return full<T>(ops::checked_shape("ones", shape), T(1), options);
 }
+SMELT_TYPED_USAGE(ones, Element, "shape, [options]");
 
 /// 0, 1, ..., count - 1.
 template <Element T>
@@ -112,18 +118,21 @@ Tensor<T> arange(std::int64_t count, const TensorOptions& options = {}) {
   return ops::generate<T>(ops::checked_shape("arange", {count}), options.device,
                           [](std::int64_t position) { return position; });
 }
+SMELT_TYPED_USAGE(arange, Element, "count, [options]");
 
 /// Uniform in [0, 1).
 template <FloatElement T>
 Tensor<T> rand(const Shape& shape, const RandomOptions& options = {}) {
   return ops::generate_random<T>(ops::Distribution::uniform, ops::checked_shape("rand", shape), options);
 }
+SMELT_TYPED_USAGE(rand, FloatElement, "shape, [options]");
 
 /// Normal, with mean 0 and variance 1.
 template <FloatElement T>
 Tensor<T> randn(const Shape& shape, const RandomOptions& options = {}) {
   return ops::generate_random<T>(ops::Distribution::normal, ops::checked_shape("randn", shape), options);
 }
+SMELT_TYPED_USAGE(randn, FloatElement, "shape, [options]");
 
 namespace functions {
 
@@ -145,6 +154,7 @@ Tensor<T> linspace(double first, double last, std::int64_t count, const TensorOp
     return position <= rest ? first + step * static_cast<double>(position) : last - step * static_cast<double>(rest);
   });
 }
+SMELT_TYPED_USAGE(linspace, FloatElement, "first, last, count, [options]");
 
 /// The identity matrix.
 template <Element T>
@@ -152,6 +162,7 @@ Tensor<T> eye(std::int64_t size, const TensorOptions& options = {}) {
   return ops::generate<T>(ops::checked_shape("eye", {size, size}), options.device,
                           [size](std::int64_t position) { return position % (size + 1) == 0 ? 1 : 0; });
 }
+SMELT_TYPED_USAGE(eye, Element, "size, [options]");
 
 /// Uniform integers in [low, high).
 Tensor<std::int64_t> randint(std::int64_t low, std::int64_t high, const Shape& shape,

@@ -124,38 +124,46 @@ namespace functions {
 auto dropout(FloatOperand auto x, const ops::Setting& p = 0.5, const DropoutOptions& options = {}) {
   return ops::make_dropout(ops::Dropout{options.training, options.mode, options.axis}, std::move(x), p, options.seed);
 }
+SMELT_UNARY_USAGE(dropout, Floats, "x, [p], [options]");
 
 /// The same for whole channels of [batch, channels, spatial...], or of that without the batch.
 auto dropout1d(FloatOperand auto x, const ops::Setting& p = 0.5, const ChannelDropoutOptions& options = {}) {
   return ops::make_dropout(ops::ChannelDropout<1>{options.training, options.mode}, std::move(x), p, options.seed);
 }
+SMELT_UNARY_USAGE(dropout1d, Floats, "x, [p], [options]");
 auto dropout2d(FloatOperand auto x, const ops::Setting& p = 0.5, const ChannelDropoutOptions& options = {}) {
   return ops::make_dropout(ops::ChannelDropout<2>{options.training, options.mode}, std::move(x), p, options.seed);
 }
+SMELT_UNARY_USAGE(dropout2d, Floats, "x, [p], [options]");
 auto dropout3d(FloatOperand auto x, const ops::Setting& p = 0.5, const ChannelDropoutOptions& options = {}) {
   return ops::make_dropout(ops::ChannelDropout<3>{options.training, options.mode}, std::move(x), p, options.seed);
 }
+SMELT_UNARY_USAGE(dropout3d, Floats, "x, [p], [options]");
 
 /// Drops elements to the value at which SELU saturates, and rescales so that a mean of 0 and a variance of 1 stay.
 auto alpha_dropout(FloatOperand auto x, const ops::Setting& p = 0.5, const AlphaDropoutOptions& options = {}) {
   return ops::make_dropout(ops::AlphaDropout<false>{options.training}, std::move(x), p, options.seed);
 }
+SMELT_UNARY_USAGE(alpha_dropout, Floats, "x, [p], [options]");
 
 /// The same for whole channels of [batch, channels, ...].
 auto feature_alpha_dropout(FloatOperand auto x, const ops::Setting& p = 0.5, const AlphaDropoutOptions& options = {}) {
   return ops::make_dropout(ops::AlphaDropout<true>{options.training}, std::move(x), p, options.seed);
 }
+SMELT_UNARY_USAGE(feature_alpha_dropout, Floats, "x, [p], [options]");
 
 /// A leaky ReLU whose slope is drawn from [lower, upper) for each element in training, and is their mean otherwise.
 auto rrelu(FloatOperand auto x, const RreluOptions& options = {}) {
   return ops::make_expr(ops::Rrelu{options.lower, options.upper, options.training}, std::move(x), options.seed.draw());
 }
+SMELT_UNARY_USAGE(rrelu, Floats, "x, [options]");
 
 /// softmax((logits + Gumbel noise) / tau), whose largest element falls on each class as often as softmax(logits) says.
 auto gumbel_softmax(FloatOperand auto logits, const ops::Setting& tau = 1.0, const GumbelSoftmaxOptions& options = {}) {
   return ops::make_expr(ops::GumbelSoftmax{options.hard, options.axis}, std::move(logits),
                         tau.as_temperature("gumbel_softmax"), options.seed.draw());
 }
+SMELT_UNARY_USAGE(gumbel_softmax, Floats, "logits, [tau], [options]");
 
 }  // namespace functions
 

@@ -29,6 +29,8 @@ auto einsum(std::string equation, const std::vector<E>& operands) {
   return ops::make_expr(ops::Einsum{std::move(equation)},
                         expr::List<T>{std::vector<Lazy<T>>(operands.begin(), operands.end())});
 }
+SMELT_MISUSE(einsum, "an argument is missing, misplaced or of a wrong type. Write einsum(equation, operands...)",
+             expr::AnyArgument, ...);
 
 }  // namespace functions
 

@@ -36,11 +36,13 @@ namespace functions {
 
 /// From x [batch, channels, height, width] to [batch, channels * taps, windows], with zeros for the padding.
 auto unfold(Operand auto x, const FoldOptions& options) { return ops::make_expr(ops::Unfold{options}, std::move(x)); }
+SMELT_USAGE(unfold, Tensors, "x, options");
 
 /// From x [batch, channels * taps, windows] to images of `size`, summing where the windows overlap.
 auto fold(NumericOperand auto x, const PerAxis& size, const FoldOptions& options) {
   return ops::make_expr(ops::Fold{size, options}, std::move(x));
 }
+SMELT_USAGE(fold, Numbers, "x, size, options");
 
 }  // namespace functions
 

@@ -41,9 +41,11 @@ namespace functions {
 auto fractional_max_pool2d(NumericOperand auto x, ops::Samples auto samples, const FractionalMaxPoolOptions& options) {
   return ops::make_expr(ops::FractionalMaxPool<2>{options}, std::move(x), expr::as_operand<float>(std::move(samples)));
 }
+SMELT_USAGE(fractional_max_pool2d, Numbers, "x, samples, options");
 auto fractional_max_pool3d(NumericOperand auto x, ops::Samples auto samples, const FractionalMaxPoolOptions& options) {
   return ops::make_expr(ops::FractionalMaxPool<3>{options}, std::move(x), expr::as_operand<float>(std::move(samples)));
 }
+SMELT_USAGE(fractional_max_pool3d, Numbers, "x, samples, options");
 
 /// The same as a `MaxPoolResult`.
 auto fractional_max_pool2d_with_indices(NumericOperand auto x, ops::Samples auto samples,
@@ -51,11 +53,13 @@ auto fractional_max_pool2d_with_indices(NumericOperand auto x, ops::Samples auto
   return ops::pool_with_indices(ops::FractionalMaxPool<2>{options}, std::move(x),
                                 expr::as_operand<float>(std::move(samples)));
 }
+SMELT_USAGE(fractional_max_pool2d_with_indices, Numbers, "x, samples, options");
 auto fractional_max_pool3d_with_indices(NumericOperand auto x, ops::Samples auto samples,
                                         const FractionalMaxPoolOptions& options) {
   return ops::pool_with_indices(ops::FractionalMaxPool<3>{options}, std::move(x),
                                 expr::as_operand<float>(std::move(samples)));
 }
+SMELT_USAGE(fractional_max_pool3d_with_indices, Numbers, "x, samples, options");
 
 }  // namespace functions
 

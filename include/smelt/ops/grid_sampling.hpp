@@ -48,11 +48,13 @@ namespace functions {
 auto grid_sample(FloatOperand auto x, FloatOperand auto grid, const GridSampleOptions& options = {}) {
   return ops::make_expr(ops::GridSample{options}, std::move(x), std::move(grid));
 }
+SMELT_USAGE(grid_sample, Floats, "x, grid, [options]");
 
 /// The grid for a result of `size` [batch, channels, spatial...] under the maps theta [batch, 2, 3] or [batch, 3, 4].
 auto affine_grid(FloatOperand auto theta, Shape size, const AffineGridOptions& options = {}) {
   return ops::make_expr(ops::AffineGrid{std::move(size), options}, std::move(theta));
 }
+SMELT_USAGE(affine_grid, Floats, "theta, size, [options]");
 
 }  // namespace functions
 

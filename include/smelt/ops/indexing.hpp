@@ -126,28 +126,43 @@ namespace functions {
 auto gather(Operand auto x, std::int64_t axis, ops::Positions auto index) {
   return ops::make_expr(ops::Gather{axis}, std::move(x), std::move(index));
 }
+SMELT_USAGE(gather, Tensors, "x, axis, index");
+SMELT_MISUSE(gather, "the indices must be " SMELT_NEEDS_Integers, auto..., auto..., expr::AnyOperand, expr::AnyArgument,
+             expr::WrongIndices, ...);
 
 /// The same, but the other axes broadcast, and a negative index counts from the end.
 auto take_along_dim(Operand auto x, ops::Positions auto indices, std::int64_t axis) {
   return ops::make_expr(ops::TakeAlongDim{axis}, std::move(x), std::move(indices));
 }
+SMELT_USAGE(take_along_dim, Tensors, "x, indices, axis");
+SMELT_MISUSE(take_along_dim, "the indices must be " SMELT_NEEDS_Integers, auto..., expr::AnyOperand, expr::WrongIndices,
+             ...);
 
 /// result[i, k, j] = x[i, index[k], j].
 auto index_select(Operand auto x, std::int64_t axis, ops::Positions auto index) {
   return ops::make_expr(ops::IndexSelect{axis}, std::move(x), std::move(index));
 }
+SMELT_USAGE(index_select, Tensors, "x, axis, index");
+SMELT_MISUSE(index_select, "the indices must be " SMELT_NEEDS_Integers, auto..., auto..., expr::AnyOperand,
+             expr::AnyArgument, expr::WrongIndices, ...);
 
 /// `x` after result[i, index[i, k, j], j] = source[i, k, j] for each k in turn, so the last of equal indices wins.
 /// `index` may be smaller than `source`, and on other axes than `x`. The source may be a number.
 auto scatter(Operand auto x, std::int64_t axis, ops::Positions auto index, expr::OperandOrNumber auto source) {
   return ops::make_update(ops::Scatter{axis}, std::move(x), std::move(index), std::move(source));
 }
+SMELT_USAGE(scatter, Tensors, "x, axis, index, source");
+SMELT_MISUSE(scatter, "the indices must be " SMELT_NEEDS_Integers, auto..., auto..., expr::AnyOperand,
+             expr::AnyArgument, expr::WrongIndices, ...);
 
 /// The same with +=. Sums are taken in order, so they are the same in every run.
 auto scatter_add(NumericOperand auto x, std::int64_t axis, ops::Positions auto index,
                  expr::OperandOrNumber auto source) {
   return ops::make_update(ops::ScatterReduce<true>{axis}, std::move(x), std::move(index), std::move(source));
 }
+SMELT_USAGE(scatter_add, Numbers, "x, axis, index, source");
+SMELT_MISUSE(scatter_add, "the indices must be " SMELT_NEEDS_Integers, auto..., auto..., expr::AnyOperand,
+             expr::AnyArgument, expr::WrongIndices, ...);
 
 /// The same with another reduction. A mean of integers rounds down.
 auto scatter_reduce(NumericOperand auto x, std::int64_t axis, ops::Positions auto index,
@@ -155,37 +170,50 @@ auto scatter_reduce(NumericOperand auto x, std::int64_t axis, ops::Positions aut
   return ops::make_update(ops::ScatterReduce<false>{axis, reduction, options}, std::move(x), std::move(index),
                           std::move(source));
 }
+SMELT_USAGE(scatter_reduce, Numbers, "x, axis, index, source, reduction, [options]");
+SMELT_MISUSE(scatter_reduce, "the indices must be " SMELT_NEEDS_Integers, auto..., auto..., expr::AnyOperand,
+             expr::AnyArgument, expr::WrongIndices, ...);
 
 /// `x` after result[i, index[k], j] += source[i, k, j] for each k in turn.
 auto index_add(NumericOperand auto x, std::int64_t axis, ops::Positions auto index, Operand auto source) {
   return ops::make_update(ops::IndexUpdate<true>{axis}, std::move(x), std::move(index), std::move(source));
 }
+SMELT_USAGE(index_add, Numbers, "x, axis, index, source");
+SMELT_MISUSE(index_add, "the indices must be " SMELT_NEEDS_Integers, auto..., auto..., expr::AnyOperand,
+             expr::AnyArgument, expr::WrongIndices, ...);
 
 /// The same with =.
 auto index_copy(Operand auto x, std::int64_t axis, ops::Positions auto index, Operand auto source) {
   return ops::make_update(ops::IndexUpdate<false>{axis}, std::move(x), std::move(index), std::move(source));
 }
+SMELT_USAGE(index_copy, Tensors, "x, axis, index, source");
+SMELT_MISUSE(index_copy, "the indices must be " SMELT_NEEDS_Integers, auto..., auto..., expr::AnyOperand,
+             expr::AnyArgument, expr::WrongIndices, ...);
 
 /// The row of `weight` [rows, features] for each of `indices`, on a new last axis.
 auto embedding(ops::Positions auto indices, Operand auto weight, const EmbeddingOptions& options = {}) {
   return ops::make_expr(ops::Embedding{options}, std::move(weight), std::move(indices));
 }
+SMELT_USAGE(embedding, Integers, "indices, weight, [options]");
 
 /// On a new last axis, an i64 1 at each element's class and 0 at the others.
 auto one_hot(ops::Positions auto x, std::int64_t num_classes) {
   return ops::make_expr(ops::OneHot{num_classes}, std::move(x));
 }
+SMELT_USAGE(one_hot, Integers, "x, num_classes");
 
 /// On a new last axis of `max_length`, whether each position is less than the length.
 auto sequence_mask(ops::Positions auto lengths, std::int64_t max_length) {
   return ops::make_expr(ops::SequenceMask{max_length}, std::move(lengths));
 }
+SMELT_USAGE(sequence_mask, Integers, "lengths, max_length");
 
 /// The whole sequence of each final beam, from the token that each beam chose at each step and the beam that it
 /// extended. All three are [time, batch, beams].
 auto gather_tree(ops::Positions auto ids, ops::Positions auto parents) {
   return ops::make_expr(ops::GatherTree{}, std::move(ids), std::move(parents));
 }
+SMELT_USAGE(gather_tree, Integers, "ids, parents");
 
 }  // namespace functions
 

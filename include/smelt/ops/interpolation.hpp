@@ -39,6 +39,7 @@ namespace functions {
 auto interpolate(Operand auto x, const InterpolateOptions& options) {
   return ops::make_expr(ops::Interpolate{options}, std::move(x));
 }
+SMELT_USAGE(interpolate, Tensors, "x, options");
 
 }  // namespace functions
 

@@ -27,6 +27,7 @@ struct Bilinear {
 auto matmul(NumericOperand auto a, NumericOperand auto b) {
   return ops::make_uniform_expr(ops::Matmul{}, std::move(a), std::move(b));
 }
+SMELT_USAGE(matmul, Numbers, "a, b");
 
 /// x [..., in] times the transpose of weight [out, in].
 auto linear(NumericOperand auto x, NumericOperand auto weight) {
@@ -37,6 +38,7 @@ auto linear(NumericOperand auto x, NumericOperand auto weight) {
 auto linear(NumericOperand auto x, NumericOperand auto weight, NumericOperand auto bias) {
   return ops::make_uniform_expr(ops::Linear{}, std::move(x), std::move(weight), std::move(bias));
 }
+SMELT_USAGE(linear, Numbers, "x, weight, [bias]");
 
 namespace functions {
 
@@ -49,6 +51,7 @@ auto bilinear(FloatOperand auto a, FloatOperand auto b, FloatOperand auto weight
 auto bilinear(FloatOperand auto a, FloatOperand auto b, FloatOperand auto weight, FloatOperand auto bias) {
   return ops::make_uniform_expr(ops::Bilinear{}, std::move(a), std::move(b), std::move(weight), std::move(bias));
 }
+SMELT_USAGE(bilinear, Floats, "a, b, weight, [bias]");
 
 }  // namespace functions
 

@@ -159,21 +159,25 @@ namespace functions {
 auto l1_loss(FloatOperand auto input, FloatOperand auto target, const LossOptions& options = {}) {
   return ops::make_uniform_expr(ops::L1Loss{options}, std::move(input), std::move(target));
 }
+SMELT_USAGE(l1_loss, Floats, "input, target, [options]");
 
 /// (input - target)^2.
 auto mse_loss(FloatOperand auto input, FloatOperand auto target, const LossOptions& options = {}) {
   return ops::make_uniform_expr(ops::MseLoss{options}, std::move(input), std::move(target));
 }
+SMELT_USAGE(mse_loss, Floats, "input, target, [options]");
 
 /// With d = |input - target|: d^2 / (2 beta) where d < beta, and d - beta / 2 elsewhere.
 auto smooth_l1_loss(FloatOperand auto input, FloatOperand auto target, const SmoothL1LossOptions& options = {}) {
   return ops::make_uniform_expr(ops::SmoothL1Loss{options}, std::move(input), std::move(target));
 }
+SMELT_USAGE(smooth_l1_loss, Floats, "input, target, [options]");
 
 /// With d = |input - target|: d^2 / 2 where d < delta, and delta * (d - delta / 2) elsewhere.
 auto huber_loss(FloatOperand auto input, FloatOperand auto target, const HuberLossOptions& options = {}) {
   return ops::make_uniform_expr(ops::HuberLoss{options}, std::move(input), std::move(target));
 }
+SMELT_USAGE(huber_loss, Floats, "input, target, [options]");
 
 /// -target * log(input) - (1 - target) * log(1 - input), where each logarithm is at least -100.
 auto binary_cross_entropy(FloatOperand auto input, FloatOperand auto target, const LossOptions& options = {}) {
@@ -186,6 +190,7 @@ auto binary_cross_entropy(FloatOperand auto input, FloatOperand auto target, Flo
   return ops::make_uniform_expr(ops::BinaryCrossEntropy{options}, std::move(input), std::move(target),
                                 std::move(weight));
 }
+SMELT_USAGE(binary_cross_entropy, Floats, "input, target, [weight], [options]");
 
 /// `binary_cross_entropy` of sigmoid(input), without its rounding and its limit.
 auto binary_cross_entropy_with_logits(FloatOperand auto input, FloatOperand auto target,
@@ -207,6 +212,7 @@ auto binary_cross_entropy_with_logits(FloatOperand auto input, FloatOperand auto
   return ops::with_numbers(ops::BinaryCrossEntropyWithLogits{options}, std::move(input), std::move(target),
                            std::move(weight), std::move(pos_weight));
 }
+SMELT_USAGE(binary_cross_entropy_with_logits, Floats, "input, target, [weight], [pos_weight], [options]");
 
 /// `binary_cross_entropy_with_logits`, averaged over the classes on the last axis.
 auto multilabel_soft_margin_loss(FloatOperand auto input, FloatOperand auto target, const LossOptions& options = {}) {
@@ -219,6 +225,7 @@ auto multilabel_soft_margin_loss(FloatOperand auto input, FloatOperand auto targ
   return ops::make_uniform_expr(ops::MultilabelSoftMarginLoss{options}, std::move(input), std::move(target),
                                 std::move(weight));
 }
+SMELT_USAGE(multilabel_soft_margin_loss, Floats, "input, target, [weight], [options]");
 
 /// `binary_cross_entropy_with_logits`, times the class's weight and (the probability of a mistake)^gamma.
 auto sigmoid_focal_loss(FloatOperand auto input, FloatOperand auto target,
@@ -232,21 +239,25 @@ auto sigmoid_focal_loss(FloatOperand auto input, FloatOperand auto target, Float
   return ops::make_uniform_expr(ops::SigmoidFocalLoss{options}, std::move(input), std::move(target),
                                 std::move(normalizer));
 }
+SMELT_USAGE(sigmoid_focal_loss, Floats, "input, target, [normalizer], [options]");
 
 /// -target * log(input + eps) - (1 - target) * log(1 - input + eps), not reduced.
 auto log_loss(FloatOperand auto input, FloatOperand auto target, const LogLossOptions& options = {}) {
   return ops::make_uniform_expr(ops::LogLoss{options}, std::move(input), std::move(target));
 }
+SMELT_USAGE(log_loss, Floats, "input, target, [options]");
 
 /// target * (log(target) - input), for an input of log-probabilities. `Reduction::batchmean` gives the divergence.
 auto kl_div(FloatOperand auto input, FloatOperand auto target, const KlDivOptions& options = {}) {
   return ops::make_uniform_expr(ops::KlDiv{options}, std::move(input), std::move(target));
 }
+SMELT_USAGE(kl_div, Floats, "input, target, [options]");
 
 /// The negative log-likelihood of the counts `target` under Poisson distributions.
 auto poisson_nll_loss(FloatOperand auto input, FloatOperand auto target, const PoissonNllLossOptions& options = {}) {
   return ops::make_uniform_expr(ops::PoissonNllLoss{options}, std::move(input), std::move(target));
 }
+SMELT_USAGE(poisson_nll_loss, Floats, "input, target, [options]");
 
 /// The negative log-likelihood of `target` under normal distributions about `input`. The variance broadcasts to the
 /// input, or has its shape without the last axis.
@@ -255,6 +266,7 @@ auto gaussian_nll_loss(FloatOperand auto input, FloatOperand auto target, FloatO
   return ops::make_uniform_expr(ops::GaussianNllLoss{options}, std::move(input), std::move(target),
                                 std::move(variance));
 }
+SMELT_USAGE(gaussian_nll_loss, Floats, "input, target, variance, [options]");
 
 /// (1 - eps) * target + eps / classes, for the classes on the last axis.
 auto label_smooth(FloatOperand auto target, const LabelSmoothOptions& options = {}) {
@@ -265,6 +277,7 @@ auto label_smooth(FloatOperand auto target, const LabelSmoothOptions& options = 
 auto label_smooth(FloatOperand auto target, FloatOperand auto prior, const LabelSmoothOptions& options = {}) {
   return ops::make_uniform_expr(ops::LabelSmooth{options}, std::move(target), std::move(prior));
 }
+SMELT_UNARY_USAGE(label_smooth, Floats, "target, [prior], [options]");
 
 }  // namespace functions
 

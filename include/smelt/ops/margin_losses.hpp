@@ -93,12 +93,14 @@ namespace functions {
 auto soft_margin_loss(FloatOperand auto input, NumericOperand auto target, const LossOptions& options = {}) {
   return ops::make_expr(ops::SoftMarginLoss{options}, std::move(input), std::move(target));
 }
+SMELT_USAGE(soft_margin_loss, Floats, "input, target, [options]");
 
 /// The input where the target is 1, and max(margin - input, 0) where it is -1.
 auto hinge_embedding_loss(FloatOperand auto input, NumericOperand auto target,
                           const HingeEmbeddingLossOptions& options = {}) {
   return ops::make_expr(ops::HingeEmbeddingLoss{options}, std::move(input), std::move(target));
 }
+SMELT_USAGE(hinge_embedding_loss, Floats, "input, target, [options]");
 
 /// max(margin - target * (a - b), 0).
 template <FloatOperand A>
@@ -106,6 +108,7 @@ auto margin_ranking_loss(A a, OperandOf<typename A::value_type> auto b, NumericO
                          const MarginLossOptions& options = {}) {
   return ops::make_expr(ops::MarginRankingLoss{options}, std::move(a), std::move(b), std::move(target));
 }
+SMELT_USAGE(margin_ranking_loss, Floats, "a, b, target, [options]");
 
 /// With c the cosine between the rows of a and b: 1 - c where the target is 1, and max(c - margin, 0) where it is -1.
 template <FloatOperand A>
@@ -113,6 +116,7 @@ auto cosine_embedding_loss(A a, OperandOf<typename A::value_type> auto b, Numeri
                            const MarginLossOptions& options = {}) {
   return ops::make_expr(ops::CosineEmbeddingLoss{options}, std::move(a), std::move(b), std::move(target));
 }
+SMELT_USAGE(cosine_embedding_loss, Floats, "a, b, target, [options]");
 
 /// max(margin + d(anchor, positive) - d(anchor, negative), 0), where d is `pairwise_distance`.
 auto triplet_margin_loss(FloatOperand auto anchor, FloatOperand auto positive, FloatOperand auto negative,
@@ -120,6 +124,7 @@ auto triplet_margin_loss(FloatOperand auto anchor, FloatOperand auto positive, F
   return ops::make_uniform_expr(ops::TripletMarginLoss{options}, std::move(anchor), std::move(positive),
                                 std::move(negative));
 }
+SMELT_USAGE(triplet_margin_loss, Floats, "anchor, positive, negative, [options]");
 
 /// The same, where `distance` makes an expression of two `Lazy`s. It is called at once, and not kept.
 template <FloatOperand E, class Distance>
@@ -132,6 +137,7 @@ auto triplet_margin_with_distance_loss(E anchor, FloatOperand auto positive, Flo
   return ops::make_expr(ops::TripletMarginWithDistanceLoss{options}, Held(distance(first, second)), to_negative,
                         options.swap ? Held(distance(second, third)) : to_negative);
 }
+SMELT_USAGE(triplet_margin_with_distance_loss, Floats, "anchor, positive, negative, distance, [options]");
 
 /// The cross entropy of the products of each anchor [n, d] with all positives [n, d] against those that share its
 /// label [n], plus l2_reg / 4 times the mean squared length of each of the two.
@@ -140,6 +146,7 @@ auto npair_loss(A anchor, OperandOf<typename A::value_type> auto positive, Numer
                 const NpairLossOptions& options = {}) {
   return ops::make_expr(ops::NpairLoss{options}, std::move(anchor), std::move(positive), std::move(labels));
 }
+SMELT_USAGE(npair_loss, Floats, "anchor, positive, labels, [options]");
 
 }  // namespace functions
 

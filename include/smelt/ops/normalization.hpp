@@ -141,6 +141,7 @@ auto batch_norm(FloatOperand auto x, FloatOperand auto mean, FloatOperand auto v
   return ops::make_norm(ops::BatchNorm{options}, std::move(x), std::move(mean), std::move(variance), std::move(weight),
                         std::move(bias));
 }
+SMELT_USAGE(batch_norm, Floats, "x, mean, variance, [weight, bias], [options]");
 
 namespace functions {
 
@@ -157,6 +158,7 @@ auto batch_norm_training(FloatOperand auto x, FloatOperand auto running_mean, Fl
   return ops::train_norm<false>(options, Lazy(std::move(x)), Lazy(std::move(running_mean)),
                                 Lazy(std::move(running_var)), std::move(weight), std::move(bias));
 }
+SMELT_USAGE(batch_norm_training, Floats, "x, running_mean, running_var, [weight, bias], [options]");
 
 }  // namespace functions
 
@@ -177,6 +179,7 @@ auto layer_norm(FloatOperand auto x, Shape normalized_shape, FloatOperand auto w
   return ops::make_norm(ops::LayerNorm{std::move(normalized_shape), options}, std::move(x), std::move(weight),
                         std::move(bias));
 }
+SMELT_USAGE(layer_norm, Floats, "x, normalized_shape, [weight], [bias], [options]");
 
 /// Brings each group of channels of each sample of x [batch, channels, ...] to mean 0 and variance 1.
 auto group_norm(FloatOperand auto x, std::int64_t groups, const GroupNormOptions& options = {}) {
@@ -188,6 +191,7 @@ auto group_norm(FloatOperand auto x, std::int64_t groups, FloatOperand auto weig
                 const GroupNormOptions& options = {}) {
   return ops::make_norm(ops::GroupNorm{groups, options}, std::move(x), std::move(weight), std::move(bias));
 }
+SMELT_USAGE(group_norm, Floats, "x, groups, [weight, bias], [options]");
 
 namespace functions {
 
@@ -201,6 +205,7 @@ auto instance_norm(FloatOperand auto x, FloatOperand auto weight, FloatOperand a
                    const InstanceNormOptions& options = {}) {
   return ops::make_norm(ops::InstanceNorm{options}, std::move(x), std::move(weight), std::move(bias));
 }
+SMELT_UNARY_USAGE(instance_norm, Floats, "x, [weight, bias], [options]");
 
 /// `instance_norm`, and the running statistics moved towards the average of the samples' own.
 auto instance_norm_training(FloatOperand auto x, FloatOperand auto running_mean, FloatOperand auto running_var,
@@ -215,6 +220,7 @@ auto instance_norm_training(FloatOperand auto x, FloatOperand auto running_mean,
   return ops::train_norm<true>(options, Lazy(std::move(x)), Lazy(std::move(running_mean)), Lazy(std::move(running_var)),
                                std::move(weight), std::move(bias));
 }
+SMELT_USAGE(instance_norm_training, Floats, "x, running_mean, running_var, [weight, bias], [options]");
 
 /// Divides each block of the last axes, which have `normalized_shape`, by sqrt(the mean of its squares + eps).
 auto rms_norm(FloatOperand auto x, Shape normalized_shape, const RmsNormOptions& options = {}) {
@@ -226,6 +232,7 @@ auto rms_norm(FloatOperand auto x, Shape normalized_shape, FloatOperand auto wei
               const RmsNormOptions& options = {}) {
   return ops::make_norm(ops::RmsNorm{std::move(normalized_shape), options}, std::move(x), std::move(weight));
 }
+SMELT_USAGE(rms_norm, Floats, "x, normalized_shape, [weight], [options]");
 
 }  // namespace functions
 

@@ -75,38 +75,45 @@ namespace functions {
 auto cumsum(Operand auto x, std::int64_t axis) {
   return ops::make_expr(ops::Scan<ops::MapOp::add>{axis}, std::move(x));
 }
+SMELT_USAGE(cumsum, Tensors, "x, axis");
 
 /// The same for products.
 auto cumprod(Operand auto x, std::int64_t axis) {
   return ops::make_expr(ops::Scan<ops::MapOp::multiply>{axis}, std::move(x));
 }
+SMELT_USAGE(cumprod, Tensors, "x, axis");
 
 /// The first position of the largest element or of a NaN, as an i64. Without an axis it is a row-major position.
 auto argmax(Operand auto x) { return ops::make_expr(ops::ArgReduce<ops::MapOp::maximum>{}, std::move(x)); }
 auto argmax(Operand auto x, std::int64_t axis, ReduceOptions options = {}) {
   return ops::make_expr(ops::ArgReduce<ops::MapOp::maximum>{axis, options.keepdim}, std::move(x));
 }
+SMELT_UNARY_USAGE(argmax, Tensors, "x, [axis], [options]");
 
 /// The same for the smallest element or a NaN.
 auto argmin(Operand auto x) { return ops::make_expr(ops::ArgReduce<ops::MapOp::minimum>{}, std::move(x)); }
 auto argmin(Operand auto x, std::int64_t axis, ReduceOptions options = {}) {
   return ops::make_expr(ops::ArgReduce<ops::MapOp::minimum>{axis, options.keepdim}, std::move(x));
 }
+SMELT_UNARY_USAGE(argmin, Tensors, "x, [axis], [options]");
 
 /// Sorts along `axis`. Equal elements keep their order, and NaN is the largest.
 auto sort(Operand auto x, std::int64_t axis = -1, SortOptions options = {}) {
   return ops::make_sorted<ops::Sorter::sort>(Lazy(std::move(x)), axis, options.descending, {});
 }
+SMELT_UNARY_USAGE(sort, Tensors, "x, [axis], [options]");
 
 /// The indices of `sort`.
 auto argsort(Operand auto x, std::int64_t axis = -1, SortOptions options = {}) {
   return ops::make_expr(ops::Sort<ops::Sorter::argsort, true>{axis, options.descending}, std::move(x));
 }
+SMELT_UNARY_USAGE(argsort, Tensors, "x, [axis], [options]");
 
 /// The first `k` of a sort, which is descending if the largest are wanted.
 auto topk(Operand auto x, std::int64_t k, std::int64_t axis = -1, TopkOptions options = {}) {
   return ops::make_sorted<ops::Sorter::topk>(Lazy(std::move(x)), axis, options.largest, k);
 }
+SMELT_USAGE(topk, Tensors, "x, k, [axis], [options]");
 
 }  // namespace functions
 

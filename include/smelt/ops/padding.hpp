@@ -37,6 +37,7 @@ struct Concat {
 auto pad(Operand auto x, std::vector<std::int64_t> widths, const PadOptions& options = {}) {
   return ops::make_expr(ops::Pad{std::move(widths), options}, std::move(x));
 }
+SMELT_USAGE(pad, Tensors, "x, widths, [options]");
 
 /// Joins operands along `axis`; their other extents must agree.
 template <Element T>
@@ -57,6 +58,10 @@ template <Operand E>
 auto concat(std::initializer_list<E> parts, std::int64_t axis = 0) {
   return concat(std::vector<Lazy<typename E::value_type>>(parts.begin(), parts.end()), axis);
 }
+SMELT_MISUSE(concat,
+             "an argument is missing, misplaced or of a wrong type. Write concat({a, b}, [axis]), or concat<float>({a, "
+             "relu(b)}, [axis]) for parts of different kinds",
+             expr::AnyArgument, ...);
 
 }  // namespace smelt
 

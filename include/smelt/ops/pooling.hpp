@@ -135,12 +135,15 @@ MaxPoolResult<typename X::value_type> pool_with_indices(const Pool& pool, X x, c
 auto max_pool1d(NumericOperand auto x, const MaxPoolOptions& options) {
   return ops::make_expr(ops::MaxPool<1>{options}, std::move(x));
 }
+SMELT_USAGE(max_pool1d, Numbers, "x, options");
 auto max_pool2d(NumericOperand auto x, const MaxPoolOptions& options) {
   return ops::make_expr(ops::MaxPool<2>{options}, std::move(x));
 }
+SMELT_USAGE(max_pool2d, Numbers, "x, options");
 auto max_pool3d(NumericOperand auto x, const MaxPoolOptions& options) {
   return ops::make_expr(ops::MaxPool<3>{options}, std::move(x));
 }
+SMELT_USAGE(max_pool3d, Numbers, "x, options");
 
 namespace functions {
 
@@ -148,23 +151,29 @@ namespace functions {
 auto max_pool1d_with_indices(NumericOperand auto x, const MaxPoolOptions& options) {
   return ops::pool_with_indices(ops::MaxPool<1>{options}, std::move(x));
 }
+SMELT_USAGE(max_pool1d_with_indices, Numbers, "x, options");
 auto max_pool2d_with_indices(NumericOperand auto x, const MaxPoolOptions& options) {
   return ops::pool_with_indices(ops::MaxPool<2>{options}, std::move(x));
 }
+SMELT_USAGE(max_pool2d_with_indices, Numbers, "x, options");
 auto max_pool3d_with_indices(NumericOperand auto x, const MaxPoolOptions& options) {
   return ops::pool_with_indices(ops::MaxPool<3>{options}, std::move(x));
 }
+SMELT_USAGE(max_pool3d_with_indices, Numbers, "x, options");
 
 /// (The sum of x^power over each window)^(1 / power). An infinite power gives the largest or least absolute value.
 auto lp_pool1d(FloatOperand auto x, double power, const LpPoolOptions& options) {
   return ops::make_expr(ops::LpPool<1>{power, options}, std::move(x));
 }
+SMELT_USAGE(lp_pool1d, Floats, "x, power, options");
 auto lp_pool2d(FloatOperand auto x, double power, const LpPoolOptions& options) {
   return ops::make_expr(ops::LpPool<2>{power, options}, std::move(x));
 }
+SMELT_USAGE(lp_pool2d, Floats, "x, power, options");
 auto lp_pool3d(FloatOperand auto x, double power, const LpPoolOptions& options) {
   return ops::make_expr(ops::LpPool<3>{power, options}, std::move(x));
 }
+SMELT_USAGE(lp_pool3d, Floats, "x, power, options");
 
 }  // namespace functions
 
@@ -172,23 +181,29 @@ auto lp_pool3d(FloatOperand auto x, double power, const LpPoolOptions& options) 
 auto avg_pool1d(FloatOperand auto x, const AvgPoolOptions& options) {
   return ops::make_expr(ops::AvgPool<1>{options}, std::move(x));
 }
+SMELT_USAGE(avg_pool1d, Floats, "x, options");
 auto avg_pool2d(FloatOperand auto x, const AvgPoolOptions& options) {
   return ops::make_expr(ops::AvgPool<2>{options}, std::move(x));
 }
+SMELT_USAGE(avg_pool2d, Floats, "x, options");
 auto avg_pool3d(FloatOperand auto x, const AvgPoolOptions& options) {
   return ops::make_expr(ops::AvgPool<3>{options}, std::move(x));
 }
+SMELT_USAGE(avg_pool3d, Floats, "x, options");
 
 /// Max pooling to a given size: window i of n covers [floor(i * extent / n), ceil((i + 1) * extent / n)).
 auto adaptive_max_pool1d(NumericOperand auto x, const PerAxis& size) {
   return ops::make_expr(ops::AdaptiveMaxPool<1>{size}, std::move(x));
 }
+SMELT_USAGE(adaptive_max_pool1d, Numbers, "x, size");
 auto adaptive_max_pool2d(NumericOperand auto x, const PerAxis& size) {
   return ops::make_expr(ops::AdaptiveMaxPool<2>{size}, std::move(x));
 }
+SMELT_USAGE(adaptive_max_pool2d, Numbers, "x, size");
 auto adaptive_max_pool3d(NumericOperand auto x, const PerAxis& size) {
   return ops::make_expr(ops::AdaptiveMaxPool<3>{size}, std::move(x));
 }
+SMELT_USAGE(adaptive_max_pool3d, Numbers, "x, size");
 
 namespace functions {
 
@@ -196,12 +211,15 @@ namespace functions {
 auto adaptive_max_pool1d_with_indices(NumericOperand auto x, const PerAxis& size) {
   return ops::pool_with_indices(ops::AdaptiveMaxPool<1>{size}, std::move(x));
 }
+SMELT_USAGE(adaptive_max_pool1d_with_indices, Numbers, "x, size");
 auto adaptive_max_pool2d_with_indices(NumericOperand auto x, const PerAxis& size) {
   return ops::pool_with_indices(ops::AdaptiveMaxPool<2>{size}, std::move(x));
 }
+SMELT_USAGE(adaptive_max_pool2d_with_indices, Numbers, "x, size");
 auto adaptive_max_pool3d_with_indices(NumericOperand auto x, const PerAxis& size) {
   return ops::pool_with_indices(ops::AdaptiveMaxPool<3>{size}, std::move(x));
 }
+SMELT_USAGE(adaptive_max_pool3d_with_indices, Numbers, "x, size");
 
 }  // namespace functions
 
@@ -209,12 +227,15 @@ auto adaptive_max_pool3d_with_indices(NumericOperand auto x, const PerAxis& size
 auto adaptive_avg_pool1d(FloatOperand auto x, const PerAxis& size) {
   return ops::make_expr(ops::AdaptiveAvgPool<1>{size}, std::move(x));
 }
+SMELT_USAGE(adaptive_avg_pool1d, Floats, "x, size");
 auto adaptive_avg_pool2d(FloatOperand auto x, const PerAxis& size) {
   return ops::make_expr(ops::AdaptiveAvgPool<2>{size}, std::move(x));
 }
+SMELT_USAGE(adaptive_avg_pool2d, Floats, "x, size");
 auto adaptive_avg_pool3d(FloatOperand auto x, const PerAxis& size) {
   return ops::make_expr(ops::AdaptiveAvgPool<3>{size}, std::move(x));
 }
+SMELT_USAGE(adaptive_avg_pool3d, Floats, "x, size");
 
 }  // namespace smelt
 

@@ -77,12 +77,14 @@ QuantizedWeight<typename E::value_type> weight_quantize(E weight, const Quantiza
   const Lazy whole = std::move(weight);
   return {ops::make_expr(ops::WeightQuantize{options}, whole), ops::make_expr(ops::QuantizationScale{options}, whole)};
 }
+SMELT_UNARY_USAGE(weight_quantize, Floats, "weight, [options]");
 
 /// The weight [out, in] that the integers stand for, in the type of the scale.
 auto weight_dequantize(OperandOf<std::int8_t> auto weight, FloatOperand auto scale,
                        const QuantizationOptions& options = {}) {
   return ops::make_expr(ops::WeightDequantize{options}, std::move(weight), std::move(scale));
 }
+SMELT_USAGE(weight_dequantize, Integers, "weight, scale, [options]");
 
 /// `linear` with a quantised weight, which is expanded only a tile at a time, as it is multiplied.
 template <FloatOperand E>
@@ -98,6 +100,7 @@ auto weight_only_linear(E x, OperandOf<std::int8_t> auto weight, ops::ParameterF
   return ops::make_expr(ops::WeightOnlyLinear{options}, std::move(x), std::move(weight), std::move(scale),
                         std::move(bias));
 }
+SMELT_USAGE(weight_only_linear, Floats, "x, weight, scale, [bias], [options]");
 
 /// LLM.int8(): `weight_only_linear` with 8 bits and a scale [out], after each row of x is rounded to 8 bits too, but
 /// for the columns that hold outliers.
@@ -114,6 +117,7 @@ auto llm_int8_linear(E x, OperandOf<std::int8_t> auto weight, ops::ParameterFor<
   return ops::make_expr(ops::LlmInt8Linear{options}, std::move(x), std::move(weight), std::move(scale),
                         std::move(bias));
 }
+SMELT_USAGE(llm_int8_linear, Floats, "x, weight, scale, [bias], [options]");
 
 }  // namespace functions
 

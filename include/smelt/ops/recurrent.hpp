@@ -167,6 +167,7 @@ Lazy<T> rnn_cell(X x, OperandOf<T> auto h, const RecurrentWeights<typename X::va
   return ops::RecurrentCall<ops::CellKind::rnn, false, T>({options.nonlinearity}, {std::move(x), std::move(h), {}},
                                                           {&weights, 1})[ops::RecurrentPart::h];
 }
+SMELT_USAGE(rnn_cell, Floats, "x, h, weights, [options]");
 
 /// The next h of a gated recurrent unit. The reset gate scales h's product, bias included.
 template <FloatOperand X, class T = typename X::value_type>
@@ -174,6 +175,7 @@ Lazy<T> gru_cell(X x, OperandOf<T> auto h, const RecurrentWeights<typename X::va
   return ops::RecurrentCall<ops::CellKind::gru, false, T>({}, {std::move(x), std::move(h), {}},
                                                           {&weights, 1})[ops::RecurrentPart::h];
 }
+SMELT_USAGE(gru_cell, Floats, "x, h, weights");
 
 /// The next h and c of a long short-term memory.
 template <FloatOperand X, class T = typename X::value_type>
@@ -183,6 +185,7 @@ LstmState<T> lstm_cell(X x, OperandOf<T> auto h, OperandOf<T> auto c,
                                                                {&weights, 1});
   return {call[ops::RecurrentPart::h], call[ops::RecurrentPart::c]};
 }
+SMELT_USAGE(lstm_cell, Floats, "x, h, c, weights");
 
 /// `rnn_cell` over x [time, batch, input] or [time, input]. `cells` lists the layers from the first; a bidirectional
 /// one has two in a row, the forward one first.
@@ -194,6 +197,7 @@ RnnResult<T> rnn(X x, const std::vector<RecurrentWeights<typename X::value_type>
       options.lengths);
   return {call[ops::RecurrentPart::output], call[ops::RecurrentPart::h]};
 }
+SMELT_USAGE(rnn, Floats, "x, cells, [options]");
 
 /// The same for `gru_cell`.
 template <FloatOperand X, class T = typename X::value_type>
@@ -203,6 +207,7 @@ RnnResult<T> gru(X x, const std::vector<RecurrentWeights<typename X::value_type>
                                                              {std::move(x), options.h_0, {}}, cells, options.lengths);
   return {call[ops::RecurrentPart::output], call[ops::RecurrentPart::h]};
 }
+SMELT_USAGE(gru, Floats, "x, cells, [options]");
 
 /// The same for `lstm_cell`.
 template <FloatOperand X, class T = typename X::value_type>
@@ -213,6 +218,7 @@ LstmResult<T> lstm(X x, const std::vector<RecurrentWeights<typename X::value_typ
                                                               options.lengths);
   return {call[ops::RecurrentPart::output], call[ops::RecurrentPart::h], call[ops::RecurrentPart::c]};
 }
+SMELT_USAGE(lstm, Floats, "x, cells, [options]");
 
 /// Deep Speech 2's layer, for x [time, batch, input]. With z the batch norm of x W_ih' over time and batch, each
 /// direction runs h = relu(z + h W_hh' + bias). The result is the sum of the two, each clamped to 20.
@@ -227,6 +233,7 @@ Lazy<T> batch_brnn_relu(X x, const BatchBrnnWeights<typename X::value_type>& wei
        weights.bias_reverse, weights.norm_weight, weights.norm_bias, weights.running_mean, weights.running_var});
   return ops::make_expr(std::move(op), std::move(operands));
 }
+SMELT_USAGE(batch_brnn_relu, Floats, "x, weights, [options]");
 
 }  // namespace functions
 

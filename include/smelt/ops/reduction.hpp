@@ -59,54 +59,63 @@ auto sum(Operand auto x) { return ops::reduce_all<ops::Summary::sum>(std::move(x
 auto sum(Operand auto x, Axes axes, ReduceOptions options = {}) {
   return ops::reduce_along<ops::Summary::sum>(std::move(x), std::move(axes), {.keepdim = options.keepdim});
 }
+SMELT_UNARY_USAGE(sum, Tensors, "x, [axes], [options]");
 
 /// Integers and booleans are multiplied as i64.
 auto prod(Operand auto x) { return ops::reduce_all<ops::Summary::prod>(std::move(x)); }
 auto prod(Operand auto x, Axes axes, ReduceOptions options = {}) {
   return ops::reduce_along<ops::Summary::prod>(std::move(x), std::move(axes), {.keepdim = options.keepdim});
 }
+SMELT_UNARY_USAGE(prod, Tensors, "x, [axes], [options]");
 
 /// The mean, which is NaN if there are no elements.
 auto mean(FloatOperand auto x) { return ops::reduce_all<ops::Summary::mean>(std::move(x)); }
 auto mean(FloatOperand auto x, Axes axes, ReduceOptions options = {}) {
   return ops::reduce_along<ops::Summary::mean>(std::move(x), std::move(axes), {.keepdim = options.keepdim});
 }
+SMELT_UNARY_USAGE(mean, Floats, "x, [axes], [options]");
 
 /// The largest element, or NaN if there is one.
 auto max(Operand auto x) { return ops::reduce_all<ops::Summary::max>(std::move(x)); }
 auto max(Operand auto x, Axes axes, ReduceOptions options = {}) {
   return ops::reduce_along<ops::Summary::max>(std::move(x), std::move(axes), {.keepdim = options.keepdim});
 }
+SMELT_UNARY_USAGE(max, Tensors, "x, [axes], [options]");
 
 /// The smallest element, or NaN if there is one.
 auto min(Operand auto x) { return ops::reduce_all<ops::Summary::min>(std::move(x)); }
 auto min(Operand auto x, Axes axes, ReduceOptions options = {}) {
   return ops::reduce_along<ops::Summary::min>(std::move(x), std::move(axes), {.keepdim = options.keepdim});
 }
+SMELT_UNARY_USAGE(min, Tensors, "x, [axes], [options]");
 
 /// Whether some element is true.
 auto any(BoolOperand auto x) { return ops::reduce_all<ops::Summary::any>(std::move(x)); }
 auto any(BoolOperand auto x, Axes axes, ReduceOptions options = {}) {
   return ops::reduce_along<ops::Summary::any>(std::move(x), std::move(axes), {.keepdim = options.keepdim});
 }
+SMELT_UNARY_USAGE(any, Bools, "x, [axes], [options]");
 
 /// Whether no element is false.
 auto all(BoolOperand auto x) { return ops::reduce_all<ops::Summary::all>(std::move(x)); }
 auto all(BoolOperand auto x, Axes axes, ReduceOptions options = {}) {
   return ops::reduce_along<ops::Summary::all>(std::move(x), std::move(axes), {.keepdim = options.keepdim});
 }
+SMELT_UNARY_USAGE(all, Bools, "x, [axes], [options]");
 
 /// The variance, from deviations about the mean, so that a large mean costs no precision.
 auto var(FloatOperand auto x) { return ops::reduce_all<ops::Summary::var>(std::move(x)); }
 auto var(FloatOperand auto x, Axes axes, const VarianceOptions& options = {}) {
   return ops::reduce_along<ops::Summary::var>(std::move(x), std::move(axes), options);
 }
+SMELT_UNARY_USAGE(var, Floats, "x, [axes], [options]");
 
 /// The square root of `var`.
 auto stddev(FloatOperand auto x) { return ops::reduce_all<ops::Summary::stddev>(std::move(x)); }
 auto stddev(FloatOperand auto x, Axes axes, const VarianceOptions& options = {}) {
   return ops::reduce_along<ops::Summary::stddev>(std::move(x), std::move(axes), options);
 }
+SMELT_UNARY_USAGE(stddev, Floats, "x, [axes], [options]");
 
 namespace functions {
 
@@ -114,6 +123,7 @@ namespace functions {
 auto logsumexp(FloatOperand auto x, Axes axes, ReduceOptions options = {}) {
   return ops::make_expr(ops::Logsumexp{std::move(axes), options.keepdim}, std::move(x));
 }
+SMELT_USAGE(logsumexp, Floats, "x, axes, [options]");
 
 }  // namespace functions
 

@@ -49,6 +49,7 @@ auto ctc_loss(FloatOperand auto log_probs, ops::Positions auto targets, ops::Pos
   return ops::make_expr(ops::CtcLoss{options}, std::move(log_probs), std::move(targets), std::move(input_lengths),
                         std::move(target_lengths));
 }
+SMELT_USAGE(ctc_loss, Floats, "log_probs, targets, input_lengths, target_lengths, [options]");
 
 /// The RNN transducer's loss, for log_probs [batch, time, longest + 1, classes], targets [batch, longest] and lengths
 /// [batch].
@@ -57,6 +58,7 @@ auto rnnt_loss(FloatOperand auto log_probs, ops::Positions auto targets, ops::Po
   return ops::make_expr(ops::RnntLoss{options}, std::move(log_probs), std::move(targets), std::move(input_lengths),
                         std::move(target_lengths));
 }
+SMELT_USAGE(rnnt_loss, Floats, "log_probs, targets, input_lengths, target_lengths, [options]");
 
 }  // namespace functions
 

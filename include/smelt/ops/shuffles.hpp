@@ -49,22 +49,26 @@ namespace functions {
 auto pixel_shuffle(Operand auto x, std::int64_t factor) {
   return ops::make_expr(ops::PixelShuffle{factor}, std::move(x));
 }
+SMELT_USAGE(pixel_shuffle, Tensors, "x, factor");
 
 /// The inverse of `pixel_shuffle`.
 auto pixel_unshuffle(Operand auto x, std::int64_t factor) {
   return ops::make_expr(ops::PixelUnshuffle{factor}, std::move(x));
 }
+SMELT_USAGE(pixel_unshuffle, Tensors, "x, factor");
 
 /// Interleaves the `groups` runs of channels of x [batch, channels, ...].
 auto channel_shuffle(Operand auto x, std::int64_t groups) {
   return ops::make_expr(ops::ChannelShuffle{groups}, std::move(x));
 }
+SMELT_USAGE(channel_shuffle, Tensors, "x, groups");
 
 /// For frames x [clips * segments, channels, ...]: a first share of the channels comes from the previous frame of the
 /// clip and a second from the next, with zeros at its ends.
 auto temporal_shift(Operand auto x, std::int64_t segments, const TemporalShiftOptions& options = {}) {
   return ops::make_expr(ops::TemporalShift{segments, options}, std::move(x));
 }
+SMELT_USAGE(temporal_shift, Tensors, "x, segments, [options]");
 
 }  // namespace functions
 

@@ -48,6 +48,7 @@ auto conv_transpose1d(FloatOperand auto x, FloatOperand auto weight, FloatOperan
   return ops::make_uniform_expr(ops::TransposedConvolution<1>{options}, std::move(x), std::move(weight),
                                 std::move(bias));
 }
+SMELT_USAGE(conv_transpose1d, Floats, "x, weight, [bias], [options]");
 
 /// Of x [batch, in, height, width] with weight [in, out / groups, rows, columns], plus any bias [out].
 auto conv_transpose2d(FloatOperand auto x, FloatOperand auto weight, const ConvTransposeOptions& options = {}) {
@@ -58,6 +59,7 @@ auto conv_transpose2d(FloatOperand auto x, FloatOperand auto weight, FloatOperan
   return ops::make_uniform_expr(ops::TransposedConvolution<2>{options}, std::move(x), std::move(weight),
                                 std::move(bias));
 }
+SMELT_USAGE(conv_transpose2d, Floats, "x, weight, [bias], [options]");
 
 /// The same for x [batch, in, depth, height, width].
 auto conv_transpose3d(FloatOperand auto x, FloatOperand auto weight, const ConvTransposeOptions& options = {}) {
@@ -68,6 +70,7 @@ auto conv_transpose3d(FloatOperand auto x, FloatOperand auto weight, FloatOperan
   return ops::make_uniform_expr(ops::TransposedConvolution<3>{options}, std::move(x), std::move(weight),
                                 std::move(bias));
 }
+SMELT_USAGE(conv_transpose3d, Floats, "x, weight, [bias], [options]");
 
 }  // namespace functions
 

@@ -36,12 +36,15 @@ namespace functions {
 auto max_unpool1d(NumericOperand auto x, OperandOf<std::int64_t> auto indices, const MaxUnpoolOptions& options) {
   return ops::make_expr(ops::MaxUnpool<1>{options}, std::move(x), std::move(indices));
 }
+SMELT_USAGE(max_unpool1d, Numbers, "x, indices, options");
 auto max_unpool2d(NumericOperand auto x, OperandOf<std::int64_t> auto indices, const MaxUnpoolOptions& options) {
   return ops::make_expr(ops::MaxUnpool<2>{options}, std::move(x), std::move(indices));
 }
+SMELT_USAGE(max_unpool2d, Numbers, "x, indices, options");
 auto max_unpool3d(NumericOperand auto x, OperandOf<std::int64_t> auto indices, const MaxUnpoolOptions& options) {
   return ops::make_expr(ops::MaxUnpool<3>{options}, std::move(x), std::move(indices));
 }
+SMELT_USAGE(max_unpool3d, Numbers, "x, indices, options");
 
 }  // namespace functions
 

@@ -148,31 +148,37 @@ auto vector_norm(FloatOperand auto x, double ord = 2) {
 auto vector_norm(FloatOperand auto x, double ord, Axes axes, ReduceOptions options = {}) {
   return ops::make_expr(ops::VectorNorm{ord, std::move(axes), options.keepdim}, std::move(x));
 }
+SMELT_UNARY_USAGE(vector_norm, Floats, "x, [ord], [axes], [options]");
 
 /// x divided by its p-norm along an axis.
 auto normalize(FloatOperand auto x, const NormalizeOptions& options = {}) {
   return ops::make_expr(ops::Normalize{options}, std::move(x));
 }
+SMELT_UNARY_USAGE(normalize, Floats, "x, [options]");
 
 /// The cosine of the angle between the vectors along an axis, which is dropped. The operands broadcast.
 auto cosine_similarity(FloatOperand auto a, FloatOperand auto b, const CosineSimilarityOptions& options = {}) {
   return ops::make_uniform_expr(ops::CosineSimilarity{options}, std::move(a), std::move(b));
 }
+SMELT_USAGE(cosine_similarity, Floats, "a, b, [options]");
 
 /// The p-norm of a - b + eps along the last axis.
 auto pairwise_distance(FloatOperand auto a, FloatOperand auto b, const PairwiseDistanceOptions& options = {}) {
   return ops::make_uniform_expr(ops::PairwiseDistance{options}, std::move(a), std::move(b));
 }
+SMELT_USAGE(pairwise_distance, Floats, "a, b, [options]");
 
 /// The distance [..., m, n] from each row of a [..., m, d] to each row of b [..., n, d].
 auto cdist(FloatOperand auto a, FloatOperand auto b, double p = 2) {
   return ops::make_uniform_expr(ops::Cdist{p}, std::move(a), std::move(b));
 }
+SMELT_USAGE(cdist, Floats, "a, b, [p]");
 
 /// v with each slice across `axis` scaled to the length in g; without an axis, v as a whole.
 auto weight_norm(FloatOperand auto v, FloatOperand auto g, std::optional<std::int64_t> axis = 0) {
   return ops::make_uniform_expr(ops::WeightNorm{axis}, std::move(v), std::move(g));
 }
+SMELT_USAGE(weight_norm, Floats, "v, g, [axis]");
 
 /// The weight divided by an estimate of its largest singular value, and the improved singular vectors u [rows] and
 /// v [columns], for the next call.
@@ -186,6 +192,7 @@ SpectralNormResult<typename E::value_type> spectral_norm(E weight, FloatOperand 
   };
   return {part(Part::weight), part(Part::u), part(Part::v)};
 }
+SMELT_USAGE(spectral_norm, Floats, "weight, u, v, [options]");
 
 /// Scales all the gradients by one factor, so that their norm as a single vector is at most `max_norm`.
 /// An undefined one stays so.

@@ -77,38 +77,47 @@ struct Expand {
 
 /// The same elements in row-major order under another shape, in which one extent may be -1.
 auto reshape(Operand auto x, Shape shape) { return ops::make_expr(ops::Reshape{std::move(shape)}, std::move(x)); }
+SMELT_USAGE(reshape, Tensors, "x, shape");
 
 /// Joins the axes from `first` to `last` into one.
 auto flatten(Operand auto x, std::int64_t first = 0, std::int64_t last = -1) {
   return ops::make_expr(ops::Flatten{first, last}, std::move(x));
 }
+SMELT_UNARY_USAGE(flatten, Tensors, "x, [first], [last]");
 
 /// Axis i of the result is axis `order[i]` of `x`.
 auto permute(Operand auto x, Axes order) { return ops::make_expr(ops::Permute{std::move(order)}, std::move(x)); }
+SMELT_USAGE(permute, Tensors, "x, order");
 
 /// Swaps two axes.
 auto transpose(Operand auto x, std::int64_t first, std::int64_t second) {
   return ops::make_expr(ops::Transpose{first, second}, std::move(x));
 }
+SMELT_USAGE(transpose, Tensors, "x, first, second");
 
 /// Python's `x[start:stop:step]` along `axis`.
 auto slice(Operand auto x, std::int64_t axis, const SliceOptions& range) {
   return ops::make_expr(ops::Slice{axis, range}, std::move(x));
 }
+SMELT_USAGE(slice, Tensors, "x, axis, options");
 
 /// One position along `axis`, which is dropped.
 auto select(Operand auto x, std::int64_t axis, std::int64_t index) {
   return ops::make_expr(ops::Select{axis, index}, std::move(x));
 }
+SMELT_USAGE(select, Tensors, "x, axis, index");
 
 /// Drops `axis` if its extent is 1.
 auto squeeze(Operand auto x, std::int64_t axis) { return ops::make_expr(ops::Squeeze{axis}, std::move(x)); }
+SMELT_USAGE(squeeze, Tensors, "x, axis");
 
 /// Inserts an axis of extent 1.
 auto unsqueeze(Operand auto x, std::int64_t axis) { return ops::make_expr(ops::Unsqueeze{axis}, std::move(x)); }
+SMELT_USAGE(unsqueeze, Tensors, "x, axis");
 
 /// Broadcasts to `shape`, in which -1 keeps an extent.
 auto expand(Operand auto x, Shape shape) { return ops::make_expr(ops::Expand{std::move(shape)}, std::move(x)); }
+SMELT_USAGE(expand, Tensors, "x, shape");
 
 }  // namespace smelt
 
