@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "smelt/core/join.hpp"
+#include "smelt/core/vector.hpp"
 #include "smelt/io/onnx.hpp"
 
 namespace smelt::io::onnx {
@@ -15,7 +16,7 @@ inline bool allows(const OnnxTensorInfo& input, const Shape& shape) {
 
 /// Such as `[batch, 3, ?]`.
 inline std::string describe(const std::vector<OnnxExtent>& shape) {
-  std::vector<std::string> extents;
+  core::Vector<std::string> extents;
   for (const auto& [size, symbol] : shape) {
     extents.push_back(size ? std::to_string(*size) : symbol.empty() ? "?" : symbol);
   }
