@@ -5,7 +5,8 @@
 
 namespace smelt::core {
 
-/// A stable sort by a key, for a handful of elements. It costs a user's build far less than the standard ones.
+/// A stable sort by a key, for a handful of elements. It costs a user's build far less than
+/// std::ranges::stable_sort, for which Clang also gives a deprecation warning with libstdc++ 12.
 template <class Container, class Key>
 void sort_by(Container& elements, const Key& key) {
   for (std::size_t sorted = 1; sorted < elements.size(); ++sorted) {
