@@ -46,7 +46,7 @@ TEST_CASE("includes run one way") {
       {"codegen", {"core", "graph", "schedule"}},
       {"backend", {"core"}},
       {"runtime", {"core", "graph", "fuse", "schedule", "codegen", "backend"}},
-      {"expr", {"core", "graph", "autodiff", "runtime/runtime.hpp", "runtime/explanation.hpp"}},
+      {"expr", {"core", "graph", "autodiff", "runtime/runtime.hpp", "runtime/report/explanation.hpp"}},
       {"ops", {"core", "graph", "expr"}},
       {"nn", {"core", "graph", "expr", "ops"}},
       {"cache.hpp", {"runtime", "smelt.hpp"}},

@@ -2,7 +2,7 @@
 
 Prints the header to standard output and each fit's error to standard error:
 
-    python tools/fit_polynomials.py | clang-format-19 > include/smelt/schedule/math/coefficients.hpp
+    python tools/fit_polynomials.py | clang-format-19 > include/smelt/ir/math/coefficients.hpp
 """
 
 import sys
@@ -168,7 +168,7 @@ def declare(name: str, comment: str, single: list[Real], double: list[Real]) -> 
 
 def main() -> None:
     print("// Written by tools/fit_polynomials.py. Polynomials have their highest power first.")
-    print("#pragma once\n\n#include <cstdint>\n#include <initializer_list>\n\nnamespace smelt::schedule::math {\n")
+    print("#pragma once\n\n#include <cstdint>\n#include <initializer_list>\n\nnamespace smelt::ir::math {\n")
     print("struct Constants {\nstd::initializer_list<double> f32;\nstd::initializer_list<double> f64;\n};\n")
 
     for fit in FITS:
@@ -190,7 +190,7 @@ def main() -> None:
         words = [0, 0] + [int(mp.ldexp(2 / mp.pi, 32 * (i + 1))) % 2**32 for i in range(TWO_OVER_PI_WORDS)]
     print("/// The bits of 2 / pi, from 64 places before the point.")
     print(f"inline constexpr std::uint32_t two_over_pi_words[] = {{{', '.join(f'0x{word:08X}' for word in words)}}};\n")
-    print("}  // namespace smelt::schedule::math")
+    print("}  // namespace smelt::ir::math")
 
 
 if __name__ == "__main__":

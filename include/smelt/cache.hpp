@@ -4,8 +4,8 @@
 // clang-format off
 #include "smelt/smelt.hpp"
 
-#include "smelt/runtime/cache_contents.hpp"
-#include "smelt/runtime/cache_settings.hpp"
+#include "smelt/runtime/cache/contents.hpp"
+#include "smelt/runtime/cache/settings.hpp"
 // clang-format on
 
 namespace smelt {

@@ -1,5 +1,5 @@
 // The gradients of convolutions, against plain loops. Inputs are small whole numbers, so sums are exact in any order.
-#include <smelt/runtime/kernel_cache.hpp>
+#include <smelt/runtime/cache/kernel_cache.hpp>
 
 #include "support/catch.hpp"
 #include "support/devices.hpp"
@@ -133,7 +133,7 @@ TEST_CASE("both gradients of both convolutions are tiled contractions") {
     return std::array{sm::explain(dx, dw), sm::explain(transposed_dx, transposed_dw)};
   };
   for (const auto& explanation : explanations(float{})) CHECK(is_tiled(explanation));
-  if (!sm::runtime::target_of(device).has_ampere_instructions()) return;
+  if (!sm::runtime::target_of(device).has(sm::target::Feature::mma_sync)) return;
   for (const auto& explanation : explanations(sm::Float16{})) CHECK(is_tiled(explanation, "tensor cores"));
 }
 

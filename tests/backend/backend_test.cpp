@@ -7,7 +7,7 @@
 #include <smelt/cache.hpp>
 #include <smelt/codegen/emitter.hpp>
 #include <smelt/codegen/llvm.hpp>
-#include <smelt/runtime/kernel_cache.hpp>
+#include <smelt/runtime/cache/kernel_cache.hpp>
 #include <smelt/runtime/targets.hpp>
 
 #include "support/catch.hpp"
@@ -21,7 +21,7 @@ namespace sm = smelt;
 namespace {
 
 std::string object_of(const std::string& module, const std::string& architecture = least_cpu) {
-  const sm::schedule::Target target = sm::runtime::named_target(architecture);
+  const sm::target::Target target = sm::target::named_target(architecture);
   return sm::codegen::compile_module(fmt::format("target triple = \"{}\"\n{}", sm::codegen::triple_of(target), module),
                                      target);
 }

@@ -98,7 +98,7 @@ TEST_CASE("every candidate of a chain's kernels is right, for fixed and for vary
     scheduled.target.allows.winograd = true;
     std::string summaries;
     for (std::size_t tiling = 0; tiling < scheduled.tilings(); ++tiling) {
-      scheduled.target.is_flexible = tiling % 3 == 2;
+      scheduled.target.is_dynamic = tiling % 3 == 2;
       CHECK(near(scheduled.run(tiling), expected, {.absolute = 0.02}));
       summaries += scheduled.summary;
     }

@@ -7,7 +7,7 @@
 #include <set>
 #include <smelt/cache.hpp>
 #include <smelt/runtime/targets.hpp>
-#include <smelt/runtime/tuning_store.hpp>
+#include <smelt/runtime/tune/tuning_store.hpp>
 
 #include "fuzz/memory_folder.hpp"
 
@@ -50,7 +50,7 @@ inline void read_manifest(std::string_view text) {
   const CacheScope scope(folder);
   folder.write("smelt-export", text);
   folder.write(fmt::format("{}/other", smelt::runtime::kernel_shelf), "");
-  const smelt::schedule::Target target = smelt::runtime::likeliest_target(smelt::Device::cpu());
+  const smelt::target::Target target = smelt::runtime::likeliest_target(smelt::Device::cpu());
   static std::set<std::tuple<std::string, int, std::int64_t>> scheduled;
   if (!scheduled.emplace(target.architecture, target.processors, target.shared_bytes).second) return;
   const auto x = smelt::empty<float>({24, 24}, {smelt::Device::cpu()});

@@ -10,7 +10,7 @@
 #include <map>
 #include <smelt/core/files.hpp>
 #include <smelt/io/descriptor.hpp>
-#include <smelt/runtime/cache_settings.hpp>
+#include <smelt/runtime/cache/settings.hpp>
 
 #include "fuzz/target.hpp"
 

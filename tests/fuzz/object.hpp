@@ -45,7 +45,7 @@ inline Strings seeds() {
     })"};
   Strings all;
   for (const char* architecture : {"x86-64-v2", "aarch64"}) {
-    const smelt::schedule::Target target = smelt::runtime::named_target(architecture);
+    const smelt::target::Target target = smelt::target::named_target(architecture);
     for (const char* module : modules) {
       all.push_back(smelt::codegen::compile_module(
           fmt::format("target triple = \"{}\"\n{}", smelt::codegen::triple_of(target), module), target));

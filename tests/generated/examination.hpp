@@ -1,7 +1,7 @@
 // Runs a program in every way that the compiler could: on each device, fused and not, under each candidate schedule.
 #pragma once
 
-#include <smelt/runtime/request.hpp>
+#include <smelt/runtime/plan/request.hpp>
 #include <smelt/schedule/patterns.hpp>
 
 #include "generated/machine.hpp"
@@ -74,7 +74,7 @@ class Examination {
 
   Verdict run_on(std::size_t position) {
     const sm::Device device = test_devices()[position];
-    const sm::schedule::Target target = target_for(recipe_.machine, device);
+    const sm::target::Target target = target_for(recipe_.machine, device);
     Specimens specimens;
     specimens.push_back(std::make_unique<Specimen>(recipe_, device, sm::backend::Guard::upper));
     if (device.is_cpu()) specimens.push_back(std::make_unique<Specimen>(recipe_, device, sm::backend::Guard::lower));
@@ -87,7 +87,7 @@ class Examination {
       }
     }
     // The runtime has a target of its own. Only where that is much the same is most of the code there already.
-    const sm::schedule::Target own = sm::runtime::target_of(device);
+    const sm::target::Target own = sm::runtime::target_of(device);
     const bool is_own = target.architecture == own.architecture && target.processors > 1;
     if (verdict && is_own && takes({position, Fusion::by_runtime})) {
       progress_.way = {position, Fusion::by_runtime};
@@ -104,14 +104,14 @@ class Examination {
     return !only_ || (only_->fusion == way.fusion && only_->precision == way.precision);
   }
 
-  Verdict run_candidates(Way way, sm::schedule::Target target, const Specimens& specimens) {
+  Verdict run_candidates(Way way, sm::target::Target target, const Specimens& specimens) {
     const bool is_fast = way.precision == sm::Precision::fast;
     // The shortcuts promise nothing for infinities. TF32 is tried fused only, since it changes every contraction.
     if (is_fast && (!oracle_.is_finite() || (target.is_gpu && way.fusion != Fusion::on))) return {};
     target.allows = sm::core::shortcuts_of(way.precision);
     constexpr const char* fusions[] = {"fused", "fused for a small cache", "not fused"};
     const std::string heading = fmt::format("{} with {} processors{}{}, {}", target.architecture, target.processors,
-                                            target.is_flexible ? ", varying sizes" : "", is_fast ? ", fast" : "",
+                                            target.is_dynamic ? ", varying sizes" : "", is_fast ? ", fast" : "",
                                             fusions[static_cast<int>(way.fusion)]);
     progress_.way = way;
     progress_.describe(heading);
@@ -132,9 +132,9 @@ class Examination {
     const auto is_contraction = [](const auto& kernel) { return kernel.family == sm::fuse::Family::contraction; };
     if (is_fast && std::none_of(fused.kernels.begin(), fused.kernels.end(), is_contraction)) return {};
     // Kernels that can run as one do so in a last round.
-    sm::schedule::Target smallest = target;
+    sm::target::Target smallest = target;
     smallest.processors = 1;
-    smallest.is_flexible = false;
+    smallest.is_dynamic = false;
     const auto pairs = lower_pairs(fused.kernels, smallest);
     const bool has_pairs = std::any_of(pairs.begin(), pairs.end(), [](const auto& pair) { return pair.has_value(); });
     const std::size_t end = rounds + (has_pairs ? 1 : 0);
@@ -158,7 +158,7 @@ class Examination {
   }
 
   static Shortcut shortcut_in(const sm::core::Vector<sm::schedule::Lowered>& kernels,
-                              const sm::schedule::Target& target) {
+                              const sm::target::Target& target) {
     for (const sm::schedule::Lowered& kernel : kernels) {
       for (const sm::schedule::Launch& launch : kernel.launches) {
         if (launch.mixes_neighbours) return Shortcut::winograd;
@@ -168,13 +168,13 @@ class Examination {
   }
 
   /// Counts a run, and has its functions share code as those of several sizes would.
-  void note(std::string description, const sm::schedule::Target& target,
+  void note(std::string description, const sm::target::Target& target,
             sm::core::Vector<sm::schedule::Lowered>& kernels) {
     for (sm::schedule::Lowered& kernel : kernels) {
       for (sm::schedule::Launch& launch : kernel.launches) {
         description +=
             fmt::format("\n  {}: {}{}", launch.function.name, launch.summary, kernel.passed >= 0 ? ", in a chain" : "");
-        if (target.is_flexible) patterns_.generalize(launch);
+        if (target.is_dynamic) patterns_.generalize(launch);
       }
     }
     ++progress_.runs;

@@ -49,7 +49,7 @@ TEST_CASE("a masked load of several AVX2 registers reads nothing that is masked"
   const auto x = sample<float>({1, 1, 3, 33}, Content::quarters, 0);
   const sm::Lazy y = sm::max_pool2d(x, {.kernel = 2, .stride = 1, .padding = 1});
   Scheduled scheduled(y, sm::Device::cpu());
-  scheduled.target = sm::runtime::named_target("x86-64-v3");
+  scheduled.target = sm::target::named_target("x86-64-v3");
   scheduled.target.processors = 1;
   for (std::size_t tiling = 0; tiling < scheduled.tilings(); ++tiling)
     CHECK(same(scheduled.run(tiling), interpreted(y)));
@@ -128,14 +128,14 @@ TEST_CASE("loads that go a lane at a time are not unrolled into thousands of bra
   const auto halves = sample<sm::Float16>({96, 7168}, Content::quarters, 0);
   const auto most_lanes = [](const sm::Lazy<float>& y, const char* architecture) {
     Scheduled scheduled(y, sm::Device::cpu());
-    scheduled.target = sm::runtime::named_target(architecture);
-    scheduled.target.is_flexible = true;
+    scheduled.target = sm::target::named_target(architecture);
+    scheduled.target.is_dynamic = true;
     int most = 0;
     for (std::size_t tiling = 0; tiling < scheduled.tilings(); ++tiling) {
       for (const sm::schedule::Lowered& kernel : scheduled.lowered(tiling)) {
         int lanes = 0;
         for (const auto& instruction : kernel.launches.back().function.body)
-          lanes += instruction.opcode == sm::schedule::Opcode::load ? instruction.type.lanes : 0;
+          lanes += instruction.opcode == sm::ir::Opcode::load ? instruction.type.lanes : 0;
         most = std::max(most, lanes);
       }
     }
@@ -153,7 +153,7 @@ TEST_CASE("masked accesses that go a lane at a time share a function once they a
   const sm::Lazy<sm::Float16> source = GENERATE(false, true) ? x : sm::eval(x + 1);
   const sm::Lazy y = source - sm::max(source, {0}, {.keepdim = true});
   Scheduled scheduled(y, sm::Device::cpu());
-  scheduled.target = sm::runtime::named_target("x86-64-v3");
+  scheduled.target = sm::target::named_target("x86-64-v3");
   scheduled.target.processors = 1;
   bool shares = false;
   for (std::size_t tiling = 0; tiling < scheduled.tilings(); ++tiling) {

@@ -4,8 +4,8 @@
 
 #include <smelt/fuse/loops.hpp>
 #include <smelt/runtime/targets.hpp>
-#include <smelt/schedule/cpu/patches.hpp>
-#include <smelt/schedule/cpu/planar.hpp>
+#include <smelt/schedule/cpu/gemm/planar.hpp>
+#include <smelt/schedule/cpu/gemm/winograd/patches.hpp>
 
 #include "generated/choices.hpp"
 #include "generated/samples.hpp"
@@ -13,19 +13,20 @@
 namespace generated {
 
 /// The device's own architecture or an older one, and often with a single processor.
-inline sm::schedule::Target target_for(const Numbers& numbers, sm::Device device) {
-  sm::schedule::Target target = sm::runtime::target_of(device);
+inline sm::target::Target target_for(const Numbers& numbers, sm::Device device) {
+  sm::target::Target target = sm::runtime::target_of(device);
   Choices choices;
   choices.read(numbers);
   const std::int64_t older = choices.pick({0, 0, 0, 1, 1, 2});
-  if (target.is_gpu && older == 2 && target.has_ampere_instructions()) target = sm::runtime::named_target("sm_75");
+  if (target.is_gpu && older == 2 && target.has(sm::target::Feature::mma_sync))
+    target = sm::target::named_target("sm_75");
   if (!target.is_gpu && !target.is_arm()) {
     const std::int64_t level = std::max<std::int64_t>(2 + target.vector_bytes / 32 - older, 2);
-    target = sm::runtime::named_target(fmt::format("x86-64-v{}", level));
+    target = sm::target::named_target(fmt::format("x86-64-v{}", level));
   }
   target.processors =
       static_cast<int>(choices.pick({1, 1, 1, 2, 5, target.is_gpu ? 108 : 16, target.is_gpu ? 108 : 3}));
-  target.is_flexible = choices.one_in(5);
+  target.is_dynamic = choices.one_in(5);
   return target;
 }
 
@@ -47,7 +48,7 @@ inline std::optional<sm::fuse::LoopedProgram> fuse(sm::fuse::Request request, Fu
 
 /// A kernel's candidates, and then those that are left out only because they would be slow at its size.
 inline sm::core::Vector<sm::schedule::Tiling> all_tilings(const sm::fuse::Kernel& kernel,
-                                                          const sm::schedule::Target& target) {
+                                                          const sm::target::Target& target) {
   namespace cpu = sm::schedule::cpu;
   sm::core::Vector<sm::schedule::Tiling> tilings = candidates(kernel, target);
   if (target.is_gpu || kernel.family != sm::fuse::Family::contraction) return tilings;

@@ -3,7 +3,7 @@
 
 #include <smelt/backend/devices.hpp>
 #include <smelt/core/host_elements.hpp>
-#include <smelt/runtime/executable.hpp>
+#include <smelt/runtime/plan/executable.hpp>
 
 #include "generated/generator.hpp"
 #include "generated/oracle.hpp"
@@ -29,7 +29,7 @@ class Specimen {
     return examine(oracle, Shortcut::none);
   }
 
-  Verdict run(const sm::schedule::Target& target, const sm::fuse::LoopedProgram& fused,
+  Verdict run(const sm::target::Target& target, const sm::fuse::LoopedProgram& fused,
               const sm::core::Vector<sm::schedule::Lowered>& kernels, Oracle& oracle, Shortcut shortcut) {
     sm::backend::set_guard(side_);
     const sm::runtime::Arguments arguments = recorded_.arguments();

@@ -12,7 +12,7 @@
 #include <set>
 #include <smelt/cache.hpp>
 #include <smelt/core/parallel.hpp>
-#include <smelt/runtime/disk_cache.hpp>
+#include <smelt/runtime/cache/disk_cache.hpp>
 #include <smelt/runtime/targets.hpp>
 #include <thread>
 

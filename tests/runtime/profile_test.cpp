@@ -5,7 +5,7 @@
 #include <set>
 #include <smelt/core/files.hpp>
 #include <smelt/nn.hpp>
-#include <smelt/runtime/peak.hpp>
+#include <smelt/runtime/report/peak.hpp>
 
 #include "support/catch.hpp"
 #include "support/devices.hpp"

@@ -2,7 +2,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <smelt/runtime/tuning_store.hpp>
+#include <smelt/runtime/tune/tuning_store.hpp>
 
 #include "support/catch.hpp"
 #include "support/devices.hpp"

@@ -1,9 +1,9 @@
 // Autotune keys and the tuner. No test depends on which candidate is fastest.
 #include <smelt/cache.hpp>
-#include <smelt/runtime/excerpt.hpp>
-#include <smelt/runtime/kernel_key.hpp>
-#include <smelt/runtime/trial.hpp>
-#include <smelt/runtime/tuning_store.hpp>
+#include <smelt/runtime/tune/excerpt.hpp>
+#include <smelt/runtime/tune/kernel_key.hpp>
+#include <smelt/runtime/tune/trial.hpp>
+#include <smelt/runtime/tune/tuning_store.hpp>
 #include <thread>
 #include <unordered_set>
 
@@ -335,7 +335,7 @@ TEST_CASE_METHOD(Tuner, "tuning neither raises an index fault nor takes away the
 
 TEST_CASE("a kernel that would take too long is timed in part") {
   const Scheduled<float> whole(sm::conv2d(blank({256, 64, 28, 28}), blank({64, 64, 3, 3})), sm::Device::cpu());
-  sm::schedule::Target target = whole.target;
+  sm::target::Target target = whole.target;
   target.processors = 2;
   const sm::fuse::Kernel part = sm::runtime::brief_excerpt(whole.kernel(), target).value();
   CHECK(sm::runtime::terms_of(part) <= 1 << 28);

@@ -1,5 +1,5 @@
 // Teams that span the blocks of a cluster, and the loop IR beneath them.
-#include <smelt/schedule/builder.hpp>
+#include <smelt/ir/builder.hpp>
 
 #include "support/catch.hpp"
 #include "support/counts.hpp"
@@ -13,7 +13,7 @@ namespace {
 const sm::Device gpu = sm::Device::cuda();
 
 bool has_clusters() {
-  const bool has = sm::runtime::target_of(gpu).has_clusters();
+  const bool has = sm::runtime::target_of(gpu).has(sm::target::Feature::clusters);
   if (!has) skip("the GPU has no clusters");
   return has;
 }

@@ -80,7 +80,7 @@ TEST_CASE("Winograd's algorithm stays within its bound") {
   const Expression y = sm::relu(convolve(input, taps, {.padding = draws.between(0, 2), .groups = groups}));
 
   Scheduled<float> scheduled(y, cpu);
-  scheduled.target.is_flexible = seed % 4 == 3;
+  scheduled.target.is_dynamic = seed % 4 == 3;
   scheduled.target.processors = static_cast<int>(draws.between(1, 5));
   const Values result = by_winograd(scheduled, points, static_cast<int>(draws.pick({3, 10, 64})));
   INFO(fmt::format("seed {}: {} by {}: {}", seed, x.shape(), weight.shape(), scheduled.summary));
@@ -153,7 +153,7 @@ TEST_CASE("windows that are folded together, with idle taps skipped, agree with 
   // What follows may want the channels last.
   if (draws.coin()) y = sm::permute(y, {0, 2, 3, 1});
   Scheduled<float> scheduled(y, cpu);
-  scheduled.target.is_flexible = seed % 3 == 2;
+  scheduled.target.is_dynamic = seed % 3 == 2;
   const Values result = scheduled.run(draws.between(0, 4));
   INFO(fmt::format("seed {}: {}, {} taps: {}", seed, x.shape(), taps, scheduled.summary));
   CHECK(near(result, interpreted(y), {.absolute = 1e-4}));
@@ -172,7 +172,7 @@ TEST_CASE("a contraction with its lanes along the rows is exact on integers") {
           ? Expression(sm::conv_transpose2d(x, make.integers({x.shape()[1], outputs, 2, 2}), {.stride = 2}))
           : sm::conv2d(x + 1, make.integers({outputs, x.shape()[1], taps, taps}), {.padding = draws.between(0, 2)}) * 2;
   Scheduled<float> scheduled(y, cpu);
-  scheduled.target.is_flexible = seed % 3 == 2;
+  scheduled.target.is_dynamic = seed % 3 == 2;
   const sm::schedule::Tiling planar{.tile_rows = 128,
                                     .tile_columns = 16,
                                     .tile_depth = 1,
@@ -191,7 +191,7 @@ TEST_CASE("a deep contraction with one panel is staged a block at a time") {
   const Expression x = make.integers({2, 47, 9, 11}) + 1;
   const Expression y = sm::permute(sm::conv2d(x, make.integers({5, 47, 3, 3}), {1, dilation, dilation}), {0, 2, 3, 1});
   Scheduled<float> scheduled(y, cpu);
-  scheduled.target.is_flexible = GENERATE(false, true);
+  scheduled.target.is_dynamic = GENERATE(false, true);
   CHECK(same(scheduled.run(), interpreted(y)));
   CHECK_THAT(scheduled.summary, mentions("4 blocks"));
 }

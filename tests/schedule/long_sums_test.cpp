@@ -18,10 +18,10 @@ Values filled(const sm::Shape& shape, double value) { return {shape, std::vector
 /// Holds each candidate, for exact and for varying sizes, against `count` equal terms.
 void check_sums(const sm::Lazy<float>& sums, sm::Device device, double count, double relative) {
   Scheduled<float> scheduled(sums, device);
-  for (const bool is_flexible : {false, true}) {
-    scheduled.target.is_flexible = is_flexible;
+  for (const bool is_dynamic : {false, true}) {
+    scheduled.target.is_dynamic = is_dynamic;
     scheduled.target.processors = 1;
-    for (std::size_t tiling = 0; tiling < (is_flexible ? 1 : scheduled.tilings()); ++tiling) {
+    for (std::size_t tiling = 0; tiling < (is_dynamic ? 1 : scheduled.tilings()); ++tiling) {
       const Values result = scheduled.run(tiling);
       INFO(scheduled.summary);
       CHECK(near(result, filled(result.shape, count * term), {.relative = relative}));

@@ -94,7 +94,7 @@ TEMPLATE_TEST_CASE("a stem's convolution never reaches global memory", "", float
   CHECK(is_pooled(scheduled.summary));
 
   // Kernels for varying sizes stay apart.
-  scheduled.target.is_flexible = true;
+  scheduled.target.is_dynamic = true;
   const auto apart = count([&] { CHECK(same(scheduled.run(), expected)); });
   CHECK_FALSE(is_pooled(scheduled.summary));
   if (!together || !apart) return;

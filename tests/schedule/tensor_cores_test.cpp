@@ -15,7 +15,7 @@ namespace {
 const sm::Device gpu = sm::Device::cuda();
 
 bool has_tensor_cores() {
-  const bool has = sm::runtime::target_of(gpu).has_ampere_instructions();
+  const bool has = sm::runtime::target_of(gpu).has(sm::target::Feature::mma_sync);
   if (!has) skip("the GPU is older than sm_80");
   return has;
 }
@@ -105,7 +105,7 @@ TEMPLATE_TEST_CASE("contractions drawn at random agree with the interpreter", ""
   Generator<TestType> generator(3 * seed + static_cast<int>(sm::dtype_of<TestType>));
   const sm::Lazy<TestType> expression = generator.contraction();
   Scheduled<TestType> scheduled = with_tf32(expression);
-  scheduled.target.is_flexible = seed % 4 == 3;
+  scheduled.target.is_dynamic = seed % 4 == 3;
   const Values result = scheduled.run(generator.between(0, 27));
   INFO(fmt::format("seed {}: {}\n{}", seed, generator.story, scheduled.summary));
   CHECK(same(result, rounded<TestType>(interpreted(expression))));

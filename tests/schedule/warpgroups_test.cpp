@@ -12,13 +12,12 @@ namespace {
 const sm::Device gpu = sm::Device::cuda();
 
 bool is_hopper() {
-  const bool is = sm::runtime::target_of(gpu).has_hopper_instructions();
+  const bool is = sm::runtime::target_of(gpu).has(sm::target::Feature::wgmma);
   if (!is) skip("the GPU is no Hopper");
   return is;
 }
 
-sm::core::Vector<sm::schedule::Tiling> by_warpgroups(const sm::fuse::Kernel& kernel,
-                                                     const sm::schedule::Target& target) {
+sm::core::Vector<sm::schedule::Tiling> by_warpgroups(const sm::fuse::Kernel& kernel, const sm::target::Target& target) {
   auto tilings = candidates(kernel, target);
   sm::core::erase_if(tilings, [](const sm::schedule::Tiling& tiling) { return tiling.consumers == 0; });
   return tilings;
@@ -40,7 +39,7 @@ void check_loaders(const sm::Lazy<Float16>& expression, const std::string& loade
   Scheduled<Float16> scheduled(expression, gpu);
   for (const int processors : {scheduled.target.processors, 2}) {
     scheduled.target.processors = processors;
-    scheduled.target.is_flexible = turn % 5 == 4;
+    scheduled.target.is_dynamic = turn % 5 == 4;
     const Values result = run(scheduled, turn++);
     INFO(scheduled.summary);
     CHECK(same(result, expected));

@@ -40,8 +40,8 @@ template <class T>
 std::string check_tiling(const smelt::Lazy<T>& expression, const smelt::schedule::Tiling& tiling) {
   const Values expected = interpreted(expression);
   Scheduled<T> scheduled(expression, smelt::Device::cuda());
-  for (const bool is_flexible : {true, false}) {
-    scheduled.target.is_flexible = is_flexible;
+  for (const bool is_dynamic : {true, false}) {
+    scheduled.target.is_dynamic = is_dynamic;
     const Values result = scheduled.run_with([&](const smelt::fuse::Kernel&) { return tiling; });
     INFO(scheduled.summary);
     CHECK(near(result, expected, {.absolute = 2e-5 + 2 * roundoff<T>, .relative = 2e-5 + 4 * roundoff<T>}));

@@ -3,8 +3,8 @@
 
 #include <smelt/expr/lowering.hpp>
 #include <smelt/fuse/program.hpp>
-#include <smelt/runtime/executable.hpp>
-#include <smelt/runtime/kernel_cache.hpp>
+#include <smelt/runtime/cache/kernel_cache.hpp>
+#include <smelt/runtime/plan/executable.hpp>
 #include <smelt/schedule/patterns.hpp>
 
 #include "support/checks.hpp"
@@ -79,7 +79,7 @@ class Scheduled {
   Values run(std::size_t tiling = 0) { return execute(lowered(tiling)); }
   Values run_with(Chooser choose) { return execute(lower_with(choose)); }
 
-  smelt::schedule::Target target;
+  smelt::target::Target target;
   std::string summary;  // of the last run's launches
 
  private:
@@ -97,7 +97,7 @@ class Scheduled {
     for (smelt::schedule::Lowered& kernel : kernels) {
       for (auto& launch : kernel.launches) {
         summary += launch.is_setup ? "" : launch.summary + "; ";
-        if (target.is_flexible) smelt::schedule::Patterns().generalize(launch);
+        if (target.is_dynamic) smelt::schedule::Patterns().generalize(launch);
       }
     }
     result_.assign(T(NAN));

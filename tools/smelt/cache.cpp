@@ -47,7 +47,7 @@ void warm_model(const ModelOptions& model, const std::vector<std::string>& archi
     const std::int64_t before = stats().kernels_compiled;
     warm_cache({.architecture = architecture, .processors = processors}, outputs);
     // Only an export serves a machine with another number of threads, and this one may well run from the cache itself.
-    const schedule::Target own = runtime::target_of(Device::cpu());
+    const target::Target own = runtime::target_of(Device::cpu());
     if (processors == 0 && own.architecture == architecture) {
       warm_cache({.architecture = architecture, .processors = own.processors}, outputs);
     }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <smelt/runtime/cache_contents.hpp>
+#include <smelt/runtime/cache/contents.hpp>
 
 #include "output.hpp"
 

@@ -3,7 +3,7 @@
 #include <smelt/cache.hpp>
 #include <smelt/codegen/llvm.hpp>
 #include <smelt/core/shared_library.hpp>
-#include <smelt/runtime/disk_cache.hpp>
+#include <smelt/runtime/cache/disk_cache.hpp>
 #include <smelt/runtime/targets.hpp>
 
 #include "cache_summary.hpp"
@@ -25,7 +25,7 @@ bool report(std::string_view subject, core::FunctionRef<std::string()> examine) 
 }
 
 std::string describe_device(Device device) {
-  const schedule::Target target = runtime::target_of(device);
+  const target::Target target = runtime::target_of(device);
   return core::format("{}: {}, {}", target.model, target.architecture,
                       count_of(target.processors, device.is_cpu() ? "thread" : "multiprocessor"));
 }

@@ -110,7 +110,7 @@ class CommandLine {
     ptx.add_option("--arch", gpu_, "A GPU's architecture, such as sm_80")
         ->type_name("ARCH")
         ->required()
-        ->check(read_by(runtime::gpu_target));
+        ->check(read_by(target::gpu_target));
     ptx.add_option("--output", folder_, "Where to write 0.ptx, 1.ptx, ...")->type_name("DIR")->required();
     add_precision(ptx);
     ptx.callback([this] { write_ptx(model_, gpu_, folder_); });
@@ -134,7 +134,7 @@ class CommandLine {
     warm.add_option("--arch", architectures_, "x86-64-v2, x86-64-v3, x86-64-v4, aarch64, or a GPU's, such as sm_80")
         ->type_name("ARCH")
         ->required()
-        ->check(read_by(runtime::named_target));
+        ->check(read_by(target::named_target));
     take_count(warm.add_option("--processors", processors_,
                                "Threads or multiprocessors to divide work for; by default 16 or 108"),
                runtime::most_processors);

@@ -3,7 +3,7 @@
 #include <smelt/codegen/llvm.hpp>
 #include <smelt/core/clock.hpp>
 #include <smelt/core/files.hpp>
-#include <smelt/runtime/disk_cache.hpp>
+#include <smelt/runtime/cache/disk_cache.hpp>
 
 #include "commands.hpp"
 #include "model.hpp"

@@ -8,13 +8,13 @@
 
 #include "smelt/core/error.hpp"
 #include "smelt/core/vector.hpp"
-#include "smelt/schedule/loop_ir.hpp"
-#include "smelt/schedule/target.hpp"
+#include "smelt/ir/loop_ir.hpp"
+#include "smelt/target/target.hpp"
 
 namespace smelt::codegen {
 
 /// LLVM's spelling of a type. A bf16 is an i16, because its conversions are done on the bits.
-std::string type_name(schedule::Type type);
+std::string type_name(ir::Type type);
 std::string constant_text(DType dtype, core::Number number);
 
 /// How a module names a memory: `ptr addrspace(3)` and `@m2`, say.
@@ -31,7 +31,7 @@ struct PrintedBody {
   std::string declarations;
 };
 
-PrintedBody print_body(const schedule::Function& function, const schedule::Target& target,
+PrintedBody print_body(const ir::Function& function, const target::Target& target,
                        const core::Vector<Pointer>& memories);
 
 }  // namespace smelt::codegen

@@ -6,7 +6,7 @@
 
 namespace smelt::codegen {
 
-SMELT_INLINE std::string type_name(schedule::Type type) {
+SMELT_INLINE std::string type_name(ir::Type type) {
   constexpr const char* names[] = {"float", "half", "i16", "double", "i8", "i8", "i32", "i64", "i1"};
   const char* element = names[static_cast<int>(type.dtype)];
   if (type.lanes == 1) return element;
@@ -24,7 +24,7 @@ SMELT_INLINE std::string constant_text(DType dtype, core::Number number) {
 /// Every new plan prints all its kernels to find their code, so the commonest pieces are appended, not formatted.
 class BodyPrinter {
  public:
-  BodyPrinter(const schedule::Function& function, const schedule::Target& target, const core::Vector<Pointer>& memories)
+  BodyPrinter(const ir::Function& function, const target::Target& target, const core::Vector<Pointer>& memories)
       : function_(function), target_(target), memories_(memories), names_(body_.size()) {}
 
   PrintedBody print() {
@@ -33,10 +33,10 @@ class BodyPrinter {
   }
 
  private:
-  using Instruction = schedule::Instruction;
-  using Opcode = schedule::Opcode;
+  using Instruction = ir::Instruction;
+  using Opcode = ir::Opcode;
   using MapOp = graph::MapOp;
-  using Type = schedule::Type;
+  using Type = ir::Type;
 
   void append(fmt::string_view format, fmt::format_args arguments) {
     printed_.instructions += fmt::vformat(format, arguments);
@@ -159,11 +159,11 @@ class BodyPrinter {
     switch (instruction.opcode) {
       case Opcode::literal: name = splat(instruction.type, instruction.number); break;
       case Opcode::sequence: name = sequence(instruction.type.dtype, instruction.lanes); break;
-      case Opcode::scalar: name = core::format("%s{}", instruction.slot); break;
+      case Opcode::scalar: name = core::format("%s{}", instruction.scalar); break;
       case Opcode::task: name = "%task"; break;
       case Opcode::thread: call("i32", "nvvm.read.ptx.sreg.tid.x", {}); break;
       case Opcode::scratch_address: name = "ptrtoint (ptr addrspace(3) @shared to i32)"; break;
-      case Opcode::address: define("ptrtoint ptr {} to i64", memories_[instruction.slot].name); break;
+      case Opcode::address: define("ptrtoint ptr {} to i64", memories_[instruction.memory].name); break;
       case Opcode::map: print_map(instruction); break;
       case Opcode::fma: call_lanewise(instruction, "fmuladd"); break;
       case Opcode::shift_left: binary(instruction, "shl"); break;
@@ -172,17 +172,17 @@ class BodyPrinter {
       case Opcode::remainder_unsigned: binary(instruction, "urem"); break;
       case Opcode::less_unsigned: binary(instruction, "icmp ult"); break;
       case Opcode::bitcast: define("bitcast {} to {}", text(instruction, 0), type); break;
-      case Opcode::extract: define("extractelement {}, i32 {}", text(instruction, 0), instruction.slot); break;
+      case Opcode::extract: define("extractelement {}, i32 {}", text(instruction, 0), instruction.lane); break;
       case Opcode::insert:
-        define("insertelement {}, {}, i32 {}", text(instruction, 0), text(instruction, 1), instruction.slot);
+        define("insertelement {}, {}, i32 {}", text(instruction, 0), text(instruction, 1), instruction.lane);
         break;
       case Opcode::shuffle:
         define("shufflevector {}, {}, <{} x i32> {}", text(instruction, 0), text(instruction, 1),
                instruction.type.lanes, sequence(DType::i32, instruction.lanes));
         break;
-      case Opcode::exchange:
+      case Opcode::shuffle_xor:
         call("i32", "nvvm.shfl.sync.bfly.i32",
-             {{"i32", "-1"}, operand(instruction, 0), {"i32", std::to_string(instruction.slot)}, {"i32", "31"}});
+             {{"i32", "-1"}, operand(instruction, 0), {"i32", std::to_string(instruction.lane_mask)}, {"i32", "31"}});
         break;
       case Opcode::uniform:
         call("i32", "nvvm.shfl.sync.idx.i32", {{"i32", "-1"}, operand(instruction, 0), {"i32", "0"}, {"i32", "31"}});
@@ -207,7 +207,7 @@ class BodyPrinter {
 
   /// The numbers start after those of the module's own metadata.
   std::string loop_metadata(int loop) {
-    if (body_[loop].slot != 1) return "";
+    if (!body_[loop].stays_rolled) return "";
     printed_.declarations += core::format("!{0} = distinct !{{!{0}, !{{!\"llvm.loop.unroll.disable\"}}}}\n", loop + 2);
     return core::format(", !llvm.loop !{}", loop + 2);
   }
@@ -315,7 +315,7 @@ class BodyPrinter {
       define("bitcast {} {} to {}", words, bits, type_name(instruction.type));
       return;
     }
-    if (target_.has_ampere_instructions()) {
+    if (target_.has(target::Feature::bf16_conversions)) {
       const Typed rounded = print_rounding(instruction, "bfloat");
       define("bitcast {} {} to {}", rounded.type, rounded.value, type_name(instruction.type));
       return;
@@ -378,19 +378,14 @@ class BodyPrinter {
 
   /// The constant goes last for one address, where it folds into the instruction, and first for many.
   Typed address_of(const Instruction& instruction) {
-    const Pointer& memory = memories_[instruction.slot];
+    const Pointer& memory = memories_[instruction.memory];
     const bool is_scattered = body_[instruction.operands[0]].type.lanes > 1;
-    const std::int64_t unfolded = instruction.number.integer - folded_elements(instruction);
+    const std::int64_t unfolded = instruction.offset - folded_elements(instruction);
     const std::string constant = core::format("i64 {}", unfolded);
     const std::string moving = text(instruction, 0);
     const std::string step = core::format("getelementptr {}, {}", type_name({instruction.type.dtype}), memory.type());
     const std::string base = define("{} {}, {}", step, memory.name, is_scattered ? constant : moving);
     return {memory.type(), define("{} {}, {}", step, base, is_scattered ? moving : constant)};
-  }
-
-  /// It is the last operand.
-  static bool has_mask(const Instruction& access) {
-    return access.operands.size() > (access.opcode == Opcode::load ? 1U : 2U);
   }
 
   void print_access(const Instruction& instruction) {
@@ -402,7 +397,7 @@ class BodyPrinter {
     if (instruction.opcode == Opcode::prefetch) {
       return call("void", "prefetch.p0", {address, {"i32", "0"}, {"i32", "2"}, {"i32", "1"}});
     }
-    if (!has_mask(instruction) && !is_scattered) {
+    if (!instruction.has_mask() && !is_scattered) {
       if (!is_load) {
         return line("  store {}, {} {}, align {}{}", text(instruction, 1), address.type, address.value,
                     instruction.alignment, instruction.opcode == Opcode::stream ? ", !nontemporal !{i32 1}" : "");
@@ -416,7 +411,7 @@ class BodyPrinter {
   void print_masked(const Instruction& instruction, const MaskedAccess& access, Typed address) {
     const Type type = access.type;
     const Type flags{DType::boolean, type.lanes};
-    const bool is_masked = has_mask(instruction);
+    const bool is_masked = instruction.has_mask();
     Typed mask{type_name(flags), is_masked ? names_[instruction.operands.back()] : splat(flags, {0, 1})};
     if (access.needs_hidden_mask(target_)) mask.value = hidden_from_llvm(mask, type.lanes);
     const Typed alignment{"i32", std::to_string(size_of(type.dtype))};
@@ -435,9 +430,9 @@ class BodyPrinter {
     call_with({operand(instruction, 1), address, alignment, mask}, {0, 1, 3});
   }
 
-  const schedule::Function& function_;
+  const ir::Function& function_;
   const core::Vector<Instruction>& body_ = function_.body;
-  const schedule::Target& target_;
+  const target::Target& target_;
   const core::Vector<Pointer>& memories_;
   core::Vector<std::string> names_;
   int current_ = 0;
@@ -446,7 +441,7 @@ class BodyPrinter {
   PrintedBody printed_;
 };
 
-SMELT_INLINE PrintedBody print_body(const schedule::Function& function, const schedule::Target& target,
+SMELT_INLINE PrintedBody print_body(const ir::Function& function, const target::Target& target,
                                     const core::Vector<Pointer>& memories) {
   return BodyPrinter(function, target, memories).print();
 }

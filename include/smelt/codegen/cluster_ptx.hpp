@@ -7,9 +7,9 @@
 
 namespace smelt::codegen {
 
-inline InlinePtx peer_access_ptx(const schedule::Instruction& access) {
+inline InlinePtx peer_access_ptx(const ir::Instruction& access) {
   const auto [dtype, lanes] = access.type;
-  const bool is_load = access.opcode == schedule::Opcode::load_from_peer;
+  const bool is_load = access.opcode == ir::Opcode::load_from_peer;
   const bool is_wide = size_of(dtype) == 8;
   const std::string constraint = core::is_float(dtype) ? (is_wide ? "d" : "f") : (is_wide ? "l" : "r");
   const std::string form =
@@ -19,17 +19,17 @@ inline InlinePtx peer_access_ptx(const schedule::Instruction& access) {
   const std::string map =
       core::format("{{ .reg .b32 peer; mapa.shared::cluster.u32 peer, {};", registers(is_load ? lanes : 0, 2));
   if (is_load) {
-    return {core::format("{} ld.{} {}, [peer+{}]; }}", map, form, values, access.lanes[0]),
+    return {core::format("{} ld.{} {}, [peer+{}]; }}", map, form, values, access.shared_offset),
             repeated("=" + constraint, lanes) + ",r,r,~{memory}"};
   }
-  return {core::format("{} st.{} [peer+{}], {}; }}", map, form, access.lanes[0], values),
+  return {core::format("{} st.{} [peer+{}], {}; }}", map, form, access.shared_offset, values),
           "r,r," + repeated(constraint, lanes) + ",~{memory}"};
 }
 
 inline constexpr std::string_view cluster_attribute_start = R"( "nvvm.cluster_dim"=")";
 
 /// What a kernel's definition says of its clusters in LLVM IR.
-inline std::string cluster_attribute(const schedule::Function& function) {
+inline std::string cluster_attribute(const ir::Function& function) {
   return function.cluster_size == 1 ? "" : core::format("{}{},1,1\"", cluster_attribute_start, function.cluster_size);
 }
 

@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "smelt/schedule/loop_ir.hpp"
-#include "smelt/schedule/target.hpp"
+#include "smelt/ir/loop_ir.hpp"
+#include "smelt/target/target.hpp"
 
 namespace smelt::codegen {
 
@@ -12,10 +12,10 @@ namespace smelt::codegen {
 ///
 /// On a GPU it is a kernel that takes the buffers and then the scalars. On a CPU it is
 /// `void(const void* arguments, i64 first_task, i64 end_task, void* scratch)`, with eight bytes for each argument.
-std::string emit_module(const schedule::Function& function, const schedule::Target& target);
+std::string emit_module(const ir::Function& function, const target::Target& target);
 
 /// LLVM's triple for the target.
-std::string triple_of(const schedule::Target& target);
+std::string triple_of(const target::Target& target);
 
 }  // namespace smelt::codegen
 

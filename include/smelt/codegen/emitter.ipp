@@ -4,17 +4,17 @@
 #include "smelt/codegen/body_printer.hpp"
 #include "smelt/codegen/cluster_ptx.hpp"
 #include "smelt/codegen/emitter.hpp"
+#include "smelt/ir/verifier.hpp"
 
 namespace smelt::codegen {
 
 class ModulePrinter {
  public:
-  ModulePrinter(const schedule::Function& function, const schedule::Target& target)
-      : function_(function), target_(target) {
+  ModulePrinter(const ir::Function& function, const target::Target& target) : function_(function), target_(target) {
     if (target.is_gpu && function.scratch_bytes > 0) define_shared();
-    for (const schedule::Memory& memory : function.memories) declare(memory);
-    for (int slot = 0; slot < std::ssize(function.scalars); ++slot) {
-      pass(type_name({function.scalars[slot]}), "", core::format("%s{}", slot));
+    for (const ir::Memory& memory : function.memories) declare(memory);
+    for (int scalar = 0; scalar < std::ssize(function.scalars); ++scalar) {
+      pass(type_name({function.scalars[scalar]}), "", core::format("%s{}", scalar));
     }
     // Only inline PTX reads these, by their names there, so LLVM makes no copy of them.
     for (int map = 0; map < std::ssize(function.tensor_maps); ++map) {
@@ -32,8 +32,8 @@ class ModulePrinter {
   static constexpr int global_space = 1;
   static constexpr int shared_space = 3;
 
-  void declare(const schedule::Memory& memory) {
-    using schedule::Space;
+  void declare(const ir::Memory& memory) {
+    using ir::Space;
     const bool is_table = memory.space == Space::table;
     const int address_space = !target_.is_gpu ? 0 : memory.space == Space::scratch ? shared_space : global_space;
     const Pointer pointer{address_space, core::format("{}m{}", is_table ? "@" : "%", pointers_.size())};
@@ -57,14 +57,14 @@ class ModulePrinter {
   }
 
   void define_shared() {
-    const int alignment = target_.has_hopper_instructions() ? schedule::swizzled_group_bytes : 128;
+    const int alignment = target_.has(target::Feature::wgmma) ? target::swizzled_group_bytes : 128;
     globals_ += dynamic_shared_bytes(function_) > 0
                     ? core::format("@shared = external addrspace(3) global [0 x i8], align {}\n", alignment)
                     : core::format("@shared = internal addrspace(3) global [{} x i8] undef, align {}\n",
                                    function_.scratch_bytes, alignment);
   }
 
-  void define_table(const schedule::Memory& memory, const Pointer& pointer) {
+  void define_table(const ir::Memory& memory, const Pointer& pointer) {
     const std::string element = type_name({memory.dtype});
     std::string contents;
     for (const core::Number number : memory.contents) {
@@ -132,8 +132,8 @@ attributes #0 = {{ noinline nounwind "no-builtins" {5} }})",
     return core::format(R"("min-legal-vector-width"="{0}" "prefer-vector-width"="{0}")", 8 * target_.vector_bytes);
   }
 
-  const schedule::Function& function_;
-  const schedule::Target& target_;
+  const ir::Function& function_;
+  const target::Target& target_;
   core::Vector<Pointer> pointers_;
   std::string globals_;
   std::string shared_parts_;
@@ -143,13 +143,14 @@ attributes #0 = {{ noinline nounwind "no-builtins" {5} }})",
   PrintedBody body_;
 };
 
-SMELT_INLINE std::string triple_of(const schedule::Target& target) {
+SMELT_INLINE std::string triple_of(const target::Target& target) {
   return target.is_gpu     ? "nvptx64-nvidia-cuda"
          : target.is_arm() ? "aarch64-unknown-linux-gnu"
                            : "x86_64-unknown-linux-gnu";
 }
 
-SMELT_INLINE std::string emit_module(const schedule::Function& function, const schedule::Target& target) {
+SMELT_INLINE std::string emit_module(const ir::Function& function, const target::Target& target) {
+  ir::verify(function, target);
   return ModulePrinter(function, target).print();
 }
 

@@ -4,7 +4,8 @@
 
 #include "smelt/codegen/cluster_ptx.hpp"
 #include "smelt/codegen/emitter.hpp"
-#include "smelt/codegen/gpu_architectures.hpp"
+#include "smelt/core/text.hpp"
+
 #include "smelt/codegen/llvm.hpp"
 #include "smelt/codegen/llvm_library.hpp"
 
@@ -15,16 +16,28 @@ inline constexpr const char* pass_pipeline =
     "function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm),early-cse<memssa>)";
 
 /// LLVM's name for the least processor of the architecture.
-inline std::string processor_of(const schedule::Target& target) {
+inline std::string processor_of(const target::Target& target) {
   return target.is_arm() ? "generic" : target.architecture;
 }
 
-inline std::string features_of(const schedule::Target& target) {
-  if (target.is_arm()) return "+neon,+fix-cortex-a53-835769";
-  return target.is_gpu ? core::format("+ptx{}", ptx_version(target.architecture)) : "";
+inline std::string features_of(const target::Target& target) {
+  using target::Feature;
+  if (target.is_gpu) return core::format("+ptx{}", target.ptx_version);
+  constexpr std::pair<Feature, const char*> names[] = {
+      {Feature::sse4_2, "+sse4.2"},
+      {Feature::avx2, "+avx2"},
+      {Feature::fma, "+fma"},
+      {Feature::f16c, "+f16c"},
+      {Feature::avx512, "+avx512f,+avx512bw,+avx512cd,+avx512dq,+avx512vl"},
+      {Feature::neon, "+neon,+fix-cortex-a53-835769"}};
+  core::Vector<std::string> present;
+  for (const auto& [feature, name] : names) {
+    if (target.has(feature)) present.push_back(name);
+  }
+  return core::join(present, ",");
 }
 
-SMELT_INLINE std::string compile_options(const schedule::Target& target) {
+SMELT_INLINE std::string compile_options(const target::Target& target) {
   return core::format("{} {} {} O{} {}{}", triple_of(target), target.architecture, features_of(target),
                       LlvmApi::level_default, pass_pipeline, target.is_gpu ? " no-inferred-flags" : "");
 }
@@ -49,7 +62,7 @@ inline std::string without_inferred_flags(std::string text) {
 /// One module's trip through LLVM, in a context of its own.
 class Compilation {
  public:
-  explicit Compilation(const schedule::Target& target) : is_gpu_(target.is_gpu) {
+  explicit Compilation(const target::Target& target) : is_gpu_(target.is_gpu) {
     // Without a handler, LLVM ends the process on an error.
     api_.LLVMContextSetDiagnosticHandler(context_.get(), note_diagnostic, this);
     const std::string triple = triple_of(target);
@@ -149,7 +162,7 @@ SMELT_INLINE std::string describe_llvm() {
                       core::library_holding(reinterpret_cast<const void*>(llvm().LLVMGetVersion)));
 }
 
-SMELT_INLINE std::string compile_module(const std::string& module, const schedule::Target& target) {
+SMELT_INLINE std::string compile_module(const std::string& module, const target::Target& target) {
   using Milestone = CompilationGuard::Milestone;
   const CompilationGuard guard;
   Compilation compilation(target);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "smelt/core/dtype.hpp"
+#include "smelt/core/format.hpp"
 
 namespace smelt::core {
 
@@ -42,5 +43,10 @@ struct Number {
   /// Tells apart what `==` would not: zeros by sign, and a NaN from nothing.
   std::int64_t bits() const { return std::bit_cast<std::int64_t>(real) | integer; }
 };
+
+inline std::string to_string(Number number, DType type) {
+  if (type == DType::f64) return format("{}", number.real);
+  return is_float(type) ? format("{}", static_cast<float>(number.real)) : format("{}", number.integer);
+}
 
 }  // namespace smelt::core

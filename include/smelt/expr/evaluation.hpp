@@ -2,7 +2,7 @@
 #pragma once
 
 #include "smelt/expr/recording.hpp"
-#include "smelt/runtime/explanation.hpp"
+#include "smelt/runtime/report/explanation.hpp"
 
 namespace smelt::expr {
 

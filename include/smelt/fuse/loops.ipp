@@ -15,12 +15,15 @@ namespace smelt::fuse {
 class PartWriter {
  public:
   PartWriter(Assembly& assembly, const graph::Graph& graph, const core::Vector<Source>& inputs,
-             const core::Vector<Target>& targets, int step_slot = -1)
-      : assembly_(assembly), graph_(graph), inputs_(inputs), partition_(assembly, graph, inputs, targets, step_slot) {}
+             const core::Vector<Destination>& destinations, int step_slot = -1)
+      : assembly_(assembly),
+        graph_(graph),
+        inputs_(inputs),
+        partition_(assembly, graph, inputs, destinations, step_slot) {}
 
   void write() {
     for (const Part& part : partition_.parts()) {
-      if (!part.targets.empty()) write_kernels(part);
+      if (!part.destinations.empty()) write_kernels(part);
       if (part.loop >= 0) write_loop(part);
       if (part.host_call >= 0) write_host_call(part);
     }
@@ -55,13 +58,13 @@ class PartWriter {
     for (std::size_t left = part.computed.size(); left-- > 0;) {
       copies[part.computed[left]] = add_copy(graph, graph_[part.computed[left]], copy_of);
     }
-    for (const Target& target : part.targets) {
-      Output& output = request.outputs.emplace_back(target.output);
+    for (const Destination& destination : part.destinations) {
+      Output& output = request.outputs.emplace_back(destination.output);
       output.node = copy_of(output.node);
       for (int& input : output.same_as) input = slot_for(inputs_[input]);
       for (int& input : output.overlaps) input = slot_for(inputs_[input]);
     }
-    for (const Target& target : part.targets) buffers.push_back(target.buffer);
+    for (const Destination& destination : part.destinations) buffers.push_back(destination.buffer);
 
     Program program = make_program(request);
     while (buffers.size() < program.buffers.size()) buffers.push_back(assembly_.buffer_count++);
@@ -86,8 +89,8 @@ class PartWriter {
                   .function = node.host_function,
                   .context_slot = partition_.source_of(node.operands[0]).scalar,
                   .message = parameter_of(partition_.source_of(part.host_call), node)};
-    // The other targets are what later parts inherit.
-    for (const auto& [buffer, output] : std::span(part.targets).first(node.operands.size() - 1)) {
+    // The other destinations are what later parts inherit.
+    for (const auto& [buffer, output] : std::span(part.destinations).first(node.operands.size() - 1)) {
       call.parts.push_back(parameter_of({buffer, {output.placement}}, graph_[output.node]));
     }
     assembly_.program.host_calls.push_back(std::move(call));
@@ -120,7 +123,7 @@ class PartWriter {
                           .is_reversed = loop.is_reversed,
                           .step_slot = assembly_.scalar_count++};
     core::Vector<Source> inputs;
-    core::Vector<Target> targets;
+    core::Vector<Destination> destinations;
     auto turns = part.turns.begin();
     for (std::size_t slot = 0; slot < node.operands.size(); ++slot) {
       const auto [role, input, next, axis, start] = loop.operands[slot];
@@ -128,7 +131,7 @@ class PartWriter {
       if (role == Role::carried) {
         const auto& [first, second] = *turns++;
         inputs.push_back(alternate(repetition, inside, first, second));
-        targets.push_back(target_for(next, alternate(repetition, inside, second, first)));
+        destinations.push_back(destination_for(next, alternate(repetition, inside, second, first)));
       } else {
         inputs.push_back(role == Role::sliced ? slide(repetition, node.operands[slot], axis, start, inside.shape[axis])
                                               : partition_.source_of(node.operands[slot]));
@@ -137,14 +140,14 @@ class PartWriter {
     for (std::size_t stack = 0; stack < loop.stacked.size(); ++stack) {
       const NodeId result = part.results[node.operands.size() + stack];
       if (result < 0) continue;
-      targets.push_back(target_for(loop.stacked[stack], slide(repetition, result, 0, 0, 1)));
-      Strides& strides = targets.back().output.placement.strides;
+      destinations.push_back(destination_for(loop.stacked[stack], slide(repetition, result, 0, 0, 1)));
+      Strides& strides = destinations.back().output.placement.strides;
       strides.erase(strides.begin());
     }
 
     const std::size_t position = assembly_.program.loops.size();
     assembly_.program.loops.push_back(repetition);
-    PartWriter(assembly_, loop.body, inputs, targets, repetition.step_slot).write();
+    PartWriter(assembly_, loop.body, inputs, destinations, repetition.step_slot).write();
     core::Vector<Kernel>& kernels = assembly_.program.kernels;
     assembly_.program.loops[position].end_kernel = static_cast<int>(kernels.size());
     for (int kernel = repetition.first_kernel; kernel < std::ssize(kernels); ++kernel) {
@@ -171,12 +174,12 @@ inline LoopedProgram fuse_parts(const Request& request) {
   if (is_plain) return {make_program(request).kernels, {}};
 
   core::Vector<Source> inputs;
-  core::Vector<Target> targets;
+  core::Vector<Destination> destinations;
   inputs.reserve(request.inputs.size());
-  targets.reserve(request.outputs.size());
+  destinations.reserve(request.outputs.size());
   for (const Input& input : request.inputs) inputs.push_back({assembly.buffer_count++, input});
-  for (const Output& output : request.outputs) targets.push_back({assembly.buffer_count++, output});
-  PartWriter(assembly, request.graph, inputs, targets).write();
+  for (const Output& output : request.outputs) destinations.push_back({assembly.buffer_count++, output});
+  PartWriter(assembly, request.graph, inputs, destinations).write();
   return std::move(assembly.program);
 }
 

@@ -16,7 +16,7 @@ struct Source {
 };
 
 /// A node to be written into a buffer.
-struct Target {
+struct Destination {
   int buffer = 0;
   Output output = {};
 };
@@ -33,13 +33,13 @@ struct Assembly {
   }
 };
 
-inline Target target_for(graph::NodeId id, const Source& source) {
+inline Destination destination_for(graph::NodeId id, const Source& source) {
   return {source.buffer, {id, source.input.placement}};
 }
 
 /// What is fused as one graph, and the loop or the host call that follows it.
 struct Part {
-  core::Vector<Target> targets = {};
+  core::Vector<Destination> destinations = {};
   bool is_constant = false;
   graph::NodeId loop = -1;
   graph::NodeId host_call = -1;
@@ -53,9 +53,9 @@ struct Part {
 class Partition {
  public:
   /// A body's one scalar is its step's number, in `step_slot`. The whole program's scalars keep their slots.
-  /// The last part writes all of `targets`, so that every loop has read the inputs that they overwrite.
+  /// The last part writes all of `destinations`, so that every loop has read the inputs that they overwrite.
   Partition(Assembly& assembly, const graph::Graph& graph, const core::Vector<Source>& inputs,
-            const core::Vector<Target>& targets, int step_slot)
+            const core::Vector<Destination>& destinations, int step_slot)
       : assembly_(assembly),
         graph_(graph),
         sources_(graph.size()),
@@ -63,14 +63,14 @@ class Partition {
         part_of_(graph.size(), -1),
         results_(graph.size()) {
     find_leaves(inputs, step_slot);
-    for (core::Vector<NodeId> cuts = find_cuts(targets); !cuts.empty(); cuts.pop_back()) {
+    for (core::Vector<NodeId> cuts = find_cuts(destinations); !cuts.empty(); cuts.pop_back()) {
       if (graph_[cuts.back()].primitive == Primitive::loop) {
         plan_loop(cuts.back());
       } else {
         plan_host_call(cuts.back());
       }
     }
-    add_part({.targets = targets});
+    add_part({.destinations = destinations});
   }
 
   const core::Vector<Part>& parts() const { return parts_; }
@@ -98,9 +98,9 @@ class Partition {
 
   /// Gives a buffer to each result of a loop that is needed, and lists those loops, the last first. A host call is
   /// made even if nothing reads it, since another process may.
-  core::Vector<NodeId> find_cuts(const core::Vector<Target>& targets) {
+  core::Vector<NodeId> find_cuts(const core::Vector<Destination>& destinations) {
     core::Vector<NodeId> roots;
-    for (const Target& target : targets) roots.push_back(target.output.node);
+    for (const Destination& destination : destinations) roots.push_back(destination.output.node);
     for (NodeId id = 0; id < graph_.size(); ++id) {
       if (graph_[id].primitive == Primitive::host_call) roots.push_back(id);
     }
@@ -122,7 +122,7 @@ class Partition {
 
   void store(NodeId id, Part& part) {
     sources_[id] = assembly_.new_buffer(graph_[id].shape, part.is_constant);
-    part.targets.push_back(target_for(id, sources_[id]));
+    part.destinations.push_back(destination_for(id, sources_[id]));
   }
 
   /// Whether an earlier part has computed a node that is better kept than computed again.
@@ -142,7 +142,7 @@ class Partition {
         const Source last = result >= 0 ? sources_[result] : assembly_.new_buffer(graph_[operand].shape);
         const Source other = assembly_.new_buffer(graph_[operand].shape);
         before.turns.push_back(node.loop->steps % 2 == 0 ? std::pair(last, other) : std::pair(other, last));
-        before.targets.push_back(target_for(operand, before.turns.back().first));
+        before.destinations.push_back(destination_for(operand, before.turns.back().first));
       } else if (!sources_[operand].exists()) {
         store(operand, is_constant_[operand] != 0 ? constants
                        : is_inherited(operand)    ? parts_[part_of_[operand]]
@@ -156,7 +156,7 @@ class Partition {
   void plan_host_call(NodeId id) {
     Part before{.host_call = id};
     for (const NodeId part : std::span(graph_[id].operands).subspan(1)) {
-      before.targets.push_back(target_for(part, assembly_.new_buffer(graph_[part].shape)));
+      before.destinations.push_back(destination_for(part, assembly_.new_buffer(graph_[part].shape)));
     }
     add_part(std::move(before));
   }
@@ -165,7 +165,7 @@ class Partition {
   void add_part(Part part) {
     const int position = static_cast<int>(parts_.size());
     core::Vector<NodeId> roots;
-    for (const auto& [buffer, output] : part.targets) {
+    for (const auto& [buffer, output] : part.destinations) {
       roots.push_back(output.node);
       if (sources_[output.node].buffer == buffer) part_of_[output.node] = position;
     }

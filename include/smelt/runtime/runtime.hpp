@@ -7,9 +7,9 @@
 #include "smelt/core/hash.hpp"
 #include "smelt/core/number.hpp"
 #include "smelt/core/precision.hpp"
-#include "smelt/runtime/cache_settings.hpp"
-#include "smelt/runtime/explanation.hpp"
-#include "smelt/runtime/profile.hpp"
+#include "smelt/runtime/cache/settings.hpp"
+#include "smelt/runtime/report/explanation.hpp"
+#include "smelt/runtime/report/profile.hpp"
 
 namespace smelt::graph {
 class Graph;

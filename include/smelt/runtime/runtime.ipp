@@ -6,17 +6,17 @@
 #include "smelt/backend/devices.hpp"
 #include "smelt/core/small_array.hpp"
 #include "smelt/fuse/loops.hpp"
-#include "smelt/runtime/executable.hpp"
-#include "smelt/runtime/explainer.hpp"
-#include "smelt/runtime/exported.hpp"
-#include "smelt/runtime/kernel_cache.hpp"
-#include "smelt/runtime/placement.hpp"
-#include "smelt/runtime/profile_builder.hpp"
-#include "smelt/runtime/request.hpp"
+#include "smelt/runtime/cache/kernel_cache.hpp"
+#include "smelt/runtime/plan/dynamic_shapes.hpp"
+#include "smelt/runtime/plan/executable.hpp"
+#include "smelt/runtime/plan/exported.hpp"
+#include "smelt/runtime/plan/placement.hpp"
+#include "smelt/runtime/plan/request.hpp"
+#include "smelt/runtime/report/explainer.hpp"
+#include "smelt/runtime/report/profile_builder.hpp"
 #include "smelt/runtime/runtime.hpp"
 #include "smelt/runtime/stats.hpp"
-#include "smelt/runtime/tuner.hpp"
-#include "smelt/runtime/varying_sizes.hpp"
+#include "smelt/runtime/tune/tuner.hpp"
 
 namespace smelt::runtime {
 
@@ -70,7 +70,7 @@ SMELT_INLINE void encode_preconditions(const Arguments& arguments, core::Words& 
   key.push_back(-1);  // which ends that list
 }
 
-inline schedule::Target with_precision(schedule::Target target, const Computation& computation) {
+inline target::Target with_precision(target::Target target, const Computation& computation) {
   target.allows = computation.allows;
   return target;
 }
@@ -91,24 +91,24 @@ class Addresses : public core::SmallArray<std::byte*> {
 
 inline core::Vector<schedule::Lowered> lower_tuned(const Computation& computation, const Arguments& arguments,
                                                    const core::Vector<fuse::Kernel>& kernels, Device device,
-                                                   const schedule::Target& target) {
+                                                   const target::Target& target) {
   const std::shared_ptr<VaryingSizes> varying = VaryingSizes::of(computation.outline, arguments, kernels);
-  const core::Vector<schedule::Target> targets = varying != nullptr
-                                                     ? varying->targets_for(arguments, kernels, target)
-                                                     : core::Vector<schedule::Target>(kernels.size(), target);
+  const core::Vector<target::Target> targets = varying != nullptr
+                                                   ? varying->targets_for(arguments, kernels, target)
+                                                   : core::Vector<target::Target>(kernels.size(), target);
   core::Vector<std::optional<schedule::Lowered>> pairs = schedule::lower_pairs(kernels, targets);
   const core::Vector<schedule::Tiling> tilings = tuned_tilings(kernels, device, targets, pairs);
   core::Vector<schedule::Lowered> lowered;
   for (std::size_t i = 0; i < kernels.size(); ++i) {
     lowered.push_back(pairs[i] ? std::move(*pairs[i]) : schedule::lower(kernels[i], targets[i], tilings[i]));
-    if (targets[i].is_flexible) varying->generalize(i, lowered.back());
+    if (targets[i].is_dynamic) varying->generalize(i, lowered.back());
   }
   return lowered;
 }
 
 /// An executable, with what it was made from.
 struct Built {
-  schedule::Target target;
+  target::Target target;
   core::Vector<fuse::Kernel> kernels;
   core::Vector<schedule::Lowered> lowered;
   std::shared_ptr<const Executable> executable;
@@ -121,14 +121,14 @@ inline Built build_with_kernels(const Computation& computation, const Arguments&
   for (const core::Array* input : arguments.inputs) {
     if (input->constant_id != 0) backend.submit(std::array{backend::use_of(*input, false)}, [](Stream) {});
   }
-  schedule::Target target = with_precision(target_of(device), computation);
+  target::Target target = with_precision(target_of(device), computation);
   fuse::LoopedProgram program = fuse_for(computation, arguments, target.is_gpu);
   core::Vector<schedule::Lowered> kernels;
   if (const std::string root = cache_folder(); is_export(root)) {
     kernels = find_exported(root, program.kernels, device, target);
   } else {
     kernels = lower_tuned(computation, arguments, program.kernels, device, target);
-    for (const schedule::Target& other : targets_to_warm()) {
+    for (const target::Target& other : targets_to_warm()) {
       warm(computation, arguments, other.architecture, other.processors);
     }
   }
@@ -186,13 +186,13 @@ SMELT_INLINE void run(const Executable& executable, const Arguments& arguments, 
 
 SMELT_INLINE Explanation explain(const Computation& computation, const Arguments& arguments) {
   const Device device = device_of(arguments);
-  const schedule::Target target = with_precision(likeliest_target(device), computation);
+  const target::Target target = with_precision(likeliest_target(device), computation);
   return Explainer(fuse_for(computation, arguments, target.is_gpu), device, target).explain();
 }
 
 /// Nothing can be timed on a machine that is not present.
 inline core::Vector<schedule::Lowered> lower_untuned(const Computation& computation, const Arguments& arguments,
-                                                     const schedule::Target& target) {
+                                                     const target::Target& target) {
   const fuse::LoopedProgram program = fuse_for(computation, arguments, target.is_gpu);
   core::Vector<schedule::Lowered> kernels;
   for (std::optional<schedule::Lowered>& pair : schedule::lower_pairs(program.kernels, target)) {
@@ -205,7 +205,7 @@ inline core::Vector<schedule::Lowered> lower_untuned(const Computation& computat
 
 SMELT_INLINE void warm(const Computation& computation, const Arguments& arguments, const std::string& architecture,
                        int processors) {
-  schedule::Target target = with_precision(named_target(architecture), computation);
+  target::Target target = with_precision(target::named_target(architecture), computation);
   if (processors < 0 || processors > most_processors) {
     core::fail("warm_cache: the number of processors is {}, but must be from 0 to {}", processors, most_processors);
   }
@@ -228,7 +228,7 @@ SMELT_INLINE void warm(const Computation& computation, const Arguments& argument
 
 SMELT_INLINE std::vector<std::string> emit_ptx(const Computation& computation, const Arguments& arguments,
                                                const std::string& architecture) {
-  const schedule::Target target = with_precision(gpu_target(architecture), computation);
+  const target::Target target = with_precision(target::gpu_target(architecture), computation);
   const core::Vector<std::string> modules =
       code_for(functions_of(lower_untuned(computation, arguments, target)), target);
   return {modules.begin(), modules.end()};

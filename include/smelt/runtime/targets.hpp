@@ -7,17 +7,14 @@
 
 #include "smelt/core/device.hpp"
 #include "smelt/core/vector.hpp"
-#include "smelt/schedule/target.hpp"
+#include "smelt/target/architectures.hpp"
+#include "smelt/target/target.hpp"
 
 namespace smelt::runtime {
 
-schedule::Target target_of(Device device);
-/// A typical GPU of an architecture.
-schedule::Target gpu_target(const std::string& architecture);
-/// A typical CPU or GPU.
-schedule::Target named_target(const std::string& architecture);
+target::Target target_of(Device device);
 /// Those that SMELT_CACHE_WARM names. A CPU among them has this one's number of threads.
-core::Vector<schedule::Target> targets_to_warm();
+core::Vector<target::Target> targets_to_warm();
 
 /// Far beyond any machine, and small enough for the schedules' arithmetic.
 inline constexpr int most_processors = 1 << 16;
@@ -26,17 +23,17 @@ inline constexpr int most_processors = 1 << 16;
 inline constexpr std::string_view export_format = "smelt-export 1\n";
 
 /// `<architecture> <processors> <shared bytes> <model>`, as a manifest and the cache store it.
-std::string describe_target(const schedule::Target& target);
+std::string describe_target(const target::Target& target);
 
 /// Those of the export in `root` that can run on the device, the likeliest to be fast first. Throws if there is none.
-core::Vector<schedule::Target> exported_targets(const std::string& root, Device device);
+core::Vector<target::Target> exported_targets(const std::string& root, Device device);
 
 /// The first of those when running from an export, and otherwise the device's own.
-schedule::Target likeliest_target(Device device);
+target::Target likeliest_target(Device device);
 
 /// Those by which a choice of schedule is stored. A CPU's threads do not count, so that its results do not depend on
 /// them.
-inline int deciding_processors(const schedule::Target& target) { return target.is_gpu ? target.processors : 0; }
+inline int deciding_processors(const target::Target& target) { return target.is_gpu ? target.processors : 0; }
 
 }  // namespace smelt::runtime
 

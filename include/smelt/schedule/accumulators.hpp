@@ -3,7 +3,7 @@
 //   for each block of terms:   recent += each term;   earlier += recent, which keeps what that addition lost
 #pragma once
 
-#include "smelt/schedule/builder.hpp"
+#include "smelt/schedule/language.hpp"
 #include "smelt/schedule/nests.hpp"
 
 namespace smelt::schedule {

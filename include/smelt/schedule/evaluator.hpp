@@ -2,7 +2,7 @@
 #pragma once
 
 #include "smelt/schedule/accumulators.hpp"
-#include "smelt/schedule/builder.hpp"
+#include "smelt/schedule/language.hpp"
 #include "smelt/schedule/schedule.hpp"
 #include "smelt/schedule/slack.hpp"
 #include "smelt/schedule/terms.hpp"

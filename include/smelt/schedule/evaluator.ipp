@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "smelt/core/fault_flags.hpp"
+#include "smelt/ir/math.hpp"
+#include "smelt/ir/random.hpp"
 #include "smelt/schedule/evaluator.hpp"
-#include "smelt/schedule/math.hpp"
 #include "smelt/schedule/nests.hpp"
-#include "smelt/schedule/random.hpp"
 
 namespace smelt::schedule {
 

@@ -21,7 +21,7 @@ inline void add_gate(Function& function) {
   function.memories.push_back({.dtype = DType::i64, .alignment = 8});
   const core::Vector<Instruction> gate{
       {.opcode = Opcode::literal, .type = {DType::i64}},
-      {.opcode = Opcode::load, .type = {DType::i64}, .operands = {start}, .slot = flags, .alignment = 8},
+      {.opcode = Opcode::load, .type = {DType::i64}, .operands = {start}, .memory = flags, .alignment = 8},
       {.opcode = Opcode::map, .type = {DType::boolean}, .operands = {start + 1, start}, .op = graph::MapOp::equal},
       {.opcode = Opcode::branch, .operands = {start + 2}}};
   const auto added = static_cast<int>(gate.size());

@@ -1,7 +1,7 @@
 // Loops over a list of axes, the first outermost.
 #pragma once
 
-#include "smelt/schedule/builder.hpp"
+#include "smelt/schedule/language.hpp"
 
 namespace smelt::schedule {
 

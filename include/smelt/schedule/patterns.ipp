@@ -3,14 +3,10 @@
 #include <algorithm>
 
 #include "smelt/core/settings.hpp"
-#include "smelt/schedule/builder.hpp"
+#include "smelt/schedule/language.hpp"
 #include "smelt/schedule/patterns.hpp"
 
 namespace smelt::schedule {
-
-inline bool has_offset(const Instruction& instruction) {
-  return instruction.opcode >= Opcode::load && instruction.opcode <= Opcode::copy_async;
-}
 
 inline bool is_number(const Instruction& instruction) {
   return instruction.opcode == Opcode::literal && instruction.type.dtype != DType::boolean;
@@ -21,7 +17,7 @@ struct Form {
   explicit Form(const Function& function)
       : words{function.threads, function.takes_all_registers ? 1 : 0, std::ssize(function.memories)} {
     if (function.threads > 1) words.push_back(function.scratch_bytes);
-    for (const Memory& memory : function.memories) {
+    for (const ir::Memory& memory : function.memories) {
       words.insert(words.end(),
                    {static_cast<int>(memory.space), static_cast<int>(memory.dtype), memory.alignment, memory.start});
     }
@@ -30,16 +26,14 @@ struct Form {
     for (const Instruction& instruction : function.body) {
       position_of.push_back(is_number(instruction) ? -1 : position++);
       if (is_number(instruction)) continue;
-      const auto& [opcode, type, operands, op, slot, number, alignment, lanes] = instruction;
-      words.insert(words.end(), {static_cast<int>(opcode), static_cast<int>(type.dtype), type.lanes,
-                                 static_cast<int>(op), opcode == Opcode::literal ? number.integer : slot, alignment});
-      words.insert(words.end(), lanes.begin(), lanes.end());
-      for (const int operand : operands) {
+      encode_form(instruction, words);
+      words.push_back(instruction.number.bits());
+      for (const int operand : instruction.operands) {
         const Instruction& source = function.body[operand];
         words.push_back(position_of[operand]);
-        if (is_number(source)) add(source.number, source.slot == 1 ? operand : -1);
+        if (is_number(source)) add(source.number, source.is_size ? operand : -1);
       }
-      if (has_offset(instruction)) add(number, -1);
+      if (instruction.is_access()) add({0, instruction.offset}, -1);
     }
   }
 
@@ -79,9 +73,9 @@ class Parameterizer {
                   : is_number(source) ? add(source)
                                       : copy_of[operand];
       }
-      if (const int argument = has_offset(instruction) ? *next_argument_++ : -1; argument >= 0) {
+      if (const int argument = instruction.is_access() ? *next_argument_++ : -1; argument >= 0) {
         int& offset = instruction.operands[0];
-        offset = map(MapOp::add, offset, pass(argument, 0, type_of(offset), std::exchange(instruction.number, {})));
+        offset = map(MapOp::add, offset, pass(argument, 0, type_of(offset), {0, std::exchange(instruction.offset, 0)}));
       }
       const int id = static_cast<int>(copy_of.size());
       copy_of.push_back(divisor ? divide(instruction, *divisor, original[original[id].operands[1]].number.integer)
@@ -112,14 +106,14 @@ class Parameterizer {
 
   /// The scalar argument that is `part` of what stands for `argument`, as a value of `type`.
   int pass(int argument, int part, Type type, core::Number number) {
-    const core::Words key{argument, part, static_cast<int>(passed_as(type.dtype))};
-    const auto [slot, is_new] = slots_.try_emplace(key, static_cast<int>(function_.scalars.size()));
+    const core::Words key{argument, part, static_cast<int>(ir::passed_as(type.dtype))};
+    const auto [entry, is_new] = scalars_.try_emplace(key, static_cast<int>(function_.scalars.size()));
     if (is_new) {
-      function_.scalars.push_back(passed_as(type.dtype));
+      function_.scalars.push_back(ir::passed_as(type.dtype));
       launch_.sizes.push_back(number);
     }
     const int scalar =
-        cast(add({.opcode = Opcode::scalar, .type = {passed_as(type.dtype)}, .slot = slot->second}), type.dtype);
+        cast(add({.opcode = Opcode::scalar, .type = {ir::passed_as(type.dtype)}, .scalar = entry->second}), type.dtype);
     if (type.lanes == 1) return scalar;
     const int first = add({.opcode = Opcode::insert, .type = type, .operands = {add({.type = type}), scalar}});
     return add({.opcode = Opcode::shuffle,
@@ -143,7 +137,7 @@ class Parameterizer {
   Launch& launch_;
   Function& function_;
   const int* next_argument_;
-  std::unordered_map<core::Words, int, core::WordsHash> slots_;
+  std::unordered_map<core::Words, int, core::WordsHash> scalars_;
 };
 
 SMELT_INLINE std::uint64_t form_of(const Function& function) { return core::WordsHash()(Form(function).words); }

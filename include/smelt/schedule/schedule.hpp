@@ -2,8 +2,7 @@
 #pragma once
 
 #include "smelt/fuse/kernel.hpp"
-#include "smelt/schedule/loop_ir.hpp"
-#include "smelt/schedule/target.hpp"
+#include "smelt/schedule/language.hpp"
 
 namespace smelt::schedule {
 

@@ -2,10 +2,10 @@
 
 #include <cstdlib>
 
+#include "smelt/schedule/cpu/elementwise/sweep.hpp"
 #include "smelt/schedule/cpu/schedules.hpp"
-#include "smelt/schedule/cpu/sweep.hpp"
 #include "smelt/schedule/gate.hpp"
-#include "smelt/schedule/gpu/factors.hpp"
+#include "smelt/schedule/gpu/gemm/operand_routes.hpp"
 #include "smelt/schedule/gpu/schedules.hpp"
 #include "smelt/schedule/rewrites.hpp"
 #include "smelt/schedule/scatter.hpp"
@@ -111,7 +111,7 @@ inline void add_packings(Lowered& lowered, core::Vector<fuse::Kernel> packings, 
   for (fuse::Kernel& packing : packings) {
     // Weights are packed once for all sizes, by the code that packed them for the first.
     Target packer = target;
-    packer.is_flexible = target.is_flexible && !packing.result().is_constant;
+    packer.is_dynamic = target.is_dynamic && !packing.result().is_constant;
     add_launches(lowered, std::move(packing), packer, {});
     lowered.launches.back().summary = "repack a factor";
   }
@@ -119,7 +119,7 @@ inline void add_packings(Lowered& lowered, core::Vector<fuse::Kernel> packings, 
 
 /// Whether the last window reaches the padding depends on the size.
 inline void keep_both_bounds(fuse::Kernel& kernel, const Target& target) {
-  for (fuse::Term& term : kernel.terms) term.mask = target.is_flexible ? term.mask.two_sided() : term.mask;
+  for (fuse::Term& term : kernel.terms) term.mask = target.is_dynamic ? term.mask.two_sided() : term.mask;
 }
 
 /// Gives false unless a GPU's blocks share the kernel's reductions.
@@ -160,7 +160,7 @@ inline void add_launches(Lowered& lowered, fuse::Kernel kernel, const Target& ta
     const bool keeps_tiling = uses_tensor_cores(halves.first, target) == uses_tensor_cores(kernel, target);
     add_launches(lowered, std::move(halves.first), target, keeps_tiling ? tiling : Tiling());
     // A window's taps are unrolled, but the number of runs changes with the size.
-    if (target.is_flexible && halves.second.family == fuse::Family::window) halves.second.family = fuse::Family::column;
+    if (target.is_dynamic && halves.second.family == fuse::Family::window) halves.second.family = fuse::Family::column;
     return add_launches(lowered, std::move(halves.second), target, {});
   }
   if (std::optional<KernelPair> pair = schedules.repack_for_lanes(kernel, target)) {
@@ -213,7 +213,7 @@ SMELT_INLINE core::Vector<std::optional<Lowered>> lower_pairs(const core::Vector
     std::size_t second = first + 1;
     while (second + 1 < kernels.size() && kernels[second].result().is_constant) ++second;
     // The box that fills a tile changes with the sizes, and with it the function's form.
-    if (kernels[second].family != fuse::Family::window || target.is_flexible || targets[second].is_flexible) continue;
+    if (kernels[second].family != fuse::Family::window || target.is_dynamic || targets[second].is_dynamic) continue;
     std::optional<gpu::PooledSchedule> pooled = gpu::schedule_pooled(kernels[first], kernels[second], target);
     if (!pooled) continue;
     Lowered& both = lowered[first].emplace(Lowered{std::move(pooled->parameters)});

@@ -5,15 +5,12 @@
 #include <algorithm>
 #include <optional>
 
+#include "smelt/ir/math.hpp"
 #include "smelt/schedule/terms.hpp"
 
 namespace smelt::schedule {
 
-enum class Slack : std::uint8_t {
-  none,
-  relative,  ///< An exp, a division by one, or a normal distribution function.
-  absolute,  ///< An exp or an erf that is only added to a number of at least 1, or a division by such a sum.
-};
+using ir::Slack;
 
 /// The other operand of a sum with a literal of at least `least`.
 inline std::optional<fuse::TermId> added_to_literal(const fuse::Kernel& kernel, const fuse::Term& term, double least) {

@@ -27,7 +27,7 @@ inline Point task_in_tile(Evaluator& evaluator, Variables axes) {
 
 /// The position of a vector's lanes, or of one, with nothing else to be deduced from it for a flexible target.
 inline Index opaque(Builder& builder, const Index& position, int lanes) {
-  if (!builder.target().is_flexible) return position;
+  if (!builder.target().is_dynamic) return position;
   const Index vector = position / lanes;
   return builder.place(vector, vector.range().high + 1) * lanes + position % lanes;
 }

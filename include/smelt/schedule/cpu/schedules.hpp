@@ -26,9 +26,9 @@ std::int64_t split_length(const fuse::Kernel& kernel);
 }  // namespace smelt::schedule::cpu
 
 #ifndef SMELT_COMPILED
-#include "smelt/schedule/cpu/candidates.ipp"
-#include "smelt/schedule/cpu/contraction.ipp"
-#include "smelt/schedule/cpu/lanes.ipp"
-#include "smelt/schedule/cpu/rewriting.ipp"
-#include "smelt/schedule/cpu/rows.ipp"
+#include "smelt/schedule/cpu/elementwise/lanes.ipp"
+#include "smelt/schedule/cpu/elementwise/repacking.ipp"
+#include "smelt/schedule/cpu/gemm/candidates.ipp"
+#include "smelt/schedule/cpu/gemm/contraction.ipp"
+#include "smelt/schedule/cpu/reduce/rows.ipp"
 #endif

@@ -1,7 +1,7 @@
 // Lays rows out in a task's scratch memory, and reads them across.
 #pragma once
 
-#include "smelt/schedule/builder.hpp"
+#include "smelt/schedule/language.hpp"
 
 namespace smelt::schedule::cpu {
 

@@ -46,9 +46,9 @@ std::int64_t split_length(const fuse::Kernel& kernel);
 }  // namespace smelt::schedule::gpu
 
 #ifndef SMELT_COMPILED
-#include "smelt/schedule/gpu/contraction.ipp"
-#include "smelt/schedule/gpu/lanes.ipp"
-#include "smelt/schedule/gpu/pooled_contraction.ipp"
-#include "smelt/schedule/gpu/reductions.ipp"
-#include "smelt/schedule/gpu/rewriting.ipp"
+#include "smelt/schedule/gpu/elementwise/lanes.ipp"
+#include "smelt/schedule/gpu/elementwise/repacking.ipp"
+#include "smelt/schedule/gpu/gemm/contraction.ipp"
+#include "smelt/schedule/gpu/gemm/pooled_contraction.ipp"
+#include "smelt/schedule/gpu/reduce/group_writer.ipp"
 #endif

@@ -1,0 +1,29 @@
+// The transcendental functions, written in loop IR so that they vectorise and need neither libm nor libdevice.
+#pragma once
+
+#include "smelt/ir/builder.hpp"
+
+namespace smelt::ir {
+
+/// The error that a result's readers can bear.
+enum class Slack : std::uint8_t {
+  none,
+  relative,  ///< An exp, a division by one, or a normal distribution function.
+  absolute,  ///< An exp or an erf that is only added to a number of at least 1, or a division by such a sum.
+};
+
+/// Applies a transcendental `op` to f32 or f64 registers, scalar or vector. Only `pow` reads `y`.
+Register transcendental(MapOp op, Register x, Register y);
+
+/// On a GPU, for f32: a form of exp, erf or a division that is several times shorter than the exact one.
+Register approximate(MapOp op, Slack slack, Register x, Register y);
+
+/// An f32 vector over a scalar that is a whole number up to 2^24, rounded as a division would but for a subnormal tie.
+/// The lanes share one reciprocal.
+Register divide_by_count(Register x, Register count);
+
+}  // namespace smelt::ir
+
+#ifndef SMELT_COMPILED
+#include "smelt/ir/math.ipp"
+#endif

@@ -1,0 +1,107 @@
+// exp and what is built on it. Each writes its argument as n log(2) + r, so that exp = 2^n exp(r) with a small r.
+#pragma once
+
+#include <cmath>
+
+#include "smelt/ir/math/floats.hpp"
+
+namespace smelt::ir::math {
+
+/// The power of two whose biased exponent is in the low bits.
+inline Register power_of_two(Register biased) { return from_bits(biased << fraction_bits(biased)); }
+
+/// x 2^n, given n plus twice the bias. Two factors reach the subnormals and infinity with one rounding.
+inline Register scale(Register x, Register twice_biased) {
+  const Register half = twice_biased >> 1;
+  return x * power_of_two(half) * power_of_two(twice_biased - half);
+}
+
+/// As far as `scale` reaches. At the low end its factors are zero, so exp(-infinity) is spared a slow underflow.
+inline double exp_limit(Register x) { return 2 * exponent_bias(x) * ln2; }
+
+/// x - n log(2), with an exact high part.
+inline Pair subtract_ln2s(Register x, Register n) {
+  return {fma(n, -piece(ln2_pieces, 0, x), x), n * -piece(ln2_pieces, 1, x)};
+}
+
+inline Register exp(Register x) {
+  x = at_most(at_least(x, -exp_limit(x)), exp_limit(x));
+  const Rounded n = round_product(x, 1 / ln2, 2 * exponent_bias(x));
+  const Register r = fma(-n.value, piece(ln2_pieces, 1, x), fma(-n.value, piece(ln2_pieces, 0, x), x));
+  return scale(fma(fma(polynomial(exp_polynomial, r), r, 1), r, 1), n.low_bits);
+}
+
+/// Slower, but all errors besides the last rounding are small, so a result that is a float comes out exactly.
+inline Register exp(Pair x) {
+  const Register high = at_most(at_least(x.high, -exp_limit(x.high)), exp_limit(x.high));
+  const Register low = select(equal(high, x.high), x.low, 0);
+  const Rounded n = round_product(high, 1 / ln2, 2 * exponent_bias(high));
+  const Pair reduced = subtract_ln2s(high, n.value);
+  const Pair r = exact_sum(reduced.high, reduced.low + low);
+  const Pair linear = exact_sum(constant(high, 1), r.high);
+  const Register rest = fma(r.high * r.high, polynomial(exp_polynomial, r.high), fma(r.low, linear.high, linear.low));
+  return scale(linear.high + rest, n.low_bits);
+}
+
+inline Register expm1(Register x) {
+  // Below, the result rounds to -1, and above, it overflows. Working on half of it keeps 2^n finite.
+  const Register bounded = at_most(at_least(x, -40), is_single(x) ? 89 : 710);
+  const Rounded n = round_product(bounded, 1 / ln2, exponent_bias(x) - 1);
+  const Pair reduced = subtract_ln2s(bounded, n.value);
+  const Register r = reduced.high + reduced.low;
+  const Register rest = fma(r * r, polynomial(exp_polynomial, r), reduced.low);
+  const Register power = power_of_two(n.low_bits);
+  const Pair linear = exact_sum(power - 0.5, power * reduced.high);
+  return select(magnitude(x) < 0x1p-54, x, 2 * (linear.high + fma(power, rest, linear.low)));
+}
+
+/// exp(x) = power (1 + excess).
+struct Exponential {
+  Register power;
+  Register excess;
+};
+
+/// For tanh and erf, which flatten out faster than the error of a log(2) in one piece grows. 2^n must be normal.
+inline Exponential rough_exp(Register x) {
+  const Rounded n = round_product(x, 1 / ln2, exponent_bias(x));
+  const Register r = fma(n.value, -ln2, x);
+  return {power_of_two(n.low_bits), fma(r * r, polynomial(exp_polynomial, r), r)};
+}
+
+/// tanh(x) = expm1(2x) / (expm1(2x) + 2).
+inline Register tanh(Register x) {
+  const Register bounded = at_most(magnitude(x), 20);
+  const auto [power, excess] = rough_exp(bounded + bounded);
+  const Register numerator = fma(power, excess, power - 1);
+  return flip_sign(numerator / (numerator + 2), sign_bit(x));
+}
+
+/// erf(x) = -expm1(log(erfc(x))), and that logarithm is close to a polynomial on the whole range.
+inline Register erf(Register x) {
+  const Register bounded = at_most(magnitude(x), is_single(x) ? 4 : 6);
+  const auto [power, excess] = rough_exp(fma(bounded, polynomial(erf_polynomial, bounded), -bounded));
+  return flip_sign(fma(-power, excess, 1 - power), sign_bit(x));
+}
+
+/// |x|, but no more than where exp(-x^2 / 2) has the exponent of zero.
+inline Register normal_distance(Register x) { return at_most(magnitude(x), std::sqrt(exp_limit(x))); }
+
+/// The normal distribution function of x, given its distance s, 1 / (s + 3) and exp(-s^2 / 2). It goes by the smaller
+/// tail, which 1 + erf would lose.
+inline Register normal_cdf_from(Register x, Register s, Register reciprocal, Register gaussian) {
+  const Register u = s * reciprocal;
+  const Register tail = fma(u, polynomial(normal_tail_polynomial, u), 1.5) * (reciprocal * gaussian);
+  return select(to_bits(x) < 0, tail, 1 - tail);
+}
+
+inline Register normal_cdf(Register x) {
+  const Register s = normal_distance(x);
+  // s^2 = r - 2 n log(2), where the square is not rounded: the exponential would magnify that.
+  const Rounded n = round_product(s * s, -0.5 / ln2, exponent_bias(x));
+  const Register high = residual(n.value * (-2 * piece(ln2_pieces, 0, x)), s, s);
+  const Register r = fma(n.value, 2 * piece(ln2_pieces, 1, x), -high);
+  const Register gaussian = fma(polynomial(gaussian_polynomial, r), r, 1) * power_of_two(n.low_bits);
+  return normal_cdf_from(x, s, 1 / (s + 3), gaussian);
+}
+
+}  // namespace smelt::ir::math

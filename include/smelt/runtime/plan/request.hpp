@@ -1,0 +1,45 @@
+// Tells fusion how a computation's tensors lie in memory.
+#pragma once
+
+#include "smelt/fuse/program.hpp"
+#include "smelt/runtime/plan/placement.hpp"
+#include "smelt/runtime/runtime.hpp"
+
+namespace smelt::runtime {
+
+inline fuse::Output describe_output(const Computation& computation, const Arguments& arguments, std::size_t position,
+                                    bool is_gpu) {
+  const graph::Node& node = computation.graph[computation.outputs[position]];
+  const core::Array* array = arguments.outputs[position];
+  fuse::Output output{.node = computation.outputs[position], .must_survive = array != nullptr};
+  output.placement = {array != nullptr ? array->strides : core::contiguous_strides(node.shape),
+                      alignment_of(array != nullptr ? array->data : nullptr, node.dtype, is_gpu)};
+  if (array == nullptr || has_distinct_elements(*array)) return output;
+  core::fail("assign: the destination {} with strides {} may hold one element at several indices", array->shape,
+             Shape(array->strides));
+}
+
+inline fuse::Request request_for(const Computation& computation, const Arguments& arguments, bool is_gpu) {
+  // It is the same for every CPU, so that an export's kernels do not depend on the machine that asks for them.
+  constexpr std::int64_t second_level_cache = 640 << 10;
+  fuse::Request request{computation.graph, {}, {}, is_gpu ? 0 : second_level_cache};
+  for (const core::Array* input : arguments.inputs) {
+    request.inputs.push_back(
+        {{input->strides, alignment_of(input->data, input->dtype, is_gpu)}, input->constant_id != 0});
+  }
+  for (std::size_t output = 0; output < arguments.outputs.size(); ++output) {
+    request.outputs.push_back(describe_output(computation, arguments, output, is_gpu));
+  }
+  const auto inputs = static_cast<int>(arguments.inputs.size());
+  for_each_overlap(arguments, [&](int position, int other, Overlap overlap) {
+    fuse::Output& output = request.outputs[position - inputs];
+    if (other >= inputs) {
+      output.overlaps_output = true;
+    } else {
+      (overlap == Overlap::other ? output.overlaps : output.same_as).push_back(other);
+    }
+  });
+  return request;
+}
+
+}  // namespace smelt::runtime

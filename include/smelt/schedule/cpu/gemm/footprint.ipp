@@ -1,0 +1,111 @@
+#pragma once
+
+#include "smelt/core/sort.hpp"
+#include "smelt/schedule/cpu/gemm/footprint.hpp"
+#include "smelt/schedule/cpu/scratch.hpp"
+#include "smelt/schedule/spans.hpp"
+
+namespace smelt::schedule::cpu {
+
+SMELT_INLINE Footprint::Footprint(const fuse::Kernel& kernel, const fuse::Contraction& contraction,
+                                  const Target& target)
+    : factor_(contraction.left),
+      lanes_(target.lanes(computed_as(kernel, factor_))),
+      is_dynamic_(target.is_dynamic),
+      rows_(contraction.rows),
+      depth_(contraction.depth),
+      windows_(windows_in(kernel, factor_, rows_, depth_)) {
+  if (const fuse::Term* source = source_of(kernel, factor_)) source_ = source->index;
+}
+
+/// A row axis shares an axis of the box with the tap whose reads overlap most within the tile, if any do.
+SMELT_INLINE void Footprint::choose_axes(const Variables& tile) {
+  Variables taps = depth_;
+  axes_.clear();
+  for (std::size_t position = 0; position < tile.size(); ++position) {
+    const std::int64_t rows = tile[position].extent;
+    const std::int64_t judged = is_dynamic_ ? std::max<std::int64_t>(rows, 2) : rows;
+    Axis best{most_overlapping(windows_, rows_[position], judged, taps)};
+    core::erase(taps, best.tap);
+    best.extent = best.span(rows);
+    axes_.push_back(best);
+  }
+  for (const Variable tap : taps) axes_.push_back({{.tap = tap, .dilation = 1, .taps_a_step = 1}, 0, tap.extent});
+}
+
+SMELT_INLINE bool Footprint::cut_into_blocks(Variable axis, std::int64_t length) {
+  for (const Sliding& window : windows_) {
+    if (window.tap == axis) return false;
+  }
+  if (axes_.back().tap == axis) return false;
+  blocked_ = axis;
+  block_ = length;
+  return true;
+}
+
+/// The box follows the order of the source in memory, with last the axis that is cheapest to read in vectors.
+SMELT_INLINE void Footprint::order_axes() {
+  for (Axis& axis : axes_) {
+    axis.source_step = std::abs(axis.rows_a_step * fuse::first_step(source_, axis.row) +
+                                axis.taps_a_step * fuse::first_step(source_, axis.tap));
+  }
+  core::sort_by(axes_, [](const Axis& axis) { return -axis.source_step; });
+  const auto cost = [&](const Axis& axis) {
+    const std::int64_t load = axis.source_step <= 4 ? std::max<std::int64_t>(axis.source_step, 1) : lanes_;
+    const std::int64_t extent = nominal_extent(axis);
+    return static_cast<double>((1 + load) * core::ceil_div(extent, lanes_)) / static_cast<double>(extent);
+  };
+  auto cheapest = axes_.begin();
+  for (auto axis = axes_.begin(); axis != axes_.end(); ++axis) {
+    if (cost(*axis) <= cost(*cheapest)) cheapest = axis;
+  }
+  const Axis last = *cheapest;
+  axes_.erase(cheapest);
+  axes_.push_back(last);
+}
+
+SMELT_INLINE void Footprint::fit(const Variables& tile) {
+  choose_axes(tile);
+  order_axes();
+  for (Axis& axis : axes_) axis.extent = axis.stride == 0 && axis.tap == blocked_ ? block_ : axis.extent;
+  staging_lanes_ = lanes_for(is_dynamic_ ? nominal_extent(axes_.back()) : axes_.back().extent, lanes_);
+  offset_ = 0;
+  elements_ = 1;
+  for (auto axis = axes_.rbegin(); axis != axes_.rend(); ++axis) {
+    axis->pitch = elements_;
+    offset_ = offset_ + axis->position() * axis->pitch;
+    elements_ *= axis == axes_.rbegin() ? core::round_up(axis->extent, staging_lanes_) : axis->extent;
+    elements_ = uncrowded(elements_, lanes_);
+  }
+}
+
+SMELT_INLINE void Footprint::stage(Evaluator& evaluator, int scratch, Point corner, const Index& block) const {
+  corner.positions.bind(blocked_, block * block_);
+  stage_from(0, evaluator, scratch, corner, 0);
+}
+
+SMELT_INLINE void Footprint::stage_from(std::size_t position, Evaluator& evaluator, int scratch, const Point& point,
+                                        const Index& offset) const {
+  if (position == axes_.size()) return evaluator.builder.store(scratch, offset, evaluator.value(factor_, point));
+  const Axis& axis = axes_[position];
+  Builder& builder = evaluator.builder;
+  const Index first_row = Index(axis.row).substitute(point.positions);
+  const Index first_tap = axis.stride == 0 && axis.tap == blocked_ ? *point.positions.find(blocked_) : 0;
+  const auto visit = [&](const Index& step, const Index& room) {
+    // The row and the tap may each leave its range. Their combination, which is all that the factor sees, does not.
+    Point moved = point;
+    moved.positions.bind(axis.row, first_row + (step - axis.origin()) * axis.rows_a_step);
+    moved.positions.bind(axis.tap, first_tap + (step - axis.origin()) * axis.taps_a_step);
+    moved.guards.push_back({axis.stride != 0 ? axis.row : axis.tap, room});
+    stage_from(position + 1, evaluator, scratch, moved, offset + step * axis.pitch);
+  };
+  Index count = graph::min(axis.extent, axis.tap.extent - first_tap);
+  if (axis.stride != 0) {
+    count = graph::min(builder.size(axis.extent), builder.size(axis.span(axis.row.extent)) - first_row * axis.stride);
+    count = builder.place(count, axis.extent + 1);
+  }
+  if (position + 1 == axes_.size()) return for_each_vector(builder, count, staging_lanes_, visit);
+  builder.loop(count, [&](const Index& step) { visit(step, 0); });
+}
+
+}  // namespace smelt::schedule::cpu

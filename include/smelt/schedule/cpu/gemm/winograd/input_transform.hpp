@@ -1,0 +1,138 @@
+// The left factor in Winograd's algorithm, which each task prepares for itself.
+#pragma once
+
+#include "smelt/schedule/cpu/gemm/task_tile.hpp"
+#include "smelt/schedule/cpu/gemm/winograd/patches.hpp"
+
+namespace smelt::schedule::cpu {
+
+/// The left factor for one task, spread: [product, patch, depth].
+class SpreadInputs {
+ public:
+  SpreadInputs(Evaluator& evaluator, const fuse::Contraction& contraction, const Filter& filter,
+               const Variables& patches, TaskBox& box)
+      : evaluator_(evaluator), contraction_(contraction), filter_(filter), patches_(patches), box_(box) {}
+
+  void write() {
+    const Variables others(filter_.depth.begin(), filter_.depth.end() - 1);
+    box_.for_each_line(first_window_, patches_.size(), [&](const Bindings& line) {
+      const Point corner = box_.point_at(line);
+      builder_.loop(volume(others), [&](const Index& other) {
+        builder_.loop(padded_channels_ / lanes_, [&](const Index& vector) {
+          stage(corner.at(others, other), vector * lanes_);
+          spread(line, other * padded_channels_ + vector * lanes_ + lane(lanes_));
+        });
+      });
+    });
+  }
+
+  Register load(const Index& product, const Index& patch, const Index& other, const Index& channel) const {
+    return builder_.load(spread_, product * product_pitch_ + patch * patch_pitch_ + other * padded_channels_ + channel);
+  }
+
+  /// Visits the patches of the box's part along a row axis.
+  void for_each_patch(std::size_t axis, Builder::LoopBody visit) const {
+    const std::int64_t results = filter_.results_along(patches_[axis]);
+    builder_.loop((box_.spans[axis].count + (results - 1)) / results, visit);
+  }
+
+ private:
+  /// The inputs along a window that the box's patches read.
+  std::int64_t inputs_along(std::size_t axis) const {
+    return (patches_[axis].extent - 1) * filter_.results_along(patches_[axis]) + filter_.points;
+  }
+
+  /// Moves to one of those. Past the last that any result reads, the factor may have no value.
+  Point at_input(Point point, std::size_t axis, const Index& input) const {
+    const Sliding& window = filter_.windows[axis - first_window_];
+    point.positions.bind(window.tap, (input - window.origin()) * window.dilation);
+    point.guards.push_back({window.row, window.span(window.row.extent) - 1 - box_.spans[axis].first - input});
+    return point;
+  }
+
+  /// A patch mixes its inputs, so those that have no value must be zeros.
+  Register value(const Point& point) const {
+    return select(builder_.holds(point.within(contraction_.rows)), evaluator_.value(contraction_.left, point), 0);
+  }
+
+  void stage(const Point& corner, const Index& first_channel) {
+    const fuse::Term* source = source_of(evaluator_.kernel, contraction_.left);
+    const bool has_channels_last = source == nullptr || source->index.stride(channel_) == 1;
+    builder_.loop(height_, [&](const Index& y) {
+      const Point line = has_two_windows_ ? at_input(corner, last_ - 1, y) : corner;
+      const auto store = [&](const Index& x, Register vector) {
+        builder_.store(staged_, (y * width_ + x) * lanes_ + lane(lanes_), vector);
+      };
+      if (has_channels_last) {
+        return builder_.loop(inputs_along(last_), [&](const Index& x) {
+          store(x, value(at_input(line, last_, x).at(channel_, first_channel + lane(lanes_))));
+        });
+      }
+      builder_.loop(width_ / lanes_, [&](const Index& vector) {
+        builder_.loop(lanes_, [&](const Index& channel) {
+          const Point point =
+              at_input(line, last_, vector * lanes_ + lane(lanes_)).at(channel_, first_channel + channel);
+          builder_.store(square_, channel * lanes_ + lane(lanes_), value(point));
+        });
+        const core::Vector<Register> turned = load_transposed(builder_, square_, 0, lanes_, lanes_);
+        for (int x = 0; x < lanes_; ++x) store(vector * lanes_ + x, turned[x]);
+      });
+    });
+  }
+
+  /// Spreads the inputs from `first` on, which are `pitch` vectors apart, along one window.
+  core::Vector<Register> spread_from(int memory, const Index& first, std::int64_t pitch, const Sliding& window) const {
+    core::Vector<Register> inputs;
+    for (std::int64_t i = 0; i < filter_.points; ++i)
+      inputs.push_back(builder_.load(memory, (first + i * pitch) * lanes_ + lane(lanes_)));
+    return ToomCook(filter_.points, window.tap.extent).spread_inputs(inputs);
+  }
+
+  /// A row of patches is first spread down its columns, which neighbours share.
+  void spread(const Bindings& line, const Index& depth) {
+    const auto spread_across = [&](int memory, const Index& row, const Bindings& patch_row) {
+      for_each_patch(last_, [&](const Index& x) {
+        const Index first = row * width_ + x * filter_.results_along(patches_[last_]);
+        const core::Vector<Register> values = spread_from(memory, first, 1, filter_.windows.back());
+        const Index place = ordinal(patches_, Bindings(patch_row).bind(patches_[last_], x)) * patch_pitch_ + depth;
+        for (int i = 0; i < filter_.points; ++i)
+          builder_.store(spread_, (row * filter_.points + i) * product_pitch_ + place, values[i]);
+      });
+    };
+    if (!has_two_windows_) return spread_across(staged_, 0, line);
+    for_each_patch(last_ - 1, [&](const Index& y) {
+      builder_.loop(inputs_along(last_), [&](const Index& x) {
+        const Index first = y * filter_.results_along(patches_[last_ - 1]) * width_ + x;
+        const core::Vector<Register> values = spread_from(staged_, first, width_, filter_.windows[0]);
+        for (int i = 0; i < filter_.points; ++i)
+          builder_.store(halfway_, (i * width_ + x) * lanes_ + lane(lanes_), values[i]);
+      });
+      builder_.loop(filter_.points, [&](const Index& row) {
+        spread_across(halfway_, row, Bindings(line).bind(patches_[last_ - 1], y));
+      });
+    });
+  }
+
+  Evaluator& evaluator_;
+  Builder& builder_ = evaluator_.builder;
+  const fuse::Contraction& contraction_;
+  const Filter& filter_;
+  const Variables& patches_;
+  TaskBox& box_;
+  const int lanes_ = builder_.target().lanes(DType::f32);
+  const Variable channel_ = filter_.depth.back();
+  const std::int64_t padded_channels_ = core::round_up(channel_.extent, lanes_);
+  const std::size_t last_ = patches_.size() - 1;
+  const std::size_t first_window_ = patches_.size() - filter_.windows.size();
+  const bool has_two_windows_ = filter_.windows.size() == 2;
+  const std::int64_t width_ = core::round_up(inputs_along(last_), lanes_);
+  const std::int64_t height_ = has_two_windows_ ? inputs_along(last_ - 1) : 1;
+  const std::int64_t patch_pitch_ = uncrowded(volume(filter_.depth) / channel_.extent * padded_channels_, lanes_);
+  const std::int64_t product_pitch_ = uncrowded(volume(patches_) * patch_pitch_, lanes_);
+  const int square_ = builder_.scratch(DType::f32, lanes_* lanes_);
+  const int staged_ = builder_.scratch(DType::f32, height_* width_* lanes_);
+  const int halfway_ = builder_.scratch(DType::f32, filter_.points* width_* lanes_);
+  const int spread_ = builder_.scratch(DType::f32, filter_.products() * product_pitch_);
+};
+
+}  // namespace smelt::schedule::cpu

@@ -1,0 +1,77 @@
+// Where Winograd's algorithm applies: to a contraction that slides a short filter along its last row axis, or its last
+// two.
+#pragma once
+
+#include "smelt/schedule/cpu/gemm/tile_sizes.hpp"
+#include "smelt/schedule/cpu/gemm/winograd/toom_cook.hpp"
+#include "smelt/schedule/schedule.hpp"
+
+namespace smelt::schedule::cpu {
+
+/// Such a contraction, cut into patches. A patch has `points` products along each window, and gives a few results.
+struct Filter {
+  int points = 0;
+  core::Vector<Sliding> windows = {};
+  Variables depth = {};    // without the windows' taps; last is the longest, the channels
+  Variables patches = {};  // the row axes, counted in patches
+
+  std::int64_t products() const { return windows.size() == 1 ? points : points * points; }
+
+  Variables taps() const {
+    Variables axes;
+    for (const Sliding& window : windows) axes.push_back(window.tap);
+    return axes;
+  }
+
+  /// The results of a patch along one of the row axes.
+  std::int64_t results_along(Variable row) const {
+    for (const Sliding& window : windows) {
+      if (window.row.id == row.id) return points + 1 - window.tap.extent;
+    }
+    return 1;
+  }
+};
+
+/// Empty if the algorithm does not apply with so many points.
+std::optional<Filter> as_filter(const fuse::Kernel& kernel, const fuse::Contraction& contraction, int points);
+
+/// Those that are expected to come near the plain schedule or to beat it, likeliest first.
+core::Vector<Tiling> winograd_tilings(const fuse::Kernel& kernel, const core::Vector<Tiling>& shapes,
+                                      const Target& target);
+
+/// A task's box, counted in patches. Its axes are whole from the last back, but for one, and 1 before that.
+struct PatchBox {
+  TaskTile tile = {};
+  std::size_t cut = 0;  // that one
+  RegisterTile registers = {};
+  double cycles = __builtin_inf();  // estimated, for all tasks
+};
+PatchBox fit_patches(const fuse::Contraction& contraction, const Filter& filter, const Target& target,
+                     const Tiling& tiling);
+
+using Transform = ToomCook::Registers (ToomCook::*)(const ToomCook::Registers&) const;
+
+/// Applies a transform along each of the filter's windows. `values` is row-major, with `width` along the last window.
+inline core::Vector<Register> transform_patch(const Filter& filter, Transform transform, core::Vector<Register> values,
+                                              std::size_t width) {
+  for (std::size_t window = filter.windows.size(); window-- > 0;) {
+    const ToomCook algorithm(filter.points, filter.windows[window].tap.extent);
+    const std::size_t lines = values.size() / width;
+    core::Vector<Register> turned;
+    for (std::size_t line = 0; line < lines; ++line) {
+      const core::Vector<Register> results =
+          (algorithm.*transform)({values.begin() + line * width, values.begin() + (line + 1) * width});
+      turned.resize(lines * results.size());
+      for (std::size_t i = 0; i < results.size(); ++i) turned[i * lines + line] = results[i];
+    }
+    values = std::move(turned);
+    width = lines;
+  }
+  return values;
+}
+
+}  // namespace smelt::schedule::cpu
+
+#ifndef SMELT_COMPILED
+#include "smelt/schedule/cpu/gemm/winograd/patches.ipp"
+#endif

@@ -1,0 +1,110 @@
+// Windows, and pointwise kernels whose neighbouring points share memory. A thread loads all that its box of points
+// reads, in vectors, and then computes them from registers.
+#pragma once
+
+#include <numeric>
+
+#include "smelt/schedule/gpu/elementwise/thread_tiles.hpp"
+#include "smelt/schedule/spans.hpp"
+
+namespace smelt::schedule::gpu {
+
+class BoxWriter {
+ public:
+  BoxWriter(const fuse::Kernel& kernel, const Target& target, const Boxes& boxes)
+      : evaluator_(kernel, target), boxes_(boxes) {}
+
+  Launch write() {
+    const Variables blocks = in_boxes(kernel_.outer, boxes_.block);
+    const Bindings block = builder_.target().is_dynamic ? task_among(builder_, blocks)
+                                                        : Bindings().bind_digits(blocks, builder_.task(volume(blocks)));
+    graph::Indices corner = seat_in_block(builder_.thread(static_cast<int>(boxes_.threads())));
+    Mask exists;
+    for (std::size_t axis = 0; axis < blocks.size(); ++axis) {
+      corner[axis] = corner[axis] + *block.find(blocks[axis]) * boxes_.threads_along(axis);
+      exists.require_within(corner[axis], boxes_along(axis));
+    }
+    builder_.when(exists, [&] { run_box(corner); });
+    return evaluator_.finish(core::format("{} points a thread, {} a block, {} blocks of {}",
+                                          describe_box(boxes_.thread), describe_box(boxes_.block), volume(blocks),
+                                          boxes_.threads()));
+  }
+
+ private:
+  std::int64_t boxes_along(std::size_t axis) const { return kernel_.outer[axis].extent / boxes_.thread[axis].extent; }
+
+  /// Threads run along the last axis first. Where the source or the result is contiguous along another, a warp covers
+  /// some of both, so that neither side's accesses are scattered.
+  graph::Indices seat_in_block(const Index& thread) const {
+    const std::size_t last = kernel_.outer.size() - 1;
+    const std::size_t across = axis_across(kernel_).value_or(last);
+
+    graph::Indices seat(last + 1);
+    Index rest = thread;
+    const auto digit = [&](std::int64_t count) { return std::exchange(rest, rest / count) % count; };
+    const std::int64_t half_line = std::max<std::int64_t>(64 / (lanes_ * size_of(kernel_.result().dtype)), 1);
+    const std::int64_t first =
+        across == last ? 1 : std::gcd(boxes_.threads_along(last), std::min<std::int64_t>(half_line, 16));
+    seat[last] = digit(first);
+    if (across != last) seat[across] = digit(boxes_.threads_along(across));
+    seat[last] = seat[last] + digit(boxes_.threads_along(last) / first) * first;
+    for (std::size_t axis = last; axis-- > 0;) {
+      if (axis != across) seat[axis] = digit(boxes_.threads_along(axis));
+    }
+    return seat;
+  }
+
+  void run_box(const graph::Indices& corner) {
+    core::Vector<Point> points(1);
+    for (std::size_t axis = 0; axis < corner.size(); ++axis) {
+      const std::int64_t extent = boxes_.thread[axis].extent;
+      const Index first = builder_.place(corner[axis], boxes_along(axis)) * extent;
+      const bool is_last = axis + 1 == corner.size();
+      points = spread(points, kernel_.outer[axis], is_last ? first + lane(lanes_) : first, is_last ? 1 : extent);
+    }
+    for (int position = 0; position < kernel_.reductions(); ++position) {
+      const fuse::Stage& stage = kernel_.stages[position];
+      evaluator_.reduce(stage, points, lanes_, [&](Accumulators& totals) { fold(stage, points, totals); });
+    }
+    preload(kernel_.stages.back(), points);
+    evaluator_.store(points);
+  }
+
+  /// Each of `points` at `count` positions of an axis.
+  static core::Vector<Point> spread(const core::Vector<Point>& points, Variable axis, const Index& first,
+                                    std::int64_t count) {
+    core::Vector<Point> all;
+    for (const Point& point : points) {
+      for (std::int64_t step = 0; step < count; ++step) all.push_back(point.at(axis, first + step, 0));
+    }
+    return all;
+  }
+
+  /// Loops over a stage's axes, but for those that are unrolled.
+  void fold(const fuse::Stage& stage, const core::Vector<Point>& results, Accumulators& totals) {
+    const Variables unrolled = unrolled_axes(kernel_, stage, lanes_);
+    const Variables looped(stage.axes.begin(), stage.axes.end() - unrolled.size());
+    totals.loop_over(looped, volume(unrolled), [&](const Bindings& taps) {
+      core::Vector<Point> points;
+      for (const Point& result : results) points.push_back(result.with(looped, taps));
+      for (const Variable axis : unrolled) points = spread(points, axis, 0, axis.extent);
+      preload(stage, points);
+      for (std::size_t i = 0; i < points.size(); ++i) {
+        evaluator_.accumulate(stage, points[i], totals[i / volume(unrolled)]);
+      }
+    });
+  }
+
+  void preload(const fuse::Stage& stage, const core::Vector<Point>& points) {
+    if (bytes_loaded(kernel_, stage, boxes_.thread, {}, in_elements) <= most_preloaded_bytes)
+      evaluator_.preload(stage, points);
+  }
+
+  Evaluator evaluator_;
+  Builder& builder_ = evaluator_.builder;
+  const fuse::Kernel& kernel_ = evaluator_.kernel;
+  const Boxes& boxes_;
+  const int lanes_ = static_cast<int>(boxes_.thread.back().extent);
+};
+
+}  // namespace smelt::schedule::gpu

@@ -1,0 +1,150 @@
+// The end of a contraction on tensor cores. A warp passes a slab of its accumulators through shared memory, so that
+// each thread has whole vectors, and runs the kernel's last stage on those.
+#pragma once
+
+#include "smelt/schedule/gpu/gemm/block_tile.hpp"
+#include "smelt/schedule/gpu/gemm/swizzled_tile.hpp"
+
+namespace smelt::schedule::gpu {
+
+class Epilogue {
+ public:
+  /// The rows of a warp's accumulators.
+  static constexpr int warp_rows = 16;
+
+  /// The part of those that passes through shared memory at once: all the rows, or half of them.
+  struct Slab {
+    int rows = warp_rows;
+    int columns = 0;
+
+    std::int64_t bytes() const { return std::int64_t{rows} * columns * size_of(DType::f32); }
+  };
+
+  /// Where a warp's rows and a slab's columns start in the block's tile.
+  struct Corner {
+    Index row;
+    Index column;
+  };
+
+  /// The pair of accumulators that a thread holds for one of those, in a group of eight columns and in the row
+  /// `lane id / 4 + 8 * half`.
+  using Pairs = core::FunctionRef<Register(int corner, int group, int half)>;
+
+  /// `thread` counts from the first warp that takes part.
+  Epilogue(Evaluator& evaluator, const Gemm& gemm, Slab slab, int warps, const Index& thread)
+      : evaluator_(evaluator),
+        gemm_(gemm),
+        slab_(slab),
+        thread_(thread),
+        tile_(builder_, DType::f32, planes_ * slab.rows, slab.columns / planes_, planes_ == 1 ? 2 : 1, warps) {}
+
+  void store(const BlockTile& block, const core::Vector<Corner>& corners, Pairs pairs) {
+    const int a_corner = warp_rows / slab_.rows;
+    const int slabs = static_cast<int>(corners.size()) * a_corner;
+    const auto points_of = [&](int slab, const Index& round) {
+      const Corner& corner = corners[slab / a_corner];
+      return points_at(block, {corner.row + slab % a_corner * slab_.rows, corner.column}, round);
+    };
+    // ptxas moves no load above a store, so a slab's loads are made before the stores of the one before it.
+    if (loads_ahead_) preload(points_of(0, 0));
+    for (int slab = 0; slab < slabs; ++slab) {
+      builder_.warp_barrier();
+      for (int group = 0; group < slab_.columns / 8; ++group) {
+        for (int line = 0; line < slab_.rows; line += 8) {
+          builder_.store(tile_.memory, place(lane_id_ / 4 + line, lane_id_ % 4 * 2 + 8 * group) + lane(2),
+                         pairs(slab / a_corner, group, (slab % a_corner * slab_.rows + line) / 8));
+        }
+      }
+      builder_.warp_barrier();
+      if (loads_ahead_ && slab + 1 < slabs) preload(points_of(slab + 1, 0));
+      builder_.loop(turns_ / at_once_, [&](const Index& round) {
+        core::Vector<Point> points = points_of(slab, round);
+        for (int turn = 0; turn < at_once_; ++turn) points[turn].results.push_back(read(element_at(round, turn)));
+        evaluator_.store(points);
+      });
+    }
+  }
+
+  /// Starts bringing into L2 what the last stage will read for each of a warp's results, such as a residual. What all
+  /// rows share is left out: L2 serves one line's prefetches in turn, at about 2 ns each.
+  void prefetch(const BlockTile& block, const Index& row, int columns) {
+    constexpr std::int64_t cache_line_bytes = 128;
+    for (const fuse::Term* load : streams_) {
+      const std::int64_t a_line = cache_line_bytes / size_of(load->dtype);
+      for (std::int64_t column = 0; column < columns; column += a_line * warp_size / warp_rows) {
+        const Index own = lane_id_ / warp_rows * a_line + column;
+        Request request = evaluator_.locate(*load, point_at(block, row + lane_id_ % warp_rows, own));
+        builder_.when(request.mask.require_within(own, columns),
+                      [&] { builder_.prefetch(evaluator_.memory_of(load->slot), request.offset); });
+      }
+    }
+  }
+
+ private:
+  /// Where a thread's vector is in the slab. It takes a few in each round.
+  Index element_at(const Index& round, int turn) const {
+    return ((round * at_once_ + turn) * warp_size + lane_id_) * lanes_;
+  }
+
+  core::Vector<Point> points_at(const BlockTile& block, const Corner& corner, const Index& round) const {
+    core::Vector<Point> points(at_once_);
+    for (int turn = 0; turn < at_once_; ++turn) {
+      const Index element = element_at(round, turn);
+      points[turn] =
+          point_at(block, corner.row + element / slab_.columns, corner.column + element % slab_.columns + lane(lanes_));
+    }
+    return points;
+  }
+
+  /// The last stage's loads that are contiguous along the columns and differ between rows, as a residual does.
+  core::Vector<const fuse::Term*> find_streams() const {
+    const fuse::Kernel& kernel = gemm_.kernel;
+    core::Vector<const fuse::Term*> loads = kernel.loads_of(kernel.needed_by(kernel.stages.back()));
+    core::erase_if(loads, [&](const fuse::Term* load) {
+      return !load->index.depends_on(gemm_.contraction.rows.back()) ||
+             load->index.stride(gemm_.contraction.columns.back()) != 1;
+    });
+    return loads;
+  }
+
+  void preload(const core::Vector<Point>& points) {
+    core::Vector<Request> requests;
+    for (const Point& point : points) requests.push_back(evaluator_.locate(*streams_[0], point));
+    builder_.load_together(evaluator_.memory_of(streams_[0]->slot), requests);
+  }
+
+  Point point_at(const BlockTile& block, const Index& row, const Index& column) const {
+    return block.batch.at(gemm_.contraction.rows, block.row + row).at(gemm_.contraction.columns, block.column + column);
+  }
+
+  /// The halves of a vector of eight lie four lines apart, so that neighbouring threads read neighbouring chunks.
+  Index place(const Index& row, const Index& column) const {
+    return tile_.offset((row / 4 * planes_ + column / 4 % planes_) * 4 + row % 4,
+                        column / (4 * planes_) * 4 + column % 4, thread_ / warp_size);
+  }
+
+  Register read(const Index& element) const {
+    const Index row = element / slab_.columns;
+    const Index column = element % slab_.columns;
+    const Register low = builder_.load(tile_.memory, place(row, column) + lane(std::min(lanes_, 4)));
+    return planes_ == 1 ? low : join_lanes(low, builder_.load(tile_.memory, place(row, column + 4) + lane(4)));
+  }
+
+  Evaluator& evaluator_;
+  Builder& builder_ = evaluator_.builder;
+  const Gemm& gemm_;
+  const Slab slab_;
+  const Index thread_;
+  const Index lane_id_ = thread_ % warp_size;
+  const int lanes_ = lanes_dividing(gemm_.contraction.columns, size_of(gemm_.kernel.result().dtype) < 4 ? 8 : 4);
+  const int planes_ = lanes_ > 4 ? 2 : 1;
+  const int turns_ = slab_.rows * slab_.columns / lanes_ / warp_size;
+  const int at_once_ = std::min(turns_, 4);
+  const core::Vector<const fuse::Term*> streams_ = find_streams();
+  // There are registers for one stream of narrow floats.
+  const bool loads_ahead_ = builder_.target().has(Feature::dependent_launch) && turns_ == at_once_ &&
+                            !streams_.empty() && size_of(streams_[0]->dtype) < 4;
+  const SharedTile tile_;
+};
+
+}  // namespace smelt::schedule::gpu
