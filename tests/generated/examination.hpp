@@ -116,7 +116,7 @@ class Examination {
     progress_.way = way;
     progress_.describe(heading);
     Recorded& recorded = specimens[0]->recorded();
-    auto program = fuse(request_for(recorded.computation(), recorded.arguments(), target.is_gpu), way.fusion);
+    auto program = fuse(request_for(recorded.computation(), recorded.arguments(), target), way.fusion);
     if (!program) return {};
     sm::fuse::LoopedProgram& fused = *program;
 

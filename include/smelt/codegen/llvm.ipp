@@ -4,7 +4,7 @@
 
 #include "smelt/codegen/cluster_ptx.hpp"
 #include "smelt/codegen/emitter.hpp"
-#include "smelt/core/text.hpp"
+#include "smelt/core/join.hpp"
 
 #include "smelt/codegen/llvm.hpp"
 #include "smelt/codegen/llvm_library.hpp"
@@ -34,7 +34,7 @@ inline std::string features_of(const target::Target& target) {
   for (const auto& [feature, name] : names) {
     if (target.has(feature)) present.push_back(name);
   }
-  return core::join(present, ",");
+  return fmt::to_string(fmt::join(present, ","));
 }
 
 SMELT_INLINE std::string compile_options(const target::Target& target) {

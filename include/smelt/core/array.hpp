@@ -8,7 +8,6 @@
 #include "smelt/core/paged.hpp"
 #include "smelt/core/residency.hpp"
 #include "smelt/core/shape.hpp"
-#include "smelt/core/shared.hpp"
 
 namespace smelt::core {
 

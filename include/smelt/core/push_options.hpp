@@ -62,6 +62,7 @@
 #include <numeric>
 #include <unordered_map>
 #include <unordered_set>
+#include <variant>
 
 #ifdef __x86_64__
 #include <cpuid.h>

@@ -1,8 +1,6 @@
 // Takes apart the lines of text that Smelt stores.
 #pragma once
 
-#include "smelt/core/format.hpp"
-
 #include <algorithm>
 #include <charconv>
 #include <cstdint>
@@ -16,14 +14,6 @@ inline std::string_view take_until(std::string_view& text, std::string_view sepa
   const std::string_view first = text.substr(0, text.find(separator));
   text.remove_prefix(std::min(first.size() + separator.size(), text.size()));
   return first;
-}
-
-template <class Range>
-std::string join(const Range& items, std::string_view separator) {
-  std::string text;
-  std::string_view gap;
-  for (const auto& item : items) text += format("{}{}", std::exchange(gap, separator), item);
-  return text;
 }
 
 /// The whole of `text` as an integer.

@@ -1,6 +1,7 @@
 // Expression templates: a typed tree that holds its operands and options by value.
 #pragma once
 
+#include <memory>
 #include <tuple>
 
 #include "smelt/core/tensor.hpp"
@@ -29,13 +30,13 @@ struct Walker {
   }
 
   template <class L>
-  static const core::Shared<ErasedTree>& tree_of(const L& lazy) {
+  static const std::shared_ptr<const ErasedTree>& tree_of(const L& lazy) {
     if (!lazy.defined()) core::fail("the Lazy is undefined: it was default-constructed or moved from");
     return lazy.tree_;
   }
 
   template <class L>
-  static L make_lazy(core::Shared<ErasedTree> tree) {
+  static L make_lazy(std::shared_ptr<const ErasedTree> tree) {
     L lazy;
     lazy.tree_ = std::move(tree);
     return lazy;
@@ -214,7 +215,7 @@ class Lazy : public expr::Expression<Lazy<T>, T> {
     E expression;
   };
 
-  core::Shared<expr::ErasedTree> tree_;
+  std::shared_ptr<const expr::ErasedTree> tree_;
 };
 
 template <Operand E>
@@ -223,7 +224,7 @@ Lazy(E) -> Lazy<typename E::value_type>;
 namespace expr {
 
 /// An expression of any element type.
-using AnyTree = core::Shared<ErasedTree>;
+using AnyTree = std::shared_ptr<const ErasedTree>;
 
 template <Operand E>
 AnyTree erase(const E& operand) {

@@ -1,6 +1,8 @@
 // Finds the module that an operator belongs to. A module's call leaves no trace in an expression, but its tensors do.
 #pragma once
 
+#include <memory>
+
 #include "smelt/expr/recording.hpp"
 #include "smelt/graph/graph.hpp"
 
@@ -20,7 +22,7 @@ class ModuleNames {
   }
 
   /// The path of the first module whose tensor is among `operands`, perhaps cast or viewed. Null if there is none.
-  core::Shared<std::string> of(std::span<const graph::Value> operands) const {
+  std::shared_ptr<const std::string> of(std::span<const graph::Value> operands) const {
     if (names_.empty()) return nullptr;
     for (const graph::Value operand : operands) {
       const graph::Node& source = source_of(operand);
@@ -44,7 +46,7 @@ class ModuleNames {
            (node.primitive == Primitive::map && node.op == graph::MapOp::cast);
   }
 
-  core::Vector<core::Shared<std::string>> names_;
+  core::Vector<std::shared_ptr<const std::string>> names_;
 };
 
 }  // namespace smelt::expr

@@ -1,7 +1,8 @@
 // What a recording's updates will write, while it is replayed.
 #pragma once
 
-#include "smelt/core/id_set.hpp"
+#include <unordered_set>
+
 #include "smelt/graph/rewrite.hpp"
 
 namespace smelt::expr {
@@ -37,7 +38,7 @@ class PendingUpdates {
   }
 
   const graph::Graph& graph_;
-  core::IdSet slots_;
+  std::unordered_set<std::uint64_t> slots_;
   core::Vector<std::optional<graph::Value>> values_;
   core::Vector<int> reads_updated_;
 };

@@ -2,6 +2,7 @@
 // its steps replayed into a graph.
 #pragma once
 
+#include <memory>
 #include <span>
 #include <string_view>
 
@@ -36,7 +37,7 @@ ScalarLeaf draw_seed();
 /// Where a module lies in its model: under `name` in `parent`, or at the top.
 struct ModulePath {
   std::string name;
-  core::Shared<ModulePath> parent;
+  std::shared_ptr<const ModulePath> parent;
 };
 
 /// A tree whose type is erased.

@@ -1,11 +1,10 @@
-// Finds the box of each kernel of a chain, from the tile of the last one.
+// Finds the tile of each kernel of a chain, from that of the last one.
 #pragma once
 
 #include <algorithm>
 
 #include "smelt/fuse/grouping.hpp"
 #include "smelt/fuse/kernel.hpp"
-#include "smelt/fuse/traits.hpp"
 
 namespace smelt::fuse {
 
@@ -21,7 +20,7 @@ struct Chain {
   core::Vector<Link> links = {};  // from the last to run back
 };
 
-/// The positions in the whole result, for those in the box.
+/// The positions in the whole result, for those in the tile.
 inline graph::Bindings within(const Link& link) {
   graph::Indices positions = link.origin;
   for (const Variable axis : graph::axes_of(link.extents)) positions[axis.id] = positions[axis.id] + axis;
@@ -47,27 +46,18 @@ class ChainCutter {
       chain.links[0].origin.push_back(tile * extents[axis.id]);
     }
     for (std::size_t i = 1; i < groups.size(); ++i) {
-      std::optional<Link> link = box_read_by(chain.links.back(), groups[i], chain.tiles);
+      std::optional<Link> link = tile_read_by(chain.links.back(), groups[i], chain.tiles);
       if (!link) return std::nullopt;
       chain.links.push_back(std::move(*link));
     }
     bool has_contraction = false;
     for (const Link& link : chain.links) {
       if (!keeps_schedule(link, chain.tiles)) return std::nullopt;
-      has_contraction = has_contraction || contracts(group_of(link));
+      has_contraction |= group_of(link).contracts;
     }
     // Only a contraction tells which axis is the channels, which the lanes will need whole.
     if (!has_contraction) return std::nullopt;
     return chain;
-  }
-
-  bool contracts(const Group& group) const {
-    bool found = false;
-    for (const int id : group.instances) {
-      const Instance& instance = grouping_.instances[id];
-      found = found || (!instance.reduced.empty() && is_contraction(graph_, instance.node));
-    }
-    return found;
   }
 
   bool is_load(const Instance& instance) const {
@@ -84,7 +74,7 @@ class ChainCutter {
     return part;
   }
 
-  std::optional<Link> box_read_by(const Link& consumer, int producer, const graph::Variables& tiles) const {
+  std::optional<Link> tile_read_by(const Link& consumer, int producer, const graph::Variables& tiles) const {
     Link link{producer};
     const graph::NodeId root = grouping_.root_of(group_of(link));
     const graph::Bindings positions = within(consumer);
@@ -108,46 +98,46 @@ class ChainCutter {
     return link;
   }
 
-  /// Whether a contraction's factors each take a digit of an axis, as under groups or a transposed convolution's
+  /// Whether a contraction's operands each take a digit of an axis, as under groups or a transposed convolution's
   /// stride.
-  static bool share_digits(const core::Vector<const Instance*>& factors, Variable axis) {
+  static bool share_digits(const core::Vector<const Instance*>& operands, Variable axis) {
     int readers = 0;
     bool is_divided = false;
-    for (const Instance* factor : factors) {
-      for (const Index& index : factor->index) {
+    for (const Instance* operand : operands) {
+      for (const Index& index : operand->index) {
         index.for_each_atom([&](const graph::Atom& atom) {
           const bool divides = atom.kind == graph::Atom::Kind::quotient || atom.kind == graph::Atom::Kind::remainder;
           is_divided = is_divided || (divides && atom.left.depends_on(axis));
         });
       }
-      readers += depends_on(factor->index, axis) ? 1 : 0;
+      readers += depends_on(operand->index, axis) ? 1 : 0;
     }
     return readers > 1 && is_divided;
   }
 
-  /// A cut must not pass through a reduction's sharers, nor through a contraction's columns or an axis that it splits.
+  /// A cut must not pass through a reduction's sharers, nor through a contraction's N or an axis that it splits.
   bool keeps_schedule(const Link& link, const graph::Variables& tiles) const {
     const Group& group = group_of(link);
     for (int axis = 0; group.sharing && axis < group.shape.rank(); ++axis) {
       if ((*group.sharing)[axis] > 1 && !link.origin[axis].is_constant()) return false;
     }
-    if (!contracts(group)) return true;
-    core::Vector<const Instance*> factors;
+    if (!group.contracts) return true;
+    core::Vector<const Instance*> operands;
     const Instance* largest = nullptr;
     for (const int id : group.instances) {
       const Instance& instance = grouping_.instances[id];
-      bool is_factor = false;
+      bool is_operand = false;
       for (const Index& index : instance.index) {
         index.for_each_atom(
-            [&](const graph::Atom& atom) { is_factor = is_factor || atom.variable.id >= group.shape.rank(); });
+            [&](const graph::Atom& atom) { is_operand = is_operand || atom.variable.id >= group.shape.rank(); });
       }
-      if (!is_load(instance) || !is_factor) continue;
-      factors.push_back(&instance);
+      if (!is_load(instance) || !is_operand) continue;
+      operands.push_back(&instance);
       if (largest == nullptr || bytes_of(instance.node) > bytes_of(largest->node)) largest = &instance;
     }
     bool keeps = largest != nullptr;
     for (const Variable axis : graph::axes_of(group.shape)) {
-      keeps = keeps && (link.origin[axis.id].is_constant() || !share_digits(factors, axis));
+      keeps = keeps && (link.origin[axis.id].is_constant() || !share_digits(operands, axis));
     }
     for (const Variable tile : tiles) keeps = keeps && moves_with(*largest, within(link), tile);
     return keeps;

@@ -7,8 +7,13 @@ namespace smelt::fuse {
 
 class Chainer {
  public:
-  Chainer(const graph::Graph& graph, const Readers& readers, std::int64_t cache_bytes, Grouping& grouping)
-      : graph_(graph), readers_(readers), cache_bytes_(cache_bytes), grouping_(grouping), cutter_(graph, grouping) {}
+  Chainer(const Request& request, const Readers& readers, Grouping& grouping)
+      : graph_(request.graph),
+        costs_(*request.costs),
+        readers_(readers),
+        cache_bytes_(request.cache_bytes),
+        grouping_(grouping),
+        cutter_(graph_, grouping) {}
 
   void run() {
     for (int last = 0; last < std::ssize(grouping_.groups); ++last) {
@@ -26,9 +31,7 @@ class Chainer {
 
  private:
   static constexpr std::size_t longest = 4;
-  // Costs are in cycles for 16 elements.
-  static constexpr double trip_through_memory = 24;
-  static constexpr double weights_from_cache = 2;
+
   static constexpr double too_large = -__builtin_inf();  // as a gain
 
   struct Choice {
@@ -94,15 +97,15 @@ class Chainer {
     return total;
   }
 
+  /// For a vector of results. A term of a contraction is a multiply-add, and any other a load and a fold.
   double cost_of(const Group& group) const {
-    constexpr double epilogue = 6;
     double terms = 0;
     for (const int id : group.instances) {
       const graph::Variables& reduced = grouping_.instances[id].reduced;
       terms += reduced.empty() ? 0 : static_cast<double>(volume(reduced));
     }
     const auto sharers = static_cast<double>(group.sharing ? Shape(*group.sharing).numel() : 1);
-    return epilogue + terms / sharers * (cutter_.contracts(group) ? 0.5 : 1);
+    return costs_.epilogue + terms / sharers * costs_.instruction * (group.contracts ? 1 : 2);
   }
 
   double gain_of(const Chain& chain) const {
@@ -119,10 +122,10 @@ class Chainer {
       const std::int64_t elements = Shape(link.extents).numel();
       const double computed = tiles * static_cast<double>(elements) * (1 + idling);
       gain -= (computed - static_cast<double>(group.shape.numel())) * cost_of(group);
-      gain -= tiles * static_cast<double>(weights) / 4 * weights_from_cache;
+      gain -= tiles * static_cast<double>(weights) / 4 * costs_.cached_load;
       cached += weights;
       if (&link == chain.links.begin()) continue;
-      gain += static_cast<double>(cutter_.bytes_of(grouping_.root_of(group))) / 4 * trip_through_memory;
+      gain += static_cast<double>(cutter_.bytes_of(grouping_.root_of(group))) / 4 * costs_.memory_round_trip;
       cached += elements * size;
     }
     return cached <= cache_bytes_ ? gain : too_large;
@@ -144,15 +147,15 @@ class Chainer {
   }
 
   const graph::Graph& graph_;
+  const target::FusionCosts& costs_;
   const Readers& readers_;
   std::int64_t cache_bytes_;
   Grouping& grouping_;
   ChainCutter cutter_;
 };
 
-SMELT_INLINE void chain_groups(const graph::Graph& graph, const Readers& readers, std::int64_t cache_bytes,
-                               Grouping& grouping) {
-  Chainer(graph, readers, cache_bytes, grouping).run();
+SMELT_INLINE void chain_groups(const Request& request, const Readers& readers, Grouping& grouping) {
+  Chainer(request, readers, grouping).run();
 }
 
 }  // namespace smelt::fuse

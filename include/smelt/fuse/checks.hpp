@@ -8,8 +8,8 @@
 
 #include <algorithm>
 #include <optional>
+#include <unordered_set>
 
-#include "smelt/core/id_set.hpp"
 #include "smelt/fuse/grouping.hpp"
 #include "smelt/fuse/program.hpp"
 #include "smelt/graph/rewrite.hpp"
@@ -41,7 +41,7 @@ inline std::optional<Request> with_checks_apart(const Request& request, graph::G
   for (graph::NodeId id = 0; id < graph.size(); ++id) {
     copies.push_back(is_check(id) ? copy_of(graph[id].operands[0]) : add_copy(apart, graph[id], copy_of));
   }
-  Request changed{apart, request.inputs, request.outputs, request.cache_bytes, request.fuses};
+  Request changed{apart, request.inputs, request.outputs, request.cache_bytes, request.costs, request.fuses};
   for (Output& output : changed.outputs) output.node = copy_of(output.node);
   for (; !checks.empty(); checks.pop_back()) {
     graph::Node check = graph[checks.back()];
@@ -79,7 +79,7 @@ inline int run_checks_first(const Request& request, Grouping& grouping) {
 
 /// If any kernel checks, gates those that write an output which must survive, and those that need what they write.
 inline void gate_kernels(const Request& request, core::Vector<Kernel>& kernels) {
-  core::IdSet unwritten;
+  std::unordered_set<std::uint64_t> unwritten;
   for (std::size_t output = 0; output < request.outputs.size(); ++output) {
     if (request.outputs[output].must_survive) unwritten.insert(request.inputs.size() + output);
   }

@@ -20,13 +20,13 @@ struct Geometry {
   graph::Sweep sweep = {};  // it has no windows if nothing slides
   DType dtype = DType::f32;
   Read input = {};
-  Read weight = {};  // of a sum of products in which some factor is reused; otherwise its term is -1
+  Read weight = {};  // of a sum of products in which some operand is reused; otherwise its term is -1
 
   // The results, by which of the two they depend on: both, not the weight, and only the weight.
   std::int64_t batch = 1;
-  std::int64_t rows = 1;
-  std::int64_t columns = 1;
-  std::int64_t depth = 1;  // 0 without a reduction
+  std::int64_t m = 1;
+  std::int64_t n = 1;
+  std::int64_t k = 1;  // 0 without a reduction
 };
 
 /// `kernel` has its reductions, but no last stage yet, and `results` are its axes. An operator's `note`, if there is

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "smelt/fuse/contraction.hpp"
 #include "smelt/fuse/geometry.hpp"
 
 namespace smelt::fuse {
@@ -15,15 +16,15 @@ class GeometryReader {
   }
 
   Geometry read(const graph::Sweep* note) const {
-    Geometry geometry = with_factors(sum_.value, -1);
+    Geometry geometry = with_operands(sum_.value, -1);
     const Term& value = kernel_.terms[sum_.value];
     if (kernel_.sums_products(sum_)) {
-      Geometry product = with_factors(value.operands[0], value.operands[1]);
+      Geometry product = with_operands(value.operands[0], value.operands[1]);
       if (product.sweep.windows.empty()) {
-        Geometry swapped = with_factors(value.operands[1], value.operands[0]);
+        Geometry swapped = with_operands(value.operands[1], value.operands[0]);
         if (!swapped.sweep.windows.empty()) product = std::move(swapped);
       }
-      const bool is_reused = product.rows * product.columns > 1 || note != nullptr;
+      const bool is_reused = product.m * product.n > 1 || note != nullptr;
       if (is_reused && product.input.term >= 0 && product.weight.term >= 0) geometry = std::move(product);
     }
     if (note != nullptr) geometry.sweep = *note;
@@ -31,21 +32,20 @@ class GeometryReader {
   }
 
  private:
-  Geometry with_factors(TermId input, TermId weight) const {
+  Geometry with_operands(TermId input, TermId weight) const {
     Geometry geometry{.input = largest_read(input), .weight = weight >= 0 ? largest_read(weight) : Read()};
     geometry.dtype = type_before_widening(weight < 0 && geometry.input.term >= 0 ? geometry.input.term : input);
-    Variables rows;
-    for (const Variable axis : results_) {
-      const bool in_input = depends_on(geometry.input.index, axis);
-      const bool in_weight = depends_on(geometry.weight.index, axis);
-      if (in_input && !in_weight) rows.push_back(axis);
-      if (in_input || in_weight)
-        (!in_weight ? geometry.rows : in_input ? geometry.batch : geometry.columns) *= axis.extent;
-    }
-    geometry.depth = volume(sum_.axes);
+    AxisRoles roles = roles_of(results_, [&](Operand operand, Variable axis) {
+      return depends_on((operand == Operand::a ? geometry.input : geometry.weight).index, axis);
+    });
+    core::erase_if(roles.batch, [&](Variable axis) { return !depends_on(geometry.input.index, axis); });
+    geometry.batch = volume(roles.batch);
+    geometry.m = volume(roles.m);
+    geometry.n = volume(roles.n);
+    geometry.k = volume(sum_.axes);
     geometry.sweep = sweep_of(geometry.input, geometry.weight);
-    geometry.sweep.out_channels = geometry.batch * geometry.columns;
-    geometry.sweep.has_bias = weight >= 0 && adds_bias(rows);
+    geometry.sweep.out_channels = geometry.batch * geometry.n;
+    geometry.sweep.has_bias = weight >= 0 && adds_bias(roles.m);
     return geometry;
   }
 

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "smelt/graph/graph.hpp"
+#include "smelt/target/costs.hpp"
 
 namespace smelt::fuse {
 
@@ -24,6 +25,7 @@ struct Instance {
 struct Group {
   Shape shape = {};
   bool is_constant = false;
+  bool contracts = false;
   bool scatters = false;  // it has the shape of a scatter's updates, and the next group stores the base
   core::Vector<int> roots = {};
   core::Vector<int> instances = {};  // each before its operands
@@ -47,7 +49,7 @@ struct Grouping {
 };
 
 Grouping group_nodes(const graph::Graph& graph, const core::Vector<graph::NodeId>& outputs,
-                     const core::Vector<int>& constant_inputs, bool fuses);
+                     const core::Vector<int>& constant_inputs, const target::FusionCosts& costs, bool fuses);
 
 }  // namespace smelt::fuse
 

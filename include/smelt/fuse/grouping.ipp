@@ -10,8 +10,9 @@ namespace smelt::fuse {
 
 class Grouper {
  public:
-  Grouper(const graph::Graph& graph, core::Vector<Traits> traits, bool fuses)
+  Grouper(const graph::Graph& graph, core::Vector<Traits> traits, const target::FusionCosts& costs, bool fuses)
       : graph_(graph),
+        costs_(costs),
         traits_(std::move(traits)),
         uses_(graph.size()),
         is_gathered_(graph.size(), 0),
@@ -36,8 +37,7 @@ class Grouper {
   // A kernel's size bounds its compile time, and its arguments must fit in a launch.
   static constexpr int most_instances = 400;
   static constexpr int most_arguments = 48;
-  // Storing an element and loading it again takes about as long as this many instructions.
-  static constexpr double round_trip_cost = 48;
+
   // A broadcast value is often hoisted out of its loop, but not always.
   static constexpr std::int64_t most_broadcast_cost = 128;
   // One that is the same along the rows of a reduction nearly always is.
@@ -87,7 +87,7 @@ class Grouper {
     const Instance& use = result_.instances[uses_[id][0]];
     const Group& reader = result_.groups[use.group];
     if (!has_only_axes_of(reader, use.index)) return "its reader reduces over it, and reductions do not nest";
-    if (budgets_[use.group].is_exclusive || is_exclusive(graph_, traits_[id].reduction)) {
+    if (budgets_[use.group].is_exclusive || traits_[traits_[id].reduction].is_exclusive) {
       return "a contraction or a long sum needs a kernel to itself";
     }
     return reader.sharing ? "its reader reduces along other axes" : "its reader would repeat its reduction";
@@ -147,11 +147,11 @@ class Grouper {
       return false;
     }
     if (2 * budget.instances >= most_instances || 2 * budget.arguments >= most_arguments) return false;
-    if (first.reduction >= 0 && is_exclusive(graph_, first.reduction)) return false;
+    if (first.reduction >= 0 && traits_[first.reduction].is_exclusive) return false;
     // The one that is ready first would keep all its terms in memory while it waits for the other.
     const bool folds = reduction >= 0 || first.reduction >= 0 || sibling.sharing;
     if (folds && first.latest_contraction != traits_[output].latest_contraction) return false;
-    return reduction < 0 || (!is_exclusive(graph_, reduction) && can_stage(output, group, own_axes(output)));
+    return reduction < 0 || (!traits_[reduction].is_exclusive && can_stage(output, group, own_axes(output)));
   }
 
   bool can_store_from_use(NodeId id) {
@@ -204,7 +204,7 @@ class Grouper {
       evaluations += static_cast<double>(points);
     }
     const double repeats = evaluations / static_cast<double>(graph_[id].shape.numel()) - 1;
-    return repeats * static_cast<double>(cost) <= round_trip_cost;
+    return repeats * static_cast<double>(cost) <= costs_.in_instructions(costs_.memory_round_trip);
   }
 
   /// If a use is the same wherever its group's reductions are, how many results those have. It is computed once for
@@ -227,11 +227,11 @@ class Grouper {
 
   /// Whether a batch's statistic is used so often that a launch for it costs less than not hoisting it might.
   bool is_repeated_for_long(int use, std::int64_t cost) {
-    constexpr double launch_cost = 1 << 21;
     constexpr std::int64_t many = 64;
     const std::int64_t points = group_of(use).points;
     return points / many > graph_[result_.instances[use].node].shape.numel() &&
-           static_cast<double>(cost) * static_cast<double>(points) > launch_cost;
+           static_cast<double>(cost) * static_cast<double>(points) >
+               costs_.in_instructions(costs_.extra_kernel) * costs_.lanes;
   }
 
   /// Whether the reduction under `id` can be a stage of `group`, with none of its results computed twice.
@@ -241,8 +241,8 @@ class Grouper {
     const std::vector<std::int64_t> sharing = sharing_of(host.shape, index);
     const std::int64_t sharers = Shape(sharing).numel();
     if (host.shape.numel() / sharers > graph_[id].shape.numel() || budgets_[group].is_exclusive) return false;
-    if (is_contraction(graph_, traits_[id].reduction) && tangles_axes(host.shape, index)) return false;
-    if (is_exclusive(graph_, traits_[id].reduction)) return !host.sharing && sharers == 1;
+    if (traits_[traits_[id].reduction].is_contraction && tangles_axes(host.shape, index)) return false;
+    if (traits_[traits_[id].reduction].is_exclusive) return !host.sharing && sharers == 1;
     return !host.sharing || host.sharing == sharing;
   }
 
@@ -285,7 +285,8 @@ class Grouper {
     if (!stays_argument && find_use(instance.node, instance.group) == use) --budgets_[instance.group].arguments;
     if (node.primitive == Primitive::reduce) {
       group.sharing = sharing_of(group.shape, instance.index);
-      budgets_[instance.group].is_exclusive = is_exclusive(graph_, instance.node);
+      group.contracts |= traits_[instance.node].is_contraction;
+      budgets_[instance.group].is_exclusive = traits_[instance.node].is_exclusive;
     }
     for (std::size_t position = 0; position < node.operands.size(); ++position) {
       if (node.primitive == Primitive::scatter && group.scatters == (position == 0)) continue;
@@ -319,6 +320,7 @@ class Grouper {
   }
 
   const graph::Graph& graph_;
+  const target::FusionCosts& costs_;
   core::Vector<Traits> traits_;
   core::Vector<core::Vector<int>> uses_;
   core::Vector<int> is_gathered_;
@@ -329,12 +331,13 @@ class Grouper {
 };
 
 SMELT_INLINE Grouping group_nodes(const graph::Graph& graph, const core::Vector<graph::NodeId>& outputs,
-                                  const core::Vector<int>& constant_inputs, bool fuses) {
+                                  const core::Vector<int>& constant_inputs, const target::FusionCosts& costs,
+                                  bool fuses) {
   // An epilogue is stored so as to stay with its reduction. That is in vain where the reduction has other readers and
   // is stored anyway, which is known only afterwards: so a first pass finds those, and a second one uses them.
   core::Vector<int> stored(graph.size(), 0);
   const auto group_all = [&] {
-    return Grouper(graph, find_traits(graph, outputs, constant_inputs, stored), fuses).run();
+    return Grouper(graph, find_traits(graph, outputs, constant_inputs, stored), costs, fuses).run();
   };
   Grouping first = group_all();
   bool has_found_any = false;

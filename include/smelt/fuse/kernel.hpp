@@ -8,12 +8,14 @@
 //              stage 2 over k:  y[r, k] = exp(x[r, k] - stage 0) * (1 / stage 1)
 #pragma once
 
+#include <memory>
 #include <string>
 #include <string_view>
 
 #include "smelt/core/vector.hpp"
 #include "smelt/graph/index.hpp"
 #include "smelt/graph/operations.hpp"
+#include "smelt/target/costs.hpp"
 
 namespace smelt::fuse {
 
@@ -28,23 +30,26 @@ using TermId = int;
 
 struct Term {
   enum class Kind : std::uint8_t {
-    load,     ///< Parameter `slot` at `index` where `mask` holds, and zero elsewhere. The mask keeps it in bounds.
-    scalar,   ///< The run-time number `slot`.
+    load,     ///< `parameter` at `index` where `mask` holds, and zero elsewhere. The mask keeps it in bounds.
+    scalar,   ///< The run-time number `scalar`.
     literal,  ///< `number`.
     index,    ///< `index` as an i64.
     test,     ///< Whether `mask` holds.
     map,      ///< `op` on `operands`.
-    stage,    ///< The result of stage `slot`.
+    stage,    ///< The result of `stage`.
     gather,   ///< A load whose `index` has `graph::picked` for the operand; zero unless that is in [0, `number`).
-    check,    ///< The first operand. Where `mask` holds and the second is false, it sets the flag in parameter `slot`.
-    random,   ///< Element `index` of stream `slot` of the seed in the operand.
+    check,    ///< The first operand. Where `mask` holds and the second is false, it sets the flag in `parameter`.
+    random,   ///< Element `index` of `stream` of the seed in the operand.
   };
 
   Kind kind = Kind::literal;
   DType dtype = DType::f32;
   MapOp op = MapOp::cast;
   core::Vector<TermId> operands = {};
-  int slot = 0;
+  int parameter = 0;
+  int scalar = 0;
+  int stage = 0;
+  int stream = 0;
   Index index = {};
   Mask mask = {};
   core::Number number = {};
@@ -84,14 +89,34 @@ enum class Family : std::uint8_t {
   window,       ///< The same, with a few taps folded in each lane.
   column,       ///< The same, with a long reduction in each lane.
   row,          ///< Lanes run along the last axis of each stage, and are folded together.
-  contraction,  ///< A sum of products in which both factors are reused.
+  contraction,  ///< A sum of products in which both operands are reused.
   scatter,      ///< One stage, which folds its store into a buffer that an earlier kernel has filled.
+};
+
+enum class Operand : std::uint8_t { a, b };
+
+/// A kernel seen as a GEMM: result[batch, m, n] = sum over k of a[batch, m, k] * b[batch, n, k], where each of those is
+/// a list of axes. Only A may be a sliding window; B is the operand that is better to pack.
+struct Contraction {
+  TermId a = 0;
+  TermId b = 0;
+  Variables batch = {};
+  Variables m = {};
+  Variables n = {};
+  Variables k = {};
+  bool b_is_constant = false;
+
+  TermId term(Operand operand) const { return operand == Operand::a ? a : b; }
+  /// The axes of the result on which only this operand depends.
+  const Variables& side(Operand operand) const { return operand == Operand::a ? m : n; }
 };
 
 struct Geometry;
 
 struct Kernel {
   Family family = Family::pointwise;
+  std::optional<Contraction> contraction;      // if that is its family
+  const target::FusionCosts* costs = nullptr;  // by which it was fused, and by which its rewrites choose their families
   Variables tiles;          // of the chain that it is in. They are outside `outer`, and no task spans two
   bool feeds_next = false;  // its result has an equal part for each tile, which only that tile of the next kernel reads
   bool has_one_reader = false;  // its result is a temporary that it need not store, if it runs with that kernel
@@ -108,7 +133,7 @@ struct Kernel {
   core::Vector<std::string> labels;          // the user's labels, modules and ONNX nodes that it was fused from
   Shape shape;                               // of the results, for people to read
   std::string_view barrier;                  // why it is not fused into its readers, if it has any
-  core::Shared<Geometry> geometry;           // for the autotune key, if there is a reduction or a large output
+  std::shared_ptr<const Geometry> geometry;  // for the autotune key, if there is a reduction or a large output
 
   TermId add(Term term);
   Variable new_variable(std::int64_t extent) { return {variable_count++, extent}; }

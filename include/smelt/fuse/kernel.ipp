@@ -102,7 +102,7 @@ SMELT_INLINE bool Kernel::is_constant(const core::Vector<TermId>& needed) const 
   for (const TermId id : needed) {
     const Term& term = terms[id];
     if (term.kind == Term::Kind::scalar || term.kind == Term::Kind::check) return false;
-    if (term.reads_memory() && !parameters[term.slot].is_constant) return false;
+    if (term.reads_memory() && !parameters[term.parameter].is_constant) return false;
   }
   return true;
 }

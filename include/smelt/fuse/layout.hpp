@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "smelt/core/sort.hpp"
-#include "smelt/fuse/family.hpp"
+#include "smelt/fuse/contraction.hpp"
 #include "smelt/graph/graph.hpp"
 
 namespace smelt::fuse {
@@ -22,9 +22,9 @@ inline Index strided_layout(const Shape& shape, const Strides& strides) {
 /// follows it keeps them there, with no kernel that only converts.
 inline Index natural_layout(const Kernel& kernel, const Shape& shape, const Shape& whole) {
   Variables candidates = kernel.outer;
-  if (const auto contraction = as_contraction(kernel)) {
+  if (const auto contraction = find_contraction(kernel)) {
     // The phases of a transposed convolution are columns too, but the lanes take the longest axis.
-    candidates = contraction->columns;
+    candidates = contraction->n;
     core::sort_by(candidates, [](Variable axis) { return axis.extent; });
   } else {
     const Stage& last = kernel.stages.back();

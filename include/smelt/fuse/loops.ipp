@@ -35,7 +35,7 @@ class PartWriter {
 
   void write_kernels(const Part& part) {
     graph::Graph graph;
-    Request request{graph, {}, {}, 0, assembly_.fuses};
+    Request request{graph, {}, {}, 0, assembly_.costs, assembly_.fuses};
     core::Vector<int> buffers;           // the program's number for each of the request's
     std::unordered_map<int, int> slots;  // and the other way round, for its inputs
     const auto slot_for = [&](const Source& source) {
@@ -73,6 +73,7 @@ class PartWriter {
         if (parameter.buffer >= 0) parameter.buffer = buffers[parameter.buffer];
         if (part.is_constant) parameter.is_constant = true;
       }
+      if (part.is_constant && kernel.contraction) kernel.contraction->b_is_constant = true;
       assembly_.program.kernels.push_back(std::move(kernel));
     }
   }
@@ -162,8 +163,7 @@ class PartWriter {
 };
 
 inline LoopedProgram fuse_parts(const Request& request) {
-  Assembly assembly;
-  assembly.fuses = request.fuses;
+  Assembly assembly{.costs = request.costs, .fuses = request.fuses};
   bool is_plain = true;
   for (graph::NodeId id = 0; id < request.graph.size(); ++id) {
     const graph::Node& node = request.graph[id];

@@ -5,7 +5,7 @@
 
 namespace smelt::fuse {
 
-/// Where this fails, the term is `idle`. A product is taken to be zero wherever one of its factors is padding.
+/// Where this fails, the term is `idle`. A product is taken to be zero wherever one of its operands is padding.
 inline Mask where_not(const Kernel& kernel, TermId id, core::Number idle) {
   const Term& term = kernel.terms[id];
   const bool is_zero = idle.bits() == 0;

@@ -26,6 +26,7 @@ struct Assembly {
   LoopedProgram program = {};
   int buffer_count = 0;
   int scalar_count = 0;
+  const target::FusionCosts* costs = nullptr;
   bool fuses = true;
 
   Source new_buffer(const Shape& shape, bool is_constant = false) {

@@ -30,7 +30,8 @@ struct Request {
   const graph::Graph& graph;
   core::Vector<Input> inputs;
   core::Vector<Output> outputs;
-  std::int64_t cache_bytes = 0;             // for the tiles of a chain; 0 makes none
+  std::int64_t cache_bytes = 0;  // for the tiles of a chain; 0 makes none
+  const target::FusionCosts* costs = &target::typical_cpu.fusion;
   bool fuses = true;                        // or else every operator stores its result
   core::Vector<graph::NodeId> checks = {};  // made before any output that must survive is written; see checks.hpp
 };

@@ -21,7 +21,7 @@ inline Grouping group_nodes(const Request& request) {
   core::Vector<int> constant_inputs;
   for (const Output& output : request.outputs) outputs.push_back(output.node);
   for (const Input& input : request.inputs) constant_inputs.push_back(input.is_constant ? 1 : 0);
-  return group_nodes(request.graph, outputs, constant_inputs, request.fuses);
+  return group_nodes(request.graph, outputs, constant_inputs, *request.costs, request.fuses);
 }
 
 class ProgramWriter {
@@ -35,7 +35,7 @@ class ProgramWriter {
   Program write() {
     Orderer(request_, readers_, grouping_).run();
     groups_after_checks_ = run_checks_first(request_, grouping_);
-    if (request_.cache_bytes > 0 && !is_in_place_) chain_groups(graph_, readers_, request_.cache_bytes, grouping_);
+    if (request_.cache_bytes > 0 && !is_in_place_) chain_groups(request_, readers_, grouping_);
     add_supplied_buffers();
     for (int group = static_cast<int>(grouping_.groups.size()) - 1; group >= 0; --group) write_kernel(group);
     for (int output = 0; output < std::ssize(request_.outputs); ++output) {
@@ -135,8 +135,8 @@ class ProgramWriter {
   void read_in_place(int output) {
     const core::Vector<int>& same = request_.outputs[output].same_as;
     for (Term& term : kernel_.terms) {
-      if (term.reads_memory() && std::count(same.begin(), same.end(), kernel_.parameters[term.slot].buffer) > 0) {
-        term.slot = parameter_for(kernel_, program_.buffers[output_buffer(output)]);
+      if (term.reads_memory() && std::count(same.begin(), same.end(), kernel_.parameters[term.parameter].buffer) > 0) {
+        term.parameter = parameter_for(kernel_, program_.buffers[output_buffer(output)]);
       }
     }
   }
@@ -168,7 +168,7 @@ class ProgramWriter {
     bool is_idle = true;
     for (const Store& store : kernel_.stages.back().stores) {
       const Term& term = kernel_.terms[store.value];
-      is_idle = is_idle && term.kind == Term::Kind::load && term.slot == store.parameter &&
+      is_idle = is_idle && term.kind == Term::Kind::load && term.parameter == store.parameter &&
                 term.index == store.offset && term.mask.always();
     }
     return is_idle;
@@ -185,7 +185,7 @@ class ProgramWriter {
   const Readers readers_{request_, grouping_};
   Program program_;
   core::Vector<int> buffer_of_ = core::Vector<int>(graph_.size(), -1);
-  Translator translator_{graph_, grouping_, readers_, program_.buffers, buffer_of_};
+  Translator translator_{graph_, *request_.costs, grouping_, readers_, program_.buffers, buffer_of_};
   // Kernels that run tile by tile take turns, so the last would overwrite what the first has yet to read.
   bool is_in_place_ = false;
   int groups_after_checks_ = 0;

@@ -40,7 +40,7 @@ inline std::vector<std::int64_t> sharing_of(const Shape& shape, const graph::Ind
 }
 
 /// Whether `indices` take an axis of `shape` apart into digits that do not fill it, as a crop of a shuffle does. The
-/// axis cannot be split then, and a contraction whose factors each need one digit would no longer be one.
+/// axis cannot be split then, and a contraction whose operands each need one digit would no longer be one.
 inline bool tangles_axes(const Shape& shape, const graph::Indices& indices) {
   for (const graph::Variable axis : graph::axes_of(shape)) {
     int readers = 0;

@@ -7,6 +7,10 @@ namespace smelt::fuse {
 
 struct Traits {
   bool is_output = false;
+  bool is_contraction = false;
+  /// Whether it is a reduction that needs a kernel to itself. A contraction has a schedule of its own, and a long sum
+  /// must be free to split, to keep a machine busy.
+  bool is_exclusive = false;
   /// The instructions that one element takes, if all that can be inlined is.
   std::int64_t cost = 0;
   /// A reduction of which this node is an epilogue, or -1. Computing the node twice would repeat that too.
@@ -24,12 +28,6 @@ struct Traits {
 /// `stored` marks nodes that are known to be stored, so that what follows them is no epilogue.
 core::Vector<Traits> find_traits(const graph::Graph& graph, const core::Vector<graph::NodeId>& outputs,
                                  const core::Vector<int>& constant_inputs, const core::Vector<int>& stored);
-
-/// Whether a reduction sums products in which each factor serves several results.
-bool is_contraction(const graph::Graph& graph, graph::NodeId reduction);
-
-/// Whether a reduction needs a kernel to itself.
-bool is_exclusive(const graph::Graph& graph, graph::NodeId reduction);
 
 }  // namespace smelt::fuse
 

@@ -2,27 +2,13 @@
 
 #include <algorithm>
 
+#include "smelt/fuse/contraction.hpp"
 #include "smelt/fuse/traits.hpp"
 
 namespace smelt::fuse {
 
-SMELT_INLINE bool is_contraction(const graph::Graph& graph, graph::NodeId reduction) {
-  const graph::Node& sum = graph[reduction];
-  if (!sums_products(graph, sum)) return false;
-  for (const graph::NodeId factor : graph[sum.operands[0]].operands) {
-    const Shape& shape = graph[factor].shape;
-    bool is_reused = false;
-    for (int back = 1; back <= sum.shape.rank(); ++back) {
-      is_reused = is_reused || (sum.shape[-back] > 1 && (back > shape.rank() || shape[-back] == 1));
-    }
-    if (!is_reused || shape.numel() == 1) return false;
-  }
-  return true;
-}
-
-/// A contraction has a schedule of its own. A long sum must be free to split, to keep a machine busy.
 /// Many rows may be longer than few, or than columns, since each is summed in many lanes.
-SMELT_INLINE bool is_exclusive(const graph::Graph& graph, graph::NodeId reduction) {
+inline bool is_long_sum(const graph::Graph& graph, graph::NodeId reduction) {
   constexpr std::int64_t many = 16;
   constexpr std::int64_t long_sum = 1 << 14;
   constexpr std::int64_t long_row = 1 << 19;
@@ -31,7 +17,7 @@ SMELT_INLINE bool is_exclusive(const graph::Graph& graph, graph::NodeId reductio
   int last = terms.rank() - 1;
   while (terms[last] == 1) --last;
   const bool has_many_rows = results.numel() >= many && results[last] == 1;
-  return is_contraction(graph, reduction) || terms.numel() / results.numel() > (has_many_rows ? long_row : long_sum);
+  return terms.numel() / results.numel() > (has_many_rows ? long_row : long_sum);
 }
 
 SMELT_INLINE core::Vector<Traits> find_traits(const graph::Graph& graph, const core::Vector<graph::NodeId>& outputs,
@@ -39,7 +25,7 @@ SMELT_INLINE core::Vector<Traits> find_traits(const graph::Graph& graph, const c
                                               const core::Vector<int>& stored) {
   using graph::Primitive;
   constexpr std::int64_t most_cost = 1 << 20;
-  constexpr std::int64_t gather_cost = 4;
+
   constexpr std::int64_t negligible_bytes = 1 << 16;
   constexpr std::int64_t varies = INT64_MAX;
 
@@ -53,7 +39,7 @@ SMELT_INLINE core::Vector<Traits> find_traits(const graph::Graph& graph, const c
     const std::int64_t bytes = elements * size_of(node.dtype);
     Traits& traits = all[id];
     if (node.primitive == Primitive::map) traits.cost = cost_of(node.op);
-    if (node.primitive == Primitive::gather) traits.cost = gather_cost;
+    if (node.primitive == Primitive::gather) traits.cost = graph::gather_cost;
     if (node.primitive == Primitive::random) {
       // Lanes with seeds of their own cannot share the four numbers of a call.
       traits.cost = graph::random_cost * (graph[node.operands[0]].shape.numel() > 1 ? 4 : 1);
@@ -73,13 +59,15 @@ SMELT_INLINE core::Vector<Traits> find_traits(const graph::Graph& graph, const c
       if (stored[operand] != 0) continue;
       traits.cost = std::min(traits.cost + all[operand].cost, most_cost);
       const graph::NodeId reduction = all[operand].reduction;
-      if (reduction >= 0 && (traits.reduction < 0 || is_contraction(graph, reduction))) traits.reduction = reduction;
+      if (reduction >= 0 && (traits.reduction < 0 || all[reduction].is_contraction)) traits.reduction = reduction;
     }
 
     if (node.primitive == Primitive::reduce) {
       traits.cost = 0;
       traits.reduction = id;
-      if (is_contraction(graph, id)) traits.latest_contraction = id;
+      traits.is_contraction = is_contraction(graph, id);
+      traits.is_exclusive = traits.is_contraction || is_long_sum(graph, id);
+      if (traits.is_contraction) traits.latest_contraction = id;
     }
     if (node.primitive == Primitive::input) constant_bytes[id] = constant_inputs[node.slot] != 0 ? bytes : varies;
     // A bad index is reported by every run.

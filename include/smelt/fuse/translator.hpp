@@ -29,9 +29,10 @@ inline int parameter_for(Kernel& kernel, const Buffer& buffer) {
 class Translator {
  public:
   /// `buffer_of` tells which of `buffers` has each node that is stored. Both may grow between kernels.
-  Translator(const graph::Graph& graph, const Grouping& grouping, const Readers& readers,
-             const core::Vector<Buffer>& buffers, const core::Vector<int>& buffer_of)
+  Translator(const graph::Graph& graph, const target::FusionCosts& costs, const Grouping& grouping,
+             const Readers& readers, const core::Vector<Buffer>& buffers, const core::Vector<int>& buffer_of)
       : graph_(graph),
+        costs_(costs),
         grouping_(grouping),
         readers_(readers),
         buffers_(buffers),
@@ -44,6 +45,7 @@ class Translator {
   /// the group's shape, and as yet to no buffer.
   Kernel translate(const Group& group) {
     kernel_ = {};
+    kernel_.costs = &costs_;
     reads_.clear();
     kernel_.shape = graph_[shown_as_[grouping_.root_of(group)]].shape;
     kernel_.barrier = group.barrier;
@@ -72,6 +74,7 @@ class Translator {
   /// A kernel that copies a stored node.
   Kernel copy(graph::NodeId id, const Buffer& destination) {
     kernel_ = {};
+    kernel_.costs = &costs_;
     kernel_.shape = graph_[id].shape;
     kernel_.outer = graph::axes_of(kernel_.shape);
     kernel_.variable_count = kernel_.shape.rank();
@@ -98,7 +101,7 @@ class Translator {
   }
 
   TermId load(int buffer, const graph::Node& node, const graph::Indices& index) {
-    Term term{.kind = Kind::load, .dtype = node.dtype, .slot = parameter_for(kernel_, buffers_[buffer])};
+    Term term{.kind = Kind::load, .dtype = node.dtype, .parameter = parameter_for(kernel_, buffers_[buffer])};
     term.index = buffers_[buffer].layout.substitute(Bindings(index));
     term.mask = exists(node.shape, index);
     Strides strides;
@@ -136,7 +139,7 @@ class Translator {
   TermId term_for(const Instance& instance) {
     const graph::Node& node = graph_[instance.node];
     if (!instance.is_inlined) return load(buffer_of_[instance.node], node, instance.index);
-    Term term{.dtype = node.dtype, .op = node.op, .slot = node.slot, .number = node.number};
+    Term term{.dtype = node.dtype, .op = node.op, .number = node.number};
     for (const int operand : instance.operands) term.operands.push_back(term_of_[operand]);
     switch (node.primitive) {
       case Primitive::input: return load(node.slot, node, instance.index);
@@ -150,7 +153,10 @@ class Translator {
       case Primitive::custom_gradient:
       case Primitive::dependent:
       case Primitive::bundle: core::throw_internal_error("a graph loses its markers before it is fused");
-      case Primitive::scalar: term.kind = Kind::scalar; break;
+      case Primitive::scalar:
+        term.kind = Kind::scalar;
+        term.scalar = node.slot;
+        break;
       case Primitive::literal: term.kind = Kind::literal; break;
       case Primitive::map: term.kind = Kind::map; break;
       case Primitive::iota:
@@ -159,19 +165,20 @@ class Translator {
         break;
       case Primitive::random:
         term.kind = Kind::random;
+        term.stream = node.slot;
         term.index = node.indices[0].substitute(Bindings(instance.index));
         break;
       case Primitive::gather:
         // It takes the place of its source's load. Any element that exists, at any position in range, is in bounds.
         term.kind = Kind::gather;
-        term.slot = kernel_.terms[term.operands[0]].slot;
+        term.parameter = kernel_.terms[term.operands[0]].parameter;
         term.index = kernel_.terms[term.operands[0]].index;
         term.mask = is_wanted(instance);
         term.operands.erase(term.operands.begin());
         break;
       case Primitive::check:
         term.kind = Kind::check;
-        term.slot = fault_flag_of(node.origin);
+        term.parameter = fault_flag_of(node.origin);
         term.mask = is_wanted(instance);
         break;
       case Primitive::scatter: return term.operands.back();
@@ -179,7 +186,7 @@ class Translator {
         kernel_.workspace_limit = std::min(kernel_.workspace_limit, INT64_MAX - node.number.integer);
         if (kernel_.stages.empty()) sweep_ = node.sweep.get();
         term.kind = Kind::stage;
-        term.slot = static_cast<int>(kernel_.stages.size());
+        term.stage = static_cast<int>(kernel_.stages.size());
         kernel_.stages.push_back({instance.reduced, node.op, term.operands[0]});
         term.operands.clear();
     }
@@ -231,19 +238,20 @@ class Translator {
 
   /// How best to store such an output depends on the machine, so even a kernel without a reduction gets a key.
   void note_large_output(const Group& group) {
-    constexpr std::int64_t large = 2 << 20;
     const graph::NodeId id = grouping_.root_of(group);
-    if (readers_.is_loaded(id) || graph_[id].shape.numel() * size_of(graph_[id].dtype) < large) return;
+    if (readers_.is_loaded(id) || graph_[id].shape.numel() * size_of(graph_[id].dtype) < costs_.large_output_bytes)
+      return;
     for (const Read& read : reads_) {
       if (read.shape.numel() < graph_[id].shape.numel() || kernel_.writes_large_output) continue;
       kernel_.writes_large_output = true;
       if (kernel_.geometry != nullptr) continue;
       kernel_.geometry = std::make_shared<const Geometry>(
-          Geometry{.dtype = kernel_.terms[read.term].dtype, .input = read, .rows = group.shape.numel(), .depth = 0});
+          Geometry{.dtype = kernel_.terms[read.term].dtype, .input = read, .m = group.shape.numel(), .k = 0});
     }
   }
 
   const graph::Graph& graph_;
+  const target::FusionCosts& costs_;
   const Grouping& grouping_;
   const Readers& readers_;
   const core::Vector<Buffer>& buffers_;

@@ -22,7 +22,7 @@ class Work {
       flops_ += points * operations_of(kernel, stage, needed);
       for (const Store& store : stage.stores) stored[store.parameter] += points;
       for (const TermId id : needed) {
-        if (kernel.terms[id].reads_memory()) loaded[kernel.terms[id].slot] += elements_read(kernel, stage, id);
+        if (kernel.terms[id].reads_memory()) loaded[kernel.terms[id].parameter] += elements_read(kernel, stage, id);
       }
     }
     const std::size_t earlier = stores_.size();

@@ -1,6 +1,8 @@
 // The scalar operations that `map` and `reduce` apply.
 #pragma once
 
+#include <array>
+
 #include "smelt/core/number.hpp"
 
 namespace smelt::graph {
@@ -18,29 +20,54 @@ enum class MapOp : std::uint8_t {
   // clang-format on
 };
 
-constexpr bool is_comparison(MapOp op) { return op >= MapOp::equal && op <= MapOp::less_equal; }
-constexpr bool is_transcendental(MapOp op) { return op >= MapOp::exp; }
+struct MapOpInfo {
+  enum class Kind : std::uint8_t { plain, comparison, transcendental };
 
-constexpr const char* name_of(MapOp op) {
+  MapOp op;
+  const char* name;
+  Kind kind = Kind::plain;
+  int instructions = 1;  // roughly
+};
+
+inline constexpr auto map_ops = [] {
+  using enum MapOp;
+  using enum MapOpInfo::Kind;
   // clang-format off
-  constexpr const char* names[] = {
-      "cast", "negate", "abs", "floor", "ceil", "round", "trunc", "logical_not", "bits",
-      "add", "subtract", "multiply", "minimum", "maximum", "logical_and", "logical_or", "logical_xor",
-      "shift_left", "shift_right", "where",
-      "equal", "not_equal", "less", "less_equal",
-      "divide", "sqrt",
-      "exp", "expm1", "log", "log1p", "tanh", "erf", "sin", "cos", "pow", "normal_cdf"};
+  return std::to_array<MapOpInfo>({
+      {cast, "cast"}, {negate, "negate"}, {abs, "abs"}, {floor, "floor"}, {ceil, "ceil"}, {round, "round"},
+      {trunc, "trunc"}, {logical_not, "logical_not"}, {bits, "bits"},
+      {add, "add"}, {subtract, "subtract"}, {multiply, "multiply"}, {minimum, "minimum"}, {maximum, "maximum"},
+      {logical_and, "logical_and"}, {logical_or, "logical_or"}, {logical_xor, "logical_xor"},
+      {shift_left, "shift_left"}, {shift_right, "shift_right"}, {select, "where"},
+      {equal, "equal", comparison}, {not_equal, "not_equal", comparison},
+      {less, "less", comparison}, {less_equal, "less_equal", comparison},
+      {divide, "divide", plain, 6}, {sqrt, "sqrt", plain, 6},
+      {exp, "exp", transcendental, 16}, {expm1, "expm1", transcendental, 16},
+      {log, "log", transcendental, 16}, {log1p, "log1p", transcendental, 16},
+      {tanh, "tanh", transcendental, 16}, {erf, "erf", transcendental, 16},
+      {sin, "sin", transcendental, 16}, {cos, "cos", transcendental, 16},
+      {pow, "pow", transcendental, 60}, {normal_cdf, "normal_cdf", transcendental, 16}});
   // clang-format on
-  return names[static_cast<int>(op)];
-}
+}();
+
+constexpr const MapOpInfo& info_of(MapOp op) { return map_ops[static_cast<int>(op)]; }
+
+static_assert([] {
+  for (const MapOpInfo& row : map_ops) {
+    if (&info_of(row.op) != &row) return false;
+  }
+  return true;
+}());
+
+constexpr bool is_comparison(MapOp op) { return info_of(op).kind == MapOpInfo::Kind::comparison; }
+constexpr bool is_transcendental(MapOp op) { return info_of(op).kind == MapOpInfo::Kind::transcendental; }
+constexpr const char* name_of(MapOp op) { return info_of(op).name; }
 
 /// Roughly how many instructions an operation takes.
-constexpr int cost_of(MapOp op) {
-  if (op == MapOp::pow) return 60;
-  return is_transcendental(op) ? 16 : op >= MapOp::divide ? 6 : 1;
-}
+constexpr int cost_of(MapOp op) { return info_of(op).instructions; }
 
-/// The same for a random number, of which one call of Philox gives four.
+/// The same for a gather, and for a random number, of which one call of Philox gives four.
+inline constexpr int gather_cost = 4;
 inline constexpr int random_cost = 12;
 
 /// The value that a reduction with `op` (add, multiply, minimum or maximum) starts from.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "smelt/core/text.hpp"
+#include "smelt/core/join.hpp"
 #include "smelt/ir/printer.hpp"
 
 namespace smelt::ir {
@@ -20,7 +20,8 @@ inline std::string attribute_text(const Instruction& instruction) {
   if (const target::MatrixInstruction* matrix = instruction.matrix) {
     text += core::format(" m{}n{}k{}.{}", matrix->m, matrix->n, matrix->k, matrix->operands);
   }
-  if (!instruction.lanes.empty()) text += core::format(" lanes={}", core::join(instruction.lanes, ","));
+  if (!instruction.lanes.empty())
+    text += core::format(" lanes={}", fmt::join(core::Words(instruction.lanes.begin(), instruction.lanes.end()), ","));
   for_each_attribute(instruction, [&]<class T>(std::string_view name, T value) {
     if constexpr (std::is_same_v<T, bool>) {
       if (value) text += core::format(" {}", name);
@@ -47,7 +48,7 @@ SMELT_INLINE std::string to_string(const Function& function, int position) {
     operands[0] = core::format("m{}[{}{}]", instruction.memory, operands[0],
                                offset == 0 ? "" : core::format(" {} {}", offset > 0 ? '+' : '-', std::abs(offset)));
   }
-  if (!operands.empty()) text += ' ' + core::join(operands, ", ");
+  if (!operands.empty()) text += core::format(" {}", fmt::join(operands, ", "));
   return text + attribute_text(instruction);
 }
 

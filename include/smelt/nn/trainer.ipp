@@ -1,6 +1,7 @@
 #pragma once
 
-#include "smelt/core/id_set.hpp"
+#include <unordered_set>
+
 #include "smelt/expr/backward.hpp"
 #include "smelt/nn/trainer.hpp"
 #include "smelt/ops/creation.hpp"
@@ -245,7 +246,7 @@ SMELT_INLINE expr::AnyTree Trainer::step(const expr::AnyTree& loss, const std::v
   const Lazy<double> double_rate = scalar_rate<double>(rule_, rate);
   Writes writes;
   GuardedStep::Written written;
-  core::IdSet stepped;
+  std::unordered_set<std::uint64_t> stepped;
   for (std::size_t i = 0; i < positions.size(); ++i) {
     Member& member = members_[positions[i]];
     if (member.slot->is_retired && !member.is_frozen()) {
@@ -254,7 +255,7 @@ SMELT_INLINE expr::AnyTree Trainer::step(const expr::AnyTree& loss, const std::v
     }
     if (gradients[i].tree == nullptr || member.is_frozen()) continue;
     // Two may have been tied since they were added.
-    if (!stepped.insert(reinterpret_cast<std::uintptr_t>(&resolve(member.slot)))) continue;
+    if (!stepped.insert(reinterpret_cast<std::uintptr_t>(&resolve(member.slot))).second) continue;
     written.emplace_back(member.slot, member.array());
     if (member.array()->dtype == DType::f64) {
       add_writes(writes, member, gradients[i], double_rate);

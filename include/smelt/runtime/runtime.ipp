@@ -75,8 +75,9 @@ inline target::Target with_precision(target::Target target, const Computation& c
   return target;
 }
 
-inline fuse::LoopedProgram fuse_for(const Computation& computation, const Arguments& arguments, bool is_gpu) {
-  return fuse::make_looped_program(request_for(computation, arguments, is_gpu));
+inline fuse::LoopedProgram fuse_for(const Computation& computation, const Arguments& arguments,
+                                    const target::Target& target) {
+  return fuse::make_looped_program(request_for(computation, arguments, target));
 }
 
 /// The arguments' addresses, in the order of a program's buffers.
@@ -97,10 +98,10 @@ inline core::Vector<schedule::Lowered> lower_tuned(const Computation& computatio
                                                    ? varying->targets_for(arguments, kernels, target)
                                                    : core::Vector<target::Target>(kernels.size(), target);
   core::Vector<std::optional<schedule::Lowered>> pairs = schedule::lower_pairs(kernels, targets);
-  const core::Vector<schedule::Tiling> tilings = tuned_tilings(kernels, device, targets, pairs);
+  const core::Vector<schedule::Config> configs = tuned_configs(kernels, device, targets, pairs);
   core::Vector<schedule::Lowered> lowered;
   for (std::size_t i = 0; i < kernels.size(); ++i) {
-    lowered.push_back(pairs[i] ? std::move(*pairs[i]) : schedule::lower(kernels[i], targets[i], tilings[i]));
+    lowered.push_back(pairs[i] ? std::move(*pairs[i]) : schedule::lower(kernels[i], targets[i], configs[i]));
     if (targets[i].is_dynamic) varying->generalize(i, lowered.back());
   }
   return lowered;
@@ -122,7 +123,7 @@ inline Built build_with_kernels(const Computation& computation, const Arguments&
     if (input->constant_id != 0) backend.submit(std::array{backend::use_of(*input, false)}, [](Stream) {});
   }
   target::Target target = with_precision(target_of(device), computation);
-  fuse::LoopedProgram program = fuse_for(computation, arguments, target.is_gpu);
+  fuse::LoopedProgram program = fuse_for(computation, arguments, target);
   core::Vector<schedule::Lowered> kernels;
   if (const std::string root = cache_folder(); is_export(root)) {
     kernels = find_exported(root, program.kernels, device, target);
@@ -187,15 +188,16 @@ SMELT_INLINE void run(const Executable& executable, const Arguments& arguments, 
 SMELT_INLINE Explanation explain(const Computation& computation, const Arguments& arguments) {
   const Device device = device_of(arguments);
   const target::Target target = with_precision(likeliest_target(device), computation);
-  return Explainer(fuse_for(computation, arguments, target.is_gpu), device, target).explain();
+  return Explainer(fuse_for(computation, arguments, target), device, target).explain();
 }
 
 /// Nothing can be timed on a machine that is not present.
 inline core::Vector<schedule::Lowered> lower_untuned(const Computation& computation, const Arguments& arguments,
                                                      const target::Target& target) {
-  const fuse::LoopedProgram program = fuse_for(computation, arguments, target.is_gpu);
+  const fuse::LoopedProgram program = fuse_for(computation, arguments, target);
   core::Vector<schedule::Lowered> kernels;
-  for (std::optional<schedule::Lowered>& pair : schedule::lower_pairs(program.kernels, target)) {
+  for (std::optional<schedule::Lowered>& pair :
+       schedule::lower_pairs(program.kernels, core::Vector<target::Target>(program.kernels.size(), target))) {
     const fuse::Kernel& kernel = program.kernels[kernels.size()];
     kernels.push_back(pair ? std::move(*pair)
                            : schedule::lower(kernel, target, schedule::candidates(kernel, target)[0]));

@@ -58,7 +58,7 @@ class Accumulators {
   /// Visits every point of `axes`, at each of which so many terms are folded.
   void loop_over(const Variables& axes, std::int64_t terms_each, BindingsVisitor visit) {
     const auto walk = [&](std::size_t level, const Bindings&, Builder::LoopBody take) {
-      const std::int64_t inner = graph::volume({axes.begin() + level + 1, axes.end()}) * std::min(terms_each, block_);
+      const std::int64_t inner = volume_after(axes, level) * std::min(terms_each, block_);
       loop({axes[level].extent, axes[level].extent, inner}, take);
     };
     walk_nest(axes, {}, walk, visit);

@@ -65,7 +65,7 @@ SMELT_INLINE Evaluator::Evaluator(const fuse::Kernel& scheduled, const Target& t
       const fuse::Term& term = kernel.terms[id];
       if (term.kind != fuse::Term::Kind::scalar || scalars_[id].builder != nullptr) continue;
       scalars_[id] = builder.scalar(term.dtype);
-      launch_.scalars.push_back(term.slot);
+      launch_.scalars.push_back(term.scalar);
     }
     launch_.work += (1 + kernel.cost_of(needed)) * volume(kernel.tiles) * volume(kernel.outer) * volume(stage.axes);
   }
@@ -93,14 +93,14 @@ SMELT_INLINE Request Evaluator::locate(const fuse::Term& load, const Point& poin
   for (const Point::Guard& guard : point.guards) {
     if (load.index.depends_on(guard.axis)) mask.require_nonnegative(guard.room);
   }
-  return {load.index.substitute(point.positions) - origins_[load.slot], mask};
+  return {load.index.substitute(point.positions) - origins_[load.parameter], mask};
 }
 
 SMELT_INLINE Register Evaluator::load(const fuse::Term& term, const Point& point) {
   const Request request = locate(term, point);
   if (is_row_sample(kernel, term))
-    return builder.load(memory_of(term.slot), request.offset + origins_[term.slot], request.mask);
-  return builder.load(home_of(term.slot), request.offset, request.mask);
+    return builder.load(memory_of(term.parameter), request.offset + origins_[term.parameter], request.mask);
+  return builder.load(home_of(term.parameter), request.offset, request.mask);
 }
 
 /// Lanes and threads past the end of any axis hold values that are no element's, so they raise nothing.
@@ -109,7 +109,7 @@ SMELT_INLINE void Evaluator::check(const fuse::Term& term, const Point& point, R
   for (const Point::Guard& guard : point.guards) exists.require_nonnegative(guard.room);
   builder.when(fold_lanes(MapOp::logical_or, builder.holds(exists) & !condition), [&] {
     for (const int word : {0, core::fault_flag_count}) {
-      builder.store(memory_of(term.slot), word, literal(builder, {DType::u8}, {0, 1}));
+      builder.store(memory_of(term.parameter), word, literal(builder, {DType::u8}, {0, 1}));
     }
   });
 }
@@ -119,7 +119,7 @@ SMELT_INLINE void Evaluator::preload(const fuse::Stage& stage, const core::Vecto
     core::Vector<Request> requests;
     requests.reserve(points.size());
     for (const Point& point : points) requests.push_back(locate(*term, point));
-    builder.load_together(home_of(term->slot), requests);
+    builder.load_together(home_of(term->parameter), requests);
   }
 }
 
@@ -157,9 +157,9 @@ SMELT_INLINE core::Vector<Register> Evaluator::evaluate(const core::Vector<fuse:
       case Kind::literal: values[id] = literal(builder, {core::arithmetic_type(term.dtype)}, term.number); break;
       case Kind::test: values[id] = builder.holds(mask_at(term.mask, point)); break;
       case Kind::map: values[id] = evaluate_map(id, values); break;
-      case Kind::stage: values[id] = point.results[term.slot]; break;
+      case Kind::stage: values[id] = point.results[term.stage]; break;
       case Kind::random:
-        values[id] = random_uniform(values[term.operands[0]], term.index.substitute(point.positions), term.slot);
+        values[id] = random_uniform(values[term.operands[0]], term.index.substitute(point.positions), term.stream);
         break;
       case Kind::check:
         check(term, point, values[term.operands[1]]);
@@ -167,7 +167,7 @@ SMELT_INLINE core::Vector<Register> Evaluator::evaluate(const core::Vector<fuse:
         break;
       case Kind::gather: {
         const Request request = locate(term, point);
-        values[id] = builder.gather(home_of(term.slot), request.offset, request.mask, values[term.operands[0]],
+        values[id] = builder.gather(home_of(term.parameter), request.offset, request.mask, values[term.operands[0]],
                                     term.number.integer);
         break;
       }

@@ -1,4 +1,4 @@
-// Arithmetic on extents. A box is a list of axes with extents of its own.
+// Arithmetic on extents. A tile is a list of axes with extents of its own.
 #pragma once
 
 #include <algorithm>
@@ -43,24 +43,24 @@ inline graph::Variables take_innermost(graph::Variables& axes, std::int64_t most
   return taken;
 }
 
-/// The box of one point.
-inline graph::Variables unit_box(graph::Variables axes) {
+/// The tile of one point.
+inline graph::Variables unit_tile(graph::Variables axes) {
   for (graph::Variable& axis : axes) axis.extent = 1;
   return axes;
 }
 
-/// `axes`, counted in the boxes that cover them.
-inline graph::Variables in_boxes(graph::Variables axes, const graph::Variables& box) {
+/// `axes`, counted in the tiles that cover them.
+inline graph::Variables in_tiles(graph::Variables axes, const graph::Variables& tile) {
   for (std::size_t axis = 0; axis < axes.size(); ++axis) {
-    axes[axis].extent = core::ceil_div(axes[axis].extent, box[axis].extent);
+    axes[axis].extent = core::ceil_div(axes[axis].extent, tile[axis].extent);
   }
   return axes;
 }
 
 /// As in 4x7x8.
-inline std::string describe_box(const graph::Variables& box) {
+inline std::string describe_tile(const graph::Variables& tile) {
   std::string text;
-  for (const graph::Variable axis : box) text += core::format("{}{}", text.empty() ? "" : "x", axis.extent);
+  for (const graph::Variable axis : tile) text += core::format("{}{}", text.empty() ? "" : "x", axis.extent);
   return text;
 }
 

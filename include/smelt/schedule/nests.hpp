@@ -19,6 +19,11 @@ inline void walk_nest(const Variables& axes, const Bindings& outer, LevelWalker 
   });
 }
 
+/// The points of the levels within one.
+inline std::int64_t volume_after(const Variables& axes, std::size_t level) {
+  return graph::volume({axes.begin() + level + 1, axes.end()});
+}
+
 /// The row-major position of a point among `axes`, of which those that it lacks count as zero.
 inline Index ordinal(const Variables& axes, const Bindings& point) {
   Index position;

@@ -25,26 +25,26 @@ bool can_split(const fuse::Kernel& kernel);
 ///                                             y[i] = sum over c of p[c, i]
 KernelPair split_reduction(const fuse::Kernel& kernel, std::int64_t length);
 
-/// The same for a contraction whose schedule shares out the depth itself. The first kernel gains the first batch axis
-/// of `contraction`, on which only its store depends.
-KernelPair sum_in_parts(const fuse::Kernel& kernel, fuse::Contraction& contraction, std::int64_t parts);
+/// Split-K, for a contraction whose schedule shares out K itself. The first kernel gains a first batch axis of so many
+/// `splits`, on which only its store depends.
+KernelPair split_k(const fuse::Kernel& kernel, std::int64_t splits);
 
-/// The load of bytes from which a factor is expanded, as a quantised weight is.
-std::optional<fuse::TermId> compressed_source(const fuse::Kernel& kernel, fuse::TermId factor);
+/// The load of bytes from which an operand is expanded, as a quantised weight is.
+std::optional<fuse::TermId> compressed_source(const fuse::Kernel& kernel, fuse::TermId operand);
 
-/// Evaluates a contraction's right factor into panels of `width` columns, in the order in which a tile reads them.
-/// The last panel is padded, so it may be read past the last column. `contraction` then describes the second kernel.
-/// Of a compressed factor only the bytes are packed, and the second kernel still has to expand them.
+/// Evaluates a contraction's B into panels of `width` columns, in the order in which a tile reads them. The last panel
+/// is padded, so it may be read past the end of N. Of a compressed operand only the bytes are packed, and the second
+/// kernel still has to expand them.
 ///
 ///   sum over k of a(m, k) * b(k, n)   =>      p[n / width, k, n % width] = b(k, n);   sum over k of a(m, k) * p[...]
-KernelPair pack_right(const fuse::Kernel& kernel, fuse::Contraction& contraction, std::int64_t width);
+KernelPair pack_b(const fuse::Kernel& kernel, std::int64_t width);
 
-/// Evaluates either factor as `dtype`, with the last axis of depth contiguous and each line of it starting on a
-/// multiple of `alignment` elements. A window's positions are stored once, not once for each tap.
+/// Evaluates either operand as `dtype`, with the last axis of K contiguous and each line of it starting on a multiple
+/// of `alignment` elements. A window's positions are stored once, not once for each tap.
 ///
 ///   sum over c, r of a(c, h + r) * b  =>      p[i, c] = a(c, i);   sum over r, c of p[h + r, c] * b
-KernelPair pack_along_depth(const fuse::Kernel& kernel, fuse::Contraction& contraction, fuse::TermId& factor,
-                            DType dtype, std::int64_t alignment, const core::Vector<Sliding>& windows);
+KernelPair pack_k_major(const fuse::Kernel& kernel, fuse::Operand operand, DType dtype, std::int64_t alignment,
+                        const core::Vector<Sliding>& windows);
 
 /// Stores what one load reads so that it is contiguous along the last outer axis.
 KernelPair pack_for_lanes(const fuse::Kernel& kernel, fuse::TermId load);
@@ -59,8 +59,8 @@ KernelPair pack_channels_last(const fuse::Kernel& kernel, fuse::TermId load, gra
 ///   g, j:  m[g] * x[10*g + j]      =>      c:  m[c / 10] * x[c]
 void join_axes(fuse::Kernel& kernel, graph::Variable high, graph::Variable low);
 
-/// Lengthens the last axis of a contraction's depth with zeros in both factors.
-void pad_depth(fuse::Kernel& kernel, fuse::Contraction& contraction, std::int64_t extent);
+/// Lengthens the last axis of a contraction's K with zeros in both operands.
+void pad_k(fuse::Kernel& kernel, std::int64_t extent);
 
 /// The bytes of a run's workspace that these rewrites have added among `parameters`.
 std::int64_t workspace_of(const core::Vector<fuse::Parameter>& parameters);

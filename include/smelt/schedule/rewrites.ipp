@@ -13,13 +13,13 @@ namespace smelt::schedule {
 /// Makes `pair.first` end by storing `value` over its outer axes, and gives the second kernel's load of it.
 inline fuse::Term pass_between(KernelPair& pair, fuse::TermId value, DType dtype, bool is_constant) {
   const graph::Index offset = flatten(pair.first.outer);
-  const int slot = static_cast<int>(pair.first.parameters.size());
+  const int parameter = static_cast<int>(pair.first.parameters.size());
   pair.first.parameters.push_back({-1, dtype, offset.range(), core::buffer_alignment, is_constant});
   pair.first.tiles.clear();
-  pair.first.stages.back() = {.stores = {{slot, offset, value}}};
+  pair.first.stages.back() = {.stores = {{parameter, offset, value}}};
   pair.second.parameters = pair.first.parameters;
   pair.second.variable_count = pair.first.variable_count;
-  return {.kind = fuse::Term::Kind::load, .dtype = dtype, .slot = slot, .index = offset};
+  return {.kind = fuse::Term::Kind::load, .dtype = dtype, .parameter = parameter, .index = offset};
 }
 
 /// Makes `pair.first` store its reduction for each of `runs`, and `pair.second` fold those.
@@ -35,17 +35,25 @@ inline void pass_partials(KernelPair& pair, const graph::Variables& runs) {
   fuse::arrange_axes(pair.second);
 }
 
-/// Makes `pair.first` store a factor over its outer axes, and `pair.second` load it. `places` says where on those axes.
-inline void pass_factor(KernelPair& pair, fuse::Contraction& contraction, fuse::TermId& factor, DType dtype,
-                        const graph::Bindings& places) {
+/// Makes the kernel sum the products of other terms.
+inline void set_operands(fuse::Kernel& kernel, fuse::TermId a, fuse::TermId b) {
+  fuse::Term product = kernel.terms[kernel.stages[0].value];
+  product.operands = {kernel.contraction->a = a, kernel.contraction->b = b};
+  kernel.stages[0].value = kernel.add(std::move(product));
+}
+
+/// Makes `pair.first` store an operand over its outer axes, and `pair.second` load it. `places` says where on those.
+inline void pass_operand(KernelPair& pair, fuse::Operand operand, DType dtype, const graph::Bindings& places) {
+  const fuse::Contraction& contraction = *pair.second.contraction;
+  const fuse::TermId value = contraction.term(operand);
   pair.first.stages.resize(1);
-  fuse::Term packed = pass_between(pair, factor, dtype, pair.second.is_constant(pair.second.needed_by({factor})));
+  fuse::Term packed = pass_between(pair, value, dtype, pair.second.is_constant(pair.second.needed_by({value})));
   fuse::arrange_axes(pair.first);
+
   packed.index = packed.index.substitute(places);
-  fuse::Term product = pair.second.terms[pair.second.stages[0].value];
-  factor = pair.second.add(packed);
-  product.operands = {contraction.left, contraction.right};
-  pair.second.stages[0].value = pair.second.add(product);
+  const fuse::TermId load = pair.second.add(packed);
+  const bool is_a = operand == fuse::Operand::a;
+  set_operands(pair.second, is_a ? load : contraction.a, is_a ? contraction.b : load);
 }
 
 SMELT_INLINE bool can_split(const fuse::Kernel& kernel) {
@@ -59,7 +67,7 @@ inline fuse::TermId guard_stage(fuse::Kernel& kernel, const graph::Mask& mask) {
   if (kernel.family != fuse::Family::contraction) {
     return kernel.guard(stage.value, mask, identity_of(stage.op, term.dtype));
   }
-  for (fuse::TermId& factor : term.operands) factor = kernel.guard(factor, mask, {});
+  for (fuse::TermId& operand : term.operands) operand = kernel.guard(operand, mask, {});
   return kernel.add(std::move(term));
 }
 
@@ -86,19 +94,20 @@ SMELT_INLINE KernelPair split_reduction(const fuse::Kernel& kernel, std::int64_t
   return pair;
 }
 
-SMELT_INLINE KernelPair sum_in_parts(const fuse::Kernel& kernel, fuse::Contraction& contraction, std::int64_t parts) {
+SMELT_INLINE KernelPair split_k(const fuse::Kernel& kernel, std::int64_t splits) {
   KernelPair pair{kernel, kernel};
-  contraction.batch.insert(contraction.batch.begin(), pair.first.new_variable(parts));
-  pass_partials(pair, graph::Variables(1, contraction.batch[0]));
+  graph::Variables& batch = pair.first.contraction->batch;
+  batch.insert(batch.begin(), pair.first.new_variable(splits));
+  pass_partials(pair, graph::Variables(1, batch[0]));
   return pair;
 }
 
-SMELT_INLINE std::optional<fuse::TermId> compressed_source(const fuse::Kernel& kernel, fuse::TermId factor) {
-  const core::Vector<fuse::TermId> needed = kernel.needed_by({factor});
+SMELT_INLINE std::optional<fuse::TermId> compressed_source(const fuse::Kernel& kernel, fuse::TermId operand) {
+  const core::Vector<fuse::TermId> needed = kernel.needed_by({operand});
   const fuse::Term* source = kernel.largest_load(needed);
   if (source == nullptr || source->kind != fuse::Term::Kind::load) return std::nullopt;
   // Unsigned bytes that change from run to run are pixels, whose many taps make a converted copy pay.
-  if (source->dtype != DType::i8 && (source->dtype != DType::u8 || !kernel.parameters[source->slot].is_constant)) {
+  if (source->dtype != DType::i8 && (source->dtype != DType::u8 || !kernel.parameters[source->parameter].is_constant)) {
     return std::nullopt;
   }
   for (const fuse::Term* other : kernel.loads_of(needed)) {
@@ -107,18 +116,19 @@ SMELT_INLINE std::optional<fuse::TermId> compressed_source(const fuse::Kernel& k
   return id_of(kernel, *source);
 }
 
-SMELT_INLINE KernelPair pack_right(const fuse::Kernel& kernel, fuse::Contraction& contraction, std::int64_t width) {
+SMELT_INLINE KernelPair pack_b(const fuse::Kernel& kernel, std::int64_t width) {
+  const fuse::Contraction& contraction = *kernel.contraction;
   KernelPair pair{kernel, kernel};
   fuse::Kernel& packing = pair.first;
-  const graph::Variable column = contraction.columns.back();
-  const fuse::TermId bytes = compressed_source(kernel, contraction.right).value_or(-1);
+  const graph::Variable column = contraction.n.back();
+  const fuse::TermId bytes = compressed_source(kernel, contraction.b).value_or(-1);
   const bool packs_bytes = bytes >= 0 && kernel.depends_on({bytes}, column);
-  const core::Vector<fuse::TermId> needed = kernel.needed_by({packs_bytes ? bytes : contraction.right});
+  const core::Vector<fuse::TermId> needed = kernel.needed_by({packs_bytes ? bytes : contraction.b});
   const graph::Variable panel = packing.new_variable(core::ceil_div(column.extent, width));
   const graph::Variable within = packing.new_variable(width);
   packing.substitute_guarded(column, panel * width + within);
   packing.outer.clear();
-  for (const graph::Variables* const axes : {&contraction.batch, &contraction.columns, &contraction.depth}) {
+  for (const graph::Variables* const axes : {&contraction.batch, &contraction.n, &contraction.k}) {
     for (const graph::Variable axis : *axes) {
       if (kernel.depends_on(needed, axis)) packing.outer.push_back(axis == column ? panel : axis);
     }
@@ -126,7 +136,7 @@ SMELT_INLINE KernelPair pack_right(const fuse::Kernel& kernel, fuse::Contraction
   packing.outer.push_back(within);
   const graph::Bindings places = graph::Bindings(panel, column / width).bind(within, column % width);
   if (!packs_bytes) {
-    pass_factor(pair, contraction, contraction.right, computed_as(kernel, contraction.right), places);
+    pass_operand(pair, fuse::Operand::b, computed_as(kernel, contraction.b), places);
     return pair;
   }
   packing.stages.resize(1);
@@ -137,16 +147,15 @@ SMELT_INLINE KernelPair pack_right(const fuse::Kernel& kernel, fuse::Contraction
   return pair;
 }
 
-SMELT_INLINE KernelPair pack_along_depth(const fuse::Kernel& kernel, fuse::Contraction& contraction,
-                                         fuse::TermId& factor, DType dtype, std::int64_t alignment,
-                                         const core::Vector<Sliding>& windows) {
+SMELT_INLINE KernelPair pack_k_major(const fuse::Kernel& kernel, fuse::Operand operand, DType dtype,
+                                     std::int64_t alignment, const core::Vector<Sliding>& windows) {
+  const fuse::Contraction& contraction = *kernel.contraction;
   KernelPair pair{kernel, kernel};
   fuse::Kernel& packing = pair.first;
-  const core::Vector<fuse::TermId> needed = kernel.needed_by({factor});
-  const graph::Variable last = contraction.depth.back();
+  const core::Vector<fuse::TermId> needed = kernel.needed_by({contraction.term(operand)});
+  const graph::Variable last = contraction.k.back();
   packing.outer.clear();
-  for (const graph::Variables* const axes :
-       {&contraction.batch, &contraction.rows, &contraction.columns, &contraction.depth}) {
+  for (const graph::Variables* const axes : {&contraction.batch, &contraction.m, &contraction.n, &contraction.k}) {
     for (const graph::Variable axis : *axes) {
       if (axis != last && kernel.depends_on(needed, axis)) packing.outer.push_back(axis);
     }
@@ -170,7 +179,7 @@ SMELT_INLINE KernelPair pack_along_depth(const fuse::Kernel& kernel, fuse::Contr
       line, packing.new_variable(core::round_up(line.extent, runs_on ? alignment / last.extent : alignment)));
   packing.substitute_guarded(unpadded, line);
   places.bind(line, graph::Index(unpadded).substitute(places));
-  pass_factor(pair, contraction, factor, dtype, places);
+  pass_operand(pair, operand, dtype, places);
   return pair;
 }
 
@@ -216,7 +225,7 @@ SMELT_INLINE KernelPair pack_channels_last(const fuse::Kernel& kernel, fuse::Ter
 
   fuse::Term copied = source;
   copied.index = source.index - within + position + reach.low;
-  const graph::Range bounds = kernel.parameters[source.slot].offsets;
+  const graph::Range bounds = kernel.parameters[source.parameter].offsets;
   copied.mask = graph::Mask().require_within(copied.index - bounds.low, bounds.size());
   packing.stages.resize(1);
   fuse::Term& packed = pair.second.terms[load];
@@ -235,15 +244,15 @@ SMELT_INLINE void join_axes(fuse::Kernel& kernel, graph::Variable high, graph::V
   kernel.outer.push_back(joined);
 }
 
-SMELT_INLINE void pad_depth(fuse::Kernel& kernel, fuse::Contraction& contraction, std::int64_t extent) {
-  const graph::Variable axis = std::exchange(contraction.depth.back(), kernel.new_variable(extent));
-  kernel.substitute_guarded(axis, contraction.depth.back());
-  kernel.stages[0].axes = contraction.depth;
-  const graph::Mask counts = graph::Mask().require_within(contraction.depth.back(), axis.extent);
-  fuse::Term product = kernel.terms[kernel.stages[0].value];
-  for (fuse::TermId* factor : {&contraction.left, &contraction.right}) *factor = kernel.guard(*factor, counts, {});
-  product.operands = {contraction.left, contraction.right};
-  kernel.stages[0].value = kernel.add(product);
+SMELT_INLINE void pad_k(fuse::Kernel& kernel, std::int64_t extent) {
+  fuse::Contraction& contraction = *kernel.contraction;
+  const graph::Variable axis = std::exchange(contraction.k.back(), kernel.new_variable(extent));
+  kernel.substitute_guarded(axis, contraction.k.back());
+  kernel.stages[0].axes = contraction.k;
+
+  const graph::Mask counts = graph::Mask().require_within(contraction.k.back(), axis.extent);
+  const fuse::TermId a = kernel.guard(contraction.a, counts, {});
+  set_operands(kernel, a, kernel.guard(contraction.b, counts, {}));
 }
 
 SMELT_INLINE std::int64_t workspace_of(const core::Vector<fuse::Parameter>& parameters) {

@@ -43,8 +43,8 @@ inline core::Vector<Slack> find_tolerances(const fuse::Kernel& kernel) {
   for (fuse::TermId id = static_cast<int>(kernel.terms.size()); id-- > 0;) {
     const fuse::Term& term = kernel.terms[id];
     const bool has_slack = bears[id] != Slack::none;
-    if (term.kind == fuse::Term::Kind::stage && term.slot < kernel.reductions() && !has_slack) {
-      limit(kernel.stages[term.slot].value, Slack::none);
+    if (term.kind == fuse::Term::Kind::stage && term.stage < kernel.reductions() && !has_slack) {
+      limit(kernel.stages[term.stage].value, Slack::none);
     }
     const std::optional<fuse::TermId> raised = added_to_literal(kernel, term, 1);
     const bool outweighs =

@@ -1,4 +1,4 @@
-// Recognises a sliding window in a factor of a contraction.
+// Recognises a sliding window in an operand of a contraction.
 #pragma once
 
 #include <cstdlib>
@@ -8,7 +8,7 @@
 
 namespace smelt::schedule {
 
-/// A row axis and a depth axis on which a factor depends only through `stride * row + dilation * tap`.
+/// A row axis and an axis of K on which an operand depends only through `stride * row + dilation * tap`.
 struct Sliding {
   graph::Variable row = {-1, 1};
   graph::Variable tap = {-1, 1};
@@ -25,12 +25,12 @@ struct Sliding {
   graph::Index position() const { return row * stride + tap * dilation + origin(); }
 };
 
-/// Empty if the factor depends on the two in any other way, or the rows' reads do not overlap.
-std::optional<Sliding> as_sliding(const fuse::Kernel& kernel, fuse::TermId factor, graph::Variable row,
+/// Empty if the operand depends on the two in any other way, or the rows' reads do not overlap.
+std::optional<Sliding> as_sliding(const fuse::Kernel& kernel, fuse::TermId operand, graph::Variable row,
                                   graph::Variable tap);
 
 /// Every window that one of `rows` makes with one of `taps`.
-core::Vector<Sliding> windows_in(const fuse::Kernel& kernel, fuse::TermId factor, const graph::Variables& rows,
+core::Vector<Sliding> windows_in(const fuse::Kernel& kernel, fuse::TermId operand, const graph::Variables& rows,
                                  const graph::Variables& taps);
 
 /// Among the `windows` of `row` with one of `taps`, that whose reads overlap most within so many rows. If none do, it

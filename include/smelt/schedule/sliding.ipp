@@ -6,7 +6,7 @@
 
 namespace smelt::schedule {
 
-SMELT_INLINE std::optional<Sliding> as_sliding(const fuse::Kernel& kernel, fuse::TermId factor, graph::Variable row,
+SMELT_INLINE std::optional<Sliding> as_sliding(const fuse::Kernel& kernel, fuse::TermId operand, graph::Variable row,
                                                graph::Variable tap) {
   using graph::Index;
   Sliding axis{.row = row, .tap = tap};
@@ -34,7 +34,7 @@ SMELT_INLINE std::optional<Sliding> as_sliding(const fuse::Kernel& kernel, fuse:
       check_sum(atom.right);
     });
   };
-  for (const fuse::TermId id : kernel.needed_by({factor})) {
+  for (const fuse::TermId id : kernel.needed_by({operand})) {
     check(kernel.terms[id].index);
     for (const Index& condition : kernel.terms[id].mask.conditions()) check(condition);
   }
@@ -45,12 +45,12 @@ SMELT_INLINE std::optional<Sliding> as_sliding(const fuse::Kernel& kernel, fuse:
   return axis;
 }
 
-SMELT_INLINE core::Vector<Sliding> windows_in(const fuse::Kernel& kernel, fuse::TermId factor,
+SMELT_INLINE core::Vector<Sliding> windows_in(const fuse::Kernel& kernel, fuse::TermId operand,
                                               const graph::Variables& rows, const graph::Variables& taps) {
   core::Vector<Sliding> windows;
   for (const graph::Variable row : rows) {
     for (const graph::Variable tap : taps) {
-      if (const auto window = as_sliding(kernel, factor, row, tap)) windows.push_back(*window);
+      if (const auto window = as_sliding(kernel, operand, row, tap)) windows.push_back(*window);
     }
   }
   return windows;

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <exception>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "smelt/backend/devices.hpp"
 #include "smelt/codegen/emitter.hpp"
 #include "smelt/codegen/llvm.hpp"
 #include "smelt/core/clock.hpp"
-#include "smelt/core/id_set.hpp"
 #include "smelt/core/mutex.hpp"
 #include "smelt/core/parallel.hpp"
 #include "smelt/core/sort.hpp"
@@ -163,11 +163,11 @@ SMELT_INLINE core::Vector<std::shared_ptr<Code>> load_code(const Functions& func
   LoadedCode& loaded = LoadedCode::instance();
   core::Vector<std::shared_ptr<Code>> codes;
   core::Vector<LoadedCode::Slot*> wanted;
-  core::IdSet seen;
+  std::unordered_set<std::uint64_t> seen;
   for (const std::string& module : emit_modules(functions, target)) {
     const auto slot = loaded.slot_for(*functions[codes.size()], module, device, target);
     codes.push_back(slot);
-    if (!slot->is_loaded && seen.insert(slot->id)) wanted.push_back(slot.get());
+    if (!slot->is_loaded && seen.insert(slot->id).second) wanted.push_back(slot.get());
   }
   // The longest go first, so that no thread is left with one at the end.
   core::sort_by(wanted, [](const LoadedCode::Slot* slot) { return -std::ssize(slot->key); });

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 
-#include "smelt/core/id_set.hpp"
 #include "smelt/core/mutex.hpp"
 #include "smelt/runtime/cache/pattern_store.hpp"
 #include "smelt/runtime/runtime.hpp"
@@ -103,7 +103,7 @@ class VaryingSizes {
   }
 
   const core::Words first_shapes_;
-  core::IdSet first_kernels_;
+  std::unordered_set<std::uint64_t> first_kernels_;
   core::Mutex mutex_;
   core::Vector<schedule::Patterns> patterns_;
 };

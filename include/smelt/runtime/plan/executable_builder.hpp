@@ -2,8 +2,8 @@
 #pragma once
 
 #include <algorithm>
+#include <unordered_set>
 
-#include "smelt/core/id_set.hpp"
 #include "smelt/fuse/memory_plan.hpp"
 #include "smelt/runtime/plan/executable.hpp"
 #include "smelt/runtime/plan/setup.hpp"
@@ -128,7 +128,7 @@ class Executable::Builder {
   }
 
   Step make_step(const schedule::Launch& launch, const std::shared_ptr<Code>& code, const core::Vector<int>& buffers) {
-    if (held_codes_.insert(code->id)) executable_.codes_.push_back(code);
+    if (held_codes_.insert(code->id).second) executable_.codes_.push_back(code);
     const ir::Function& function = launch.function;
     const backend::Grid grid{
         function.tasks,   function.threads,      function.scratch_bytes, launch.work, dynamic_shared_bytes(function),
@@ -174,7 +174,7 @@ class Executable::Builder {
 
   /// For each of `body`, whether it may do something else in each step of a loop.
   core::Vector<int> find_repeating(const fuse::Repetition& loop, std::span<const Step> body) const {
-    core::IdSet changing;
+    std::unordered_set<std::uint64_t> changing;
     for (const fuse::MovingBuffer& moving : loop.moving) changing.insert(moving.buffer);
     const auto varies = [&](const Step& step) {
       bool found = step.host_call >= 0;
@@ -199,7 +199,7 @@ class Executable::Builder {
   void close_loop(int loop, std::size_t first_step) {
     const core::Vector<int> repeats = find_repeating(loops_[loop], {steps_.begin() + first_step, steps_.end()});
     Step whole{.loop = loop};
-    core::IdSet written;
+    std::unordered_set<std::uint64_t> written;
     std::size_t end = first_step;
     for (std::size_t i = first_step; i < steps_.size(); ++i) {
       if (repeats[i - first_step] == 0) {
@@ -268,7 +268,7 @@ class Executable::Builder {
   const core::Vector<fuse::Repetition>& loops_ = executable_.loops_;
   Setup setup_;
   core::Words bytes_;  // of each buffer
-  core::IdSet held_codes_;
+  std::unordered_set<std::uint64_t> held_codes_;
 };
 
 }  // namespace smelt::runtime

@@ -19,7 +19,8 @@ class ExportSearch {
     core::Vector<schedule::Lowered> found;
     // Where sizes varied, the kernels of a pair ran apart. Its second one has no launches.
     bool is_in_pair = false;
-    for (std::optional<schedule::Lowered>& pair : schedule::lower_pairs(kernels, exact_)) {
+    for (std::optional<schedule::Lowered>& pair :
+         schedule::lower_pairs(kernels, core::Vector<target::Target>(kernels.size(), exact_))) {
       if (pair && !pair->launches.empty()) is_in_pair = has_code_for(*pair, exact_);
       std::optional<schedule::Lowered> lowered = pair && is_in_pair ? std::move(pair) : find(kernels[found.size()]);
       if (!lowered) break;
@@ -29,15 +30,15 @@ class ExportSearch {
   }
 
  private:
-  /// The tuned tiling comes first. The others serve where the export was made under another SMELT_TUNE, or before the
+  /// The tuned config comes first. The others serve where the export was made under another SMELT_TUNE, or before the
   /// winner was found for a similar size.
   std::optional<schedule::Lowered> find(const fuse::Kernel& kernel) {
     for (const bool is_tuned : {true, false}) {
       for (const target::Target* target : {&exact_, &flexible_}) {
-        for (const schedule::Tiling& tiling : is_tuned
-                                                  ? core::Vector<schedule::Tiling>(1, known_tiling(kernel, *target))
+        for (const schedule::Config& config : is_tuned
+                                                  ? core::Vector<schedule::Config>(1, known_config(kernel, *target))
                                                   : schedule::candidates(kernel, *target)) {
-          schedule::Lowered lowered = schedule::lower(kernel, *target, tiling);
+          schedule::Lowered lowered = schedule::lower(kernel, *target, config);
           if (has_code_for(lowered, *target)) return lowered;
         }
       }

@@ -4,6 +4,7 @@
 #include "smelt/fuse/program.hpp"
 #include "smelt/runtime/plan/placement.hpp"
 #include "smelt/runtime/runtime.hpp"
+#include "smelt/target/target.hpp"
 
 namespace smelt::runtime {
 
@@ -19,10 +20,10 @@ inline fuse::Output describe_output(const Computation& computation, const Argume
              Shape(array->strides));
 }
 
-inline fuse::Request request_for(const Computation& computation, const Arguments& arguments, bool is_gpu) {
-  // It is the same for every CPU, so that an export's kernels do not depend on the machine that asks for them.
-  constexpr std::int64_t second_level_cache = 640 << 10;
-  fuse::Request request{computation.graph, {}, {}, is_gpu ? 0 : second_level_cache};
+inline fuse::Request request_for(const Computation& computation, const Arguments& arguments,
+                                 const target::Target& target) {
+  const bool is_gpu = target.is_gpu;
+  fuse::Request request{computation.graph, {}, {}, is_gpu ? 0 : target.cpu_costs->cache_bytes, &target.fusion_costs()};
   for (const core::Array* input : arguments.inputs) {
     request.inputs.push_back(
         {{input->strides, alignment_of(input->data, input->dtype, is_gpu)}, input->constant_id != 0});

@@ -23,10 +23,11 @@ class Explainer {
     DataFlow flow(program_.loops);
     schedule::Lowered previous;
     fuse::Work work;
-    const core::Vector<std::optional<schedule::Lowered>> pairs = schedule::lower_pairs(program_.kernels, target_);
+    const core::Vector<std::optional<schedule::Lowered>> pairs =
+        schedule::lower_pairs(program_.kernels, core::Vector<target::Target>(program_.kernels.size(), target_));
     for (const fuse::Kernel& kernel : program_.kernels) {
       const std::optional<schedule::Lowered>& pair = pairs[&kernel - program_.kernels.data()];
-      schedule::Lowered lowered = pair ? *pair : schedule::lower(kernel, target_, known_tiling(kernel, target_));
+      schedule::Lowered lowered = pair ? *pair : schedule::lower(kernel, target_, known_config(kernel, target_));
       KernelInfo info = describe(kernel, lowered);
       if (pair) info.tuning.reset();
       if (info.launches == 0 && !pair) continue;

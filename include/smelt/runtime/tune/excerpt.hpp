@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <optional>
 
+#include "smelt/fuse/contraction.hpp"
 #include "smelt/fuse/family.hpp"
 #include "smelt/schedule/schedule.hpp"
 
@@ -56,7 +57,7 @@ inline bool halve(fuse::Kernel& kernel) {
   };
   for (const fuse::Store& store : kernel.stages.back().stores) reach(store.parameter, store.offset);
   for (const fuse::Term& term : kernel.terms) {
-    if (term.reads_memory()) reach(term.slot, term.index);
+    if (term.reads_memory()) reach(term.parameter, term.index);
   }
   for (std::size_t slot = 0; slot < highest.size(); ++slot) {
     kernel.parameters[slot].offsets.high = std::min(kernel.parameters[slot].offsets.high, highest[slot]);
@@ -72,8 +73,8 @@ inline std::optional<fuse::Kernel> brief_excerpt(const fuse::Kernel& kernel, con
     core::erase_if(part.outer, [](graph::Variable axis) { return axis.extent == 1; });
   }
   if (kernel.family != fuse::Family::contraction) return part;
-  const std::optional<fuse::Contraction> contraction = fuse::as_contraction(part);
-  const bool is_alike = contraction && contraction->left == fuse::as_contraction(kernel).value().left &&
+  part.contraction = fuse::find_contraction(part);
+  const bool is_alike = part.contraction && part.contraction->a == kernel.contraction->a &&
                         schedule::uses_tensor_cores(part, target) == schedule::uses_tensor_cores(kernel, target);
   return is_alike ? std::optional(std::move(part)) : std::nullopt;
 }

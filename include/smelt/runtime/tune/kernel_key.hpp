@@ -39,7 +39,7 @@ inline AutotuneKey::Layout layout_of(const fuse::Read& read) {
 inline AutotuneKey::Kind kind_of(const fuse::Geometry& geometry) {
   using Kind = AutotuneKey::Kind;
   const bool has_weight = geometry.weight.term >= 0;
-  if (geometry.depth == 0) return Kind::pointwise;
+  if (geometry.k == 0) return Kind::pointwise;
   if (!geometry.sweep.output_padding.empty()) return Kind::transposed_convolution;
   if (!geometry.sweep.windows.empty()) return has_weight ? Kind::convolution : Kind::window;
   return has_weight ? Kind::matmul : Kind::reduction;
@@ -68,11 +68,11 @@ inline void add_traits(AutotuneKey& key, const fuse::Kernel& kernel, const targe
   if (kernel.writes_large_output && kernel.family != fuse::Family::contraction) add("large output");
   if (!kernel.tiles.empty()) add("chained");
   if (kernel.family != fuse::Family::contraction) return;
-  const fuse::Contraction contraction = fuse::as_contraction(kernel).value();
+  const fuse::Contraction& contraction = kernel.contraction.value();
   if (schedule::uses_tensor_cores(kernel, target)) add("tensor cores");
   if (!target.is_gpu && !target.allows.winograd) add("no winograd");
-  if (contraction.right_is_constant) add("constant weight");
-  if (kernel.stages.back().stores[0].offset.stride(contraction.columns.back()) != 1) add("stored by rows");
+  if (contraction.b_is_constant) add("constant weight");
+  if (kernel.stages.back().stores[0].offset.stride(contraction.n.back()) != 1) add("stored by rows");
 }
 
 /// The kernel must have a geometry.
@@ -91,13 +91,13 @@ inline AutotuneKey autotune_key(const fuse::Kernel& kernel, const target::Target
                   .version = schedule::candidates_version};
   const bool slides = !geometry.sweep.windows.empty();
   if (slides) add_sweep(key, geometry.sweep);
-  if (!slides) key.rows = anchored(geometry.rows, key.anchoring);
+  if (!slides) key.rows = anchored(geometry.m, key.anchoring);
   if (key.kind == Kind::matmul) {
     key.batch = anchored(geometry.batch, key.anchoring);
-    key.columns = anchored(geometry.columns, key.anchoring);
+    key.columns = anchored(geometry.n, key.anchoring);
   }
   // A transposed convolution may be several kernels, which have different taps.
-  if (!slides || key.kind == Kind::transposed_convolution) key.depth = anchored(geometry.depth, key.anchoring);
+  if (!slides || key.kind == Kind::transposed_convolution) key.depth = anchored(geometry.k, key.anchoring);
   for (const std::string_view name : kernel.operators) key.fused.emplace_back(name);
   add_traits(key, kernel, target);
   return key;

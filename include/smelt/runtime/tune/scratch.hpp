@@ -28,10 +28,10 @@ class Scratch {
     for (const fuse::Store& store : kernel.stages.back().stores) regions_[store.parameter].is_written = true;
     for (const fuse::Term& term : kernel.terms) {
       tolerance_ = std::max(tolerance_, tolerance_of(term.dtype));
-      if (term.reads_memory()) regions_[term.slot].is_read = true;
+      if (term.reads_memory()) regions_[term.parameter].is_read = true;
       if (term.kind != fuse::Term::Kind::scalar) continue;
-      if (term.slot >= std::ssize(scalars_)) scalars_.resize(term.slot + 1);
-      scalars_[term.slot] = core::Number::of(term.dtype, core::is_float(term.dtype) ? 0.5 : 1.0);
+      if (term.scalar >= std::ssize(scalars_)) scalars_.resize(term.scalar + 1);
+      scalars_[term.scalar] = core::Number::of(term.dtype, core::is_float(term.dtype) ? 0.5 : 1.0);
     }
     for (const Region& region : regions_) {
       if (!region.is_written) fill(region);
@@ -93,7 +93,7 @@ class Scratch {
       if (op == MapOp::sqrt || op == MapOp::log || op == MapOp::pow) return -1;
     }
     const fuse::Term* load = kernel.largest_load(needed);
-    return load != nullptr ? load->slot : -1;
+    return load != nullptr ? load->parameter : -1;
   }
 
   static double tolerance_of(DType type) {

@@ -85,7 +85,7 @@ class Trial {
     return instructions;
   }
 
-  /// Tilings are bounds, and different ones may come to the same schedule.
+  /// Configs are bounds, and different ones may come to the same schedule.
   static std::string signature_of(const schedule::Lowered& lowered) {
     std::string signature;
     for (const schedule::Launch& launch : lowered.launches) {

@@ -12,7 +12,7 @@ namespace smelt::runtime {
 class Choice {
  public:
   Choice(const fuse::Kernel& kernel, const target::Target& target)
-      : kernel_(kernel), target_(target), tilings_(schedule::candidates(kernel, target)) {}
+      : kernel_(kernel), target_(target), configs_(schedule::candidates(kernel, target)) {}
 
   /// Whether a result may be stored for it that is to be used.
   bool is_open() const { return mode_ != TuneMode::off && is_worth_tuning(TuneMode::full); }
@@ -28,7 +28,7 @@ class Choice {
     return tuning;
   }
 
-  const schedule::Tiling& tiling() const { return tilings_[is_open() ? position_of_winner(known()) : 0]; }
+  const schedule::Config& config() const { return configs_[is_open() ? position_of_winner(known()) : 0]; }
 
   /// Whether its key must get a result before it runs.
   bool is_pending() const { return is_open() && is_worth_tuning(mode_) && known().mode < mode_; }
@@ -40,7 +40,7 @@ class Choice {
 
   Tuning untried() const {
     Tuning tuning{autotune_key(kernel_, target_)};
-    for (const schedule::Tiling& tiling : tilings_) tuning.candidates.push_back({to_string(tiling)});
+    for (const schedule::Config& config : configs_) tuning.candidates.push_back({schedule::to_string(config)});
     return tuning;
   }
 
@@ -64,7 +64,7 @@ class Choice {
  private:
   bool run_trial(Tuning& tuning, fuse::Kernel timed, Device device) const {
     const auto lower = [&](const fuse::Kernel& kernel, std::size_t position) {
-      return schedule::lower(kernel, target_, tilings_[position]);
+      return schedule::lower(kernel, target_, configs_[position]);
     };
     try {
       const bool has_compared = Trial(tuning, std::move(timed), device, target_, lower).run();
@@ -86,26 +86,26 @@ class Choice {
                                 : is_contraction       ? 1 << (target_.is_gpu ? 23 : 24)
                                                        : 1 << 22;
     const bool runs_once = kernel_.result().is_constant;
-    return kernel_.geometry != nullptr && tilings_.size() > 1 && !runs_once &&
-           (terms_of(kernel_) >= fewest_terms || tilings_[1].streams);
+    return kernel_.geometry != nullptr && configs_.size() > 1 && !runs_once &&
+           (terms_of(kernel_) >= fewest_terms || schedule::variation_of(configs_[1]).streams);
   }
 
   /// Where the default won, each size keeps its own default.
   std::size_t position_of_winner(const Tuning& tuning) const {
-    for (std::size_t position = 1; position < tilings_.size() && tuning.winner > 0; ++position) {
-      if (to_string(tilings_[position]) == tuning.candidates[tuning.winner].schedule) return position;
+    for (std::size_t position = 1; position < configs_.size() && tuning.winner > 0; ++position) {
+      if (schedule::to_string(configs_[position]) == tuning.candidates[tuning.winner].schedule) return position;
     }
     return 0;
   }
 
   const fuse::Kernel& kernel_;
   const target::Target& target_;
-  core::Vector<schedule::Tiling> tilings_;
+  core::Vector<schedule::Config> configs_;
   TuneMode mode_ = tune_mode();
 };
 
-SMELT_INLINE schedule::Tiling known_tiling(const fuse::Kernel& kernel, const target::Target& target) {
-  return Choice(kernel, target).tiling();
+SMELT_INLINE schedule::Config known_config(const fuse::Kernel& kernel, const target::Target& target) {
+  return Choice(kernel, target).config();
 }
 
 SMELT_INLINE std::optional<Tuning> known_tuning(const fuse::Kernel& kernel, const target::Target& target) {
@@ -113,7 +113,7 @@ SMELT_INLINE std::optional<Tuning> known_tuning(const fuse::Kernel& kernel, cons
   return Choice(kernel, target).known();
 }
 
-SMELT_INLINE core::Vector<schedule::Tiling> tuned_tilings(
+SMELT_INLINE core::Vector<schedule::Config> tuned_configs(
     const core::Vector<fuse::Kernel>& kernels, Device device, const core::Vector<target::Target>& targets,
     const core::Vector<std::optional<schedule::Lowered>>& lowered) {
   core::Vector<std::unique_ptr<Choice>> choices;
@@ -140,9 +140,9 @@ SMELT_INLINE core::Vector<schedule::Tiling> tuned_tilings(
     report_progress({choice->known(), true, done + 1, count});
   }
   for (const Choice* choice : untimed) choice->settle(std::nullopt, device);
-  core::Vector<schedule::Tiling> tilings;
-  for (const auto& choice : choices) tilings.push_back(choice->tiling());
-  return tilings;
+  core::Vector<schedule::Config> configs;
+  for (const auto& choice : choices) configs.push_back(choice->config());
+  return configs;
 }
 
 }  // namespace smelt::runtime

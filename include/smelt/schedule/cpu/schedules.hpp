@@ -7,28 +7,32 @@
 namespace smelt::schedule::cpu {
 
 /// Pointwise, window and column kernels: each lane has an outer point of its own.
-Launch schedule_lanes(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling);
+Launch schedule_elementwise(const fuse::Kernel& kernel, const Target& target, const Config& config);
 
 /// A copy of a window's filter or source that suits the lanes better, and the kernel that reads it, if that pays.
 std::optional<KernelPair> repack_for_lanes(fuse::Kernel& kernel, const Target& target);
 
 /// Row kernels: the lanes share an outer point, and split each stage's work.
-Launch schedule_rows(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling);
-
-ContractionSchedule schedule_contraction(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling);
-
-core::Vector<Tiling> contraction_tilings(const fuse::Kernel& kernel, const Target& target);
+Launch schedule_rows(const fuse::Kernel& kernel, const Target& target, const Config& config);
 
 /// The length of the runs into which to split a kernel's reduction, or 0. It does not depend on the number of
 /// threads, so neither do results.
-std::int64_t split_length(const fuse::Kernel& kernel);
+std::int64_t split_length(const fuse::Kernel& kernel, const Target& target);
+
+GemmSchedule schedule_gemm(fuse::Kernel kernel, const Target& target, const Config& config);
+
+/// The candidates of a contraction, and of any other kernel.
+core::Vector<Config> gemm_configs(const fuse::Kernel& kernel, const Target& target);
+core::Vector<Config> other_configs(const fuse::Kernel& kernel, const Target& target);
 
 }  // namespace smelt::schedule::cpu
 
 #ifndef SMELT_COMPILED
+#include "smelt/schedule/cpu/candidates.ipp"
 #include "smelt/schedule/cpu/elementwise/lanes.ipp"
 #include "smelt/schedule/cpu/elementwise/repacking.ipp"
 #include "smelt/schedule/cpu/gemm/candidates.ipp"
-#include "smelt/schedule/cpu/gemm/contraction.ipp"
+#include "smelt/schedule/cpu/gemm/gemm.ipp"
 #include "smelt/schedule/cpu/reduce/rows.ipp"
+#include "smelt/schedule/cpu/reduce/splitting.ipp"
 #endif

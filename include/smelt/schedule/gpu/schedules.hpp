@@ -11,44 +11,45 @@ namespace smelt::schedule::gpu {
 /// depthwise filter, then lies across them, it gives the kernel that repacks those and the one that reads the copy.
 std::optional<KernelPair> repack_for_lanes(fuse::Kernel& kernel, const Target& target);
 
-/// Pointwise and window kernels, in which each thread has a few outer points of its own; and column kernels.
-Launch schedule_lanes(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling);
+/// Pointwise and window kernels, in which each thread has a few outer points of its own. It passes any other on.
+Launch schedule_elementwise(const fuse::Kernel& kernel, const Target& target, const Config& config);
 
-/// Row and column kernels: part of a warp, a warp, a block or a cluster shares an outer point.
-Launch schedule_teams(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling);
+/// Row and column kernels: a reduction group, which is part of a warp, a warp, a block or a cluster, shares an outer
+/// point.
+Launch schedule_reduce(const fuse::Kernel& kernel, const Target& target, const Config& config);
 
-ContractionSchedule schedule_contraction(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling);
+/// How blocks share a kernel's reductions under a config, as a value of `ReduceConfig::blocks` other than 0.
+int choose_sharing(const fuse::Kernel& kernel, const Target& target, const ReduceConfig& config);
 
-core::Vector<Tiling> contraction_tilings(const fuse::Kernel& kernel, const Target& target);
+/// The kernels that run a row or column kernel a pass at a time, with blocks sharing each reduction. The last one has
+/// the parameters of all. Empty if they would need more workspace than the kernel may have.
+core::Vector<fuse::Kernel> cut_by_passes(const fuse::Kernel& kernel, const Target& target, const ReduceConfig& config);
+
+/// The length of the runs into which to split a kernel's reduction, or 0.
+std::int64_t split_length(const fuse::Kernel& kernel, const Target& target);
+
+GemmSchedule schedule_gemm(fuse::Kernel kernel, const Target& target, const Config& config);
 
 struct PooledSchedule {
   core::Vector<fuse::Parameter> parameters;
-  core::Vector<fuse::Kernel> packings;
-  Launch launch;
+  GemmSchedule gemm;
 };
 
 /// A contraction and a window that is its only reader, as one launch. Empty if that cannot be done, or does not pay.
 std::optional<PooledSchedule> schedule_pooled(fuse::Kernel producer, fuse::Kernel consumer, const Target& target);
 
-/// How blocks share a kernel's reductions under a tiling, as a value of `Tiling::blocks` other than 0.
-int choose_sharing(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling);
-
-/// The kernels that run a row or column kernel a pass at a time, with blocks sharing each reduction. The last one has
-/// the parameters of all. Empty if they would need more workspace than the kernel may have.
-core::Vector<fuse::Kernel> cut_by_passes(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling);
-
-/// The ways for blocks to share a kernel's reductions, other than the schedule's own choice.
-core::Vector<Tiling> other_sharings(const fuse::Kernel& kernel, const Target& target);
-
-/// The length of the runs into which to split a kernel's reduction, or 0.
-std::int64_t split_length(const fuse::Kernel& kernel);
+/// The candidates of a contraction, and of any other kernel.
+core::Vector<Config> gemm_configs(const fuse::Kernel& kernel, const Target& target);
+core::Vector<Config> other_configs(const fuse::Kernel& kernel, const Target& target);
 
 }  // namespace smelt::schedule::gpu
 
 #ifndef SMELT_COMPILED
+#include "smelt/schedule/gpu/candidates.ipp"
 #include "smelt/schedule/gpu/elementwise/lanes.ipp"
 #include "smelt/schedule/gpu/elementwise/repacking.ipp"
-#include "smelt/schedule/gpu/gemm/contraction.ipp"
+#include "smelt/schedule/gpu/gemm/gemm.ipp"
 #include "smelt/schedule/gpu/gemm/pooled_contraction.ipp"
 #include "smelt/schedule/gpu/reduce/group_writer.ipp"
+#include "smelt/schedule/gpu/reduce/splitting.ipp"
 #endif

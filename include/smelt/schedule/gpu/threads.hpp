@@ -9,8 +9,7 @@
 namespace smelt::schedule::gpu {
 
 inline constexpr int usual_block = 256;
-/// About as many threads as a large GPU needs to hide the latency of its memory.
-inline constexpr std::int64_t enough_threads = 1 << 16;
+
 /// The most that a thread loads before it uses any, and so holds in registers.
 inline constexpr std::int64_t most_preloaded_bytes = 480;
 

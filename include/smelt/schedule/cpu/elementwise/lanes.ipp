@@ -9,20 +9,20 @@
 namespace smelt::schedule::cpu {
 
 /// A task has a piece of one line, or a stack of short lines, or a vector's width of lines that it will transpose.
-class LanesWriter {
+class ElementwiseWriter {
  public:
-  LanesWriter(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling)
+  ElementwiseWriter(const fuse::Kernel& kernel, const Target& target, const ElementwiseConfig& config)
       : kernel_(kernel), evaluator_(kernel, target), stencil_(Stencil::of(kernel, target)) {
     if (stencil_ && across_ && stencil_->axis != *across_) stencil_.reset();
-    lanes_ = choose_lanes(target, tiling);
+    lanes_ = choose_lanes(target, config);
     if (across_) stacked_ = *across_;
     if (stencil_) {
       stacked_ = stencil_->axis;
       block_ = across_ ? lanes_for(stencil_->block, lanes_) : stencil_->block;
     }
     const bool is_sweep = kernel.family == fuse::Family::pointwise && !across_ && lanes_ <= target.lanes(DType::f32);
-    if (is_sweep && can_align(kernel, axis_)) sweep_.emplace(evaluator_, axis_, lanes_, tiling);
-    terms_in_a_task_ = scaled(1 << 13, tiling.task) * block_;
+    if (is_sweep && can_align(kernel, axis_)) sweep_.emplace(evaluator_, axis_, lanes_, config.streams);
+    terms_in_a_task_ = scaled(1 << 13, config.task) * block_;
   }
 
   Launch write() {
@@ -83,14 +83,14 @@ class LanesWriter {
     return cut;
   }
 
-  int choose_lanes(const Target& target, const Tiling& tiling) const {
+  int choose_lanes(const Target& target, const ElementwiseConfig& config) const {
     constexpr std::int64_t shortest_chain = 16;
     const bool is_long = kernel_.family == fuse::Family::column && volume(kernel_.stages[0].axes) > shortest_chain;
     int lanes = lanes_along(kernel_, target, axis_.extent, is_long && !across_ && !stencil_);
     const bool may_widen =
         !stencil_ || count_loads_by_lane(kernel_, kernel_.needed_by(kernel_.stages[0]), axis_, target) == 0;
-    if (may_widen || tiling.width < 0) lanes = varied_lanes(lanes, axis_.extent, tiling);
-    if (kernel_.reductions() > 1 && !is_long && tiling.width == 0) {
+    if (may_widen || config.width < 0) lanes = varied_lanes(lanes, axis_.extent, config.width);
+    if (kernel_.reductions() > 1 && !is_long && config.width == 0) {
       lanes = overlapping_lanes(kernel_, target, axis_.extent, lanes);
     }
     return across_ ? std::min(lanes, target.lanes(DType::f32)) : lanes;
@@ -158,8 +158,8 @@ class LanesWriter {
   std::int64_t terms_in_a_task_ = 0;
 };
 
-SMELT_INLINE Launch schedule_lanes(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
-  if (!kernel.outer.empty()) return LanesWriter(kernel, target, tiling).write();
+SMELT_INLINE Launch schedule_elementwise(const fuse::Kernel& kernel, const Target& target, const Config& config) {
+  if (!kernel.outer.empty()) return ElementwiseWriter(kernel, target, config_as<ElementwiseConfig>(config)).write();
   Evaluator evaluator(kernel, target);
   evaluator.run_last_stage(evaluator.run_reductions(task_in_tile(evaluator, {}), 1));
   return evaluator.finish("one element");

@@ -1,4 +1,4 @@
-// Decides where a CPU rewrites a kernel into two.
+// Decides where a CPU copies a window's filter or source, so that the lanes read it in vectors.
 #pragma once
 
 #include "smelt/schedule/cpu/elementwise/stencil.hpp"
@@ -34,7 +34,7 @@ inline std::optional<std::pair<fuse::TermId, Variable>> narrow_planes(const fuse
   return std::pair(id_of(kernel, *source), *channels);
 }
 
-/// A load that `schedule_lanes` would have to gather, and that is small enough to repack first.
+/// A load that `schedule_elementwise` would have to gather, and that is small enough to repack first.
 inline std::optional<fuse::TermId> filter_across_lanes(const fuse::Kernel& kernel) {
   if (kernel.family != fuse::Family::window && kernel.family != fuse::Family::column) return std::nullopt;
   if (kernel.outer.empty() || kernel.result().is_constant) return std::nullopt;
@@ -52,35 +52,11 @@ SMELT_INLINE std::optional<KernelPair> repack_for_lanes(fuse::Kernel& kernel, co
     const auto [source, channels] = *planes;
     KernelPair pair = pack_channels_last(kernel, source, channels);
     // Where taps stray from their plane by uneven steps, each channel's copy spans many planes.
-    const std::int64_t elements = kernel.parameters[kernel.terms[source].slot].offsets.size();
+    const std::int64_t elements = kernel.parameters[kernel.terms[source].parameter].offsets.size();
     if (volume(pair.first.outer) <= most_growth * elements) return pair;
   }
   if (const auto filter = filter_across_lanes(kernel)) return pack_for_lanes(kernel, *filter);
   return std::nullopt;
-}
-
-SMELT_INLINE std::int64_t split_length(const fuse::Kernel& kernel) {
-  constexpr std::int64_t chains_in_a_row = 16;
-  constexpr std::int64_t enough_tasks = 32;
-  constexpr std::int64_t terms_in_a_task = 1 << 15;
-  const std::int64_t length = volume(kernel.stages[0].axes);
-  if (kernel.family == fuse::Family::contraction) {
-    // A weight's gradient sums over the whole batch, and only short runs of that leave room to stage many rows. A run
-    // is longer than the rows are many, so that the partial sums are smaller than the factors.
-    constexpr std::int64_t shortest_run = 1 << 10;
-    const fuse::Contraction contraction = fuse::as_contraction(kernel).value();
-    const std::int64_t run = std::max(2 * volume(contraction.rows), shortest_run);
-    if (!contraction.right_is_constant && length > std::max(longest_chain / 2, 4 * run))
-      return std::min(run, longest_chain);
-    // A staged tile that was any deeper would outgrow the caches.
-    return length > 2 * longest_chain ? longest_chain : 0;
-  }
-  const bool is_row = kernel.family == fuse::Family::row;
-  const std::int64_t results_in_a_task = is_row ? 1 : std::min<std::int64_t>(volume(kernel.outer), 64);
-  const bool is_starved = volume(kernel.outer) < enough_tasks * results_in_a_task;
-  const std::int64_t run = is_starved ? terms_in_a_task / core::round_up_to_power_of_two(results_in_a_task)
-                                      : longest_chain * (is_row ? chains_in_a_row : 1);
-  return length > 2 * run ? run : 0;
 }
 
 }  // namespace smelt::schedule::cpu

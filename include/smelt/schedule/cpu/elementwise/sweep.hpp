@@ -38,11 +38,8 @@ inline bool can_stream(const fuse::Kernel& kernel, const Target& target) {
 
 class Sweep {
  public:
-  Sweep(Evaluator& evaluator, Variable axis, int lanes, const Tiling& tiling)
-      : evaluator_(evaluator),
-        axis_(axis),
-        lanes_(lanes),
-        streams_(tiling.streams && can_stream(kernel_, builder_.target())) {
+  Sweep(Evaluator& evaluator, Variable axis, int lanes, bool streams)
+      : evaluator_(evaluator), axis_(axis), lanes_(lanes), streams_(streams && can_stream(kernel_, builder_.target())) {
     constexpr std::int64_t least_cost = 24;
     constexpr std::int64_t most_cost = 256;
     const std::int64_t cost = cost_of(kernel_, kernel_.stages.back());
@@ -96,11 +93,11 @@ class Sweep {
   }
 
   void prefetch(const Point& start) const {
-    constexpr std::int64_t line_bytes = 64;
+    const std::int64_t line_bytes = builder_.target().cpu_costs->cache_line_bytes;
     const fuse::Term* source = source_of(kernel_, kernel_.stages.back());
     if (distance_ == 0 || source == nullptr || source->kind != fuse::Term::Kind::load) return;
     for (std::int64_t ahead = 0; ahead < wide_; ahead += line_bytes / size_of(source->dtype)) {
-      builder_.prefetch(evaluator_.memory_of(source->slot),
+      builder_.prefetch(evaluator_.memory_of(source->parameter),
                         source->index.substitute(start.positions) + (distance_ + ahead));
     }
   }

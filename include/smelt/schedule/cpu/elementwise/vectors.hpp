@@ -57,11 +57,10 @@ inline int count_loads_by_lane(const fuse::Kernel& kernel, const core::Vector<fu
   return count;
 }
 
-/// `lanes` as a tiling varies them.
-inline int varied_lanes(int lanes, std::int64_t extent, const Tiling& tiling) {
+/// `lanes` as a config's `width` varies them.
+inline int varied_lanes(int lanes, std::int64_t extent, int doublings) {
   constexpr std::int64_t most_lanes = 256;
-  return tiling.width == 0 ? lanes
-                           : lanes_for(extent, static_cast<int>(std::min(scaled(lanes, tiling.width), most_lanes)));
+  return doublings == 0 ? lanes : lanes_for(extent, static_cast<int>(std::min(scaled(lanes, doublings), most_lanes)));
 }
 
 }  // namespace smelt::schedule::cpu

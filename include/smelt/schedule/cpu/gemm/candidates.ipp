@@ -1,81 +1,106 @@
-// Ranks the tilings of a contraction by a model of the registers and the caches.
+// Ranks the configs of a contraction by a model of the registers and the caches.
 #pragma once
 
 #include "smelt/core/sort.hpp"
-#include "smelt/schedule/cpu/gemm/planar.hpp"
+#include "smelt/schedule/cpu/gemm/tile_sizes.hpp"
 #include "smelt/schedule/cpu/gemm/winograd/patches.hpp"
 #include "smelt/schedule/cpu/schedules.hpp"
 
 namespace smelt::schedule::cpu {
 
-/// For one step of depth over a whole line of rows.
-inline double cycles_a_step(const fuse::Contraction& contraction, const RegisterTile& registers) {
-  const std::int64_t rows = contraction.rows[registers.axis].extent;
-  const auto tiles = static_cast<double>(core::ceil_div(rows, registers.rows));
-  const auto panels = static_cast<double>(count_panels(contraction, registers));
-  return panels * tiles * cycles_of_step(static_cast<double>(rows) / tiles, registers.vectors);
+/// For one step of K over a whole line of M.
+inline double cycles_a_step(const fuse::Contraction& contraction, const MicroTile& micro, const Target& target) {
+  const std::int64_t rows = contraction.m[micro.axis].extent;
+  const auto tiles = static_cast<double>(core::ceil_div(rows, micro.rows));
+  const auto panels = static_cast<double>(count_panels(contraction, micro));
+  return panels * tiles * cycles_of_step(static_cast<double>(rows) / tiles, micro.vectors, target);
 }
 
-/// Puts the planar tiling first or second, unless it is expected to be far slower than the first.
-inline void add_planar(const fuse::Kernel& kernel, const Target& target, core::Vector<Tiling>& tilings) {
-  constexpr double cycles_to_transpose_a_vector = 6;
+/// The best planar config, and its cycles for the same.
+inline std::pair<PlanarConfig, double> best_planar(const fuse::Kernel& kernel, const Target& target) {
+  const fuse::Contraction& contraction = *kernel.contraction;
+  const int lanes = lanes_of(kernel, target);
+  const std::int64_t length = core::ceil_div(contraction.m.back().extent, lanes);
+  std::pair<PlanarConfig, double> best{{}, __builtin_inf()};
+  for (int vectors = 1; vectors <= target.vector_registers / 8 + 1; ++vectors) {
+    const PlanarConfig config{tallest_block(target, vectors)};
+    const MicroTile micro = fit_planar_micro_tile(kernel, target, config.registers);
+    const std::int64_t tiles = core::ceil_div(length, micro.rows / lanes);
+    const double height = static_cast<double>(length) / static_cast<double>(tiles);
+    const double cycles = static_cast<double>(tiles * count_panels(contraction, micro)) *
+                          cycles_of_step(static_cast<double>(micro.columns()), height, target);
+    if (cycles < best.second) best = {config, cycles};
+  }
+  return best;
+}
+
+/// Puts the planar config first or second, unless it is expected to be far slower than the first, which has
+/// `registers`.
+inline void add_planar(const fuse::Kernel& kernel, const Target& target, RegisterBlock registers,
+                       core::Vector<Config>& configs) {
   constexpr double far_slower = 1.4;
-  const fuse::Contraction contraction = orient(kernel);
-  if (!can_be_planar(kernel, contraction, target)) return;
-  const auto [planar, planar_cycles] = planar_tiling(kernel, contraction, target);
-  const RegisterTile registers = fit_registers(kernel, contraction, target, tilings[0]);
-  const std::int64_t length = contraction.rows.back().extent;
-  const auto vectors = static_cast<double>(length * core::ceil_div(contraction.columns[0].extent, registers.lanes));
-  const double cycles = cycles_a_step(contraction, registers) * static_cast<double>(length) /
-                            static_cast<double>(contraction.rows[registers.axis].extent) +
-                        vectors * cycles_to_transpose_a_vector / static_cast<double>(volume(contraction.depth));
+  if (!can_be_planar(kernel, target)) return;
+  const fuse::Contraction& contraction = *kernel.contraction;
+  const auto [planar, planar_cycles] = best_planar(kernel, target);
+  const MicroTile micro = fit_micro_tile(kernel, target, registers);
+  const std::int64_t length = contraction.m.back().extent;
+  const auto vectors = static_cast<double>(length * core::ceil_div(contraction.n[0].extent, micro.lanes));
+  const double cycles = cycles_a_step(contraction, micro, target) * static_cast<double>(length) /
+                            static_cast<double>(contraction.m[micro.axis].extent) +
+                        vectors * target.fusion_costs().transpose / static_cast<double>(volume(contraction.k));
   if (planar_cycles < far_slower * cycles)
-    tilings.insert(tilings.begin() + (planar_cycles < 0.95 * cycles ? 0 : 1), planar);
+    configs.insert(configs.begin() + (planar_cycles < 0.95 * cycles ? 0 : 1), planar);
 }
 
-SMELT_INLINE core::Vector<Tiling> contraction_tilings(const fuse::Kernel& kernel, const Target& target) {
-  constexpr int rows = 256;
-  constexpr int columns = 1024;
-  constexpr int shallow = 128;
-  constexpr int deep = 1024;
-  fuse::Contraction contraction = orient(kernel);
-  // A length that every tile divides favours none for this size alone.
+/// The fastest first.
+inline core::Vector<RegisterBlock> rank_register_blocks(fuse::Kernel kernel, const Target& target) {
+  // A length that every micro-tile divides favours none for this size alone.
   constexpr std::int64_t any_length = 360360;
-  for (Variable& axis : contraction.rows) axis.extent = target.is_dynamic ? any_length : axis.extent;
-  const auto cost = [&](const Tiling& tiling) {
-    return cycles_a_step(contraction, fit_registers(kernel, contraction, target, tiling));
-  };
-
-  core::Vector<Tiling> shapes;
+  for (Variable& axis : kernel.contraction->m) axis.extent = target.is_dynamic ? any_length : axis.extent;
+  core::Vector<RegisterBlock> blocks;
   const int most_vectors = target.vector_registers / 8 + (target.vector_registers <= 16 ? 1 : 0);
   for (int vectors = 1; vectors <= most_vectors; ++vectors) {
-    const Tiling shape{rows, columns, shallow, most_broadcasts(target, vectors), vectors};
-    if (fit_registers(kernel, contraction, target, shape).vectors >= vectors) shapes.push_back(shape);
+    const RegisterBlock block = tallest_block(target, vectors);
+    if (fit_panel(kernel, target, block).vectors >= vectors) blocks.push_back(block);
   }
-  core::sort_by(shapes, cost);
-  // The model sees only the registers, so the best shape is tried with each other choice first.
-  core::Vector<Tiling> tilings;
-  const auto add = [&](Tiling tiling, int tile_rows, int tile_depth) {
-    tiling.tile_rows = tile_rows;
-    // A little more than a block is not worth a second pass over the sums.
-    const auto depth = static_cast<int>(std::min<std::int64_t>(volume(contraction.depth), 2 * deep));
-    tiling.tile_depth = depth > tile_depth && 4 * depth <= 5 * tile_depth ? tile_depth * 5 / 4 : tile_depth;
-    if (tile_depth == shallow || 4 * depth > 5 * shallow) tilings.push_back(tiling);
+  core::sort_by(blocks, [&](RegisterBlock block) {
+    return cycles_a_step(*kernel.contraction, fit_micro_tile(kernel, target, block), target);
+  });
+  return blocks;
+}
+
+SMELT_INLINE core::Vector<Config> gemm_configs(const fuse::Kernel& given, const Target& target) {
+  constexpr int usual_m = 256;
+  constexpr int usual_n = 1024;
+  constexpr int shallow = 128;
+  constexpr int deep = 1024;
+  const fuse::Kernel kernel = oriented(given);
+  const core::Vector<RegisterBlock> blocks = rank_register_blocks(kernel, target);
+  const auto k = static_cast<int>(std::min<std::int64_t>(volume(kernel.contraction->k), 2 * deep));
+
+  // The model sees only the registers, so the best block is tried with each other choice first.
+  core::Vector<Config> configs;
+  const auto add = [&](RegisterBlock registers, int tile_m, int tile_k) {
+    if (tile_k != shallow && 4 * k <= 5 * shallow) return;
+    // A little more than a block of K is not worth a second pass over the accumulators.
+    configs.push_back(
+        GemmConfig{tile_m, usual_n, k > tile_k && 4 * k <= 5 * tile_k ? tile_k * 5 / 4 : tile_k, registers});
   };
-  for (const Tiling& shape : shapes) {
-    add(shape, rows, shallow);
-    add(shape, rows, deep);
-    if (&shape != shapes.data()) continue;
-    add(shape, rows / 4, shallow);
-    add(shape, rows * 4, shallow);
-    add(shape, rows, deep / 3);
+  for (const RegisterBlock& block : blocks) {
+    add(block, usual_m, shallow);
+    add(block, usual_m, deep);
+    if (&block != blocks.data()) continue;
+    add(block, usual_m / 4, shallow);
+    add(block, usual_m * 4, shallow);
+    add(block, usual_m, deep / 3);
   }
-  add_planar(kernel, target, tilings);
+  add_planar(kernel, target, blocks[0], configs);
+  if (!target.allows.winograd) return configs;
+
   // The default is always a plain sum, against which the tuner checks the others.
-  const core::Vector<Tiling> winograd =
-      target.allows.winograd ? winograd_tilings(kernel, shapes, target) : core::Vector<Tiling>();
-  tilings.insert(tilings.begin() + 1, winograd.begin(), winograd.end());
-  return tilings;
+  const core::Vector<Config> winograd = winograd_configs(kernel, blocks, target);
+  configs.insert(configs.begin() + 1, winograd.begin(), winograd.end());
+  return configs;
 }
 
 }  // namespace smelt::schedule::cpu

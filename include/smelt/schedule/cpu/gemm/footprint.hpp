@@ -1,8 +1,8 @@
-// The part of a contraction's left factor that a tile of rows reads, as a dense box in scratch memory.
+// The part of a contraction's A that a tile of M reads, as a dense array in scratch memory.
 //
-// Where the factor depends on a row axis and a depth axis only through `stride * row + dilation * tap`, as a sliding
-// window does, the two share one axis of the box. So each input element is staged once, padding and prologue applied,
-// and not once for each tap as im2col would have it.
+// Where A depends on an axis of M and one of K only through `stride * row + dilation * tap`, as a sliding
+// window does, the two share one axis of the footprint. So each input element is staged once, padding and prologue
+// applied, and not once for each tap as im2col would have it.
 #pragma once
 
 #include "smelt/fuse/family.hpp"
@@ -13,23 +13,23 @@ namespace smelt::schedule::cpu {
 
 class Footprint {
  public:
-  Footprint(const fuse::Kernel& kernel, const fuse::Contraction& contraction, const Target& target);
+  Footprint(const fuse::Kernel& kernel, const Target& target);
 
-  /// Lays the box out for a tile with these extents along the row axes.
+  /// Lays the footprint out for a tile with these extents along the axes of M.
   void fit(const Variables& tile);
 
-  /// Keeps only so many positions of a depth axis in the box, which is then filled anew for each such block. False if a
-  /// window slides along that axis.
+  /// Keeps only so many positions of an axis of K in the footprint, which is then filled anew for each such block.
+  /// False if a window slides along that axis.
   bool cut_into_blocks(Variable axis, std::int64_t length);
   std::int64_t blocks() const { return core::ceil_div(blocked_.extent, block_); }
 
   std::int64_t elements() const { return elements_; }
-  /// The offset in the box of the element at the depth axes and at the row axes, counted from the tile's corner.
+  /// The offset in the footprint of the element at the axes of K and M, counted from the tile's corner.
   const Index& offset() const { return offset_; }
 
-  /// Fills the box for the tile whose corner is at `corner`, with one of its blocks.
+  /// Fills the footprint for the tile whose corner is at `corner`, with one of its blocks.
   void stage(Evaluator& evaluator, int scratch, Point corner, const Index& block = 0) const;
-  /// What to take from `offset` while that block is in the box.
+  /// What to take from `offset` while that block is in the footprint.
   Index start_of(const Index& block) const { return block * (block_ * offset_.stride(blocked_).value_or(0)); }
 
  private:
@@ -45,14 +45,14 @@ class Footprint {
   static std::int64_t nominal_extent(const Axis& axis) { return axis.stride != 0 ? 64 : axis.extent; }
   void stage_from(std::size_t axis, Evaluator& evaluator, int scratch, const Point& point, const Index& offset) const;
 
-  fuse::TermId factor_;
+  fuse::TermId a_;
   int lanes_;
   bool is_dynamic_;
-  Variables rows_;
-  Variables depth_;
+  Variables m_;
+  Variables k_;
   Variable blocked_ = {-1, 1};
   std::int64_t block_ = 1;
-  Index source_;  // the offset of the factor's largest load
+  Index source_;  // the offset of A's largest load
   core::Vector<Sliding> windows_;
   core::Vector<Axis> axes_;
   Index offset_;

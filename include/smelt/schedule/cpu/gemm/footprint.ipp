@@ -7,25 +7,24 @@
 
 namespace smelt::schedule::cpu {
 
-SMELT_INLINE Footprint::Footprint(const fuse::Kernel& kernel, const fuse::Contraction& contraction,
-                                  const Target& target)
-    : factor_(contraction.left),
-      lanes_(target.lanes(computed_as(kernel, factor_))),
+SMELT_INLINE Footprint::Footprint(const fuse::Kernel& kernel, const Target& target)
+    : a_(kernel.contraction->a),
+      lanes_(target.lanes(computed_as(kernel, a_))),
       is_dynamic_(target.is_dynamic),
-      rows_(contraction.rows),
-      depth_(contraction.depth),
-      windows_(windows_in(kernel, factor_, rows_, depth_)) {
-  if (const fuse::Term* source = source_of(kernel, factor_)) source_ = source->index;
+      m_(kernel.contraction->m),
+      k_(kernel.contraction->k),
+      windows_(windows_in(kernel, a_, m_, k_)) {
+  if (const fuse::Term* source = source_of(kernel, a_)) source_ = source->index;
 }
 
-/// A row axis shares an axis of the box with the tap whose reads overlap most within the tile, if any do.
+/// An axis of M shares an axis of the footprint with the tap whose reads overlap most within the tile, if any do.
 SMELT_INLINE void Footprint::choose_axes(const Variables& tile) {
-  Variables taps = depth_;
+  Variables taps = k_;
   axes_.clear();
   for (std::size_t position = 0; position < tile.size(); ++position) {
     const std::int64_t rows = tile[position].extent;
     const std::int64_t judged = is_dynamic_ ? std::max<std::int64_t>(rows, 2) : rows;
-    Axis best{most_overlapping(windows_, rows_[position], judged, taps)};
+    Axis best{most_overlapping(windows_, m_[position], judged, taps)};
     core::erase(taps, best.tap);
     best.extent = best.span(rows);
     axes_.push_back(best);
@@ -43,7 +42,7 @@ SMELT_INLINE bool Footprint::cut_into_blocks(Variable axis, std::int64_t length)
   return true;
 }
 
-/// The box follows the order of the source in memory, with last the axis that is cheapest to read in vectors.
+/// The footprint follows the order of the source in memory, with last the axis that is cheapest to read in vectors.
 SMELT_INLINE void Footprint::order_axes() {
   for (Axis& axis : axes_) {
     axis.source_step = std::abs(axis.rows_a_step * fuse::first_step(source_, axis.row) +
@@ -86,13 +85,13 @@ SMELT_INLINE void Footprint::stage(Evaluator& evaluator, int scratch, Point corn
 
 SMELT_INLINE void Footprint::stage_from(std::size_t position, Evaluator& evaluator, int scratch, const Point& point,
                                         const Index& offset) const {
-  if (position == axes_.size()) return evaluator.builder.store(scratch, offset, evaluator.value(factor_, point));
+  if (position == axes_.size()) return evaluator.builder.store(scratch, offset, evaluator.value(a_, point));
   const Axis& axis = axes_[position];
   Builder& builder = evaluator.builder;
   const Index first_row = Index(axis.row).substitute(point.positions);
   const Index first_tap = axis.stride == 0 && axis.tap == blocked_ ? *point.positions.find(blocked_) : 0;
   const auto visit = [&](const Index& step, const Index& room) {
-    // The row and the tap may each leave its range. Their combination, which is all that the factor sees, does not.
+    // The row and the tap may each leave its range. Their combination, which is all that A sees, does not.
     Point moved = point;
     moved.positions.bind(axis.row, first_row + (step - axis.origin()) * axis.rows_a_step);
     moved.positions.bind(axis.tap, first_tap + (step - axis.origin()) * axis.taps_a_step);

@@ -1,16 +1,18 @@
-// Fits a tiling's bounds to a contraction. All of this is heuristic: any answer gives the right result.
+// Fits a config's bounds to a contraction. All of this is heuristic: any answer gives the right result.
 #pragma once
 
 #include <algorithm>
 
 #include "smelt/schedule/cpu/gemm/footprint.hpp"
 #include "smelt/schedule/extents.hpp"
+#include "smelt/schedule/schedule.hpp"
+#include "smelt/schedule/terms.hpp"
 
 namespace smelt::schedule::cpu {
 
-/// What stays in registers: `rows` positions of one row axis, by `vectors` of the column axis.
-struct RegisterTile {
-  std::size_t axis = 0;  // among the rows
+/// The accumulators that stay in registers: `rows` positions of one axis of M, by `vectors` of N.
+struct MicroTile {
+  std::size_t axis = 0;  // among those of M
   std::int64_t rows = 1;
   int vectors = 1;
   int lanes = 1;
@@ -18,50 +20,59 @@ struct RegisterTile {
   std::int64_t columns() const { return std::int64_t{vectors} * lanes; }
 };
 
-/// What one task computes: a box of the row axes, by some panels of columns.
+/// What one task computes: a tile of M, by some panels of N. A panel is as wide as a micro-tile.
 struct TaskTile {
-  Variables rows;  // the row axes, with their extents in the box
+  Variables m;  // with their extents in the tile
   std::int64_t panels = 1;
 };
 
-/// About the cycles for one step of depth on so many broadcast elements and vectors: the limit is the two multiply-add
-/// units, the two load units, the latency of a multiply-add, or the vectors' way from the second-level cache.
-inline double cycles_of_step(double broadcasts, double vectors) {
+/// About the cycles for one step of K on so many broadcast elements and vectors. The limit is the multiply-add units,
+/// the load units, the latency of a multiply-add, or the vectors' way from the second-level cache.
+inline double cycles_of_step(double broadcasts, double vectors, const Target& target) {
+  const target::CpuCosts& costs = *target.cpu_costs;
   const double loads = broadcasts + vectors;
-  return broadcasts == 0 ? 0 : std::max({broadcasts * vectors / 2, loads / 2, 4.0, 2 * vectors}) + loads / 4;
+  const double busiest = std::max({broadcasts * vectors * costs.multiply_add, loads * costs.load,
+                                   costs.multiply_add_latency, vectors * costs.fusion.cached_load});
+  return broadcasts == 0 ? 0 : busiest + loads * costs.load_issue;
 }
 
-/// How many elements may be broadcast against so many vectors. Besides the sums, a step needs a register for each of
-/// those vectors, and one to broadcast into.
-inline int most_broadcasts(const Target& target, int vectors) {
+/// The most accumulators with so many vectors in a row. A step also needs a register for each of those vectors, and
+/// one to broadcast into.
+inline RegisterBlock tallest_block(const Target& target, int vectors) {
   constexpr int most = 14;  // more would save few loads, and lengthen the code
-  return std::min((target.vector_registers - vectors - 1) / vectors, most);
+  return {std::min((target.vector_registers - vectors - 1) / vectors, most), vectors};
 }
 
-inline std::int64_t count_panels(const fuse::Contraction& contraction, const RegisterTile& registers) {
-  return core::ceil_div(contraction.columns[0].extent, registers.columns());
+inline std::int64_t count_panels(const fuse::Contraction& contraction, const MicroTile& micro) {
+  return core::ceil_div(contraction.n[0].extent, micro.columns());
 }
 
-/// The part of a task by which one thread is expected to finish after the others.
-inline constexpr double straggling = 0.1;
-
-/// How many tasks the busiest thread takes, if each is one of so many `boxes` by a `share` of the `panels`.
-inline double rounds_of_tasks(std::int64_t boxes, std::int64_t panels, std::int64_t share, const Target& target) {
-  return static_cast<double>(core::ceil_div(boxes * core::ceil_div(panels, share), target.processors));
+/// How many tasks the busiest thread takes, if each is one of so many `tiles` by a `share` of the `panels`.
+inline double rounds_of_tasks(std::int64_t tiles, std::int64_t panels, std::int64_t share, const Target& target) {
+  return static_cast<double>(core::ceil_div(tiles * core::ceil_div(panels, share), target.processors));
 }
 
-/// The contraction with one column axis, the others having joined the batch.
-fuse::Contraction orient(const fuse::Kernel& kernel);
+/// The kernel with one axis of N, the others having joined the batch. All that follows takes such a kernel.
+fuse::Kernel oriented(fuse::Kernel kernel);
 
-/// A register tile of one row, whose vectors have at most so many lanes.
-RegisterTile fit_columns(const fuse::Contraction& contraction, int most_lanes, const Tiling& tiling);
+inline int lanes_of(const fuse::Kernel& kernel, const Target& target) {
+  return target.lanes(computed_as(kernel, kernel.contraction->a));
+}
 
-RegisterTile fit_registers(const fuse::Kernel& kernel, const fuse::Contraction& contraction, const Target& target,
-                           const Tiling& tiling);
+/// A micro-tile of one row.
+MicroTile fit_panel(const fuse::Kernel& kernel, const Target& target, RegisterBlock registers);
+
+MicroTile fit_micro_tile(const fuse::Kernel& kernel, const Target& target, RegisterBlock registers);
+
+/// The same with the lanes along M. Its rows and its columns are both counted one by one.
+MicroTile fit_planar_micro_tile(const fuse::Kernel& kernel, const Target& target, RegisterBlock registers);
 
 /// Leaves `footprint` fitted to the result.
-TaskTile fit_task(const fuse::Contraction& contraction, const RegisterTile& registers, const Target& target,
-                  const Tiling& tiling, Footprint& footprint);
+TaskTile fit_task(const fuse::Contraction& contraction, const MicroTile& micro, const Target& target, int most_m,
+                  int most_n, Footprint& footprint);
+
+/// Whether the lanes can run along M: the result and A's footprint both have its last axis innermost.
+bool can_be_planar(const fuse::Kernel& kernel, const Target& target);
 
 }  // namespace smelt::schedule::cpu
 

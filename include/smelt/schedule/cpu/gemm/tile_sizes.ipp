@@ -1,85 +1,100 @@
 #pragma once
 
 #include "smelt/schedule/cpu/gemm/tile_sizes.hpp"
+#include "smelt/schedule/rewrites.hpp"
 
 namespace smelt::schedule::cpu {
 
-SMELT_INLINE fuse::Contraction orient(const fuse::Kernel& kernel) {
-  fuse::Contraction contraction = fuse::as_contraction(kernel).value();
-  const auto longest = contraction.columns.begin() + longest_of(contraction.columns);
-  std::rotate(longest, longest + 1, contraction.columns.end());
-  contraction.batch.insert(contraction.batch.end(), contraction.columns.begin(), contraction.columns.end() - 1);
+SMELT_INLINE fuse::Kernel oriented(fuse::Kernel kernel) {
+  fuse::Contraction& contraction = kernel.contraction.value();
+  const auto longest = contraction.n.begin() + longest_of(contraction.n);
+  std::rotate(longest, longest + 1, contraction.n.end());
+  contraction.batch.insert(contraction.batch.end(), contraction.n.begin(), contraction.n.end() - 1);
   contraction.batch.insert(contraction.batch.begin(), kernel.tiles.begin(), kernel.tiles.end());
-  contraction.columns.erase(contraction.columns.begin(), contraction.columns.end() - 1);
-  return contraction;
+  contraction.n.erase(contraction.n.begin(), contraction.n.end() - 1);
+  return kernel;
 }
 
-SMELT_INLINE RegisterTile fit_columns(const fuse::Contraction& contraction, int most_lanes, const Tiling& tiling) {
-  const std::int64_t columns = contraction.columns[0].extent;
-  const int lanes = lanes_for(columns, most_lanes);
-  return {.vectors = static_cast<int>(balanced(core::ceil_div(columns, lanes), tiling.register_columns)),
-          .lanes = lanes};
+SMELT_INLINE MicroTile fit_panel(const fuse::Kernel& kernel, const Target& target, RegisterBlock registers) {
+  const std::int64_t n = kernel.contraction->n[0].extent;
+  const int lanes = lanes_for(n, lanes_of(kernel, target));
+  return {.vectors = static_cast<int>(balanced(core::ceil_div(n, lanes), registers.vectors)), .lanes = lanes};
 }
 
-SMELT_INLINE RegisterTile fit_registers(const fuse::Kernel& kernel, const fuse::Contraction& contraction,
-                                        const Target& target, const Tiling& tiling) {
+SMELT_INLINE MicroTile fit_micro_tile(const fuse::Kernel& kernel, const Target& target, RegisterBlock registers) {
   constexpr std::int64_t fewest_rows = 4;
-  const Variables& rows = contraction.rows;
-  RegisterTile registers = fit_columns(contraction, target.lanes(computed_as(kernel, contraction.left)), tiling);
-  registers.axis = rows.back().extent >= fewest_rows ? rows.size() - 1 : longest_of(rows);
-  registers.rows =
-      target.is_dynamic ? tiling.register_rows : balanced(rows[registers.axis].extent, tiling.register_rows);
-  return registers;
+  const Variables& m = kernel.contraction->m;
+  MicroTile micro = fit_panel(kernel, target, registers);
+  micro.axis = m.back().extent >= fewest_rows ? m.size() - 1 : longest_of(m);
+  micro.rows = target.is_dynamic ? registers.broadcasts : balanced(m[micro.axis].extent, registers.broadcasts);
+  return micro;
 }
 
-SMELT_INLINE TaskTile fit_task(const fuse::Contraction& contraction, const RegisterTile& registers,
-                               const Target& target, const Tiling& tiling, Footprint& footprint) {
-  constexpr std::int64_t most_staged = 96 << 10;  // elements: what leaves room in the second-level cache
-  constexpr std::int64_t few_rows = 64;  // with fewer, streaming the right factor costs more than outgrowing it
-  constexpr double cycles_to_stage_a_vector = 8;
-  constexpr double cycles_to_stream_a_vector = 3;
-  constexpr double cycles_to_start = 300;
-  const double spare_rounds = target.processors > 1 ? straggling : 0;
-  const std::int64_t panels = count_panels(contraction, registers);
-  const std::int64_t most_panels = std::min(panels, core::ceil_div(tiling.tile_columns, registers.columns()));
+SMELT_INLINE MicroTile fit_planar_micro_tile(const fuse::Kernel& kernel, const Target& target,
+                                             RegisterBlock registers) {
+  const fuse::Contraction& contraction = *kernel.contraction;
+  const int lanes = lanes_of(kernel, target);
+  const std::int64_t vectors = target.is_dynamic
+                                   ? registers.vectors
+                                   : balanced(core::ceil_div(contraction.m.back().extent, lanes), registers.vectors);
+  return {contraction.m.size() - 1, vectors * lanes,
+          static_cast<int>(balanced(contraction.n[0].extent, registers.broadcasts)), 1};
+}
+
+SMELT_INLINE bool can_be_planar(const fuse::Kernel& kernel, const Target& target) {
+  const fuse::Contraction& contraction = *kernel.contraction;
+  const std::int64_t step = kernel.stages.back().stores[0].offset.stride(contraction.m.back()).value_or(0);
+  if (step < 1 || step > 2 || compressed_source(kernel, contraction.b)) return false;
+  Footprint footprint(kernel, target);
+  footprint.fit(contraction.m);
+  return footprint.offset().stride(contraction.m.back()) == 1;
+}
+
+SMELT_INLINE TaskTile fit_task(const fuse::Contraction& contraction, const MicroTile& micro, const Target& target,
+                               int most_m, int most_n, Footprint& footprint) {
+  constexpr std::int64_t few_rows = 64;  // with fewer, streaming B costs more than outgrowing the cache
+  const target::CpuCosts& costs = *target.cpu_costs;
+  const double spare_rounds = target.processors > 1 ? costs.straggling : 0;
+  const std::int64_t panels = count_panels(contraction, micro);
+  const std::int64_t most_panels = std::min(panels, core::ceil_div(most_n, micro.columns()));
 
   TaskTile best;
   double best_cycles = __builtin_inf();
-  const auto consider = [&](const Variables& box) {
-    footprint.fit(box);
+  const auto consider = [&](const Variables& tile) {
+    footprint.fit(tile);
     const bool is_too_large =
-        volume(box) > tiling.tile_rows || (volume(box) > few_rows && footprint.elements() > most_staged);
-    if (is_too_large && !best.rows.empty()) return false;
-    const std::int64_t boxes = volume(contraction.batch) * volume(in_boxes(contraction.rows, box));
+        volume(tile) > most_m || (volume(tile) > few_rows && footprint.elements() > costs.staged_elements);
+    if (is_too_large && !best.m.empty()) return false;
+    const std::int64_t tiles = volume(contraction.batch) * volume(in_tiles(contraction.m, tile));
     for (std::int64_t share = 1; share <= most_panels; ++share) {
-      const auto vectors = static_cast<double>(volume(contraction.depth) * share * registers.vectors);
-      const double task =
-          vectors * (static_cast<double>(volume(box)) / 2 + cycles_to_stream_a_vector) + cycles_to_start +
-          static_cast<double>(footprint.elements() * footprint.blocks()) / registers.lanes * cycles_to_stage_a_vector;
-      const double cycles = (rounds_of_tasks(boxes, panels, share, target) + spare_rounds) * task;
+      const auto vectors = static_cast<double>(volume(contraction.k) * share * micro.vectors);
+      const double task = vectors * (static_cast<double>(volume(tile)) * costs.multiply_add + costs.stream_b) +
+                          costs.start_task +
+                          static_cast<double>(footprint.elements() * footprint.blocks()) / micro.lanes * costs.stage_a;
+      const double cycles = (rounds_of_tasks(tiles, panels, share, target) + spare_rounds) * task;
       if (cycles >= best_cycles) continue;
       best_cycles = cycles;
-      best = {box, share};
+      best = {tile, share};
     }
     return true;
   };
 
-  // The box grows in whole register tiles, and then along the other axes, the last first. A few rows that follow each
-  // of a register tile's in memory, as a filter's taps do, are in it from the start.
+  // The tile grows in whole micro-tiles, and then along the other axes, the last first. A few rows that follow each
+  // of a micro-tile's in memory, as a filter's taps do, are in it from the start.
   constexpr std::int64_t most_following = 32;
-  Variables box = contraction.rows;
-  const bool takes_following = graph::volume({box.begin() + registers.axis + 1, box.end()}) <= most_following;
-  for (std::size_t axis = 0; axis < (takes_following ? registers.axis + 1 : box.size()); ++axis) box[axis].extent = 1;
+  Variables tile = contraction.m;
+  const bool takes_following = graph::volume({tile.begin() + micro.axis + 1, tile.end()}) <= most_following;
+  for (std::size_t axis = 0; axis < (takes_following ? micro.axis + 1 : tile.size()); ++axis) tile[axis].extent = 1;
   const auto grow = [&](std::size_t axis, std::int64_t first, std::int64_t step) {
-    for (std::int64_t extent = first; extent < contraction.rows[axis].extent + step; extent += step) {
-      box[axis].extent = std::min(extent, contraction.rows[axis].extent);
-      if (!consider(box)) return false;
+    for (std::int64_t extent = first; extent < contraction.m[axis].extent + step; extent += step) {
+      tile[axis].extent = std::min(extent, contraction.m[axis].extent);
+      if (!consider(tile)) return false;
     }
     return true;
   };
-  bool fits = grow(registers.axis, registers.rows, registers.rows);
-  for (std::size_t axis = box.size(); fits && axis-- > 0;) fits = grow(axis, box[axis].extent + 1, 1);
-  footprint.fit(best.rows);
+  bool fits = grow(micro.axis, micro.rows, micro.rows);
+  for (std::size_t axis = tile.size(); fits && axis-- > 0;) fits = grow(axis, tile[axis].extent + 1, 1);
+  footprint.fit(best.m);
   return best;
 }
 

@@ -38,12 +38,13 @@ inline Register fold_row(Evaluator& evaluator, const fuse::Stage& stage, const P
   return fold_lanes(stage.op, totals.result(0));
 }
 
-SMELT_INLINE Launch schedule_rows(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
+SMELT_INLINE Launch schedule_rows(const fuse::Kernel& kernel, const Target& target, const Config& given) {
+  const auto config = config_as<RowConfig>(given);
   Evaluator evaluator(kernel, target);
   int widest = 1;
   const auto choose_lanes = [&](const fuse::Stage& stage) {
     const std::int64_t extent = stage.axes.back().extent;
-    const int lanes = varied_lanes(lanes_along(kernel, target, extent, stage.stores.empty()), extent, tiling);
+    const int lanes = varied_lanes(lanes_along(kernel, target, extent, stage.stores.empty()), extent, config.width);
     widest = std::max(widest, lanes);
     return lanes;
   };
@@ -59,7 +60,7 @@ SMELT_INLINE Launch schedule_rows(const fuse::Kernel& kernel, const Target& targ
     evaluator.store(row);
   } else {
     const Variable axis = last.axes.back();
-    Sweep sweep(evaluator, axis, choose_lanes(last), tiling);
+    Sweep sweep(evaluator, axis, choose_lanes(last), config.streams);
     sweep.fetch_ahead(distance_to_next_row(kernel));
     evaluator.for_each_point(last, {last.axes.begin(), last.axes.end() - 1}, row,
                              [&](const Point& line) { sweep.write(line, 0, evaluator.builder.size(axis.extent)); });

@@ -1,10 +1,9 @@
-// Decides where a GPU rewrites a kernel into several.
+// Decides how a GPU rearranges a pointwise or window kernel, so that its lanes read in vectors.
 #pragma once
 
 #include <algorithm>
 
 #include "smelt/fuse/axes.hpp"
-#include "smelt/schedule/gpu/reduce/sharing.hpp"
 #include "smelt/schedule/gpu/schedules.hpp"
 #include "smelt/schedule/gpu/threads.hpp"
 
@@ -48,7 +47,7 @@ SMELT_INLINE std::optional<KernelPair> repack_for_lanes(fuse::Kernel& kernel, co
   if (kernel.result().is_constant) return std::nullopt;
   const fuse::Term* source = source_of(kernel, kernel.stages[0]);
   for (const fuse::Term* load : kernel.loads_of(kernel.needed_by(kernel.stages[0]))) {
-    if (load == source || !kernel.parameters[load->slot].is_constant) continue;
+    if (load == source || !kernel.parameters[load->parameter].is_constant) continue;
     const fuse::TermId id = id_of(kernel, *load);
     std::int64_t reads = 1;
     for (const Variables* axes : {&kernel.outer, &kernel.stages[0].axes}) {
@@ -58,45 +57,6 @@ SMELT_INLINE std::optional<KernelPair> repack_for_lanes(fuse::Kernel& kernel, co
       return pack_for_lanes(kernel, id);
   }
   return std::nullopt;
-}
-
-SMELT_INLINE std::int64_t split_length(const fuse::Kernel& kernel) {
-  constexpr std::int64_t shortest_row = 1 << 13;
-  constexpr std::int64_t shortest_column = 1 << 8;
-  const std::int64_t length = volume(kernel.stages[0].axes);
-  const bool is_row = kernel.family == fuse::Family::row;
-  // A column's team of 32 takes four results at once.
-  const std::int64_t threads_a_result = kernel.family == fuse::Family::contraction ? 1 : is_row ? usual_block : 8;
-  std::int64_t run = longest_chain * threads_a_result;
-  if (kernel.family != fuse::Family::contraction) {
-    const std::int64_t runs = core::ceil_div(2 * enough_threads, volume(kernel.outer) * threads_a_result);
-    run = std::clamp(core::round_up_to_power_of_two(length / runs), is_row ? shortest_row : shortest_column, run);
-  }
-  return length > 2 * run ? run : 0;
-}
-
-SMELT_INLINE int choose_sharing(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
-  if (!has_teams(kernel)) return 1;
-  const bool is_possible = tiling.blocks != 0 && (tiling.blocks <= 1 || target.has(Feature::clusters));
-  if (is_possible && !must_split(kernel)) return tiling.blocks;
-  // The tiling may have been tuned for a shorter sum, and would lose precision in this one.
-  const core::Vector<int> ranked = rank_sharings(kernel, target);
-  return std::find(ranked.begin(), ranked.end(), tiling.blocks) != ranked.end() ? tiling.blocks : ranked[0];
-}
-
-SMELT_INLINE core::Vector<fuse::Kernel> cut_by_passes(const fuse::Kernel& kernel, const Target& target,
-                                                      const Tiling& tiling) {
-  core::Vector<fuse::Kernel> kernels = PassCutter(kernel, target, tiling).cut();
-  if (workspace_of(kernels.back().parameters) > kernel.workspace_limit) return {};
-  return kernels;
-}
-
-SMELT_INLINE core::Vector<Tiling> other_sharings(const fuse::Kernel& kernel, const Target& target) {
-  const core::Vector<int> ranked = rank_sharings(kernel, target);
-  core::Vector<Tiling> tilings;
-  for (std::size_t rank = 1; rank < ranked.size(); ++rank) tilings.push_back({.blocks = ranked[rank]});
-  if (ranked[0] == by_passes && !must_split(kernel)) tilings.insert(tilings.end(), {{.split = -1}, {.split = 1}});
-  return tilings;
 }
 
 }  // namespace smelt::schedule::gpu

@@ -12,14 +12,14 @@ class StreamWriter {
   StreamWriter(const fuse::Kernel& kernel, const Target& target) : evaluator_(kernel, target) {}
 
   /// About the points that one block covers.
-  Variables block_box() const {
-    Variables box = kernel_.outer;
+  Variables block_tile() const {
+    Variables tile = kernel_.outer;
     std::int64_t left = std::int64_t{block_} * turns_ * lanes_;
-    for (std::size_t axis = box.size(); axis-- > 0;) {
-      box[axis].extent = std::min(box[axis].extent, left);
-      left = core::ceil_div(left, box[axis].extent);
+    for (std::size_t axis = tile.size(); axis-- > 0;) {
+      tile[axis].extent = std::min(tile[axis].extent, left);
+      left = core::ceil_div(left, tile[axis].extent);
     }
-    return box;
+    return tile;
   }
 
   Launch write() {
@@ -58,7 +58,10 @@ class StreamWriter {
   int count_turns() const {
     constexpr std::int64_t most_cost = 64;
     const bool is_light = cost_of(kernel_, kernel_.stages[0]) <= most_cost && fits_registers(2);
-    return vectors_ >= 4 * enough_threads && is_light && lanes_dividing(kernel_.outer, lanes_) == lanes_ ? 2 : 1;
+    return vectors_ >= 4 * builder_.target().gpu_costs->enough_threads && is_light &&
+                   lanes_dividing(kernel_.outer, lanes_) == lanes_
+               ? 2
+               : 1;
   }
 
   void run(const core::Vector<Point>& points) {

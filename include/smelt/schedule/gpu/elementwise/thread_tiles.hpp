@@ -1,4 +1,4 @@
-// Cuts a kernel's outer axes into a box for each thread and a box for each block, so that what neighbouring points
+// Cuts a kernel's outer axes into a tile for each thread and a tile for each block, so that what neighbouring points
 // share is loaded once: the overlap of windows, a weight for each channel, the sectors that a transposition crosses.
 #pragma once
 
@@ -8,7 +8,7 @@
 namespace smelt::schedule::gpu {
 
 /// Both have the kernel's outer axes. A thread's extents divide the kernel's, and its last is its lanes.
-struct Boxes {
+struct ThreadTiles {
   Variables thread;
   Variables block;  // in points, not in threads
 
@@ -31,14 +31,14 @@ inline std::optional<std::size_t> axis_across(const fuse::Kernel& kernel) {
   return std::nullopt;
 }
 
-/// The box of one vector.
-inline Variables vector_box(const fuse::Kernel& kernel, const Target& target) {
-  Variables box = unit_box(kernel.outer);
-  box.back().extent = outer_lanes(kernel, target);
-  return box;
+/// The tile of one vector.
+inline Variables vector_tile(const fuse::Kernel& kernel, const Target& target) {
+  Variables tile = unit_tile(kernel.outer);
+  tile.back().extent = outer_lanes(kernel, target);
+  return tile;
 }
 
-/// The innermost axes of a stage whose loads all fit in registers for a box, with room for it to grow.
+/// The innermost axes of a stage whose loads all fit in registers for a tile, with room for it to grow.
 inline Variables unrolled_axes(const fuse::Kernel& kernel, const fuse::Stage& stage, int lanes) {
   constexpr std::int64_t most_terms = 256;
   const Variables vector(1, Variable{kernel.outer.back().id, lanes});
@@ -50,21 +50,21 @@ inline Variables unrolled_axes(const fuse::Kernel& kernel, const fuse::Stage& st
   return axes;
 }
 
-/// Whether a thread's box leaves its loads in registers, and its code of a moderate size.
-inline bool fits_a_thread(const fuse::Kernel& kernel, const Variables& box, int doublings) {
+/// Whether a thread's tile leaves its loads in registers, and its code of a moderate size.
+inline bool fits_a_thread(const fuse::Kernel& kernel, const Variables& tile, int doublings) {
   constexpr std::int64_t most_points = 64;
   constexpr std::int64_t most_instructions = 2048;
   std::int64_t bytes = 0;
   std::int64_t instructions = 0;
   for (const fuse::Stage& stage : kernel.stages) {
-    const Variables axes = unrolled_axes(kernel, stage, static_cast<int>(box.back().extent));
-    bytes = std::max(bytes, bytes_loaded(kernel, stage, box, axes, in_elements));
-    instructions += volume(box) * volume(axes) * cost_of(kernel, stage);
+    const Variables axes = unrolled_axes(kernel, stage, static_cast<int>(tile.back().extent));
+    bytes = std::max(bytes, bytes_loaded(kernel, stage, tile, axes, in_elements));
+    instructions += volume(tile) * volume(axes) * cost_of(kernel, stage);
   }
   // Each point keeps the totals of its reductions as well.
-  bytes += volume(box) * kernel.reductions() * size_of(DType::f32);
+  bytes += volume(tile) * kernel.reductions() * size_of(DType::f32);
   return bytes <= most_preloaded_bytes * (2 + doublings) / 2 && instructions <= scaled(most_instructions, doublings) &&
-         volume(box) <= most_points;
+         volume(tile) <= most_points;
 }
 
 /// A window's thread converts each narrow float that it loads. With fewer lanes it has room for more windows, which
@@ -75,37 +75,37 @@ inline int window_halvings(const fuse::Kernel& kernel, std::int64_t lanes) {
 }
 
 /// Grows a vector across the other axes for as long as that saves accesses and leaves threads enough.
-inline Variables thread_box(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
+inline Variables thread_tile(const fuse::Kernel& kernel, const Target& target, const WindowConfig& config) {
   constexpr double worthwhile = 0.9;
-  Variables box = vector_box(kernel, target);
+  Variables tile = vector_tile(kernel, target);
   const int doublings =
-      tiling.vector - (kernel.family == fuse::Family::window ? window_halvings(kernel, box.back().extent) : 0);
-  box.back().extent = scaled(box.back().extent, std::min(doublings, 0));
-  for (bool has_grown = tiling.width >= 0; has_grown;) {
-    Variables best = box;
-    double least = worthwhile * bytes_a_point(kernel, box, in_accesses);
-    for (std::size_t axis = 0; axis + 1 < box.size(); ++axis) {
-      const std::int64_t room = kernel.outer[axis].extent / box[axis].extent;
-      Variables grown = box;
+      config.vector - (kernel.family == fuse::Family::window ? window_halvings(kernel, tile.back().extent) : 0);
+  tile.back().extent = scaled(tile.back().extent, std::min(doublings, 0));
+  for (bool has_grown = config.width >= 0; has_grown;) {
+    Variables best = tile;
+    double least = worthwhile * bytes_a_point(kernel, tile, in_accesses);
+    for (std::size_t axis = 0; axis + 1 < tile.size(); ++axis) {
+      const std::int64_t room = kernel.outer[axis].extent / tile[axis].extent;
+      Variables grown = tile;
       grown[axis].extent *= room % 2 == 0 ? 2 : room % 3 == 0 ? 3 : 1;
       const double cost = bytes_a_point(kernel, grown, in_accesses);
       const bool fills_the_gpu =
           volume(kernel.outer) / volume(grown) >= std::int64_t{target.processors} * usual_block / 2;
-      if (cost >= least || !fills_the_gpu || !fits_a_thread(kernel, grown, tiling.width)) continue;
+      if (cost >= least || !fills_the_gpu || !fits_a_thread(kernel, grown, config.width)) continue;
       least = cost;
       best = grown;
     }
-    has_grown = std::exchange(box, best) != best;
+    has_grown = std::exchange(tile, best) != best;
   }
-  return box;
+  return tile;
 }
 
 /// Tries each way of giving the axes before `end` to at most `threads`, each cut into even pieces, for as
 /// long as `visit` asks for more.
-inline bool for_each_block(const fuse::Kernel& kernel, Boxes& boxes, std::size_t end, std::int64_t threads,
+inline bool for_each_block(const fuse::Kernel& kernel, ThreadTiles& tiles, std::size_t end, std::int64_t threads,
                            core::FunctionRef<bool()> visit) {
   if (end == 0) return visit();
-  const std::int64_t step = boxes.thread[end - 1].extent;
+  const std::int64_t step = tiles.thread[end - 1].extent;
   const std::int64_t count = kernel.outer[end - 1].extent / step;
   const bool keeps_sectors = is_contiguous(kernel, kernel.outer[end - 1]);
   // The outermost axis takes all that are left.
@@ -114,40 +114,41 @@ inline bool for_each_block(const fuse::Kernel& kernel, Boxes& boxes, std::size_t
     // Neighbouring blocks should not share a sector.
     const std::int64_t unit = along < count && keeps_sectors ? std::min<std::int64_t>(most, 4) : 1;
     along = std::min(core::round_up(along, unit), most / unit * unit);
-    boxes.block[end - 1].extent = along * step;
-    if (!for_each_block(kernel, boxes, end - 1, threads / along, visit)) return false;
+    tiles.block[end - 1].extent = along * step;
+    if (!for_each_block(kernel, tiles, end - 1, threads / along, visit)) return false;
   }
   return true;
 }
 
-/// Boxes that few extents decide: a vector for each thread, and for a block some of the last axis and of one more.
-inline Boxes plain_boxes(const fuse::Kernel& kernel, const Target& target) {
-  const Variables thread = vector_box(kernel, target);
+/// ThreadTiles that few extents decide: a vector for each thread, and for a block some of the last axis and of one
+/// more.
+inline ThreadTiles plain_tiles(const fuse::Kernel& kernel, const Target& target) {
+  const Variables thread = vector_tile(kernel, target);
   const std::size_t last = thread.size() - 1;
   const std::size_t second = axis_across(kernel).value_or(last > 0 ? last - 1 : last);
   const std::int64_t vectors = kernel.outer[last].extent / thread[last].extent;
   const std::int64_t along = last == 0 ? usual_block : vectors > 16 ? warp_size : 8;
-  Boxes boxes{thread, thread};
-  boxes.block[last].extent *= along;
-  boxes.block[second].extent *= usual_block / along;
-  return boxes;
+  ThreadTiles tiles{thread, thread};
+  tiles.block[last].extent *= along;
+  tiles.block[second].extent *= usual_block / along;
+  return tiles;
 }
 
-inline Boxes choose_boxes(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
-  if (target.is_dynamic) return plain_boxes(kernel, target);
+inline ThreadTiles choose_tiles(const fuse::Kernel& kernel, const Target& target, const WindowConfig& config) {
+  if (target.is_dynamic) return plain_tiles(kernel, target);
   constexpr double weight_of_idling = 0.25;
   constexpr int most_tries = 1000;
-  const Variables thread = thread_box(kernel, target, tiling);
-  Boxes boxes{thread, thread};
-  Boxes best = boxes;
+  const Variables thread = thread_tile(kernel, target, config);
+  ThreadTiles tiles{thread, thread};
+  ThreadTiles best = tiles;
   double least = __builtin_inf();
   int tries = 0;
-  for_each_block(kernel, boxes, thread.size(), scaled(usual_block, tiling.task), [&] {
-    const std::int64_t threads = std::max<std::int64_t>(core::round_up(boxes.threads(), warp_size), usual_block / 2);
-    const auto launched = static_cast<double>(threads * volume(thread) * volume(in_boxes(kernel.outer, boxes.block)));
+  for_each_block(kernel, tiles, thread.size(), scaled(usual_block, config.task), [&] {
+    const std::int64_t threads = std::max<std::int64_t>(core::round_up(tiles.threads(), warp_size), usual_block / 2);
+    const auto launched = static_cast<double>(threads * volume(thread) * volume(in_tiles(kernel.outer, tiles.block)));
     const double idle = launched / static_cast<double>(volume(kernel.outer)) - 1;
-    const double cost = bytes_a_point(kernel, boxes.block, in_sectors) * (1 + weight_of_idling * idle);
-    if (cost < least) best = boxes;
+    const double cost = bytes_a_point(kernel, tiles.block, in_sectors) * (1 + weight_of_idling * idle);
+    if (cost < least) best = tiles;
     least = std::min(least, cost);
     return ++tries < most_tries;
   });

@@ -1,4 +1,4 @@
-// Windows, and pointwise kernels whose neighbouring points share memory. A thread loads all that its box of points
+// Windows, and pointwise kernels whose neighbouring points share memory. A thread loads all that its tile of points
 // reads, in vectors, and then computes them from registers.
 #pragma once
 
@@ -9,58 +9,58 @@
 
 namespace smelt::schedule::gpu {
 
-class BoxWriter {
+class TileWriter {
  public:
-  BoxWriter(const fuse::Kernel& kernel, const Target& target, const Boxes& boxes)
-      : evaluator_(kernel, target), boxes_(boxes) {}
+  TileWriter(const fuse::Kernel& kernel, const Target& target, const ThreadTiles& tiles)
+      : evaluator_(kernel, target), tiles_(tiles) {}
 
   Launch write() {
-    const Variables blocks = in_boxes(kernel_.outer, boxes_.block);
+    const Variables blocks = in_tiles(kernel_.outer, tiles_.block);
     const Bindings block = builder_.target().is_dynamic ? task_among(builder_, blocks)
                                                         : Bindings().bind_digits(blocks, builder_.task(volume(blocks)));
-    graph::Indices corner = seat_in_block(builder_.thread(static_cast<int>(boxes_.threads())));
+    graph::Indices corner = place_in_block(builder_.thread(static_cast<int>(tiles_.threads())));
     Mask exists;
     for (std::size_t axis = 0; axis < blocks.size(); ++axis) {
-      corner[axis] = corner[axis] + *block.find(blocks[axis]) * boxes_.threads_along(axis);
-      exists.require_within(corner[axis], boxes_along(axis));
+      corner[axis] = corner[axis] + *block.find(blocks[axis]) * tiles_.threads_along(axis);
+      exists.require_within(corner[axis], tiles_along(axis));
     }
-    builder_.when(exists, [&] { run_box(corner); });
+    builder_.when(exists, [&] { run_tile(corner); });
     return evaluator_.finish(core::format("{} points a thread, {} a block, {} blocks of {}",
-                                          describe_box(boxes_.thread), describe_box(boxes_.block), volume(blocks),
-                                          boxes_.threads()));
+                                          describe_tile(tiles_.thread), describe_tile(tiles_.block), volume(blocks),
+                                          tiles_.threads()));
   }
 
  private:
-  std::int64_t boxes_along(std::size_t axis) const { return kernel_.outer[axis].extent / boxes_.thread[axis].extent; }
+  std::int64_t tiles_along(std::size_t axis) const { return kernel_.outer[axis].extent / tiles_.thread[axis].extent; }
 
   /// Threads run along the last axis first. Where the source or the result is contiguous along another, a warp covers
   /// some of both, so that neither side's accesses are scattered.
-  graph::Indices seat_in_block(const Index& thread) const {
+  graph::Indices place_in_block(const Index& thread) const {
     const std::size_t last = kernel_.outer.size() - 1;
     const std::size_t across = axis_across(kernel_).value_or(last);
 
-    graph::Indices seat(last + 1);
+    graph::Indices place(last + 1);
     Index rest = thread;
     const auto digit = [&](std::int64_t count) { return std::exchange(rest, rest / count) % count; };
     const std::int64_t half_line = std::max<std::int64_t>(64 / (lanes_ * size_of(kernel_.result().dtype)), 1);
     const std::int64_t first =
-        across == last ? 1 : std::gcd(boxes_.threads_along(last), std::min<std::int64_t>(half_line, 16));
-    seat[last] = digit(first);
-    if (across != last) seat[across] = digit(boxes_.threads_along(across));
-    seat[last] = seat[last] + digit(boxes_.threads_along(last) / first) * first;
+        across == last ? 1 : std::gcd(tiles_.threads_along(last), std::min<std::int64_t>(half_line, 16));
+    place[last] = digit(first);
+    if (across != last) place[across] = digit(tiles_.threads_along(across));
+    place[last] = place[last] + digit(tiles_.threads_along(last) / first) * first;
     for (std::size_t axis = last; axis-- > 0;) {
-      if (axis != across) seat[axis] = digit(boxes_.threads_along(axis));
+      if (axis != across) place[axis] = digit(tiles_.threads_along(axis));
     }
-    return seat;
+    return place;
   }
 
-  void run_box(const graph::Indices& corner) {
+  void run_tile(const graph::Indices& corner) {
     core::Vector<Point> points(1);
     for (std::size_t axis = 0; axis < corner.size(); ++axis) {
-      const std::int64_t extent = boxes_.thread[axis].extent;
-      const Index first = builder_.place(corner[axis], boxes_along(axis)) * extent;
+      const std::int64_t extent = tiles_.thread[axis].extent;
+      const Index first = builder_.place(corner[axis], tiles_along(axis)) * extent;
       const bool is_last = axis + 1 == corner.size();
-      points = spread(points, kernel_.outer[axis], is_last ? first + lane(lanes_) : first, is_last ? 1 : extent);
+      points = repeat_along(points, kernel_.outer[axis], is_last ? first + lane(lanes_) : first, is_last ? 1 : extent);
     }
     for (int position = 0; position < kernel_.reductions(); ++position) {
       const fuse::Stage& stage = kernel_.stages[position];
@@ -71,8 +71,8 @@ class BoxWriter {
   }
 
   /// Each of `points` at `count` positions of an axis.
-  static core::Vector<Point> spread(const core::Vector<Point>& points, Variable axis, const Index& first,
-                                    std::int64_t count) {
+  static core::Vector<Point> repeat_along(const core::Vector<Point>& points, Variable axis, const Index& first,
+                                          std::int64_t count) {
     core::Vector<Point> all;
     for (const Point& point : points) {
       for (std::int64_t step = 0; step < count; ++step) all.push_back(point.at(axis, first + step, 0));
@@ -87,7 +87,7 @@ class BoxWriter {
     totals.loop_over(looped, volume(unrolled), [&](const Bindings& taps) {
       core::Vector<Point> points;
       for (const Point& result : results) points.push_back(result.with(looped, taps));
-      for (const Variable axis : unrolled) points = spread(points, axis, 0, axis.extent);
+      for (const Variable axis : unrolled) points = repeat_along(points, axis, 0, axis.extent);
       preload(stage, points);
       for (std::size_t i = 0; i < points.size(); ++i) {
         evaluator_.accumulate(stage, points[i], totals[i / volume(unrolled)]);
@@ -96,15 +96,15 @@ class BoxWriter {
   }
 
   void preload(const fuse::Stage& stage, const core::Vector<Point>& points) {
-    if (bytes_loaded(kernel_, stage, boxes_.thread, {}, in_elements) <= most_preloaded_bytes)
+    if (bytes_loaded(kernel_, stage, tiles_.thread, {}, in_elements) <= most_preloaded_bytes)
       evaluator_.preload(stage, points);
   }
 
   Evaluator evaluator_;
   Builder& builder_ = evaluator_.builder;
   const fuse::Kernel& kernel_ = evaluator_.kernel;
-  const Boxes& boxes_;
-  const int lanes_ = static_cast<int>(boxes_.thread.back().extent);
+  const ThreadTiles& tiles_;
+  const int lanes_ = static_cast<int>(tiles_.thread.back().extent);
 };
 
 }  // namespace smelt::schedule::gpu

@@ -1,50 +1,50 @@
-// What both of a GPU's contraction schedules share: the view as a matrix product, and how its factors are read.
+// A contraction as a GPU runs it: an implicit GEMM, with the instruction that it uses and the packings that it needs.
 #pragma once
-
-#include <algorithm>
 
 #include "smelt/fuse/axes.hpp"
 #include "smelt/schedule/evaluator.hpp"
 #include "smelt/schedule/gpu/gemm/pooling.hpp"
 #include "smelt/schedule/rewrites.hpp"
+#include "smelt/schedule/terms.hpp"
 
 namespace smelt::schedule::gpu {
 
-/// A contraction as it will run.
 struct Gemm {
   fuse::Kernel kernel;
-  fuse::Contraction contraction;
-  core::Vector<fuse::Kernel> packings = {};  // of its factors; they run first
-  std::optional<DType> matrix_type = {};     // on tensor cores; f32 stands for TF32
-  bool stores_prologues = false;             // so that both operands can be copied to shared memory as they are
-  std::int64_t chunk = 1;                    // the elements that tensor cores' tile loaders move at once
-  std::int64_t depth_multiple = 1;           // the last axis of depth is walked as if padded to this
-  std::int64_t parts = 1;                    // blocks that share the depth of a tile; the first batch axis if several
+  const MatrixInstruction* instruction = nullptr;
+  core::Vector<fuse::Kernel> packings = {};  // of its operands; they run first
+  std::int64_t k_multiple = 1;               // the last axis of K is walked as if padded to this
+  std::int64_t split_k = 1;                  // blocks that share the K of a tile; the first batch axis if several
   std::optional<Pooling> pooling = {};       // of its result, in the same launch
 
-  std::int64_t line_of_depth() const { return core::round_up(contraction.depth.back().extent, depth_multiple); }
-  std::int64_t depth() const { return volume(contraction.depth) / contraction.depth.back().extent * line_of_depth(); }
+  const fuse::Contraction& contraction() const { return *kernel.contraction; }
+  bool is(MatrixInstruction::Kind kind) const { return instruction->kind == kind; }
+  /// That in which shared memory holds the operands.
+  DType dtype() const { return instruction->operands; }
+  /// The elements in 16 bytes, which tensor cores' tile loaders move at once.
+  int chunk() const { return 16 / static_cast<int>(size_of(dtype())); }
 
-  /// The tiles of depth that one block sums.
-  std::int64_t depth_tiles(const Tiling& tiling) const {
-    return core::ceil_div(core::ceil_div(depth(), tiling.tile_depth), parts);
+  std::int64_t k_line() const { return core::round_up(contraction().k.back().extent, k_multiple); }
+  std::int64_t k() const { return volume(contraction().k) / contraction().k.back().extent * k_line(); }
+
+  /// The tiles of K that one block sums.
+  std::int64_t k_tiles(TileShape tile) const { return core::ceil_div(core::ceil_div(k(), tile.k), split_k); }
+
+  std::int64_t result_tiles(TileShape tile) const {
+    return volume(contraction().batch) * core::ceil_div(volume(contraction().m), tile.m) *
+           core::ceil_div(volume(contraction().n), tile.n);
   }
 
-  std::int64_t result_tiles(const Tiling& tiling) const {
-    return volume(contraction.batch) * core::ceil_div(volume(contraction.rows), tiling.tile_rows) *
-           core::ceil_div(volume(contraction.columns), tiling.tile_columns);
+  Point at_k(const Point& point, const Index& position) const {
+    const Variables& axes = contraction().k;
+    if (axes.size() == 1) return point.at(axes, position);
+    return point.at({axes.begin(), axes.end() - 1}, position / k_line()).at(axes.back(), position % k_line());
   }
 
-  Point at_depth(const Point& point, const Index& position) const {
-    if (contraction.depth.size() == 1) return point.at(contraction.depth, position);
-    const Variables lines(contraction.depth.begin(), contraction.depth.end() - 1);
-    return point.at(lines, position / line_of_depth()).at(contraction.depth.back(), position % line_of_depth());
-  }
-
-  /// Orders the depth as the left factor lies in memory.
-  void follow_left_source() {
-    const fuse::Term* source = source_of(kernel, contraction.left);
-    if (source != nullptr) fuse::sort_by_step(contraction.depth, source->index);
+  /// Orders K as A lies in memory.
+  void follow_source_of_a() {
+    const fuse::Term* source = source_of(kernel, contraction().a);
+    if (source != nullptr) fuse::sort_by_step(kernel.contraction->k, source->index);
   }
 
   /// Runs the first of a rewrite's kernels beforehand, and goes on with the second.
@@ -53,18 +53,19 @@ struct Gemm {
     kernel = std::move(pair.second);
   }
 
-  /// Makes the columns the side along which the result is contiguous.
+  /// Makes N the side along which the result is contiguous.
   void face_result() {
-    if (!contains(contraction.rows, kernel.outer.back())) return;
-    std::swap(contraction.left, contraction.right);
-    std::swap(contraction.rows, contraction.columns);
+    fuse::Contraction& own = *kernel.contraction;
+    if (!contains(own.m, kernel.outer.back())) return;
+    std::swap(own.a, own.b);
+    own.m.swap(own.n);
   }
 };
 
-/// A factor's value. Past the end of the depth a load gives zero, but a prologue need not keep it so.
-inline Register factor_at(Evaluator& evaluator, const Gemm& gemm, fuse::TermId factor, const Point& point) {
-  const Register value = evaluator.value(factor, point);
-  const Mask counts = point.within(gemm.contraction.depth);
+/// An operand's value. Past the end of K a load gives zero, but a prologue need not keep it so.
+inline Register operand_at(Evaluator& evaluator, fuse::TermId operand, const Point& point) {
+  const Register value = evaluator.value(operand, point);
+  const Mask counts = point.within(evaluator.kernel.contraction->k);
   return counts.always() ? value : select(evaluator.builder.holds(counts), value, 0);
 }
 
@@ -72,13 +73,13 @@ inline Register factor_at(Evaluator& evaluator, const Gemm& gemm, fuse::TermId f
 inline bool reads_vectors(const fuse::Kernel& kernel, const fuse::Term& load, Variable axis, int lanes, bool may_cut) {
   const Bindings vectors(axis, Variable{axis.id, core::ceil_div(axis.extent, lanes)} * lanes + lane(lanes));
   const Index first = load.index.substitute(vectors) - lane(lanes);
-  bool reads = (may_cut || axis.extent % lanes == 0) && first.is_multiple_of(lanes) && !first.depends_on(lane(lanes)) &&
-               kernel.parameters[load.slot].alignment >= std::min<std::int64_t>(lanes * size_of(load.dtype), 16);
-  for (const Index& condition : load.mask.conditions()) {
+  const auto keeps_vectors = [&](const Index& condition) {
     const Index bound = condition.substitute(vectors);
-    reads = reads && (!(bound / lanes).depends_on(lane(lanes)) || (may_cut && bound.stride(lane(lanes)) == -1));
-  }
-  return reads;
+    return !(bound / lanes).depends_on(lane(lanes)) || (may_cut && bound.stride(lane(lanes)) == -1);
+  };
+  return (may_cut || axis.extent % lanes == 0) && first.is_multiple_of(lanes) && !first.depends_on(lane(lanes)) &&
+         kernel.parameters[load.parameter].alignment >= std::min<std::int64_t>(lanes * size_of(load.dtype), 16) &&
+         std::ranges::all_of(load.mask.conditions(), keeps_vectors);
 }
 
 }  // namespace smelt::schedule::gpu

@@ -1,4 +1,4 @@
-// One factor's way to the tensor cores: from global memory into a ring of shared tiles, and from those into fragments.
+// The tile loader of `mma.sync`: from global memory into a ring of swizzled tiles, and from those into fragments.
 #pragma once
 
 #include "smelt/schedule/gpu/gemm/operand.hpp"
@@ -6,90 +6,115 @@
 
 namespace smelt::schedule::gpu {
 
-/// A fragment is four registers in each thread of a warp: 16 rows or columns by two chunks of depth.
-inline constexpr int fragment_side = 16;
-
-class Feed {
+/// What one `ldmatrix` gives a warp: four registers for each thread, which hold 16 rows or columns by two chunks of K.
+/// Those are the fragments of one instruction, or of several smaller ones.
+class FragmentQuad {
  public:
-  using Side = GemmOperand::Side;
+  static constexpr int side = 16;
 
-  Feed(Evaluator& evaluator, const Gemm& gemm, const Tiling& tiling, const BlockTile& block, Side side, int stages)
-      : evaluator_(evaluator),
-        gemm_(gemm),
+  FragmentQuad(const Gemm& gemm, fuse::Operand operand)
+      : instruction_(*gemm.instruction), is_a_(operand == fuse::Operand::a), k_(2 * gemm.chunk()) {}
+
+  int k() const { return k_; }
+  /// How many instructions it serves along K, and along its own side.
+  int k_steps() const { return k_ / instruction_.k; }
+  int tiles() const { return side / tile_side(); }
+
+  /// Where a thread's register starts: its row along the operand's own side, and its column along K.
+  target::Coordinate<Index> at(const Index& lane_id, const Index& word) const {
+    const target::FragmentLayout layout = (is_a_ ? instruction_.a : instruction_.b)
+                                              .repeated(target::across(k_steps(), instruction_.k))
+                                              .repeated(target::down(tiles(), tile_side()));
+    return layout.at(lane_id, word * instruction_.k_interleave());
+  }
+
+  /// The fragment for one instruction.
+  Register slice(Register quad, int tile, int k_step) const {
+    const int words = 4 / (tiles() * k_steps());
+    return slice_lanes(quad, (tile * k_steps() + k_step) * words, words);
+  }
+
+ private:
+  int tile_side() const { return is_a_ ? instruction_.m : instruction_.n; }
+
+  const MatrixInstruction& instruction_;
+  bool is_a_;
+  int k_;
+};
+
+class MmaLoader {
+ public:
+  MmaLoader(Evaluator& evaluator, const Gemm& gemm, TileShape tile, const BlockTile& block, fuse::Operand operand,
+            int stages)
+      : quad(gemm, operand),
+        evaluator_(evaluator),
         block_(block),
-        operand_(gemm, tiling, side),
-        tile_(builder_, *gemm.matrix_type, route_.is_along_depth ? operand_.extent : operand_.depth,
-              route_.is_along_depth ? operand_.depth : operand_.extent, reads_words() ? 2 : 1, stages) {}
+        operand_(gemm, tile, operand),
+        tile_(builder_, gemm.dtype(), route_.is_k_major ? operand_.extent : operand_.tile_k,
+              route_.is_k_major ? operand_.tile_k : operand_.extent, reads_words() ? 2 : 1, stages) {}
 
-  /// Starts to compute a tile of depth in registers, if the factor is not copied. The result is for `fill`.
-  core::Vector<Register> fetch(const Index& tile, const Index& thread) {
+  /// Starts to compute a tile of K in registers, if the operand is not copied. The result is for `fill`.
+  core::Vector<Register> fetch(const Index& k_tile, const Index& thread) const {
     core::Vector<Register> vectors;
     if (route_.load) return vectors;
-    for_each_chunk(tile, 0, thread, [&](const Point& point, const Index&, const Mask&) {
-      vectors.push_back(cast(factor_at(evaluator_, gemm_, operand_.factor, point), *gemm_.matrix_type));
+    for_each_chunk(k_tile, 0, thread, [&](const Point& point, const Index&, const Mask&) {
+      vectors.push_back(cast(operand_at(evaluator_, operand_.term, point), operand_.gemm.dtype()));
     });
     return vectors;
   }
 
-  /// Fills a stage of the ring with a tile of depth, or starts the copies that will.
-  void fill(const Index& stage, const Index& tile, const Index& thread, const core::Vector<Register>& fetched) {
+  /// Fills a stage of the ring with a tile of K, or starts the copies that will.
+  void fill(const Index& stage, const Index& k_tile, const Index& thread, const core::Vector<Register>& fetched) const {
     auto vector = fetched.begin();
-    for_each_chunk(tile, stage, thread, [&](const Point& point, const Index& place, const Mask& is_mine) {
-      if (!route_.load) return builder_.store(tile_.memory, place + lane(chunk_), *vector++, is_mine);
+    for_each_chunk(k_tile, stage, thread, [&](const Point& point, const Index& place, const Mask& is_mine) {
+      if (!route_.load) return builder_.store(tile_.memory, place + lane(operand_.chunk), *vector++, is_mine);
       builder_.when(is_mine, [&] { operand_.copy_chunk(evaluator_, point, tile_.memory, place); });
     });
   }
 
-  /// The fragment from `position` of the tile on, at a step of depth, for thread `seat` of the warp.
-  Register fragment(const Index& stage, const Index& position, int step, const Index& seat) {
-    // Each register is an 8x8 matrix. mma takes the rows' along the side first, and the columns' along the depth.
-    const auto along_side = [&](const Index& matrix) {
-      return position + (operand_.is_rows ? matrix % 2 : matrix / 2) * 8;
-    };
-    const auto along_depth = [&](const Index& matrix) {
-      return ((operand_.is_rows ? matrix / 2 : matrix % 2) + 2 * step) * chunk_;
-    };
+  /// The quad of fragments from `position` of the tile on, at a step of K.
+  Register load_quad(const Index& stage, const Index& position, int step, const Index& lane_id) const {
+    const int first_k = step * quad.k();
     if (reads_words()) {
-      core::Vector<Register> words(4);
-      for (int matrix = 0; matrix < 4; ++matrix) {
-        words[matrix] = builder_.load(
-            tile_.memory, tile_.offset(along_depth(matrix) + seat % 4, along_side(matrix) + seat / 4, stage));
-      }
-      return bitcast(make_vector(words), DType::i32);
+      const auto load_word = [&](int word) {
+        const auto [side, k] = quad.at(lane_id, word);
+        return builder_.load(tile_.memory, tile_.offset(first_k + k, position + side, stage));
+      };
+      return bitcast(map_lanes(4, load_word), DType::i32);
     }
-    const Index side = along_side(seat / 8);
-    const Index depth = along_depth(seat / 8);
-    const Index line = route_.is_along_depth ? tile_.offset(side + seat % 8, depth, stage)
-                                             : tile_.offset(depth + seat % 8, side, stage);
-    return builder_.ldmatrix(tile_.memory, line, !route_.is_along_depth);
+    // Each register is an 8x8 matrix, and each eight threads give the addresses of one's rows.
+    const auto [side, k] = quad.at(0, lane_id / 8);
+    const Index line = route_.is_k_major ? tile_.offset(position + side + lane_id % 8, first_k + k, stage)
+                                         : tile_.offset(first_k + k + lane_id % 8, position + side, stage);
+    return builder_.ldmatrix(tile_.memory, line, !route_.is_k_major);
   }
+
+  const FragmentQuad quad;
 
  private:
   /// ldmatrix transposes 16-bit elements only.
-  bool reads_words() const { return gemm_.matrix_type == DType::f32 && !route_.is_along_depth; }
+  bool reads_words() const { return operand_.gemm.instruction->k_interleave() == 1 && !route_.is_k_major; }
 
   /// Deals the tile's chunks to the threads. Each is a point with lanes, a place in the stage, and whether the thread
   /// has one in this turn.
-  void for_each_chunk(const Index& tile, const Index& stage, const Index& thread,
+  void for_each_chunk(const Index& k_tile, const Index& stage, const Index& thread,
                       core::FunctionRef<void(const Point&, const Index&, const Mask&)> visit) const {
-    const std::int64_t chunks_a_line = tile_.length() / chunk_;
+    const std::int64_t chunks_a_line = tile_.length() / operand_.chunk;
     const std::int64_t chunks = tile_.lines() * chunks_a_line;
     for (std::int64_t dealt = 0; dealt < chunks; dealt += thread.range().size()) {
       const Index line = (thread + dealt) / chunks_a_line;
-      const Index element = (thread + dealt) % chunks_a_line * chunk_;
-      visit(operand_.chunk_at(builder_, block_, tile, line, element), tile_.offset(line, element, stage),
+      const Index element = (thread + dealt) % chunks_a_line * operand_.chunk;
+      visit(operand_.chunk_at(builder_, block_, k_tile, line, element), tile_.offset(line, element, stage),
             Mask().require_within(thread + dealt, chunks));
     }
   }
 
   Evaluator& evaluator_;
   Builder& builder_ = evaluator_.builder;
-  const Gemm& gemm_;
   const BlockTile& block_;
   const GemmOperand operand_;
   const Route& route_ = operand_.route;
-  const int chunk_ = operand_.chunk;
-  const SharedTile tile_;
+  const SwizzledTile tile_;
 };
 
 }  // namespace smelt::schedule::gpu

@@ -1,23 +1,28 @@
-// Gets a contraction's factors into a form that tensor cores can be fed from: vectors of 16 bytes, along either the
-// depth or the factor's own side. A factor that is in no such form, as an NCHW image under a window or one with three
-// channels is not, is repacked by a kernel of its own.
+// Gets a contraction's operands into a form that tensor cores can be fed from: vectors of 16 bytes, along either K or
+// the operand's own side. An operand that is in no such form, as an NCHW image under a window or one with three
+// channels is not, is packed by a kernel of its own.
 #pragma once
 
 #include "smelt/schedule/gpu/gemm/gemm.hpp"
 
 namespace smelt::schedule::gpu {
 
-/// How a factor reaches shared memory.
+/// How an operand reaches shared memory.
 struct Route {
-  bool is_along_depth = true;      // the way in which its vectors run
+  bool is_k_major = true;          // its vectors run along K, and not along its own side
   std::optional<fuse::Term> load;  // if it is copied as it is; if not, it is computed in registers
 };
 
-/// Empty if the factor must be repacked.
-std::optional<Route> route_of(const Gemm& gemm, fuse::TermId factor, const Variables& side);
+/// Empty if the operand must be packed.
+std::optional<Route> route_of(const Gemm& gemm, fuse::Operand operand);
 
-/// Empty if the kernel is not for this target's tensor cores.
-std::optional<Gemm> for_tensor_cores(const fuse::Kernel& kernel, const Target& target, bool stores_prologues = false);
+inline bool copies_both_operands(const Gemm& gemm) {
+  return route_of(gemm, fuse::Operand::a)->load && route_of(gemm, fuse::Operand::b)->load;
+}
+
+/// Empty if the target has no instruction of that kind for the kernel. `wgmma` takes both operands straight from shared
+/// memory, so for it any prologue runs in a launch of its own.
+std::optional<Gemm> for_tensor_cores(const fuse::Kernel& kernel, const Target& target, MatrixInstruction::Kind kind);
 
 }  // namespace smelt::schedule::gpu
 

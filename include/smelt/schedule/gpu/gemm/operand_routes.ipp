@@ -23,133 +23,137 @@ inline const fuse::Term& bare_term(const fuse::Kernel& kernel, fuse::TermId id, 
   return bare_term(kernel, term.operands[1], mask.require(first.mask));
 }
 
-inline std::optional<DType> matrix_type_of(const fuse::Kernel& kernel, const fuse::Contraction& contraction,
-                                           const Target& target) {
+inline const MatrixInstruction* instruction_for(const fuse::Kernel& kernel, const Target& target,
+                                                MatrixInstruction::Kind kind) {
+  const fuse::Contraction& contraction = *kernel.contraction;
   Mask padding;
-  const DType left = bare_term(kernel, contraction.left, padding).dtype;
-  if (core::is_narrow_float(left) && bare_term(kernel, contraction.right, padding).dtype == left) return left;
-  if (target.allows.tf32 && kernel.terms[contraction.left].dtype == DType::f32) return DType::f32;
-  return std::nullopt;
+  const DType a = bare_term(kernel, contraction.a, padding).dtype;
+  if (core::is_narrow_float(a) && bare_term(kernel, contraction.b, padding).dtype == a)
+    return target.matrix_instruction(kind, a);
+  const bool is_tf32 = target.allows.tf32 && kernel.terms[contraction.a].dtype == DType::f32;
+  return is_tf32 ? target.matrix_instruction(kind, DType::f32) : nullptr;
 }
 
-/// The elements of the largest tensor that a factor reads.
-inline std::int64_t source_elements(const fuse::Kernel& kernel, fuse::TermId factor) {
-  const fuse::Term* source = source_of(kernel, factor);
+/// The elements of the largest tensor that an operand reads.
+inline std::int64_t source_elements(const fuse::Kernel& kernel, fuse::TermId operand) {
+  const fuse::Term* source = source_of(kernel, operand);
   return source != nullptr ? source->index.range().size() : 1;
 }
 
 /// Whether a prologue is better run once, into memory, than by each tile and each tap that reads it.
-inline bool is_costly_to_repeat(const Gemm& gemm, fuse::TermId factor) {
-  constexpr double round_trip_cost = 48;
+inline bool is_costly_to_repeat(const Gemm& gemm, fuse::TermId operand) {
+  const target::FusionCosts& costs = *gemm.kernel.costs;
   constexpr double usual_tile = 128;
-  const core::Vector<fuse::TermId> needed = gemm.kernel.needed_by({factor});
+  const core::Vector<fuse::TermId> needed = gemm.kernel.needed_by({operand});
   // Fusion has folded all work on constants but what would take more memory, as decompressing weights does.
-  if (gemm.kernel.is_constant(needed) || compressed_source(gemm.kernel, factor)) return false;
-  if (gemm.stores_prologues) return true;
-  const double products = static_cast<double>(volume(gemm.kernel.outer)) / static_cast<double>(gemm.parts) *
-                          static_cast<double>(gemm.depth());
-  const double repeats = products / usual_tile / static_cast<double>(source_elements(gemm.kernel, factor)) - 1;
-  return repeats * static_cast<double>(gemm.kernel.cost_of(needed)) > round_trip_cost;
+  if (gemm.kernel.is_constant(needed) || compressed_source(gemm.kernel, operand)) return false;
+  if (gemm.is(MatrixInstruction::Kind::wgmma)) return true;
+  const double products = static_cast<double>(volume(gemm.kernel.outer)) / static_cast<double>(gemm.split_k) *
+                          static_cast<double>(gemm.k());
+  const double repeats = products / usual_tile / static_cast<double>(source_elements(gemm.kernel, operand)) - 1;
+  return repeats * static_cast<double>(gemm.kernel.cost_of(needed)) > costs.in_instructions(costs.memory_round_trip);
 }
 
-SMELT_INLINE std::optional<Route> route_of(const Gemm& gemm, fuse::TermId factor, const Variables& side) {
+SMELT_INLINE std::optional<Route> route_of(const Gemm& gemm, fuse::Operand which) {
+  const fuse::TermId operand = gemm.contraction().term(which);
+  const Variables& side = gemm.contraction().side(which);
   const fuse::Kernel& kernel = gemm.kernel;
-  const int lanes = static_cast<int>(gemm.chunk);
+  const int lanes = gemm.chunk();
   Mask padding;
-  fuse::Term bare = bare_term(kernel, factor, padding);
+  fuse::Term bare = bare_term(kernel, operand, padding);
   bare.mask.require(padding);
-  const bool is_copy = bare.kind == fuse::Term::Kind::load && bare.dtype == gemm.matrix_type;
-  const fuse::Term* source = is_copy ? &bare : source_of(kernel, factor);
+  const bool is_copy = bare.kind == fuse::Term::Kind::load && bare.dtype == gemm.dtype();
+  const fuse::Term* source = is_copy ? &bare : source_of(kernel, operand);
   if (source == nullptr) return Route();
-  if (!is_copy && is_costly_to_repeat(gemm, factor)) return std::nullopt;
+  if (!is_copy && is_costly_to_repeat(gemm, operand)) return std::nullopt;
 
   Route route{.load = is_copy ? std::optional(bare) : std::nullopt};
-  route.is_along_depth = reads_vectors(kernel, *source, gemm.contraction.depth.back(), lanes, is_copy);
+  route.is_k_major = reads_vectors(kernel, *source, gemm.contraction().k.back(), lanes, is_copy);
   const bool ends_with_side = side.size() == 1 || side.back().extent % lanes == 0;
-  if (route.is_along_depth || (ends_with_side && reads_vectors(kernel, *source, side.back(), lanes, is_copy)))
-    return route;
+  if (route.is_k_major || (ends_with_side && reads_vectors(kernel, *source, side.back(), lanes, is_copy))) return route;
   return std::nullopt;
 }
 
-/// Pairs each row axis with the tap that saves the most, if any does. One axis of depth is always left over.
+/// Pairs each axis of M with the tap that saves the most, if any does. One axis of K is always left over.
 inline core::Vector<Sliding> windows_of(const Gemm& gemm) {
   core::Vector<Sliding> windows;
-  Variables taps = gemm.contraction.depth;
-  const core::Vector<Sliding> all = windows_in(gemm.kernel, gemm.contraction.left, gemm.contraction.rows, taps);
-  for (const Variable row : gemm.contraction.rows) {
+  Variables taps = gemm.contraction().k;
+  const core::Vector<Sliding> all = windows_in(gemm.kernel, gemm.contraction().a, gemm.contraction().m, taps);
+  for (const Variable row : gemm.contraction().m) {
     const Sliding best = most_overlapping(all, row, row.extent, taps);
     if (taps.size() > 1 && core::erase(taps, best.tap) > 0) windows.push_back(best);
   }
   return windows;
 }
 
-inline void repack(Gemm& gemm, fuse::TermId& factor, const core::Vector<Sliding>& windows) {
-  gemm.add_packing(pack_along_depth(gemm.kernel, gemm.contraction, factor, *gemm.matrix_type, gemm.chunk, windows));
+inline void pack(Gemm& gemm, fuse::Operand operand, const core::Vector<Sliding>& windows) {
+  gemm.add_packing(pack_k_major(gemm.kernel, operand, gemm.dtype(), gemm.chunk(), windows));
 }
 
-/// Stores the left factor with its channels last, padded to whole vectors. Where that would be mostly padding, a
+/// Stores A with its channels last, padded to whole vectors. Where that would be mostly padding, a
 /// vector runs on into the next taps instead: a 7x7 stem with a stride of two pads three channels to four, not eight.
-inline void repack_left(Gemm& gemm) {
+inline void pack_a(Gemm& gemm) {
   const core::Vector<Sliding> windows = windows_of(gemm);
-  Variables& depth = gemm.contraction.depth;
-  Variables channels = depth;
+  Variables& k = gemm.kernel.contraction->k;
+  Variables channels = k;
   for (const Sliding& window : windows) core::erase(channels, window.tap);
   const Variable channel = channels[longest_of(channels)];
 
-  std::int64_t multiple = gemm.chunk;
-  const bool can_run_on = !windows.empty() && windows.back().row == gemm.contraction.rows.back() &&
+  std::int64_t multiple = gemm.chunk();
+  const bool can_run_on = !windows.empty() && windows.back().row == gemm.contraction().m.back() &&
                           windows.back().dilation == 1 && channels.size() == 1;
   for (std::int64_t stride = can_run_on ? windows.back().stride : 1; stride % 2 == 0 && multiple / 2 >= channel.extent;
        stride /= 2) {
     multiple /= 2;
   }
-  core::erase(depth, channel);
-  depth.push_back(channel);
-  pad_depth(gemm.kernel, gemm.contraction, core::round_up(channel.extent, multiple));
-  repack(gemm, gemm.contraction.left, windows);
-  if (multiple == gemm.chunk) return;
+  core::erase(k, channel);
+  k.push_back(channel);
+  pad_k(gemm.kernel, core::round_up(channel.extent, multiple));
+  pack(gemm, fuse::Operand::a, windows);
+  if (multiple == gemm.chunk()) return;
 
   const Variable tap = windows.back().tap;
   const Variable run = gemm.kernel.new_variable(tap.extent * multiple);
-  gemm.kernel.substitute(Bindings(tap, run / multiple).bind(depth.back(), run % multiple));
-  depth.back() = run;
-  core::erase(depth, tap);
-  gemm.kernel.stages[0].axes = depth;
+  gemm.kernel.substitute(Bindings(tap, run / multiple).bind(k.back(), run % multiple));
+  k.back() = run;
+  core::erase(k, tap);
+  gemm.kernel.stages[0].axes = k;
 }
 
 SMELT_INLINE std::optional<Gemm> for_tensor_cores(const fuse::Kernel& kernel, const Target& target,
-                                                  bool stores_prologues) {
-  constexpr std::int64_t least_depth = 16;
+                                                  MatrixInstruction::Kind kind) {
+  using fuse::Operand;
+  constexpr std::int64_t least_k = 16;
   constexpr std::int64_t most_growth = 32;
   constexpr std::int64_t negligible_elements = 1 << 20;
-  if (kernel.family != fuse::Family::contraction || !target.has(Feature::mma_sync)) return std::nullopt;
-  Gemm gemm{kernel, fuse::as_contraction(kernel).value()};
-  fuse::Contraction& contraction = gemm.contraction;
-  gemm.matrix_type = matrix_type_of(kernel, contraction, target);
-  if (!gemm.matrix_type || volume(contraction.depth) < least_depth) return std::nullopt;
-  gemm.stores_prologues = stores_prologues;
-  gemm.chunk = gemm.depth_multiple = target.lanes(*gemm.matrix_type);
+  if (!kernel.contraction || volume(kernel.contraction->k) < least_k) return std::nullopt;
+  const MatrixInstruction* const instruction = instruction_for(kernel, target, kind);
+  if (instruction == nullptr) return std::nullopt;
+  Gemm gemm{kernel, instruction};
+  gemm.k_multiple = gemm.chunk();
+  gemm.follow_source_of_a();
 
-  gemm.follow_left_source();
   // A convolution's weight is small beside the work done with it, so there tensor cores are worth an expanded copy.
   const bool is_convolution = !windows_of(gemm).empty();
-  const auto must_expand = [&](fuse::TermId factor, const Variables& side) {
-    return !is_convolution && compressed_source(gemm.kernel, factor) && !route_of(gemm, factor, side);
-  };
-  if (must_expand(contraction.left, contraction.rows)) return std::nullopt;
-  const std::int64_t sources = source_elements(kernel, contraction.left) + source_elements(kernel, contraction.right);
-  if (!route_of(gemm, contraction.left, contraction.rows)) repack_left(gemm);
-  if (must_expand(contraction.right, contraction.columns)) return std::nullopt;
-  if (!route_of(gemm, contraction.right, contraction.columns)) repack(gemm, contraction.right, {});
+  for (const Operand operand : {Operand::a, Operand::b}) {
+    if (route_of(gemm, operand)) continue;
+    if (!is_convolution && compressed_source(gemm.kernel, gemm.contraction().term(operand))) return std::nullopt;
+    operand == Operand::a ? pack_a(gemm) : pack(gemm, operand, {});
+  }
+  const std::int64_t sources =
+      source_elements(kernel, kernel.contraction->a) + source_elements(kernel, kernel.contraction->b);
   for (const fuse::Kernel& packing : gemm.packings) {
     if (volume(packing.outer) > std::max(most_growth * sources, negligible_elements)) return std::nullopt;
   }
   if (workspace_of(gemm.kernel.parameters) > kernel.workspace_limit) return std::nullopt;
   gemm.face_result();
-  // Only a chunk that runs along the depth must not cross the end of a line.
-  const Route left = route_of(gemm, contraction.left, contraction.rows).value();
-  const Route right = route_of(gemm, contraction.right, contraction.columns).value();
-  if (left.load && right.load && !left.is_along_depth && !right.is_along_depth) gemm.depth_multiple = 1;
+
+  // Only a chunk that runs along K must not cross the end of a line.
+  const Route a = route_of(gemm, Operand::a).value();
+  const Route b = route_of(gemm, Operand::b).value();
+  const bool copies_both = a.load && b.load;
+  if (copies_both && !a.is_k_major && !b.is_k_major) gemm.k_multiple = 1;
+  if (!copies_both && kind == MatrixInstruction::Kind::wgmma) return std::nullopt;
   return gemm;
 }
 

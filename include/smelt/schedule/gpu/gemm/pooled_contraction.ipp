@@ -3,25 +3,25 @@
 
 #include <algorithm>
 
-#include "smelt/schedule/gpu/gemm/contraction.ipp"
+#include "smelt/schedule/gpu/gemm/gemm.ipp"
 
 namespace smelt::schedule::gpu {
 
 /// Has `consumer` name the parameters of `producer`, which gains those that it lacks, and none of its variables.
 inline void share_parameters(fuse::Kernel& producer, fuse::Kernel& consumer) {
-  core::Vector<int> slots;
+  core::Vector<int> positions;
   for (const fuse::Parameter& parameter : consumer.parameters) {
     const auto is_same = [&](const fuse::Parameter& other) {
       return other.buffer == parameter.buffer && other.fault_of == parameter.fault_of;
     };
     core::Vector<fuse::Parameter>& all = producer.parameters;
-    slots.push_back(static_cast<int>(std::find_if(all.begin(), all.end(), is_same) - all.begin()));
-    if (slots.back() == std::ssize(all)) all.push_back(parameter);
+    positions.push_back(static_cast<int>(std::find_if(all.begin(), all.end(), is_same) - all.begin()));
+    if (positions.back() == std::ssize(all)) all.push_back(parameter);
   }
   for (fuse::Term& term : consumer.terms) {
-    if (term.reads_memory() || term.kind == fuse::Term::Kind::check) term.slot = slots[term.slot];
+    if (term.reads_memory() || term.kind == fuse::Term::Kind::check) term.parameter = positions[term.parameter];
   }
-  for (fuse::Store& store : consumer.stages.back().stores) store.parameter = slots[store.parameter];
+  for (fuse::Store& store : consumer.stages.back().stores) store.parameter = positions[store.parameter];
   consumer.parameters = producer.parameters;
 
   Bindings renamed;
@@ -41,7 +41,7 @@ inline void append_pooling(Gemm& gemm, const fuse::Kernel& consumer, Pooling poo
   const auto shift = static_cast<fuse::TermId>(kernel.terms.size());
   for (fuse::Term term : consumer.terms) {
     for (fuse::TermId& operand : term.operands) operand += shift;
-    if (term.kind == fuse::Term::Kind::stage) term.slot = 1;
+    if (term.kind == fuse::Term::Kind::stage) term.stage = 1;
     kernel.add(std::move(term));
   }
   const fuse::Store passed = kernel.stages.back().stores[0];
@@ -57,47 +57,49 @@ inline void append_pooling(Gemm& gemm, const fuse::Kernel& consumer, Pooling poo
 
 /// Whether the result is one row-major matrix, from which a block can take any rows.
 inline bool can_gather_rows(const Gemm& gemm) {
-  const fuse::Contraction& contraction = gemm.contraction;
-  Variables axes = contraction.rows;
-  axes.push_back(contraction.columns.back());
+  const fuse::Contraction& contraction = gemm.contraction();
+  Variables axes = contraction.m;
+  axes.push_back(contraction.n.back());
   if (!contraction.batch.empty() || !(gemm.kernel.stages.back().stores[0].offset == flatten(axes))) return false;
-  return !gemm.matrix_type || route_of(gemm, contraction.left, contraction.rows).value().is_along_depth;
+  return gemm.is(MatrixInstruction::Kind::fma) || route_of(gemm, fuse::Operand::a).value().is_k_major;
 }
 
 SMELT_INLINE std::optional<PooledSchedule> schedule_pooled(fuse::Kernel producer, fuse::Kernel consumer,
                                                            const Target& target) {
   // Below this for each multiprocessor, the result would never leave L2, and neither way takes long.
   constexpr std::int64_t least_bytes = 4 << 10;
-  constexpr std::int64_t most_shared_bytes = 96 << 10;
+
   const fuse::Parameter passed = producer.result();
   const std::int64_t size = size_of(passed.dtype);
   const std::int64_t bytes = passed.offsets.size() * size;
-  if (bytes < least_bytes * target.processors || !core::is_float(passed.dtype) || split_length(producer) > 0 ||
+  if (bytes < least_bytes * target.processors || !core::is_float(passed.dtype) || split_length(producer, target) > 0 ||
       size_of(producer.terms[producer.stages[0].value].dtype) > 4 || size > 4) {
     return std::nullopt;
   }
   share_parameters(producer, consumer);
   Gemm gemm = as_gemm(producer, target);
-  std::optional<Pooling> pooling = as_pooling(consumer, passed.buffer, gemm.contraction.columns.back().extent);
+  std::optional<Pooling> pooling = as_pooling(consumer, passed.buffer, gemm.contraction().n.back().extent);
   if (!pooling || !can_gather_rows(gemm)) return std::nullopt;
 
   const std::int64_t pooled_bytes = volume(consumer.outer) * size_of(consumer.result().dtype);
-  double least = estimate(gemm, contraction_tilings(producer, target)[0], target).cycles +
+  const Config apart = gemm_configs(producer, target)[0];
+  double least = estimate(gemm_for(producer, target, apart).value(), apart, target).cycles +
                  cycles_to_stream(bytes + pooled_bytes, target);
-  std::optional<Tiling> best;
-  for (const Tiling& tiling : pooled_tilings(gemm)) {
-    const std::int64_t shared_bytes = tiling.tile_rows * pooled_pitch(gemm, tiling, passed.dtype) * size;
-    if (shared_bytes > std::min(target.shared_bytes, most_shared_bytes) || !pooling->cut(tiling.tile_rows)) continue;
-    const double cycles = estimate_pooled(gemm, consumer, *pooling, tiling, shared_bytes, target);
-    if (cycles < least) best = tiling;
+  std::optional<Config> best;
+  for (const Config& config : pooled_configs(gemm)) {
+    const TileShape tile = tile_of(config);
+    const std::int64_t shared_bytes = tile.m * pooled_pitch(gemm, tile, passed.dtype) * size;
+    if (shared_bytes > std::min(target.shared_bytes, target::portable_shared_bytes) || !pooling->cut(tile.m)) continue;
+    const double cycles = estimate_pooled(gemm, consumer, *pooling, config, shared_bytes, target);
+    if (cycles < least) best = config;
     least = std::min(least, cycles);
   }
   if (!best) return std::nullopt;
-  pooling->cut(best->tile_rows);
-  const Variables box = pooling->results();
+  pooling->cut(tile_of(*best).m);
+  const Variables results = pooling->results();
   append_pooling(gemm, consumer, std::move(*pooling));
-  PooledSchedule schedule{gemm.kernel.parameters, gemm.packings, write_launch(gemm, target, *best)};
-  schedule.launch.summary += core::format("; then pool {} points from shared memory", describe_box(box));
+  PooledSchedule schedule{gemm.kernel.parameters, {gemm.packings, write_kernel(gemm, target, *best)}};
+  schedule.gemm.launch.summary += core::format("; then pool {} points from shared memory", describe_tile(results));
   return schedule;
 }
 

@@ -1,4 +1,4 @@
-// A pooling, seen as boxes of the rows of the contraction whose result it reads.
+// A pooling, seen as tiles of the rows of the contraction whose result it reads.
 //
 //   t[row, c] = conv;   y[h, w, c] = max over r, s of t[112*(2*h + r - 1) + 2*w + s - 1, c]
 //     =>   7x8 results need 15 runs of 17 rows, 112 apart, and those fill a tile of 256
@@ -39,16 +39,16 @@ struct Pooling {
 
   /// The results of one tile.
   graph::Variables results() const {
-    graph::Variables box;
-    for (const Axis& axis : axes) box.push_back({axis.window.row.id, axis.in_tile});
-    return box;
+    graph::Variables tile;
+    for (const Axis& axis : axes) tile.push_back({axis.window.row.id, axis.in_tile});
+    return tile;
   }
 
   /// The positions that they read, which are the tile's rows in row-major order.
   graph::Variables positions() const {
-    graph::Variables box;
-    for (const Axis& axis : axes) box.push_back({axis.window.row.id, axis.window.span(axis.in_tile)});
-    return box;
+    graph::Variables tile;
+    for (const Axis& axis : axes) tile.push_back({axis.window.row.id, axis.window.span(axis.in_tile)});
+    return tile;
   }
 
   /// Makes the fewest tiles whose positions fit in so many rows. False if not even one window does.
@@ -99,7 +99,7 @@ inline std::optional<Pooling> as_pooling(const fuse::Kernel& kernel, int buffer,
   const core::Vector<const fuse::Term*> loads = kernel.loads_of(kernel.needed_by(kernel.stages[0]));
   if (volume(taps) > most_taps || loads.size() != 1) return std::nullopt;
   for (const fuse::Term& term : kernel.terms) {
-    const bool reads_buffer = term.reads_memory() && kernel.parameters[term.slot].buffer == buffer;
+    const bool reads_buffer = term.reads_memory() && kernel.parameters[term.parameter].buffer == buffer;
     if (reads_buffer != (&term == loads[0])) return std::nullopt;
   }
 

@@ -1,6 +1,6 @@
-// The end of a contraction that is pooled in the same launch. Once its factors' tiles are done with, a block:
+// The end of a contraction that is pooled in the same launch. Once its operands' tiles are done with, a block:
 //
-//   runs the contraction's epilogue on its sums, into the shared memory that those had
+//   runs the contraction's epilogue on its accumulators, into the shared memory that those had
 //   deals out the tile's results, a vector of channels to a thread, and folds each one's window from there
 #pragma once
 
@@ -9,34 +9,34 @@
 namespace smelt::schedule::gpu {
 
 /// The length of a shared row of pooled values. The spare ones put neighbouring rows in different banks.
-inline std::int64_t pooled_pitch(const Gemm& gemm, const Tiling& tiling, DType dtype) {
-  return tiling.tile_columns + (gemm.matrix_type || size_of(dtype) < 4 ? 8 : 4);
+inline std::int64_t pooled_pitch(const Gemm& gemm, TileShape tile, DType dtype) {
+  return tile.n + (!gemm.is(MatrixInstruction::Kind::fma) || size_of(dtype) < 4 ? 8 : 4);
 }
 
 /// Stands for the index of the pooling's load, which is known only with the tile.
 inline constexpr Variable place_in_tile{INT32_MAX - 2, 1 << 20};
 
-class PoolWriter {
+class PoolingEpilogue {
  public:
-  PoolWriter(Evaluator& evaluator, const Gemm& gemm, const Tiling& tiling, const BlockTile& block)
-      : evaluator_(evaluator), gemm_(gemm), tiling_(tiling), block_(block) {
+  PoolingEpilogue(Evaluator& evaluator, const Gemm& gemm, TileShape tile, const BlockTile& block)
+      : evaluator_(evaluator), gemm_(gemm), tile_(tile), block_(block) {
     builder_.barrier();
     builder_.recycle_scratch();
-    tile_ = builder_.scratch(dtype_, tiling.tile_rows * pitch_);
-    evaluator.redirect(passed_.parameter, tile_, 0);
+    shared_ = builder_.scratch(dtype_, tile.m * pitch_);
+    evaluator.redirect(passed_.parameter, shared_, 0);
   }
 
-  /// Finishes the sums at a row and some columns of the tile.
-  void keep(const Index& row, const Index& columns, Register sums) {
-    Point point = block_.at_row(builder_, row).at(gemm_.contraction.columns, block_.column + columns);
-    point.results.push_back(sums);
-    builder_.store(tile_, row * pitch_ + columns, evaluator_.value(passed_.value, point));
+  /// Finishes the accumulators at a row and some columns of the tile.
+  void keep(const Index& row, const Index& columns, Register accumulators) {
+    Point point = block_.at_row(builder_, row).at(gemm_.contraction().n, block_.column + columns);
+    point.results.push_back(accumulators);
+    builder_.store(shared_, row * pitch_ + columns, evaluator_.value(passed_.value, point));
   }
 
   /// Neighbouring threads run along whichever way the result is contiguous.
   void pool(const Index& thread) {
     const int lanes = lanes_dividing(Variables(1, pooling_.channel), builder_.target().lanes(dtype_));
-    const std::int64_t vectors = tiling_.tile_columns / lanes;
+    const std::int64_t vectors = tile_.n / lanes;
     // Along the positions, an even stride would leave every other chunk of the banks unused. Pairs fill those.
     const std::int64_t across_positions = pooling_.axes.back().window.stride % 2 == 0 ? 2 : 1;
     const Variable low{place_in_tile.id, stores_[0].offset.stride(pooling_.channel) == 1 ? vectors : across_positions};
@@ -103,15 +103,15 @@ class PoolWriter {
   Evaluator& evaluator_;
   Builder& builder_ = evaluator_.builder;
   const Gemm& gemm_;
-  const Tiling& tiling_;
+  const TileShape tile_;
   const BlockTile& block_;
   const fuse::Kernel& kernel_ = gemm_.kernel;
   const Pooling& pooling_ = gemm_.pooling.value();
   const core::Vector<fuse::Store>& stores_ = kernel_.stages.back().stores;
   const fuse::Store& passed_ = stores_.back();
   const DType dtype_ = kernel_.parameters[passed_.parameter].dtype;
-  const std::int64_t pitch_ = pooled_pitch(gemm_, tiling_, dtype_);
-  int tile_ = 0;
+  const std::int64_t pitch_ = pooled_pitch(gemm_, tile_, dtype_);
+  int shared_ = 0;
 };
 
 }  // namespace smelt::schedule::gpu

@@ -7,14 +7,12 @@
 
 namespace smelt::schedule::gpu {
 
-class Epilogue {
+class StagedEpilogue {
  public:
-  /// The rows of a warp's accumulators.
-  static constexpr int warp_rows = 16;
-
-  /// The part of those that passes through shared memory at once: all the rows, or half of them.
+  /// The part of a warp's accumulators that passes through shared memory at once: an instruction's rows, or half of
+  /// them.
   struct Slab {
-    int rows = warp_rows;
+    int rows = 0;
     int columns = 0;
 
     std::int64_t bytes() const { return std::int64_t{rows} * columns * size_of(DType::f32); }
@@ -26,20 +24,21 @@ class Epilogue {
     Index column;
   };
 
-  /// The pair of accumulators that a thread holds for one of those, in a group of eight columns and in the row
-  /// `lane id / 4 + 8 * half`.
-  using Pairs = core::FunctionRef<Register(int corner, int group, int half)>;
+  /// A run of a thread's accumulators for one of those: from `value` on, in the instruction's tile of that number along
+  /// N.
+  using Runs = core::FunctionRef<Register(int corner, int column, int value)>;
 
   /// `thread` counts from the first warp that takes part.
-  Epilogue(Evaluator& evaluator, const Gemm& gemm, Slab slab, int warps, const Index& thread)
+  StagedEpilogue(Evaluator& evaluator, const Gemm& gemm, Slab slab, int warps, const Index& thread)
       : evaluator_(evaluator),
         gemm_(gemm),
         slab_(slab),
         thread_(thread),
-        tile_(builder_, DType::f32, planes_ * slab.rows, slab.columns / planes_, planes_ == 1 ? 2 : 1, warps) {}
+        tile_(builder_, instruction_.accumulators, planes_ * slab.rows, slab.columns / planes_, planes_ == 1 ? 2 : 1,
+              warps) {}
 
-  void store(const BlockTile& block, const core::Vector<Corner>& corners, Pairs pairs) {
-    const int a_corner = warp_rows / slab_.rows;
+  void store(const BlockTile& block, const core::Vector<Corner>& corners, Runs runs) {
+    const int a_corner = warp_rows_ / slab_.rows;
     const int slabs = static_cast<int>(corners.size()) * a_corner;
     const auto points_of = [&](int slab, const Index& round) {
       const Corner& corner = corners[slab / a_corner];
@@ -49,12 +48,7 @@ class Epilogue {
     if (loads_ahead_) preload(points_of(0, 0));
     for (int slab = 0; slab < slabs; ++slab) {
       builder_.warp_barrier();
-      for (int group = 0; group < slab_.columns / 8; ++group) {
-        for (int line = 0; line < slab_.rows; line += 8) {
-          builder_.store(tile_.memory, place(lane_id_ / 4 + line, lane_id_ % 4 * 2 + 8 * group) + lane(2),
-                         pairs(slab / a_corner, group, (slab % a_corner * slab_.rows + line) / 8));
-        }
-      }
+      write_slab(slab / a_corner, slab % a_corner * slab_.rows, runs);
       builder_.warp_barrier();
       if (loads_ahead_ && slab + 1 < slabs) preload(points_of(slab + 1, 0));
       builder_.loop(turns_ / at_once_, [&](const Index& round) {
@@ -68,19 +62,32 @@ class Epilogue {
   /// Starts bringing into L2 what the last stage will read for each of a warp's results, such as a residual. What all
   /// rows share is left out: L2 serves one line's prefetches in turn, at about 2 ns each.
   void prefetch(const BlockTile& block, const Index& row, int columns) {
-    constexpr std::int64_t cache_line_bytes = 128;
+    const std::int64_t cache_line_bytes = builder_.target().gpu_costs->cache_line_bytes;
     for (const fuse::Term* load : streams_) {
       const std::int64_t a_line = cache_line_bytes / size_of(load->dtype);
-      for (std::int64_t column = 0; column < columns; column += a_line * warp_size / warp_rows) {
-        const Index own = lane_id_ / warp_rows * a_line + column;
-        Request request = evaluator_.locate(*load, point_at(block, row + lane_id_ % warp_rows, own));
+      for (std::int64_t column = 0; column < columns; column += a_line * warp_size / warp_rows_) {
+        const Index own = lane_id_ / warp_rows_ * a_line + column;
+        Request request = evaluator_.locate(*load, point_at(block, row + lane_id_ % warp_rows_, own));
         builder_.when(request.mask.require_within(own, columns),
-                      [&] { builder_.prefetch(evaluator_.memory_of(load->slot), request.offset); });
+                      [&] { builder_.prefetch(evaluator_.memory_of(load->parameter), request.offset); });
       }
     }
   }
 
  private:
+  void write_slab(int corner, int first_row, Runs runs) const {
+    const target::FragmentLayout& layout = instruction_.c;
+    for (int column = 0; column < slab_.columns / instruction_.n; ++column) {
+      for (int value = 0; value < layout.value_count(); value += layout.run()) {
+        if (layout.at(0, value).row / slab_.rows != first_row / slab_.rows) continue;
+        const target::Coordinate<Index> own = layout.at<Index>(lane_id_, value);
+        builder_.store(tile_.memory,
+                       place(own.row - first_row, own.column + column * instruction_.n) + lane(layout.run()),
+                       runs(corner, column, value));
+      }
+    }
+  }
+
   /// Where a thread's vector is in the slab. It takes a few in each round.
   Index element_at(const Index& round, int turn) const {
     return ((round * at_once_ + turn) * warp_size + lane_id_) * lanes_;
@@ -96,13 +103,13 @@ class Epilogue {
     return points;
   }
 
-  /// The last stage's loads that are contiguous along the columns and differ between rows, as a residual does.
+  /// The last stage's loads that are contiguous along N and differ between rows, as a residual does.
   core::Vector<const fuse::Term*> find_streams() const {
     const fuse::Kernel& kernel = gemm_.kernel;
     core::Vector<const fuse::Term*> loads = kernel.loads_of(kernel.needed_by(kernel.stages.back()));
     core::erase_if(loads, [&](const fuse::Term* load) {
-      return !load->index.depends_on(gemm_.contraction.rows.back()) ||
-             load->index.stride(gemm_.contraction.columns.back()) != 1;
+      return !load->index.depends_on(gemm_.contraction().m.back()) ||
+             load->index.stride(gemm_.contraction().n.back()) != 1;
     });
     return loads;
   }
@@ -110,11 +117,11 @@ class Epilogue {
   void preload(const core::Vector<Point>& points) {
     core::Vector<Request> requests;
     for (const Point& point : points) requests.push_back(evaluator_.locate(*streams_[0], point));
-    builder_.load_together(evaluator_.memory_of(streams_[0]->slot), requests);
+    builder_.load_together(evaluator_.memory_of(streams_[0]->parameter), requests);
   }
 
   Point point_at(const BlockTile& block, const Index& row, const Index& column) const {
-    return block.batch.at(gemm_.contraction.rows, block.row + row).at(gemm_.contraction.columns, block.column + column);
+    return block.batch.at(gemm_.contraction().m, block.row + row).at(gemm_.contraction().n, block.column + column);
   }
 
   /// The halves of a vector of eight lie four lines apart, so that neighbouring threads read neighbouring chunks.
@@ -133,10 +140,12 @@ class Epilogue {
   Evaluator& evaluator_;
   Builder& builder_ = evaluator_.builder;
   const Gemm& gemm_;
+  const MatrixInstruction& instruction_ = *gemm_.instruction;
+  const int warp_rows_ = instruction_.m * warp_size / instruction_.c.thread_count();
   const Slab slab_;
   const Index thread_;
   const Index lane_id_ = thread_ % warp_size;
-  const int lanes_ = lanes_dividing(gemm_.contraction.columns, size_of(gemm_.kernel.result().dtype) < 4 ? 8 : 4);
+  const int lanes_ = lanes_dividing(gemm_.contraction().n, size_of(gemm_.kernel.result().dtype) < 4 ? 8 : 4);
   const int planes_ = lanes_ > 4 ? 2 : 1;
   const int turns_ = slab_.rows * slab_.columns / lanes_ / warp_size;
   const int at_once_ = std::min(turns_, 4);
@@ -144,7 +153,7 @@ class Epilogue {
   // There are registers for one stream of narrow floats.
   const bool loads_ahead_ = builder_.target().has(Feature::dependent_launch) && turns_ == at_once_ &&
                             !streams_.empty() && size_of(streams_[0]->dtype) < 4;
-  const SharedTile tile_;
+  const SwizzledTile tile_;
 };
 
 }  // namespace smelt::schedule::gpu

@@ -1,4 +1,5 @@
-// A tile in shared memory whose lines and columns can both be read without bank conflicts, and which has no padding.
+// A swizzled tile in shared memory whose lines and columns can both be read without bank conflicts, and which has no
+// padding.
 #pragma once
 
 #include <algorithm>
@@ -7,13 +8,13 @@
 
 namespace smelt::schedule::gpu {
 
-/// The banks span eight chunks of 16 bytes. Each line's chunks are rotated within their group of eight, further than
-/// those of the line before, so that the same chunk of eight lines in a row covers every bank.
-class SharedTile {
+/// The banks span eight chunks of 16 bytes. The swizzle rotates each line's chunks within their group of eight, further
+/// than those of the line before, so that the same chunk of eight lines in a row covers every bank.
+class SwizzledTile {
  public:
   /// With `chunks_a_read` of 2, it is two neighbouring chunks of four lines that cover them.
-  SharedTile(Builder& builder, DType dtype, std::int64_t lines, std::int64_t length, int chunks_a_read = 1,
-             int copies = 1)
+  SwizzledTile(Builder& builder, DType dtype, std::int64_t lines, std::int64_t length, int chunks_a_read = 1,
+               int copies = 1)
       : memory(builder.scratch(dtype, copies * lines * length)),
         lines_(lines),
         length_(length),

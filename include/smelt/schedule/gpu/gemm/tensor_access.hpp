@@ -12,9 +12,9 @@ struct TensorAccess {
   /// The coordinates of a box, and then im2col's offsets, over the kernel's axes and the two below.
   graph::Indices coordinates;
 
-  /// Stand for where the box starts along the operand's side and along the depth.
+  /// Stand for where the box starts along the operand's side and along K.
   static constexpr Variable side{INT32_MAX - 3, INT32_MAX / 2};
-  static constexpr Variable depth{INT32_MAX - 4, INT32_MAX / 2};
+  static constexpr Variable k{INT32_MAX - 4, INT32_MAX / 2};
 };
 
 /// Empty if TMA cannot express the operand.

@@ -29,30 +29,30 @@ inline void add_axis(core::TensorMap& map, std::int64_t extent, std::int64_t str
   map.strides.push_back(stride * size_of(map.dtype));
 }
 
-/// Its first axis is the contiguous one, and its second the other of the side and the depth. The rest are those on
-/// which a tile has one position: the batch's, and taps that do not continue the depth in memory.
+/// Its first axis is the contiguous one, and its second the other of the side and K. The rest are those on
+/// which a tile has one position: the batch's, and taps that do not continue K in memory.
 inline std::optional<TensorAccess> as_matrix(const GemmOperand& operand, const fuse::Term& load) {
-  const fuse::Contraction& contraction = operand.gemm.contraction;
-  Variables depth = contraction.depth;
+  const fuse::Contraction& contraction = operand.gemm.contraction();
+  Variables k = contraction.k;
   Variables others = contraction.batch;
-  if (!is_affine(load.index) || !load.mask.always() || (depth.size() > 1 && operand.gemm.depth() != volume(depth)))
+  if (!is_affine(load.index) || !load.mask.always() || (k.size() > 1 && operand.gemm.k() != volume(k)))
     return std::nullopt;
-  if (!merged_stride(load.index, depth) && depth.back().extent % operand.depth == 0) {
-    others.insert(others.end(), depth.begin(), depth.end() - 1);
-    depth.erase(depth.begin(), depth.end() - 1);
+  if (!merged_stride(load.index, k) && k.back().extent % operand.tile_k == 0) {
+    others.insert(others.end(), k.begin(), k.end() - 1);
+    k.erase(k.begin(), k.end() - 1);
   }
   const std::optional<std::int64_t> along_side = merged_stride(load.index, operand.axes);
-  const std::optional<std::int64_t> along_depth = merged_stride(load.index, depth);
-  const bool is_along_depth = operand.route.is_along_depth;
-  if (!along_side || !along_depth || (is_along_depth ? *along_depth : *along_side) != 1) return std::nullopt;
+  const std::optional<std::int64_t> along_k = merged_stride(load.index, k);
+  const bool is_k_major = operand.route.is_k_major;
+  if (!along_side || !along_k || (is_k_major ? *along_k : *along_side) != 1) return std::nullopt;
 
   TensorAccess access{{.offset = load.index.constant() * size_of(load.dtype),
                        .dtype = load.dtype,
-                       .extents = {volume(is_along_depth ? depth : operand.axes)},
-                       .box = {operand.depth, is_along_depth ? operand.extent : operand.depth}},
-                      {flatten(depth), TensorAccess::side}};
-  if (!is_along_depth) std::swap(access.coordinates[0], access.coordinates[1]);
-  add_axis(access.map, volume(is_along_depth ? operand.axes : depth), is_along_depth ? *along_side : *along_depth);
+                       .extents = {volume(is_k_major ? k : operand.axes)},
+                       .box = {operand.tile_k, is_k_major ? operand.extent : operand.tile_k}},
+                      {flatten(k), TensorAccess::side}};
+  if (!is_k_major) std::swap(access.coordinates[0], access.coordinates[1]);
+  add_axis(access.map, volume(is_k_major ? operand.axes : k), is_k_major ? *along_side : *along_k);
   for (const Variable axis : others) {
     const std::int64_t stride = load.index.stride(axis).value();
     if (stride == 0) continue;
@@ -62,19 +62,18 @@ inline std::optional<TensorAccess> as_matrix(const GemmOperand& operand, const f
     access.coordinates.push_back(stride > 0 ? Index(axis) : axis.extent - 1 - Index(axis));
   }
   access.coordinates =
-      substituted(std::move(access.coordinates), Bindings().bind_digits(contraction.depth, TensorAccess::depth));
+      substituted(std::move(access.coordinates), Bindings().bind_digits(contraction.k, TensorAccess::k));
   return access;
 }
 
 /// Its axes are the channels, one to three of space, and the images. The pixels are the operand's side, or in a
-/// filter's gradient the depth. What is left of the other axes, as groups are, counts as further channels.
+/// filter's gradient K. What is left of the other axes, as groups are, counts as further channels.
 inline std::optional<TensorAccess> as_image(const GemmOperand& operand, const fuse::Term& load) {
-  const fuse::Contraction& contraction = operand.gemm.contraction;
-  const bool is_along_depth = operand.route.is_along_depth;
-  const Variables& pixels = is_along_depth ? operand.axes : contraction.depth;
-  const Variables& lines = is_along_depth ? contraction.depth : operand.axes;
-  if (lines.back().extent % operand.depth != 0 || operand.gemm.depth() != volume(contraction.depth))
-    return std::nullopt;
+  const fuse::Contraction& contraction = operand.gemm.contraction();
+  const bool is_k_major = operand.route.is_k_major;
+  const Variables& pixels = is_k_major ? operand.axes : contraction.k;
+  const Variables& lines = is_k_major ? contraction.k : operand.axes;
+  if (lines.back().extent % operand.tile_k != 0 || operand.gemm.k() != volume(contraction.k)) return std::nullopt;
   Variables others = contraction.batch;
   others.insert(others.end(), lines.begin(), lines.end() - 1);
   std::optional<core::Vector<ImageAxis>> axes = image_axes(load, pixels, others);
@@ -90,7 +89,7 @@ inline std::optional<TensorAccess> as_image(const GemmOperand& operand, const fu
   if (channels.range().low < 0 || channels.stride(lines.back()) != 1) return std::nullopt;
   TensorAccess access{{.dtype = load.dtype,
                        .extents = {channels.range().high + 1},
-                       .box = {operand.depth, is_along_depth ? operand.extent : operand.depth}},
+                       .box = {operand.tile_k, is_k_major ? operand.extent : operand.tile_k}},
                       {channels}};
   // The corners and the offsets of all axes share 16 bits each.
   const std::int64_t limit = std::int64_t{1} << 16 / axes->size();
@@ -116,10 +115,8 @@ inline std::optional<TensorAccess> as_image(const GemmOperand& operand, const fu
   access.map.offset = first * size_of(load.dtype);
 
   // A panel that lies wholly past the side's end repeats the last one.
-  const Index side =
-      is_along_depth ? Index(TensorAccess::side) : min(TensorAccess::side, volume(lines) - operand.depth);
-  const Bindings digits =
-      Bindings().bind_digits(operand.axes, side).bind_digits(contraction.depth, TensorAccess::depth);
+  const Index side = is_k_major ? Index(TensorAccess::side) : min(TensorAccess::side, volume(lines) - operand.tile_k);
+  const Bindings digits = Bindings().bind_digits(operand.axes, side).bind_digits(contraction.k, TensorAccess::k);
   access.coordinates = substituted(std::move(access.coordinates), digits);
   return access;
 }
@@ -134,7 +131,7 @@ inline bool can_encode(const core::TensorMap& map) {
 
 SMELT_INLINE std::optional<TensorAccess> tensor_access(const GemmOperand& operand) {
   const fuse::Term& load = operand.route.load.value();
-  const std::int64_t longest = std::max(volume(operand.axes), operand.gemm.depth());
+  const std::int64_t longest = std::max(volume(operand.axes), operand.gemm.k());
   if (longest >= TensorAccess::side.extent / 2) return std::nullopt;
   std::optional<TensorAccess> access = as_matrix(operand, load);
   if (!access) access = as_image(operand, load);

@@ -1,22 +1,21 @@
-// One operand's way to Hopper's warpgroup products: from global memory into a ring of tiles with the 128-byte swizzle.
-// TMA copies a tile where it can. Otherwise a warpgroup gathers it, 16 bytes at a time.
+// The tile loader of `wgmma`: from global memory into a ring of tiles with the 128-byte swizzle. TMA copies a tile
+// where it can. Otherwise a warpgroup gathers it, 16 bytes at a time.
 #pragma once
 
 #include "smelt/schedule/gpu/gemm/tensor_access.hpp"
 
 namespace smelt::schedule::gpu {
 
-/// A tile is a run of panels, each 64 rows or columns by 64 of depth, whichever of those its lines run along.
-class SwizzledLoader {
+/// A tile is a run of panels, each 64 rows or columns by 64 of K, whichever of those its lines run along.
+class WgmmaLoader {
  public:
-  SwizzledLoader(Evaluator& evaluator, const Gemm& gemm, const Tiling& tiling, GemmOperand::Side side, int stages)
+  WgmmaLoader(Evaluator& evaluator, const Gemm& gemm, TileShape tile, fuse::Operand operand, int stages)
       : evaluator_(evaluator),
-        operand_(gemm, tiling, side),
-        memory_(builder_.scratch(*gemm.matrix_type, stages * elements_)),
-        map_(access_ ? builder_.tensor_map(evaluator.memory_of(operand_.route.load->slot), access_->map) : -1) {}
+        operand_(gemm, tile, operand),
+        memory_(builder_.scratch(gemm.dtype(), stages * elements_)),
+        map_(access_ ? builder_.tensor_map(evaluator.memory_of(operand_.route.load->parameter), access_->map) : -1) {}
 
   bool gathers() const { return !access_; }
-  bool is_transposed() const { return !operand_.route.is_along_depth; }
   const char* name() const { return gathers() ? "cp.async" : access_->map.is_im2col() ? "TMA im2col" : "TMA"; }
 
   /// What TMA brings for each tile.
@@ -26,13 +25,13 @@ class SwizzledLoader {
     if (access_) builder_.emit({.opcode = Opcode::prefetch_tensor_map, .tensor_map = map_});
   }
 
-  /// Has TMA fill a stage with a tile of depth, and count its bytes on that stage's mbarrier. One thread does this.
-  void copy(const BlockTile& block, const Index& tile, const Index& stage, int mbarriers) const {
+  /// Has TMA fill a stage with a tile of K, and count its bytes on that stage's mbarrier. One thread does this.
+  void copy(const BlockTile& block, const Index& k_tile, const Index& stage, int mbarriers) const {
     if (!access_) return;
     for (std::int64_t position = 0; position < operand_.extent; position += access_->map.box[1]) {
       Bindings start = block.batch.positions;
       start.bind(TensorAccess::side, operand_.start(block) + position)
-          .bind(TensorAccess::depth, block.depth + tile * operand_.depth);
+          .bind(TensorAccess::k, block.k + k_tile * operand_.tile_k);
       graph::Indices operands = substituted(access_->coordinates, start);
       operands.insert(operands.begin(), address(stage, position));
       builder_.on_mbarrier({.opcode = Opcode::tma_load, .tensor_map = map_}, mbarriers, stage, operands);
@@ -40,35 +39,35 @@ class SwizzledLoader {
   }
 
   /// The same by asynchronous copies, in each thread of a warpgroup.
-  void gather(const BlockTile& block, const Index& tile, const Index& stage, const Index& thread) const {
+  void gather(const BlockTile& block, const Index& k_tile, const Index& stage, const Index& thread) const {
     if (access_) return;
     constexpr int chunks_a_line = 8;
     const Index chunk = thread % chunks_a_line;
     const Index swizzled = builder_.name(builder_.value_of(chunk) ^ builder_.value_of(thread / chunks_a_line % 8), 8);
     for (std::int64_t first = 0; first < operand_.extent; first += warpgroup_size / chunks_a_line) {
-      const std::int64_t panel = is_transposed() ? first / operand_.depth * operand_.depth : 0;
+      const std::int64_t panel = operand_.route.is_k_major ? 0 : first / operand_.tile_k * operand_.tile_k;
       const Index line = thread / chunks_a_line + first;
-      const Point point = operand_.chunk_at(builder_, block, tile, line - panel, chunk * operand_.chunk + panel);
+      const Point point = operand_.chunk_at(builder_, block, k_tile, line - panel, chunk * operand_.chunk + panel);
       operand_.copy_chunk(evaluator_, point, memory_,
-                          stage * elements_ + line * operand_.depth + swizzled * operand_.chunk);
+                          stage * elements_ + line * operand_.tile_k + swizzled * operand_.chunk);
     }
   }
 
   /// The tile in a stage, from a position that starts a panel.
-  Register descriptor(const Index& stage, const Index& position) const {
-    return builder_.tile_descriptor(address(stage, position));
+  ir::SharedOperand tile(const Index& stage, const Index& position) const {
+    return {builder_.tile_descriptor(address(stage, position)), !operand_.route.is_k_major};
   }
 
  private:
   Index address(const Index& stage, const Index& position) const {
-    return builder_.shared_address(memory_, stage * elements_ + position * operand_.depth);
+    return builder_.shared_address(memory_, stage * elements_ + position * operand_.tile_k);
   }
 
   Evaluator& evaluator_;
   Builder& builder_ = evaluator_.builder;
   const GemmOperand operand_;
   const std::optional<TensorAccess> access_ = tensor_access(operand_);
-  const std::int64_t elements_ = operand_.extent * operand_.depth;  // in a stage
+  const std::int64_t elements_ = operand_.extent * operand_.tile_k;  // in a stage
   const int memory_;
   const int map_;
 };

@@ -1,5 +1,5 @@
-// Row and column kernels. A team of threads deals out each stage's terms, and folds by shuffles, through shared
-// memory, and then across the blocks of its cluster.
+// Row and column kernels. A reduction group of threads deals out each stage's terms, and folds by shuffles, through
+// shared memory, and then across the blocks of its cluster.
 #pragma once
 
 #include "smelt/schedule/gpu/reduce/groups.hpp"
@@ -8,32 +8,32 @@
 
 namespace smelt::schedule::gpu {
 
-class TeamWriter {
+class GroupWriter {
  public:
-  TeamWriter(const fuse::Kernel& kernel, const Target& target, const Teams& teams)
-      : evaluator_(kernel, target), teams_(teams) {}
+  GroupWriter(const fuse::Kernel& kernel, const Target& target, const ReductionGroups& groups)
+      : evaluator_(kernel, target), groups_(groups) {}
 
   Launch write() {
-    const std::int64_t a_round = std::int64_t{teams_.across} * teams_.down;
-    const std::int64_t turns = core::ceil_div(volume(kernel_.outer) / teams_.outer_lanes, a_round);
-    rank_ = builder_.cluster(teams_.cluster);
-    if (teams_.cluster > 1) builder_.cluster_arrive(false);
-    const Index first = builder_.task(teams_.blocks(kernel_)) / teams_.cluster * teams_.rounds;
-    thread_ = builder_.thread(teams_.threads());
-    seat_ = thread_ / teams_.across % teams_.size;
-    builder_.loop(graph::min(teams_.rounds, turns - first), [&](const Index& round) {
+    const std::int64_t a_round = std::int64_t{groups_.across} * groups_.down;
+    const std::int64_t turns = core::ceil_div(volume(kernel_.outer) / groups_.outer_lanes, a_round);
+    rank_ = builder_.cluster(groups_.cluster);
+    if (groups_.cluster > 1) builder_.cluster_arrive(false);
+    const Index first = builder_.task(groups_.blocks(kernel_)) / groups_.cluster * groups_.rounds;
+    thread_ = builder_.thread(groups_.threads());
+    thread_in_group_ = thread_ / groups_.across % groups_.size;
+    builder_.loop(graph::min(groups_.rounds, turns - first), [&](const Index& round) {
       run_round(builder_.let(first + round, turns) * a_round);
-      if (teams_.rounds > 1) builder_.barrier();
+      if (groups_.rounds > 1) builder_.barrier();
     });
     Launch launch = evaluator_.finish(
-        core::format("{} threads a {} of {}, {} stages{}{}", teams_.size * teams_.cluster,
+        core::format("{} threads a {} of {}, {} stages{}{}", groups_.size * groups_.cluster,
                      kernel_.family == fuse::Family::row ? "row" : "column", volume(kernel_.stages[0].axes),
-                     kernel_.stages.size(), teams_.copied_in >= 0 ? ", in shared memory" : "",
-                     teams_.cluster > 1 ? core::format(", in clusters of {}", teams_.cluster) : ""));
+                     kernel_.stages.size(), groups_.copied_in >= 0 ? ", in shared memory" : "",
+                     groups_.cluster > 1 ? core::format(", in clusters of {}", groups_.cluster) : ""));
     // To fit threads that a small grid does not have, ptxas would issue a loop's loads only two at a time.
     const Target& target = builder_.target();
-    const bool is_sparse = teams_.blocks(kernel_) * teams_.threads() <= half_occupancy * target.processors;
-    launch.function.takes_all_registers |= (has_loop_ || teams_.cluster > 1) && is_sparse && !target.is_dynamic;
+    const bool is_sparse = groups_.blocks(kernel_) * groups_.threads() <= half_occupancy * target.processors;
+    launch.function.takes_all_registers |= (has_loop_ || groups_.cluster > 1) && is_sparse && !target.is_dynamic;
     // It would also spill a long sum's second accumulators.
     launch.function.takes_all_registers |= has_blocks_;
     return launch;
@@ -50,32 +50,32 @@ class TeamWriter {
 
   void run_round(const Index& first) {
     const std::int64_t length = volume(kernel_.stages[0].axes);
-    const std::int64_t share = teams_.share(length, builder_.target());
+    const std::int64_t share = groups_.share(length, builder_.target());
     std::optional<RowCopy> in;
     std::optional<RowCopy> out;
     const auto copy = [&](std::optional<RowCopy>& rows, int parameter) {
-      rows.emplace(evaluator_, parameter, first * length + rank_ * share, teams_.down * share,
+      rows.emplace(evaluator_, parameter, first * length + rank_ * share, groups_.down * share,
                    volume(kernel_.outer) * length);
     };
-    if (teams_.copied_in >= 0) copy(in, teams_.copied_in);
-    if (teams_.copied_out >= 0 && teams_.copied_out != teams_.copied_in) copy(out, teams_.copied_out);
+    if (groups_.copied_in >= 0) copy(in, groups_.copied_in);
+    if (groups_.copied_out >= 0 && groups_.copied_out != groups_.copied_in) copy(out, groups_.copied_out);
     if (in) in->load(thread_);
-    run_stages(first + team_in_block());
-    if (teams_.copied_out >= 0) (out ? out : in)->store(thread_);
+    run_stages(first + group_in_block());
+    if (groups_.copied_out >= 0) (out ? out : in)->store(thread_);
   }
 
-  Index team_in_block() const {
-    return thread_ / (teams_.across * teams_.size) * teams_.across + thread_ % teams_.across;
+  Index group_in_block() const {
+    return thread_ / (groups_.across * groups_.size) * groups_.across + thread_ % groups_.across;
   }
 
   /// Threads past the last point still take part in the shuffles and barriers; their accesses are masked.
   void run_stages(const Index& vector) {
-    Point point = Point().at(kernel_.outer, vector * teams_.outer_lanes + lane(teams_.outer_lanes));
+    Point point = Point().at(kernel_.outer, vector * groups_.outer_lanes + lane(groups_.outer_lanes));
     point.results.resize(kernel_.reductions());
     for (const Pass& pass : passes_of(kernel_)) run_pass(pass, point);
     const fuse::Stage& last = kernel_.stages.back();
-    Mask stores = Mask().require_within(vector, volume(kernel_.outer) / teams_.outer_lanes);
-    if (last.axes.empty()) stores.require_within(seat_, 1).require_within(rank_, 1);
+    Mask stores = Mask().require_within(vector, volume(kernel_.outer) / groups_.outer_lanes);
+    if (last.axes.empty()) stores.require_within(thread_in_group_, 1).require_within(rank_, 1);
     builder_.when(stores, [&] {
       Accumulators none(builder_);
       deal(last, kernel_.needed_by(last), none, [&](const graph::Indices& mine) {
@@ -88,7 +88,7 @@ class TeamWriter {
   void run_pass(const Pass& pass, Point& point) {
     const fuse::Stage& first = kernel_.stages[pass[0]];
     Accumulators totals(builder_);
-    for (const int slot : pass) evaluator_.start(kernel_.stages[slot], teams_.outer_lanes * lanes_of(first), totals);
+    for (const int which : pass) evaluator_.start(kernel_.stages[which], groups_.outer_lanes * lanes_of(first), totals);
     deal(first, needed_by(kernel_, pass), totals, [&](const graph::Indices& mine) {
       for (const Index& position : mine) {
         for (std::size_t member = 0; member < pass.size(); ++member) {
@@ -102,12 +102,12 @@ class TeamWriter {
     for (std::size_t member = 0; member < pass.size(); ++member) {
       const MapOp op = kernel_.stages[pass[member]].op;
       const Register total = totals.result(member);
-      add_pieces(partials, {op, teams_.outer_lanes > 1 ? total : fold_lanes(op, total)});
+      add_pieces(partials, {op, groups_.outer_lanes > 1 ? total : fold_lanes(op, total)});
     }
-    fold_team(partials);
-    if (teams_.cluster > 1) fold_cluster(partials);
+    fold_group(partials);
+    if (groups_.cluster > 1) fold_cluster(partials);
     const Partial* next = partials.begin();
-    for (const int slot : pass) point.results[slot] = join_pieces(next, teams_.outer_lanes);
+    for (const int which : pass) point.results[which] = join_pieces(next, groups_.outer_lanes);
   }
 
   static DType in_words(DType dtype) { return size_of(dtype) < size_of(DType::i32) ? DType::i32 : dtype; }
@@ -125,29 +125,29 @@ class TeamWriter {
     return join_lanes(low, join_pieces(next, lanes / 2));
   }
 
-  int lanes_of(const fuse::Stage& stage) const { return lanes_dividing(stage.axes, teams_.row_lanes); }
+  int lanes_of(const fuse::Stage& stage) const { return lanes_dividing(stage.axes, groups_.row_lanes); }
 
-  /// Deals a stage's vectors to the team, a few turns at a time so that several loads are in flight. Where those are
+  /// Deals a stage's vectors to the group, a few turns at a time so that several loads are in flight. Where those are
   /// all the turns, a later stage that reads the same elements finds them in registers.
   void deal(const fuse::Stage& stage, const core::Vector<fuse::TermId>& needed, Accumulators& totals,
             core::FunctionRef<void(const graph::Indices& positions)> visit) {
     constexpr std::int64_t most_instructions = 2048;
     const int lanes = lanes_of(stage);
-    const std::int64_t a_turn = std::int64_t{lanes} * teams_.size;
+    const std::int64_t a_turn = std::int64_t{lanes} * groups_.size;
     const bool is_dynamic = builder_.target().is_dynamic;
-    const std::int64_t share = teams_.share(volume(stage.axes), builder_.target());
+    const std::int64_t share = groups_.share(volume(stage.axes), builder_.target());
     const std::int64_t exact_turns = stage.axes.empty() ? 1 : core::ceil_div(share, a_turn);
     const Index start = stage.axes.empty() ? Index() : rank_ * share;
     const std::int64_t turns = is_dynamic ? core::round_up_to_power_of_two(exact_turns) : exact_turns;
     const auto take_turns = [&](const Index& first, std::int64_t count) {
       graph::Indices positions(count);
       for (std::int64_t turn = 0; turn < count; ++turn) {
-        const Index position = start + (first + turn) * a_turn + seat_ * lanes + lane(lanes);
+        const Index position = start + (first + turn) * a_turn + thread_in_group_ * lanes + lane(lanes);
         positions[turn] = stage.axes.empty() ? position : opaque(builder_, position, lanes);
       }
       visit(positions);
     };
-    const std::int64_t elements = std::int64_t{lanes} * teams_.outer_lanes;
+    const std::int64_t elements = std::int64_t{lanes} * groups_.outer_lanes;
     std::int64_t cost = kernel_.cost_of(needed);
     // Down a column, each element may take a Philox block of its own.
     for (const fuse::TermId id : needed) {
@@ -157,7 +157,7 @@ class TeamWriter {
     if (turns * elements <= most_held && turns <= std::max<std::int64_t>(affordable, 1)) return take_turns(0, turns);
     std::int64_t at_once = std::clamp<std::int64_t>(affordable, 1, 4);
     // No mask ends a block's share of a cluster's stage, so whole rounds must.
-    while (is_dynamic && teams_.cluster > 1 && exact_turns % at_once != 0) --at_once;
+    while (is_dynamic && groups_.cluster > 1 && exact_turns % at_once != 0) --at_once;
     const std::int64_t rounds = is_dynamic ? core::ceil_div(exact_turns, at_once) : share / a_turn / at_once;
     has_loop_ = has_loop_ || rounds > 1;
     totals.loop({builder_.size(rounds), rounds, at_once},
@@ -165,32 +165,32 @@ class TeamWriter {
     if (!is_dynamic) take_turns(rounds * at_once, turns - rounds * at_once);
   }
 
-  /// Folds the values of `seats` neighbouring seats, which are in one warp.
-  Register fold_by_shuffles(MapOp op, Register value, int seats) const {
-    for (int distance = seats / 2; distance > 0; distance /= 2) {
-      value = apply(op, value, shuffle_xor(value, distance * teams_.across));
+  /// Folds the values of so many neighbouring `threads` of a group, which are in one warp.
+  Register fold_by_shuffles(MapOp op, Register value, int threads) const {
+    for (int distance = threads / 2; distance > 0; distance /= 2) {
+      value = apply(op, value, shuffle_xor(value, distance * groups_.across));
     }
     return value;
   }
 
-  /// Leaves the team's results in each of its threads.
-  void fold_team(core::Vector<Partial>& partials) {
-    const int seats_a_warp = std::min(teams_.size, warp_size / teams_.across);
-    for (auto& [op, value] : partials) value = fold_by_shuffles(op, value, seats_a_warp);
-    const int warps = teams_.size / seats_a_warp;
+  /// Leaves the group's results in each of its threads.
+  void fold_group(core::Vector<Partial>& partials) {
+    const int threads_a_warp = std::min(groups_.size, warp_size / groups_.across);
+    for (auto& [op, value] : partials) value = fold_by_shuffles(op, value, threads_a_warp);
+    const int warps = groups_.size / threads_a_warp;
     if (warps == 1) return;
     const auto place = [&](const Index& warp, Register value) {
-      return (warp * teams_.across + thread_ % teams_.across) * value.type.lanes + lane(value.type.lanes);
+      return (warp * groups_.across + thread_ % groups_.across) * value.type.lanes + lane(value.type.lanes);
     };
     core::Vector<int> memories;
     for (const auto& [op, value] : partials) {
-      memories.push_back(builder_.scratch(value.type.dtype, teams_.threads() / seats_a_warp * value.type.lanes));
+      memories.push_back(builder_.scratch(value.type.dtype, groups_.threads() / threads_a_warp * value.type.lanes));
       builder_.store(memories.back(), place(thread_ / warp_size, value), value,
-                     Mask().require_within(seat_ % seats_a_warp, 1));
+                     Mask().require_within(thread_in_group_ % threads_a_warp, 1));
     }
     builder_.barrier();
-    const int readers = std::min(seats_a_warp, warps);
-    const Index first = thread_ / warp_size / warps * warps + seat_ % readers;
+    const int readers = std::min(threads_a_warp, warps);
+    const Index first = thread_ / warp_size / warps * warps + thread_in_group_ % readers;
     const int* memory = memories.begin();
     for (auto& [op, value] : partials) {
       value = builder_.load(*memory, place(first, value));
@@ -205,24 +205,25 @@ class TeamWriter {
   /// read only their own shared memory, so any may end once it is past the barrier.
   void fold_cluster(core::Vector<Partial>& partials) {
     if (!std::exchange(have_peers_started_, true)) builder_.cluster_wait();
-    const int teams = teams_.across * teams_.down;
+    const int groups = groups_.across * groups_.down;
     const auto place = [&](const Index& rank, Type type) {
-      return (rank * teams + team_in_block()) * type.lanes + lane(type.lanes);
+      return (rank * groups + group_in_block()) * type.lanes + lane(type.lanes);
     };
     core::Vector<int> inboxes;
     for (const auto& [op, value] : partials) {
-      inboxes.push_back(builder_.scratch(in_words(value.type.dtype), teams_.cluster * teams * value.type.lanes));
+      inboxes.push_back(builder_.scratch(in_words(value.type.dtype), groups_.cluster * groups * value.type.lanes));
     }
-    builder_.when(Mask().require_within(seat_, teams_.cluster), [&] {
+    builder_.when(Mask().require_within(thread_in_group_, groups_.cluster), [&] {
       const int* inbox = inboxes.begin();
-      for (const auto& [op, value] : partials) builder_.store_to_peer(*inbox++, seat_, place(rank_, value.type), value);
+      for (const auto& [op, value] : partials)
+        builder_.store_to_peer(*inbox++, thread_in_group_, place(rank_, value.type), value);
     });
     builder_.cluster_arrive();
     builder_.cluster_wait();
     const int* inbox = inboxes.begin();
     for (auto& [op, value] : partials) {
       const Type type = value.type;
-      for (int rank = 0; rank < teams_.cluster; ++rank) {
+      for (int rank = 0; rank < groups_.cluster; ++rank) {
         const Register part = cast(builder_.load(*inbox, place(rank, type)), type.dtype);
         value = rank == 0 ? part : apply(op, value, part);
       }
@@ -233,17 +234,17 @@ class TeamWriter {
   Evaluator evaluator_;
   Builder& builder_ = evaluator_.builder;
   const fuse::Kernel& kernel_ = evaluator_.kernel;
-  const Teams teams_;
+  const ReductionGroups groups_;
   Index thread_;
-  Index seat_;  // in the block's part of the team
-  Index rank_;  // of the block in its cluster
+  Index thread_in_group_;  // in the block's part of the group
+  Index rank_;             // of the block in its cluster
   bool has_loop_ = false;
   bool has_blocks_ = false;
   bool have_peers_started_ = false;
 };
 
-SMELT_INLINE Launch schedule_teams(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
-  return TeamWriter(kernel, target, teams_for(kernel, target, tiling)).write();
+SMELT_INLINE Launch schedule_reduce(const fuse::Kernel& kernel, const Target& target, const Config& config) {
+  return GroupWriter(kernel, target, reduction_groups_for(kernel, target, config_as<ReduceConfig>(config))).write();
 }
 
 }  // namespace smelt::schedule::gpu

@@ -12,15 +12,16 @@ namespace smelt::schedule::gpu {
 inline constexpr std::int64_t most_held = 32;
 inline constexpr int largest_block = 512;
 
-/// A team folds the reductions of one vector of outer points. Neighbouring threads belong to `across` neighbouring
-/// teams, which makes the loads of columns coalesce; for rows that is one, and the lanes run along the row instead.
-struct Teams {
+/// A reduction group folds the reductions of one vector of outer points. Neighbouring threads belong to `across`
+/// neighbouring groups, which makes the loads of columns coalesce; for rows that is one, and the lanes run along the
+/// row instead.
+struct ReductionGroups {
   int outer_lanes = 1;
   int row_lanes = 1;  // at most
   int across = 1;
   int size = 1;             // in one block
-  int cluster = 1;          // the blocks that a team spans
-  int down = 1;             // such sets of teams in a block
+  int cluster = 1;          // the blocks that a reduction group spans
+  int down = 1;             // such sets of groups in a block
   std::int64_t rounds = 1;  // in each of which the block takes new points
   int copied_in = -1;       // parameters whose rows are kept in shared memory
   int copied_out = -1;
@@ -55,105 +56,105 @@ inline bool reads_again(const fuse::Kernel& kernel) {
   return passes_of(kernel).size() > 1 || !kernel.stages.back().axes.empty();
 }
 
-inline int cluster_of(const Target& target, const Tiling& tiling) {
-  return target.has(Feature::clusters) ? std::max(tiling.blocks, 1) : 1;
+inline int cluster_of(const Target& target, const ReduceConfig& config) {
+  return target.has(Feature::clusters) ? std::max(config.blocks, 1) : 1;
 }
 
-inline Teams column_teams(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
+inline ReductionGroups column_groups(const fuse::Kernel& kernel, const Target& target, const ReduceConfig& config) {
   constexpr std::int64_t fewest_turns = 8;
   constexpr std::int64_t most_turns = 1024;
   constexpr int least_across = 8;
-  Teams teams{.outer_lanes = outer_lanes(kernel, target)};
+  ReductionGroups groups{.outer_lanes = outer_lanes(kernel, target)};
   // Each reduction keeps its result in registers, and folds through shared memory of its own.
   constexpr std::int64_t most_result_bytes = 128;
   std::int64_t result_bytes = 0;
   for (int stage = 0; stage < kernel.reductions(); ++stage) {
     result_bytes += size_of(computed_as(kernel, kernel.stages[stage].value));
   }
-  while (teams.outer_lanes > 1 && teams.outer_lanes * result_bytes > most_result_bytes) teams.outer_lanes /= 2;
-  const std::int64_t vectors = volume(kernel.outer) / teams.outer_lanes;
-  teams.cluster = result_bytes > most_result_bytes ? 1 : cluster_of(target, tiling);
-  const std::int64_t length = core::ceil_div(longest_stage(kernel), teams.cluster);
+  while (groups.outer_lanes > 1 && groups.outer_lanes * result_bytes > most_result_bytes) groups.outer_lanes /= 2;
+  const std::int64_t vectors = volume(kernel.outer) / groups.outer_lanes;
+  groups.cluster = result_bytes > most_result_bytes ? 1 : cluster_of(target, config);
+  const std::int64_t length = core::ceil_div(longest_stage(kernel), groups.cluster);
   const std::int64_t to_fill_the_gpu =
-      std::min(core::ceil_div(enough_threads, vectors * teams.cluster), length / fewest_turns);
-  const std::int64_t turns = reads_again(kernel) ? most_held / teams.outer_lanes : most_turns;
-  teams.size = power_of_two_within(scaled(to_fill_the_gpu, tiling.width),
-                                   std::max<std::int64_t>(core::ceil_div(length, turns), teams.cluster),
-                                   usual_block / power_of_two_within(vectors, 1, least_across));
-  if (result_bytes > most_result_bytes) teams.size = 1;
-  teams.across = power_of_two_within(vectors, 1, std::min(usual_block / teams.size, warp_size));
-  const int set = teams.across * teams.size;
-  teams.down =
-      power_of_two_within(core::ceil_div(vectors, teams.across), core::ceil_div(warp_size, set), usual_block / set);
-  return teams;
+      std::min(core::ceil_div(target.gpu_costs->enough_threads, vectors * groups.cluster), length / fewest_turns);
+  const std::int64_t turns = reads_again(kernel) ? most_held / groups.outer_lanes : most_turns;
+  groups.size = power_of_two_within(scaled(to_fill_the_gpu, config.width),
+                                    std::max<std::int64_t>(core::ceil_div(length, turns), groups.cluster),
+                                    usual_block / power_of_two_within(vectors, 1, least_across));
+  if (result_bytes > most_result_bytes) groups.size = 1;
+  groups.across = power_of_two_within(vectors, 1, std::min(usual_block / groups.size, warp_size));
+  const int set = groups.across * groups.size;
+  groups.down =
+      power_of_two_within(core::ceil_div(vectors, groups.across), core::ceil_div(warp_size, set), usual_block / set);
+  return groups;
 }
 
-inline bool has_odd_rows(const fuse::Kernel& kernel, const Teams& teams) {
-  return lanes_dividing(kernel.stages[0].axes, teams.row_lanes) < teams.row_lanes;
+inline bool has_odd_rows(const fuse::Kernel& kernel, const ReductionGroups& groups) {
+  return lanes_dividing(kernel.stages[0].axes, groups.row_lanes) < groups.row_lanes;
 }
 
 /// Keeps rows in shared memory where that saves reading them again, or moving them an element at a time.
-inline void choose_copies(Teams& teams, const fuse::Kernel& kernel, const Target& target) {
+inline void choose_copies(ReductionGroups& groups, const fuse::Kernel& kernel, const Target& target) {
   constexpr std::int64_t room_for_partials = 1024;
   const std::int64_t length = volume(kernel.stages[0].axes);
   const fuse::Term* source = source_of(kernel, kernel.stages[0]);
-  const bool is_odd = has_odd_rows(kernel, teams);
-  const std::int64_t share = teams.share(length, target);
-  const bool is_long = share > most_held * teams.size;
+  const bool is_odd = has_odd_rows(kernel, groups);
+  const std::int64_t share = groups.share(length, target);
+  const bool is_long = share > most_held * groups.size;
   if (source == nullptr || !(is_long ? reads_again(kernel) : is_odd)) return;
 
   std::int64_t room = target.shared_bytes - room_for_partials * kernel.reductions();
   const auto take = [&](int parameter) {
-    const std::int64_t bytes = RowCopy::bytes_for(share * teams.down, kernel.parameters[parameter].dtype);
+    const std::int64_t bytes = RowCopy::bytes_for(share * groups.down, kernel.parameters[parameter].dtype);
     if (bytes > room || !holds_plain_rows(kernel, parameter, length, target)) return -1;
     room -= bytes;
     return parameter;
   };
   const core::Vector<fuse::Store>& stores = kernel.stages.back().stores;
-  if (teams.cluster > 1) {
+  if (groups.cluster > 1) {
     // The last block's share may run on into the next row, so it can only be read.
-    const auto writes_source = [&](const fuse::Store& store) { return store.parameter == source->slot; };
-    if (std::none_of(stores.begin(), stores.end(), writes_source)) teams.copied_in = take(source->slot);
+    const auto writes_source = [&](const fuse::Store& store) { return store.parameter == source->parameter; };
+    if (std::none_of(stores.begin(), stores.end(), writes_source)) groups.copied_in = take(source->parameter);
     return;
   }
-  teams.copied_in = take(source->slot);
+  groups.copied_in = take(source->parameter);
   // The copy for a result starts empty, so it cannot stand in for one that is also read.
   bool is_read = false;
   for (const fuse::Term& term : kernel.terms) {
-    is_read = is_read || (term.kind == fuse::Term::Kind::load && term.slot == stores[0].parameter);
+    is_read = is_read || (term.kind == fuse::Term::Kind::load && term.parameter == stores[0].parameter);
   }
-  if (is_odd && !is_long && !is_read) teams.copied_out = take(stores[0].parameter);
+  if (is_odd && !is_long && !is_read) groups.copied_out = take(stores[0].parameter);
   for (const fuse::Store& store : stores) {
-    if (store.parameter == teams.copied_in) teams.copied_out = store.parameter;
+    if (store.parameter == groups.copied_in) groups.copied_out = store.parameter;
   }
 }
 
 /// A cluster takes one row, with as many threads as hold it in registers, if that can be.
-inline Teams cluster_teams(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
-  Teams teams{.row_lanes = widest_lanes(kernel, target), .cluster = cluster_of(target, tiling)};
-  const std::int64_t share = core::ceil_div(longest_stage(kernel), teams.cluster);
-  const std::int64_t wanted = std::min<std::int64_t>(scaled(usual_block, tiling.width), share / teams.row_lanes);
-  teams.size =
+inline ReductionGroups cluster_groups(const fuse::Kernel& kernel, const Target& target, const ReduceConfig& config) {
+  ReductionGroups groups{.row_lanes = widest_lanes(kernel, target), .cluster = cluster_of(target, config)};
+  const std::int64_t share = core::ceil_div(longest_stage(kernel), groups.cluster);
+  const std::int64_t wanted = std::min<std::int64_t>(scaled(usual_block, config.width), share / groups.row_lanes);
+  groups.size =
       power_of_two_within(wanted, std::max<std::int64_t>(core::ceil_div(share, most_held), warp_size), largest_block);
-  choose_copies(teams, kernel, target);
-  return teams;
+  choose_copies(groups, kernel, target);
+  return groups;
 }
 
-inline Teams row_teams(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
+inline ReductionGroups row_groups(const fuse::Kernel& kernel, const Target& target, const ReduceConfig& config) {
   constexpr std::int64_t rows_for_each_weight = 16;
-  Teams teams{.row_lanes = widest_lanes(kernel, target)};
+  ReductionGroups groups{.row_lanes = widest_lanes(kernel, target)};
   const std::int64_t rows = volume(kernel.outer);
   const std::int64_t length = longest_stage(kernel);
-  const std::int64_t vectors = core::ceil_div(length, teams.row_lanes);
+  const std::int64_t vectors = core::ceil_div(length, groups.row_lanes);
   // A short row is shared as widely as a warp allows, so that a warp's loads are contiguous, unless it will be read
   // from shared memory. A few rows are shared more widely.
   const fuse::Term* source = source_of(kernel, kernel.stages[0]);
   const bool is_copied =
-      source != nullptr && has_odd_rows(kernel, teams) && holds_plain_rows(kernel, source->slot, length, target);
+      source != nullptr && has_odd_rows(kernel, groups) && holds_plain_rows(kernel, source->parameter, length, target);
   const std::int64_t wanted =
       std::max<std::int64_t>(is_copied ? 1 : warp_size, std::int64_t{target.processors} * 64 / rows);
-  teams.size = power_of_two_within(std::min(vectors, scaled(wanted, tiling.width)), core::ceil_div(length, most_held),
-                                   largest_block);
+  groups.size = power_of_two_within(std::min(vectors, scaled(wanted, config.width)), core::ceil_div(length, most_held),
+                                    largest_block);
 
   // A block takes enough rows that what they all read, such as a weight for each column, is a small part of its
   // traffic.
@@ -168,16 +169,17 @@ inline Teams row_teams(const fuse::Kernel& kernel, const Target& target, const T
   const std::int64_t rows_a_block =
       std::min(core::ceil_div(rows_for_each_weight * common, own), 2 * rows_for_each_weight);
   const int most_down =
-      std::max(power_of_two_within(rows_a_block, 1, largest_block / teams.size), usual_block / teams.size);
-  teams.down = power_of_two_within(rows, core::ceil_div(warp_size, teams.size), most_down);
-  teams.rounds = std::max<std::int64_t>(std::min(rows_a_block, rows / (2 * target.processors)) / teams.down, 1);
-  choose_copies(teams, kernel, target);
-  return teams;
+      std::max(power_of_two_within(rows_a_block, 1, largest_block / groups.size), usual_block / groups.size);
+  groups.down = power_of_two_within(rows, core::ceil_div(warp_size, groups.size), most_down);
+  groups.rounds = std::max<std::int64_t>(std::min(rows_a_block, rows / (2 * target.processors)) / groups.down, 1);
+  choose_copies(groups, kernel, target);
+  return groups;
 }
 
-inline Teams teams_for(const fuse::Kernel& kernel, const Target& target, const Tiling& tiling) {
-  if (kernel.family != fuse::Family::row) return column_teams(kernel, target, tiling);
-  return cluster_of(target, tiling) > 1 ? cluster_teams(kernel, target, tiling) : row_teams(kernel, target, tiling);
+inline ReductionGroups reduction_groups_for(const fuse::Kernel& kernel, const Target& target,
+                                            const ReduceConfig& config) {
+  if (kernel.family != fuse::Family::row) return column_groups(kernel, target, config);
+  return cluster_of(target, config) > 1 ? cluster_groups(kernel, target, config) : row_groups(kernel, target, config);
 }
 
 }  // namespace smelt::schedule::gpu

@@ -31,9 +31,9 @@ inline std::optional<Variable> continuation_of(const fuse::Kernel& kernel, const
 
 class PassCutter {
  public:
-  /// The tiling's `split` scales the runs.
-  PassCutter(fuse::Kernel kernel, const Target& target, const Tiling& tiling)
-      : kernel_(std::move(kernel)), target_(target), doublings_(tiling.split) {}
+  /// The config's `split` scales the runs.
+  PassCutter(fuse::Kernel kernel, const Target& target, const ReduceConfig& config)
+      : kernel_(std::move(kernel)), target_(target), doublings_(config.split) {}
 
   /// The kernels in order. The last one has the parameters of all.
   core::Vector<fuse::Kernel> cut() {
@@ -69,7 +69,7 @@ class PassCutter {
     core::Vector<int> varies(count, 0);  // along the axes of a stage
     for (fuse::TermId id = 0; id < count; ++id) {
       const fuse::Term& term = kernel_.terms[id];
-      if (term.kind == fuse::Term::Kind::stage) ready[id] = pass_of[term.slot];
+      if (term.kind == fuse::Term::Kind::stage) ready[id] = pass_of[term.stage];
       for (const fuse::Stage& stage : kernel_.stages) {
         for (const Variable axis : stage.axes) varies[id] |= kernel_.depends_on({id}, axis) ? 1 : 0;
       }
@@ -97,7 +97,7 @@ class PassCutter {
     fuse::Kernel taken = kernel_;
     for (fuse::Term& term : taken.terms) {
       if (term.kind != fuse::Term::Kind::stage) continue;
-      term.slot = static_cast<int>(std::find(pass.begin(), pass.end(), term.slot) - pass.begin());
+      term.stage = static_cast<int>(std::find(pass.begin(), pass.end(), term.stage) - pass.begin());
     }
     const Variables& axes = kernel_.stages[pass[0]].axes;
     Bindings shared;
@@ -114,11 +114,11 @@ class PassCutter {
 
   /// Has `writer` store a term in a new buffer, and gives the load of it.
   fuse::Term store(fuse::Kernel& writer, fuse::TermId id, const Index& offset) {
-    const int slot = static_cast<int>(kernel_.parameters.size());
+    const int parameter = static_cast<int>(kernel_.parameters.size());
     const DType dtype = computed_as(writer, id);
     kernel_.parameters.push_back({-1, dtype, offset.range(), core::buffer_alignment, kernel_.result().is_constant});
-    writer.stages.back().stores.push_back({slot, offset, id});
-    return {.kind = fuse::Term::Kind::load, .dtype = dtype, .slot = slot, .index = offset};
+    writer.stages.back().stores.push_back({parameter, offset, id});
+    return {.kind = fuse::Term::Kind::load, .dtype = dtype, .parameter = parameter, .index = offset};
   }
 
   void add(fuse::Kernel kernel) {
@@ -159,8 +159,8 @@ class PassCutter {
     axes.insert(axes.begin(), partial.new_variable(step));
     const Index position = runs.back() * step + axes.front();
     partial.substitute_guarded(whole, position);
-    for (int slot = 0; slot < partial.reductions(); ++slot) {
-      fuse::Stage& stage = partial.stages[slot];
+    for (int which = 0; which < partial.reductions(); ++which) {
+      fuse::Stage& stage = partial.stages[which];
       stage.value = partial.guard(stage.value, Mask().require_within(position, whole.extent),
                                   identity_of(stage.op, partial.terms[stage.value].dtype));
     }
@@ -168,7 +168,7 @@ class PassCutter {
   }
 
   /// Adds the kernel that reduces runs side by side, and leaves `fold` their results. Those lie in rows, so that a wide
-  /// team loads them all at once.
+  /// group loads them all at once.
   void split(fuse::Kernel& fold) {
     fuse::Kernel partial = fold;
     Variables axes = fold.stages[0].axes;
@@ -189,14 +189,14 @@ class PassCutter {
     fold.family = fuse::Family::row;
     fold.variable_count = partial.variable_count;
     const Variables row(1, fold.new_variable(volume(folded)));
-    for (int slot = 0; slot < fold.reductions(); ++slot) {
-      const DType dtype = partial.terms[partial.stages[slot].value].dtype;
-      partial.stages[slot].axes = axes;
+    for (int which = 0; which < fold.reductions(); ++which) {
+      const DType dtype = partial.terms[partial.stages[which].value].dtype;
+      partial.stages[which].axes = axes;
       fuse::Term load =
-          store(partial, partial.add({.kind = fuse::Term::Kind::stage, .dtype = dtype, .slot = slot}), offset);
+          store(partial, partial.add({.kind = fuse::Term::Kind::stage, .dtype = dtype, .stage = which}), offset);
       load.index = flatten(fold.outer) * volume(row) + row[0];
-      fold.stages[slot].axes = row;
-      fold.stages[slot].value = fold.add(std::move(load));
+      fold.stages[which].axes = row;
+      fold.stages[which].value = fold.add(std::move(load));
     }
     if (continuation) join_axes(partial, *continuation, folded[0]);
     add(std::move(partial));

@@ -7,7 +7,7 @@
 
 #include "smelt/schedule/terms.hpp"
 
-namespace smelt::schedule {
+namespace smelt::schedule::gpu {
 
 /// The positions of stages that have equal extents and do not depend on each other, so that one loop serves them all.
 using Pass = core::Vector<int>;
@@ -29,7 +29,7 @@ inline core::Vector<Pass> passes_of(const fuse::Kernel& kernel) {
     for (const fuse::TermId id : kernel.needed_by(kernel.stages[position])) {
       const fuse::Term& term = kernel.terms[id];
       if (term.kind != fuse::Term::Kind::stage) continue;
-      followers[term.slot] = std::max(followers[term.slot], followers[position] + 1);
+      followers[term.stage] = std::max(followers[term.stage], followers[position] + 1);
     }
   }
   core::Vector<Pass> passes;
@@ -53,4 +53,4 @@ inline core::Vector<fuse::TermId> needed_by(const fuse::Kernel& kernel, const Pa
   return kernel.needed_by(roots);
 }
 
-}  // namespace smelt::schedule
+}  // namespace smelt::schedule::gpu

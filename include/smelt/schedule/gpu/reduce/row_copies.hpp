@@ -17,7 +17,7 @@ inline bool holds_plain_rows(const fuse::Kernel& kernel, int parameter, std::int
     };
     for (const fuse::TermId id : kernel.needed_by(stage)) {
       const fuse::Term& term = kernel.terms[id];
-      if (!term.reads_memory() || term.slot != parameter || is_row_sample(kernel, term)) continue;
+      if (!term.reads_memory() || term.parameter != parameter || is_row_sample(kernel, term)) continue;
       holds = holds && term.kind == fuse::Term::Kind::load && is_plain(term.index) && term.mask.always();
     }
     for (const fuse::Store& store : stage.stores)

@@ -1,10 +1,11 @@
-// Where Winograd's algorithm applies: to a contraction that slides a short filter along its last row axis, or its last
+// Where Winograd's algorithm applies: to a contraction that slides a short filter along the last axis of M, or its last
 // two.
 #pragma once
 
 #include "smelt/schedule/cpu/gemm/tile_sizes.hpp"
 #include "smelt/schedule/cpu/gemm/winograd/toom_cook.hpp"
 #include "smelt/schedule/schedule.hpp"
+#include "smelt/schedule/spans.hpp"
 
 namespace smelt::schedule::cpu {
 
@@ -12,8 +13,8 @@ namespace smelt::schedule::cpu {
 struct Filter {
   int points = 0;
   core::Vector<Sliding> windows = {};
-  Variables depth = {};    // without the windows' taps; last is the longest, the channels
-  Variables patches = {};  // the row axes, counted in patches
+  Variables k = {};        // without the windows' taps; last is the longest, the channels
+  Variables patches = {};  // the axes of M, counted in patches
 
   std::int64_t products() const { return windows.size() == 1 ? points : points * points; }
 
@@ -23,31 +24,42 @@ struct Filter {
     return axes;
   }
 
-  /// The results of a patch along one of the row axes.
+  /// The results of a patch along one of the axes of M.
   std::int64_t results_along(Variable row) const {
     for (const Sliding& window : windows) {
       if (window.row.id == row.id) return points + 1 - window.tap.extent;
     }
     return 1;
   }
+
+  TaskTile in_results(TaskTile tile) const {
+    for (Variable& axis : tile.m) axis.extent *= results_along(axis);
+    return tile;
+  }
+
+  /// How many patches cover a task's span of an axis.
+  Index patches_in(const Span& span, Variable axis) const {
+    return (span.count + (results_along(axis) - 1)) / results_along(axis);
+  }
 };
 
 /// Empty if the algorithm does not apply with so many points.
-std::optional<Filter> as_filter(const fuse::Kernel& kernel, const fuse::Contraction& contraction, int points);
+std::optional<Filter> as_filter(const fuse::Kernel& kernel, int points);
 
 /// Those that are expected to come near the plain schedule or to beat it, likeliest first.
-core::Vector<Tiling> winograd_tilings(const fuse::Kernel& kernel, const core::Vector<Tiling>& shapes,
+core::Vector<Config> winograd_configs(const fuse::Kernel& kernel, const core::Vector<RegisterBlock>& blocks,
                                       const Target& target);
 
-/// A task's box, counted in patches. Its axes are whole from the last back, but for one, and 1 before that.
-struct PatchBox {
+/// A task's tile, counted in patches. Its axes are whole from the last back, but for one, and 1 before that.
+struct PatchTile {
   TaskTile tile = {};
   std::size_t cut = 0;  // that one
-  RegisterTile registers = {};
+  MicroTile micro = {};
   double cycles = __builtin_inf();  // estimated, for all tasks
 };
-PatchBox fit_patches(const fuse::Contraction& contraction, const Filter& filter, const Target& target,
-                     const Tiling& tiling);
+
+PatchTile fit_patches(const fuse::Kernel& kernel, const Filter& filter, const Target& target,
+                      const WinogradConfig& config);
 
 using Transform = ToomCook::Registers (ToomCook::*)(const ToomCook::Registers&) const;
 

@@ -1,6 +1,6 @@
 // Winograd's minimal filtering along one axis: m results of a filter of r taps, from m + r - 1 products.
 //
-//   results = gather(spread_inputs(inputs) * spread_taps(taps))
+//   results = transform_output(transform_input(inputs) * transform_filter(taps))
 //
 // The products are values of a polynomial at 0, at pairs of opposite points, and at infinity. The two of a pair share
 // their even and odd parts, which halves the arithmetic.
@@ -10,7 +10,7 @@
 
 #include "smelt/schedule/language.hpp"
 
-namespace smelt::schedule {
+namespace smelt::schedule::cpu {
 
 class ToomCook {
  public:
@@ -20,7 +20,7 @@ class ToomCook {
   ToomCook(int points, std::int64_t taps)
       : results_(points + 1 - taps), pairs_(points == 4 ? Numbers{1.0} : Numbers{0.625, 1.5}) {}
 
-  Registers spread_inputs(const Registers& inputs) const {
+  Registers transform_input(const Registers& inputs) const {
     Registers values{combine(vanishing_at_pairs_but(0), inputs, 0, 2)};
     for (const double point : pairs_) {
       const Register even = combine(vanishing_at_pairs_but(point), inputs, 2, 2);
@@ -31,7 +31,7 @@ class ToomCook {
     return values;
   }
 
-  Registers spread_taps(const Registers& taps) const {
+  Registers transform_filter(const Registers& taps) const {
     Numbers points{0.0};
     for (const double point : pairs_) points.insert(points.end(), {point, -point});
     Registers values;
@@ -45,7 +45,7 @@ class ToomCook {
     return values;
   }
 
-  Registers gather(const Registers& products) const {
+  Registers transform_output(const Registers& products) const {
     Registers results;
     for (std::int64_t power = 0; power < results_; ++power) {
       Registers terms;
@@ -94,4 +94,4 @@ class ToomCook {
   Numbers pairs_;
 };
 
-}  // namespace smelt::schedule
+}  // namespace smelt::schedule::cpu

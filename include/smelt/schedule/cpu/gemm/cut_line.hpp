@@ -1,13 +1,10 @@
-// How a CPU cuts a contraction's lines into register tiles, and feeds those.
 #pragma once
 
-#include "smelt/schedule/cpu/gemm/tile_sizes.hpp"
-#include "smelt/schedule/register_tile.hpp"
 #include "smelt/schedule/spans.hpp"
 
 namespace smelt::schedule::cpu {
 
-/// A line of rows, cut into register tiles whose heights differ by one at most.
+/// A line of rows, cut into micro-tiles whose heights differ by one at most.
 class CutLine {
  public:
   /// The line has `scale` rows for each position of `span`, of which there are `whole` in all tasks but the last.
@@ -69,40 +66,5 @@ class CutLine {
   Index taller_;
   core::Vector<std::int64_t> heights_;
 };
-
-/// The conditions that are the same all `along` a register tile, and are first known inside so many of the `loops`.
-inline Mask decided_at(const Mask& mask, const Variables& loops, std::size_t level, Variable along) {
-  Mask decided;
-  for (const Index& condition : mask.conditions()) {
-    std::size_t needs = 0;
-    for (std::size_t loop = 0; loop < loops.size(); ++loop)
-      needs = condition.depends_on(loops[loop]) ? loop + 1 : needs;
-    if (needs == level && !condition.depends_on(along)) decided.require_nonnegative(condition);
-  }
-  return decided;
-}
-
-/// A register tile's vectors of one factor, which start at `offset` in `memory`.
-inline core::Vector<Register> load_vectors(Builder& builder, const RegisterTile& registers, int memory,
-                                           const Index& offset) {
-  core::Vector<Register> vectors(registers.vectors);
-  for (std::int64_t vector = 0; vector < registers.vectors; ++vector) {
-    vectors[vector] = builder.load(memory, offset + vector * registers.lanes + lane(registers.lanes));
-  }
-  return vectors;
-}
-
-/// Lets the block of the right factor that follows this one stream in at an even rate: each of the `rows` that use this
-/// one fetches a slice of it. `offset` is that of `step` in this block.
-inline void prefetch_next_block(Builder& builder, int memory, const Index& offset, const RegisterTile& registers,
-                                std::int64_t steps, const Index& step, std::int64_t rows, const Index& rows_done) {
-  constexpr std::int64_t elements_in_a_line = 16;
-  const std::int64_t columns = registers.columns();
-  const std::int64_t rate = std::min(core::ceil_div(columns * registers.rows, rows), columns);
-  const Index next =
-      offset + (steps - step) * columns + rows_done * core::ceil_div(steps * columns, rows) + step * rate;
-  const std::int64_t fetched = builder.target().is_dynamic ? 1 : rate;
-  for (std::int64_t ahead = 0; ahead < fetched; ahead += elements_in_a_line) builder.prefetch(memory, next + ahead);
-}
 
 }  // namespace smelt::schedule::cpu

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <algorithm>
+#include <tuple>
+
+#include "smelt/fuse/contraction.hpp"
+
+namespace smelt::fuse {
+
+SMELT_INLINE AxisRoles roles_of(const Variables& results, core::FunctionRef<bool(Operand, Variable)> depends_on) {
+  AxisRoles roles;
+  for (const Variable axis : results) {
+    const bool in_a = depends_on(Operand::a, axis);
+    (in_a == depends_on(Operand::b, axis) ? roles.batch : in_a ? roles.m : roles.n).push_back(axis);
+  }
+  return roles;
+}
+
+SMELT_INLINE bool is_contraction(const graph::Graph& graph, graph::NodeId reduction) {
+  const graph::Node& sum = graph[reduction];
+  if (!sums_products(graph, sum)) return false;
+  const AxisRoles roles = roles_of(graph::axes_of(sum.shape), [&](Operand operand, Variable axis) {
+    const Shape& shape = graph[graph[sum.operands[0]].operands[static_cast<int>(operand)]].shape;
+    const int from_end = sum.shape.rank() - axis.id;
+    return axis.extent > 1 && from_end <= shape.rank() && shape[-from_end] > 1;
+  });
+  return !roles.m.empty() && !roles.n.empty();
+}
+
+/// One operand of a kernel's product.
+struct Multiplicand {
+  Multiplicand(const Kernel& kernel, TermId id)
+      : term(id), needed(kernel.needed_by({id})), is_constant(kernel.is_constant(needed)) {
+    Variables axes = kernel.outer;
+    for (const Variable axis : kernel.tiles) axes.push_back(axis);
+    for (const Variable axis : kernel.stages[0].axes) axes.push_back(axis);
+    for (const Variable axis : axes) elements *= kernel.depends_on(needed, axis) ? axis.extent : 1;
+    for (const Term* load : kernel.loads_of(needed)) {
+      std::int64_t reads = 1;
+      for (const Variable axis : axes) reads *= load->index.depends_on(axis) ? axis.extent : 1;
+      is_window |= reads > load->index.range().size();
+    }
+  }
+
+  /// Greater for the operand that should be B.
+  auto fitness(const Variables& side) const {
+    constexpr std::int64_t fills_a_vector = 16;
+    return std::tuple(!is_window, std::min(graph::volume(side), fills_a_vector), is_constant, -elements);
+  }
+
+  TermId term;
+  core::Vector<TermId> needed;
+  std::int64_t elements = 1;
+  bool is_constant;
+  bool is_window = false;
+};
+
+SMELT_INLINE std::optional<Contraction> find_contraction(const Kernel& kernel) {
+  constexpr std::int64_t least_n = 3;
+  if (kernel.reductions() != 1 || !kernel.stages[1].axes.empty()) return std::nullopt;
+  const Stage& sum = kernel.stages[0];
+  const Term& product = kernel.terms[sum.value];
+  if (!kernel.sums_products(sum) || !core::is_float(product.dtype)) return std::nullopt;
+
+  Multiplicand a(kernel, product.operands[0]);
+  Multiplicand b(kernel, product.operands[1]);
+  AxisRoles roles = roles_of(kernel.outer, [&](Operand operand, Variable axis) {
+    return kernel.depends_on((operand == Operand::a ? a : b).needed, axis);
+  });
+  // Padding makes a weight look like a window. Beside a far larger window, it is still cheap to pack.
+  constexpr std::int64_t far_larger = 8;
+  if (a.is_window && b.is_window) {
+    a.is_window = a.elements > b.elements / far_larger;
+    b.is_window = b.elements > a.elements / far_larger;
+  }
+  if (a.fitness(roles.m) > b.fitness(roles.n)) {
+    std::swap(a, b);
+    roles.m.swap(roles.n);
+  }
+  if (b.is_window || roles.m.empty() || graph::volume(roles.n) < least_n) return std::nullopt;
+  return Contraction{a.term, b.term, roles.batch, roles.m, roles.n, sum.axes, b.is_constant};
+}
+
+}  // namespace smelt::fuse

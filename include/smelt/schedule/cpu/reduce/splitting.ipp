@@ -1,0 +1,34 @@
+// Decides where a CPU splits a long reduction, or a contraction's K, into runs.
+#pragma once
+
+#include <algorithm>
+
+#include "smelt/schedule/cpu/schedules.hpp"
+
+namespace smelt::schedule::cpu {
+
+SMELT_INLINE std::int64_t split_length(const fuse::Kernel& kernel, const Target& /*target*/) {
+  constexpr std::int64_t chains_in_a_row = 16;
+  constexpr std::int64_t enough_tasks = 32;
+  constexpr std::int64_t terms_in_a_task = 1 << 15;
+  const std::int64_t length = volume(kernel.stages[0].axes);
+  if (kernel.family == fuse::Family::contraction) {
+    // A weight's gradient sums over the whole batch, and only short runs of that leave room to stage many rows. A run
+    // is longer than M, so that the partial sums are smaller than the operands.
+    constexpr std::int64_t shortest_run = 1 << 10;
+    const fuse::Contraction& contraction = kernel.contraction.value();
+    const std::int64_t run = std::max(2 * volume(contraction.m), shortest_run);
+    if (!contraction.b_is_constant && length > std::max(longest_chain / 2, 4 * run))
+      return std::min(run, longest_chain);
+    // A staged tile that was any deeper would outgrow the caches.
+    return length > 2 * longest_chain ? longest_chain : 0;
+  }
+  const bool is_row = kernel.family == fuse::Family::row;
+  const std::int64_t results_in_a_task = is_row ? 1 : std::min<std::int64_t>(volume(kernel.outer), 64);
+  const bool is_starved = volume(kernel.outer) < enough_tasks * results_in_a_task;
+  const std::int64_t run = is_starved ? terms_in_a_task / core::round_up_to_power_of_two(results_in_a_task)
+                                      : longest_chain * (is_row ? chains_in_a_row : 1);
+  return length > 2 * run ? run : 0;
+}
+
+}  // namespace smelt::schedule::cpu

@@ -1,0 +1,73 @@
+// Chooses how a convolution or a matrix product runs on a GPU: on which instruction, in which tiles, and with what
+// split-K.
+#pragma once
+
+#include "smelt/schedule/gpu/gemm/estimate.hpp"
+#include "smelt/schedule/gpu/gemm/kernels.hpp"
+#include "smelt/schedule/gpu/schedules.hpp"
+
+namespace smelt::schedule::gpu {
+
+/// On `mma.sync` if it can be, or else in fused multiply-adds.
+inline Gemm as_gemm(const fuse::Kernel& kernel, const Target& target) {
+  using Kind = MatrixInstruction::Kind;
+  constexpr std::int64_t widest_panel = 64;
+  if (auto gemm = for_tensor_cores(kernel, target, Kind::mma_sync)) return std::move(*gemm);
+  const fuse::Contraction& contraction = *kernel.contraction;
+  Gemm gemm{kernel, target.matrix_instruction(Kind::fma, computed_as(kernel, contraction.a))};
+  gemm.follow_source_of_a();
+  if (contraction.b_is_constant && !compressed_source(kernel, contraction.b)) {
+    gemm.add_packing(
+        pack_b(gemm.kernel, std::min(core::round_up(contraction.n.back().extent, SimtConfig::quad), widest_panel)));
+  }
+  gemm.face_result();
+  return gemm;
+}
+
+/// Empty if the config is not for this kernel, as when a piece of a long reduction is given the whole one's.
+inline std::optional<Gemm> gemm_for(const fuse::Kernel& kernel, const Target& target, const Config& config) {
+  using Kind = MatrixInstruction::Kind;
+  if (std::holds_alternative<WgmmaConfig>(config)) return for_tensor_cores(kernel, target, Kind::wgmma);
+  if (std::holds_alternative<MmaConfig>(config)) return for_tensor_cores(kernel, target, Kind::mma_sync);
+  if (!std::holds_alternative<SimtConfig>(config)) return std::nullopt;
+  Gemm gemm = as_gemm(kernel, target);
+  return gemm.is(Kind::fma) ? std::optional(std::move(gemm)) : std::nullopt;
+}
+
+SMELT_INLINE GemmSchedule schedule_gemm(fuse::Kernel kernel, const Target& target, const Config& config) {
+  std::optional<Gemm> gemm = gemm_for(kernel, target, config);
+  if (!gemm) {
+    const Config usual = gemm_configs(kernel, target)[0];
+    return gpu::schedule_gemm(std::move(kernel), target, usual);
+  }
+  GemmSchedule schedule{std::move(gemm->packings)};
+  gemm->split_k = estimate(*gemm, config, target).split_k;
+  if (gemm->split_k > 1) {
+    KernelPair pair = split_k(gemm->kernel, gemm->split_k);
+    gemm->kernel = std::move(pair.first);
+    schedule.reduction = std::move(pair.second);
+  }
+  schedule.launch = write_kernel(*gemm, target, config);
+  if (gemm->split_k > 1) schedule.launch.summary += core::format(", split-K {}", gemm->split_k);
+  return schedule;
+}
+
+SMELT_INLINE core::Vector<Config> gemm_configs(const fuse::Kernel& kernel, const Target& target) {
+  core::Vector<RankedConfig> ranked;
+  const auto add_all = [&](const Gemm& gemm) {
+    const double packing = cycles_to_pack(gemm, target);
+    for (const Config& config : configs_for(gemm, target))
+      ranked.push_back({config, estimate(gemm, config, target).cycles + packing});
+  };
+  add_all(as_gemm(kernel, target));
+  if (const std::optional<Gemm> on_wgmma = for_tensor_cores(kernel, target, MatrixInstruction::Kind::wgmma)) {
+    // Beside wgmma, mma.sync wins only with a prologue, or where its smaller tiles suit a narrow result.
+    core::erase_if(ranked, [](const RankedConfig& each) { return has_largest_warp_tile(each.config); });
+    sort_by_cycles(ranked);
+    ranked.resize(3);
+    add_all(*on_wgmma);
+  }
+  return fastest_first(std::move(ranked));
+}
+
+}  // namespace smelt::schedule::gpu
