@@ -62,7 +62,7 @@ class Experiment {
     for (std::int64_t place = 0; place < x.shape().numel(); ++place) {
       std::vector<double> unit(x.shape().numel(), 0);
       unit[place] = 1;
-      inputs_[graph[x.id()].slot] = core::Access::array(tensor<double>(x.shape(), unit));
+      inputs_[graph[x.id()].argument] = core::Access::array(tensor<double>(x.shape(), unit));
       expected.push_back(elements_of(total).elements[0]);
     }
     return same(gradient, {x.shape(), expected});

@@ -1,5 +1,6 @@
 // Producers and consumers that run tile by tile. A small cache makes small tensors form chains.
 #include <functional>
+#include <smelt/runtime/plan/chains.hpp>
 
 #include "support/catch.hpp"
 #include "support/interpret.hpp"
@@ -97,9 +98,9 @@ TEST_CASE("every candidate of a chain's kernels is right, for fixed and for vary
     Scheduled<float> scheduled = in_tiles(y, 2, 48 << 10);
     scheduled.target.allows.winograd = true;
     std::string summaries;
-    for (std::size_t tiling = 0; tiling < scheduled.tilings(); ++tiling) {
-      scheduled.target.is_dynamic = tiling % 3 == 2;
-      CHECK(near(scheduled.run(tiling), expected, {.absolute = 0.02}));
+    for (std::size_t config = 0; config < scheduled.configs(); ++config) {
+      scheduled.target.is_dynamic = config % 3 == 2;
+      CHECK(near(scheduled.run(config), expected, {.absolute = 0.02}));
       summaries += scheduled.summary;
     }
     CHECK_THAT(summaries, mentions("inograd"));
@@ -132,7 +133,7 @@ TEST_CASE("matrix products form chains with each other, with norms and with soft
   const auto x = make.reals({203, 4});
   const Expression hidden = sm::matmul(x, make.reals({4, 24}));
   CHECK(agrees_in_tiles<float>(sm::layer_norm(hidden, {24})));
-  // Here both factors move with the tile, so what is repacked must hold all tiles.
+  // Here both operands move with the tile, so what is repacked must hold all tiles.
   const auto queries = make.reals({6, 30, 4});
   const Expression scores = sm::matmul(queries, make.reals({6, 4, 20}));
   CHECK(agrees_in_tiles<float>(sm::softmax(sm::matmul(sm::relu(scores), make.reals({6, 20, 24})), -1), 3));
@@ -202,6 +203,6 @@ TEST_CASE("tiles that would leave threads idle run one kernel after the other") 
   const Scheduled<float> scheduled = in_tiles<float>(sm::max_pool2d(make.features({4, 2, 6, 13}), overlapping));
   const auto lowered = scheduled.lowered();
   const sm::schedule::Lowered& producer = lowered[lowered.size() - 2];
-  CHECK(runs_by_tiles(producer, lowered.back(), static_cast<int>(producer.tiles)));
-  CHECK_FALSE(runs_by_tiles(producer, lowered.back(), static_cast<int>(2 * producer.tiles)));
+  CHECK(sm::runtime::runs_by_tiles(producer, lowered.back(), static_cast<int>(producer.tiles)));
+  CHECK_FALSE(sm::runtime::runs_by_tiles(producer, lowered.back(), static_cast<int>(2 * producer.tiles)));
 }

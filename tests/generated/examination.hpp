@@ -23,9 +23,9 @@ struct RareSchedule {
   const char* words;  // of its summary
   bool is_gpu = false;
 };
-inline constexpr RareSchedule rare_schedules[] = {{"past the caches"},    {"along the rows"},     {"Winograd"},
-                                                  {"in a chain"},         {"tensor cores", true}, {"then pool", true},
-                                                  {"sum the parts", true}};
+inline constexpr RareSchedule rare_schedules[] = {
+    {"past the caches"},         {"along M"}, {"Winograd"}, {"in a chain"}, {"tensor cores", true}, {"then pool", true},
+    {"reduce the split-K", true}};
 
 inline bool is_offered(const RareSchedule& schedule) {
   if (schedule.is_gpu) return test_devices().size() > 1;
@@ -120,14 +120,14 @@ class Examination {
     if (!program) return {};
     sm::fuse::LoopedProgram& fused = *program;
 
-    std::vector<sm::core::Vector<sm::schedule::Tiling>> tilings;
+    std::vector<sm::core::Vector<sm::schedule::Config>> configs;
     std::size_t rounds = 1;
     for (sm::fuse::Kernel& kernel : fused.kernels) {
       // Streaming stores are offered for outputs of megabytes, on which the interpreter would take too long.
       kernel.writes_large_output =
           kernel.result().buffer < std::ssize(recorded.arguments()) && kernel.result().buffer >= 0;
-      tilings.push_back(all_tilings(kernel, target));
-      rounds = std::max(rounds, tilings.back().size());
+      configs.push_back(all_configs(kernel, target));
+      rounds = std::max(rounds, configs.back().size());
     }
     const auto is_contraction = [](const auto& kernel) { return kernel.family == sm::fuse::Family::contraction; };
     if (is_fast && std::none_of(fused.kernels.begin(), fused.kernels.end(), is_contraction)) return {};
@@ -135,17 +135,19 @@ class Examination {
     sm::target::Target smallest = target;
     smallest.processors = 1;
     smallest.is_dynamic = false;
-    const auto pairs = lower_pairs(fused.kernels, smallest);
+    const auto pairs = smelt::schedule::lower_pairs(
+        fused.kernels, sm::core::Vector<sm::target::Target>(fused.kernels.size(), smallest));
     const bool has_pairs = std::any_of(pairs.begin(), pairs.end(), [](const auto& pair) { return pair.has_value(); });
     const std::size_t end = rounds + (has_pairs ? 1 : 0);
     for (way.candidate = 0; way.candidate < end; ++way.candidate) {
       if (only_ && std::min(only_->candidate, end - 1) != way.candidate) continue;
       progress_.way = way;
       sm::core::Vector<sm::schedule::Lowered> kernels;
-      for (std::size_t i = 0; i < tilings.size(); ++i) {
+      for (std::size_t i = 0; i < configs.size(); ++i) {
         const bool is_paired = way.candidate == rounds && pairs[i];
         kernels.push_back(is_paired ? *pairs[i]
-                                    : lower(fused.kernels[i], target, tilings[i][way.candidate % tilings[i].size()]));
+                                    : smelt::schedule::lower(fused.kernels[i], target,
+                                                             configs[i][way.candidate % configs[i].size()]));
       }
       const Shortcut shortcut = is_fast ? shortcut_in(kernels, target) : Shortcut::none;
       if (is_fast && shortcut == Shortcut::none) continue;

@@ -51,8 +51,8 @@ TEST_CASE("a masked load of several AVX2 registers reads nothing that is masked"
   Scheduled scheduled(y, sm::Device::cpu());
   scheduled.target = sm::target::named_target("x86-64-v3");
   scheduled.target.processors = 1;
-  for (std::size_t tiling = 0; tiling < scheduled.tilings(); ++tiling)
-    CHECK(same(scheduled.run(tiling), interpreted(y)));
+  for (std::size_t config = 0; config < scheduled.configs(); ++config)
+    CHECK(same(scheduled.run(config), interpreted(y)));
 }
 
 TEMPLATE_TEST_CASE("a masked store of one narrowed lane writes no more than that", "", sm::BFloat16, sm::Float16,
@@ -61,8 +61,8 @@ TEMPLATE_TEST_CASE("a masked store of one narrowed lane writes no more than that
   const sm::Lazy y = sm::cast<TestType>(sm::max_pool2d(x, {.kernel = {2, 4}, .stride = 1, .padding = {0, 1}}));
   Scheduled scheduled(y, sm::Device::cpu());
   scheduled.target.processors = 1;
-  for (std::size_t tiling = 0; tiling < scheduled.tilings(); ++tiling)
-    CHECK(same(scheduled.run(tiling), interpreted(y)));
+  for (std::size_t config = 0; config < scheduled.configs(); ++config)
+    CHECK(same(scheduled.run(config), interpreted(y)));
 }
 
 TEST_CASE("what holds of an offset under one branch is not used under another") {
@@ -78,8 +78,8 @@ TEST_CASE("what holds of an offset under one branch is not used under another") 
                                    sm::Lazy(rows - sm::sum(rows, {1}, {.keepdim = true}))}) {
     Scheduled scheduled(y, device);
     scheduled.target.processors = 1;
-    for (std::size_t tiling = 0; tiling < scheduled.tilings(); ++tiling)
-      CHECK(same(scheduled.run(tiling), interpreted(y)));
+    for (std::size_t config = 0; config < scheduled.configs(); ++config)
+      CHECK(same(scheduled.run(config), interpreted(y)));
   }
 }
 
@@ -131,8 +131,8 @@ TEST_CASE("loads that go a lane at a time are not unrolled into thousands of bra
     scheduled.target = sm::target::named_target(architecture);
     scheduled.target.is_dynamic = true;
     int most = 0;
-    for (std::size_t tiling = 0; tiling < scheduled.tilings(); ++tiling) {
-      for (const sm::schedule::Lowered& kernel : scheduled.lowered(tiling)) {
+    for (std::size_t config = 0; config < scheduled.configs(); ++config) {
+      for (const sm::schedule::Lowered& kernel : scheduled.lowered(config)) {
         int lanes = 0;
         for (const auto& instruction : kernel.launches.back().function.body)
           lanes += instruction.opcode == sm::ir::Opcode::load ? instruction.type.lanes : 0;
@@ -156,11 +156,11 @@ TEST_CASE("masked accesses that go a lane at a time share a function once they a
   scheduled.target = sm::target::named_target("x86-64-v3");
   scheduled.target.processors = 1;
   bool shares = false;
-  for (std::size_t tiling = 0; tiling < scheduled.tilings(); ++tiling) {
+  for (std::size_t config = 0; config < scheduled.configs(); ++config) {
     const std::string module =
-        sm::codegen::emit_module(scheduled.lowered(tiling).back().launches.back().function, scheduled.target);
+        sm::codegen::emit_module(scheduled.lowered(config).back().launches.back().function, scheduled.target);
     shares = shares || module.find("call void @masked.") != std::string::npos;
-    CHECK(same(scheduled.run(tiling), interpreted(y)));
+    CHECK(same(scheduled.run(config), interpreted(y)));
   }
   CHECK(shares);
 }

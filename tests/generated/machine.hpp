@@ -4,7 +4,7 @@
 
 #include <smelt/fuse/loops.hpp>
 #include <smelt/runtime/targets.hpp>
-#include <smelt/schedule/cpu/gemm/planar.hpp>
+
 #include <smelt/schedule/cpu/gemm/winograd/patches.hpp>
 
 #include "generated/choices.hpp"
@@ -47,24 +47,28 @@ inline std::optional<sm::fuse::LoopedProgram> fuse(sm::fuse::Request request, Fu
 }
 
 /// A kernel's candidates, and then those that are left out only because they would be slow at its size.
-inline sm::core::Vector<sm::schedule::Tiling> all_tilings(const sm::fuse::Kernel& kernel,
+inline sm::core::Vector<sm::schedule::Config> all_configs(const sm::fuse::Kernel& kernel,
                                                           const sm::target::Target& target) {
   namespace cpu = sm::schedule::cpu;
-  sm::core::Vector<sm::schedule::Tiling> tilings = candidates(kernel, target);
-  if (target.is_gpu || kernel.family != sm::fuse::Family::contraction) return tilings;
-  const sm::fuse::Contraction contraction = cpu::orient(kernel);
-  const auto has = [&](const auto& property) { return std::any_of(tilings.begin(), tilings.end(), property); };
-  sm::schedule::Tiling patches = tilings[tilings[0].is_planar ? tilings.size() - 1 : 0];
-  patches.tile_rows = 64;
-  for (const int points : {6, 4}) {
-    patches.points = points;
-    if (has([&](const auto& tiling) { return tiling.points == points; })) continue;
-    if (target.allows.winograd && cpu::as_filter(kernel, contraction, points)) tilings.push_back(patches);
+  sm::core::Vector<sm::schedule::Config> configs = smelt::schedule::candidates(kernel, target);
+  if (target.is_gpu || kernel.family != sm::fuse::Family::contraction) return configs;
+  const sm::fuse::Kernel oriented = cpu::oriented(kernel);
+  std::optional<cpu::RegisterBlock> registers;
+  std::vector<int> missing_points{6, 4};
+  bool has_planar = false;
+  for (const sm::schedule::Config& config : configs) {
+    const auto* const blocked = std::get_if<cpu::GemmConfig>(&config);
+    if (blocked != nullptr && (!registers || has_planar)) registers = blocked->registers;
+    if (const auto* winograd = std::get_if<cpu::WinogradConfig>(&config)) std::erase(missing_points, winograd->points);
+    has_planar |= std::holds_alternative<cpu::PlanarConfig>(config);
   }
-  if (!has([](const auto& tiling) { return tiling.is_planar; }) && cpu::can_be_planar(kernel, contraction, target)) {
-    tilings.push_back(cpu::planar_tiling(kernel, contraction, target).first);
+  for (const int points : missing_points) {
+    if (target.allows.winograd && cpu::as_filter(oriented, points))
+      configs.push_back(cpu::WinogradConfig{points, 64, *registers});
   }
-  return tilings;
+  if (!has_planar && cpu::can_be_planar(oriented, target))
+    configs.push_back(cpu::PlanarConfig{cpu::tallest_block(target, 2)});
+  return configs;
 }
 
 }  // namespace generated

@@ -84,7 +84,7 @@ class Pages(unittest.TestCase):
         self.assertEqual(broken_links(PAGE, links), [(1, "guide.md#plan"), (2, "gide.md")])
         paths = "`ops/views.hpp`, `ops/view.hpp`, `tools/dev test`, `<smelt/n.hpp>`"
         self.assertEqual(missing_paths(PAGE, paths), [(1, "ops/view.hpp"), (1, "smelt/n.hpp")])
-        unknown = "Tiling"[::-1]
-        self.assertEqual(unknown_names(PAGE, f"`schedule::Tiling` `schedule::{unknown}`"), [(1, unknown)])
+        unknown = "Config"[::-1]
+        self.assertEqual(unknown_names(PAGE, f"`schedule::Config` `schedule::{unknown}`"), [(1, unknown)])
         quotation = "```cpp from=include/smelt/smelt.hpp\n#pragma {}\n```\n"
         self.assertEqual([len(stale_quotations(PAGE, quotation.format(word))) for word in ("once", "twice")], [0, 1])

@@ -55,7 +55,7 @@ TEMPLATE_TEST_CASE("a quantised weight is never stored expanded, in the workspac
   }
 }
 
-TEST_CASE("a constant quantised weight is right in each tiling, past whole panels and blocks of depth") {
+TEST_CASE("a constant quantised weight is right in each config, past whole panels and blocks of depth") {
   const auto device = GENERATE(from_range(test_devices()));
   const int bits = GENERATE(8, 4);
   const std::int64_t rows = 3, out = 150, in = 512, group = 128;
@@ -80,8 +80,8 @@ TEST_CASE("a constant quantised weight is right in each tiling, past whole panel
                              sm::constant(sm::tensor<std::int8_t>({out * bits / 8, in}, bytes, {device})),
                              sm::constant(sm::tensor<float>({in / group, out}, scales, {device})), {bits, group}),
       device);
-  for (std::size_t tiling = 0; tiling < (device.is_cpu() ? product.tilings() : 1); ++tiling) {
-    CHECK(same(product.run(tiling), expected));
+  for (std::size_t config = 0; config < (device.is_cpu() ? product.configs() : 1); ++config) {
+    CHECK(same(product.run(config), expected));
   }
 }
 

@@ -246,6 +246,7 @@ TEST_CASE_METHOD(Tuner, "a candidate whose output differs is rejected") {
     };
     if (position == 1) shorten(kernel.stages[0].axes[0]);
     if (position == 2) shorten(kernel.outer[0]);
+    kernel.contraction = position == 3 ? std::nullopt : find_contraction(kernel);
     if (position == 3) kernel.family = sm::fuse::Family::column;
     sm::schedule::Lowered lowered = sm::schedule::lower(kernel, product.target, {});
     lowered.launches.back().summary += std::to_string(position);

@@ -20,7 +20,7 @@ bool has_clusters() {
 
 template <class T>
 void check_clusters(const sm::Lazy<T>& expression, int blocks, const std::string& words = "") {
-  CHECK_THAT(check_tiling(expression, {.blocks = blocks}),
+  CHECK_THAT(check_config(expression, {.blocks = blocks}),
              mentions(words + ", in clusters of " + std::to_string(blocks)));
 }
 
@@ -61,7 +61,8 @@ TEST_CASE("a cluster reads a row once, into registers or shared memory") {
   Scheduled<float> scheduled(sm::softmax(x, 1), gpu);
   const Values expected = sm::softmax(x.to(sm::Device::cpu()), 1);
   const auto counts = count([&] {
-    const Values result = scheduled.run_with([](const sm::fuse::Kernel&) { return sm::schedule::Tiling{.blocks = 2}; });
+    const Values result =
+        scheduled.run_with([](const sm::fuse::Kernel&) { return sm::schedule::gpu::ReduceConfig{.blocks = 2}; });
     CHECK(near(result, expected, {.relative = 2e-5}));
   });
   CHECK_THAT(scheduled.summary, mentions(length > 2 * 16384 ? "shared memory, in clusters" : "stages, in clusters"));
@@ -84,8 +85,8 @@ TEST_CASE("the candidates have one block, clusters and passes, and all agree") {
   const Values expected = interpreted(norm);
   Scheduled<float> scheduled(norm, gpu);
   std::string summaries;
-  for (std::size_t tiling = 0; tiling < scheduled.tilings(); ++tiling) {
-    CHECK(near(scheduled.run(tiling), expected, {.absolute = 2e-5}));
+  for (std::size_t config = 0; config < scheduled.configs(); ++config) {
+    CHECK(near(scheduled.run(config), expected, {.absolute = 2e-5}));
     summaries += scheduled.summary;
   }
   CHECK_THAT(summaries, mentions("3 stages; ") && mentions("clusters of 8") && mentions("2 stages; "));
@@ -93,12 +94,12 @@ TEST_CASE("the candidates have one block, clusters and passes, and all agree") {
 
 TEST_CASE("a block loads a vector from the scratch of its peer") {
   if (!has_clusters()) return;
-  using namespace sm::schedule;
+  using namespace sm::ir;
   const Target target = sm::runtime::target_of(gpu);
   Builder builder(target, "smelt_peers");
   const Index rank = builder.cluster(3);
   const Index task = builder.task(6);
-  const Index mine = builder.thread(warp_size) * 4 + lane(4);
+  const Index mine = builder.thread(sm::target::warp_size) * 4 + lane(4);
   const int result = builder.argument(sm::DType::f32, 16, true);
   builder.scratch(sm::DType::f32, 32);
   const int tile = builder.scratch(sm::DType::f32, 128);
@@ -109,13 +110,13 @@ TEST_CASE("a block loads a vector from the scratch of its peer") {
   builder.cluster_arrive();
   builder.cluster_wait();
 
-  Lowered lowered{{{.buffer = 0, .offsets = {0, 6 * 128 - 1}, .alignment = 16}}};
-  Launch& launch = lowered.launches.emplace_back();
+  sm::schedule::Lowered lowered{{{.buffer = 0, .offsets = {0, 6 * 128 - 1}, .alignment = 16}}};
+  sm::schedule::Launch& launch = lowered.launches.emplace_back();
   launch.function = builder.finish();
   launch.parameters = {0};
   const auto y = sm::empty<float>({6, 128}, {gpu});
   const std::vector buffers{reinterpret_cast<std::byte*>(y.data())};
-  sm::runtime::Executable(gpu, target, {lowered}, buffers, {}, {}, {}).run(buffers, {});
+  sm::runtime::Executable(gpu, target, {lowered}, buffers).run(buffers, {});
   sm::synchronize(gpu);
   CHECK(same(y, tabulate({6, 128}, [](const ::Point& at) { return (at[0] / 3 * 3 + (at[0] + 1) % 3) * 128 + at[1]; })));
 }

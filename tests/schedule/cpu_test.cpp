@@ -39,16 +39,8 @@ Expression convolve(const Expression& x, const Expression& weight, const sm::Con
 
 /// Whatever the cost model would say of it.
 Values by_winograd(Scheduled<float>& scheduled, int points, int patches = 64) {
-  return scheduled.run_with([&](const sm::fuse::Kernel& kernel) {
-    if (kernel.family != sm::fuse::Family::contraction) return sm::schedule::Tiling();
-    const int vectors = scheduled.target.vector_registers / 8;
-    return sm::schedule::Tiling{.tile_rows = patches,
-                                .tile_columns = 1024,
-                                .tile_depth = 128,
-                                .register_rows = 6,
-                                .register_columns = vectors,
-                                .points = points};
-  });
+  const sm::schedule::cpu::WinogradConfig config{points, patches, {6, scheduled.target.vector_registers / 8}};
+  return scheduled.run_with([&](const sm::fuse::Kernel&) { return config; });
 }
 
 bool offers_winograd(const Expression& expression) {
@@ -159,7 +151,7 @@ TEST_CASE("windows that are folded together, with idle taps skipped, agree with 
   CHECK(near(result, interpreted(y), {.absolute = 1e-4}));
 }
 
-TEST_CASE("a contraction with its lanes along the rows is exact on integers") {
+TEST_CASE("a contraction with its lanes along M is exact on integers") {
   const int seed = GENERATE(from_range(test_seeds(12)));
   Draws draws(seed);
   Inputs make(cpu);
@@ -173,15 +165,10 @@ TEST_CASE("a contraction with its lanes along the rows is exact on integers") {
           : sm::conv2d(x + 1, make.integers({outputs, x.shape()[1], taps, taps}), {.padding = draws.between(0, 2)}) * 2;
   Scheduled<float> scheduled(y, cpu);
   scheduled.target.is_dynamic = seed % 3 == 2;
-  const sm::schedule::Tiling planar{.tile_rows = 128,
-                                    .tile_columns = 16,
-                                    .tile_depth = 1,
-                                    .register_rows = static_cast<int>(draws.between(1, 3)),
-                                    .register_columns = 4,
-                                    .is_planar = true};
+  const sm::schedule::cpu::PlanarConfig planar{{4, static_cast<int>(draws.between(1, 3))}, 128, 16};
   const Values result = scheduled.run_with([&](const sm::fuse::Kernel&) { return planar; });
   INFO(fmt::format("seed {}: {}, {} taps: {}", seed, x.shape(), taps, scheduled.summary));
-  CHECK_THAT(scheduled.summary, mentions("along the rows"));
+  CHECK_THAT(scheduled.summary, mentions("along M"));
   CHECK(same(result, interpreted(y)));
 }
 

@@ -21,8 +21,8 @@ void check_sums(const sm::Lazy<float>& sums, sm::Device device, double count, do
   for (const bool is_dynamic : {false, true}) {
     scheduled.target.is_dynamic = is_dynamic;
     scheduled.target.processors = 1;
-    for (std::size_t tiling = 0; tiling < (is_dynamic ? 1 : scheduled.tilings()); ++tiling) {
-      const Values result = scheduled.run(tiling);
+    for (std::size_t config = 0; config < (is_dynamic ? 1 : scheduled.configs()); ++config) {
+      const Values result = scheduled.run(config);
       INFO(scheduled.summary);
       CHECK(near(result, filled(result.shape, count * term), {.relative = relative}));
     }

@@ -9,11 +9,11 @@ using sm::Float16;
 namespace {
 
 const sm::Device gpu = sm::Device::cuda();
-constexpr sm::schedule::Tiling cut{.blocks = sm::schedule::by_passes};
+constexpr sm::schedule::gpu::ReduceConfig cut{.blocks = sm::schedule::gpu::by_passes};
 
 template <class T>
 std::int64_t launches_when_cut(const sm::Lazy<T>& expression) {
-  return std::ranges::count(check_tiling(expression, cut), ';');
+  return std::ranges::count(check_config(expression, cut), ';');
 }
 
 /// The blocks of each launch that a GPU of 132 multiprocessors, without clusters, is given.
@@ -91,9 +91,9 @@ TEST_CASE("few long reductions fill a large GPU, and many stay in one launch") {
 TEST_CASE("a cut that would pass the limit on the workspace is not made") {
   const Scheduled<float> scheduled(sm::softmax(sm::empty<float>({2, 16000}, {gpu}), 1), gpu);
   sm::fuse::Kernel kernel = scheduled.kernel();
-  CHECK(lower(kernel, scheduled.target, cut).launches.size() == 5);
+  CHECK(smelt::schedule::lower(kernel, scheduled.target, cut).launches.size() == 5);
   kernel.workspace_limit = 0;
-  CHECK(lower(kernel, scheduled.target, cut).launches.size() == 1);
+  CHECK(smelt::schedule::lower(kernel, scheduled.target, cut).launches.size() == 1);
 }
 
 TEST_CASE("a kernel that is cut may write in place, and still reports a fault") {

@@ -1,4 +1,4 @@
-// What the tests of operators do not reach: the tilings that only the tuner picks, and the form of the code.
+// What the tests of operators do not reach: the configs that only the tuner picks, and the form of the code.
 #include <numbers>
 #include <random>
 
@@ -12,13 +12,13 @@ namespace sm = smelt;
 
 namespace {
 
-void check_every_tiling(const sm::Lazy<float>& expression, sm::Device device, int processors = 0) {
+void check_every_config(const sm::Lazy<float>& expression, sm::Device device, int processors = 0) {
   Scheduled<float> scheduled(expression, device);
   if (processors > 0) scheduled.target.processors = processors;
   const Values expected = interpreted(expression);
-  REQUIRE(scheduled.tilings() > 1);
-  for (std::size_t tiling = 0; tiling < scheduled.tilings(); ++tiling) {
-    const Values result = scheduled.run(tiling);
+  REQUIRE(scheduled.configs() > 1);
+  for (std::size_t config = 0; config < scheduled.configs(); ++config) {
+    const Values result = scheduled.run(config);
     INFO(scheduled.summary);
     CHECK(near(result, expected, {.absolute = 1e-4, .relative = 1e-5}));
   }
@@ -26,12 +26,12 @@ void check_every_tiling(const sm::Lazy<float>& expression, sm::Device device, in
 
 }  // namespace
 
-TEST_CASE("every tiling of a contraction gives the same result") {
+TEST_CASE("every config of a contraction gives the same result") {
   const auto device = GENERATE(from_range(test_devices()));
   const auto random = [&](const sm::Shape& shape) { return sm::randn<float>(shape, {.device = device}); };
-  check_every_tiling(sm::relu(sm::conv2d(random({1, 17, 9, 19}), sm::constant(random({70, 17, 3, 3})), {.padding = 1})),
+  check_every_config(sm::relu(sm::conv2d(random({1, 17, 9, 19}), sm::constant(random({70, 17, 3, 3})), {.padding = 1})),
                      device);
-  check_every_tiling(sm::matmul(sm::sigmoid(random({133, 131})), random({131, 52})), device);
+  check_every_config(sm::matmul(sm::sigmoid(random({133, 131})), random({131, 52})), device);
 }
 
 TEST_CASE("every candidate of a reduction or a window gives the same result") {
@@ -39,9 +39,9 @@ TEST_CASE("every candidate of a reduction or a window gives the same result") {
   const auto random = [&](const sm::Shape& shape) { return sm::randn<float>(shape, {.device = device}); };
   // So little work would leave a larger machine no choice.
   constexpr int processors = 1;
-  check_every_tiling(sm::softmax(random({5, 260}), -1), device, processors);
-  check_every_tiling(sm::mean(random({1100, 68}), 0), device, processors);
-  check_every_tiling(sm::max_pool2d(random({1, 3, 20, 68}), {.kernel = 3, .stride = 1, .padding = 1}), device,
+  check_every_config(sm::softmax(random({5, 260}), -1), device, processors);
+  check_every_config(sm::mean(random({1100, 68}), 0), device, processors);
+  check_every_config(sm::max_pool2d(random({1, 3, 20, 68}), {.kernel = 3, .stride = 1, .padding = 1}), device,
                      processors);
 }
 

@@ -111,7 +111,7 @@ TEMPLATE_TEST_CASE("contractions drawn at random agree with the interpreter", ""
   CHECK(same(result, rounded<TestType>(interpreted(expression))));
 }
 
-TEMPLATE_TEST_CASE("every tiling is exact and free of bank conflicts, whichever way the factors lie", "", Float16,
+TEMPLATE_TEST_CASE("every config is exact and free of bank conflicts, whichever way the operands lie", "", Float16,
                    float) {
   if (!has_tensor_cores()) return;
   using T = TestType;
@@ -124,16 +124,16 @@ TEMPLATE_TEST_CASE("every tiling is exact and free of bank conflicts, whichever 
   const Values expected = rounded<T>(interpreted(sm::matmul(a, b)));
   Scheduled<T> scheduled = with_tf32<T>(sm::matmul(a, b));
   scheduled.target.processors = 1;
-  // Between them, the two layouts take each tiling, and each has a factor that lies either way.
-  for (std::size_t tiling = is_transposed ? 1 : 0; tiling < scheduled.tilings(); tiling += 2) {
-    const auto counts = count([&] { CHECK(same(scheduled.run(tiling), expected)); });
+  // Between them, the two layouts take each config, and each has an operand that lies either way.
+  for (std::size_t config = is_transposed ? 1 : 0; config < scheduled.configs(); config += 2) {
+    const auto counts = count([&] { CHECK(same(scheduled.run(config), expected)); });
     INFO(scheduled.summary);
-    CHECK_THAT(scheduled.summary, mentions("on tensor cores") && !mentions("repack"));
+    CHECK_THAT(scheduled.summary, mentions("on tensor cores") && !mentions("pack"));
     if (counts) CHECK((counts->bank_conflicts == 0 && counts->matrix_instructions > 0));
   }
 }
 
-TEST_CASE("only a factor that cannot be read in vectors is repacked") {
+TEST_CASE("only an operand that cannot be read in vectors is repacked") {
   if (!has_tensor_cores()) return;
   Inputs make(gpu);
   const auto launches = [](const sm::Lazy<Float16>& expression) {
@@ -169,7 +169,7 @@ TEMPLATE_TEST_CASE("a deep product with few results is summed in parts, the same
   Inputs make(gpu);
   const auto a = make.integers<TestType>({24, 4100}, -1, 1), b = make.integers<TestType>({4100, 32}, -1, 1);
   const auto product = sm::relu(sm::matmul(a, b) + make.integers<TestType>({32}));
-  CHECK_THAT(sm::explain(product).kernels.at(0).schedule, mentions("sum the parts"));
+  CHECK_THAT(sm::explain(product).kernels.at(0).schedule, mentions("reduce the split-K"));
   CHECK(same(product, interpreted(product)));
   const auto rectified =
       sm::matmul(sm::relu(make.integers<TestType>({16, 4096}, -1, 1) * 2), make.integers<TestType>({4096, 128}, -1, 1));
@@ -178,7 +178,7 @@ TEMPLATE_TEST_CASE("a deep product with few results is summed in parts, the same
   CHECK(same(inexact, inexact));
 }
 
-TEST_CASE("narrow factors that are widened first give an f32 result from tensor cores") {
+TEST_CASE("narrow operands that are widened first give an f32 result from tensor cores") {
   if (!has_tensor_cores()) return;
   Inputs make(gpu);
   const auto product = sm::matmul(sm::cast<float>(make.integers<Float16>({16, 64}, 100, 300)),

@@ -17,18 +17,20 @@ bool is_hopper() {
   return is;
 }
 
-sm::core::Vector<sm::schedule::Tiling> by_warpgroups(const sm::fuse::Kernel& kernel, const sm::target::Target& target) {
-  auto tilings = candidates(kernel, target);
-  sm::core::erase_if(tilings, [](const sm::schedule::Tiling& tiling) { return tiling.consumers == 0; });
-  return tilings;
+sm::core::Vector<sm::schedule::Config> by_warpgroups(const sm::fuse::Kernel& kernel, const sm::target::Target& target) {
+  auto configs = smelt::schedule::candidates(kernel, target);
+  sm::core::erase_if(configs, [](const sm::schedule::Config& config) {
+    return !std::holds_alternative<sm::schedule::gpu::WgmmaConfig>(config);
+  });
+  return configs;
 }
 
-/// Runs every contraction under one of its warpgroup tilings, counting round.
+/// Runs every contraction under one of its warpgroup configs, counting round.
 template <class T>
-Values run(Scheduled<T>& scheduled, std::size_t tiling) {
+Values run(Scheduled<T>& scheduled, std::size_t config) {
   return scheduled.run_with([&](const sm::fuse::Kernel& kernel) {
-    const auto tilings = by_warpgroups(kernel, scheduled.target);
-    return tilings.empty() ? sm::schedule::Tiling() : tilings[tiling % tilings.size()];
+    const auto configs = by_warpgroups(kernel, scheduled.target);
+    return configs.empty() ? sm::schedule::Config() : configs[config % configs.size()];
   });
 }
 
@@ -62,7 +64,7 @@ sm::Lazy<Float16> filter(Inputs& make, const Point& shape) {
 
 }  // namespace
 
-TEMPLATE_TEST_CASE("every warpgroup tiling is exact, whichever way the operands lie", "", Float16, BFloat16) {
+TEMPLATE_TEST_CASE("every warpgroup config is exact, whichever way the operands lie", "", Float16, BFloat16) {
   if (!is_hopper()) return;
   using T = TestType;
   Inputs make(gpu);
@@ -77,11 +79,11 @@ TEMPLATE_TEST_CASE("every warpgroup tiling is exact, whichever way the operands 
   scheduled.target.processors = 1;
   const std::size_t count = by_warpgroups(scheduled.kernel(), scheduled.target).size();
   REQUIRE(count >= 8);
-  for (std::size_t tiling = (layout + (std::is_same_v<T, Float16> ? 0 : 2)) % 4; tiling < count; tiling += 4) {
-    const Values result = run(scheduled, tiling);
+  for (std::size_t config = (layout + (std::is_same_v<T, Float16> ? 0 : 2)) % 4; config < count; config += 4) {
+    const Values result = run(scheduled, config);
     INFO(scheduled.summary);
     CHECK(same(result, expected));
-    CHECK_THAT(scheduled.summary, mentions("by TMA and TMA") && !mentions("repack"));
+    CHECK_THAT(scheduled.summary, mentions("by TMA and TMA") && !mentions("pack"));
   }
 }
 
@@ -139,7 +141,7 @@ TEST_CASE("both gradients of a convolution, and a product with a prologue, run o
   check_loaders(sm::permute(of_x, {0, 2, 3, 1}), "TMA im2col");
   check_loaders(sm::permute(of_weight, {0, 2, 3, 1}), "TMA im2col");
   check_loaders(sm::matmul(sm::relu(make.integers<Float16>({70, 72})), make.integers<Float16>({72, 40})),
-                "repack a factor");
+                "pack an operand");
 }
 
 TEST_CASE("an infinity that no window covers stays out of a split depth's last part") {

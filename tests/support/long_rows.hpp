@@ -35,14 +35,14 @@ smelt::Lazy<T> batch_norm_backward(Inputs& make, const Point& shape, bool is_cha
   return in_layout<T>(std::get<0>(smelt::vjp(y, dy, x)), is_channels_last);
 }
 
-/// Runs an expression under one tiling, for a fixed size and for a flexible one, and gives the former's summary.
+/// Runs an expression under one config, for a fixed size and for a flexible one, and gives the former's summary.
 template <class T>
-std::string check_tiling(const smelt::Lazy<T>& expression, const smelt::schedule::Tiling& tiling) {
+std::string check_config(const smelt::Lazy<T>& expression, const smelt::schedule::Config& config) {
   const Values expected = interpreted(expression);
   Scheduled<T> scheduled(expression, smelt::Device::cuda());
   for (const bool is_dynamic : {true, false}) {
     scheduled.target.is_dynamic = is_dynamic;
-    const Values result = scheduled.run_with([&](const smelt::fuse::Kernel&) { return tiling; });
+    const Values result = scheduled.run_with([&](const smelt::fuse::Kernel&) { return config; });
     INFO(scheduled.summary);
     CHECK(near(result, expected, {.absolute = 2e-5 + 2 * roundoff<T>, .relative = 2e-5 + 4 * roundoff<T>}));
   }

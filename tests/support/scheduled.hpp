@@ -13,7 +13,7 @@ template <class T>
 class Scheduled {
  public:
   using Kernels = smelt::core::Vector<smelt::schedule::Lowered>;
-  using Chooser = smelt::core::FunctionRef<smelt::schedule::Tiling(const smelt::fuse::Kernel&)>;
+  using Chooser = smelt::core::FunctionRef<smelt::schedule::Config(const smelt::fuse::Kernel&)>;
 
   /// With `cache_bytes`, kernels form chains as they would on a CPU with so small a cache.
   Scheduled(smelt::Lazy<T> expression, smelt::Device device, std::int64_t cache_bytes = 0)
@@ -51,16 +51,17 @@ class Scheduled {
   }
 
   /// The most candidates that any of the kernels has.
-  std::size_t tilings() const {
+  std::size_t configs() const {
     std::size_t most = 0;
-    for (const smelt::fuse::Kernel& kernel : program_.kernels) most = std::max(most, candidates(kernel, target).size());
+    for (const smelt::fuse::Kernel& kernel : program_.kernels)
+      most = std::max(most, smelt::schedule::candidates(kernel, target).size());
     return most;
   }
 
   /// The buffers, other than the inputs and the result, that the kernels use: the workspace's and those that are kept.
-  smelt::core::Vector<smelt::fuse::Parameter> own_buffers(std::size_t tiling = 0) const {
+  smelt::core::Vector<smelt::fuse::Parameter> own_buffers(std::size_t config = 0) const {
     smelt::core::Vector<smelt::fuse::Parameter> own;
-    for (const smelt::schedule::Lowered& kernel : lowered(tiling)) {
+    for (const smelt::schedule::Lowered& kernel : lowered(config)) {
       for (const smelt::fuse::Parameter& parameter : kernel.parameters) {
         if (parameter.buffer < 0 || parameter.buffer >= std::ssize(buffers_)) own.push_back(parameter);
       }
@@ -69,14 +70,14 @@ class Scheduled {
   }
 
   /// Each kernel takes that one of its candidates, counting round.
-  Kernels lowered(std::size_t tiling = 0) const {
+  Kernels lowered(std::size_t config = 0) const {
     return lower_with([&](const smelt::fuse::Kernel& kernel) {
-      const auto all = candidates(kernel, target);
-      return all[tiling % all.size()];
+      const auto all = smelt::schedule::candidates(kernel, target);
+      return all[config % all.size()];
     });
   }
 
-  Values run(std::size_t tiling = 0) { return execute(lowered(tiling)); }
+  Values run(std::size_t config = 0) { return execute(lowered(config)); }
   Values run_with(Chooser choose) { return execute(lower_with(choose)); }
 
   smelt::target::Target target;
@@ -84,10 +85,11 @@ class Scheduled {
 
  private:
   Kernels lower_with(Chooser choose) const {
+    const smelt::core::Vector<smelt::target::Target> targets(program_.kernels.size(), target);
     Kernels kernels;
-    for (const auto& pair : lower_pairs(program_.kernels, target)) {
+    for (const auto& pair : smelt::schedule::lower_pairs(program_.kernels, targets)) {
       const smelt::fuse::Kernel& kernel = program_.kernels[kernels.size()];
-      kernels.push_back(pair ? *pair : lower(kernel, target, choose(kernel)));
+      kernels.push_back(pair ? *pair : smelt::schedule::lower(kernel, target, choose(kernel)));
     }
     return kernels;
   }
@@ -101,7 +103,7 @@ class Scheduled {
       }
     }
     result_.assign(T(NAN));
-    smelt::runtime::Executable(result_.device(), target, kernels, buffers_, {}, {}, {}).run(buffers_, scalars_);
+    smelt::runtime::Executable(result_.device(), target, kernels, buffers_).run(buffers_, scalars_);
     return result_;
   }
 

@@ -136,7 +136,7 @@ class CommandLine {
         ->required()
         ->check(read_by(target::named_target));
     take_count(warm.add_option("--processors", processors_,
-                               "Threads or multiprocessors to divide work for; by default 16 or 108"),
+                               "Threads or multiprocessors to divide work for; by default 16, 108, or 132 for sm_90a"),
                runtime::most_processors);
     add_precision(warm);
     warm.callback([this] { warm_model(model_, architectures_, processors_); });

@@ -67,7 +67,7 @@ inline void propagate_reduce(Cotangents& cotangents, const Node& node, Value y, 
 
 inline void propagate_scatter(Cotangents& cotangents, const Node& node, Value y, Value dy) {
   constexpr auto skip = graph::OutOfRange::zero;
-  const int axis = node.slot;
+  const int axis = node.axis;
   const Value base = cotangents.operand(node, 0);
   const Value values = cotangents.operand(node, 2);
   const Value positions = broadcast_to(

@@ -78,7 +78,7 @@ inline void propagate_dependent(Cotangents& cotangents, const Node& node, Value 
 inline void propagate_loop(Cotangents& cotangents, NodeId loop, const core::Vector<NodeId>& reached) {
   const graph::Graph& graph = cotangents.graph();
   core::Vector<std::optional<Value>> results(graph[loop].operands.size() + graph[loop].loop->stacked.size());
-  for (const NodeId id : reached) results[graph[id].slot] = cotangents.of(id)->zeroed();
+  for (const NodeId id : reached) results[graph[id].result] = cotangents.of(id)->zeroed();
   LoopRule(cotangents, loop, results).propagate();
 }
 

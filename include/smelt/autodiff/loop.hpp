@@ -64,7 +64,7 @@ class LoopRule {
                                                   .dtype = initial.dtype(),
                                                   .shape = extents,
                                                   .operands = {id_},
-                                                  .slot = operand_count() + stack})};
+                                                  .result = operand_count() + stack})};
   }
 
   /// Where the slices of an operand lie in it, for variable `axis` to run over them all.
@@ -90,7 +90,7 @@ class LoopRule {
     const auto copied = [&](NodeId id) { return copies_[id]; };
     for (NodeId id = 0; id < loop_.body.size(); ++id) {
       const Node& node = loop_.body[id];
-      copies_.push_back(node.primitive == Primitive::input ? watch(bring_in(node.slot), body_.size()).id()
+      copies_.push_back(node.primitive == Primitive::input ? watch(bring_in(node.argument), body_.size()).id()
                                                            : add_copy(body_, node, copied));
     }
   }

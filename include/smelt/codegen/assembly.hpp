@@ -2,7 +2,10 @@
 #pragma once
 
 #include "smelt/core/format.hpp"
+#include "smelt/core/hash.hpp"
+#include "smelt/core/join.hpp"
 
+#include <numeric>
 #include <string>
 
 namespace smelt::codegen {
@@ -17,16 +20,14 @@ struct InlinePtx {
 
 /// So many of a word, with commas between.
 inline std::string repeated(const std::string& word, int count) {
-  std::string list;
-  for (int i = 0; i < count; ++i) list.append(i == 0 ? "" : ",").append(word);
-  return list;
+  return fmt::to_string(fmt::join(core::Vector<std::string>(count, word), ","));
 }
 
 /// As in `$2, $3, $4`.
 inline std::string registers(int first, int count) {
-  std::string list;
-  for (int i = 0; i < count; ++i) list += core::format("{}${}", i == 0 ? "" : ", ", first + i);
-  return list;
+  core::Words numbers(count);
+  std::iota(numbers.begin(), numbers.end(), first);
+  return core::format("${}", fmt::join(numbers, ", $"));
 }
 
 }  // namespace smelt::codegen

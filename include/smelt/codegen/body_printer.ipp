@@ -1,8 +1,11 @@
 #pragma once
 
+#include <algorithm>
+
 #include "smelt/codegen/body_printer.hpp"
 #include "smelt/codegen/inline_ptx.hpp"
 #include "smelt/codegen/masked_access.hpp"
+#include "smelt/core/join.hpp"
 
 namespace smelt::codegen {
 
@@ -83,18 +86,16 @@ class BodyPrinter {
 
   /// Declares an intrinsic, and gives the text of a call of it.
   std::string call_text(const std::string& result, const std::string& callee, const core::Vector<Typed>& arguments) {
-    std::string types;
-    for (const Typed& argument : arguments) types.append(types.empty() ? "" : ", ").append(argument.type);
-    declare(core::format("declare {} @llvm.{}({})\n", result, callee, types));
+    core::Vector<std::string> types;
+    for (const Typed& argument : arguments) types.push_back(argument.type);
+    declare(core::format("declare {} @llvm.{}({})\n", result, callee, fmt::join(types, ", ")));
     return core::format("call {} @llvm.{}({})", result, callee, list(arguments));
   }
 
   static std::string list(const core::Vector<Typed>& arguments) {
-    std::string values;
-    for (const auto& [type, value] : arguments) {
-      values.append(values.empty() ? "" : ", ").append(type).append(" ").append(value);
-    }
-    return values;
+    core::Vector<std::string> values;
+    for (const auto& [type, value] : arguments) values.push_back(type + ' ' + value);
+    return fmt::to_string(fmt::join(values, ", "));
   }
 
   void print_call(const std::string& result, const std::string& text) {
@@ -143,10 +144,8 @@ class BodyPrinter {
   }
 
   static std::string sequence(DType dtype, const core::Vector<int>& lanes) {
-    std::string list;
-    const std::string type = type_name({dtype}) + " ";
-    for (const int lane : lanes) list.append(list.empty() ? "" : ", ").append(type).append(std::to_string(lane));
-    return core::format("<{}>", list);
+    const std::string type = type_name({dtype});
+    return core::format("<{} {}>", type, fmt::join(core::Words(lanes.begin(), lanes.end()), ", " + type + ' '));
   }
 
   void binary(const Instruction& instruction, const char* mnemonic) {
@@ -332,7 +331,7 @@ class BodyPrinter {
   /// Passes each lane of each operand in a register of its own, and gathers the results into a vector.
   void print_assembly(const Instruction& instruction) {
     const InlinePtx ptx = inline_ptx(instruction, function_);
-    std::string arguments;
+    core::Vector<Typed> arguments;
     for (int position = 0; position < std::ssize(instruction.operands); ++position) {
       const Type type = body_[instruction.operands[position]].type;
       for (int lane = 0; lane < type.lanes; ++lane) {
@@ -341,11 +340,11 @@ class BodyPrinter {
           argument = {type_name({type.dtype}), define("extractelement {}, i32 {}", text(instruction, position), lane)};
         }
         if (ptx.takes_pointer && position == 0) argument = address_of(instruction);
-        arguments += core::format("{}{} {}", arguments.empty() ? "" : ", ", argument.type, argument.value);
+        arguments.push_back(std::move(argument));
       }
     }
     const std::string callee = core::format(R"(asm {}"{}", "{}"({}) convergent)", ptx.has_effects ? "sideeffect " : "",
-                                            ptx.text, ptx.constraints, arguments);
+                                            ptx.text, ptx.constraints, list(arguments));
     if (!ptx.constraints.starts_with('=')) return line("  call void {}", callee);
     const std::string element = type_name({instruction.type.dtype});
     const int lanes = instruction.type.lanes;
@@ -362,9 +361,8 @@ class BodyPrinter {
   bool is_known(int id, int steps = 4) const {
     const Instruction& instruction = body_[id];
     if (instruction.opcode == Opcode::literal) return true;
-    bool known = steps > 0 && (instruction.opcode == Opcode::shuffle || instruction.opcode == Opcode::insert);
-    for (const int operand : instruction.operands) known = known && is_known(operand, steps - 1);
-    return known;
+    return steps > 0 && (instruction.opcode == Opcode::shuffle || instruction.opcode == Opcode::insert) &&
+           std::ranges::all_of(instruction.operands, [&](int operand) { return is_known(operand, steps - 1); });
   }
 
   /// The same mask, by way of a task number that LLVM cannot know not to be negative.

@@ -4,6 +4,7 @@
 #include "smelt/codegen/body_printer.hpp"
 #include "smelt/codegen/cluster_ptx.hpp"
 #include "smelt/codegen/emitter.hpp"
+#include "smelt/core/join.hpp"
 #include "smelt/ir/verifier.hpp"
 
 namespace smelt::codegen {
@@ -66,16 +67,17 @@ class ModulePrinter {
 
   void define_table(const ir::Memory& memory, const Pointer& pointer) {
     const std::string element = type_name({memory.dtype});
-    std::string contents;
+    core::Vector<std::string> contents;
     for (const core::Number number : memory.contents) {
-      contents += core::format("{}{} {}", contents.empty() ? "" : ", ", element, constant_text(memory.dtype, number));
+      contents.push_back(element + ' ' + constant_text(memory.dtype, number));
     }
-    globals_ += core::format("{} = internal addrspace({}) constant [{} x {}] [{}], align {}\n", pointer.name,
-                             pointer.address_space, memory.elements, element, contents, memory.alignment);
+    globals_ +=
+        core::format("{} = internal addrspace({}) constant [{} x {}] [{}], align {}\n", pointer.name,
+                     pointer.address_space, memory.elements, element, fmt::join(contents, ", "), memory.alignment);
   }
 
   void add_parameter(const std::string& type, const std::string& attributes, const std::string& name) {
-    parameters_ += core::format("{}{}{} {}", parameters_.empty() ? "" : ", ", type, attributes, name);
+    parameters_.push_back(core::format("{}{} {}", type, attributes, name));
   }
 
   void pass(const std::string& type, const std::string& attributes, const std::string& name) {
@@ -96,7 +98,8 @@ entry:
 !0 = !{{ptr @{0}, !"kernel", i32 1}}
 !1 = !{{ptr @{0}, !"maxntidx", i32 {4}{5}}}
 declare i32 @llvm.nvvm.read.ptx.sreg.ctaid.x())",
-        function_.name, parameters_, body_.locals + shared_parts_, body_.instructions, function_.threads,
+        function_.name, fmt::join(parameters_, ", "), body_.locals + shared_parts_, body_.instructions,
+        function_.threads,
         function_.takes_all_registers ? core::format(R"(, !"minctasm", i32 {})", function_.resident_blocks) : "",
         cluster_attribute(function_));
   }
@@ -123,7 +126,8 @@ define void @{0}(ptr %arguments, i64 %first, i64 %end, ptr %scratch) #0 {{
 }}
 
 attributes #0 = {{ noinline nounwind "no-builtins" {5} }})",
-                        function_.name, parameters_, body_.locals, body_.instructions, unpacking_, cpu_preferences());
+                        function_.name, fmt::join(parameters_, ", "), body_.locals, body_.instructions, unpacking_,
+                        cpu_preferences());
   }
 
   std::string cpu_preferences() const {
@@ -137,7 +141,7 @@ attributes #0 = {{ noinline nounwind "no-builtins" {5} }})",
   core::Vector<Pointer> pointers_;
   std::string globals_;
   std::string shared_parts_;
-  std::string parameters_;
+  core::Vector<std::string> parameters_;
   std::string unpacking_;
   int passed_ = 0;
   PrintedBody body_;

@@ -58,7 +58,7 @@ class Lowering {
     core::Vector<int> slots;
     graph::walk_back(graph_, outputs_, [&](graph::NodeId id) {
       const graph::Node& node = graph_[id];
-      if (node.primitive == graph::Primitive::scalar && node.dtype == DType::i64) slots.push_back(node.slot);
+      if (node.primitive == graph::Primitive::scalar && node.dtype == DType::i64) slots.push_back(node.argument);
       return true;
     });
     return slots;

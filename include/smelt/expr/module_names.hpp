@@ -26,8 +26,8 @@ class ModuleNames {
     if (names_.empty()) return nullptr;
     for (const graph::Value operand : operands) {
       const graph::Node& source = source_of(operand);
-      if (source.primitive != graph::Primitive::input || source.slot >= std::ssize(names_)) continue;
-      if (names_[source.slot] != nullptr) return names_[source.slot];
+      if (source.primitive != graph::Primitive::input || source.argument >= std::ssize(names_)) continue;
+      if (names_[source.argument] != nullptr) return names_[source.argument];
     }
     return nullptr;
   }

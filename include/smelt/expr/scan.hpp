@@ -40,7 +40,7 @@ class ScanTrace {
   AnyTree add_stand_in(const AnyTree& source, bool is_element);
 
   const ScanTrace* outer_;
-  int next_slot_;
+  int next_identity_;
   bool is_reversed_;
   int carried_ = 0;
   int sequences_ = 0;

@@ -33,7 +33,7 @@ AnyTree apply_to_trees(Op op, core::Vector<AnyTree> operands) {
 
 struct StandIn {
   static constexpr std::string_view name = "scan";
-  int slot = 0;
+  int identity = 0;
   bool is_element = false;
 
   graph::Value lower(graph::Value source) const {
@@ -42,7 +42,7 @@ struct StandIn {
     if (is_element && extents.empty()) core::fail("scan: a sequence must have an axis, but one is a scalar");
     if (is_element) extents.erase(extents.begin());
     // It does not read its source, so that a gradient that is taken within a step ends here.
-    return placeholder(broadcast_to(source.literal(0), extents), slot);
+    return placeholder(broadcast_to(source.literal(0), extents), identity);
   }
 };
 
@@ -96,10 +96,12 @@ struct Scan {
   }
 };
 
-// Slots only tell apart the stand-ins that are in use at once, so that an equal loop has an equal key.
+// Identities only tell apart the stand-ins that are in use at once, so that an equal loop has an equal key.
 SMELT_INLINE ScanTrace::ScanTrace(const ScanOptions& options)
-    : outer_(tracing().scan), next_slot_(outer_ != nullptr ? outer_->next_slot_ : 1), is_reversed_(options.reverse) {
-  operands_.push_back(apply_to_trees(StandIn{next_slot_++}, {expr::erase(as_operand<std::int64_t>(0))}));
+    : outer_(tracing().scan),
+      next_identity_(outer_ != nullptr ? outer_->next_identity_ : 1),
+      is_reversed_(options.reverse) {
+  operands_.push_back(apply_to_trees(StandIn{next_identity_++}, {expr::erase(as_operand<std::int64_t>(0))}));
   tracing().scan = this;
 }
 
@@ -107,7 +109,7 @@ SMELT_INLINE ScanTrace::~ScanTrace() { tracing().scan = outer_; }
 
 SMELT_INLINE AnyTree ScanTrace::add_stand_in(const AnyTree& source, bool is_element) {
   operands_.push_back(source);
-  operands_.push_back(apply_to_trees(StandIn{next_slot_++, is_element}, {source}));
+  operands_.push_back(apply_to_trees(StandIn{next_identity_++, is_element}, {source}));
   return operands_.back();
 }
 

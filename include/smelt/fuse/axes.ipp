@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "smelt/core/sort.hpp"
@@ -53,17 +54,15 @@ SMELT_INLINE bool move_together(const Kernel& kernel, const Stage& stage, Variab
   bool together = true;
   kernel.for_each_index(stage, [&](const Index& index) {
     const auto step = index.stride(low);
-    together = together && step && index.stride(high) == *step * low.extent;
+    if (!step || index.stride(high) != *step * low.extent) together = false;
   });
   return together;
 }
 
 inline void merge_axes(Kernel& kernel, Variables& axes) {
   for (std::size_t low = axes.size(); low-- > 1;) {
-    bool together = true;
-    for (const Stage& stage : kernel.stages)
-      together = together && move_together(kernel, stage, axes[low - 1], axes[low]);
-    if (!together) continue;
+    const auto together = [&](const Stage& stage) { return move_together(kernel, stage, axes[low - 1], axes[low]); };
+    if (!std::ranges::all_of(kernel.stages, together)) continue;
     const Variable merged = kernel.new_variable(axes[low - 1].extent * axes[low].extent);
     kernel.substitute(Bindings(axes[low - 1], 0).bind(axes[low], merged));
     axes[low - 1] = merged;

@@ -107,7 +107,7 @@ class ChainCutter {
       for (const Index& index : operand->index) {
         index.for_each_atom([&](const graph::Atom& atom) {
           const bool divides = atom.kind == graph::Atom::Kind::quotient || atom.kind == graph::Atom::Kind::remainder;
-          is_divided = is_divided || (divides && atom.left.depends_on(axis));
+          is_divided |= (divides && atom.left.depends_on(axis));
         });
       }
       readers += depends_on(operand->index, axis) ? 1 : 0;
@@ -128,19 +128,17 @@ class ChainCutter {
       const Instance& instance = grouping_.instances[id];
       bool is_operand = false;
       for (const Index& index : instance.index) {
-        index.for_each_atom(
-            [&](const graph::Atom& atom) { is_operand = is_operand || atom.variable.id >= group.shape.rank(); });
+        index.for_each_atom([&](const graph::Atom& atom) { is_operand |= atom.variable.id >= group.shape.rank(); });
       }
       if (!is_load(instance) || !is_operand) continue;
       operands.push_back(&instance);
       if (largest == nullptr || bytes_of(instance.node) > bytes_of(largest->node)) largest = &instance;
     }
-    bool keeps = largest != nullptr;
-    for (const Variable axis : graph::axes_of(group.shape)) {
-      keeps = keeps && (link.origin[axis.id].is_constant() || !share_digits(operands, axis));
-    }
-    for (const Variable tile : tiles) keeps = keeps && moves_with(*largest, within(link), tile);
-    return keeps;
+    const auto cuts_digits = [&](Variable axis) {
+      return !link.origin[axis.id].is_constant() && share_digits(operands, axis);
+    };
+    return largest != nullptr && std::ranges::none_of(graph::axes_of(group.shape), cuts_digits) &&
+           std::ranges::all_of(tiles, [&](Variable tile) { return moves_with(*largest, within(link), tile); });
   }
 
   const graph::Graph& graph_;

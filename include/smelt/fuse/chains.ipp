@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "smelt/fuse/chain_cutter.hpp"
 #include "smelt/fuse/chains.hpp"
 
@@ -43,13 +45,11 @@ class Chainer {
   bool can_tile(int id) const {
     constexpr std::int64_t long_sum = 1 << 12;
     const Group& group = grouping_.groups[id];
-    bool can = !group.is_constant && !group.scatters;
-    for (const int instance : group.instances) {
+    return !group.is_constant && !group.scatters && std::ranges::none_of(group.instances, [&](int instance) {
       const Instance& each = grouping_.instances[instance];
-      can = can && volume(each.reduced) <= long_sum &&
-            !(each.is_inlined && graph_[each.node].primitive == graph::Primitive::scatter);
-    }
-    return can;
+      return volume(each.reduced) > long_sum ||
+             (each.is_inlined && graph_[each.node].primitive == graph::Primitive::scatter);
+    });
   }
 
   /// The group that runs just before, if its result is too large for the caches and only this one reads it.

@@ -26,7 +26,7 @@ inline std::optional<Request> with_checks_apart(const Request& request, graph::G
   for (const Output& output : request.outputs) {
     if (graph[output.node].shape.numel() == 0) continue;
     roots.push_back(output.node);
-    has_survivor = has_survivor || output.must_survive;
+    has_survivor |= output.must_survive;
   }
   if (!has_survivor) return std::nullopt;
   core::Vector<graph::NodeId> checks;
@@ -86,7 +86,7 @@ inline void gate_kernels(const Request& request, core::Vector<Kernel>& kernels) 
   bool may_have_failed = false;
   for (Kernel& kernel : kernels) {
     for (const Parameter& parameter : kernel.parameters) {
-      kernel.is_gated = kernel.is_gated || (may_have_failed && unwritten.contains(parameter.buffer));
+      kernel.is_gated |= (may_have_failed && unwritten.contains(parameter.buffer));
     }
     for (const Parameter& parameter : kernel.parameters) may_have_failed |= !parameter.fault_of.empty();
     if (!kernel.is_gated) continue;

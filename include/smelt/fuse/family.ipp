@@ -12,9 +12,8 @@ SMELT_INLINE std::optional<Variable> axis_to_transpose(const Kernel& kernel, Var
   const Stage& last = kernel.stages.back();
   if (!last.axes.empty() || axis.extent < shortest) return std::nullopt;
   for (const Variable across : kernel.outer) {
-    bool suits = across != axis && across.extent >= shortest;
-    for (const Store& store : last.stores) suits = suits && store.offset.stride(across) == 1;
-    if (suits) return across;
+    const auto is_contiguous = [&](const Store& store) { return store.offset.stride(across) == 1; };
+    if (across != axis && across.extent >= shortest && std::ranges::all_of(last.stores, is_contiguous)) return across;
   }
   return std::nullopt;
 }

@@ -73,10 +73,8 @@ class GeometryReader {
     for (int axis = 0; axis < input.shape.rank(); ++axis) {
       const Index start = input.index[axis].substitute(first_term_);
       const Index tap = input.index[axis] - start;
-      bool picks_group = false;
-      for (const Variable result : results_) {
-        picks_group = picks_group || (start.depends_on(result) && depends_on(weight.index, result));
-      }
+      const bool picks_group = std::ranges::any_of(
+          results_, [&](Variable result) { return start.depends_on(result) && depends_on(weight.index, result); });
       const bool is_window = !picks_group && !start.is_constant() && !tap.is_constant();
       if (picks_group) sweep.groups *= positions_of(start);
       if (is_window || (axis > 1 && !picks_group && tap.is_constant())) {
@@ -84,7 +82,7 @@ class GeometryReader {
       } else {
         (axis == 0 && !picks_group && tap.is_constant() ? sweep.batch : sweep.in_channels) *= input.shape[axis];
       }
-      slides = slides || is_window;
+      slides |= is_window;
     }
     if (!slides) sweep.windows.clear();
     return sweep;
@@ -113,10 +111,10 @@ class GeometryReader {
       if (term.kind != Term::Kind::map || term.op != MapOp::add) continue;
       for (const int side : {0, 1}) {
         const TermId other = source_of(term.operands[1 - side]);
-        bool is_bias = kernel_.terms[source_of(term.operands[side])].kind == Term::Kind::stage &&
-                       kernel_.terms[other].kind == Term::Kind::load;
-        for (const Variable row : rows) is_bias = is_bias && !kernel_.depends_on({other}, row);
-        if (is_bias) return true;
+        const bool is_bias = kernel_.terms[source_of(term.operands[side])].kind == Term::Kind::stage &&
+                             kernel_.terms[other].kind == Term::Kind::load;
+        if (is_bias && std::ranges::none_of(rows, [&](Variable row) { return kernel_.depends_on({other}, row); }))
+          return true;
       }
     }
     return false;

@@ -69,13 +69,12 @@ SMELT_INLINE const Term* Kernel::largest_load(const core::Vector<TermId>& needed
     if (!term.reads_memory()) continue;
     const std::int64_t reach = term.index.range().size();
     // Rows outweigh the positions that pick them, which come earlier.
-    bool reads_rows = false;
-    for (const auto& [atom, step] : term.index.summands()) {
-      const bool is_axis = atom->kind == graph::Atom::Kind::variable && atom->variable.id < variable_count;
-      reads_rows = reads_rows ||
-                   (term.kind == Term::Kind::gather && is_axis && step == 1 && is_affine_along(term, atom->variable));
-    }
-    if (term.kind == Term::Kind::load ? reach > widest : reads_rows) {
+    const auto runs_along_row = [&](const Index::Summand& summand) {
+      const graph::Atom& atom = *summand.atom;
+      const bool is_axis = atom.kind == graph::Atom::Kind::variable && atom.variable.id < variable_count;
+      return is_axis && summand.factor == 1 && is_affine_along(term, atom.variable);
+    };
+    if (term.kind == Term::Kind::load ? reach > widest : std::ranges::any_of(term.index.summands(), runs_along_row)) {
       widest = std::max(widest, reach);
       largest = &term;
     }

@@ -167,9 +167,9 @@ inline LoopedProgram fuse_parts(const Request& request) {
   bool is_plain = true;
   for (graph::NodeId id = 0; id < request.graph.size(); ++id) {
     const graph::Node& node = request.graph[id];
-    is_plain = is_plain && node.primitive != graph::Primitive::loop && node.primitive != graph::Primitive::host_call;
+    if (node.primitive == graph::Primitive::loop || node.primitive == graph::Primitive::host_call) is_plain = false;
     if (node.primitive == graph::Primitive::scalar)
-      assembly.scalar_count = std::max(assembly.scalar_count, node.slot + 1);
+      assembly.scalar_count = std::max(assembly.scalar_count, node.argument + 1);
   }
   if (is_plain) return {make_program(request).kernels, {}};
 

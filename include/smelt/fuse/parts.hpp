@@ -86,8 +86,8 @@ class Partition {
   void find_leaves(const core::Vector<Source>& inputs, int step_slot) {
     for (NodeId id = 0; id < graph_.size(); ++id) {
       const graph::Node& node = graph_[id];
-      if (node.primitive == Primitive::input) sources_[id] = inputs[node.slot];
-      if (node.primitive == Primitive::scalar) sources_[id].scalar = step_slot >= 0 ? step_slot : node.slot;
+      if (node.primitive == Primitive::input) sources_[id] = inputs[node.argument];
+      if (node.primitive == Primitive::scalar) sources_[id].scalar = step_slot >= 0 ? step_slot : node.argument;
       if (sources_[id].exists()) is_constant_[id] = sources_[id].input.is_constant ? 1 : 0;
       for (const Primitive runs_each_time :
            {Primitive::loop, Primitive::host_call, Primitive::check, Primitive::scatter}) {
@@ -114,7 +114,7 @@ class Partition {
       if (node.primitive == Primitive::loop_result) {
         const graph::Loop& loop = *graph_[node.operands[0]].loop;
         results_[node.operands[0]].resize(loop.operands.size() + loop.stacked.size(), -1);
-        results_[node.operands[0]][node.slot] = id;
+        results_[node.operands[0]][node.result] = id;
       }
       return true;
     });

@@ -26,11 +26,7 @@ inline Grouping group_nodes(const Request& request) {
 
 class ProgramWriter {
  public:
-  explicit ProgramWriter(const Request& request) : request_(request) {
-    for (const Output& output : request.outputs) {
-      is_in_place_ = is_in_place_ || !output.same_as.empty() || !output.overlaps.empty();
-    }
-  }
+  explicit ProgramWriter(const Request& request) : request_(request) {}
 
   Program write() {
     Orderer(request_, readers_, grouping_).run();
@@ -62,8 +58,8 @@ class ProgramWriter {
     };
     for (graph::NodeId id = 0; id < graph_.size(); ++id) {
       if (graph_[id].primitive != Primitive::input) continue;
-      const Input& input = request_.inputs[graph_[id].slot];
-      supply(graph_[id].slot, graph_[id], input.placement, input.is_constant);
+      const Input& input = request_.inputs[graph_[id].argument];
+      supply(graph_[id].argument, graph_[id], input.placement, input.is_constant);
     }
     for (int output = 0; output < std::ssize(request_.outputs); ++output) {
       supply(output_buffer(output), graph_[request_.outputs[output].node], request_.outputs[output].placement, false);
@@ -165,13 +161,11 @@ class ProgramWriter {
 
   /// As when a scatter is assigned to its own base, which then takes time only for the updates.
   bool changes_nothing() const {
-    bool is_idle = true;
-    for (const Store& store : kernel_.stages.back().stores) {
+    return std::ranges::all_of(kernel_.stages.back().stores, [&](const Store& store) {
       const Term& term = kernel_.terms[store.value];
-      is_idle = is_idle && term.kind == Term::Kind::load && term.parameter == store.parameter &&
-                term.index == store.offset && term.mask.always();
-    }
-    return is_idle;
+      return term.kind == Term::Kind::load && term.parameter == store.parameter && term.index == store.offset &&
+             term.mask.always();
+    });
   }
 
   void finish_kernel() {
@@ -187,7 +181,8 @@ class ProgramWriter {
   core::Vector<int> buffer_of_ = core::Vector<int>(graph_.size(), -1);
   Translator translator_{graph_, *request_.costs, grouping_, readers_, program_.buffers, buffer_of_};
   // Kernels that run tile by tile take turns, so the last would overwrite what the first has yet to read.
-  bool is_in_place_ = false;
+  const bool is_in_place_ = std::ranges::any_of(
+      request_.outputs, [](const Output& output) { return !output.same_as.empty() || !output.overlaps.empty(); });
   int groups_after_checks_ = 0;
   // The outputs that are copied into place at the end.
   core::Vector<int> is_postponed_ = core::Vector<int>(request_.outputs.size(), 0);

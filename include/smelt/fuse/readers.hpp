@@ -18,7 +18,7 @@ class Readers {
       const Instance& instance = grouping.instances[id];
       const graph::Node& node = request.graph[instance.node];
       if (!instance.is_inlined) loads_[instance.node].push_back(id);
-      if (node.primitive == graph::Primitive::input) input_reads_[node.slot].push_back(id);
+      if (node.primitive == graph::Primitive::input) input_reads_[node.argument].push_back(id);
     }
     for (int output = 0; output < std::ssize(request.outputs); ++output) {
       outputs_[request.outputs[output].node].push_back(output);

@@ -49,7 +49,7 @@ inline bool tangles_axes(const Shape& shape, const graph::Indices& indices) {
       readers += index.depends_on(axis) ? 1 : 0;
       index.for_each_atom([&](const graph::Atom& atom) {
         if (atom.kind != graph::Atom::Kind::remainder || atom.left.stride(axis) != 1) return;
-        is_uneven = is_uneven || (axis.extent > atom.right.constant() && axis.extent % atom.right.constant() != 0);
+        is_uneven |= (axis.extent > atom.right.constant() && axis.extent % atom.right.constant() != 0);
       });
     }
     if (readers > 1 && is_uneven) return true;

@@ -55,7 +55,7 @@ SMELT_INLINE core::Vector<Traits> find_traits(const graph::Graph& graph, const c
       if (is_gathered || node.primitive == Primitive::scatter) continue;
       // An operand that is repeated here is priced on its own account.
       if (graph[operand].shape.numel() < elements) continue;
-      traits.follows_stored = traits.follows_stored || stored[operand] != 0 || all[operand].follows_stored;
+      traits.follows_stored |= stored[operand] != 0 || all[operand].follows_stored;
       if (stored[operand] != 0) continue;
       traits.cost = std::min(traits.cost + all[operand].cost, most_cost);
       const graph::NodeId reduction = all[operand].reduction;
@@ -69,7 +69,7 @@ SMELT_INLINE core::Vector<Traits> find_traits(const graph::Graph& graph, const c
       traits.is_exclusive = traits.is_contraction || is_long_sum(graph, id);
       if (traits.is_contraction) traits.latest_contraction = id;
     }
-    if (node.primitive == Primitive::input) constant_bytes[id] = constant_inputs[node.slot] != 0 ? bytes : varies;
+    if (node.primitive == Primitive::input) constant_bytes[id] = constant_inputs[node.argument] != 0 ? bytes : varies;
     // A bad index is reported by every run.
     const bool runs_each_time = node.primitive == Primitive::check || node.primitive == Primitive::scatter;
     if (node.primitive == Primitive::scalar || runs_each_time || (traits.is_output && !node.operands.empty())) {

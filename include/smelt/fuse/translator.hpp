@@ -19,8 +19,8 @@ inline Mask exists(const Shape& shape, const graph::Indices& index) {
 
 /// The kernel's parameter for a buffer, which is added if it has none.
 inline int parameter_for(Kernel& kernel, const Buffer& buffer) {
-  for (int slot = 0; slot < std::ssize(kernel.parameters); ++slot) {
-    if (kernel.parameters[slot].buffer == buffer.parameter.buffer) return slot;
+  for (int position = 0; position < std::ssize(kernel.parameters); ++position) {
+    if (kernel.parameters[position].buffer == buffer.parameter.buffer) return position;
   }
   kernel.parameters.push_back(buffer.parameter);
   return static_cast<int>(kernel.parameters.size()) - 1;
@@ -114,8 +114,8 @@ class Translator {
 
   int fault_flag_of(std::string_view origin) {
     const std::string_view name = origin.empty() ? "an operator" : origin;
-    for (int slot = 0; slot < std::ssize(kernel_.parameters); ++slot) {
-      if (kernel_.parameters[slot].fault_of == name) return slot;
+    for (int position = 0; position < std::ssize(kernel_.parameters); ++position) {
+      if (kernel_.parameters[position].fault_of == name) return position;
     }
     kernel_.parameters.push_back({.dtype = DType::u8, .offsets = {0, core::fault_flag_count}, .fault_of = name});
     return static_cast<int>(kernel_.parameters.size()) - 1;
@@ -129,8 +129,7 @@ class Translator {
     for (int axis = 0; axis < std::ssize(group.origin); ++axis) {
       const Index position = group.origin[axis] + Variable{axis, group.shape[axis]};
       bool moves = false;
-      position.for_each_atom(
-          [&](const graph::Atom& atom) { moves = moves || depends_on(instance.index, atom.variable); });
+      position.for_each_atom([&](const graph::Atom& atom) { moves |= depends_on(instance.index, atom.variable); });
       if (moves) mask.require_within(position, whole[axis]);
     }
     return mask;
@@ -142,7 +141,7 @@ class Translator {
     Term term{.dtype = node.dtype, .op = node.op, .number = node.number};
     for (const int operand : instance.operands) term.operands.push_back(term_of_[operand]);
     switch (node.primitive) {
-      case Primitive::input: return load(node.slot, node, instance.index);
+      case Primitive::input: return load(node.argument, node, instance.index);
       case Primitive::reindex:
         return kernel_.guard(term.operands[0], node.mask.substitute(Bindings(instance.index)), node.number);
       case Primitive::host_call:
@@ -155,7 +154,7 @@ class Translator {
       case Primitive::bundle: core::throw_internal_error("a graph loses its markers before it is fused");
       case Primitive::scalar:
         term.kind = Kind::scalar;
-        term.scalar = node.slot;
+        term.scalar = node.argument;
         break;
       case Primitive::literal: term.kind = Kind::literal; break;
       case Primitive::map: term.kind = Kind::map; break;
@@ -165,7 +164,7 @@ class Translator {
         break;
       case Primitive::random:
         term.kind = Kind::random;
-        term.stream = node.slot;
+        term.stream = node.stream;
         term.index = node.indices[0].substitute(Bindings(instance.index));
         break;
       case Primitive::gather:
@@ -183,7 +182,7 @@ class Translator {
         break;
       case Primitive::scatter: return term.operands.back();
       case Primitive::reduce:
-        kernel_.workspace_limit = std::min(kernel_.workspace_limit, INT64_MAX - node.number.integer);
+        kernel_.workspace_limit = std::min(kernel_.workspace_limit, node.workspace_limit);
         if (kernel_.stages.empty()) sweep_ = node.sweep.get();
         term.kind = Kind::stage;
         term.stage = static_cast<int>(kernel_.stages.size());
@@ -226,10 +225,10 @@ class Translator {
     const Instance& root = grouping_.instances[group.roots[0]];
     const graph::Node& node = graph_[root.node];
     const int buffer = buffer_of_[root.node];
-    const std::int64_t extent = node.shape[node.slot];
+    const std::int64_t extent = node.shape[node.axis];
     kernel_.family = Family::scatter;
     kernel_.outer = graph::axes_of(group.shape);
-    const Variable axis = kernel_.outer[node.slot];
+    const Variable axis = kernel_.outer[node.axis];
     core::erase(kernel_.outer, axis);
     const Store store{parameter_for(kernel_, buffers_[buffer]),
                       buffers_[buffer].layout.substitute({axis, graph::picked(extent)}), term_of_[root.operands[1]]};

@@ -26,13 +26,13 @@ class Work {
       }
     }
     const std::size_t earlier = stores_.size();
-    for (std::size_t slot = 0; slot < kernel.parameters.size(); ++slot) {
-      const Parameter& parameter = kernel.parameters[slot];
+    for (std::size_t position = 0; position < kernel.parameters.size(); ++position) {
+      const Parameter& parameter = kernel.parameters[position];
       const auto bytes = [&](double elements) {
         return std::min<double>(elements, parameter.offsets.size()) * size_of(parameter.dtype);
       };
-      if (stored[slot] > 0) stores_.push_back({parameter.buffer, bytes(stored[slot])});
-      if (loaded[slot] > 0 && !take_passed(parameter.buffer, earlier)) loaded_bytes_ += bytes(loaded[slot]);
+      if (stored[position] > 0) stores_.push_back({parameter.buffer, bytes(stored[position])});
+      if (loaded[position] > 0 && !take_passed(parameter.buffer, earlier)) loaded_bytes_ += bytes(loaded[position]);
     }
   }
 

@@ -11,14 +11,14 @@ inline bool can_have_gradient(Value y) {
   return graph.is_differentiated() && core::is_float(y.dtype()) && (y.shape().numel() > 0 || graph.calls_host());
 }
 
-inline Value mark(Value y, const Values& inputs, Value cotangent, const Values& gradients, int slot) {
+inline Value mark(Value y, const Values& inputs, Value cotangent, const Values& gradients, int identity) {
   if (!can_have_gradient(y)) return y;
   core::ensure(gradients.size() == inputs.size(), "a rule gives a gradient for each input");
   Node node{.primitive = Primitive::custom_gradient,
             .dtype = y.dtype(),
             .shape = y.shape(),
             .operands = {y.id(), cotangent.id()},
-            .slot = slot};
+            .identity = identity};
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     node.operands.insert(node.operands.end(), {inputs[i].id(), gradients[i].id()});
   }

@@ -38,7 +38,7 @@ class ElementMeaning {
 
   /// For any node but an input, a reduction, a scatter or a loop.
   Number element(const Node& node, const Point& point) const {
-    if (node.primitive == Primitive::scalar) return scalars_[node.slot];
+    if (node.primitive == Primitive::scalar) return scalars_[node.argument];
     if (node.primitive == Primitive::literal) return node.number;
     if (node.primitive == Primitive::iota) return {0, node.indices[0].evaluate(point)};
     if (node.primitive == Primitive::reindex) {
@@ -94,7 +94,7 @@ class ElementMeaning {
     const std::int64_t place = node.indices[0].evaluate(point);
     const auto word = [](std::int64_t bits) { return static_cast<std::uint32_t>(bits); };
     const auto words = core::philox(static_cast<std::uint64_t>(at(node.operands[0], point).integer),
-                                    {word(place >> 2), word(place >> 34), word(node.slot), 1});
+                                    {word(place >> 2), word(place >> 34), word(node.stream), 1});
     return {(words[place % 4] >> 8) * 0x1p-24, 0};
   }
 

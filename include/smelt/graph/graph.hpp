@@ -16,19 +16,19 @@ namespace smelt::graph {
 using NodeId = int;
 
 enum class Primitive : std::uint8_t {
-  input,        ///< The tensor in `slot`.
-  scalar,       ///< The run-time number in `slot`.
+  input,        ///< The tensor `argument`.
+  scalar,       ///< The run-time number `argument`.
   literal,      ///< `number`.
   iota,         ///< `indices[0]`, as an i64.
   map,          ///< `op` on operands that broadcast to `shape`.
   reindex,      ///< The operand at `indices` where `mask` holds, and `number` elsewhere.
-  reduce,       ///< The operand folded with `op` along the axes at which `shape` has 1; see also `sum_within`.
+  reduce,       ///< The operand folded with `op` along the axes at which `shape` has 1.
   gather,       ///< The first operand at `indices`, where `picked` is the second; zero unless that is in [0, `number`).
-  scatter,      ///< The first operand, with the third folded in by `op` at the second's positions along axis `slot`.
+  scatter,      ///< The first operand, with the third folded in by `op` at the second's positions along `axis`.
   check,        ///< The first operand. Where the second is false, it raises the index fault.
-  random,       ///< Element `indices[0]` of stream `slot` of the seed in the operand.
+  random,       ///< Element `indices[0]` of `stream` of the seed in the operand.
   loop,         ///< Runs `loop` on the operands. It has no value of its own.
-  loop_result,  ///< The last value of the loop's carried operand `slot`. Its stacks have the slots after its operands.
+  loop_result,  ///< The last value of the loop's carried operand `result`. Its stacks are counted after its operands.
   host_call,    ///< The operands after the first, joined, as `host_function` changes them. The first is its context.
 
   // Markers, which are gone before a graph is fused or interpreted.
@@ -70,7 +70,15 @@ struct Node {
   Shape shape = {};
   core::Vector<NodeId> operands = {};
   MapOp op = MapOp::cast;
-  int slot = 0;
+  // Attributes, of which a primitive has at most one.
+  int argument = 0;  // among the tensors, or among the numbers
+  int axis = 0;
+  int stream = 0;
+  int result = 0;
+  int identity = 0;         // tells apart markers, or host calls, that are otherwise equal
+  bool is_carried = false;  // a cast that `carried_as` made
+
+  std::int64_t workspace_limit = INT64_MAX;  // of a reduction; see `sum_within`
   core::Number number = {};
   Indices indices = {};
   Mask mask = {};

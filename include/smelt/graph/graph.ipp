@@ -12,7 +12,7 @@ SMELT_INLINE core::Words key_of(const Node& node) {
   core::Words key{static_cast<int>(node.primitive),
                   static_cast<int>(node.dtype),
                   static_cast<int>(node.op),
-                  node.slot,
+                  node.argument | node.axis | node.stream | node.result | node.identity | int{node.is_carried},
                   node.number.bits(),
                   node.shape.rank(),
                   std::ssize(node.operands)};
@@ -20,6 +20,7 @@ SMELT_INLINE core::Words key_of(const Node& node) {
   for (const NodeId operand : node.operands) key.push_back(operand);
   node.mask.encode(key);
   for (const Index& index : node.indices) index.encode(key);
+  if (node.workspace_limit != INT64_MAX) key.push_back(node.workspace_limit);
   if (node.host_function != nullptr) key.push_back(reinterpret_cast<std::intptr_t>(node.host_function));
   if (node.loop != nullptr) key.insert(key.end(), node.loop->key.begin(), node.loop->key.end());
   return key;
@@ -45,7 +46,7 @@ inline Lineage lineage_of(const Graph& graph, const Node& node) {
   const bool is_source = !is_elementwise && node.primitive != Primitive::iota && node.primitive != Primitive::check;
   Lineage lineage{.source_elements = is_source ? elements : 1,
                   .is_pointwise = is_elementwise || node.operands.empty() || node.primitive == Primitive::loop_result,
-                  .reads_stand_in = node.primitive == Primitive::placeholder && node.slot != 0};
+                  .reads_stand_in = node.primitive == Primitive::placeholder && node.identity != 0};
   for (const NodeId id : node.operands) {
     const Lineage& operand = graph[id].lineage;
     lineage.source_elements = std::min(std::max(lineage.source_elements, operand.source_elements), elements);

@@ -78,7 +78,7 @@ SMELT_INLINE Value random_uniform_by_seed(Value seeds, const Shape& shape, int s
   return {graph, graph.add({.primitive = Primitive::random,
                             .shape = shape,
                             .operands = {seeds.id()},
-                            .slot = stream,
+                            .stream = stream,
                             .indices = Indices(1, flatten(shared))})};
 }
 

@@ -34,11 +34,13 @@ class Interpreter final : ElementMeaning {
   Number at(NodeId id, const Point& point) const override { return values_[id][position(graph_[id].shape, point)]; }
 
   Elements evaluate(const Node& node) const {
-    if (node.primitive == Primitive::input) return operands_ ? (*operands_)[node.slot] : read(*inputs_[node.slot]);
+    if (node.primitive == Primitive::input)
+      return operands_ ? (*operands_)[node.argument] : read(*inputs_[node.argument]);
     core::ensure(node.primitive != Primitive::host_call, "the interpreter runs in one process");
     if (node.primitive == Primitive::loop) return repeat(node);
     if (node.primitive == Primitive::loop_result) {
-      const auto first = values_[node.operands[0]].begin() + start_of_result(*graph_[node.operands[0]].loop, node.slot);
+      const auto first =
+          values_[node.operands[0]].begin() + start_of_result(*graph_[node.operands[0]].loop, node.result);
       return {first, first + node.shape.numel()};
     }
     if (node.primitive == Primitive::reduce) return fold(node);
@@ -80,8 +82,8 @@ class Interpreter final : ElementMeaning {
     Elements elements = values_[node.operands[0]];
     for_each_point(graph_[node.operands[2]].shape, [&](const Point& point) {
       Point place = point;
-      place[node.slot] = at(node.operands[1], point).integer;
-      if (place[node.slot] < 0 || place[node.slot] >= node.shape[node.slot]) return;
+      place[node.axis] = at(node.operands[1], point).integer;
+      if (place[node.axis] < 0 || place[node.axis] >= node.shape[node.axis]) return;
       Number& element = elements[position(node.shape, place)];
       const Number value = at(node.operands[2], point);
       element = node.op == MapOp::select ? value : apply(node.op, node.dtype, element, value);

@@ -151,7 +151,7 @@ SMELT_INLINE LoopBuilder::Results LoopBuilder::finish(const core::Vector<Value>&
                                          .dtype = dtype,
                                          .shape = shape,
                                          .operands = {whole},
-                                         .slot = static_cast<int>(slot)}));
+                                         .result = static_cast<int>(slot)}));
   };
   Results results;
   for (const auto& [initial, operand] : carried_) {

@@ -16,7 +16,7 @@ class RoundingPlacer {
                                       const std::unordered_set<std::uint64_t>& wide_inputs) {
     RoundingPlacer placer(graph, result);
     for (NodeId id = 0; id < graph.size(); ++id) {
-      const bool arrives_wide = graph[id].primitive == Primitive::input && wide_inputs.contains(graph[id].slot);
+      const bool arrives_wide = graph[id].primitive == Primitive::input && wide_inputs.contains(graph[id].argument);
       placer.forms_[id].is_exact = !arrives_wide && placer.is_exact(graph[id]);
       if (graph[id].primitive == Primitive::input) placer.want(id, arrives_wide ? Form::wide : Form::own);
     }
@@ -44,7 +44,7 @@ class RoundingPlacer {
 
   static bool is_narrow(const Node& node) { return core::is_narrow_float(node.dtype); }
   static bool is_cast(const Node& node) { return node.primitive == Primitive::map && node.op == MapOp::cast; }
-  static bool is_carried(const Node& node) { return is_cast(node) && node.slot == 1; }
+  static bool is_carried(const Node& node) { return is_cast(node) && node.is_carried; }
 
   /// Whether a node only moves, picks or negates elements, so that it may as well round before as after.
   static bool commutes_with_rounding(const Node& node) {

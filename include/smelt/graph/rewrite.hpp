@@ -12,9 +12,9 @@ inline core::Vector<NodeId> ids_of(std::span<const Value> values) {
   return ids;
 }
 
-/// A stand-in for a value of the type and shape of `like`. Those with other slots differ. Slot 0 is for
+/// A stand-in for a value of the type and shape of `like`. Those with other identities differ. 0 is for
 /// cotangents, and the others are for what a loop's step is given.
-Value placeholder(Value like, int slot = 0);
+Value placeholder(Value like, int identity = 0);
 
 /// `roots` as they would be with each of `to` in place of the one of `from`, whose type and shape it has.
 Values substitute(const Values& roots, const Values& from, const Values& to);

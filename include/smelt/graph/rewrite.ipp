@@ -6,12 +6,12 @@
 
 namespace smelt::graph {
 
-SMELT_INLINE Value placeholder(Value like, int slot) {
+SMELT_INLINE Value placeholder(Value like, int identity) {
   const NodeId id = like.graph().add({.primitive = Primitive::placeholder,
                                       .dtype = like.dtype(),
                                       .shape = like.shape(),
                                       .operands = {like.id()},
-                                      .slot = slot});
+                                      .identity = identity});
   return {like.graph(), id, like.is_element()};
 }
 
@@ -88,7 +88,7 @@ inline core::Vector<NodeId> MarkerRemover::operator()(const Graph& graph, const 
     Node node = graph[id];
     if (node.loop != nullptr) node.loop = rewritten(*node.loop, *this);
     // Calls that only their markers told apart must not become one.
-    if (node.primitive == Primitive::host_call) node.slot = id;
+    if (node.primitive == Primitive::host_call) node.identity = id;
     const bool is_marker = node.primitive == Primitive::custom_gradient || node.primitive == Primitive::dependent;
     copy_of[id] = is_marker ? copy_of[node.operands[0]] : add_copy(plain, std::move(node), copied);
   }
@@ -108,7 +108,7 @@ SMELT_INLINE std::shared_ptr<const Loop> rewritten(const Loop& original, Rewrite
     if (operand.next >= 0) operand.next = copy_of[operand.next];
   }
   for (NodeId id = 0; id < loop->body.size(); ++id) {
-    if (loop->body[id].primitive == Primitive::input) loop->operands[loop->body[id].slot].input = id;
+    if (loop->body[id].primitive == Primitive::input) loop->operands[loop->body[id].argument].input = id;
   }
   loop->key = key_of(*loop);
   return loop;

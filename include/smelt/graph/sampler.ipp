@@ -56,7 +56,7 @@ class Sampler final : ElementMeaning {
 
   bool is_costly(const Node& node) const {
     if (node.primitive == Primitive::input) {
-      return step_.outer != nullptr && loop_node().loop->operands[node.slot].role == Loop::Role::carried;
+      return step_.outer != nullptr && loop_node().loop->operands[node.argument].role == Loop::Role::carried;
     }
     return node.primitive == Primitive::reduce || node.primitive == Primitive::gather ||
            node.primitive == Primitive::scatter;
@@ -65,12 +65,12 @@ class Sampler final : ElementMeaning {
   Number compute(NodeId id, std::int64_t flat) const {
     const Node& node = graph_[id];
     if (node.primitive == Primitive::input && step_.outer == nullptr) {
-      return element_of(*work_.inputs[node.slot], flat);
+      return element_of(*work_.inputs[node.argument], flat);
     }
     Point point = node.shape.extents();
     for (std::size_t axis = point.size(); axis-- > 0;) flat /= std::exchange(point[axis], flat % point[axis]);
     switch (node.primitive) {
-      case Primitive::input: return bring_in(node.slot, std::move(point));
+      case Primitive::input: return bring_in(node.argument, std::move(point));
       case Primitive::reduce: return fold(node, std::move(point));
       case Primitive::scatter: return scatter(node, std::move(point));
       case Primitive::loop_result: return result_of_loop(node, point);
@@ -97,11 +97,11 @@ class Sampler final : ElementMeaning {
   Number scatter(const Node& node, Point point) const {
     const Shape& updates = graph_[node.operands[2]].shape;
     Number value = at(node.operands[0], point);
-    const std::int64_t place = std::exchange(point[node.slot], 0);
+    const std::int64_t place = std::exchange(point[node.axis], 0);
     for (int axis = 0; axis < updates.rank(); ++axis) {
       if (point[axis] >= updates[axis]) return value;
     }
-    for (; point[node.slot] < updates[node.slot]; ++point[node.slot]) {
+    for (; point[node.axis] < updates[node.axis]; ++point[node.axis]) {
       if (at(node.operands[1], point).integer != place) continue;
       const Number update = at(node.operands[2], point);
       value = node.op == MapOp::select ? update : apply(node.op, node.dtype, value, update);
@@ -130,9 +130,9 @@ class Sampler final : ElementMeaning {
   Number result_of_loop(const Node& node, const Point& point) const {
     const NodeId id = node.operands[0];
     const Loop& loop = *graph_[id].loop;
-    const std::int64_t stack = node.slot - std::ssize(loop.operands);
+    const std::int64_t stack = node.result - std::ssize(loop.operands);
     if (stack >= 0) return body_of(id, point[0]).at(loop.stacked[stack], point);
-    return carried_into(id, node.slot, loop.is_reversed ? -1 : loop.steps, point);
+    return carried_into(id, node.result, loop.is_reversed ? -1 : loop.steps, point);
   }
 
   Work& work_;

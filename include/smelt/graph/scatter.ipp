@@ -14,7 +14,7 @@ inline Value add_scatter(Value base, int axis, Value positions, Value updates, M
                                           .shape = base.shape(),
                                           .operands = {base.id(), positions.id(), updates.id()},
                                           .op = op,
-                                          .slot = axis})};
+                                          .axis = axis})};
 }
 
 inline Value scatter_in(DType wide, Value base, int axis, Value positions, Value updates, MapOp op) {

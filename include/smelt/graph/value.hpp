@@ -46,8 +46,8 @@ class Argument {
   double number_ = 0;
 };
 
-Value input(Graph& graph, int slot, DType dtype, const Shape& shape);
-Value scalar(Graph& graph, int slot, DType dtype);
+Value input(Graph& graph, int argument, DType dtype, const Shape& shape);
+Value scalar(Graph& graph, int argument, DType dtype);
 Value literal(Graph& graph, DType dtype, core::Number number);
 
 /// Applies `op` element by element, broadcasting the operands.

@@ -14,12 +14,12 @@ SMELT_INLINE Value Value::literal(double number) const {
   return graph::literal(*graph_, dtype(), core::Number::of(dtype(), number));
 }
 
-SMELT_INLINE Value input(Graph& graph, int slot, DType dtype, const Shape& shape) {
-  return {graph, graph.add({.primitive = Primitive::input, .dtype = dtype, .shape = shape, .slot = slot})};
+SMELT_INLINE Value input(Graph& graph, int argument, DType dtype, const Shape& shape) {
+  return {graph, graph.add({.primitive = Primitive::input, .dtype = dtype, .shape = shape, .argument = argument})};
 }
 
-SMELT_INLINE Value scalar(Graph& graph, int slot, DType dtype) {
-  return {graph, graph.add({.primitive = Primitive::scalar, .dtype = dtype, .slot = slot})};
+SMELT_INLINE Value scalar(Graph& graph, int argument, DType dtype) {
+  return {graph, graph.add({.primitive = Primitive::scalar, .dtype = dtype, .argument = argument})};
 }
 
 SMELT_INLINE Value literal(Graph& graph, DType dtype, core::Number number) {
@@ -99,10 +99,10 @@ SMELT_INLINE Value where(Value condition, const Argument& a, const Argument& b) 
 
 SMELT_INLINE Value cast(Value x, DType dtype) { return x.dtype() == dtype ? x : make_map(MapOp::cast, dtype, {x}); }
 
-/// The cast's `slot` is 1.
 SMELT_INLINE Value carried_as(Value x, DType dtype) {
   if (x.dtype() != DType::f32 || !core::is_narrow_float(dtype)) return cast(x, dtype);
-  const Node node{.primitive = Primitive::map, .dtype = dtype, .shape = x.shape(), .operands = {x.id()}, .slot = 1};
+  const Node node{
+      .primitive = Primitive::map, .dtype = dtype, .shape = x.shape(), .operands = {x.id()}, .is_carried = true};
   return {x.graph(), x.graph().add(node), x.is_element()};
 }
 
@@ -153,12 +153,11 @@ SMELT_INLINE Value reduce(MapOp op, Value x, const core::Vector<int>& axes) {
               {.primitive = Primitive::reduce, .dtype = x.dtype(), .shape = shape, .operands = {x.id()}, .op = op})};
 }
 
-/// The node's `number` is by how much the limit falls short of the largest, so that a plain sum has none.
 SMELT_INLINE Value sum_within(Value x, const core::Vector<int>& axes, std::int64_t workspace_bytes) {
   const Value total = sum(x, axes);
   Node node = x.graph()[total.id()];
   if (total.id() == x.id() || node.primitive != Primitive::reduce) return total;
-  node.number.integer = INT64_MAX - workspace_bytes;
+  node.workspace_limit = workspace_bytes;
   return {x.graph(), x.graph().add(std::move(node))};
 }
 

@@ -95,7 +95,7 @@ SMELT_INLINE Builder::Access Builder::analyze(int memory, const Index& offset, c
 
 SMELT_INLINE Instruction Builder::address(Opcode opcode, int memory, const Index& offset, int lanes) {
   const Memory& place = function_.memories[memory];
-  has_accessed_arguments_ = has_accessed_arguments_ || place.space == Space::argument;
+  has_accessed_arguments_ |= place.space == Space::argument;
   const std::int64_t size = size_of(place.dtype);
   std::int64_t alignment = size;
   const std::int64_t useful = target_.is_dynamic && !target_.is_gpu ? size : lanes * size;

@@ -99,7 +99,7 @@ class Builder {
   // Indices.
   /// Computes `index` here and names it. The caller vouches that it lies in [0, extent).
   Index let(const Index& index, std::int64_t extent);
-  /// The same for a position on an axis whose extent may vary. For a flexible target nothing is deduced from `extent`.
+  /// The same for a position on an axis whose extent may vary. For dynamic shapes nothing is deduced from `extent`.
   Index place(const Index& index, std::int64_t extent);
   /// A count that may vary, likewise.
   Index size(std::int64_t count);

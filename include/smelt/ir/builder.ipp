@@ -31,7 +31,8 @@ SMELT_INLINE Register Builder::emit(Instruction instruction) {
     function_.body.push_back(std::move(instruction));
     return Register{this, static_cast<int>(function_.body.size()) - 1, function_.body.back().type};
   };
-  // Sharing work because two numbers happen to be equal would change a flexible function's form. LLVM shares it later.
+  // Sharing work because two numbers happen to be equal would change the form of a function for dynamic shapes. LLVM
+  // shares it later.
   if (!instruction.is_pure() || (target_.is_dynamic && instruction.opcode == Opcode::literal)) return append();
   core::Words key;
   key.reserve(3 + instruction.operands.size() + instruction.lanes.size());

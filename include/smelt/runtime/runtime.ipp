@@ -5,18 +5,14 @@
 #include "smelt/backend/cpu/object_loader.hpp"
 #include "smelt/backend/devices.hpp"
 #include "smelt/core/small_array.hpp"
-#include "smelt/fuse/loops.hpp"
 #include "smelt/runtime/cache/kernel_cache.hpp"
-#include "smelt/runtime/plan/dynamic_shapes.hpp"
 #include "smelt/runtime/plan/executable.hpp"
-#include "smelt/runtime/plan/exported.hpp"
 #include "smelt/runtime/plan/placement.hpp"
-#include "smelt/runtime/plan/request.hpp"
+#include "smelt/runtime/plan/plan.hpp"
 #include "smelt/runtime/report/explainer.hpp"
 #include "smelt/runtime/report/profile_builder.hpp"
 #include "smelt/runtime/runtime.hpp"
 #include "smelt/runtime/stats.hpp"
-#include "smelt/runtime/tune/tuner.hpp"
 
 namespace smelt::runtime {
 
@@ -70,16 +66,6 @@ SMELT_INLINE void encode_preconditions(const Arguments& arguments, core::Words& 
   key.push_back(-1);  // which ends that list
 }
 
-inline target::Target with_precision(target::Target target, const Computation& computation) {
-  target.allows = computation.allows;
-  return target;
-}
-
-inline fuse::LoopedProgram fuse_for(const Computation& computation, const Arguments& arguments,
-                                    const target::Target& target) {
-  return fuse::make_looped_program(request_for(computation, arguments, target));
-}
-
 /// The arguments' addresses, in the order of a program's buffers.
 class Addresses : public core::SmallArray<std::byte*> {
  public:
@@ -90,57 +76,28 @@ class Addresses : public core::SmallArray<std::byte*> {
   }
 };
 
-inline core::Vector<schedule::Lowered> lower_tuned(const Computation& computation, const Arguments& arguments,
-                                                   const core::Vector<fuse::Kernel>& kernels, Device device,
-                                                   const target::Target& target) {
-  const std::shared_ptr<VaryingSizes> varying = VaryingSizes::of(computation.outline, arguments, kernels);
-  const core::Vector<target::Target> targets = varying != nullptr
-                                                   ? varying->targets_for(arguments, kernels, target)
-                                                   : core::Vector<target::Target>(kernels.size(), target);
-  core::Vector<std::optional<schedule::Lowered>> pairs = schedule::lower_pairs(kernels, targets);
-  const core::Vector<schedule::Config> configs = tuned_configs(kernels, device, targets, pairs);
-  core::Vector<schedule::Lowered> lowered;
-  for (std::size_t i = 0; i < kernels.size(); ++i) {
-    lowered.push_back(pairs[i] ? std::move(*pairs[i]) : schedule::lower(kernels[i], targets[i], configs[i]));
-    if (targets[i].is_dynamic) varying->generalize(i, lowered.back());
-  }
-  return lowered;
-}
-
-/// An executable, with what it was made from.
-struct Built {
-  target::Target target;
-  core::Vector<fuse::Kernel> kernels;
-  core::Vector<schedule::Lowered> lowered;
-  std::shared_ptr<const Executable> executable;
-};
-
-inline Built build_with_kernels(const Computation& computation, const Arguments& arguments) {
+inline ExecutionPlan plan_to_run(const Computation& computation, const Arguments& arguments) {
   const Device device = device_of(arguments);
   backend::Backend& backend = backend::backend_of(device);
   backend.refuse_capture("compile for a new expression, shape, layout or overlap");
   for (const core::Array* input : arguments.inputs) {
     if (input->constant_id != 0) backend.submit(std::array{backend::use_of(*input, false)}, [](Stream) {});
   }
-  target::Target target = with_precision(target_of(device), computation);
-  fuse::LoopedProgram program = fuse_for(computation, arguments, target);
-  core::Vector<schedule::Lowered> kernels;
-  if (const std::string root = cache_folder(); is_export(root)) {
-    kernels = find_exported(root, program.kernels, device, target);
-  } else {
-    kernels = lower_tuned(computation, arguments, program.kernels, device, target);
-    for (const target::Target& other : targets_to_warm()) {
+  const bool is_exported = is_export(cache_folder());
+  ExecutionPlan plan =
+      make_plan(computation, arguments, target_of(device), is_exported ? Selection::exported : Selection::tuned);
+  if (!is_exported) {
+    for (const target::Target& other : targets_to_warm())
       warm(computation, arguments, other.architecture, other.processors);
-    }
   }
   ++counters.plans_built;
-  auto executable = std::make_shared<const Executable>(device, target, kernels, Addresses(arguments).span(),
-                                                       arguments.inputs, program.loops, program.host_calls);
-  return {std::move(target), std::move(program.kernels), std::move(kernels), std::move(executable)};
+  return plan;
 }
 
 SMELT_INLINE std::shared_ptr<const Executable> build(const Computation& computation, const Arguments& arguments) {
-  return build_with_kernels(computation, arguments).executable;
+  ExecutionPlan plan = plan_to_run(computation, arguments);
+  return std::make_shared<const Executable>(device_of(arguments), plan.target, plan.lowered, std::move(plan.commands),
+                                            Addresses(arguments).span(), arguments.inputs);
 }
 
 SMELT_INLINE Profile profile(const Computation& computation, const Arguments& arguments,
@@ -149,7 +106,9 @@ SMELT_INLINE Profile profile(const Computation& computation, const Arguments& ar
     core::fail("profile: runs is {}, but must be positive, or 0 for the usual number", options.runs);
   const Device device = device_of(arguments);
   backend::backend_of(device).refuse_capture("profile");
-  const Built built = build_with_kernels(computation, arguments);
+  const ExecutionPlan plan = plan_to_run(computation, arguments);
+  const Executable executable(device, plan.target, plan.lowered, plan.commands, Addresses(arguments).span(),
+                              arguments.inputs);
   core::Vector<core::Array> forms(arguments.outputs.size());
   core::Vector<const core::Array*> outputs;
   for (std::size_t i = 0; i < forms.size(); ++i) {
@@ -158,8 +117,8 @@ SMELT_INLINE Profile profile(const Computation& computation, const Arguments& ar
     outputs.push_back(arguments.outputs[i] != nullptr ? arguments.outputs[i] : &forms[i]);
   }
   const PrivateArguments copies({arguments.inputs, outputs, arguments.scalars});
-  const RunTimes times = Executable::StepTimer(*built.executable, copies, arguments.scalars, options.runs).time();
-  return ProfileBuilder(built.kernels, built.lowered, device, built.target).build(times);
+  const RunTimes times = Executable::StepTimer(executable, copies, arguments.scalars, options.runs).time();
+  return ProfileBuilder(plan, device).build(times);
 }
 
 SMELT_INLINE core::Vector<Holding> holdings(const Executable& executable) { return executable.holdings(); }
@@ -187,35 +146,20 @@ SMELT_INLINE void run(const Executable& executable, const Arguments& arguments, 
 
 SMELT_INLINE Explanation explain(const Computation& computation, const Arguments& arguments) {
   const Device device = device_of(arguments);
-  const target::Target target = with_precision(likeliest_target(device), computation);
-  return Explainer(fuse_for(computation, arguments, target), device, target).explain();
-}
-
-/// Nothing can be timed on a machine that is not present.
-inline core::Vector<schedule::Lowered> lower_untuned(const Computation& computation, const Arguments& arguments,
-                                                     const target::Target& target) {
-  const fuse::LoopedProgram program = fuse_for(computation, arguments, target);
-  core::Vector<schedule::Lowered> kernels;
-  for (std::optional<schedule::Lowered>& pair :
-       schedule::lower_pairs(program.kernels, core::Vector<target::Target>(program.kernels.size(), target))) {
-    const fuse::Kernel& kernel = program.kernels[kernels.size()];
-    kernels.push_back(pair ? std::move(*pair)
-                           : schedule::lower(kernel, target, schedule::candidates(kernel, target)[0]));
-  }
-  return kernels;
+  return explain_plan(make_plan(computation, arguments, likeliest_target(device), Selection::stored), device);
 }
 
 SMELT_INLINE void warm(const Computation& computation, const Arguments& arguments, const std::string& architecture,
                        int processors) {
-  target::Target target = with_precision(target::named_target(architecture), computation);
+  target::Target target = target::named_target(architecture);
   if (processors < 0 || processors > most_processors) {
     core::fail("warm_cache: the number of processors is {}, but must be from 0 to {}", processors, most_processors);
   }
   if (processors > 0) target.processors = processors;
   const std::string root = cache_folder();
   if (is_export(root)) core::fail("warm_cache: {} is an export, which Smelt never changes", root);
-  const core::Vector<schedule::Lowered> kernels = lower_untuned(computation, arguments, target);
-  const Functions functions = functions_of(kernels);
+  const ExecutionPlan plan = make_plan(computation, arguments, target, Selection::defaults);
+  const Functions functions = functions_of(plan.lowered);
   const core::Vector<std::string> codes = code_for(functions, target);
   for (std::size_t i = 0; i < functions.size(); ++i) {
     // A machine that runs from an export could do nothing about code that does not link.
@@ -230,9 +174,8 @@ SMELT_INLINE void warm(const Computation& computation, const Arguments& argument
 
 SMELT_INLINE std::vector<std::string> emit_ptx(const Computation& computation, const Arguments& arguments,
                                                const std::string& architecture) {
-  const target::Target target = with_precision(target::gpu_target(architecture), computation);
-  const core::Vector<std::string> modules =
-      code_for(functions_of(lower_untuned(computation, arguments, target)), target);
+  const ExecutionPlan plan = make_plan(computation, arguments, target::gpu_target(architecture), Selection::defaults);
+  const core::Vector<std::string> modules = code_for(functions_of(plan.lowered), plan.target);
   return {modules.begin(), modules.end()};
 }
 

@@ -5,6 +5,7 @@
 #include "smelt/backend/backend.hpp"
 #include "smelt/backend/devices.hpp"
 #include "smelt/core/files.hpp"
+#include "smelt/core/join.hpp"
 #include "smelt/core/sort.hpp"
 #include "smelt/core/text.hpp"
 #include "smelt/runtime/cache/disk_cache.hpp"
@@ -83,11 +84,11 @@ SMELT_INLINE core::Vector<target::Target> exported_targets(const std::string& ro
     return target.is_gpu ? 2 * target.capability + (target.has(target::Feature::wgmma) ? 1 : 0) : target.vector_bytes;
   };
   core::Vector<target::Target> usable;
-  std::string all;
+  core::Vector<std::string> all;
   for (const target::Target& target : read_manifest(root)) {
-    all += core::format("{}{}", all.empty() ? "" : ", ", target.architecture);
+    all.push_back(target.architecture);
     if (target.shared_bytes > own.shared_bytes)
-      all += core::format(" with {} bytes of shared memory", target.shared_bytes);
+      all.back() += core::format(" with {} bytes of shared memory", target.shared_bytes);
     const bool is_akin = target.is_gpu == own.is_gpu && own.features.contains(target.features);
     if (is_akin && level(target) <= level(own) && target.shared_bytes <= own.shared_bytes) {
       usable.push_back(target);
@@ -95,7 +96,7 @@ SMELT_INLINE core::Vector<target::Target> exported_targets(const std::string& ro
   }
   if (usable.empty()) {
     core::fail("the export {} has no code that runs on {}, which is {}: it is for {}", root, device, own.architecture,
-               all);
+               fmt::join(all, ", "));
   }
   // The newest architecture; then this very model; then one that was present, and so may be tuned; then the nearest
   // size.

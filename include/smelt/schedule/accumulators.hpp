@@ -3,6 +3,8 @@
 //   for each block of terms:   recent += each term;   earlier += recent, which keeps what that addition lost
 #pragma once
 
+#include <algorithm>
+
 #include "smelt/schedule/language.hpp"
 #include "smelt/schedule/nests.hpp"
 
@@ -44,14 +46,14 @@ class Accumulators {
     recent_.push_back(builder_.local(literal(builder_, type, identity_of(op, type.dtype))));
     const bool rounds = op == MapOp::add && core::is_float(type.dtype);
     earlier_.push_back(rounds ? std::optional(builder_.local(zero(builder_, type))) : std::nullopt);
-    has_sums_ = has_sums_ || rounds;
   }
 
   /// Where terms are folded.
   const Local& operator[](std::size_t which) const { return recent_[which]; }
 
   void loop(const SummingLoop& loop, Builder::LoopBody body) {
-    if (!has_sums_) return builder_.loop(loop.count, body);
+    if (std::ranges::none_of(earlier_, [](const auto& sum) { return sum.has_value(); }))
+      return builder_.loop(loop.count, body);
     loop_in_blocks(builder_, loop, block_, body, [&] { end_block(); });
   }
 
@@ -91,7 +93,7 @@ class Accumulators {
   std::int64_t block_;
   core::Vector<Local> recent_;
   core::Vector<std::optional<Local>> earlier_;
-  bool has_sums_ = false;
+
   bool has_blocks_ = false;
 };
 

@@ -47,6 +47,8 @@ struct GemmConfig {
 /// A GEMM with its lanes along M.
 struct PlanarConfig {
   RegisterBlock registers = {};
+  int tile_m = 512;  // of one task. No candidate has others
+  int tile_n = 1024;
 };
 
 struct WinogradConfig {

@@ -73,11 +73,10 @@ SMELT_INLINE Evaluator::Evaluator(const fuse::Kernel& scheduled, const Target& t
 
 SMELT_INLINE int Evaluator::memory_of(int parameter) {
   if (memories_[parameter] >= 0) return memories_[parameter];
-  bool is_written = false;
-  for (const fuse::Store& store : kernel.stages.back().stores) is_written = is_written || store.parameter == parameter;
+  const bool is_written = std::ranges::count(kernel.stages.back().stores, parameter, &fuse::Store::parameter) > 0;
   const fuse::Parameter& buffer = kernel.parameters[parameter];
   if (is_written) launch_.is_setup = buffer.is_constant;
-  launch_.may_fault = launch_.may_fault || !buffer.fault_of.empty();
+  launch_.may_fault |= !buffer.fault_of.empty();
   launch_.parameters.push_back(parameter);
   return memories_[parameter] =
              builder.argument(buffer.dtype, buffer.alignment, is_written || !buffer.fault_of.empty());

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "smelt/core/error.hpp"
+#include "smelt/core/join.hpp"
 #include "smelt/graph/index.hpp"
 
 namespace smelt::schedule {
@@ -59,9 +60,9 @@ inline graph::Variables in_tiles(graph::Variables axes, const graph::Variables& 
 
 /// As in 4x7x8.
 inline std::string describe_tile(const graph::Variables& tile) {
-  std::string text;
-  for (const graph::Variable axis : tile) text += core::format("{}{}", text.empty() ? "" : "x", axis.extent);
-  return text;
+  core::Words extents;
+  for (const graph::Variable axis : tile) extents.push_back(axis.extent);
+  return fmt::to_string(fmt::join(extents, "x"));
 }
 
 }  // namespace smelt::schedule

@@ -50,10 +50,6 @@ Lowered lower(const fuse::Kernel& kernel, const Target& target, const Config& co
 /// none. The other kernels are left empty, for `lower`. Each kernel has a target of its own.
 core::Vector<std::optional<Lowered>> lower_pairs(const core::Vector<fuse::Kernel>& kernels,
                                                  const core::Vector<Target>& targets);
-/// Whether so many threads should each take whole tiles through the last launches of both. If not, the two run one
-/// after the other, with all their tiles in memory.
-bool runs_by_tiles(const Lowered& producer, const Lowered& consumer, int threads);
-
 }  // namespace smelt::schedule
 
 #ifndef SMELT_COMPILED

@@ -182,15 +182,4 @@ SMELT_INLINE core::Vector<std::optional<Lowered>> lower_pairs(const core::Vector
   return lowered;
 }
 
-SMELT_INLINE bool runs_by_tiles(const Lowered& producer, const Lowered& consumer, int threads) {
-  const bool keeps_threads_busy = 4 * core::round_up(producer.tiles, threads) <= 5 * producer.tiles;
-  if (producer.passed < 0 || !keeps_threads_busy) return false;
-  for (const Launch* launch = consumer.launches.begin(); launch != &consumer.launches.back(); ++launch) {
-    for (const int parameter : launch->parameters) {
-      if (consumer.parameters[parameter].buffer == producer.parameters[producer.passed].buffer) return false;
-    }
-  }
-  return true;
-}
-
 }  // namespace smelt::schedule

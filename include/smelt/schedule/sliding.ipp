@@ -24,8 +24,7 @@ SMELT_INLINE std::optional<Sliding> as_sliding(const fuse::Kernel& kernel, fuse:
       axis.stride = of_row / common;
       axis.dilation = of_tap / common;
     }
-    is_proportional = is_proportional && of_row != 0 && of_tap != 0 && axis.stride == of_row / common &&
-                      axis.dilation == of_tap / common;
+    is_proportional &= of_row != 0 && of_tap != 0 && axis.stride == of_row / common && axis.dilation == of_tap / common;
   };
   const auto check = [&](const Index& index) {
     check_sum(index);

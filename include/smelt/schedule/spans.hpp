@@ -1,4 +1,4 @@
-// Cuts axes into tasks, tiles and vectors. For a flexible target, what is written here has one form for all extents.
+// Cuts axes into tasks, tiles and vectors. With dynamic shapes, what is written here has one form for all extents.
 #pragma once
 
 #include "smelt/schedule/evaluator.hpp"
@@ -25,7 +25,7 @@ inline Point task_in_tile(Evaluator& evaluator, Variables axes) {
   return {task_among(evaluator.builder, axes)};
 }
 
-/// The position of a vector's lanes, or of one, with nothing else to be deduced from it for a flexible target.
+/// The position of a vector's lanes, or of one, with nothing else to be deduced from it for dynamic shapes.
 inline Index opaque(Builder& builder, const Index& position, int lanes) {
   if (!builder.target().is_dynamic) return position;
   const Index vector = position / lanes;

@@ -37,11 +37,11 @@ inline bool is_count(const fuse::Kernel& kernel, fuse::TermId id) {
 
 /// Whether a term of a row kernel loads one element for each row, such as the first.
 inline bool is_row_sample(const fuse::Kernel& kernel, const fuse::Term& term) {
-  bool is_sample = kernel.family == fuse::Family::row && term.kind == fuse::Term::Kind::load;
-  for (const fuse::Stage& stage : kernel.stages) {
-    for (const graph::Variable axis : stage.axes) is_sample = is_sample && !term.index.depends_on(axis);
-  }
-  return is_sample;
+  const auto moves_in = [&](const fuse::Stage& stage) {
+    return std::ranges::any_of(stage.axes, [&](graph::Variable axis) { return term.index.depends_on(axis); });
+  };
+  return kernel.family == fuse::Family::row && term.kind == fuse::Term::Kind::load &&
+         std::ranges::none_of(kernel.stages, moves_in);
 }
 
 /// The largest load that a term needs, if it needs any.

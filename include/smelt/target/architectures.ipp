@@ -1,6 +1,8 @@
 #pragma once
 
 #include "smelt/core/error.hpp"
+#include "smelt/core/join.hpp"
+#include "smelt/core/vector.hpp"
 #include "smelt/target/architectures.hpp"
 
 namespace smelt::target {
@@ -44,9 +46,9 @@ inline constexpr GpuArchitecture gpu_architectures[] = {
 inline bool is_portable(const GpuArchitecture& gpu) { return !std::string_view(gpu.name).ends_with('a'); }
 
 SMELT_INLINE Target gpu_target(const std::string& architecture) {
-  std::string portable;
+  core::Vector<std::string> portable;
   for (const GpuArchitecture& gpu : gpu_architectures) {
-    if (is_portable(gpu)) portable += core::format("{}{}", portable.empty() ? "" : ", ", gpu.name);
+    if (is_portable(gpu)) portable.push_back(gpu.name);
     if (architecture != gpu.name) continue;
     return {.architecture = architecture,
             .is_gpu = true,
@@ -60,7 +62,7 @@ SMELT_INLINE Target gpu_target(const std::string& architecture) {
   core::fail(
       "'{}' is not a GPU architecture that Smelt compiles for; use one of {} (newer GPUs run the last one's PTX), "
       "or sm_90a for Hopper alone",
-      architecture, portable);
+      architecture, fmt::join(portable, ", "));
 }
 
 SMELT_INLINE Target named_target(const std::string& architecture) {

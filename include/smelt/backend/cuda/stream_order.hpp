@@ -1,13 +1,14 @@
 // Orders the work of one GPU's streams by the memory that it uses, with events and never by waiting on the host.
 //
-// Each stream that Smelt meets gets a lane: a bit in a block's sets, and an event that follows its latest work. Work
-// that reads a block first waits for the lane that wrote it, and work that writes one, for all the lanes that used it.
+// Each stream that Smelt meets gets a stream slot: a bit in a block's sets, and an event that follows its latest work.
+// Work that reads a block first waits for the slot that wrote it, and work that writes one, for all the slots that used
+// it.
 //
 // The application may destroy a stream at any time between calls, and the driver may give its handle to another. So a
-// handle is used only while its work is being queued, and that work also waits for its own lane's event. That costs a
-// stream nothing if it recorded the event itself, and lets any other stream take the lane over.
+// handle is used only while its work is being queued, and that work also waits for its own slot's event. That costs a
+// stream nothing if it recorded the event itself, and lets any other stream take the slot over.
 //
-// Lane 0 is the legacy stream. It is never destroyed, so its event is recorded only when another stream needs it.
+// Slot 0 is the legacy stream. It is never destroyed, so its event is recorded only when another stream needs it.
 #pragma once
 
 #include "smelt/backend/backend.hpp"
@@ -39,7 +40,7 @@ class StreamOrder {
     Current current_;
     Stream stream_;
     void* graph_;
-    int lane_;
+    int slot_;
   };
 
   explicit StreamOrder(const Context& context) : context_(context), api_(context.api) {}
@@ -52,9 +53,9 @@ class StreamOrder {
   void finish(const core::Block& block);
 
  private:
-  static constexpr int lane_count = 64;
+  static constexpr int slot_count = 64;
 
-  struct Lane {
+  struct Slot {
     const void* identity = nullptr;
     void* event = nullptr;
     std::uint64_t last_turn = 0;
@@ -65,12 +66,12 @@ class StreamOrder {
   void hold(void* graph, core::Block& block) const;
   int enter(Stream stream);
   int claim(const void* identity, Stream stream);
-  void* event_of(int lane);
+  void* event_of(int slot);
 
   const Context& context_;
   const Driver& api_;
   core::Mutex mutex_;  // also guards the blocks' writers and users
-  Lane lanes_[lane_count];
+  Slot slots_[slot_count];
   std::uint64_t clock_ = 0;
 };
 

@@ -23,14 +23,14 @@ SMELT_INLINE StreamOrder::Turn::Turn(StreamOrder& order)
       current_(order.context_),
       stream_(StreamScope::current(order.context_.device)),
       graph_(order.graph_of(stream_)),
-      lane_(is_captured() || is_legacy(stream_) ? 0 : order.enter(stream_)) {}
+      slot_(is_captured() || is_legacy(stream_) ? 0 : order.enter(stream_)) {}
 
 // Recording fails only where the context has, which the next call reports.
 SMELT_INLINE StreamOrder::Turn::~Turn() {
-  if (lane_ == 0) return;
+  if (slot_ == 0) return;
   const std::lock_guard lock(order_.mutex_);
-  order_.api_.cuEventRecord(order_.lanes_[lane_].event, stream_);
-  --order_.lanes_[lane_].turns;
+  order_.api_.cuEventRecord(order_.slots_[slot_].event, stream_);
+  --order_.slots_[slot_].turns;
 }
 
 SMELT_INLINE void StreamOrder::Turn::use(std::span<const Use> uses) const {
@@ -40,7 +40,7 @@ SMELT_INLINE void StreamOrder::Turn::use(std::span<const Use> uses) const {
     }
     return;
   }
-  const std::uint64_t own = std::uint64_t{1} << lane_;
+  const std::uint64_t own = std::uint64_t{1} << slot_;
   const std::lock_guard lock(order_.mutex_);
   std::uint64_t awaited = 0;
   for (const auto [block, writes] : uses) {
@@ -68,9 +68,9 @@ SMELT_INLINE void StreamOrder::refuse_capture(const char* doing) const {
 }
 
 SMELT_INLINE void StreamOrder::finish(const core::Block& block) {
-  for (std::uint64_t lanes = block.users; lanes != 0; lanes &= lanes - 1) {
+  for (std::uint64_t slots = block.users; slots != 0; slots &= slots - 1) {
     std::unique_lock lock(mutex_);
-    void* const event = event_of(std::countr_zero(lanes));
+    void* const event = event_of(std::countr_zero(slots));
     lock.unlock();
     api_.check(api_.cuEventSynchronize(event), "waiting to free memory");
   }
@@ -106,33 +106,33 @@ SMELT_INLINE void StreamOrder::hold(void* graph, core::Block& block) const {
 SMELT_INLINE int StreamOrder::enter(Stream stream) {
   for (;; sched_yield()) {
     const std::lock_guard lock(mutex_);
-    const int lane = claim(identity_of(stream), stream);
-    if (lane == 0) continue;
-    context_.wait(stream, event_of(lane));
-    lanes_[lane].last_turn = ++clock_;
-    ++lanes_[lane].turns;
-    return lane;
+    const int slot = claim(identity_of(stream), stream);
+    if (slot == 0) continue;
+    context_.wait(stream, event_of(slot));
+    slots_[slot].last_turn = ++clock_;
+    ++slots_[slot].turns;
+    return slot;
   }
 }
 
-/// The stream's lane, or else the one that has rested longest, or 0 if other threads are using them all.
+/// The stream's slot, or else the one that has rested longest, or 0 if other threads are using them all.
 SMELT_INLINE int StreamOrder::claim(const void* identity, Stream stream) {
   int oldest = 0;
-  for (int lane = 1; lane < lane_count; ++lane) {
-    if (lanes_[lane].identity == identity) return lane;
-    if (lanes_[lane].turns == 0 && (oldest == 0 || lanes_[lane].last_turn < lanes_[oldest].last_turn)) oldest = lane;
+  for (int slot = 1; slot < slot_count; ++slot) {
+    if (slots_[slot].identity == identity) return slot;
+    if (slots_[slot].turns == 0 && (oldest == 0 || slots_[slot].last_turn < slots_[oldest].last_turn)) oldest = slot;
   }
   void* owner = nullptr;
   api_.check(api_.cuStreamGetCtx(stream, &owner), "examining a stream");
   if (owner != context_.handle) core::fail("the stream is not of the primary context of {}", context_.device);
-  if (oldest != 0) lanes_[oldest].identity = identity;
+  if (oldest != 0) slots_[oldest].identity = identity;
   return oldest;
 }
 
-SMELT_INLINE void* StreamOrder::event_of(int lane) {
-  void*& event = lanes_[lane].event;
+SMELT_INLINE void* StreamOrder::event_of(int slot) {
+  void*& event = slots_[slot].event;
   if (event == nullptr) api_.check(api_.cuEventCreate(&event, Driver::event_without_timing), "creating an event");
-  if (lane != 0) return event;
+  if (slot != 0) return event;
   // While a blocking stream captures, asking fails and does no harm, but recording would invalidate the capture.
   int status = 0;
   api_.check(api_.cuStreamIsCapturing(nullptr, &status), "waiting for the default stream");

@@ -31,7 +31,8 @@ inline core::ArrayHandle snapshot(const AnyExpression& argument) {
   }
   graph::Graph graph;
   const graph::Node& root = graph[recording.lower(graph)[0].id()];
-  if (root.primitive == graph::Primitive::input) return core::copy_array(*recording.tensors[root.slot], Device::cpu());
+  if (root.primitive == graph::Primitive::input)
+    return core::copy_array(*recording.tensors[root.argument], Device::cpu());
   return contiguous_on(Device::cpu(), core::Access::array(eval(argument)));
 }
 
@@ -177,7 +178,7 @@ class Builder {
     return input(*graph_, static_cast<int>(sources_.size()) - 1, dtype, shape);
   }
 
-  const Source& source_of(NodeId leaf) const { return sources_[(*graph_)[leaf].slot]; }
+  const Source& source_of(NodeId leaf) const { return sources_[(*graph_)[leaf].argument]; }
 
   bool is_input(NodeId id) const {
     const graph::Node& node = (*graph_)[id];

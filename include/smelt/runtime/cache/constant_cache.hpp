@@ -1,5 +1,5 @@
 // What plans have computed from constants, such as repacked weights, so that plans for other sizes use the same copy.
-// Only plans keep a recipe or a result alive.
+// Only plans keep a key or a result alive.
 #pragma once
 
 #include <memory>
@@ -12,48 +12,49 @@
 
 namespace smelt::runtime {
 
-/// Stands for the code that made a result and all that it was given: constants, and the ids of other recipes.
-struct Recipe {
+/// A constant-cache key. It stands for the code that made a result and all that it was given: constants, and the ids of
+/// other keys.
+struct ConstantKey {
   std::uint64_t id = core::unique_id();
-  std::weak_ptr<core::Buffer> result;  // under the lock of SharedConstants
+  std::weak_ptr<core::Buffer> result;  // under the lock of ConstantCache
 };
 
-class SharedConstants {
+class ConstantCache {
  public:
-  static SharedConstants& instance() {
-    static auto* const constants = new SharedConstants;
+  static ConstantCache& instance() {
+    static auto* const constants = new ConstantCache;
     return *constants;
   }
 
-  std::shared_ptr<Recipe> recipe_for(const core::Words& words) {
+  std::shared_ptr<ConstantKey> key_for(const core::Words& words) {
     const std::lock_guard lock(mutex_);
-    if (recipes_.size() > 2 * alive_) drop_dead();
-    std::weak_ptr<Recipe>& known = recipes_[words];
-    std::shared_ptr<Recipe> recipe = known.lock();
-    if (recipe == nullptr) known = recipe = std::make_shared<Recipe>();
-    return recipe;
+    if (constant_keys_.size() > 2 * alive_) drop_dead();
+    std::weak_ptr<ConstantKey>& known = constant_keys_[words];
+    std::shared_ptr<ConstantKey> key = known.lock();
+    if (key == nullptr) known = key = std::make_shared<ConstantKey>();
+    return key;
   }
 
   /// Null if no plan has it.
-  std::shared_ptr<core::Buffer> result_of(const Recipe& recipe) {
+  std::shared_ptr<core::Buffer> result_of(const ConstantKey& key) {
     const std::lock_guard lock(mutex_);
-    return recipe.result.lock();
+    return key.result.lock();
   }
 
   /// The buffer must be ready for every stream.
-  void offer(Recipe& recipe, const std::shared_ptr<core::Buffer>& result) {
+  void offer(ConstantKey& key, const std::shared_ptr<core::Buffer>& result) {
     const std::lock_guard lock(mutex_);
-    if (recipe.result.expired()) recipe.result = result;
+    if (key.result.expired()) key.result = result;
   }
 
  private:
   void drop_dead() {
-    std::erase_if(recipes_, [](const auto& entry) { return entry.second.expired(); });
-    alive_ = recipes_.size();
+    std::erase_if(constant_keys_, [](const auto& entry) { return entry.second.expired(); });
+    alive_ = constant_keys_.size();
   }
 
   core::Mutex mutex_;
-  std::unordered_map<core::Words, std::weak_ptr<Recipe>, core::WordsHash> recipes_;
+  std::unordered_map<core::Words, std::weak_ptr<ConstantKey>, core::WordsHash> constant_keys_;
   std::size_t alive_ = 0;  // when they were last counted
 };
 

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <algorithm>
 
 #include <cstdlib>
 #include <ctime>
@@ -55,10 +56,6 @@ SMELT_INLINE bool DiskSpace::may_pass_limit(std::int64_t blocks) const {
 SMELT_INLINE void DiskSpace::evict() const {
   const core::Vector<core::FileInfo> shelves[] = {cache_files(root_, kernel_shelf), cache_files(root_, pattern_shelf),
                                                   cache_files(root_, size_shelf)};
-  const auto by_age = [](const void* first, const void* second) {
-    const auto time = [](const void* file) { return (*static_cast<const core::FileInfo* const*>(file))->modified; };
-    return static_cast<int>(time(first) > time(second)) - static_cast<int>(time(first) < time(second));
-  };
   core::Vector<const core::FileInfo*> victims;
   std::int64_t blocks = 0;
   for (const core::Vector<core::FileInfo>& shelf : shelves) {
@@ -68,7 +65,7 @@ SMELT_INLINE void DiskSpace::evict() const {
     }
   }
   for (const core::FileInfo& file : cache_files(root_, tuning_shelf)) blocks += blocks_for(file.bytes);
-  if (!victims.empty()) std::qsort(static_cast<void*>(victims.begin()), victims.size(), sizeof(void*), by_age);
+  std::ranges::sort(victims, {}, &core::FileInfo::modified);
   const std::int64_t most = limit_ / disk_block;
   const std::int64_t wanted = blocks > most ? most - most / 5 : blocks;
   for (std::size_t i = 0; i < victims.size() && blocks > wanted; ++i) {

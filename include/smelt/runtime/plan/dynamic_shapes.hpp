@@ -14,14 +14,14 @@
 
 namespace smelt::runtime {
 
-class VaryingSizes {
+class DynamicShapes {
  public:
   /// What is known of an expression. Null for a plan, whose kernels are for its sizes alone.
-  static std::shared_ptr<VaryingSizes> of(const core::Words& outline, const Arguments& arguments,
-                                          const core::Vector<fuse::Kernel>& kernels) {
+  static std::shared_ptr<DynamicShapes> of(const core::Words& outline, const Arguments& arguments,
+                                           const core::Vector<fuse::Kernel>& kernels) {
     constexpr std::size_t most_expressions = 1024;
     static auto* const mutex = new core::Mutex;
-    static auto* const known = new std::unordered_map<core::Words, std::shared_ptr<VaryingSizes>, core::WordsHash>;
+    static auto* const known = new std::unordered_map<core::Words, std::shared_ptr<DynamicShapes>, core::WordsHash>;
     if (outline.empty()) return nullptr;
     core::Words key = outline;
     for (const core::Array* input : arguments.inputs) {
@@ -30,12 +30,12 @@ class VaryingSizes {
     }
     const std::lock_guard lock(*mutex);
     if (known->size() >= most_expressions && !known->contains(key)) known->erase(known->begin());
-    std::shared_ptr<VaryingSizes>& expression = (*known)[key];
-    if (expression == nullptr) expression = std::make_shared<VaryingSizes>(shapes_of(arguments), kernels);
+    std::shared_ptr<DynamicShapes>& expression = (*known)[key];
+    if (expression == nullptr) expression = std::make_shared<DynamicShapes>(shapes_of(arguments), kernels);
     return expression;
   }
 
-  VaryingSizes(core::Words shapes, const core::Vector<fuse::Kernel>& kernels) : first_shapes_(std::move(shapes)) {
+  DynamicShapes(core::Words shapes, const core::Vector<fuse::Kernel>& kernels) : first_shapes_(std::move(shapes)) {
     for (const fuse::Kernel& kernel : kernels) first_kernels_.insert(sizes_in(kernel));
   }
 
@@ -45,11 +45,11 @@ class VaryingSizes {
     const bool has_new_sizes = !(shapes_of(arguments) == first_shapes_);
     std::string forms;
     for (const fuse::Kernel& kernel : kernels) {
-      forms += has_new_sizes && !first_kernels_.contains(sizes_in(kernel)) ? flexible : exact;
+      forms += has_new_sizes && !first_kernels_.contains(sizes_in(kernel)) ? dynamic : exact;
     }
     forms = first_chosen(forms, kernels, target);
     core::Vector<target::Target> targets(kernels.size(), target);
-    for (std::size_t i = 0; i < kernels.size(); ++i) targets[i].is_dynamic = forms[i] == flexible;
+    for (std::size_t i = 0; i < kernels.size(); ++i) targets[i].is_dynamic = forms[i] == dynamic;
     return targets;
   }
 
@@ -64,7 +64,7 @@ class VaryingSizes {
 
  private:
   static constexpr char exact = 'e';
-  static constexpr char flexible = 'f';
+  static constexpr char dynamic = 'f';
 
   static core::Words shapes_of(const Arguments& arguments) {
     core::Words shapes;
@@ -80,7 +80,7 @@ class VaryingSizes {
     bool has_sums = false;
     core::Words words;
     for (const fuse::Kernel& kernel : kernels) {
-      has_sums = has_sums || kernel.reductions() > 0;
+      has_sums |= kernel.reductions() > 0;
       words.push_back(static_cast<std::int64_t>(sizes_in(kernel)));
       for (const fuse::Parameter& parameter : kernel.parameters) words.push_back(static_cast<int>(parameter.dtype));
       for (const std::string_view name : kernel.operators)

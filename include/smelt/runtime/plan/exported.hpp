@@ -6,9 +6,10 @@
 
 namespace smelt::runtime {
 
-/// Replaces `target` by the first of the export's under which it holds all the kernels. Throws if there is none.
-core::Vector<schedule::Lowered> find_exported(const std::string& root, const core::Vector<fuse::Kernel>& kernels,
-                                              Device device, target::Target& target);
+/// Fills in `lowered`, which has the pairs that could run as one. Gives how many kernels come before the first that the
+/// export lacks under this target.
+std::size_t find_exported(const core::Vector<fuse::Kernel>& kernels, const target::Target& target,
+                          core::Vector<std::optional<schedule::Lowered>>& lowered);
 
 }  // namespace smelt::runtime
 

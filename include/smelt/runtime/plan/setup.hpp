@@ -11,23 +11,23 @@ class Executable::Setup {
   Setup(Executable& executable, std::span<std::byte* const> supplied, std::span<const core::Array* const> inputs)
       : executable_(executable), supplied_(supplied), inputs_(inputs) {}
 
-  /// Fills in those of the `used` buffers that are kept.
-  void provide(const core::Vector<int>& used, const core::Words& bytes) {
+  /// Fills in the kept buffers that a run uses.
+  void provide() {
     if (executable_.kept_.empty()) return;
-    SharedConstants& shared = SharedConstants::instance();
-    const core::Vector<Recipe*> recipes = find_recipes(bytes);
+    ConstantCache& cache = ConstantCache::instance();
+    const core::Vector<ConstantKey*> keys = find_keys();
     core::Vector<std::shared_ptr<core::Buffer>> provided(executable_.kept_.size());
     core::Vector<int> missing;
-    for (const int buffer : used) {
+    for (const int buffer : commands_.used) {
       if (!is_kept(buffer)) continue;
-      core::ensure(recipes[position_of(buffer)] != nullptr, "a constant that is read is written first");
-      provided[position_of(buffer)] = shared.result_of(*recipes[position_of(buffer)]);
+      core::ensure(keys[position_of(buffer)] != nullptr, "a constant that is read is written first");
+      provided[position_of(buffer)] = cache.result_of(*keys[position_of(buffer)]);
       if (provided[position_of(buffer)] == nullptr) missing.push_back(buffer);
     }
-    if (!missing.empty()) make(missing, bytes);
+    if (!missing.empty()) make(missing);
     for (const int buffer : missing) {
       provided[position_of(buffer)] = memory_of(buffer);
-      shared.offer(*recipes[position_of(buffer)], memory_of(buffer));
+      cache.offer(*keys[position_of(buffer)], memory_of(buffer));
     }
     executable_.kept_ = std::move(provided);
   }
@@ -41,11 +41,9 @@ class Executable::Setup {
     return pins;
   }
 
-  core::Vector<Step> steps;
-
  private:
-  bool is_kept(int buffer) const { return executable_.places_[buffer].kind == Place::Kind::kept; }
-  std::int64_t position_of(int buffer) const { return executable_.places_[buffer].position; }
+  bool is_kept(int buffer) const { return commands_.places[buffer].kind == Place::Kind::kept; }
+  std::int64_t position_of(int buffer) const { return commands_.places[buffer].position; }
   std::shared_ptr<core::Buffer>& memory_of(int buffer) const { return executable_.kept_[position_of(buffer)]; }
 
   /// One kernel reads other elements through another map.
@@ -60,51 +58,52 @@ class Executable::Setup {
   }
 
   /// That of each kept buffer after the last step. Nothing in them depends on the rest of the program.
-  core::Vector<Recipe*> find_recipes(const core::Words& bytes) const {
+  core::Vector<ConstantKey*> find_keys() const {
     const Device device = executable_.device_;
-    core::Vector<Recipe*> recipes(executable_.kept_.size(), nullptr);
-    for (const Step& step : steps) {
-      core::Words words{core::number_of(device), static_cast<std::int64_t>(step.code->id), step.grid.tasks};
+    core::Vector<ConstantKey*> keys(executable_.kept_.size(), nullptr);
+    for (const Step& step : steps_) {
+      core::Words words{core::number_of(device), static_cast<std::int64_t>(executable_.code_of(step).id),
+                        step.grid.tasks};
       for (const core::Number size : step.sizes) words.push_back(size.bits());
       for (const core::TensorMap& map : step.grid.tensor_maps) describe(map, words);
-      for (const int buffer : step.buffers) words.push_back(static_cast<std::int64_t>(contents_of(buffer, recipes)));
+      for (const int buffer : step.buffers) words.push_back(static_cast<std::int64_t>(contents_of(buffer, keys)));
       for (const int buffer : step.written) {
-        words.push_back(bytes[buffer]);
+        words.push_back(commands_.bytes[buffer]);
         if (!is_kept(buffer)) continue;
-        executable_.recipes_.push_back(SharedConstants::instance().recipe_for(words));
-        recipes[position_of(buffer)] = executable_.recipes_.back().get();
+        executable_.constant_keys_.push_back(ConstantCache::instance().key_for(words));
+        keys[position_of(buffer)] = executable_.constant_keys_.back().get();
       }
     }
-    return recipes;
+    return keys;
   }
 
   /// An id that only equal contents share, or 0 before anything is written.
-  std::uint64_t contents_of(int buffer, const core::Vector<Recipe*>& recipes) const {
-    if (is_kept(buffer)) return recipes[position_of(buffer)] != nullptr ? recipes[position_of(buffer)]->id : 0;
+  std::uint64_t contents_of(int buffer, const core::Vector<ConstantKey*>& keys) const {
+    if (is_kept(buffer)) return keys[position_of(buffer)] != nullptr ? keys[position_of(buffer)]->id : 0;
     const bool is_constant = buffer < std::ssize(inputs_) && inputs_[buffer]->constant_id != 0;
     return is_constant ? inputs_[buffer]->constant_id : core::unique_id();
   }
 
   /// The steps get new memory for all that they use, so they never write what another executable reads.
-  void make(const core::Vector<int>& results, const core::Words& bytes) {
+  void make(const core::Vector<int>& results) {
     const auto allocate = [&](int buffer) {
       if (!is_kept(buffer) || memory_of(buffer) != nullptr) return;
-      memory_of(buffer) = std::make_shared<core::Buffer>(executable_.device_, bytes[buffer]);
+      memory_of(buffer) = std::make_shared<core::Buffer>(executable_.device_, commands_.bytes[buffer]);
     };
     for (const int buffer : results) allocate(buffer);
-    core::Vector<int> is_needed(steps.size(), 0);
-    for (std::size_t which = steps.size(); which-- > 0;) {
-      for (const int buffer : steps[which].written) {
+    core::Vector<int> is_needed(steps_.size(), 0);
+    for (std::size_t which = steps_.size(); which-- > 0;) {
+      for (const int buffer : steps_[which].written) {
         if (is_kept(buffer) && memory_of(buffer) != nullptr) is_needed[which] = 1;
       }
       if (is_needed[which] == 0) continue;
-      for (const int buffer : steps[which].buffers) allocate(buffer);
+      for (const int buffer : steps_[which].buffers) allocate(buffer);
     }
     executable_.backend_.submit({}, [&](Stream stream) {
-      for (std::size_t which = 0; which < steps.size(); ++which) {
+      for (std::size_t which = 0; which < steps_.size(); ++which) {
         if (is_needed[which] == 0) continue;
-        const core::Vector<core::Pin> pins = pin(steps[which].buffers);
-        executable_.launch(steps[which], {.supplied = supplied_, .stream = stream});
+        const core::Vector<core::Pin> pins = pin(steps_[which].buffers);
+        executable_.launch(steps_[which], {.supplied = supplied_, .stream = stream});
       }
     });
     // A graph may be launched on any stream, and must find the constants ready.
@@ -112,6 +111,8 @@ class Executable::Setup {
   }
 
   Executable& executable_;
+  const Commands& commands_ = executable_.commands_;
+  const core::Vector<Step>& steps_ = commands_.setup;
   std::span<std::byte* const> supplied_;
   std::span<const core::Array* const> inputs_;
 };

@@ -1,85 +1,79 @@
-// Describes a program's kernels as they would run.
+// Describes a plan's units: its kernels, with those that run as one joined.
 #pragma once
 
-#include "smelt/backend/devices.hpp"
 #include "smelt/fuse/work.hpp"
+#include "smelt/runtime/plan/plan.hpp"
 #include "smelt/runtime/report/data_flow.hpp"
+#include "smelt/runtime/report/explanation.hpp"
 #include "smelt/runtime/report/text.hpp"
 #include "smelt/runtime/tune/tuner.hpp"
 
 namespace smelt::runtime {
 
-class Explainer {
- public:
-  Explainer(const fuse::LoopedProgram& program, Device device, const target::Target& target)
-      : program_(program), target_(target), explanation_{device, {}}, steps_(program.kernels.size(), 1) {
-    for (const fuse::Repetition& loop : program.loops) {
-      for (int kernel = loop.first_kernel; kernel < loop.end_kernel; ++kernel) steps_[kernel] *= loop.steps;
-    }
+/// The kernel whose family and tuning each unit goes by: its first contraction, or else its last.
+inline core::Vector<int> chiefs_of(const ExecutionPlan& plan) {
+  core::Vector<int> chiefs;
+  for (int position = 0; position < std::ssize(plan.kernels); ++position) {
+    const int unit = plan.units[position];
+    if (unit == std::ssize(chiefs)) chiefs.push_back(position);
+    if (unit >= 0 && !plan.kernels[chiefs[unit]].contraction) chiefs[unit] = position;
   }
+  return chiefs;
+}
 
-  Explanation explain() {
-    const int threads = backend::backend_of(explanation_.device).description().processors;
-    DataFlow flow(program_.loops);
-    schedule::Lowered previous;
-    fuse::Work work;
-    const core::Vector<std::optional<schedule::Lowered>> pairs =
-        schedule::lower_pairs(program_.kernels, core::Vector<target::Target>(program_.kernels.size(), target_));
-    for (const fuse::Kernel& kernel : program_.kernels) {
-      const std::optional<schedule::Lowered>& pair = pairs[&kernel - program_.kernels.data()];
-      schedule::Lowered lowered = pair ? *pair : schedule::lower(kernel, target_, known_config(kernel, target_));
-      KernelInfo info = describe(kernel, lowered);
-      if (pair) info.tuning.reset();
-      if (info.launches == 0 && !pair) continue;
-      if (info.launches == 0 || runs_by_tiles(previous, lowered, threads)) {
-        append(std::move(info), explanation_.kernels.back());
-      } else {
-        explanation_.kernels.push_back(std::move(info));
-        work = {};
-      }
-      work.add(kernel);
-      explanation_.kernels.back().flops = work.flops();
-      explanation_.kernels.back().bytes = work.bytes();
-      for (const std::string& label : kernel.labels) add_once(explanation_.kernels.back().labels, label);
-      flow.connect_last(kernel, explanation_.kernels);
-      previous = std::move(lowered);
-    }
-    return std::move(explanation_);
+/// Adds one more of its kernels to a unit's description. A chain's last launches count as one.
+inline void add_to_unit(KernelInfo& unit, const fuse::Kernel& kernel, const schedule::Lowered& lowered) {
+  const bool joins_a_launch = unit.launches > 0 && !lowered.launches.empty();
+  unit.launches -= joins_a_launch ? 1 : 0;
+  unit.shape = kernel.shape;
+  unit.dtype = kernel.result().dtype;
+  for (const std::string_view name : kernel.operators) unit.operators.emplace_back(name);
+  for (const std::string& label : kernel.labels) add_once(unit.labels, label);
+  for (const schedule::Launch& launch : lowered.launches) {
+    if (launch.is_setup) continue;
+    ++unit.launches;
+    unit.schedule += (unit.schedule.empty() ? "" : "; then ") + launch.summary;
   }
+  if (lowered.tiles > 1 && !kernel.feeds_next) unit.schedule += core::format("; in each of {} tiles", lowered.tiles);
+}
 
- private:
-  KernelInfo describe(const fuse::Kernel& kernel, const schedule::Lowered& lowered) {
-    KernelInfo info{name_of(kernel.family), {}, kernel.shape, kernel.result().dtype, {}, 0};
-    info.tuning = known_tuning(kernel, target_);
-    info.steps = steps_[&kernel - program_.kernels.data()];
-    for (const std::string_view name : kernel.operators) info.operators.emplace_back(name);
-    for (const schedule::Launch& launch : lowered.launches) {
-      ++(launch.is_setup ? explanation_.setup_launches : info.launches);
-      if (!launch.is_setup) info.schedule += info.schedule.empty() ? launch.summary : "; then " + launch.summary;
-    }
-    if (lowered.tiles > 1 && !kernel.feeds_next) info.schedule += core::format("; in each of {} tiles", lowered.tiles);
-    return info;
+/// All but their tuning.
+inline std::vector<KernelInfo> describe_units(const ExecutionPlan& plan) {
+  core::Words steps(plan.kernels.size(), 1);
+  for (const fuse::Repetition& loop : plan.commands.loops) {
+    for (int kernel = loop.first_kernel; kernel < loop.end_kernel; ++kernel) steps[kernel] *= loop.steps;
   }
-
-  /// A chain goes by the family and the tuning of its first contraction.
-  static void append(KernelInfo link, KernelInfo& chain) {
-    const std::string contraction = name_of(fuse::Family::contraction);
-    if (chain.family != contraction) {
-      chain.family = link.family;
-      chain.tuning = std::move(link.tuning);
+  const core::Vector<int> chiefs = chiefs_of(plan);
+  std::vector<KernelInfo> units;
+  DataFlow flow(plan.commands.loops);
+  fuse::Work work;
+  for (std::size_t position = 0; position < plan.kernels.size(); ++position) {
+    const int unit = plan.units[position];
+    if (unit < 0) continue;
+    if (unit == std::ssize(units)) {
+      units.push_back({name_of(plan.kernels[chiefs[unit]].family), {}, {}, {}, {}, 0, steps[position]});
+      work = {};
     }
-    for (std::string& name : link.operators) chain.operators.push_back(std::move(name));
-    chain.shape = link.shape;
-    chain.dtype = link.dtype;
-    if (link.launches == 0) return;
-    chain.schedule += "; then " + link.schedule;
-    chain.launches += link.launches - 1;
+    add_to_unit(units.back(), plan.kernels[position], plan.lowered[position]);
+    work.add(plan.kernels[position]);
+    units.back().flops = work.flops();
+    units.back().bytes = work.bytes();
+    flow.connect_last(plan.kernels[position], units);
   }
+  return units;
+}
 
-  const fuse::LoopedProgram& program_;
-  const target::Target& target_;
-  Explanation explanation_;
-  core::Words steps_;  // of the loops around each kernel
-};
+inline Explanation explain_plan(const ExecutionPlan& plan, Device device) {
+  Explanation explanation{device, describe_units(plan), static_cast<int>(plan.commands.setup.size())};
+  const core::Vector<int> chiefs = chiefs_of(plan);
+  for (std::size_t unit = 0; unit < chiefs.size(); ++unit) {
+    explanation.kernels[unit].tuning = known_tuning(plan.kernels[chiefs[unit]], plan.target);
+  }
+  // A pair is not tuned.
+  for (std::size_t position = 0; position < plan.kernels.size(); ++position) {
+    if (plan.lowered[position].launches.empty()) explanation.kernels[plan.units[position]].tuning.reset();
+  }
+  return explanation;
+}
 
 }  // namespace smelt::runtime

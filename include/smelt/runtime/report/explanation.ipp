@@ -53,10 +53,7 @@ SMELT_INLINE std::string to_string(const Explanation& explanation) {
   if (count > 1) text += runtime::summarize(explanation.kernels);
   for (std::size_t i = 0; i < count; ++i) {
     const KernelInfo& kernel = explanation.kernels[i];
-    std::string fused;
-    for (const std::string& name : kernel.operators) fused += fused.empty() ? name : " + " + name;
-    text += core::format("\n{:3}. {} -> {} {}\n     {}: {}", i + 1, fused.empty() ? "copy" : fused, kernel.dtype,
-                         kernel.shape, kernel.family, kernel.schedule);
+    text += core::format("\n{:3}. {}\n     {}: {}", i + 1, runtime::title_of(kernel), kernel.family, kernel.schedule);
     if (!kernel.labels.empty()) text += "\n     from: " + runtime::escaped(runtime::listed(kernel.labels, ", "));
     if (!kernel.fusion_barrier.empty()) text += "\n     fusion stops: " + kernel.fusion_barrier;
     if (kernel.steps > 1) text += core::format("\n     in each of {} steps", kernel.steps);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "smelt/core/sort.hpp"
-#include "smelt/fuse/work.hpp"
+#include "smelt/runtime/report/explainer.hpp"
 #include "smelt/runtime/report/peak.hpp"
 #include "smelt/runtime/report/step_timer.hpp"
 #include "smelt/runtime/report/text.hpp"
@@ -11,9 +11,7 @@ namespace smelt::runtime {
 
 class ProfileBuilder {
  public:
-  ProfileBuilder(const core::Vector<fuse::Kernel>& kernels, const core::Vector<schedule::Lowered>& lowered,
-                 Device device, const target::Target& target)
-      : kernels_(kernels), lowered_(lowered), target_(target) {
+  ProfileBuilder(const ExecutionPlan& plan, Device device) : plan_(plan) {
     profile_.device = device;
     profile_.device_model = backend::backend_of(device).description().model;
     profile_.peak = peak_of(device);
@@ -31,99 +29,59 @@ class ProfileBuilder {
   }
 
  private:
-  /// What `explain` shows as one kernel: the kernels that run as one, and all their steps. A host call has no kernel.
+  /// The steps of one of the plan's units, or of a host call.
   struct Unit {
-    core::Vector<int> kernels = {};
+    int number = -1;
     core::Vector<const StepTime*> steps = {};
   };
 
-  /// The kernel that each one is counted with: the first of its chain or pair, or itself.
-  core::Vector<int> find_leaders(const core::Vector<StepTime>& steps) const {
-    core::Vector<int> leaders;
-    for (int kernel = 0; kernel < std::ssize(lowered_); ++kernel) {
-      leaders.push_back(lowered_[kernel].launches.empty() && kernel > 0 ? leaders[kernel - 1] : kernel);
-    }
-    for (const StepTime& step : steps) {
-      for (const int kernel : step.kernels) leaders[kernel] = leaders[step.kernels[0]];
-    }
-    return leaders;
-  }
-
+  /// In the order in which they first run.
   core::Vector<Unit> units_of(const core::Vector<StepTime>& steps) const {
-    const core::Vector<int> leaders = find_leaders(steps);
-    core::Vector<int> positions(leaders.size(), -1);
+    core::Vector<int> positions(infos_.size(), -1);
     core::Vector<Unit> units;
     for (const StepTime& step : steps) {
-      if (step.kernels.empty()) {
+      if (step.kernel < 0) {
         units.push_back({.steps = {&step}});
         continue;
       }
-      int& position = positions[leaders[step.kernels[0]]];
-      if (position < 0) {
-        position = static_cast<int>(units.size());
-        units.emplace_back();
+      const int number = plan_.units[step.kernel];
+      if (positions[number] < 0) {
+        positions[number] = static_cast<int>(units.size());
+        units.push_back({number});
       }
-      units[position].steps.push_back(&step);
-    }
-    for (int kernel = 0; kernel < std::ssize(leaders); ++kernel) {
-      if (const int position = positions[leaders[kernel]]; position >= 0) units[position].kernels.push_back(kernel);
+      units[positions[number]].steps.push_back(&step);
     }
     return units;
   }
 
   double peak_flops_of(const fuse::Kernel& kernel) const {
     const PeakRates& peak = profile_.peak;
+    if (const target::MatrixInstruction* instruction = schedule::tensor_core_instruction(kernel, plan_.target)) {
+      return peak.tensor_core_flops_per_s * 2 / static_cast<double>(size_of(instruction->operands));
+    }
     const fuse::Stage& stage = kernel.stages[0];
     const DType dtype = kernel.terms[stage.stores.empty() ? stage.value : stage.stores[0].value].dtype;
-    if (dtype == DType::f64) return peak.f64_flops_per_s;
-    const bool is_contraction = kernel.family == fuse::Family::contraction;
-    if (!target_.is_gpu || !is_contraction || !schedule::uses_tensor_cores(kernel, target_)) return peak.flops_per_s;
-    return peak.tensor_core_flops_per_s / (multiplies_halves(kernel) ? 1 : 2);
-  }
-
-  /// Whether a contraction's first operand is f16 or bf16, before any widening.
-  static bool multiplies_halves(const fuse::Kernel& kernel) {
-    const fuse::Term* term = &kernel.terms[kernel.terms[kernel.stages[0].value].operands[0]];
-    while (size_of(term->dtype) != 2 && term->kind == fuse::Term::Kind::map) {
-      if (term->op != fuse::MapOp::cast && term->op != fuse::MapOp::select) break;
-      term = &kernel.terms[term->operands[term->op == fuse::MapOp::select ? 1 : 0]];
-    }
-    return size_of(term->dtype) == 2;
+    return dtype == DType::f64 ? peak.f64_flops_per_s : peak.flops_per_s;
   }
 
   /// For one call. Until `build` divides them by the time taken, the shares hold the milliseconds at the peak.
   KernelProfile describe(const Unit& unit) const {
     KernelProfile described;
-    if (unit.kernels.empty()) {
+    if (unit.number < 0) {
       described.family = "host";
       described.name = "host: exchange values";
       return described;
     }
-    std::vector<std::string> operators;
-    std::vector<std::string> summaries;
-    fuse::Work work;
-    const fuse::Kernel* chief = &kernels_[unit.kernels[0]];
-    for (const int position : unit.kernels) {
-      const fuse::Kernel& kernel = kernels_[position];
-      if (chief->family != fuse::Family::contraction) chief = &kernel;
-      work.add(kernel);
-      for (const std::string_view name : kernel.operators) operators.emplace_back(name);
-      for (const std::string& label : kernel.labels) add_once(described.labels, label);
-      for (const schedule::Launch& launch : lowered_[position].launches) {
-        if (!launch.is_setup) summaries.push_back(launch.summary);
-      }
-    }
-    const fuse::Kernel& last = kernels_[unit.kernels.back()];
-    described.family = name_of(chief->family);
-    described.name =
-        core::format("{}: {} -> {} {}", described.family, operators.empty() ? "copy" : listed(operators, " + "),
-                     last.result().dtype, last.shape);
-    described.schedule = listed(summaries, "; then ");
-    described.flops = work.flops();
-    described.bytes = work.bytes();
+    const KernelInfo& info = infos_[unit.number];
+    described.family = info.family;
+    described.name = core::format("{}: {}", info.family, title_of(info));
+    described.labels = info.labels;
+    described.schedule = info.schedule;
+    described.flops = info.flops;
+    described.bytes = info.bytes;
     const auto ms_at = [](double amount, double rate) { return rate > 0 ? 1e3 * amount / rate : 0; };
-    described.compute_share = ms_at(described.flops, peak_flops_of(*chief));
-    described.memory_share = ms_at(described.bytes, profile_.peak.bytes_per_s);
+    described.compute_share = ms_at(info.flops, peak_flops_of(plan_.kernels[chiefs_[unit.number]]));
+    described.memory_share = ms_at(info.bytes, profile_.peak.bytes_per_s);
     return described;
   }
 
@@ -169,9 +127,9 @@ class ProfileBuilder {
     for (ProfileEvent& event : profile_.timeline) event.kernel = places[event.kernel];
   }
 
-  const core::Vector<fuse::Kernel>& kernels_;
-  const core::Vector<schedule::Lowered>& lowered_;
-  const target::Target& target_;
+  const ExecutionPlan& plan_;
+  const std::vector<KernelInfo> infos_ = describe_units(plan_);
+  const core::Vector<int> chiefs_ = chiefs_of(plan_);
   std::unordered_map<core::Words, int, core::WordsHash> rows_;
   Profile profile_;
 };

@@ -16,7 +16,7 @@ namespace smelt::runtime {
 
 /// A step, over one run.
 struct StepTime {
-  core::Vector<int> kernels = {};  // one, those of a chain, or none for a host call
+  int kernel = -1;  // the last of a chain's, or none for a host call
   core::Vector<const Code*> codes = {};
   core::Words identity = {};  // equal for steps that do the same to other memory
   std::int64_t calls = 0;
@@ -55,12 +55,13 @@ class Executable::StepTimer {
     return (samples[(samples.size() - 1) / 2] + samples[samples.size() / 2]) / 2;
   }
 
-  static void describe(const Step& step, StepTime& time) {
+  void describe(const Step& step, StepTime& time) const {
     for (const Step& link : step.body) describe(link, time);
-    if (step.code == nullptr) return;
-    time.kernels.push_back(step.kernel);
-    time.codes.push_back(step.code);
-    time.identity.insert(time.identity.end(), {static_cast<std::int64_t>(step.code->id), step.grid.tasks});
+    if (step.function < 0) return;
+    const Code& code = executable_.code_of(step);
+    time.kernel = step.kernel;
+    time.codes.push_back(&code);
+    time.identity.insert(time.identity.end(), {static_cast<std::int64_t>(code.id), step.grid.tasks});
     for (const core::Number size : step.sizes) time.identity.push_back(size.bits());
   }
 
@@ -74,8 +75,8 @@ class Executable::StepTimer {
   void run_whole() const { executable_.run(arguments_.addresses(), scalars_); }
 
   void with_frame(Work work) const {
-    const backend::SeparateBuffers guarded(backend_, executable_.guarded_bytes_);
-    executable_.submit({}, guarded, executable_.workspace_bytes_, [&](backend::Queue queue) {
+    const backend::SeparateBuffers guarded(backend_, executable_.commands_.guarded_bytes);
+    executable_.submit({}, guarded, executable_.commands_.workspace_bytes, [&](backend::Queue queue) {
       work({.supplied = arguments_.addresses(),
             .scalars = scalars_,
             .stream = queue.stream,
@@ -99,7 +100,8 @@ class Executable::StepTimer {
   bool wants_more(int done, double deadline) const {
     constexpr int most_runs = 200;
     if (runs_ > 0) return done < runs_;
-    return done < fewest_runs || (executable_.host_calls_.empty() && done < most_runs && core::now() < deadline);
+    return done < fewest_runs ||
+           (executable_.commands_.host_calls.empty() && done < most_runs && core::now() < deadline);
   }
 
   void time_on_cpu() {
@@ -137,7 +139,7 @@ class Executable::StepTimer {
       frame.fault_flags = reinterpret_cast<core::FaultFlags*>(flags.data());
       time_gpu_steps(frame);
       if (times_.steps.empty()) return;
-      const bool is_one_graph = executable_.host_calls_.empty() && executable_.launches_ <= Replay::most_nodes;
+      const bool is_one_graph = executable_.commands_.host_calls.empty() && executable_.launches_ <= Replay::most_nodes;
       const auto run = [&](const Frame& own) { executable_.launch_all(own); };
       times_.whole_seconds = is_one_graph ? time_in_graph(frame, executable_.launches_, run)
                                           : median_time([&] { return backend_.time([&] { run(frame); }); });

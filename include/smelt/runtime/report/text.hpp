@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "smelt/core/format.hpp"
+#include "smelt/core/join.hpp"
+#include "smelt/runtime/report/explanation.hpp"
 
 namespace smelt::runtime {
 
@@ -22,9 +24,15 @@ inline std::string with_prefix(double amount, std::string_view unit) {
 /// The first `most` of `names`, and how many more there are.
 inline std::string listed(const std::vector<std::string>& names, std::string_view separator,
                           std::size_t most = SIZE_MAX) {
-  std::string text;
-  for (std::size_t i = 0; i < std::min(names.size(), most); ++i) text.append(i > 0 ? separator : "").append(names[i]);
+  const core::Vector<std::string> first(names.begin(), names.begin() + std::min(names.size(), most));
+  const std::string text = fmt::to_string(fmt::join(first, separator));
   return names.size() > most ? core::format("{} and {} more", text, names.size() - most) : text;
+}
+
+/// As in "conv2d + relu -> f32 [8, 64, 56, 56]".
+inline std::string title_of(const KernelInfo& kernel) {
+  return core::format("{} -> {} {}", kernel.operators.empty() ? "copy" : listed(kernel.operators, " + "), kernel.dtype,
+                      kernel.shape);
 }
 
 inline void add_once(std::vector<std::string>& names, std::string_view name) {
@@ -71,9 +79,9 @@ inline std::string escaped(std::string_view text, std::string_view special = "")
 inline std::string json_string(std::string_view text) { return '"' + escaped(text, "\"\\<") + '"'; }
 
 inline std::string json_list(const std::vector<std::string>& texts) {
-  std::string list;
-  for (const std::string& text : texts) list.append(list.empty() ? "" : ", ").append(json_string(text));
-  return '[' + list + ']';
+  core::Vector<std::string> strings;
+  for (const std::string& text : texts) strings.push_back(json_string(text));
+  return core::format("[{}]", fmt::join(strings, ", "));
 }
 
 }  // namespace smelt::runtime

@@ -52,15 +52,15 @@ inline bool halve(fuse::Kernel& kernel) {
   kernel.substitute({std::exchange(*axis, half), half});
 
   core::Vector<std::int64_t> highest(kernel.parameters.size(), 0);
-  const auto reach = [&](int slot, const graph::Index& index) {
-    highest[slot] = std::max(highest[slot], index.range().high);
+  const auto reach = [&](int position, const graph::Index& index) {
+    highest[position] = std::max(highest[position], index.range().high);
   };
   for (const fuse::Store& store : kernel.stages.back().stores) reach(store.parameter, store.offset);
   for (const fuse::Term& term : kernel.terms) {
     if (term.reads_memory()) reach(term.parameter, term.index);
   }
-  for (std::size_t slot = 0; slot < highest.size(); ++slot) {
-    kernel.parameters[slot].offsets.high = std::min(kernel.parameters[slot].offsets.high, highest[slot]);
+  for (std::size_t position = 0; position < highest.size(); ++position) {
+    kernel.parameters[position].offsets.high = std::min(kernel.parameters[position].offsets.high, highest[position]);
   }
   return true;
 }

@@ -16,13 +16,13 @@ class Scratch {
   /// Points the kernel's parameters at buffers of made-up values.
   Scratch(fuse::Kernel& kernel, Device device) : backend_(backend::backend_of(device)) {
     kernel.is_gated = false;
-    const int signed_slot = signed_parameter(kernel);
+    const int signed_position = signed_parameter(kernel);
     for (fuse::Parameter& parameter : kernel.parameters) {
       const std::int64_t size = size_of(parameter.dtype);
       const std::int64_t below = core::round_up(-parameter.offsets.low * size, core::buffer_alignment);
       parameter.buffer = static_cast<int>(regions_.size());
       regions_.push_back({core::allocate_array(parameter.dtype, {below / size + parameter.offsets.high + 1}, device),
-                          parameter.buffer == signed_slot});
+                          parameter.buffer == signed_position});
       pointers_.push_back(regions_.back().array->data + below);
     }
     for (const fuse::Store& store : kernel.stages.back().stores) regions_[store.parameter].is_written = true;
@@ -54,7 +54,7 @@ class Scratch {
       core::ArrayHandle& copy = is_first ? region.expected : region.actual;
       if (copy == nullptr) copy = core::allocate_array(region.array->dtype, region.array->shape, Device::cpu());
       backend_.inspect(copy->data, *region.array, region.bytes());
-      agrees = agrees && (is_first || has_expected_values(region, mixes_neighbours));
+      if (!is_first && !has_expected_values(region, mixes_neighbours)) agrees = false;
     }
     return agrees;
   }
@@ -105,8 +105,9 @@ class Scratch {
     std::memcpy(place, &value, sizeof value);
   }
 
-  /// Floats are sixteenths, whose sums are mostly exact in any order. Integers are small, as positions usually are;
-  /// one that is out of range is skipped, and sets a flag that is scratch too.
+  /// The test inputs are exactly representable: floats are multiples of 1/16, whose sums are mostly exact in any order.
+  /// Integers are small, as positions usually are; one that is out of range is skipped, and sets a flag that is scratch
+  /// too.
   static void make_up(std::byte* place, const Region& region, std::uint64_t random) {
     const auto count = static_cast<std::int64_t>(random % 8 + 1);
     const float value = static_cast<float>(region.is_signed && (random & 8) != 0 ? -count : count) / 16;

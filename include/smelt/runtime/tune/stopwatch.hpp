@@ -19,7 +19,7 @@ class Executable::Stopwatch {
     backend::Backend& backend = executable_.backend_;
     double seconds = 0;
     if (executable_.can_replay()) {
-      executable_.submit({}, {backend, {}}, executable_.workspace_bytes_, [&](backend::Queue queue) {
+      executable_.submit({}, {backend, {}}, executable_.commands_.workspace_bytes, [&](backend::Queue queue) {
         if (ready_graph(queue.workspace)) seconds = time_graph(queue.stream);
       });
     }

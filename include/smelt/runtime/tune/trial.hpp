@@ -141,7 +141,7 @@ class Trial {
     kernels.push_back(std::move(lowered));
     Entrant entrant{position};
     try {
-      entrant.executable = std::make_unique<Executable>(device_, kernels, scratch_.pointers());
+      entrant.executable = std::make_unique<Executable>(device_, target_, kernels, scratch_.pointers());
     } catch (const Error& error) {
       if (position == 0) throw;
       candidate.outcome = Outcome::failed;
@@ -201,7 +201,7 @@ class Trial {
       round = core::now() - start;
     }
     if (race_.rounds() == 0) return;
-    has_compared_ = has_compared_ || race_.rounds() >= Race::fewest_to_judge;
+    has_compared_ |= race_.rounds() >= Race::fewest_to_judge;
     for (std::size_t entrant = 0; entrant < racing_; ++entrant) {
       TuningCandidate& candidate = tuning_.candidates[entrants_[entrant].position];
       candidate.outcome = race_.was_dropped(entrant) ? Outcome::dropped : Outcome::timed;

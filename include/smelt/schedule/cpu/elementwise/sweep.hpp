@@ -6,6 +6,8 @@
 // cache line and not two, and may go past the caches, which spares reading the line first.
 #pragma once
 
+#include <algorithm>
+
 #include "smelt/schedule/cpu/elementwise/vectors.hpp"
 
 namespace smelt::schedule::cpu {
@@ -14,13 +16,12 @@ namespace smelt::schedule::cpu {
 inline bool can_align(const fuse::Kernel& kernel, Variable axis) {
   constexpr std::int64_t shortest = 256;
   const fuse::Stage& stage = kernel.stages.back();
-  bool can =
-      axis.extent >= shortest && stage.stores[0].offset.stride(axis) == 1 && !stage.stores[0].mask.depends_on(axis);
-  for (const fuse::TermId id : kernel.needed_by(stage)) {
+  const auto is_affine = [&](fuse::TermId id) {
     const fuse::Term& term = kernel.terms[id];
-    can = can && term.kind != fuse::Term::Kind::random && term.index.stride(axis) && !term.mask.depends_on(axis);
-  }
-  return can;
+    return term.kind != fuse::Term::Kind::random && term.index.stride(axis) && !term.mask.depends_on(axis);
+  };
+  return axis.extent >= shortest && stage.stores[0].offset.stride(axis) == 1 &&
+         !stage.stores[0].mask.depends_on(axis) && std::ranges::all_of(kernel.needed_by(stage), is_affine);
 }
 
 /// The axis of the lines, if the kernel's last stage runs in sweeps.

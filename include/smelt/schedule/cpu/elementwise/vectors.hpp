@@ -17,7 +17,7 @@ inline int lanes_along(const fuse::Kernel& kernel, const Target& target, std::in
   bool is_random = false;
   for (const fuse::Term& term : kernel.terms) {
     if (term.dtype == DType::f64 && term.kind != fuse::Term::Kind::scalar) lanes = target.lanes(DType::f64);
-    is_random = is_random || term.kind == fuse::Term::Kind::random;
+    is_random |= term.kind == fuse::Term::Kind::random;
   }
   if (is_random && extent >= chains * lanes && kernel.terms.size() <= most_terms_with_random) return chains * lanes;
   std::size_t folded_terms = 0;
@@ -50,7 +50,7 @@ inline int count_loads_by_lane(const fuse::Kernel& kernel, const core::Vector<fu
     if (!term.reads_memory() || (has_avx512 && !is_narrow)) continue;
     bool is_vector = false;
     for (std::int64_t stride = 0; stride <= (has_avx512 || !is_narrow ? 4 : 1); ++stride) {
-      is_vector = is_vector || !(term.index - Index(axis) * stride).depends_on(axis);
+      is_vector |= !(term.index - Index(axis) * stride).depends_on(axis);
     }
     count += is_vector ? 0 : 1;
   }

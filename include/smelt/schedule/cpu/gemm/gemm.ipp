@@ -54,13 +54,11 @@ inline GemmSchedule schedule_blocked(fuse::Kernel kernel, const Target& target, 
 /// Empty if it cannot be planar.
 inline std::optional<GemmSchedule> schedule_planar(fuse::Kernel kernel, const Target& target,
                                                    const PlanarConfig& config) {
-  constexpr int most_m = 512;
-  constexpr int most_n = 1024;
   if (!can_be_planar(kernel, target)) return std::nullopt;
   fuse::Contraction& contraction = *kernel.contraction;
   const MicroTile micro = fit_planar_micro_tile(kernel, target, config.registers);
   Footprint footprint(kernel, target);
-  const TaskTile tile = fit_task(contraction, micro, target, most_m, most_n, footprint);
+  const TaskTile tile = fit_task(contraction, micro, target, config.tile_m, config.tile_n, footprint);
   if (footprint.offset().stride(contraction.m.back()) != 1) return std::nullopt;
   fuse::sort_by_step(contraction.k, footprint.offset());
   KernelPair kernels = pack_b(kernel, micro.columns());

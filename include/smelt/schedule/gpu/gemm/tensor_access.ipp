@@ -123,10 +123,9 @@ inline std::optional<TensorAccess> as_image(const GemmOperand& operand, const fu
 
 inline bool can_encode(const core::TensorMap& map) {
   constexpr std::int64_t alignment = 16;
-  bool can = map.extents.size() <= most_tensor_axes && map.offset >= 0 && map.offset % alignment == 0;
-  for (const std::int64_t extent : map.extents) can = can && extent < TensorAccess::side.extent / 2;
-  for (const std::int64_t stride : map.strides) can = can && stride > 0 && stride % alignment == 0 && stride >> 40 == 0;
-  return can;
+  const auto is_step = [](std::int64_t stride) { return stride > 0 && stride % alignment == 0 && stride >> 40 == 0; };
+  return map.extents.size() <= most_tensor_axes && map.offset >= 0 && map.offset % alignment == 0 &&
+         std::ranges::max(map.extents) < TensorAccess::side.extent / 2 && std::ranges::all_of(map.strides, is_step);
 }
 
 SMELT_INLINE std::optional<TensorAccess> tensor_access(const GemmOperand& operand) {

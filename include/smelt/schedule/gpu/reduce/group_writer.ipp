@@ -97,7 +97,7 @@ class GroupWriter {
         }
       }
     });
-    has_blocks_ = has_blocks_ || totals.has_blocks();
+    has_blocks_ |= totals.has_blocks();
     core::Vector<Partial> partials;
     for (std::size_t member = 0; member < pass.size(); ++member) {
       const MapOp op = kernel_.stages[pass[member]].op;
@@ -159,7 +159,7 @@ class GroupWriter {
     // No mask ends a block's share of a cluster's stage, so whole rounds must.
     while (is_dynamic && groups_.cluster > 1 && exact_turns % at_once != 0) --at_once;
     const std::int64_t rounds = is_dynamic ? core::ceil_div(exact_turns, at_once) : share / a_turn / at_once;
-    has_loop_ = has_loop_ || rounds > 1;
+    has_loop_ |= rounds > 1;
     totals.loop({builder_.size(rounds), rounds, at_once},
                 [&](const Index& round) { take_turns(round * at_once, at_once); });
     if (!is_dynamic) take_turns(rounds * at_once, turns - rounds * at_once);

@@ -119,10 +119,9 @@ inline void choose_copies(ReductionGroups& groups, const fuse::Kernel& kernel, c
   }
   groups.copied_in = take(source->parameter);
   // The copy for a result starts empty, so it cannot stand in for one that is also read.
-  bool is_read = false;
-  for (const fuse::Term& term : kernel.terms) {
-    is_read = is_read || (term.kind == fuse::Term::Kind::load && term.parameter == stores[0].parameter);
-  }
+  const bool is_read = std::ranges::any_of(kernel.terms, [&](const fuse::Term& term) {
+    return term.kind == fuse::Term::Kind::load && term.parameter == stores[0].parameter;
+  });
   if (is_odd && !is_long && !is_read) groups.copied_out = take(stores[0].parameter);
   for (const fuse::Store& store : stores) {
     if (store.parameter == groups.copied_in) groups.copied_out = store.parameter;

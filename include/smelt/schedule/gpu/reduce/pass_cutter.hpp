@@ -153,7 +153,7 @@ class PassCutter {
     std::int64_t step = longest;
     while (2 * step > longest && whole.extent % step != 0) step -= unit;
     if (2 * step <= longest || target_.is_dynamic) step = longest;
-    // A flexible fold always has whole vectors, at the price of a few empty runs.
+    // With dynamic shapes a fold always has whole vectors, at the price of a few empty runs.
     const std::int64_t count = core::ceil_div(whole.extent, step);
     runs.back() = partial.new_variable(target_.is_dynamic && count > 1 ? core::round_up(count, 4) : count);
     axes.insert(axes.begin(), partial.new_variable(step));

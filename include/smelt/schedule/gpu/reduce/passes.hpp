@@ -13,9 +13,7 @@ namespace smelt::schedule::gpu {
 using Pass = core::Vector<int>;
 
 inline bool have_equal_extents(const graph::Variables& a, const graph::Variables& b) {
-  bool are_equal = a.size() == b.size();
-  for (std::size_t axis = 0; are_equal && axis < a.size(); ++axis) are_equal = a[axis].extent == b[axis].extent;
-  return are_equal;
+  return std::ranges::equal(a, b, {}, &graph::Variable::extent, &graph::Variable::extent);
 }
 
 /// In the order in which they run. Each reduction runs as late as it can: the later passes tend to read its operands

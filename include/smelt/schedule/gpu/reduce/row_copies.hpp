@@ -8,7 +8,7 @@ namespace smelt::schedule::gpu {
 
 /// Whether every access to a parameter, but for samples, sees it as aligned rows of `length` that lie back to back.
 inline bool holds_plain_rows(const fuse::Kernel& kernel, int parameter, std::int64_t length, const Target& target) {
-  bool holds = kernel.parameters[parameter].alignment >= target.vector_bytes;
+  if (kernel.parameters[parameter].alignment < target.vector_bytes) return false;
   bool has_rows = false;
   for (const fuse::Stage& stage : kernel.stages) {
     const auto is_plain = [&](const Index& offset) {
@@ -18,12 +18,13 @@ inline bool holds_plain_rows(const fuse::Kernel& kernel, int parameter, std::int
     for (const fuse::TermId id : kernel.needed_by(stage)) {
       const fuse::Term& term = kernel.terms[id];
       if (!term.reads_memory() || term.parameter != parameter || is_row_sample(kernel, term)) continue;
-      holds = holds && term.kind == fuse::Term::Kind::load && is_plain(term.index) && term.mask.always();
+      if (term.kind != fuse::Term::Kind::load || !is_plain(term.index) || !term.mask.always()) return false;
     }
-    for (const fuse::Store& store : stage.stores)
-      holds = holds && (store.parameter != parameter || is_plain(store.offset));
+    for (const fuse::Store& store : stage.stores) {
+      if (store.parameter == parameter && !is_plain(store.offset)) return false;
+    }
   }
-  return holds && has_rows;
+  return has_rows;
 }
 
 /// A range of a parameter's elements, and the scratch memory that stands in for it.

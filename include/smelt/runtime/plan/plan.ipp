@@ -1,0 +1,121 @@
+#pragma once
+
+#include "smelt/runtime/plan/dump.hpp"
+#include "smelt/runtime/plan/dynamic_shapes.hpp"
+#include "smelt/runtime/plan/exported.hpp"
+#include "smelt/runtime/plan/plan.hpp"
+#include "smelt/runtime/plan/request.hpp"
+#include "smelt/runtime/tune/tuner.hpp"
+
+namespace smelt::runtime {
+
+class Planner {
+ public:
+  Planner(const Computation& computation, const Arguments& arguments, target::Target target, Selection selection)
+      : computation_(computation), arguments_(arguments), selection_(selection) {
+    plan_.target = std::move(target);
+    plan_.target.allows = computation.allows;
+  }
+
+  ExecutionPlan run() {
+    const Dump dump;
+    dump.show(computation_.graph);
+    fuse::LoopedProgram program = fuse::make_looped_program(request_for(computation_, arguments_, plan_.target));
+    plan_.kernels = std::move(program.kernels);
+    dump.show(kernels_);
+
+    if (selection_ == Selection::exported) {
+      find_in_export();
+    } else {
+      choose_targets();
+      join_pairs();
+      lower_kernels(select_configs());
+    }
+    for (std::optional<schedule::Lowered>& kernel : lowered_) plan_.lowered.push_back(std::move(*kernel));
+    dump.show(plan_.lowered, plan_.target);
+
+    plan_.commands = make_commands(plan_.lowered, std::move(program.loops), std::move(program.host_calls),
+                                   static_cast<int>(arguments_.size()), device_);
+    find_units();
+    return std::move(plan_);
+  }
+
+ private:
+  /// Decides which kernels have dynamic shapes.
+  void choose_targets() {
+    if (selection_ == Selection::tuned) shapes_ = DynamicShapes::of(computation_.outline, arguments_, kernels_);
+    targets_ = shapes_ != nullptr ? shapes_->targets_for(arguments_, kernels_, plan_.target)
+                                  : core::Vector<target::Target>(kernels_.size(), plan_.target);
+  }
+
+  void join_pairs() { lowered_ = schedule::lower_pairs(kernels_, targets_); }
+
+  /// An empty config stands for the first candidate.
+  core::Vector<schedule::Config> select_configs() const {
+    if (selection_ == Selection::tuned) return tuned_configs(kernels_, device_, targets_, lowered_);
+    core::Vector<schedule::Config> configs(kernels_.size());
+    for (std::size_t i = 0; i < kernels_.size() && selection_ == Selection::stored; ++i) {
+      if (!lowered_[i]) configs[i] = known_config(kernels_[i], targets_[i]);
+    }
+    return configs;
+  }
+
+  void lower_kernels(const core::Vector<schedule::Config>& configs) {
+    for (std::size_t i = 0; i < kernels_.size(); ++i) {
+      if (!lowered_[i]) lowered_[i] = schedule::lower(kernels_[i], targets_[i], configs[i]);
+      if (targets_[i].is_dynamic) shapes_->generalize(i, *lowered_[i]);
+    }
+  }
+
+  /// Takes the first of the export's targets under which it has code for all the kernels.
+  void find_in_export() {
+    const std::string root = cache_folder();
+    std::size_t most_found = 0;
+    for (target::Target& exported : exported_targets(root, device_)) {
+      plan_.target = std::move(exported);
+      plan_.target.allows = computation_.allows;
+      choose_targets();
+      join_pairs();
+      const std::size_t found = find_exported(kernels_, plan_.target, lowered_);
+      if (found == kernels_.size()) return;
+      most_found = std::max(most_found, found);
+    }
+    const fuse::Kernel& missing = kernels_[most_found];
+    core::fail(
+        "the export {} has no code for {} with the result {} on {}, and nothing is compiled while running from an "
+        "export: warm a cache for these shapes and layouts with this release of Smelt, and export it again",
+        root, operators_text(missing, ", "), missing.shape, device_);
+  }
+
+  void find_units() {
+    core::Vector<bool> continues(kernels_.size(), false);
+    for (const Step& step : plan_.commands.steps) {
+      for (std::size_t link = 1; step.is_chain() && link < step.body.size(); ++link)
+        continues[step.body[link].kernel] = true;
+    }
+    int unit = -1;
+    for (const schedule::Lowered& kernel : plan_.lowered) {
+      const bool runs = !std::ranges::all_of(kernel.launches, &schedule::Launch::is_setup);
+      if (runs && !continues[plan_.units.size()]) ++unit;
+      plan_.units.push_back(runs || kernel.launches.empty() ? unit : -1);
+    }
+  }
+
+  const Computation& computation_;
+  const Arguments& arguments_;
+  const Selection selection_;
+  const Device device_ = device_of(arguments_);
+  ExecutionPlan plan_;
+  const core::Vector<fuse::Kernel>& kernels_ = plan_.kernels;
+  std::shared_ptr<DynamicShapes> shapes_;
+  // For each kernel.
+  core::Vector<target::Target> targets_;
+  core::Vector<std::optional<schedule::Lowered>> lowered_;
+};
+
+SMELT_INLINE ExecutionPlan make_plan(const Computation& computation, const Arguments& arguments, target::Target target,
+                                     Selection selection) {
+  return Planner(computation, arguments, std::move(target), selection).run();
+}
+
+}  // namespace smelt::runtime
