@@ -110,8 +110,8 @@ SMELT_INLINE std::string to_string(const Index& index) {
   for (const auto& [atom, factor] : index.summands()) {
     const std::string left = to_string(atom->left);
     const std::string right = to_string(atom->right);
-    if (!text.empty()) text += " + ";
-    if (factor != 1) text += core::format("{}*", factor);
+    text += text.empty() ? (factor < 0 ? "-" : "") : (factor < 0 ? " - " : " + ");
+    if (std::abs(factor) != 1) text += core::format("{}*", std::abs(factor));
     switch (atom->kind) {
       case Atom::Kind::variable: text += core::format("i{}", atom->variable.id); break;
       case Atom::Kind::quotient: text += core::format("(({}) / {})", left, right); break;
@@ -120,7 +120,9 @@ SMELT_INLINE std::string to_string(const Index& index) {
     }
   }
   if (text.empty()) return std::to_string(index.constant());
-  return index.constant() == 0 ? text : core::format("{} + {}", text, index.constant());
+  return index.constant() == 0
+             ? text
+             : core::format("{} {} {}", text, index.constant() < 0 ? '-' : '+', std::abs(index.constant()));
 }
 
 SMELT_INLINE std::int64_t volume(const Variables& variables) {
