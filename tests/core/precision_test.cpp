@@ -71,8 +71,8 @@ TEST_CASE("every default schedule of a convolution keeps zeros, signs and infini
   x.select(3, 2).select(2, 2).assign(1e6F);
   x.select(3, side - 1).select(2, side - 1).assign(INFINITY);
   Scheduled<float> scheduled(sm::sqrt(sm::conv2d(x, weight)), device);
-  for (std::size_t tiling = 0; tiling < scheduled.tilings(); ++tiling) {
-    const std::vector<double> y = scheduled.run(tiling).elements;
+  for (std::size_t config = 0; config < scheduled.configs(); ++config) {
+    const std::vector<double> y = scheduled.run(config).elements;
     INFO(scheduled.summary);
     // Nine windows hold the large pixel, and one the infinite corner.
     CHECK(std::ranges::count(y, INFINITY) == 64);

@@ -20,7 +20,7 @@ bool has_clusters() {
 
 template <class T>
 void check_clusters(const sm::Lazy<T>& expression, int blocks, const std::string& words = "") {
-  CHECK_THAT(check_config(expression, {.blocks = blocks}),
+  CHECK_THAT(check_config(expression, sm::schedule::gpu::ReduceConfig{.blocks = blocks}),
              mentions(words + ", in clusters of " + std::to_string(blocks)));
 }
 

@@ -31,7 +31,7 @@ class PendingUpdates {
     while (std::ssize(reads_updated_) <= id) {
       const graph::Node& node = graph_[static_cast<graph::NodeId>(reads_updated_.size())];
       bool reads = node.primitive == graph::Primitive::input && slots_.contains(node.argument);
-      for (const graph::NodeId operand : node.operands) reads = reads || reads_updated_[operand] != 0;
+      for (const graph::NodeId operand : node.operands) reads |= reads_updated_[operand] != 0;
       reads_updated_.push_back(reads ? 1 : 0);
     }
     return reads_updated_[id] != 0;

@@ -1,6 +1,7 @@
 // The plans of the expressions that this process has evaluated, under the keys of their recordings.
 #pragma once
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "smelt/core/mutex.hpp"
@@ -81,8 +82,7 @@ class PlanCache {
   /// A plan holds repacked copies of its constants, so it goes when any of them has.
   void drop_dead() {
     for (auto entry = entries_.begin(); entry != entries_.end();) {
-      bool is_dead = false;
-      for (const auto& constant : entry->second->constants) is_dead = is_dead || constant.expired();
+      const bool is_dead = std::ranges::any_of(entry->second->constants, [](const auto& one) { return one.expired(); });
       entry = is_dead ? drop(entry) : std::next(entry);
     }
   }

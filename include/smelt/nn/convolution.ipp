@@ -1,5 +1,8 @@
 #pragma once
 
+#include <algorithm>
+
+#include "smelt/core/join.hpp"
 #include "smelt/nn/convolution.hpp"
 #include "smelt/nn/sizes.hpp"
 
@@ -8,9 +11,8 @@ namespace smelt::nn::internal {
 inline Shape for_each_axis(const std::string& caller, const char* role, const PerAxis& values, int dimensions) {
   std::vector<std::int64_t> extents(values.begin(), values.end());
   if (values.size() == 1) extents.resize(dimensions, *values.begin());
-  bool is_valid = std::ssize(extents) == dimensions;
-  for (const std::int64_t extent : extents) is_valid = is_valid && extent > 0;
-  if (is_valid) return extents;
+  if (std::ssize(extents) == dimensions && std::ranges::all_of(extents, [](std::int64_t n) { return n > 0; }))
+    return extents;
   core::fail("{}: {}={} must be one positive number, or {}", caller, role, Shape(extents), dimensions);
 }
 
@@ -23,9 +25,9 @@ inline std::string describe(const std::array<std::int64_t, 2>& sides) {
 /// As it was given: one value, or a list.
 template <class T>
 std::string describe(const ops::SpatialValues<T>& values) {
-  std::string text;
-  for (const T& value : values) text += (text.empty() ? "" : ", ") + describe(value);
-  return values.size() == 1 ? text : "[" + text + "]";
+  core::Vector<std::string> texts;
+  for (const T& value : values) texts.push_back(describe(value));
+  return texts.size() == 1 ? texts[0] : core::format("[{}]", fmt::join(texts, ", "));
 }
 
 SMELT_INLINE ConvForm::ConvForm(int dimensions, bool is_transposed, std::int64_t in_channels, std::int64_t out_channels,

@@ -103,7 +103,7 @@ class AdaptiveLogSoftmaxWithLoss : public Module {
                                 const std::vector<std::int64_t>& cutoffs) {
     internal::check_sizes(layer_name, {{"in_features", in_features}, {"n_classes", n_classes}});
     bool rises = !cutoffs.empty() && cutoffs.front() > 0 && cutoffs.back() < n_classes;
-    for (std::size_t i = 1; i < cutoffs.size(); ++i) rises = rises && cutoffs[i - 1] < cutoffs[i];
+    for (std::size_t i = 1; i < cutoffs.size(); ++i) rises &= cutoffs[i - 1] < cutoffs[i];
     if (rises) return cutoffs.front() + std::ssize(cutoffs);
     core::fail("{}: the cutoffs {} must be one or more, and rise between 0 and n_classes={}", layer_name,
                Shape(cutoffs), n_classes);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "smelt/nn/registry.hpp"
 
 namespace smelt::nn::internal {
@@ -8,9 +10,8 @@ SMELT_INLINE void require_new_name(const Registry& module, const std::string& na
   if (name.empty() || name.find('.') != std::string::npos) {
     core::fail("Module: the name '{}' must not be empty or have a dot", name);
   }
-  bool is_taken = false;
-  for (const Entry& entry : module.entries) is_taken = is_taken || entry.name == name;
-  for (const auto& child : module.children) is_taken = is_taken || child.first == name;
+  const bool is_taken = std::ranges::any_of(module.entries, [&](const Entry& entry) { return entry.name == name; }) ||
+                        std::ranges::any_of(module.children, [&](const auto& child) { return child.first == name; });
   if (is_taken) core::fail("Module: there is already a parameter, buffer or child named '{}'", name);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "smelt/core/join.hpp"
 #include "smelt/nn/sizes.hpp"
 #include "smelt/ops/creation.hpp"
 
@@ -18,9 +19,9 @@ SMELT_INLINE void check_sizes(std::string_view layer, std::initializer_list<Size
 SMELT_INLINE Module sized_module(const std::string& name, std::initializer_list<Size> sizes,
                                  const std::string& settings) {
   check_sizes(name, sizes);
-  std::string text;
-  for (const Size& size : sizes) text += core::format("{}{}", text.empty() ? "" : ", ", size.value);
-  return Module(name, text + settings);
+  core::Vector<std::int64_t> values;
+  for (const Size& size : sizes) values.push_back(size.value);
+  return Module(name, core::format("{}{}", fmt::join(values, ", "), settings));
 }
 
 }  // namespace smelt::nn::internal

@@ -86,7 +86,7 @@ SMELT_INLINE void Trainer::add(const Group& group, const ParamGroupOptions& opti
     if (!member.is_frozen()) state_of(member);
   }
   members_ = std::move(members);
-  for (const Member& member : members_) has_claims_ = has_claims_ || member.claim != nullptr;
+  for (const Member& member : members_) has_claims_ |= member.claim != nullptr;
 }
 
 SMELT_INLINE bool Trainer::is_left_to_another(const Member& member) const {
@@ -133,7 +133,7 @@ SMELT_INLINE std::vector<Gradient> Trainer::gradients(const expr::AnyTree& loss)
   bool has_any = false;
   for (std::size_t i = 0; i < found.size(); ++i) {
     *places[i] = {found[i], variables[i].tensor->dtype};
-    has_any = has_any || found[i] != nullptr;
+    has_any |= found[i] != nullptr;
   }
   if (!has_any) core::fail("{}: the loss reads no parameter, other than frozen ones", rule_.name);
   return all;
@@ -194,7 +194,7 @@ SMELT_INLINE Module Trainer::state_for(TensorDict& saved, const std::string& pre
   for (std::size_t number = 0; number < positions.size(); ++number) {
     const auto first = arrays.lower_bound(start_of(number));
     if (first == arrays.end() || !first->first.starts_with(start_of(number))) continue;
-    has_other_types = has_other_types || members_[positions[number]].array()->dtype != own_;
+    has_other_types |= members_[positions[number]].array()->dtype != own_;
     state_of(members_[positions[number]]);
   }
   // Where an optimiser of `own_` alone saved it, the parameters of other types have taken no step.

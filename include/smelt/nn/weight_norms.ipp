@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "smelt/nn/weight_norms.hpp"
 
 namespace smelt::nn::internal {
@@ -22,8 +24,7 @@ SMELT_INLINE void remove_formula(const char* caller, const Module& module, const
   core::Vector<Entry> others;
   core::Vector<Entry> parts;
   for (const Entry& entry : registry.entries) {
-    bool is_part = false;
-    for (const char* suffix : suffixes) is_part = is_part || entry.name == name + suffix;
+    const bool is_part = std::ranges::any_of(suffixes, [&](const char* suffix) { return entry.name == name + suffix; });
     (is_part ? parts : others).push_back(entry);
   }
   if (slot.formula == nullptr || parts.size() != suffixes.size()) {

@@ -87,9 +87,12 @@ inline bool read_field(std::string_view text, DType& value) {
 inline bool read_field(std::string_view text, std::string& value) {
   value.clear();
   for (std::size_t at = 0; at < text.size(); at += text[at] == '%' ? 3 : 1) {
-    const std::optional<std::int64_t> code = text[at] != '%'        ? std::optional<std::int64_t>(text[at])
-                                             : at + 2 < text.size() ? core::parse_integer(text.substr(at + 1, 2), 16)
-                                                                    : std::nullopt;
+    if (text[at] != '%') {
+      value += text[at];
+      continue;
+    }
+    if (at + 2 >= text.size()) return false;
+    const std::optional<std::int64_t> code = core::parse_integer(text.substr(at + 1, 2), 16);
     if (!code) return false;
     value += static_cast<char>(*code);
   }
