@@ -35,8 +35,8 @@ class Specimen {
     const sm::runtime::Arguments arguments = recorded_.arguments();
     std::vector<std::byte*> addresses(arguments.size());
     for (std::size_t i = 0; i < arguments.size(); ++i) addresses[i] = arguments[i]->data;
-    auto commands =
-        sm::runtime::make_commands(kernels, fused.loops, {}, static_cast<int>(addresses.size()), program_.device);
+    auto commands = sm::runtime::make_commands(kernels, fused.loops, {}, static_cast<int>(addresses.size()),
+                                               sm::runtime::target_of(program_.device));
     sm::runtime::run(
         sm::runtime::Executable(program_.device, target, kernels, std::move(commands), addresses, arguments.inputs),
         arguments);

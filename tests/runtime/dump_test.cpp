@@ -19,6 +19,8 @@ TEST_CASE("SMELT_DUMP prints the stages that it names, and no others") {
 TEST_CASE("a dump shows a contraction's axes, masks, and the body of a loop") {
   const std::string text = Sandbox().run("SMELT_DUMP=graph,kernels", "looped");
   CHECK_THAT(text, mentions("= loop steps=3") && mentions("\n    %0 = input 0"));
+  CHECK_THAT(text,
+             mentions("is carried, and becomes %") && mentions("is sliced along axis 0") && mentions("outputs: %"));
   CHECK_THAT(text, mentions("< 5; N: i") && mentions(" - 1 >= 0 and -i"));
 }
 

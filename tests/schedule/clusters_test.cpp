@@ -1,4 +1,4 @@
-// Teams that span the blocks of a cluster, and the loop IR beneath them.
+// Reduction groups that span the blocks of a cluster, and the loop IR beneath them.
 #include <smelt/ir/builder.hpp>
 
 #include "support/catch.hpp"

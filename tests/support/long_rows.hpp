@@ -35,7 +35,7 @@ smelt::Lazy<T> batch_norm_backward(Inputs& make, const Point& shape, bool is_cha
   return in_layout<T>(std::get<0>(smelt::vjp(y, dy, x)), is_channels_last);
 }
 
-/// Runs an expression under one config, for a fixed size and for a flexible one, and gives the former's summary.
+/// Runs an expression under one config, for a fixed size and for a dynamic one, and gives the former's summary.
 template <class T>
 std::string check_config(const smelt::Lazy<T>& expression, const smelt::schedule::Config& config) {
   const Values expected = interpreted(expression);

@@ -12,7 +12,7 @@ namespace smelt::autodiff {
 
 class LoopRule {
  public:
-  /// `results` has the cotangents of the loop's results, by slot.
+  /// `results` has the cotangents of the loop's results, in order.
   LoopRule(Cotangents& cotangents, NodeId id, const core::Vector<std::optional<Value>>& results)
       : cotangents_(cotangents),
         id_(id),
@@ -27,16 +27,16 @@ class LoopRule {
     Values outputs;
     Values seeds;
     Values variables;
-    core::Vector<int> slots;
-    for (int slot = 0; slot < operand_count(); ++slot) {
-      const auto& [role, input, next, axis, start] = loop_.operands[slot];
-      const Value outside = cotangents_.operand(node_, slot);
+    core::Vector<int> wanted;
+    for (int index = 0; index < operand_count(); ++index) {
+      const auto& [role, input, next, axis, start] = loop_.operands[index];
+      const Value outside = cotangents_.operand(node_, index);
       if (role == Role::carried ? !core::is_float(outside.dtype()) : !cotangents_.wants(outside)) continue;
-      slots.push_back(slot);
+      wanted.push_back(index);
       variables.push_back(copy_of(input));
       if (role != Role::carried) continue;
       outputs.push_back(copy_of(next));
-      seeds.push_back(backward_.carry(results_[slot].value_or(zeros_like(outside))));
+      seeds.push_back(backward_.carry(results_[index].value_or(zeros_like(outside))));
     }
     for (int stack = 0; stack < std::ssize(loop_.stacked); ++stack) {
       const std::optional<Value>& cotangent = results_[operand_count() + stack];
@@ -44,7 +44,7 @@ class LoopRule {
       outputs.push_back(copy_of(loop_.stacked[stack]));
       seeds.push_back(backward_.element(*cotangent));
     }
-    hand_out(slots, gradients(outputs, seeds, variables));
+    hand_out(wanted, gradients(outputs, seeds, variables));
   }
 
  private:
@@ -54,10 +54,10 @@ class LoopRule {
   Value copy_of(NodeId id) const { return {body_, copies_[id]}; }
 
   /// What was carried into each step. A loop stacks these last.
-  Value history_of(int slot) const {
+  Value history_of(int index) const {
     int stack = static_cast<int>(loop_.stacked.size()) - 1;
-    while (loop_.stacked[stack] != loop_.operands[slot].input) --stack;
-    const Value initial = cotangents_.operand(node_, slot);
+    while (loop_.stacked[stack] != loop_.operands[index].input) --stack;
+    const Value initial = cotangents_.operand(node_, index);
     std::vector<std::int64_t> extents = initial.shape().extents();
     extents.insert(extents.begin(), loop_.steps);
     return {initial.graph(), initial.graph().add({.primitive = Primitive::loop_result,
@@ -68,22 +68,22 @@ class LoopRule {
   }
 
   /// Where the slices of an operand lie in it, for variable `axis` to run over them all.
-  Indices slices_of(int slot, std::int64_t length) const {
-    const graph::Loop::Operand& operand = loop_.operands[slot];
-    Indices indices = own_axes(cotangents_.operand(node_, slot).shape());
+  Indices slices_of(int index, std::int64_t length) const {
+    const graph::Loop::Operand& operand = loop_.operands[index];
+    Indices indices = own_axes(cotangents_.operand(node_, index).shape());
     indices[operand.axis] = Variable{operand.axis, length} + Index(operand.start);
     return indices;
   }
 
-  Value bring_in(int slot) {
-    const auto& [role, input, next, axis, start] = loop_.operands[slot];
-    const Value outside = cotangents_.operand(node_, slot);
-    if (role == Role::carried) return backward_.element(history_of(slot));
+  Value bring_in(int index) {
+    const auto& [role, input, next, axis, start] = loop_.operands[index];
+    const Value outside = cotangents_.operand(node_, index);
+    if (role == Role::carried) return backward_.element(history_of(index));
     if (role == Role::captured) return backward_.capture(outside);
     const std::int64_t size = loop_.body[input].shape[axis];
     const std::int64_t length = loop_.steps * size;
-    return backward_.slice(reindex(outside, graph::with_extent(outside.shape(), axis, length), slices_of(slot, length)),
-                           axis, size);
+    return backward_.slice(
+        reindex(outside, graph::with_extent(outside.shape(), axis, length), slices_of(index, length)), axis, size);
   }
 
   void copy_body() {
@@ -96,21 +96,21 @@ class LoopRule {
   }
 
   /// The gradient of a carried value is carried back, that of a captured one summed, and that of a slice stacked.
-  void hand_out(const core::Vector<int>& slots, const Values& shares) {
+  void hand_out(const core::Vector<int>& wanted, const Values& shares) {
     Values next;
     Values stacked;
     core::Vector<int> order;
     for (const Role role : {Role::carried, Role::captured, Role::sliced}) {
-      for (std::size_t i = 0; i < slots.size(); ++i) {
-        if (loop_.operands[slots[i]].role != role) continue;
-        order.push_back(slots[i]);
+      for (std::size_t i = 0; i < wanted.size(); ++i) {
+        if (loop_.operands[wanted[i]].role != role) continue;
+        order.push_back(wanted[i]);
         if (role == Role::carried) next.push_back(shares[i]);
         if (role == Role::sliced) stacked.push_back(shares[i]);
         if (role != Role::captured) continue;
         // The steps' shares are added in one chain.
         constexpr std::int64_t longest_chain = 256;
         const DType dtype = loop_.steps > longest_chain ? DType::f64 : core::arithmetic_type(shares[i].dtype());
-        next.push_back(backward_.carry(zeros_like(cast(cotangents_.operand(node_, slots[i]), dtype))) +
+        next.push_back(backward_.carry(zeros_like(cast(cotangents_.operand(node_, wanted[i]), dtype))) +
                        cast(shares[i], dtype));
       }
     }
@@ -122,12 +122,12 @@ class LoopRule {
     }
   }
 
-  Value unstack(int slot, Value stack) const {
-    const auto& [role, input, next, axis, start] = loop_.operands[slot];
+  Value unstack(int index, Value stack) const {
+    const auto& [role, input, next, axis, start] = loop_.operands[index];
     const Indices axes = own_axes(stack.shape());
     Indices indices(axes.begin() + 1, axes.end());
     indices[axis] = axes[0] * loop_.body[input].shape[axis] + indices[axis] + start;
-    return transpose_read(stack, cotangents_.operand(node_, slot).shape(), indices, {});
+    return transpose_read(stack, cotangents_.operand(node_, index).shape(), indices, {});
   }
 
   Cotangents& cotangents_;

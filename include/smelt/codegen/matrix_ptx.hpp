@@ -15,7 +15,10 @@ inline const char* ptx_operand_type(DType operands) {
   }
 }
 
-inline const char* ptx_accumulator_type(DType accumulators) { return accumulators == DType::i32 ? "s32" : "f32"; }
+inline const char* ptx_accumulator_type(DType accumulators) {
+  core::ensure(accumulators == DType::f32 || accumulators == DType::i32, "tensor cores accumulate in f32 or i32");
+  return accumulators == DType::i32 ? "s32" : "f32";
+}
 
 inline InlinePtx mma_sync_ptx(const target::MatrixInstruction& matrix) {
   const int c = matrix.c.value_count();

@@ -12,12 +12,12 @@ class TracedFunction final : public CompiledFunction {
   struct Parameter {
     core::ArrayHandle tensor;  // it has no memory; null for a number
     std::uint64_t scalar_id = 0;
-    int slot = -1;  // in the recording, if the function uses it
+    int argument = -1;  // in the recording, if the function uses it
   };
 
   void compile() {
     recording.finish();
-    find_slots();
+    find_arguments();
     give_back_seeds();
     Call call(recording, destinations);
     lowering_.emplace(recording, call.outputs.span());
@@ -47,8 +47,9 @@ class TracedFunction final : public CompiledFunction {
     Call call(recording, destinations);
     bind(arguments, call);
     recording.check_guards();
-    for (std::size_t slot = 0; slot < recording.scalars.size(); ++slot) {
-      if (recording.scalars[slot]->is_drawn) call.scalars[slot].integer = static_cast<std::int64_t>(core::next_seed());
+    for (std::size_t argument = 0; argument < recording.scalars.size(); ++argument) {
+      if (recording.scalars[argument]->is_drawn)
+        call.scalars[argument].integer = static_cast<std::int64_t>(core::next_seed());
     }
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       require_like("output", i, *outputs[i], forms_[i]);
@@ -95,21 +96,21 @@ class TracedFunction final : public CompiledFunction {
     std::shared_ptr<const runtime::Executable> executable;
   };
 
-  void find_slots() {
-    const auto claim = [&](int slot, const core::Array* tensor, std::uint64_t scalar_id) {
+  void find_arguments() {
+    const auto claim = [&](int argument, const core::Array* tensor, std::uint64_t scalar_id) {
       for (Parameter& parameter : parameters) {
         if (parameter.tensor.get() != tensor || parameter.scalar_id != scalar_id) continue;
-        parameter.slot = slot;
+        parameter.argument = argument;
         return true;
       }
       return false;
     };
-    for (int slot = 0; slot < std::ssize(recording.tensors); ++slot) {
-      if (!claim(slot, recording.tensors[slot], 0)) require_values({&recording.tensors[slot], 1});
-      if (recording.tensors[slot]->constant_id == 0) keyed_slots_.push_back(slot);
+    for (int argument = 0; argument < std::ssize(recording.tensors); ++argument) {
+      if (!claim(argument, recording.tensors[argument], 0)) require_values({&recording.tensors[argument], 1});
+      if (recording.tensors[argument]->constant_id == 0) keyed_inputs_.push_back(argument);
     }
-    for (int slot = 0; slot < std::ssize(recording.scalars); ++slot) {
-      if (recording.scalars[slot]->is_placeholder && !claim(slot, nullptr, recording.scalars[slot]->id)) {
+    for (int argument = 0; argument < std::ssize(recording.scalars); ++argument) {
+      if (recording.scalars[argument]->is_placeholder && !claim(argument, nullptr, recording.scalars[argument]->id)) {
         reject_placeholder();
       }
     }
@@ -126,10 +127,10 @@ class TracedFunction final : public CompiledFunction {
 
   void bind(std::span<const Argument> arguments, Call& call) const {
     for (std::size_t i = 0; i < arguments.size(); ++i) {
-      const auto& [example, scalar_id, slot] = parameters[i];
+      const auto& [example, scalar_id, argument] = parameters[i];
       if (example != nullptr) require_like("argument", i, *arguments[i].tensor, *example);
-      if (slot >= 0 && example != nullptr) call.inputs[slot] = arguments[i].tensor;
-      if (slot >= 0 && example == nullptr) call.scalars[slot] = arguments[i].number;
+      if (argument >= 0 && example != nullptr) call.inputs[argument] = arguments[i].tensor;
+      if (argument >= 0 && example == nullptr) call.scalars[argument] = arguments[i].number;
     }
   }
 
@@ -160,8 +161,8 @@ class TracedFunction final : public CompiledFunction {
   }
 
   const runtime::Executable& executable_for(const runtime::Arguments& arguments) const {
-    core::SmallArray<const core::Array*> inputs(keyed_slots_.size());
-    for (std::size_t i = 0; i < keyed_slots_.size(); ++i) inputs[i] = arguments.inputs[keyed_slots_[i]];
+    core::SmallArray<const core::Array*> inputs(keyed_inputs_.size());
+    for (std::size_t i = 0; i < keyed_inputs_.size(); ++i) inputs[i] = arguments.inputs[keyed_inputs_[i]];
     const std::lock_guard lock(mutex_);
     key_.clear();
     runtime::encode_preconditions({inputs.span(), arguments.outputs, arguments.scalars}, key_);
@@ -175,7 +176,7 @@ class TracedFunction final : public CompiledFunction {
   std::optional<Lowering> lowering_;
   core::Vector<core::Array> forms_;
   core::Vector<int> possible_seeds_;
-  core::Vector<int> keyed_slots_;  // all but the captured constants, which are the same in every run
+  core::Vector<int> keyed_inputs_;  // all but the captured constants, which are the same in every run
   Device device_ = Device::cpu();
   std::int64_t workspace_bytes_ = 0;
   mutable core::Mutex mutex_;

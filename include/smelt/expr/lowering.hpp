@@ -52,16 +52,16 @@ class Lowering {
     return all;
   }
 
-  /// The slots of the i64 numbers on which a result depends. Outside training a dropout has a seed, but does not read
-  /// it.
+  /// The positions of the i64 numbers on which a result depends. Outside training a dropout has a seed, but does not
+  /// read it.
   core::Vector<int> possible_seeds() const {
-    core::Vector<int> slots;
+    core::Vector<int> positions;
     graph::walk_back(graph_, outputs_, [&](graph::NodeId id) {
       const graph::Node& node = graph_[id];
-      if (node.primitive == graph::Primitive::scalar && node.dtype == DType::i64) slots.push_back(node.argument);
+      if (node.primitive == graph::Primitive::scalar && node.dtype == DType::i64) positions.push_back(node.argument);
       return true;
     });
-    return slots;
+    return positions;
   }
 
  private:
@@ -70,10 +70,10 @@ class Lowering {
   core::Shortcuts allows_;
 };
 
-/// Whether any of the numbers in those slots is a default seed.
+/// Whether any of the numbers at those positions is a default seed.
 inline bool draws(const Recording& recording, std::span<const int> possible_seeds) {
-  for (const int slot : possible_seeds) {
-    if (recording.scalars[slot]->is_drawn) return true;
+  for (const int position : possible_seeds) {
+    if (recording.scalars[position]->is_drawn) return true;
   }
   return false;
 }

@@ -10,15 +10,15 @@ namespace smelt::expr {
 
 class ModuleNames {
  public:
-  /// Notes that the input `slot` is a tensor of `module`.
-  void note(int slot, const ModulePath& module) {
-    if (slot >= std::ssize(names_)) names_.resize(slot + 1);
-    if (module.parent == nullptr || names_[slot] != nullptr) return;
+  /// Notes that the input `argument` is a tensor of `module`.
+  void note(int argument, const ModulePath& module) {
+    if (argument >= std::ssize(names_)) names_.resize(argument + 1);
+    if (module.parent == nullptr || names_[argument] != nullptr) return;
     std::string path = module.name;
     for (const ModulePath* outer = module.parent.get(); outer->parent != nullptr; outer = outer->parent.get()) {
       path.insert(0, outer->name + '.');
     }
-    names_[slot] = std::make_shared<const std::string>(std::move(path));
+    names_[argument] = std::make_shared<const std::string>(std::move(path));
   }
 
   /// The path of the first module whose tensor is among `operands`, perhaps cast or viewed. Null if there is none.

@@ -9,9 +9,10 @@ namespace smelt::expr {
 
 class PendingUpdates {
  public:
-  /// `slots` are the inputs that are updated.
-  PendingUpdates(const graph::Graph& graph, const core::Vector<int>& slots) : graph_(graph), values_(slots.size()) {
-    for (const int slot : slots) slots_.insert(slot);
+  /// `positions` are the inputs that are updated.
+  PendingUpdates(const graph::Graph& graph, const core::Vector<int>& positions)
+      : graph_(graph), values_(positions.size()) {
+    for (const int position : positions) positions_.insert(position);
   }
 
   /// An update of the input `old`, which starts from what the one before gave.
@@ -30,7 +31,7 @@ class PendingUpdates {
   bool reads_updated(graph::NodeId id) {
     while (std::ssize(reads_updated_) <= id) {
       const graph::Node& node = graph_[static_cast<graph::NodeId>(reads_updated_.size())];
-      bool reads = node.primitive == graph::Primitive::input && slots_.contains(node.argument);
+      bool reads = node.primitive == graph::Primitive::input && positions_.contains(node.argument);
       for (const graph::NodeId operand : node.operands) reads |= reads_updated_[operand] != 0;
       reads_updated_.push_back(reads ? 1 : 0);
     }
@@ -38,7 +39,7 @@ class PendingUpdates {
   }
 
   const graph::Graph& graph_;
-  std::unordered_set<std::uint64_t> slots_;
+  std::unordered_set<std::uint64_t> positions_;
   core::Vector<std::optional<graph::Value>> values_;
   core::Vector<int> reads_updated_;
 };

@@ -43,9 +43,8 @@ struct Multiplicand {
   }
 
   /// Greater for the operand that should be B.
-  auto fitness(const Variables& side) const {
-    constexpr std::int64_t fills_a_vector = 16;
-    return std::tuple(!is_window, std::min(graph::volume(side), fills_a_vector), is_constant, -elements);
+  auto fitness(const Variables& side, std::int64_t lanes) const {
+    return std::tuple(!is_window, std::min(graph::volume(side), lanes), is_constant, -elements);
   }
 
   TermId term;
@@ -73,7 +72,7 @@ SMELT_INLINE std::optional<Contraction> find_contraction(const Kernel& kernel) {
     a.is_window = a.elements > b.elements / far_larger;
     b.is_window = b.elements > a.elements / far_larger;
   }
-  if (a.fitness(roles.m) > b.fitness(roles.n)) {
+  if (a.fitness(roles.m, kernel.costs->lanes) > b.fitness(roles.n, kernel.costs->lanes)) {
     std::swap(a, b);
     roles.m.swap(roles.n);
   }

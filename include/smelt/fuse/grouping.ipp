@@ -38,11 +38,6 @@ class Grouper {
   static constexpr int most_instances = 400;
   static constexpr int most_arguments = 48;
 
-  // A broadcast value is often hoisted out of its loop, but not always.
-  static constexpr std::int64_t most_broadcast_cost = 128;
-  // One that is the same along the rows of a reduction nearly always is.
-  static constexpr std::int64_t most_row_cost = 1024;
-
   struct Budget {
     int instances = 0;
     int arguments = 0;
@@ -194,12 +189,12 @@ class Grouper {
     const std::int64_t cost = traits_[id].cost;
     double evaluations = 0;
     for (const int use : uses_[id]) {
-      if (const std::optional<std::int64_t> rows = rows_sharing(use); rows && cost <= most_row_cost) {
+      if (const std::optional<std::int64_t> rows = rows_sharing(use); rows && cost <= costs_.most_row_instructions) {
         evaluations += static_cast<double>(*rows);
         continue;
       }
       const std::int64_t points = graph::volume(variables_in(result_.instances[use].index));
-      if (points < group_of(use).shape.numel() && cost > most_broadcast_cost) return false;
+      if (points < group_of(use).shape.numel() && cost > costs_.most_broadcast_instructions) return false;
       if (traits_[id].follows_stored && is_repeated_for_long(use, cost)) return false;
       evaluations += static_cast<double>(points);
     }

@@ -178,6 +178,10 @@ std::int64_t first_step(const Index& index, Variable axis);
 
 const char* name_of(Family family);
 
+/// The most terms that one thread should sum for a result. Tensor cores add them in one chain, and the other
+/// contractions add their blocks in one.
+inline constexpr std::int64_t longest_chain = 1 << 14;
+
 }  // namespace smelt::fuse
 
 #ifndef SMELT_COMPILED

@@ -111,7 +111,7 @@ SMELT_INLINE std::int64_t Kernel::cost_of(const core::Vector<TermId>& needed) co
   for (const TermId id : needed) {
     const Term& term = terms[id];
     cost += term.kind == Term::Kind::map      ? graph::cost_of(term.op)
-            : term.kind == Term::Kind::random ? graph::random_cost
+            : term.kind == Term::Kind::random ? target::instructions::random
                                               : 1;
   }
   return cost;

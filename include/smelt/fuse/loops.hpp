@@ -25,7 +25,7 @@ struct Repetition {
   int end_kernel = 0;
   std::int64_t steps = 1;
   bool is_reversed = false;
-  int step_slot = 0;  // the scalar that holds the step's number; those of the loops follow the request's, in order
+  int step_scalar = 0;  // the scalar that holds the step's number; those of the loops follow the request's, in order
   core::Vector<MovingBuffer> moving = {};
 };
 
@@ -33,7 +33,7 @@ struct Repetition {
 struct HostCall {
   int after_kernel = 0;
   graph::HostFunction function = nullptr;
-  int context_slot = 0;
+  int context_scalar = 0;
   core::Vector<Parameter> parts = {};
   Parameter message = {};
 };

@@ -15,11 +15,11 @@ namespace smelt::fuse {
 class PartWriter {
  public:
   PartWriter(Assembly& assembly, const graph::Graph& graph, const core::Vector<Source>& inputs,
-             const core::Vector<Destination>& destinations, int step_slot = -1)
+             const core::Vector<Destination>& destinations, int step_scalar = -1)
       : assembly_(assembly),
         graph_(graph),
         inputs_(inputs),
-        partition_(assembly, graph, inputs, destinations, step_slot) {}
+        partition_(assembly, graph, inputs, destinations, step_scalar) {}
 
   void write() {
     for (const Part& part : partition_.parts()) {
@@ -36,10 +36,10 @@ class PartWriter {
   void write_kernels(const Part& part) {
     graph::Graph graph;
     Request request{graph, {}, {}, 0, assembly_.costs, assembly_.fuses};
-    core::Vector<int> buffers;           // the program's number for each of the request's
-    std::unordered_map<int, int> slots;  // and the other way round, for its inputs
-    const auto slot_for = [&](const Source& source) {
-      const auto [entry, is_new] = slots.try_emplace(source.buffer, static_cast<int>(buffers.size()));
+    core::Vector<int> buffers;                   // the program's number for each of the request's
+    std::unordered_map<int, int> input_numbers;  // and the other way round, for its inputs
+    const auto input_for = [&](const Source& source) {
+      const auto [entry, is_new] = input_numbers.try_emplace(source.buffer, static_cast<int>(buffers.size()));
       if (is_new) {
         request.inputs.push_back(source.input);
         buffers.push_back(source.buffer);
@@ -53,7 +53,7 @@ class PartWriter {
       const graph::Node& node = graph_[id];
       const Source& source = partition_.source_of(id);
       copies[id] = source.scalar >= 0 ? graph::scalar(graph, source.scalar, node.dtype).id()
-                                      : graph::input(graph, slot_for(source), node.dtype, node.shape).id();
+                                      : graph::input(graph, input_for(source), node.dtype, node.shape).id();
     }
     for (std::size_t left = part.computed.size(); left-- > 0;) {
       copies[part.computed[left]] = add_copy(graph, graph_[part.computed[left]], copy_of);
@@ -61,8 +61,8 @@ class PartWriter {
     for (const Destination& destination : part.destinations) {
       Output& output = request.outputs.emplace_back(destination.output);
       output.node = copy_of(output.node);
-      for (int& input : output.same_as) input = slot_for(inputs_[input]);
-      for (int& input : output.overlaps) input = slot_for(inputs_[input]);
+      for (int& input : output.same_as) input = input_for(inputs_[input]);
+      for (int& input : output.overlaps) input = input_for(inputs_[input]);
     }
     for (const Destination& destination : part.destinations) buffers.push_back(destination.buffer);
 
@@ -88,7 +88,7 @@ class PartWriter {
     const graph::Node& node = graph_[part.host_call];
     HostCall call{.after_kernel = static_cast<int>(assembly_.program.kernels.size()) - 1,
                   .function = node.host_function,
-                  .context_slot = partition_.source_of(node.operands[0]).scalar,
+                  .context_scalar = partition_.source_of(node.operands[0]).scalar,
                   .message = parameter_of(partition_.source_of(part.host_call), node)};
     // The other destinations are what later parts inherit.
     for (const auto& [buffer, output] : std::span(part.destinations).first(node.operands.size() - 1)) {
@@ -122,20 +122,20 @@ class PartWriter {
     Repetition repetition{.first_kernel = static_cast<int>(assembly_.program.kernels.size()),
                           .steps = loop.steps,
                           .is_reversed = loop.is_reversed,
-                          .step_slot = assembly_.scalar_count++};
+                          .step_scalar = assembly_.scalar_count++};
     core::Vector<Source> inputs;
     core::Vector<Destination> destinations;
     auto turns = part.turns.begin();
-    for (std::size_t slot = 0; slot < node.operands.size(); ++slot) {
-      const auto [role, input, next, axis, start] = loop.operands[slot];
+    for (std::size_t index = 0; index < node.operands.size(); ++index) {
+      const auto [role, input, next, axis, start] = loop.operands[index];
       const graph::Node& inside = loop.body[input];
       if (role == Role::carried) {
         const auto& [first, second] = *turns++;
         inputs.push_back(alternate(repetition, inside, first, second));
         destinations.push_back(destination_for(next, alternate(repetition, inside, second, first)));
       } else {
-        inputs.push_back(role == Role::sliced ? slide(repetition, node.operands[slot], axis, start, inside.shape[axis])
-                                              : partition_.source_of(node.operands[slot]));
+        inputs.push_back(role == Role::sliced ? slide(repetition, node.operands[index], axis, start, inside.shape[axis])
+                                              : partition_.source_of(node.operands[index]));
       }
     }
     for (std::size_t stack = 0; stack < loop.stacked.size(); ++stack) {
@@ -148,7 +148,7 @@ class PartWriter {
 
     const std::size_t position = assembly_.program.loops.size();
     assembly_.program.loops.push_back(repetition);
-    PartWriter(assembly_, loop.body, inputs, destinations, repetition.step_slot).write();
+    PartWriter(assembly_, loop.body, inputs, destinations, repetition.step_scalar).write();
     core::Vector<Kernel>& kernels = assembly_.program.kernels;
     assembly_.program.loops[position].end_kernel = static_cast<int>(kernels.size());
     for (int kernel = repetition.first_kernel; kernel < std::ssize(kernels); ++kernel) {

@@ -6,7 +6,7 @@
 
 namespace smelt::fuse {
 
-/// Where a value is: in a buffer, or else in a scalar slot.
+/// Where a value is: in a buffer, or else in a scalar argument.
 struct Source {
   int buffer = -1;
   Input input = {};
@@ -44,7 +44,7 @@ struct Part {
   bool is_constant = false;
   graph::NodeId loop = -1;
   graph::NodeId host_call = -1;
-  core::Vector<graph::NodeId> results = {};            // of the loop, by slot; -1 for one that is not needed
+  core::Vector<graph::NodeId> results = {};            // of the loop, in order; -1 for one that is not needed
   core::Vector<std::pair<Source, Source>> turns = {};  // for each carried operand: the first one read, and the other
   core::Vector<graph::NodeId> loaded = {};
   core::Vector<graph::NodeId> computed = {};  // each before its operands
@@ -53,17 +53,17 @@ struct Part {
 /// The parts of one graph: the whole program's, or a body's.
 class Partition {
  public:
-  /// A body's one scalar is its step's number, in `step_slot`. The whole program's scalars keep their slots.
+  /// A body's one scalar is its step's number, in `step_scalar`. The whole program's scalars keep their numbers.
   /// The last part writes all of `destinations`, so that every loop has read the inputs that they overwrite.
   Partition(Assembly& assembly, const graph::Graph& graph, const core::Vector<Source>& inputs,
-            const core::Vector<Destination>& destinations, int step_slot)
+            const core::Vector<Destination>& destinations, int step_scalar)
       : assembly_(assembly),
         graph_(graph),
         sources_(graph.size()),
         is_constant_(graph.size(), 1),
         part_of_(graph.size(), -1),
         results_(graph.size()) {
-    find_leaves(inputs, step_slot);
+    find_leaves(inputs, step_scalar);
     for (core::Vector<NodeId> cuts = find_cuts(destinations); !cuts.empty(); cuts.pop_back()) {
       if (graph_[cuts.back()].primitive == Primitive::loop) {
         plan_loop(cuts.back());
@@ -83,11 +83,11 @@ class Partition {
   using Role = graph::Loop::Role;
 
   /// Notes where the inputs and scalars are, and what is made from constant ones alone.
-  void find_leaves(const core::Vector<Source>& inputs, int step_slot) {
+  void find_leaves(const core::Vector<Source>& inputs, int step_scalar) {
     for (NodeId id = 0; id < graph_.size(); ++id) {
       const graph::Node& node = graph_[id];
       if (node.primitive == Primitive::input) sources_[id] = inputs[node.argument];
-      if (node.primitive == Primitive::scalar) sources_[id].scalar = step_slot >= 0 ? step_slot : node.argument;
+      if (node.primitive == Primitive::scalar) sources_[id].scalar = step_scalar >= 0 ? step_scalar : node.argument;
       if (sources_[id].exists()) is_constant_[id] = sources_[id].input.is_constant ? 1 : 0;
       for (const Primitive runs_each_time :
            {Primitive::loop, Primitive::host_call, Primitive::check, Primitive::scatter}) {
@@ -136,10 +136,10 @@ class Partition {
     const graph::Node& node = graph_[id];
     Part constants{.is_constant = true};
     Part before{.loop = id, .results = results_[id]};
-    for (int slot = 0; slot < std::ssize(node.operands); ++slot) {
-      const NodeId operand = node.operands[slot];
-      if (node.loop->operands[slot].role == Role::carried) {
-        const NodeId result = before.results[slot];
+    for (int index = 0; index < std::ssize(node.operands); ++index) {
+      const NodeId operand = node.operands[index];
+      if (node.loop->operands[index].role == Role::carried) {
+        const NodeId result = before.results[index];
         const Source last = result >= 0 ? sources_[result] : assembly_.new_buffer(graph_[operand].shape);
         const Source other = assembly_.new_buffer(graph_[operand].shape);
         before.turns.push_back(node.loop->steps % 2 == 0 ? std::pair(last, other) : std::pair(other, last));

@@ -41,10 +41,10 @@ class Readers {
   /// The positions of the request's outputs that get a node.
   const core::Vector<int>& outputs_of(graph::NodeId id) const { return outputs_[id]; }
 
-  /// Whether `holds` is true of every instance of the inputs in `slots`.
-  bool all_reads_of(const core::Vector<int>& slots, core::FunctionRef<bool(const Instance&)> holds) const {
-    for (const int slot : slots) {
-      for (const int read : input_reads_[slot]) {
+  /// Whether `holds` is true of every instance of the inputs in `inputs`.
+  bool all_reads_of(const core::Vector<int>& inputs, core::FunctionRef<bool(const Instance&)> holds) const {
+    for (const int input : inputs) {
+      for (const int read : input_reads_[input]) {
         if (!holds(grouping_.instances[read])) return false;
       }
     }

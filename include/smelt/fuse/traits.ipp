@@ -10,14 +10,14 @@ namespace smelt::fuse {
 /// Many rows may be longer than few, or than columns, since each is summed in many lanes.
 inline bool is_long_sum(const graph::Graph& graph, graph::NodeId reduction) {
   constexpr std::int64_t many = 16;
-  constexpr std::int64_t long_sum = 1 << 14;
+
   constexpr std::int64_t long_row = 1 << 19;
   const Shape& results = graph[reduction].shape;
   const Shape& terms = graph[graph[reduction].operands[0]].shape;
   int last = terms.rank() - 1;
   while (terms[last] == 1) --last;
   const bool has_many_rows = results.numel() >= many && results[last] == 1;
-  return terms.numel() / results.numel() > (has_many_rows ? long_row : long_sum);
+  return terms.numel() / results.numel() > (has_many_rows ? long_row : longest_chain);
 }
 
 SMELT_INLINE core::Vector<Traits> find_traits(const graph::Graph& graph, const core::Vector<graph::NodeId>& outputs,
@@ -39,10 +39,10 @@ SMELT_INLINE core::Vector<Traits> find_traits(const graph::Graph& graph, const c
     const std::int64_t bytes = elements * size_of(node.dtype);
     Traits& traits = all[id];
     if (node.primitive == Primitive::map) traits.cost = cost_of(node.op);
-    if (node.primitive == Primitive::gather) traits.cost = graph::gather_cost;
+    if (node.primitive == Primitive::gather) traits.cost = target::instructions::indexed_load;
     if (node.primitive == Primitive::random) {
       // Lanes with seeds of their own cannot share the four numbers of a call.
-      traits.cost = graph::random_cost * (graph[node.operands[0]].shape.numel() > 1 ? 4 : 1);
+      traits.cost = target::instructions::random * (graph[node.operands[0]].shape.numel() > 1 ? 4 : 1);
     }
 
     graph::NodeId previous = -1;

@@ -161,9 +161,9 @@ SMELT_INLINE Bindings::Bindings(const Indices& values) : values_(values) {
 }
 
 SMELT_INLINE Bindings& Bindings::bind(Variable variable, const Index& value) {
-  const auto slot = std::find(ids_.begin(), ids_.end(), variable.id) - ids_.begin();
-  if (slot < std::ssize(ids_)) {
-    values_[slot] = value;
+  const auto found = std::find(ids_.begin(), ids_.end(), variable.id) - ids_.begin();
+  if (found < std::ssize(ids_)) {
+    values_[found] = value;
   } else {
     ids_.push_back(variable.id);
     values_.push_back(value);
@@ -181,8 +181,8 @@ SMELT_INLINE Bindings& Bindings::bind_digits(const Variables& variables, const I
 }
 
 SMELT_INLINE const Index* Bindings::find(Variable variable) const {
-  const auto slot = std::find(ids_.begin(), ids_.end(), variable.id) - ids_.begin();
-  return slot < std::ssize(ids_) ? &values_[slot] : nullptr;
+  const auto found = std::find(ids_.begin(), ids_.end(), variable.id) - ids_.begin();
+  return found < std::ssize(ids_) ? &values_[found] : nullptr;
 }
 
 SMELT_INLINE Mask& Mask::require_nonnegative(const Index& index) {

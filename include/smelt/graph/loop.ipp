@@ -145,25 +145,25 @@ SMELT_INLINE LoopBuilder::Results LoopBuilder::finish(const core::Vector<Value>&
   }
   loop.key = key_of(loop);
 
-  const auto result = [&](std::size_t slot, DType dtype, const Shape& shape) {
+  const auto result = [&](std::size_t index, DType dtype, const Shape& shape) {
     const NodeId whole = outside_.add({.primitive = Primitive::loop, .operands = operands_, .loop = loop_});
     return Value(outside_, outside_.add({.primitive = Primitive::loop_result,
                                          .dtype = dtype,
                                          .shape = shape,
                                          .operands = {whole},
-                                         .result = static_cast<int>(slot)}));
+                                         .result = static_cast<int>(index)}));
   };
   Results results;
   for (const auto& [initial, operand] : carried_) {
     results.carried.push_back(operand < 0 || loop.steps == 0 ? initial
                                                              : result(operand, initial.dtype(), initial.shape()));
   }
-  std::size_t slot = operands_.size();
+  std::size_t index = operands_.size();
   for (const Value value : stacked) {
     std::vector<std::int64_t> extents = value.shape().extents();
     extents.insert(extents.begin(), loop.steps);
     results.stacked.push_back(Shape(extents).numel() == 0 ? zeros_in(outside_, value.dtype(), extents)
-                                                          : result(slot++, value.dtype(), extents));
+                                                          : result(index++, value.dtype(), extents));
   }
   for (Values* values : {&results.carried, &results.stacked}) {
     for (Value& value : *values) value = in_place_of(value, skipped_);

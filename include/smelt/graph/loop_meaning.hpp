@@ -7,11 +7,11 @@
 
 namespace smelt::graph {
 
-/// Where a result starts among the elements of its loop. The slot after the last one gives their count.
-inline std::int64_t start_of_result(const Loop& loop, int slot) {
+/// Where a result starts among the elements of its loop. The index after the last one gives their count.
+inline std::int64_t start_of_result(const Loop& loop, int index) {
   std::int64_t start = 0;
   const int operands = static_cast<int>(loop.operands.size());
-  for (int earlier = 0; earlier < slot; ++earlier) {
+  for (int earlier = 0; earlier < index; ++earlier) {
     if (earlier >= operands) {
       start += loop.steps * loop.body[loop.stacked[earlier - operands]].shape.numel();
     } else if (loop.operands[earlier].role == Loop::Role::carried) {
@@ -43,18 +43,18 @@ inline core::Vector<core::Number> interpret_loop(const Graph& graph, const Node&
   for (const NodeId operand : node.operands) inputs.push_back(values[operand]);
   for (std::int64_t taken = 0; taken < loop.steps; ++taken) {
     const std::int64_t step = loop.is_reversed ? loop.steps - 1 - taken : taken;
-    for (int slot = 0; slot < operands; ++slot) {
-      const auto [role, input, next, axis, start] = loop.operands[slot];
+    for (int index = 0; index < operands; ++index) {
+      const auto [role, input, next, axis, start] = loop.operands[index];
       if (role != Loop::Role::sliced) continue;
       const std::int64_t size = loop.body[input].shape[axis];
-      inputs[slot] =
-          slice_at(values[node.operands[slot]], graph[node.operands[slot]].shape, axis, start + step * size, size);
+      inputs[index] =
+          slice_at(values[node.operands[index]], graph[node.operands[index]].shape, axis, start + step * size, size);
     }
     const Tensors inside = run_body(inputs, step);
-    for (int slot = 0; slot < operands; ++slot) {
-      if (loop.operands[slot].role != Loop::Role::carried) continue;
-      inputs[slot] = inside[loop.operands[slot].next];
-      std::copy(inputs[slot].begin(), inputs[slot].end(), results.begin() + start_of_result(loop, slot));
+    for (int index = 0; index < operands; ++index) {
+      if (loop.operands[index].role != Loop::Role::carried) continue;
+      inputs[index] = inside[loop.operands[index].next];
+      std::copy(inputs[index].begin(), inputs[index].end(), results.begin() + start_of_result(loop, index));
     }
     for (int stack = 0; stack < std::ssize(loop.stacked); ++stack) {
       const core::Vector<core::Number>& layer = inside[loop.stacked[stack]];

@@ -66,10 +66,6 @@ constexpr const char* name_of(MapOp op) { return info_of(op).name; }
 /// Roughly how many instructions an operation takes.
 constexpr int cost_of(MapOp op) { return info_of(op).instructions; }
 
-/// The same for a gather, and for a random number, of which one call of Philox gives four.
-inline constexpr int gather_cost = 4;
-inline constexpr int random_cost = 12;
-
 /// The value that a reduction with `op` (add, multiply, minimum or maximum) starts from.
 inline core::Number identity_of(MapOp op, DType type) {
   if (op == MapOp::minimum) return core::Number::highest(type);

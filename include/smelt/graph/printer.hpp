@@ -11,7 +11,7 @@
 namespace smelt::graph {
 
 /// The body of a loop follows its node, indented.
-std::string to_string(const Graph& graph);
+std::string to_string(const Graph& graph, const core::Vector<NodeId>& outputs);
 
 /// Its conditions, joined by "and".
 std::string to_string(const Mask& mask);

@@ -20,7 +20,7 @@ inline void require_whole_tensor(Value x) {
 /// those are still made, in the backward pass too.
 Value in_place_of(Value value, const Values& skipped);
 
-/// `sum`, for which a schedule may take at most `workspace_bytes` to repack factors or to keep partial sums.
+/// `sum`, for which a schedule may take at most `workspace_bytes` to pack operands or to keep partial sums.
 Value sum_within(Value x, const core::Vector<int>& axes, std::int64_t workspace_bytes);
 
 /// `shape` with extent 1 at each axis that none of `indices` depends on.

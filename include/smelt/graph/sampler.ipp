@@ -113,18 +113,18 @@ class Sampler final : ElementMeaning {
   const Sampler& body_of(NodeId loop, std::int64_t step) const;
 
   /// What a loop carries into a step. The step may be the one after its last.
-  Number carried_into(NodeId id, int slot, std::int64_t step, const Point& point) const {
+  Number carried_into(NodeId id, int index, std::int64_t step, const Point& point) const {
     const Loop& loop = *graph_[id].loop;
     const std::int64_t before = loop.is_reversed ? step + 1 : step - 1;
-    if (before < 0 || before >= loop.steps) return at(graph_[id].operands[slot], point);
-    return body_of(id, before).at(loop.operands[slot].next, point);
+    if (before < 0 || before >= loop.steps) return at(graph_[id].operands[index], point);
+    return body_of(id, before).at(loop.operands[index].next, point);
   }
 
-  Number bring_in(int slot, Point point) const {
-    const auto [role, input, next, axis, start] = loop_node().loop->operands[slot];
-    if (role == Loop::Role::carried) return step_.outer->carried_into(step_.loop, slot, step_.number, point);
+  Number bring_in(int index, Point point) const {
+    const auto [role, input, next, axis, start] = loop_node().loop->operands[index];
+    if (role == Loop::Role::carried) return step_.outer->carried_into(step_.loop, index, step_.number, point);
     if (role == Loop::Role::sliced) point[axis] += start + step_.number * graph_[input].shape[axis];
-    return step_.outer->at(loop_node().operands[slot], point);
+    return step_.outer->at(loop_node().operands[index], point);
   }
 
   Number result_of_loop(const Node& node, const Point& point) const {

@@ -116,11 +116,11 @@ void for_each_attribute(const Instruction& instruction, const Visitor& visit) {
 
 /// Appends all of an instruction but its operands, its `number` and its `offset`. It is the same in every process.
 inline void encode_form(const Instruction& instruction, core::Words& words) {
-  const std::int64_t matrix =
-      instruction.matrix != nullptr ? instruction.matrix - target::matrix_instructions.data() : 0;
   words.push_back(static_cast<std::int64_t>(instruction.opcode) | static_cast<int>(instruction.op) << 8 |
-                  static_cast<int>(instruction.type.dtype) << 16 | matrix << 24 |
-                  std::int64_t{instruction.type.lanes} << 32);
+                  static_cast<int>(instruction.type.dtype) << 16 | std::int64_t{instruction.type.lanes} << 32);
+  // Not its position in the table, since a new record would then change the forms in users' exports.
+  if (const target::MatrixInstruction* matrix = instruction.matrix)
+    words.push_back(static_cast<int>(matrix->operands) | matrix->m << 8 | matrix->n << 16 | matrix->k << 24);
   std::int64_t position = 0;
   for_each_attribute(instruction, [&](const char*, int value) {
     ++position;

@@ -72,9 +72,9 @@ SMELT_INLINE std::string to_string(const Function& function) {
   std::size_t depth = 1;
   for (int position = 0; position < std::ssize(function.body); ++position) {
     const Instruction& instruction = function.body[position];
-    if (instruction.ends_region()) --depth;
-    const bool is_empty_else =
-        instruction.opcode == Opcode::otherwise && function.body[position + 1].opcode == Opcode::end_branch;
+    if (instruction.ends_region() && depth > 0) --depth;
+    const bool is_empty_else = instruction.opcode == Opcode::otherwise && position + 1 < std::ssize(function.body) &&
+                               function.body[position + 1].opcode == Opcode::end_branch;
     if (instruction.opcode != Opcode::literal && !is_empty_else) {
       text.append(2 * depth, ' ').append(to_string(function, position)).append("\n");
     }

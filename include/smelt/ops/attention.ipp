@@ -125,7 +125,7 @@ SMELT_INLINE Value Attention::lower(Value query, Value key, Value value, Value s
     core::fail("{}: the query {}, the key {} and the value {} must each be [..., {}, features]", name, query.shape(),
                key.shape(), value.shape(), sequence_first ? "sequence, heads" : "sequence");
   }
-  // These are factors, so they enter the loop over the queries narrow.
+  // These are operands of products, so they enter the loop over the queries narrow.
   for (Value* factor : {&query, &key, &value}) *factor = graph::rounded(*factor);
   const auto swap_axes = [&](Value x) { return sequence_first ? view(x, core::transpose_view(x.shape(), -3, -2)) : x; };
   AttentionInputs inputs{swap_axes(query), swap_axes(key), swap_axes(value), scale, dropout_p};

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "smelt/graph/factors.hpp"
 #include "smelt/graph/reindex.hpp"
+#include "smelt/graph/rounded_operands.hpp"
 #include "smelt/ops/checks.hpp"
 #include "smelt/ops/convolution.hpp"
 #include "smelt/ops/windows.hpp"
@@ -31,7 +31,7 @@ inline Value pad_for(core::Vector<graph::Window>& windows, Value x, PadMode mode
   return padding.lower(x);
 }
 
-/// Both factors are laid over [batch, group, output channel, positions..., input channel, taps...].
+/// Both operands are laid over [batch, group, output channel, positions..., input channel, taps...].
 SMELT_INLINE Value lower_convolution(int dimensions, Value x, Value weight, std::optional<Value> bias,
                                      const ConvOptions& options) {
   require_spatial(x, dimensions);

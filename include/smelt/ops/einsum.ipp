@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "smelt/graph/factors.hpp"
 #include "smelt/graph/reindex.hpp"
+#include "smelt/graph/rounded_operands.hpp"
 #include "smelt/ops/einsum.hpp"
 
 namespace smelt::ops {

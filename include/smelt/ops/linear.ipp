@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "smelt/graph/factors.hpp"
+#include "smelt/graph/rounded_operands.hpp"
 #include "smelt/ops/checks.hpp"
 #include "smelt/ops/linear.hpp"
 

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "smelt/core/buffer.hpp"
-#include "smelt/graph/factors.hpp"
 #include "smelt/graph/reindex.hpp"
+#include "smelt/graph/rounded_operands.hpp"
 #include "smelt/ops/checks.hpp"
 #include "smelt/ops/phases.hpp"
 #include "smelt/ops/transposed_convolution.hpp"
@@ -90,7 +90,7 @@ class TransposedConvolver {
     return block;
   }
 
-  /// A block of the result, as [batch, channels, cycles, phases, cycles, phases...]. Both factors are laid over
+  /// A block of the result, as [batch, channels, cycles, phases, cycles, phases...]. Both operands are laid over
   /// [batch, group, output channel, cycles, phases..., input channel, taps...].
   Value contract(const PhaseBlock& block, std::int64_t workspace_limit) const {
     const int dimensions = static_cast<int>(windows_.size());
@@ -115,7 +115,7 @@ class TransposedConvolver {
       of_weight.push_back(cover.tap);
       if (block[axis].has_spare_taps) mask.require(cover.mask);
     }
-    // A spare tap is zero in both factors, so that it spreads no NaN.
+    // A spare tap is zero in both operands, so that it spreads no NaN.
     const auto factor = [&](Value source, const graph::Indices& indices) {
       graph::Indices used = indices;
       used.insert(used.end(), mask.conditions().begin(), mask.conditions().end());

@@ -32,7 +32,7 @@ struct Arguments {
   }
 };
 
-/// A graph whose input slots are the arguments' positions, and its node for each output.
+/// A graph whose inputs are numbered by the arguments' positions, and its node for each output.
 struct Computation {
   const graph::Graph& graph;
   core::Vector<int> outputs;

@@ -8,11 +8,11 @@ namespace smelt::schedule {
 /// The accumulators that stay in registers. They start at zero.
 class AccumulatorTile {
  public:
-  AccumulatorTile(Builder& builder, Type vector, std::int64_t rows, std::int64_t vectors_a_row)
+  AccumulatorTile(Builder& builder, Type vector, std::int64_t mr, std::int64_t vectors_a_row)
       : builder_(builder),
         instruction_(*builder.target().matrix_instruction(MatrixInstruction::Kind::fma, vector.dtype)),
         vectors_(vectors_a_row),
-        accumulators_(builder.zeroed_locals(rows * vectors_a_row, vector)) {}
+        accumulators_(builder.zeroed_locals(mr * vectors_a_row, vector)) {}
 
   /// One step of K.
   void add_products(core::FunctionRef<Register(std::int64_t row)> element,

@@ -11,10 +11,6 @@ struct KernelPair {
   fuse::Kernel second;
 };
 
-/// The most terms that one thread should sum for a result. Tensor cores add them in one chain, and the other
-/// contractions add their blocks in one.
-inline constexpr std::int64_t longest_chain = 1 << 14;
-
 /// Whether `split_reduction` applies: the kernel has one reduction, stores just its results, and is in no chain.
 bool can_split(const fuse::Kernel& kernel);
 

@@ -17,15 +17,6 @@ Target gpu_target(const std::string& architecture);
 /// The newest architecture whose PTX a GPU of this compute capability can run under a driver.
 std::string architecture_for(int major, int minor, int driver_version);
 
-/// A multiprocessor's floating-point operations in a cycle. Those of tensor cores are dense, in f16.
-struct Throughput {
-  int f32 = 0;
-  int f64 = 0;
-  int tensor_cores = 0;
-};
-
-Throughput throughput_of(int capability);
-
 }  // namespace smelt::target
 
 #ifndef SMELT_COMPILED

@@ -96,14 +96,4 @@ SMELT_INLINE std::string architecture_for(int major, int minor, int driver_versi
   return best;
 }
 
-SMELT_INLINE Throughput throughput_of(int capability) {
-  if (capability < 75) return {128, 64, 1024};
-  if (capability == 75) return {128, 4, 1024};
-  if (capability == 80) return {128, 64, 2048};
-  if (capability == 87) return {256, 4, 2048};
-  if (capability == 90) return {256, 128, 4096};
-  if (capability == 100) return {256, 128, 8192};
-  return {256, 4, 1024};
-}
-
 }  // namespace smelt::target

@@ -8,18 +8,32 @@
 
 namespace smelt::target {
 
+/// Rough counts of instructions on any machine. Those of pointwise operations are in their table, `graph::map_ops`.
+namespace instructions {
+
+inline constexpr int indexed_load = 4;      ///< At a position that comes from data.
+inline constexpr int load_of_a_lane = 4;    ///< For each lane of a vector whose elements are not neighbours.
+inline constexpr int random = 12;           ///< One of the four numbers of a Philox block.
+inline constexpr int unshared_random = 96;  ///< What a GPU's thread adds that takes a block for one number.
+
+}  // namespace instructions
+
 /// What fusion weighs, for a vector of `lanes` elements.
 struct FusionCosts {
   int lanes = 16;
   double instruction = 0.5;
   double memory_round_trip = 24;  ///< Storing a vector, and loading it in a later kernel.
   double cached_load = 2;         ///< From the second-level cache.
-  double gather = 16;             ///< Or a scatter.
+  double gather = 16;             ///< A load or store whose elements are not neighbours.
   double store = 1.5;
   double transpose = 6;  ///< For each vector of a square.
   double fold_lanes = 12;
   double epilogue = 6;            ///< A typical one.
   double extra_kernel = 1 << 16;  ///< In all, and not for a vector.
+  /// A broadcast value of up to so many instructions is taken to be hoisted out of its loop,
+  std::int64_t most_broadcast_instructions = 128;
+  /// and so is one that is the same along the rows of a reduction, which nearly always is.
+  std::int64_t most_row_instructions = 1024;
   /// A result of this size is taken to outgrow the caches.
   std::int64_t large_output_bytes = 2 << 20;
 
@@ -51,7 +65,12 @@ struct CpuCosts {
   std::int64_t cache_bytes = 640 << 10;  ///< A chain's tiles and weights, or a transformed filter.
   std::int64_t staged_elements = 96 << 10;
   std::int64_t winograd_elements = 200 << 10;  ///< Transformed inputs and their products.
+  std::int64_t prefetched_row_elements = 64 << 10;
+
   std::int64_t cache_line_bytes = 64;
+  // Rows whose pitch is a multiple of so many elements fall into a few sets of the first-level cache, or into two.
+  std::int64_t crowded_pitch = 128;
+  std::int64_t aliased_pitch = 512;
 };
 
 /// Fitted to an H200's timings.
@@ -66,7 +85,30 @@ struct WgmmaCosts {
   double split_k_bytes_a_cycle = 30;
 };
 
-/// The GEMM's figures are from an A100's data sheet. Those of reductions are estimates for an H100.
+/// A multiprocessor's floating-point operations in a cycle, two to a multiply-add. Those of tensor cores are dense, in
+/// f16.
+struct Throughput {
+  int f32 = 0;
+  int f64 = 0;
+  int tensor_cores = 0;
+};
+
+/// By the device's own compute capability, which may be newer than the architecture that it is compiled for.
+constexpr Throughput throughput_of(int capability) {
+  switch (capability) {
+    case 70:
+    case 72: return {128, 64, 1024};
+    case 75: return {128, 4, 1024};
+    case 80: return {128, 64, 2048};
+    case 87: return {256, 4, 2048};
+    case 90: return {256, 128, 4096};
+    case 100: return {256, 128, 8192};
+    default: return {256, 4, 1024};  // as the graphics cards since Ampere have
+  }
+}
+
+/// The GEMM's figures are from an A100's data sheet. Those of reductions are estimates for an H100. Fusion's are a
+/// CPU's, since none have been fitted to a GPU.
 struct GpuCosts {
   FusionCosts fusion = {};
 
@@ -74,12 +116,15 @@ struct GpuCosts {
   double start_block = 1500;
 
   // A GEMM.
-  double multiply_adds_a_cycle = 64;
-  double mma_bytes_a_cycle = 2048;  ///< Multiply-adds, times the size of an operand.
+  double multiply_adds_a_cycle = throughput_of(80).f32 / 2.0;
+  double mma_bytes_a_cycle = throughput_of(80).tensor_cores;  ///< Multiply-adds, times the size of an operand.
   double l2_bytes_a_cycle = 32;
   double stored_bytes_a_cycle = 16;
   double simt_fetch = 12.0 / 64;  ///< Taking an element through registers into shared memory.
   double between_k_tiles = 50;
+  double exposed_share = 0.25;  ///< Of the shorter of multiplying and fetching, which overlap.
+  int simt_registers = 60;      ///< A thread's, beside its accumulators.
+  int mma_registers = 100;
   double pooled_taps_a_cycle = 32;
   WgmmaCosts wgmma = {};
 
@@ -90,7 +135,11 @@ struct GpuCosts {
   double copying_rows = 1.1;            ///< What a block is slowed by that first fills shared memory.
 
   std::int64_t enough_threads = 1 << 16;  ///< In the whole GPU, to hide the latency of its memory.
+  /// A result of less than this for each multiprocessor never leaves L2.
+  std::int64_t cached_result_bytes = 4 << 10;
   std::int64_t cache_line_bytes = 128;
+  static constexpr std::int64_t sector_bytes = 32;
+  static constexpr std::int64_t run_overhead_bytes = 12;  ///< What each contiguous run of sectors costs more.
 };
 
 inline constexpr CpuCosts typical_cpu;

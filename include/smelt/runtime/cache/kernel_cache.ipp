@@ -83,7 +83,7 @@ inline void compile_for(const target::Target& target, std::size_t count, core::F
 /// The code that this process has loaded, or is about to.
 class LoadedCode {
  public:
-  struct Slot : Code {
+  struct Entry : Code {
     Device device = Device::cpu();
     std::string name;
     std::string key;    // the cache's epoch, the device and the architecture, a newline, and the module
@@ -98,48 +98,48 @@ class LoadedCode {
     return *loaded;
   }
 
-  std::shared_ptr<Slot> slot_for(const ir::Function& function, const std::string& module, Device device,
-                                 const target::Target& target) {
+  std::shared_ptr<Entry> entry_for(const ir::Function& function, const std::string& module, Device device,
+                                   const target::Target& target) {
     std::string key = core::format("{} {} {}\n{}", cache_epoch(), device, target.architecture, module);
     const std::lock_guard lock(mutex_);
-    const auto known = slots_.find(key);
-    auto slot = known != slots_.end() ? known->second : std::make_shared<Slot>();
-    slot->last_use = ++clock_;
-    if (known != slots_.end()) return slot;
-    slot->id = core::unique_id();
-    slot->device = device;
-    slot->name = function.name;
-    slot->symbol = symbol_for(function, module);
-    slot->key = std::move(key);
-    return slots_[slot->key] = slot;
+    const auto known = entries_.find(key);
+    auto entry = known != entries_.end() ? known->second : std::make_shared<Entry>();
+    entry->last_use = ++clock_;
+    if (known != entries_.end()) return entry;
+    entry->id = core::unique_id();
+    entry->device = device;
+    entry->name = function.name;
+    entry->symbol = symbol_for(function, module);
+    entry->key = std::move(key);
+    return entries_[entry->key] = entry;
   }
 
-  /// A failure reaches all who hold the slot. Those who ask later get a new one.
-  void load(Slot& slot, const target::Target& target) {
-    const std::lock_guard turn(slot.mutex);
-    if (slot.failure != nullptr) std::rethrow_exception(slot.failure);
-    if (slot.is_loaded) return;
+  /// A failure reaches all who hold the entry. Those who ask later get a new one.
+  void load(Entry& entry, const target::Target& target) {
+    const std::lock_guard turn(entry.mutex);
+    if (entry.failure != nullptr) std::rethrow_exception(entry.failure);
+    if (entry.is_loaded) return;
     try {
-      const std::string code = compile_or_fetch(slot.name, slot.key.substr(slot.key.find('\n') + 1), target);
-      slot.module = load_as(slot.symbol, slot.device, code, slot.name);
-      slot.bytes = std::ssize(slot.key) + std::ssize(code);
+      const std::string code = compile_or_fetch(entry.name, entry.key.substr(entry.key.find('\n') + 1), target);
+      entry.module = load_as(entry.symbol, entry.device, code, entry.name);
+      entry.bytes = std::ssize(entry.key) + std::ssize(code);
     } catch (...) {
-      slot.failure = std::current_exception();
+      entry.failure = std::current_exception();
       const std::lock_guard lock(mutex_);
-      slots_.erase(slot.key);
+      entries_.erase(entry.key);
       throw;
     }
-    bytes_ += slot.bytes;
-    slot.is_loaded = true;
+    bytes_ += entry.bytes;
+    entry.is_loaded = true;
   }
 
   void trim(std::int64_t limit) {
     const std::lock_guard lock(mutex_);
     while (bytes_ > limit) {
-      std::shared_ptr<Slot> oldest;
-      for (const auto& [key, slot] : slots_) {
-        if (slot.use_count() > 1 || slot->uses.graphs != 0) continue;
-        if (oldest == nullptr || slot->last_use < oldest->last_use) oldest = slot;
+      std::shared_ptr<Entry> oldest;
+      for (const auto& [key, entry] : entries_) {
+        if (entry.use_count() > 1 || entry->uses.graphs != 0) continue;
+        if (oldest == nullptr || entry->last_use < oldest->last_use) oldest = entry;
       }
       if (oldest == nullptr) return;
       if (oldest->is_loaded && !backend::backend_of(oldest->device).unload(oldest->module, oldest->uses)) {
@@ -147,13 +147,13 @@ class LoadedCode {
         return;
       }
       bytes_ -= oldest->bytes;
-      slots_.erase(oldest->key);
+      entries_.erase(oldest->key);
     }
   }
 
  private:
   core::Mutex mutex_;
-  std::unordered_map<std::string_view, std::shared_ptr<Slot>> slots_;
+  std::unordered_map<std::string_view, std::shared_ptr<Entry>> entries_;
   std::atomic<std::int64_t> bytes_ = 0;
   std::uint64_t clock_ = 0;
 };
@@ -162,15 +162,15 @@ SMELT_INLINE core::Vector<std::shared_ptr<Code>> load_code(const Functions& func
                                                            const target::Target& target) {
   LoadedCode& loaded = LoadedCode::instance();
   core::Vector<std::shared_ptr<Code>> codes;
-  core::Vector<LoadedCode::Slot*> wanted;
+  core::Vector<LoadedCode::Entry*> wanted;
   std::unordered_set<std::uint64_t> seen;
   for (const std::string& module : emit_modules(functions, target)) {
-    const auto slot = loaded.slot_for(*functions[codes.size()], module, device, target);
-    codes.push_back(slot);
-    if (!slot->is_loaded && seen.insert(slot->id).second) wanted.push_back(slot.get());
+    const auto entry = loaded.entry_for(*functions[codes.size()], module, device, target);
+    codes.push_back(entry);
+    if (!entry->is_loaded && seen.insert(entry->id).second) wanted.push_back(entry.get());
   }
   // The longest go first, so that no thread is left with one at the end.
-  core::sort_by(wanted, [](const LoadedCode::Slot* slot) { return -std::ssize(slot->key); });
+  core::sort_by(wanted, [](const LoadedCode::Entry* entry) { return -std::ssize(entry->key); });
   compile_for(target, wanted.size(), [&](std::size_t which) { loaded.load(*wanted[which], target); });
   loaded.trim(cache_limits().code_bytes);
   return codes;

@@ -69,9 +69,9 @@ inline std::int64_t bytes_of(const fuse::Parameter& parameter) {
   return (parameter.offsets.high + 1) * size_of(parameter.dtype);
 }
 
-/// The first `supplied` buffers of the kernels are the caller's. `device` is the one that would run them.
+/// The first `supplied` buffers of the kernels are the caller's. `machine` is the one that would run them.
 Commands make_commands(const core::Vector<schedule::Lowered>& kernels, core::Vector<fuse::Repetition> loops,
-                       core::Vector<fuse::HostCall> host_calls, int supplied, Device device);
+                       core::Vector<fuse::HostCall> host_calls, int supplied, const target::Target& machine);
 
 }  // namespace smelt::runtime
 

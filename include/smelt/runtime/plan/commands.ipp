@@ -1,6 +1,5 @@
 #pragma once
 
-#include "smelt/backend/devices.hpp"
 #include "smelt/runtime/plan/chains.hpp"
 #include "smelt/runtime/plan/commands.hpp"
 #include "smelt/runtime/plan/launches.hpp"
@@ -11,14 +10,14 @@ namespace smelt::runtime {
 
 SMELT_INLINE Commands make_commands(const core::Vector<schedule::Lowered>& kernels,
                                     core::Vector<fuse::Repetition> loops, core::Vector<fuse::HostCall> host_calls,
-                                    int supplied, Device device) {
+                                    int supplied, const target::Target& machine) {
   Commands commands;
   commands.loops = std::move(loops);
   commands.host_calls = std::move(host_calls);
   list_launches(commands, kernels, supplied);
-  join_chains(commands, kernels, backend::backend_of(device).description().processors);
+  join_chains(commands, kernels, machine.processors);
   nest_loops(commands, static_cast<int>(kernels.size()));
-  plan_workspace(commands, device);
+  plan_workspace(commands, machine);
   return commands;
 }
 

@@ -9,7 +9,6 @@
 #include "smelt/fuse/printer.hpp"
 #include "smelt/graph/printer.hpp"
 #include "smelt/ir/printer.hpp"
-
 #include "smelt/schedule/schedule.hpp"
 
 namespace smelt::runtime {
@@ -32,8 +31,8 @@ class Dump {
     }
   }
 
-  void show(const graph::Graph& graph) const {
-    if (graph_) print(to_string(graph));
+  void show(const graph::Graph& graph, const core::Vector<graph::NodeId>& outputs) const {
+    if (graph_) print(to_string(graph, outputs));
   }
 
   void show(const core::Vector<fuse::Kernel>& kernels) const {
@@ -44,9 +43,10 @@ class Dump {
   void show(const core::Vector<schedule::Lowered>& kernels, const target::Target& target) const {
     for (std::size_t i = 0; (loops_ || llvm_) && i < kernels.size(); ++i) {
       for (const schedule::Launch& launch : kernels[i].launches) {
-        print(core::format("# kernel {} for {}: {}\n{}{}", i, target.architecture, launch.summary,
-                           loops_ ? to_string(launch.function) : "",
-                           llvm_ ? codegen::emit_module(launch.function, target) : ""));
+        print(core::format("# kernel {} for {}: {}\n{}", i, target.architecture, launch.summary,
+                           loops_ ? to_string(launch.function) : ""));
+        // The verifier may throw here, so the loop IR is printed first.
+        if (llvm_) print(codegen::emit_module(launch.function, target));
       }
     }
   }

@@ -63,6 +63,7 @@ class DynamicShapes {
   }
 
  private:
+  // These are stored in caches and exports.
   static constexpr char exact = 'e';
   static constexpr char dynamic = 'f';
 

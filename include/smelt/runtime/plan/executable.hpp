@@ -10,6 +10,7 @@
 #include "smelt/runtime/plan/commands.hpp"
 #include "smelt/runtime/plan/replay.hpp"
 #include "smelt/runtime/runtime.hpp"
+#include "smelt/runtime/targets.hpp"
 #include "smelt/schedule/schedule.hpp"
 
 namespace smelt::runtime {
@@ -25,8 +26,8 @@ class Executable {
   /// For kernels with no loops and no host calls.
   Executable(Device device, const target::Target& target, const core::Vector<schedule::Lowered>& kernels,
              std::span<std::byte* const> supplied)
-      : Executable(device, target, kernels, make_commands(kernels, {}, {}, static_cast<int>(supplied.size()), device),
-                   supplied) {}
+      : Executable(device, target, kernels,
+                   make_commands(kernels, {}, {}, static_cast<int>(supplied.size()), target_of(device)), supplied) {}
 
   core::Vector<Holding> holdings() const;
 

@@ -98,9 +98,9 @@ SMELT_INLINE void Executable::pass_arguments(const Step& step, const Frame& fram
     const bool is_single = step.scalar_types[count - step.buffers.size()] == DType::f32;
     arguments[count++] = is_single ? std::bit_cast<std::uint32_t>(static_cast<float>(number.real)) : number.bits();
   };
-  const int first_step_slot = commands_.loops.empty() ? INT32_MAX : commands_.loops[0].step_slot;
-  for (const int slot : step.scalars)
-    pass(slot < first_step_slot ? frame.scalars[slot] : frame.step_numbers[slot - first_step_slot]);
+  const int first_step_scalar = commands_.loops.empty() ? INT32_MAX : commands_.loops[0].step_scalar;
+  for (const int scalar : step.scalars)
+    pass(scalar < first_step_scalar ? frame.scalars[scalar] : frame.step_numbers[scalar - first_step_scalar]);
   for (const core::Number size : step.sizes) pass(size);
 }
 
@@ -160,7 +160,7 @@ SMELT_INLINE void Executable::call_host(const fuse::HostCall& call, const Frame&
     backend_.inspect(next, on_device(part), bytes_of(part));
     next += bytes_of(part);
   }
-  call.function({message, bytes}, call.message.dtype, frame.scalars[call.context_slot].integer);
+  call.function({message, bytes}, call.message.dtype, frame.scalars[call.context_scalar].integer);
   if (!device_.is_cpu()) backend_.upload(on_device(call.message), message, bytes);
 }
 

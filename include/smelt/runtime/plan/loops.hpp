@@ -15,7 +15,7 @@ inline core::Vector<bool> find_repeating(const fuse::Repetition& loop, std::span
   std::unordered_set<std::uint64_t> changing;
   for (const fuse::MovingBuffer& moving : loop.moving) changing.insert(moving.buffer);
   const auto varies = [&](const Step& step) {
-    return step.host_call >= 0 || std::ranges::count(step.scalars, loop.step_slot) > 0 ||
+    return step.host_call >= 0 || std::ranges::count(step.scalars, loop.step_scalar) > 0 ||
            std::ranges::any_of(step.buffers, [&](int buffer) { return changing.contains(buffer); });
   };
   core::Vector<bool> repeats(body.size(), false);

@@ -19,7 +19,7 @@ class Planner {
 
   ExecutionPlan run() {
     const Dump dump;
-    dump.show(computation_.graph);
+    dump.show(computation_.graph, computation_.outputs);
     fuse::LoopedProgram program = fuse::make_looped_program(request_for(computation_, arguments_, plan_.target));
     plan_.kernels = std::move(program.kernels);
     dump.show(kernels_);
@@ -35,12 +35,17 @@ class Planner {
     dump.show(plan_.lowered, plan_.target);
 
     plan_.commands = make_commands(plan_.lowered, std::move(program.loops), std::move(program.host_calls),
-                                   static_cast<int>(arguments_.size()), device_);
+                                   static_cast<int>(arguments_.size()), machine());
     find_units();
     return std::move(plan_);
   }
 
  private:
+  Device device() const { return device_of(arguments_); }
+
+  /// An export's target may have other processors than the device that runs it.
+  target::Target machine() const { return selection_ == Selection::defaults ? plan_.target : target_of(device()); }
+
   /// Decides which kernels have dynamic shapes.
   void choose_targets() {
     if (selection_ == Selection::tuned) shapes_ = DynamicShapes::of(computation_.outline, arguments_, kernels_);
@@ -52,7 +57,7 @@ class Planner {
 
   /// An empty config stands for the first candidate.
   core::Vector<schedule::Config> select_configs() const {
-    if (selection_ == Selection::tuned) return tuned_configs(kernels_, device_, targets_, lowered_);
+    if (selection_ == Selection::tuned) return tuned_configs(kernels_, device(), targets_, lowered_);
     core::Vector<schedule::Config> configs(kernels_.size());
     for (std::size_t i = 0; i < kernels_.size() && selection_ == Selection::stored; ++i) {
       if (!lowered_[i]) configs[i] = known_config(kernels_[i], targets_[i]);
@@ -71,7 +76,7 @@ class Planner {
   void find_in_export() {
     const std::string root = cache_folder();
     std::size_t most_found = 0;
-    for (target::Target& exported : exported_targets(root, device_)) {
+    for (target::Target& exported : exported_targets(root, device())) {
       plan_.target = std::move(exported);
       plan_.target.allows = computation_.allows;
       choose_targets();
@@ -84,7 +89,7 @@ class Planner {
     core::fail(
         "the export {} has no code for {} with the result {} on {}, and nothing is compiled while running from an "
         "export: warm a cache for these shapes and layouts with this release of Smelt, and export it again",
-        root, operators_text(missing, ", "), missing.shape, device_);
+        root, operators_text(missing, ", "), missing.shape, device());
   }
 
   void find_units() {
@@ -104,7 +109,7 @@ class Planner {
   const Computation& computation_;
   const Arguments& arguments_;
   const Selection selection_;
-  const Device device_ = device_of(arguments_);
+
   ExecutionPlan plan_;
   const core::Vector<fuse::Kernel>& kernels_ = plan_.kernels;
   std::shared_ptr<DynamicShapes> shapes_;

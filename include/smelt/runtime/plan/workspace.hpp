@@ -50,7 +50,7 @@ class Uses {
   int now_ = 0;
 };
 
-inline void plan_workspace(Commands& commands, Device device) {
+inline void plan_workspace(Commands& commands, const target::Target& machine) {
   const Uses uses(commands);
   commands.used = uses.order;
   core::Vector<fuse::Lifetime> lifetimes;
@@ -67,7 +67,7 @@ inline void plan_workspace(Commands& commands, Device device) {
   }
   const fuse::MemoryPlan memory = fuse::plan_memory(lifetimes);
   commands.workspace_bytes = memory.bytes;
-  if (commands.suspects != nullptr && device.is_cuda()) {
+  if (commands.suspects != nullptr && machine.is_gpu) {
     commands.fault_flags_start = core::round_up(memory.bytes, sizeof(core::FaultFlags));
     commands.workspace_bytes = commands.fault_flags_start + std::int64_t{sizeof(core::FaultFlags)};
   }

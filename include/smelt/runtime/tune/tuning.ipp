@@ -36,10 +36,10 @@ inline int anchoring_in_environment() {
   return steps;
 }
 
-struct ListenerSlot {
-  static ListenerSlot& instance() {
-    static auto* const slot = new ListenerSlot;
-    return *slot;
+struct SharedListener {
+  static SharedListener& instance() {
+    static auto* const shared = new SharedListener;
+    return *shared;
   }
 
   core::Mutex mutex;
@@ -47,15 +47,15 @@ struct ListenerSlot {
 };
 
 SMELT_INLINE void set_tuning_listener(std::shared_ptr<TuningListener> listener) {
-  const std::lock_guard lock(ListenerSlot::instance().mutex);
-  ListenerSlot::instance().listener.swap(listener);
+  const std::lock_guard lock(SharedListener::instance().mutex);
+  SharedListener::instance().listener.swap(listener);
 }
 
 SMELT_INLINE void report_progress(const TuningProgress& progress) {
   std::shared_ptr<TuningListener> listener;
   {
-    const std::lock_guard lock(ListenerSlot::instance().mutex);
-    listener = ListenerSlot::instance().listener;
+    const std::lock_guard lock(SharedListener::instance().mutex);
+    listener = SharedListener::instance().listener;
   }
   if (listener != nullptr) listener->hear(progress);
 }

@@ -6,9 +6,8 @@
 namespace smelt::schedule::cpu {
 
 /// A pitch of at least so many elements, at which rows do not crowd into a few sets of the cache.
-inline std::int64_t uncrowded(std::int64_t elements, int lanes) {
-  constexpr std::int64_t crowding = 128;
-  return elements % crowding == 0 ? elements + lanes : elements;
+inline std::int64_t uncrowded(std::int64_t elements, int lanes, const target::CpuCosts& costs) {
+  return elements % costs.crowded_pitch == 0 ? elements + lanes : elements;
 }
 
 /// The columns of a square in memory. Its halves are zipped together, once for each bit of the width.

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "smelt/fuse/axes.hpp"
+#include "smelt/target/costs.hpp"
 
 namespace smelt::schedule::gpu {
 
@@ -18,7 +19,7 @@ inline constexpr Granule in_elements{1, 0};
 /// How many accesses a thread makes, times 16.
 inline constexpr Granule in_accesses{16, 0};
 /// What a block asks of L2, with longer runs preferred.
-inline constexpr Granule in_sectors{32, 12};
+inline constexpr Granule in_sectors{target::GpuCosts::sector_bytes, target::GpuCosts::run_overhead_bytes};
 
 /// Axes are taken from the finest up. One whose step stays within what those before it cover, as the tap and the
 /// position of a window do, lengthens that; any other repeats it.

@@ -61,7 +61,8 @@ class Stencil {
     constexpr std::int64_t most_results = 8;
     const core::Vector<fuse::TermId> needed = kernel.needed_by(kernel.stages[0]);
     const std::int64_t by_lane = count_loads_by_lane(kernel, needed, kernel.outer.back(), target);
-    const std::int64_t cost = kernel.cost_of(needed) + by_lane * 4 * target.lanes(DType::f32);
+    const std::int64_t cost =
+        kernel.cost_of(needed) + by_lane * target::instructions::load_of_a_lane * target.lanes(DType::f32);
     if (tap.extent * cost * 2 <= most_terms) {
       unrolled_ = tap;
       core::erase(looped_, tap);

@@ -11,7 +11,7 @@ namespace smelt::schedule::cpu {
 /// For one step of K over a whole line of M.
 inline double cycles_a_step(const fuse::Contraction& contraction, const MicroTile& micro, const Target& target) {
   const std::int64_t rows = contraction.m[micro.axis].extent;
-  const auto tiles = static_cast<double>(core::ceil_div(rows, micro.rows));
+  const auto tiles = static_cast<double>(core::ceil_div(rows, micro.mr));
   const auto panels = static_cast<double>(count_panels(contraction, micro));
   return panels * tiles * cycles_of_step(static_cast<double>(rows) / tiles, micro.vectors, target);
 }
@@ -25,10 +25,10 @@ inline std::pair<PlanarConfig, double> best_planar(const fuse::Kernel& kernel, c
   for (int vectors = 1; vectors <= target.vector_registers / 8 + 1; ++vectors) {
     const PlanarConfig config{tallest_block(target, vectors)};
     const MicroTile micro = fit_planar_micro_tile(kernel, target, config.registers);
-    const std::int64_t tiles = core::ceil_div(length, micro.rows / lanes);
+    const std::int64_t tiles = core::ceil_div(length, micro.mr / lanes);
     const double height = static_cast<double>(length) / static_cast<double>(tiles);
     const double cycles = static_cast<double>(tiles * count_panels(contraction, micro)) *
-                          cycles_of_step(static_cast<double>(micro.columns()), height, target);
+                          cycles_of_step(static_cast<double>(micro.nr()), height, target);
     if (cycles < best.second) best = {config, cycles};
   }
   return best;
@@ -72,27 +72,27 @@ inline core::Vector<RegisterBlock> rank_register_blocks(fuse::Kernel kernel, con
 SMELT_INLINE core::Vector<Config> gemm_configs(const fuse::Kernel& given, const Target& target) {
   constexpr int usual_m = 256;
   constexpr int usual_n = 1024;
-  constexpr int shallow = 128;
-  constexpr int deep = 1024;
+  constexpr int short_k = 128;
+  constexpr int long_k = 1024;
   const fuse::Kernel kernel = oriented(given);
   const core::Vector<RegisterBlock> blocks = rank_register_blocks(kernel, target);
-  const auto k = static_cast<int>(std::min<std::int64_t>(volume(kernel.contraction->k), 2 * deep));
+  const auto k = static_cast<int>(std::min<std::int64_t>(volume(kernel.contraction->k), 2 * long_k));
 
   // The model sees only the registers, so the best block is tried with each other choice first.
   core::Vector<Config> configs;
   const auto add = [&](RegisterBlock registers, int tile_m, int tile_k) {
-    if (tile_k != shallow && 4 * k <= 5 * shallow) return;
+    if (tile_k != short_k && 4 * k <= 5 * short_k) return;
     // A little more than a block of K is not worth a second pass over the accumulators.
     configs.push_back(
         GemmConfig{tile_m, usual_n, k > tile_k && 4 * k <= 5 * tile_k ? tile_k * 5 / 4 : tile_k, registers});
   };
   for (const RegisterBlock& block : blocks) {
-    add(block, usual_m, shallow);
-    add(block, usual_m, deep);
+    add(block, usual_m, short_k);
+    add(block, usual_m, long_k);
     if (&block != blocks.data()) continue;
-    add(block, usual_m / 4, shallow);
-    add(block, usual_m * 4, shallow);
-    add(block, usual_m, deep / 3);
+    add(block, usual_m / 4, short_k);
+    add(block, usual_m * 4, short_k);
+    add(block, usual_m, long_k / 3);
   }
   add_planar(kernel, target, blocks[0], configs);
   if (!target.allows.winograd) return configs;

@@ -22,16 +22,16 @@ class CutLine {
   }
 
   /// Calls `multiply` for each height that a tile may have, and `then` once.
-  void for_each_tile(core::FunctionRef<void(const Index& first_row, std::int64_t height)> multiply,
-                     core::FunctionRef<void(const Index& first_row, const Index& height)> then) const {
+  void for_each_tile(core::FunctionRef<void(const Index& first_m, std::int64_t height)> multiply,
+                     core::FunctionRef<void(const Index& first_m, const Index& height)> then) const {
     const Local next_row = builder_.local(zero(builder_, {DType::i64}));
     builder_.loop(tiles_, [&](const Index& tile) {
-      const Index first_row = builder_.place(next_row.get(), longest_);
+      const Index first_m = builder_.place(next_row.get(), longest_);
       const Index height = low_ + graph::min(graph::max(taller_ - tile, 0), 1);
       const Index named = builder_.place(height, tallest_ + 1);
-      choose(named, 0, heights_.size(), [&](std::int64_t known) { multiply(first_row, known); });
-      then(first_row, named);
-      next_row.set(builder_.value_of(first_row + named, DType::i64));
+      choose(named, 0, heights_.size(), [&](std::int64_t known) { multiply(first_m, known); });
+      then(first_m, named);
+      next_row.set(builder_.value_of(first_m + named, DType::i64));
     });
   }
 

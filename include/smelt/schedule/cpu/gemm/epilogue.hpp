@@ -12,12 +12,11 @@ namespace smelt::schedule::cpu {
 /// For a panel whose lanes run along N. Its accumulators are transposed first if the result is contiguous along M.
 class Epilogue {
  public:
-  explicit Epilogue(const Task& task)
-      : task_(task), memory(builder_.scratch(task.dtype, padded_rows_ * micro_.columns())) {}
+  explicit Epilogue(const Task& task) : task_(task), memory(builder_.scratch(task.dtype, padded_rows_ * micro_.nr())) {}
 
   /// Where in `memory` a row has one of its vectors.
   Index place_of(const Bindings& row, const Index& vector) const {
-    return ordinal(task_.tile.m, row) * micro_.columns() + vector * micro_.lanes + lane(micro_.lanes);
+    return ordinal(task_.tile.m, row) * micro_.nr() + vector * micro_.lanes + lane(micro_.lanes);
   }
 
   /// Then it needs the whole panel. Otherwise each row may be finished as soon as it is summed.
@@ -27,14 +26,14 @@ class Epilogue {
   }
 
   /// For a row whose accumulators are in the place of `kept_as`. Several vectors at once overlap their waits.
-  void finish_row(const Index& first_column, const Bindings& row, const Bindings& kept_as) const {
+  void finish_row(const Index& first_n, const Bindings& row, const Bindings& kept_as) const {
     constexpr std::int64_t longest_unrolled = 128;
     const int vectors = static_cast<int>(std::bit_floor(static_cast<unsigned>(micro_.vectors)));
     const bool is_short = cost_of(task_.kernel, task_.kernel.stages.back()) <= longest_unrolled;
     const auto finish_vectors = [&](const Index& first, int count) {
       const Index column = first * micro_.lanes + lane(count * micro_.lanes);
-      Point point = task_.point_at(row).at(task_.n, first_column + column);
-      point.results.push_back(builder_.load(memory, ordinal(task_.tile.m, kept_as) * micro_.columns() + column));
+      Point point = task_.point_at(row).at(task_.n, first_n + column);
+      point.results.push_back(builder_.load(memory, ordinal(task_.tile.m, kept_as) * micro_.nr() + column));
       task_.evaluator.store(point);
     };
     if (!is_short || stored_.stride(task_.n) != 1) {
@@ -44,9 +43,9 @@ class Epilogue {
     for (int vector = vectors; vector < micro_.vectors; ++vector) finish_vectors(vector, 1);
   }
 
-  void finish_panel(const Index& first_column) const {
-    if (transposes()) return finish_transposed(first_column);
-    task_.for_each_line(0, 0, [&](const Bindings& row) { finish_row(first_column, row, row); });
+  void finish_panel(const Index& first_n) const {
+    if (transposes()) return finish_transposed(first_n);
+    task_.for_each_line(0, 0, [&](const Bindings& row) { finish_row(first_n, row, row); });
   }
 
  private:
@@ -60,7 +59,7 @@ class Epilogue {
     return start;
   }
 
-  void finish_transposed(const Index& first_column) const {
+  void finish_transposed(const Index& first_n) const {
     const int width = micro_.lanes;
     const int most_lanes = builder_.target().lanes(task_.dtype);
     const std::size_t start = start_of_line();
@@ -76,12 +75,12 @@ class Epilogue {
     builder_.loop(micro_.vectors, [&](const Index& vector) {
       builder_.loop(builder_.size(padded_rows_ / width), [&](const Index& square) {
         const core::Vector<Register> vectors =
-            load_transposed(builder_, memory, (square * micro_.columns() + vector) * width, micro_.columns(), width);
+            load_transposed(builder_, memory, (square * micro_.nr() + vector) * width, micro_.nr(), width);
         for (int column = 0; column < width; ++column) {
           builder_.store(turned, square * width + lane(width) + column * pitch, vectors[column]);
         }
       });
-      const Index first = first_column + vector * width;
+      const Index first = first_n + vector * width;
       builder_.loop(graph::min(width, task_.n.extent - first), [&](const Index& column) {
         const Index position = builder_.let(first + column, task_.n.extent);
         task_.for_each_line(start, m_.size(), [&](const Bindings& line) {
@@ -112,23 +111,23 @@ class Epilogue {
 class PlanarEpilogue {
  public:
   explicit PlanarEpilogue(const Task& task)
-      : task_(task), memory(builder_.scratch(task.dtype, micro_.rows * micro_.columns())) {}
+      : task_(task), memory(builder_.scratch(task.dtype, micro_.mr * micro_.nr())) {}
 
   Index place_of(const Index& column, const Index& vector) const {
-    return column * micro_.rows + vector * lanes_ + lane(lanes_);
+    return column * micro_.mr + vector * lanes_ + lane(lanes_);
   }
 
-  void finish(const Index& first_column, const Bindings& line, const Index& first_vector, const Index& vectors) const {
+  void finish(const Index& first_n, const Bindings& line, const Index& first_vector, const Index& vectors) const {
     const Variable n = task_.n;
     const Variable rows = task_.contraction.m.back();
     const Index first = task_.spans.back().first + first_vector * lanes_;
     const Index length =
-        builder_.place(graph::min(vectors * lanes_, builder_.size(rows.extent) - first), micro_.rows + 1);
-    builder_.loop(graph::min(micro_.columns(), n.extent - first_column), [&](const Index& column) {
-      const Point corner = task_.point_at(line).at(n, builder_.let(first_column + column, n.extent), 0);
+        builder_.place(graph::min(vectors * lanes_, builder_.size(rows.extent) - first), micro_.mr + 1);
+    builder_.loop(graph::min(micro_.nr(), n.extent - first_n), [&](const Index& column) {
+      const Point corner = task_.point_at(line).at(n, builder_.let(first_n + column, n.extent), 0);
       for_each_vector(builder_, length, lanes_, [&](const Index& row, const Index& room) {
         Point point = corner.at(rows, first + row, room);
-        point.results.push_back(builder_.load(memory, column * micro_.rows + row));
+        point.results.push_back(builder_.load(memory, column * micro_.mr + row));
         task_.evaluator.store(point);
       });
     });

@@ -48,6 +48,7 @@ class Footprint {
   fuse::TermId a_;
   int lanes_;
   bool is_dynamic_;
+  const target::CpuCosts* costs_;
   Variables m_;
   Variables k_;
   Variable blocked_ = {-1, 1};

@@ -11,6 +11,7 @@ SMELT_INLINE Footprint::Footprint(const fuse::Kernel& kernel, const Target& targ
     : a_(kernel.contraction->a),
       lanes_(target.lanes(computed_as(kernel, a_))),
       is_dynamic_(target.is_dynamic),
+      costs_(target.cpu_costs),
       m_(kernel.contraction->m),
       k_(kernel.contraction->k),
       windows_(windows_in(kernel, a_, m_, k_)) {
@@ -74,7 +75,7 @@ SMELT_INLINE void Footprint::fit(const Variables& tile) {
     axis->pitch = elements_;
     offset_ = offset_ + axis->position() * axis->pitch;
     elements_ *= axis == axes_.rbegin() ? core::round_up(axis->extent, staging_lanes_) : axis->extent;
-    elements_ = uncrowded(elements_, lanes_);
+    elements_ = uncrowded(elements_, lanes_, *costs_);
   }
 }
 

@@ -10,8 +10,8 @@
 namespace smelt::schedule::cpu {
 
 inline std::string describe_task(const Task& task) {
-  return core::format("{}x{} accumulators, {}x{} a task", task.micro.rows, task.micro.columns(), volume(task.tile.m),
-                      task.tile.panels * task.micro.columns());
+  return core::format("{}x{} accumulators, {}x{} a task", task.micro.mr, task.micro.nr(), volume(task.tile.m),
+                      task.tile.panels * task.micro.nr());
 }
 
 /// A lone panel uses each block of K just once. So the block can be staged when it is needed, which leaves room for
@@ -20,7 +20,7 @@ inline bool stages_by_block(const fuse::Contraction& contraction, const MicroTil
                             Footprint& footprint) {
   const Variable outermost = contraction.k[0];
   const std::int64_t most = tile_k / (volume(contraction.k) / outermost.extent);
-  const bool is_alone = micro.columns() >= contraction.n[0].extent;
+  const bool is_alone = micro.nr() >= contraction.n[0].extent;
   return is_alone && most > 0 && most < outermost.extent &&
          footprint.cut_into_blocks(outermost, balanced(outermost.extent, most));
 }
@@ -34,7 +34,7 @@ inline GemmSchedule schedule_blocked(fuse::Kernel kernel, const Target& target, 
   if (stages_by_block(contraction, micro, config.tile_k, footprint)) {
     tile = fit_task(contraction, micro, target, 2 * config.tile_m, config.tile_n, footprint);
   }
-  KernelPair kernels = pack_b(kernel, micro.columns());
+  KernelPair kernels = pack_b(kernel, micro.nr());
 
   Evaluator evaluator(kernels.second, target);
   const Task task(evaluator, micro, tile);
@@ -45,7 +45,7 @@ inline GemmSchedule schedule_blocked(fuse::Kernel kernel, const Target& target, 
   const BLoader b(task, k_loop);
   const Mainloop mainloop(task, k_loop, a, b, epilogue);
   a.start_task();
-  task.for_each_panel([&](const Index& first_column) { mainloop.run_panel(first_column); });
+  task.for_each_panel([&](const Index& first_n) { mainloop.run_panel(first_n); });
   return {
       {std::move(kernels.first)},
       evaluator.finish(core::format("{}, K in {} blocks of {}", describe_task(task), k_loop.blocks(), k_loop.steps()))};
@@ -61,7 +61,7 @@ inline std::optional<GemmSchedule> schedule_planar(fuse::Kernel kernel, const Ta
   const TaskTile tile = fit_task(contraction, micro, target, config.tile_m, config.tile_n, footprint);
   if (footprint.offset().stride(contraction.m.back()) != 1) return std::nullopt;
   fuse::sort_by_step(contraction.k, footprint.offset());
-  KernelPair kernels = pack_b(kernel, micro.columns());
+  KernelPair kernels = pack_b(kernel, micro.nr());
 
   Evaluator evaluator(kernels.second, target);
   const Task task(evaluator, micro, tile);
@@ -71,7 +71,7 @@ inline std::optional<GemmSchedule> schedule_planar(fuse::Kernel kernel, const Ta
   const BLoader b(task, k_loop);
   const PlanarMainloop mainloop(task, k_loop, a, b, epilogue);
   a.start_task();
-  task.for_each_panel([&](const Index& first_column) { mainloop.run_panel(first_column); });
+  task.for_each_panel([&](const Index& first_n) { mainloop.run_panel(first_n); });
   return GemmSchedule{{std::move(kernels.first)}, evaluator.finish("lanes along M, " + describe_task(task))};
 }
 
@@ -90,10 +90,10 @@ inline std::optional<GemmSchedule> schedule_winograd(fuse::Kernel kernel, const 
   const OutputTransform products(task, *filter, patches.tile.m);
   a.start_task();
   const WinogradMainloop mainloop(task, *filter, patches, a, b, products);
-  task.for_each_panel([&](const Index& first_column) {
-    mainloop.run_panel(first_column);
+  task.for_each_panel([&](const Index& first_n) {
+    mainloop.run_panel(first_n);
     products.transform(epilogue);
-    epilogue.finish_panel(first_column);
+    epilogue.finish_panel(first_n);
   });
 
   Variables results;

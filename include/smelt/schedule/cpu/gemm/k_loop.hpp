@@ -30,7 +30,7 @@ class KLoop {
   void unroll_taps_if_they_fit() {
     constexpr std::int64_t most_taps = 5;
     const std::int64_t taps = steps_.back().extent;
-    const std::int64_t needed = (task_.micro.rows + 1) * (task_.micro.vectors + 1) + taps;
+    const std::int64_t needed = (task_.micro.mr + 1) * (task_.micro.vectors + 1) + taps;
     const Target& target = builder_.target();
     unrolls_ = steps_.size() > 1 && taps <= most_taps && needed <= target.vector_registers && !target.is_dynamic;
   }

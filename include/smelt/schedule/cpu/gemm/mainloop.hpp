@@ -20,25 +20,25 @@ class Mainloop {
   Mainloop(const Task& task, const KLoop& k_loop, const ALoader& a, const BLoader& b, const Epilogue& epilogue)
       : task_(task), k_loop_(k_loop), a_(a), b_(b), epilogue_(epilogue) {}
 
-  void run_panel(const Index& first_column) const {
-    builder_.loop(k_loop_.blocks(), [&](const Index& block) { multiply_block(first_column, block); });
-    if (epilogue_.transposes()) epilogue_.finish_panel(first_column);
+  void run_panel(const Index& first_n) const {
+    builder_.loop(k_loop_.blocks(), [&](const Index& block) { multiply_block(first_n, block); });
+    if (epilogue_.transposes()) epilogue_.finish_panel(first_n);
   }
 
  private:
-  void multiply_block(const Index& first_column, const Index& block) const {
-    b_.start_block(first_column, block);
+  void multiply_block(const Index& first_n, const Index& block) const {
+    b_.start_block(first_n, block);
     a_.start_block(block);
     task_.for_each_line(micro_.axis, micro_.axis + 1, [&](const Bindings& line) {
-      const auto multiply = [&](const Index& first_row, std::int64_t height) {
-        multiply_micro_tile(first_column, block, line, first_row, height);
+      const auto multiply = [&](const Index& first_m, std::int64_t height) {
+        multiply_micro_tile(first_n, block, line, first_m, height);
       };
-      const auto finish = [&](const Index& first_row, const Index& height) {
+      const auto finish = [&](const Index& first_m, const Index& height) {
         if (epilogue_.transposes()) return;
         builder_.when(Mask().require_nonnegative(block + 1 - k_loop_.blocks()), [&] {
           builder_.loop(height, [&](const Index& row) {
-            const Index position = builder_.place(first_row + row, along_.extent);
-            epilogue_.finish_row(first_column, Bindings(line).bind(along_, position), kept_as(line, first_row, row));
+            const Index position = builder_.place(first_m + row, along_.extent);
+            epilogue_.finish_row(first_n, Bindings(line).bind(along_, position), kept_as(line, first_m, row));
           });
         });
       };
@@ -47,21 +47,21 @@ class Mainloop {
   }
 
   /// Micro-tiles that are finished at once all keep their accumulators in one place.
-  Bindings kept_as(const Bindings& line, const Index& first_row, const Index& row) const {
+  Bindings kept_as(const Bindings& line, const Index& first_m, const Index& row) const {
     if (!epilogue_.transposes() && k_loop_.blocks() == 1) return {task_.tile.m.back(), row};
-    return Bindings(line).bind(along_, first_row + row);
+    return Bindings(line).bind(along_, first_m + row);
   }
 
-  void multiply_micro_tile(const Index& first_column, const Index& block, const Bindings& line, const Index& first_row,
+  void multiply_micro_tile(const Index& first_n, const Index& block, const Bindings& line, const Index& first_m,
                            std::int64_t height) const {
-    const auto row_at = [&](std::int64_t row) { return Bindings(line).bind(along_, first_row + row); };
+    const auto row_at = [&](std::int64_t row) { return Bindings(line).bind(along_, first_m + row); };
     Variables in_turn = task_.tile.m;
     std::rotate(in_turn.begin() + micro_.axis, in_turn.begin() + micro_.axis + 1, in_turn.end());
     const Index rows_done = ordinal(in_turn, row_at(0));
 
     const AccumulatorTile accumulators(builder_, {task_.dtype, micro_.lanes}, height, micro_.vectors);
     const auto place = [&](std::int64_t row, std::int64_t vector) {
-      return epilogue_.place_of(kept_as(line, first_row, row), vector);
+      return epilogue_.place_of(kept_as(line, first_m, row), vector);
     };
     const auto keep = [&] { accumulators.store(epilogue_.memory, place); };
     const auto end_chain = [&] { accumulators.move_to(epilogue_.memory, place); };
@@ -69,7 +69,7 @@ class Mainloop {
     if (has_chains) builder_.when(Mask().require_nonnegative(block * -1), keep);
     k_loop_.for_each_step(block, &line, end_chain, [&](const Bindings& k, const Index& step) {
       accumulators.add_products([&](std::int64_t row) { return a_.element(block, k, row_at(row)); },
-                                b_.vectors(first_column, k, step, rows_done));
+                                b_.vectors(first_n, k, step, rows_done));
     });
     if (!has_chains) keep();
     if (has_chains && !k_loop_.is_deep()) end_chain();
@@ -83,7 +83,7 @@ class Mainloop {
   const BLoader& b_;
   const Epilogue& epilogue_;
   const Variable along_ = task_.along();
-  const CutLine line_{builder_, task_.spans[micro_.axis], along_.extent, micro_.rows};
+  const CutLine line_{builder_, task_.spans[micro_.axis], along_.extent, micro_.mr};
 };
 
 /// With the lanes along M, for a result that lies that way, as an NCHW image does. It needs no transposition, and a
@@ -98,25 +98,24 @@ class PlanarMainloop {
                  const PlanarEpilogue& epilogue)
       : task_(task), k_loop_(k_loop), a_(a), b_(b), epilogue_(epilogue) {}
 
-  void run_panel(const Index& first_column) const {
+  void run_panel(const Index& first_n) const {
     const std::size_t axes = task_.tile.m.size();
     task_.for_each_line(axes - 1, axes, [&](const Bindings& line) {
       line_.for_each_tile(
-          [&](const Index& first, std::int64_t count) { multiply(first_column, line, first, count); },
-          [&](const Index& first, const Index& count) { epilogue_.finish(first_column, line, first, count); });
+          [&](const Index& first, std::int64_t count) { multiply(first_n, line, first, count); },
+          [&](const Index& first, const Index& count) { epilogue_.finish(first_n, line, first, count); });
     });
   }
 
  private:
-  void multiply(const Index& first_column, const Bindings& line, const Index& first_vector,
-                std::int64_t vectors) const {
+  void multiply(const Index& first_n, const Bindings& line, const Index& first_vector, std::int64_t vectors) const {
     const Bindings row = Bindings(line).bind(along_, first_vector * lanes_);
-    const AccumulatorTile accumulators(builder_, {task_.dtype, lanes_}, task_.micro.columns(), vectors);
+    const AccumulatorTile accumulators(builder_, {task_.dtype, lanes_}, task_.micro.nr(), vectors);
     const auto place = [&](std::int64_t column, std::int64_t vector) { return epilogue_.place_of(column, vector); };
     const auto end_chain = [&] { accumulators.move_to(epilogue_.memory, place); };
     if (k_loop_.is_deep()) accumulators.store(epilogue_.memory, place);
     k_loop_.for_each_step(0, &line, end_chain, [&](const Bindings& k, const Index&) {
-      accumulators.add_products([&](std::int64_t column) { return b_.element(first_column, k, column); },
+      accumulators.add_products([&](std::int64_t column) { return b_.element(first_n, k, column); },
                                 a_.vectors(k, row, vectors));
     });
     if (!k_loop_.is_deep()) accumulators.store(epilogue_.memory, place);
@@ -133,7 +132,7 @@ class PlanarMainloop {
   const std::int64_t vectors_ = core::ceil_div(along_.extent, lanes_);
   const Span span_{builder_, task_.spans.back().first / along_.extent, vectors_,
                    core::ceil_div(task_.contraction.m.back().extent, lanes_)};
-  const CutLine line_{builder_, span_, vectors_, task_.micro.rows / lanes_};
+  const CutLine line_{builder_, span_, vectors_, task_.micro.mr / lanes_};
 };
 
 }  // namespace smelt::schedule::cpu

@@ -34,8 +34,7 @@ class Task {
   void for_each_panel(Builder::LoopBody visit) const {
     const std::int64_t panels = count_panels(contraction, micro);
     const Span share(builder, *corner.positions.find(n), tile.panels, panels);
-    builder.loop(share.count,
-                 [&](const Index& step) { visit(builder.let(share.first + step, panels) * micro.columns()); });
+    builder.loop(share.count, [&](const Index& step) { visit(builder.let(share.first + step, panels) * micro.nr()); });
   }
 
   /// Loops over the tile's axes but those from `first` to before `end`. Positions count from the corner.

@@ -21,8 +21,8 @@ inline core::Vector<Register> load_packed_step(Builder& builder, int memory, con
                                                const MicroTile& micro, std::int64_t steps, const Index& step,
                                                std::int64_t rows, const Index& rows_done) {
   const std::int64_t elements_in_a_line = builder.target().cpu_costs->cache_line_bytes / size_of(DType::f32);
-  const std::int64_t columns = micro.columns();
-  const std::int64_t rate = std::min(core::ceil_div(columns * micro.rows, rows), columns);
+  const std::int64_t columns = micro.nr();
+  const std::int64_t rate = std::min(core::ceil_div(columns * micro.mr, rows), columns);
   const Index next =
       offset + (steps - step) * columns + rows_done * core::ceil_div(steps * columns, rows) + step * rate;
   const std::int64_t fetched = builder.target().is_dynamic ? 1 : rate;
@@ -66,13 +66,13 @@ class ALoader {
   }
 
   bool can_read_in_place() const {
-    constexpr std::int64_t most_columns = 256;
-    constexpr std::int64_t crowding = 512;
+    constexpr std::int64_t most_n = 256;
+
     if (term_.kind != fuse::Term::Kind::load || term_.dtype != task_.dtype || !term_.mask.always()) return false;
     const std::optional<std::int64_t> pitch = term_.index.stride(task_.contraction.m[task_.micro.axis]);
-    const bool is_few = builder_.target().is_dynamic || task_.tile.panels * task_.micro.columns() <= most_columns;
+    const bool is_few = builder_.target().is_dynamic || task_.tile.panels * task_.micro.nr() <= most_n;
     return term_.index.stride(task_.contraction.k.back()) == 1 && pitch &&
-           (*pitch % crowding != 0 || task_.micro.rows <= 6) && is_few;
+           (*pitch % builder_.target().cpu_costs->aliased_pitch != 0 || task_.micro.mr <= 6) && is_few;
   }
 
   const Task& task_;
@@ -88,41 +88,41 @@ class ALoader {
 class BLoader {
  public:
   BLoader(const Task& task, const KLoop& k_loop) : task_(task), k_loop_(k_loop) {
-    if (is_compressed_) expanded_ = builder_.scratch(task.dtype, k_loop.steps() * micro_.columns());
+    if (is_compressed_) expanded_ = builder_.scratch(task.dtype, k_loop.steps() * micro_.nr());
   }
 
   /// Only the last panel's loads are masked, since a masked load of bytes is slow.
-  void start_block(const Index& first_column, const Index& block) const {
+  void start_block(const Index& first_n, const Index& block) const {
     if (!is_compressed_) return;
-    const Index spare = task_.n.extent - micro_.columns() - first_column;
-    builder_.when(Mask().require_nonnegative(spare), [&] { expand(first_column, block, true); });
-    builder_.when(Mask().require_nonnegative(-1 - spare), [&] { expand(first_column, block, false); });
+    const Index spare = task_.n.extent - micro_.nr() - first_n;
+    builder_.when(Mask().require_nonnegative(spare), [&] { expand(first_n, block, true); });
+    builder_.when(Mask().require_nonnegative(-1 - spare), [&] { expand(first_n, block, false); });
   }
 
   /// A row of the panel, for a micro-tile that follows so many of the task's rows.
-  core::Vector<Register> vectors(const Index& first_column, const Bindings& k, const Index& step,
+  core::Vector<Register> vectors(const Index& first_n, const Bindings& k, const Index& step,
                                  const Index& rows_done) const {
-    if (is_compressed_) return load_vectors(builder_, expanded_, step * micro_.columns(), micro_.vectors, micro_.lanes);
-    return load_packed_step(builder_, task_.evaluator.memory_of(term_.parameter), offset_of(first_column, k), micro_,
+    if (is_compressed_) return load_vectors(builder_, expanded_, step * micro_.nr(), micro_.vectors, micro_.lanes);
+    return load_packed_step(builder_, task_.evaluator.memory_of(term_.parameter), offset_of(first_n, k), micro_,
                             k_loop_.steps(), step, volume(task_.tile.m), rows_done);
   }
 
-  Register element(const Index& first_column, const Bindings& k, std::int64_t column) const {
-    return builder_.load(task_.evaluator.memory_of(term_.parameter), offset_of(first_column, k) + column);
+  Register element(const Index& first_n, const Bindings& k, std::int64_t column) const {
+    return builder_.load(task_.evaluator.memory_of(term_.parameter), offset_of(first_n, k) + column);
   }
 
  private:
-  Index offset_of(const Index& first_column, const Bindings& k) const {
-    return term_.index.substitute({task_.n, first_column}).substitute(k).substitute(task_.corner.positions);
+  Index offset_of(const Index& first_n, const Bindings& k) const {
+    return term_.index.substitute({task_.n, first_n}).substitute(k).substitute(task_.corner.positions);
   }
 
-  void expand(const Index& first_column, const Index& block, bool is_whole) const {
+  void expand(const Index& first_n, const Index& block, bool is_whole) const {
     const auto expand_step = [&](const Bindings& k, const Index& step) {
       for (std::int64_t vector = 0; vector < micro_.vectors; ++vector) {
         const Index column = vector * micro_.lanes + lane(micro_.lanes);
-        const Index position = first_column + column;
+        const Index position = first_n + column;
         const Point point = task_.corner.at(task_.n, position, is_whole ? 0 : task_.n.extent - 1 - position);
-        builder_.store(expanded_, step * micro_.columns() + column,
+        builder_.store(expanded_, step * micro_.nr() + column,
                        task_.evaluator.value(task_.contraction.b, point.with(task_.contraction.k, k)));
       }
     };

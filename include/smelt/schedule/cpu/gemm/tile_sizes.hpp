@@ -10,14 +10,14 @@
 
 namespace smelt::schedule::cpu {
 
-/// The accumulators that stay in registers: `rows` positions of one axis of M, by `vectors` of N.
+/// The accumulators that stay in registers: `mr` positions of one axis of M, by `vectors` of N.
 struct MicroTile {
   std::size_t axis = 0;  // among those of M
-  std::int64_t rows = 1;
+  std::int64_t mr = 1;
   int vectors = 1;
   int lanes = 1;
 
-  std::int64_t columns() const { return std::int64_t{vectors} * lanes; }
+  std::int64_t nr() const { return std::int64_t{vectors} * lanes; }
 };
 
 /// What one task computes: a tile of M, by some panels of N. A panel is as wide as a micro-tile.
@@ -44,7 +44,7 @@ inline RegisterBlock tallest_block(const Target& target, int vectors) {
 }
 
 inline std::int64_t count_panels(const fuse::Contraction& contraction, const MicroTile& micro) {
-  return core::ceil_div(contraction.n[0].extent, micro.columns());
+  return core::ceil_div(contraction.n[0].extent, micro.nr());
 }
 
 /// How many tasks the busiest thread takes, if each is one of so many `tiles` by a `share` of the `panels`.
@@ -64,7 +64,7 @@ MicroTile fit_panel(const fuse::Kernel& kernel, const Target& target, RegisterBl
 
 MicroTile fit_micro_tile(const fuse::Kernel& kernel, const Target& target, RegisterBlock registers);
 
-/// The same with the lanes along M. Its rows and its columns are both counted one by one.
+/// The same with the lanes along M. It counts both M and N in elements.
 MicroTile fit_planar_micro_tile(const fuse::Kernel& kernel, const Target& target, RegisterBlock registers);
 
 /// Leaves `footprint` fitted to the result.

@@ -22,11 +22,11 @@ SMELT_INLINE MicroTile fit_panel(const fuse::Kernel& kernel, const Target& targe
 }
 
 SMELT_INLINE MicroTile fit_micro_tile(const fuse::Kernel& kernel, const Target& target, RegisterBlock registers) {
-  constexpr std::int64_t fewest_rows = 4;
+  constexpr std::int64_t least_mr = 4;
   const Variables& m = kernel.contraction->m;
   MicroTile micro = fit_panel(kernel, target, registers);
-  micro.axis = m.back().extent >= fewest_rows ? m.size() - 1 : longest_of(m);
-  micro.rows = target.is_dynamic ? registers.broadcasts : balanced(m[micro.axis].extent, registers.broadcasts);
+  micro.axis = m.back().extent >= least_mr ? m.size() - 1 : longest_of(m);
+  micro.mr = target.is_dynamic ? registers.broadcasts : balanced(m[micro.axis].extent, registers.broadcasts);
   return micro;
 }
 
@@ -52,18 +52,18 @@ SMELT_INLINE bool can_be_planar(const fuse::Kernel& kernel, const Target& target
 
 SMELT_INLINE TaskTile fit_task(const fuse::Contraction& contraction, const MicroTile& micro, const Target& target,
                                int most_m, int most_n, Footprint& footprint) {
-  constexpr std::int64_t few_rows = 64;  // with fewer, streaming B costs more than outgrowing the cache
+  constexpr std::int64_t short_m = 64;  // with fewer, streaming B costs more than outgrowing the cache
   const target::CpuCosts& costs = *target.cpu_costs;
   const double spare_rounds = target.processors > 1 ? costs.straggling : 0;
   const std::int64_t panels = count_panels(contraction, micro);
-  const std::int64_t most_panels = std::min(panels, core::ceil_div(most_n, micro.columns()));
+  const std::int64_t most_panels = std::min(panels, core::ceil_div(most_n, micro.nr()));
 
   TaskTile best;
   double best_cycles = __builtin_inf();
   const auto consider = [&](const Variables& tile) {
     footprint.fit(tile);
     const bool is_too_large =
-        volume(tile) > most_m || (volume(tile) > few_rows && footprint.elements() > costs.staged_elements);
+        volume(tile) > most_m || (volume(tile) > short_m && footprint.elements() > costs.staged_elements);
     if (is_too_large && !best.m.empty()) return false;
     const std::int64_t tiles = volume(contraction.batch) * volume(in_tiles(contraction.m, tile));
     for (std::int64_t share = 1; share <= most_panels; ++share) {
@@ -92,7 +92,7 @@ SMELT_INLINE TaskTile fit_task(const fuse::Contraction& contraction, const Micro
     }
     return true;
   };
-  bool fits = grow(micro.axis, micro.rows, micro.rows);
+  bool fits = grow(micro.axis, micro.mr, micro.mr);
   for (std::size_t axis = tile.size(); fits && axis-- > 0;) fits = grow(axis, tile[axis].extent + 1, 1);
   footprint.fit(best.m);
   return best;

@@ -10,8 +10,8 @@ namespace smelt::schedule::cpu {
 ///
 /// A row's first stage would only wait for memory, and its last one leaves memory idle. So the last fetches the next
 /// row, if there is room for both in the cache.
-inline std::int64_t distance_to_next_row(const fuse::Kernel& kernel) {
-  constexpr std::int64_t longest = 64 << 10;
+inline std::int64_t distance_to_next_row(const fuse::Kernel& kernel, const Target& target) {
+  const std::int64_t longest = target.cpu_costs->prefetched_row_elements;
   const fuse::Stage& last = kernel.stages.back();
   const fuse::Term* source = source_of(kernel, last);
   if (source == nullptr || kernel.outer.empty() || volume(last.axes) > longest || !kernel.writes_large_output) return 0;
@@ -61,7 +61,7 @@ SMELT_INLINE Launch schedule_rows(const fuse::Kernel& kernel, const Target& targ
   } else {
     const Variable axis = last.axes.back();
     Sweep sweep(evaluator, axis, choose_lanes(last), config.streams);
-    sweep.fetch_ahead(distance_to_next_row(kernel));
+    sweep.fetch_ahead(distance_to_next_row(kernel, target));
     evaluator.for_each_point(last, {last.axes.begin(), last.axes.end() - 1}, row,
                              [&](const Point& line) { sweep.write(line, 0, evaluator.builder.size(axis.extent)); });
     manner = sweep.summary();

@@ -18,16 +18,16 @@ SMELT_INLINE std::int64_t split_length(const fuse::Kernel& kernel, const Target&
     constexpr std::int64_t shortest_run = 1 << 10;
     const fuse::Contraction& contraction = kernel.contraction.value();
     const std::int64_t run = std::max(2 * volume(contraction.m), shortest_run);
-    if (!contraction.b_is_constant && length > std::max(longest_chain / 2, 4 * run))
-      return std::min(run, longest_chain);
+    if (!contraction.b_is_constant && length > std::max(fuse::longest_chain / 2, 4 * run))
+      return std::min(run, fuse::longest_chain);
     // A staged tile that was any deeper would outgrow the caches.
-    return length > 2 * longest_chain ? longest_chain : 0;
+    return length > 2 * fuse::longest_chain ? fuse::longest_chain : 0;
   }
   const bool is_row = kernel.family == fuse::Family::row;
   const std::int64_t results_in_a_task = is_row ? 1 : std::min<std::int64_t>(volume(kernel.outer), 64);
   const bool is_starved = volume(kernel.outer) < enough_tasks * results_in_a_task;
   const std::int64_t run = is_starved ? terms_in_a_task / core::round_up_to_power_of_two(results_in_a_task)
-                                      : longest_chain * (is_row ? chains_in_a_row : 1);
+                                      : fuse::longest_chain * (is_row ? chains_in_a_row : 1);
   return length > 2 * run ? run : 0;
 }
 

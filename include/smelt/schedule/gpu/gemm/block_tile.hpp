@@ -24,9 +24,9 @@ struct BlockTile {
   /// A row of the tile. Under a pooling, one that lies outside the result stands in for the nearest.
   Point at_row(Builder& builder, const Index& position) const {
     const Variables& rows = gemm_.contraction().m;
-    if (!gemm_.pooling) return batch.at(rows, row + position);
+    if (!gemm_.pooling) return batch.at(rows, m + position);
     const Bindings digits = Bindings().bind_digits(gemm_.pooling->positions(), position);
-    Index wanted = row;
+    Index wanted = m;
     for (const Pooling::Axis& axis : gemm_.pooling->axes) {
       wanted = wanted + *digits.find(axis.window.row) * axis.rows_apart;
     }
@@ -34,8 +34,8 @@ struct BlockTile {
   }
 
   Point batch;
-  Index row;
-  Index column;
+  Index m;
+  Index n;
   Index k;
   graph::Indices corner;  // among a pooling's results
 
@@ -45,34 +45,34 @@ struct BlockTile {
     for (const Pooling::Axis& axis : pooling.axes) tiles.push_back({axis.window.row.id, axis.tiles()});
     tiles.push_back({pooling.channel.id, core::ceil_div(pooling.channel.extent, tile.n)});
     const Bindings place = task_among(builder, tiles);
-    row = pooling.first_row;
+    m = pooling.first_row;
     for (const Pooling::Axis& axis : pooling.axes) {
       corner.push_back(*place.find(axis.window.row) * axis.in_tile);
-      row = row + corner.back() * (axis.window.stride * axis.rows_apart);
+      m = m + corner.back() * (axis.window.stride * axis.rows_apart);
     }
-    column = *place.find(pooling.channel) * tile.n;
+    n = *place.find(pooling.channel) * tile.n;
   }
 
   void locate_tile(Builder& builder, TileShape tile, const Index& task) {
     const std::int64_t tallest_band = gemm_.is(MatrixInstruction::Kind::wgmma) ? 16 : 8;
-    const std::int64_t row_tiles = core::ceil_div(volume(gemm_.contraction().m), tile.m);
-    const std::int64_t column_tiles = core::ceil_div(volume(gemm_.contraction().n), tile.n);
+    const std::int64_t m_tiles = core::ceil_div(volume(gemm_.contraction().m), tile.m);
+    const std::int64_t n_tiles = core::ceil_div(volume(gemm_.contraction().n), tile.n);
     const std::int64_t tasks = gemm_.result_tiles(tile);
     // The threadblock swizzle: blocks run down bands of a wide result, so that those which run together cover a square
     // and share more in L2.
-    std::int64_t band = column_tiles > 8 ? tallest_band : 1;
-    while (row_tiles % band != 0) --band;
+    std::int64_t band = n_tiles > 8 ? tallest_band : 1;
+    while (m_tiles % band != 0) --band;
     if (builder.target().is_dynamic) {
-      const auto [line, column_tile] = builder.divide(task, column_tiles);
-      const auto [matrix, row_tile] = builder.divide(line, row_tiles);
+      const auto [line, n_tile] = builder.divide(task, n_tiles);
+      const auto [matrix, m_tile] = builder.divide(line, m_tiles);
       batch = Point().at(gemm_.contraction().batch, builder.let(matrix, volume(gemm_.contraction().batch)));
-      row = row_tile * tile.m;
-      column = column_tile * tile.n;
+      m = m_tile * tile.m;
+      n = n_tile * tile.n;
     } else {
-      const Index within = task % (row_tiles * column_tiles);
-      batch = Point().at(gemm_.contraction().batch, task / (row_tiles * column_tiles));
-      row = builder.let(within / (band * column_tiles) * band + within % band, row_tiles) * tile.m;
-      column = builder.let(within / band % column_tiles, column_tiles) * tile.n;
+      const Index within = task % (m_tiles * n_tiles);
+      batch = Point().at(gemm_.contraction().batch, task / (m_tiles * n_tiles));
+      m = builder.let(within / (band * n_tiles) * band + within % band, m_tiles) * tile.m;
+      n = builder.let(within / band % n_tiles, n_tiles) * tile.n;
     }
     k = builder.let(task / (tasks / gemm_.split_k), gemm_.split_k) * (gemm_.k_tiles(tile) * tile.k);
   }

@@ -10,12 +10,11 @@ inline void run_direct_epilogue(Evaluator& evaluator, const BlockTile& block, co
   const fuse::Contraction& contraction = *evaluator.kernel.contraction;
   const std::int64_t m = volume(contraction.m);
   for (int row = 0; row < mainloop.rows(); ++row) {
-    const Index position = block.row + mainloop.row_of(row);
+    const Index position = block.m + mainloop.row_of(row);
     builder.when(Mask().require_within(position, m), [&] {
       const Point line = block.batch.at(contraction.m, builder.let(position, m));
       for (int which = 0; which < mainloop.quads(); ++which) {
-        Point point =
-            line.at(contraction.n, opaque(builder, block.column + mainloop.columns_of(which), SimtConfig::quad));
+        Point point = line.at(contraction.n, opaque(builder, block.n + mainloop.columns_of(which), SimtConfig::quad));
         point.results.push_back(mainloop.accumulators(row, which));
         evaluator.store(point);
       }

@@ -20,18 +20,20 @@ struct BlockCosts {
     const double edges = (tile.m + tile.n) * tile.k;
     if (const auto* simt = std::get_if<SimtConfig>(&config)) {
       const int accumulators = simt->thread_m * simt->thread_n;
-      registers = tile.m * tile.n / accumulators * (60 + accumulators * (sums_in_blocks(gemm.k()) ? 2 : 1));
+      registers =
+          tile.m * tile.n / accumulators * (costs.simt_registers + accumulators * (sums_in_blocks(gemm.k()) ? 2 : 1));
       shared_bytes = 2 * stage_bytes(gemm, tile);
       cycles_a_k_tile = area / costs.multiply_adds_a_cycle + edges * costs.simt_fetch + costs.between_k_tiles;
       return;
     }
     const auto& mma = std::get<MmaConfig>(config);
-    registers = mma.warps() * (mma.warp_m * mma.warp_n + 100 * warp_size);
+    registers = mma.warps() * (mma.warp_m * mma.warp_n + costs.mma_registers * warp_size);
     shared_bytes = mma_stages(gemm, mma) * stage_bytes(gemm, tile);
     const auto size = static_cast<double>(size_of(gemm.dtype()));
     const double multiplying = area * size / costs.mma_bytes_a_cycle;
     const double fetching = edges * size / costs.l2_bytes_a_cycle;
-    cycles_a_k_tile = std::max(multiplying, fetching) + std::min(multiplying, fetching) / 4 + costs.between_k_tiles;
+    cycles_a_k_tile =
+        std::max(multiplying, fetching) + std::min(multiplying, fetching) * costs.exposed_share + costs.between_k_tiles;
   }
 
   /// The cycles that a multiprocessor spends on so many, of which some run together.

@@ -36,7 +36,7 @@ class MmaMainloop {
   /// Where each of the warp's rows of instructions starts in the block's tile.
   core::Vector<StagedEpilogue::Corner> corners() const {
     core::Vector<StagedEpilogue::Corner> all(m_tiles_);
-    for (int row = 0; row < m_tiles_; ++row) all[row] = {first_row_ + row * instruction_.m, first_column_};
+    for (int row = 0; row < m_tiles_; ++row) all[row] = {first_m_ + row * instruction_.m, first_n_};
     return all;
   }
 
@@ -51,8 +51,8 @@ class MmaMainloop {
       for (int row = 0; row < m_tiles_; ++row) {
         for (int value = 0; value < layout.value_count(); value += layout.run()) {
           const target::Coordinate<Index> place = layout.at<Index>(lane_id_, value);
-          visit(first_row_ + row * instruction_.m + place.row,
-                first_column_ + column * instruction_.n + place.column + lane(layout.run()),
+          visit(first_m_ + row * instruction_.m + place.row,
+                first_n_ + column * instruction_.n + place.column + lane(layout.run()),
                 accumulators(row, column, value));
         }
       }
@@ -77,10 +77,10 @@ class MmaMainloop {
   core::Vector<Register> load_quads(const Index& stage, int step) const {
     core::Vector<Register> quads;
     for (int row = 0; row < config_.warp_m; row += FragmentQuad::side) {
-      quads.push_back(a_.load_quad(stage, first_row_ + row, step, lane_id_));
+      quads.push_back(a_.load_quad(stage, first_m_ + row, step, lane_id_));
     }
     for (int column = 0; column < config_.warp_n; column += FragmentQuad::side) {
-      quads.push_back(b_.load_quad(stage, first_column_ + column, step, lane_id_));
+      quads.push_back(b_.load_quad(stage, first_n_ + column, step, lane_id_));
     }
     return quads;
   }
@@ -157,8 +157,8 @@ class MmaMainloop {
   const int stages_ = mma_stages(gemm_, config_);
   const Index lane_id_ = thread % warp_size;
   // Of the warp's tile, within the block's.
-  const Index first_row_ = thread / warp_size / warps_across_ * config_.warp_m;
-  const Index first_column_ = thread / warp_size % warps_across_ * config_.warp_n;
+  const Index first_m_ = thread / warp_size / warps_across_ * config_.warp_m;
+  const Index first_n_ = thread / warp_size % warps_across_ * config_.warp_n;
   Local stage_;
   core::Vector<Local> accumulators_;
   core::Vector<Local> ahead_;  // the next step's quads

@@ -52,15 +52,15 @@ class PersistentKernel {
     const int panels = mainloop_.panels();
     const StagedEpilogue::Slab slab = slab_of(config_);
     StagedEpilogue epilogue(evaluator_, gemm_, slab, mainloop_.consumer_warps(), thread_);
-    const Index first_row = builder_.let(warpgroup_, config_.consumers) * (panels * instruction.m) +
-                            instruction.c.at<Index>(thread_ / warp_size * warp_size, 0).row;
+    const Index first_m = builder_.let(warpgroup_, config_.consumers) * (panels * instruction.m) +
+                          instruction.c.at<Index>(thread_ / warp_size * warp_size, 0).row;
     // Down the panels first, which share their columns' parameters.
     core::Vector<StagedEpilogue::Corner> corners;
     for (int column = 0; column < tile_.n; column += slab.columns) {
-      for (int panel = 0; panel < panels; ++panel) corners.push_back({first_row + panel * instruction.m, column});
+      for (int panel = 0; panel < panels; ++panel) corners.push_back({first_m + panel * instruction.m, column});
     }
     for_each_result_tile([&](const BlockTile& block) {
-      for (int panel = 0; panel < panels; ++panel) epilogue.prefetch(block, first_row + panel * instruction.m, tile_.n);
+      for (int panel = 0; panel < panels; ++panel) epilogue.prefetch(block, first_m + panel * instruction.m, tile_.n);
       const core::Vector<Register> accumulators = mainloop_.multiply(block);
       epilogue.store(block, corners, [&](int corner, int column, int value) {
         const int first =

@@ -66,14 +66,11 @@ inline bool can_gather_rows(const Gemm& gemm) {
 
 SMELT_INLINE std::optional<PooledSchedule> schedule_pooled(fuse::Kernel producer, fuse::Kernel consumer,
                                                            const Target& target) {
-  // Below this for each multiprocessor, the result would never leave L2, and neither way takes long.
-  constexpr std::int64_t least_bytes = 4 << 10;
-
   const fuse::Parameter passed = producer.result();
   const std::int64_t size = size_of(passed.dtype);
   const std::int64_t bytes = passed.offsets.size() * size;
-  if (bytes < least_bytes * target.processors || !core::is_float(passed.dtype) || split_length(producer, target) > 0 ||
-      size_of(producer.terms[producer.stages[0].value].dtype) > 4 || size > 4) {
+  if (bytes < target.gpu_costs->cached_result_bytes * target.processors || !core::is_float(passed.dtype) ||
+      split_length(producer, target) > 0 || size_of(producer.terms[producer.stages[0].value].dtype) > 4 || size > 4) {
     return std::nullopt;
   }
   share_parameters(producer, consumer);

@@ -28,7 +28,7 @@ class PoolingEpilogue {
 
   /// Finishes the accumulators at a row and some columns of the tile.
   void keep(const Index& row, const Index& columns, Register accumulators) {
-    Point point = block_.at_row(builder_, row).at(gemm_.contraction().n, block_.column + columns);
+    Point point = block_.at_row(builder_, row).at(gemm_.contraction().n, block_.n + columns);
     point.results.push_back(accumulators);
     builder_.store(shared_, row * pitch_ + columns, evaluator_.value(passed_.value, point));
   }
@@ -61,7 +61,7 @@ class PoolingEpilogue {
  private:
   void pool_vector(const Bindings& within, const Index& vector, int lanes) {
     const Variables positions = pooling_.positions();
-    const Index channels = block_.column / lanes + vector;
+    const Index channels = block_.n / lanes + vector;
     Mask exists = Mask().require_within(channels, pooling_.channel.extent / lanes);
     Index row;
     for (std::size_t axis = 0; axis < positions.size(); ++axis) {

@@ -32,7 +32,7 @@ class SimtLoader {
   }
 
   void fetch(const Index& k_tile) const {
-    const Index& first = operand_ == fuse::Operand::a ? block_.row : block_.column;
+    const Index& first = operand_ == fuse::Operand::a ? block_.m : block_.n;
     for (std::size_t turn = 0; turn < fetched_.size(); ++turn) {
       const Share share = share_in(turn);
       const Point line =

@@ -121,7 +121,7 @@ class StagedEpilogue {
   }
 
   Point point_at(const BlockTile& block, const Index& row, const Index& column) const {
-    return block.batch.at(gemm_.contraction().m, block.row + row).at(gemm_.contraction().n, block.column + column);
+    return block.batch.at(gemm_.contraction().m, block.m + row).at(gemm_.contraction().n, block.n + column);
   }
 
   /// The halves of a vector of eight lie four lines apart, so that neighbouring threads read neighbouring chunks.

@@ -151,7 +151,8 @@ class GroupWriter {
     std::int64_t cost = kernel_.cost_of(needed);
     // Down a column, each element may take a Philox block of its own.
     for (const fuse::TermId id : needed) {
-      if (kernel_.terms[id].kind == fuse::Term::Kind::random && lanes == 1) cost += 8 * graph::random_cost;
+      if (kernel_.terms[id].kind == fuse::Term::Kind::random && lanes == 1)
+        cost += target::instructions::unshared_random;
     }
     const std::int64_t affordable = most_instructions / (elements * cost);
     if (turns * elements <= most_held && turns <= std::max<std::int64_t>(affordable, 1)) return take_turns(0, turns);

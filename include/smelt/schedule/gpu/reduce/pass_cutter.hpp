@@ -136,9 +136,9 @@ class PassCutter {
     const std::int64_t blocks =
         is_row ? points : core::ceil_div(points, columns_a_block * widest_lanes(kernel_, target_));
     const std::int64_t runs = core::ceil_div(blocks_a_processor * target_.processors, blocks);
-    const std::int64_t run =
-        std::clamp(core::round_up_to_power_of_two(core::ceil_div(length, runs)),
-                   is_row ? shortest_row : shortest_column, longest_chain * (is_row ? usual_block : columns_a_block));
+    const std::int64_t run = std::clamp(core::round_up_to_power_of_two(core::ceil_div(length, runs)),
+                                        is_row ? shortest_row : shortest_column,
+                                        fuse::longest_chain * (is_row ? usual_block : columns_a_block));
     return scaled(run, doublings_);
   }
 

@@ -99,7 +99,7 @@ inline core::Vector<int> rank_sharings(const fuse::Kernel& kernel, const Target&
        blocks *= 2) {
     const ReductionGroups groups = reduction_groups_for(kernel, target, {.blocks = blocks});
     const std::int64_t share = longest_stage(kernel) / blocks;
-    const bool suits = groups.cluster == blocks && share >= least_share && share <= longest_chain * groups.size;
+    const bool suits = groups.cluster == blocks && share >= least_share && share <= fuse::longest_chain * groups.size;
     if (blocks == 1 || suits)
       options.push_back({ReduceConfig{.blocks = blocks}, cycles_in_one_launch(kernel, target, groups)});
   }

@@ -16,7 +16,7 @@ SMELT_INLINE std::int64_t split_length(const fuse::Kernel& kernel, const Target&
   const bool is_row = kernel.family == fuse::Family::row;
   // A column's reduction group of 32 takes four results at once.
   const std::int64_t threads_a_result = kernel.family == fuse::Family::contraction ? 1 : is_row ? usual_block : 8;
-  std::int64_t run = longest_chain * threads_a_result;
+  std::int64_t run = fuse::longest_chain * threads_a_result;
   if (kernel.family != fuse::Family::contraction) {
     const std::int64_t runs =
         core::ceil_div(2 * target.gpu_costs->enough_threads, volume(kernel.outer) * threads_a_result);

@@ -22,16 +22,16 @@ class FilterTransform {
       if (kernel.depends_on(needed, axis)) blocks_.push_back(axis);
     }
     blocks_.push_back({column_.id, count_panels(contraction_, micro)});
-    const std::int64_t elements = volume(blocks_) * filter.products() * volume(filter.k) * micro.columns();
+    const std::int64_t elements = volume(blocks_) * filter.products() * volume(filter.k) * micro.nr();
     kernel.parameters.push_back(
         {-1, DType::f32, {0, elements - 1}, core::buffer_alignment, contraction_.b_is_constant});
   }
 
   /// A row of a panel, for a micro-tile that follows `patches_done` of the task's `patches`.
-  core::Vector<Register> vectors(const Task& task, const Index& first_column, const Index& product, const Index& step,
+  core::Vector<Register> vectors(const Task& task, const Index& first_n, const Index& product, const Index& step,
                                  std::int64_t patches, const Index& patches_done) const {
     return load_packed_step(task.builder, task.evaluator.memory_of(parameter_),
-                            offset(task.corner.positions, first_column, product, step), micro_, volume(filter_.k), step,
+                            offset(task.corner.positions, first_n, product, step), micro_, volume(filter_.k), step,
                             patches, patches_done);
   }
 
@@ -45,16 +45,16 @@ class FilterTransform {
     Variables digits = blocks_;
     digits.push_back(run);
     const Point corner{task_among(builder, digits)};
-    const Index first_column = *corner.positions.find(column_) * micro_.columns();
+    const Index first_n = *corner.positions.find(column_) * micro_.nr();
     Span(builder, *corner.positions.find(run), steps_in_a_task, volume(filter_.k))
         .for_each(builder, [&](const Index& step) {
           builder.loop(micro_.vectors, [&](const Index& vector) {
             const Index column = vector * micro_.lanes + lane(micro_.lanes);
             const core::Vector<Register> values =
-                transform(evaluator, corner.at(filter_.k, step).at(column_, first_column + column));
+                transform(evaluator, corner.at(filter_.k, step).at(column_, first_n + column));
             for (std::int64_t product = 0; product < std::ssize(values); ++product) {
-              builder.store(evaluator.memory_of(parameter_),
-                            offset(corner.positions, first_column, product, step) + column, values[product]);
+              builder.store(evaluator.memory_of(parameter_), offset(corner.positions, first_n, product, step) + column,
+                            values[product]);
             }
           });
         });
@@ -65,9 +65,9 @@ class FilterTransform {
 
  private:
   /// Where the columns of a panel start. `step` counts along K.
-  Index offset(Bindings batch, const Index& first_column, const Index& product, const Index& step) const {
-    const Index block = ordinal(blocks_, batch.bind(column_, first_column / micro_.columns()));
-    return ((block * filter_.products() + product) * volume(filter_.k) + step) * micro_.columns();
+  Index offset(Bindings batch, const Index& first_n, const Index& product, const Index& step) const {
+    const Index block = ordinal(blocks_, batch.bind(column_, first_n / micro_.nr()));
+    return ((block * filter_.products() + product) * volume(filter_.k) + step) * micro_.nr();
   }
 
   core::Vector<Register> transform(Evaluator& evaluator, const Point& point) const {

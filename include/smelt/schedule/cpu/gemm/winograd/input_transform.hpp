@@ -131,8 +131,9 @@ class InputTransform {
   const bool has_two_windows_ = filter_.windows.size() == 2;
   const std::int64_t width_ = core::round_up(inputs_along(last_), lanes_);
   const std::int64_t height_ = has_two_windows_ ? inputs_along(last_ - 1) : 1;
-  const std::int64_t patch_pitch_ = uncrowded(volume(filter_.k) / channel_.extent * padded_channels_, lanes_);
-  const std::int64_t product_pitch_ = uncrowded(volume(patches_) * patch_pitch_, lanes_);
+  const std::int64_t patch_pitch_ =
+      uncrowded(volume(filter_.k) / channel_.extent * padded_channels_, lanes_, *builder_.target().cpu_costs);
+  const std::int64_t product_pitch_ = uncrowded(volume(patches_) * patch_pitch_, lanes_, *builder_.target().cpu_costs);
   const int square_ = builder_.scratch(DType::f32, lanes_* lanes_);
   const int staged_ = builder_.scratch(DType::f32, height_* width_* lanes_);
   const int halfway_ = builder_.scratch(DType::f32, filter_.points* width_* lanes_);

@@ -51,7 +51,8 @@ class OutputTransform {
   const MicroTile& micro_ = task_.micro;
   const Filter& filter_;
   const Variables& patches_;
-  const std::int64_t patch_pitch_ = uncrowded(filter_.products() * micro_.columns(), micro_.lanes);
+  const std::int64_t patch_pitch_ =
+      uncrowded(filter_.products() * micro_.nr(), micro_.lanes, *builder_.target().cpu_costs);
   const int products_ = builder_.scratch(DType::f32, volume(patches_) * patch_pitch_);
 };
 

@@ -57,9 +57,9 @@ SMELT_INLINE PatchTile fit_patches(const fuse::Kernel& kernel, const Filter& fil
       tile[cut].extent = extent;
       const std::int64_t patches = volume(tile);
       if (patches > config.patches) return best;
-      micro.rows = balanced(patches, config.registers.broadcasts);
+      micro.mr = balanced(patches, config.registers.broadcasts);
       const std::int64_t tiles = volume(contraction.batch) * volume(in_tiles(filter.patches, tile));
-      const bool is_cached = patches * filter.products() * (k + micro.columns()) <= costs.winograd_elements;
+      const bool is_cached = patches * filter.products() * (k + micro.nr()) <= costs.winograd_elements;
       const auto rows = static_cast<double>(patches);
       const double panel = micro.vectors * (static_cast<double>(k) * cycles_a_vector(rows, elements_of_b, costs) +
                                             costs.output_transform * rows);

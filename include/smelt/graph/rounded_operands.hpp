@@ -1,4 +1,4 @@
-// Matrix products and convolutions of narrow floats. Tensor cores need their factors narrow, so those are rounded on
+// Matrix products and convolutions of narrow floats. Tensor cores need their operands narrow, so those are rounded on
 // every device and at every size. Wider types pass unchanged.
 #pragma once
 
@@ -6,7 +6,7 @@
 
 namespace smelt::graph {
 
-/// The sum of a product of `rounded` factors. Its cotangent is a factor of both gradients, so that is rounded too.
+/// The sum of a product of `rounded` operands. Its cotangent is an operand of both gradients, so that is rounded too.
 inline Value with_rounded_cotangent(Value sums) {
   if (!core::is_narrow_float(sums.dtype())) return sums;
   return with_gradient(sums, {sums}, [](Value dy) { return Values{rounded(dy)}; });
