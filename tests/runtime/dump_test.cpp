@@ -35,5 +35,6 @@ TEST_CASE("a sum", "[.][small]") {
 TEST_CASE("a convolution and a loop", "[.][looped]") {
   const auto y = sm::conv1d(sm::ones<float>({1, 2, 5}), sm::ones<float>({4, 2, 3}), {.padding = 1});
   const auto step = [](const auto& total, const auto& x) { return std::tuple(total + x, total); };
-  sm::eval(y, std::get<0>(sm::scan(step, sm::zeros<float>({2}), sm::ones<float>({3, 2}))));
+  const auto [total, before] = sm::scan(step, sm::zeros<float>({2}), sm::ones<float>({3, 2}));
+  sm::eval(y, total, before);
 }

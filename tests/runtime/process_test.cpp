@@ -97,6 +97,11 @@ TEST_CASE("what is missing or misconfigured is named") {
   CHECK_THAT(Sandbox().run(variables), mentions("error: ") && mentions(message));
 }
 
+TEST_CASE("PTX is emitted without a driver, whatever the default device is") {
+  CHECK_THAT(Sandbox().run("SMELT_DEVICE=cuda SMELT_CUDA_DRIVER=/nowhere/libcuda.so", "emit"),
+             mentions(".target sm_80"));
+}
+
 TEST_CASE("the library prints only when asked") {
   CHECK_THAT(Sandbox().run(""), !mentions("smelt:"));
   CHECK_THAT(Sandbox().run("SMELT_LOG=info"), mentions("smelt: compiled"));
@@ -158,6 +163,11 @@ TEST_CASE("child: a kernel that is first needed at exit", "[.][exit]") {
 
 TEST_CASE("child: a small expression", "[.][small]") {
   report([] { return same(sm::ones<float>({3}) * 2, {{3}, {2, 2, 2}}); });
+}
+
+TEST_CASE("child: the PTX of an expression without tensors", "[.][emit]") {
+  const auto squares = sm::compute({8}, [](sm::Index i) { return sm::cast<float>(i) * sm::cast<float>(i); });
+  fmt::print("{}", sm::emit_ptx(squares, "sm_80").at(0));
 }
 
 TEST_CASE("child: a contraction worth tuning", "[.][large]") {
