@@ -20,7 +20,7 @@ struct InlinePtx {
 
 /// So many of a word, with commas between.
 inline std::string repeated(const std::string& word, int count) {
-  return fmt::to_string(fmt::join(core::Vector<std::string>(count, word), ","));
+  return core::format("{}", fmt::join(core::Vector<std::string>(count, word), ","));
 }
 
 /// As in `$2, $3, $4`.

@@ -94,8 +94,8 @@ class BodyPrinter {
 
   static std::string list(const core::Vector<Typed>& arguments) {
     core::Vector<std::string> values;
-    for (const auto& [type, value] : arguments) values.push_back(type + ' ' + value);
-    return fmt::to_string(fmt::join(values, ", "));
+    for (const auto& [type, value] : arguments) values.push_back(core::format("{} {}", type, value));
+    return core::format("{}", fmt::join(values, ", "));
   }
 
   void print_call(const std::string& result, const std::string& text) {

@@ -34,7 +34,7 @@ inline std::string features_of(const target::Target& target) {
   for (const auto& [feature, name] : names) {
     if (target.has(feature)) present.push_back(name);
   }
-  return fmt::to_string(fmt::join(present, ","));
+  return core::format("{}", fmt::join(present, ","));
 }
 
 SMELT_INLINE std::string compile_options(const target::Target& target) {

@@ -9,7 +9,7 @@ namespace smelt::fuse {
 inline std::string axes_text(const Variables& axes) {
   core::Vector<std::string> parts;
   for (const Variable axis : axes) parts.push_back(core::format("i{} < {}", axis.id, axis.extent));
-  return axes.empty() ? "one point" : fmt::to_string(fmt::join(parts, ", "));
+  return axes.empty() ? "one point" : core::format("{}", fmt::join(parts, ", "));
 }
 
 inline std::string access_text(int parameter, const Index& offset, const Mask& mask) {
@@ -71,7 +71,7 @@ SMELT_INLINE std::string to_string(const Kernel& kernel) {
 
 SMELT_INLINE std::string operators_text(const Kernel& kernel, std::string_view separator) {
   const core::Vector<std::string> names(kernel.operators.begin(), kernel.operators.end());
-  return names.empty() ? "a copy" : fmt::to_string(fmt::join(names, separator));
+  return names.empty() ? "a copy" : core::format("{}", fmt::join(names, separator));
 }
 
 }  // namespace smelt::fuse

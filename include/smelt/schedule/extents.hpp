@@ -62,7 +62,7 @@ inline graph::Variables in_tiles(graph::Variables axes, const graph::Variables& 
 inline std::string describe_tile(const graph::Variables& tile) {
   core::Words extents;
   for (const graph::Variable axis : tile) extents.push_back(axis.extent);
-  return fmt::to_string(fmt::join(extents, "x"));
+  return core::format("{}", fmt::join(extents, "x"));
 }
 
 }  // namespace smelt::schedule

@@ -25,7 +25,7 @@ inline std::string with_prefix(double amount, std::string_view unit) {
 inline std::string listed(const std::vector<std::string>& names, std::string_view separator,
                           std::size_t most = SIZE_MAX) {
   const core::Vector<std::string> first(names.begin(), names.begin() + std::min(names.size(), most));
-  const std::string text = fmt::to_string(fmt::join(first, separator));
+  const std::string text = core::format("{}", fmt::join(first, separator));
   return names.size() > most ? core::format("{} and {} more", text, names.size() - most) : text;
 }
 
