@@ -1,4 +1,4 @@
-// Has GCC optimise the library for size, and without its costliest passes, until pop_options.hpp. That shortens a
+// Has GCC optimise the library for size, and without its costlier passes, until pop_options.hpp. That shortens a
 // user's build. The library's own code only describes and compiles work; the kernels do it. -O0 and -Og build no
 // faster, since without inlining each small function of the standard library is compiled on its own.
 //
@@ -71,7 +71,13 @@
 
 #if defined(__OPTIMIZE__) && !defined(__clang__) && !defined(__CUDACC__)
 #pragma GCC push_options
-#pragma GCC optimize("Os", "no-schedule-insns2", "no-tree-pta", "no-tree-vrp", "no-thread-jumps", "no-tree-pre", \
-                     "no-tree-dominator-opts", "no-gcse", "no-code-hoisting", "no-expensive-optimizations",      \
-                     "no-tree-loop-optimize")
+#pragma GCC optimize(                                                                                                  \
+    "Os", "no-schedule-insns2", "no-tree-pta", "no-tree-vrp", "no-thread-jumps", "no-tree-dominator-opts", "no-gcse",  \
+    "no-tree-pre", "no-code-hoisting", "no-rerun-cse-after-loop", "no-cse-follow-jumps", "no-expensive-optimizations", \
+    "no-tree-loop-optimize", "no-crossjumping", "no-tree-tail-merge", "no-peephole2", "no-dse", "no-tree-dse",         \
+    "no-if-conversion", "no-if-conversion2", "no-ipa-modref", "no-ipa-sra", "no-ipa-cp", "no-ipa-icf-functions",       \
+    "no-ipa-vrp", "no-ipa-bit-cp", "no-partial-inlining", "no-tree-reassoc", "no-tree-slsr", "no-tree-sink",           \
+    "no-tree-bit-ccp", "no-store-merging", "no-optimize-strlen", "no-tree-slp-vectorize", "no-forward-propagate",      \
+    "no-cprop-registers", "no-lra-remat", "no-caller-saves", "no-ipa-ra", "no-shrink-wrap", "no-move-loop-invariants", \
+    "no-tree-copy-prop", "no-compare-elim")
 #endif
