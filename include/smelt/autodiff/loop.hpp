@@ -108,8 +108,8 @@ class LoopRule {
         if (role == Role::sliced) stacked.push_back(shares[i]);
         if (role != Role::captured) continue;
         // The steps' shares are added in one chain.
-        constexpr std::int64_t longest_chain = 256;
-        const DType dtype = loop_.steps > longest_chain ? DType::f64 : core::arithmetic_type(shares[i].dtype());
+        const DType dtype =
+            loop_.steps > graph::longest_f32_chain ? DType::f64 : core::arithmetic_type(shares[i].dtype());
         next.push_back(backward_.carry(zeros_like(cast(cotangents_.operand(node_, wanted[i]), dtype))) +
                        cast(shares[i], dtype));
       }

@@ -66,6 +66,9 @@ constexpr const char* name_of(MapOp op) { return info_of(op).name; }
 /// Roughly how many instructions an operation takes.
 constexpr int cost_of(MapOp op) { return info_of(op).instructions; }
 
+/// A sum of more terms than this, which must be added one after another, is kept in f64.
+inline constexpr std::int64_t longest_f32_chain = 256;
+
 /// The value that a reduction with `op` (add, multiply, minimum or maximum) starts from.
 inline core::Number identity_of(MapOp op, DType type) {
   if (op == MapOp::minimum) return core::Number::highest(type);

@@ -36,7 +36,6 @@ inline Value merge_updates(int axis, std::int64_t extent, Value positions, Value
 
 SMELT_INLINE Value scatter(Value base, int axis, Value positions, Value values, std::optional<MapOp> combine,
                            OutOfRange out_of_range) {
-  constexpr std::int64_t longest_chain = 256;
   require_whole_tensor(positions);
   require_whole_tensor(values);
   core::ensure(base.dtype() == values.dtype(), "a scatter's values have the type of its base");
@@ -55,7 +54,7 @@ SMELT_INLINE Value scatter(Value base, int axis, Value positions, Value values, 
   const MapOp op = combine.value_or(MapOp::select);
   const Value all = broadcast_to(values, updates);
   const DType wide = op == MapOp::add || op == MapOp::multiply ? core::arithmetic_type(base.dtype()) : base.dtype();
-  if (op != MapOp::add || wide != DType::f32 || updates[axis] <= longest_chain) {
+  if (op != MapOp::add || wide != DType::f32 || updates[axis] <= longest_f32_chain) {
     return scatter_in(wide, base, axis, checked, all, op);
   }
   if (base.shape()[axis] <= 2 * updates[axis]) return scatter_in(DType::f64, base, axis, checked, all, op);

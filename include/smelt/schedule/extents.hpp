@@ -50,6 +50,15 @@ inline graph::Variables unit_tile(graph::Variables axes) {
   return axes;
 }
 
+/// About the tile that so many points in a row cover.
+inline graph::Variables innermost_tile(graph::Variables axes, std::int64_t points) {
+  for (std::size_t axis = axes.size(); axis-- > 0;) {
+    axes[axis].extent = std::min(axes[axis].extent, points);
+    points = core::ceil_div(points, axes[axis].extent);
+  }
+  return axes;
+}
+
 /// `axes`, counted in the tiles that cover them.
 inline graph::Variables in_tiles(graph::Variables axes, const graph::Variables& tile) {
   for (std::size_t axis = 0; axis < axes.size(); ++axis) {

@@ -12,15 +12,7 @@ class StreamWriter {
   StreamWriter(const fuse::Kernel& kernel, const Target& target) : evaluator_(kernel, target) {}
 
   /// About the points that one block covers.
-  Variables block_tile() const {
-    Variables tile = kernel_.outer;
-    std::int64_t left = std::int64_t{block_} * turns_ * lanes_;
-    for (std::size_t axis = tile.size(); axis-- > 0;) {
-      tile[axis].extent = std::min(tile[axis].extent, left);
-      left = core::ceil_div(left, tile[axis].extent);
-    }
-    return tile;
-  }
+  Variables block_tile() const { return innermost_tile(kernel_.outer, std::int64_t{block_} * turns_ * lanes_); }
 
   Launch write() {
     const std::int64_t a_block = std::int64_t{block_} * turns_;

@@ -45,12 +45,7 @@ inline bool holds_rows(const fuse::Kernel& kernel, const Target& target, const R
 
 inline double cycles_in_one_launch(const fuse::Kernel& kernel, const Target& target, const ReductionGroups& groups) {
   const target::GpuCosts& costs = *target.gpu_costs;
-  Variables tile = kernel.outer;
-  std::int64_t left = groups.points();
-  for (std::size_t axis = tile.size(); axis-- > 0;) {
-    tile[axis].extent = std::min(tile[axis].extent, left);
-    left = core::ceil_div(left, tile[axis].extent);
-  }
+  const Variables tile = innermost_tile(kernel.outer, groups.points());
   const bool keeps_rows = groups.copied_in >= 0 || holds_rows(kernel, target, groups);
   const auto waves = static_cast<double>(core::ceil_div(groups.blocks(kernel), target.processors));
   // A loop has only a few loads in flight for each thread.
