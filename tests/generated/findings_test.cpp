@@ -169,3 +169,12 @@ TEMPLATE_TEST_CASE("a pair of floats is rounded before it is stored narrow", "",
   const auto device = GENERATE(from_range(test_devices()));
   CHECK(same(sm::cast<TestType>(sm::tensor<float>({2}, {1.25F, -3}, {device})), {{2}, {1.25, -3}}));
 }
+
+TEST_CASE("a long f64 sum of equal terms stays accurate, in the interpreter too") {
+  const auto device = GENERATE(from_range(test_devices()));
+  // A power of two times the term is exact, and a plain loop misses it by over 400 units in the last place.
+  const double exact = 4096 * 0.1;
+  const sm::Lazy total = sm::sum(sm::full<double>({4096}, 0.1, {device}), {0});
+  CHECK(same(interpreted(total), {{}, {exact}}));
+  CHECK(std::abs(sm::eval(total).item() - exact) <= exact * 0x1p-50);
+}

@@ -33,8 +33,33 @@ class ElementMeaning {
     return flat;
   }
 
-  /// Floats are folded in double, so that the reference does not depend on the order.
-  static DType folding_type(const Node& node) { return core::is_float(node.dtype) ? DType::f64 : node.dtype; }
+  /// One element of a reduction. Floats are folded in double, and sums are compensated, so that the reference does not
+  /// depend on the order.
+  class Fold {
+   public:
+    explicit Fold(const Node& node) : node_(&node), total_(identity_of(node.op, wide())) {}
+
+    void take(Number term) {
+      const double before = total_.real;
+      total_ = apply(node_->op, wide(), total_, term);
+      if (node_->op != MapOp::add || wide() != DType::f64) return;
+      const double added = total_.real - before;
+      lost_ += (before - (total_.real - added)) + (term.real - added);
+    }
+
+    Number result() const {
+      Number total = total_;
+      if (lost_ != 0 && std::isfinite(lost_)) total.real += lost_;
+      return convert(total, wide(), core::arithmetic_type(node_->dtype));
+    }
+
+   private:
+    DType wide() const { return core::is_float(node_->dtype) ? DType::f64 : node_->dtype; }
+
+    const Node* node_;
+    Number total_;
+    double lost_ = 0;  // to rounding; NaN once the total is not finite
+  };
 
   /// For any node but an input, a reduction, a scatter or a loop.
   Number element(const Node& node, const Point& point) const {

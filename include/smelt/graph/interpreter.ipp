@@ -68,13 +68,12 @@ class Interpreter final : ElementMeaning {
   }
 
   Elements fold(const Node& node) const {
-    const DType wide = folding_type(node);
-    Elements totals(node.shape.numel(), identity_of(node.op, wide));
-    for_each_point(graph_[node.operands[0]].shape, [&](const Point& point) {
-      Number& total = totals[position(node.shape, point)];
-      total = apply(node.op, wide, total, at(node.operands[0], point));
-    });
-    for (Number& total : totals) total = convert(total, wide, core::arithmetic_type(node.dtype));
+    core::Vector<Fold> folds(node.shape.numel(), Fold(node));
+    for_each_point(graph_[node.operands[0]].shape,
+                   [&](const Point& point) { folds[position(node.shape, point)].take(at(node.operands[0], point)); });
+    Elements totals;
+    totals.reserve(folds.size());
+    for (const Fold& total : folds) totals.push_back(total.result());
     return totals;
   }
 

@@ -81,17 +81,16 @@ class Sampler final : ElementMeaning {
 
   Number fold(const Node& node, Point point) const {
     const Shape& terms = graph_[node.operands[0]].shape;
-    const DType wide = folding_type(node);
-    Number total = identity_of(node.op, wide);
+    Fold total(node);
     for (std::int64_t left = terms.numel() / node.shape.numel(); left > 0; --left) {
-      total = apply(node.op, wide, total, at(node.operands[0], point));
+      total.take(at(node.operands[0], point));
       for (int axis = terms.rank() - 1; axis >= 0; --axis) {
         if (node.shape[axis] > 1) continue;
         if (++point[axis] < terms[axis]) break;
         point[axis] = 0;
       }
     }
-    return convert(total, wide, core::arithmetic_type(node.dtype));
+    return total.result();
   }
 
   Number scatter(const Node& node, Point point) const {
