@@ -181,11 +181,25 @@ inline Program program_of(const Recipe& recipe, sm::Device device, bool is_smoot
   return std::move(generator.program);
 }
 
+/// Draws again while the first tensor's memory is more than a program may have.
+inline Generator started(Draws& draws, bool is_smooth) {
+  while (true) {
+    Generator generator(sm::Device::cpu(), is_smooth);
+    generator.recipe.machine = random_numbers(draws);
+    try {
+      generator.start(random_numbers(draws));
+      return generator;
+    } catch (const sm::InternalError&) {
+      throw;
+    } catch (const sm::Error&) {
+      continue;
+    }
+  }
+}
+
 inline Recipe recipe_of(int seed, bool is_smooth = false) {
   Draws draws(seed);
-  Generator generator(sm::Device::cpu(), is_smooth);
-  generator.recipe.machine = random_numbers(draws);
-  generator.start(random_numbers(draws));
+  Generator generator = started(draws, is_smooth);
   const std::int64_t steps = draws.pick({1, 2, 2, 2, 3, 3, 3, 4, 4, 5, 7});
   try {
     while (std::ssize(generator.recipe.steps) < steps) generator.extend(random_numbers(draws));
