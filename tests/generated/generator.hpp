@@ -189,9 +189,7 @@ inline Generator started(Draws& draws, bool is_smooth) {
     try {
       generator.start(random_numbers(draws));
       return generator;
-    } catch (const sm::InternalError&) {
-      throw;
-    } catch (const sm::Error&) {
+    } catch (const Rejected&) {
       continue;
     }
   }

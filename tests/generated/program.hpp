@@ -8,7 +8,11 @@
 namespace generated {
 
 /// Thrown by a step that does not fit the program so far, as an operator's error is.
-[[noreturn]] inline void reject() { sm::core::fail("the step does not fit"); }
+struct Rejected : sm::Error {
+  using sm::Error::Error;
+};
+
+[[noreturn]] inline void reject() { throw Rejected("the step does not fit"); }
 
 class Program : public Choices, public Script {
  public:
