@@ -9,6 +9,7 @@
 #include "smelt/expr/eval.hpp"
 #include "smelt/expr/grad.hpp"
 #include "smelt/expr/label.hpp"
+#include "smelt/expr/materialize.hpp"
 #include "smelt/expr/plan.hpp"
 #include "smelt/expr/printing.hpp"
 #include "smelt/expr/profile.hpp"

@@ -96,6 +96,8 @@ inline void propagate(Cotangents& cotangents, Value y, const Cotangent& dy) {
       return cotangents.add(x, [&] { return gather_share(node, x, cotangents.operand(node, 1), dy.zeroed()); });
     case Primitive::scatter: return propagate_scatter(cotangents, node, y, dy.zeroed());
     case Primitive::check: return cotangents.add_branch(x, [&] { return dy; });
+    case Primitive::materialize:
+      return cotangents.add_branch(x, [&] { return Cotangent{materialize(dy.zeroed()), dy.taken, true}; });
     case Primitive::custom_gradient: return propagate_custom(cotangents, node, dy);
     case Primitive::host_call: return propagate_host_call(cotangents, node, dy.zeroed());
     case Primitive::dependent: return propagate_dependent(cotangents, node, dy.zeroed());

@@ -16,6 +16,7 @@ class Grouper {
         traits_(std::move(traits)),
         uses_(graph.size()),
         is_gathered_(graph.size(), 0),
+        is_materialized_(graph.size(), 0),
         is_held_apart_(graph.size(), 0) {
     for (NodeId id = 0; id < graph.size() && !fuses; ++id) {
       for (const NodeId operand : graph[id].operands)
@@ -51,8 +52,13 @@ class Grouper {
     const bool is_leaf = graph_[id].operands.empty();
     const bool is_output = traits_[id].is_output;
     const bool is_scatter = graph_[id].primitive == Primitive::scatter;
-    const bool needs_memory = is_scatter || (is_gathered_[id] != 0 && graph_[id].primitive != Primitive::input);
-    const bool inlines = !needs_memory && (is_leaf || (can_inline(id) && (!is_output || can_store_from_use(id))));
+    // What `materialize` stores is its operand, so that other readers of that load it too. An output needs no copy.
+    const bool materializes = graph_[id].primitive == Primitive::materialize;
+    if (materializes) is_materialized_[is_output ? id : graph_[id].operands[0]] = 1;
+    const bool is_load = graph_[id].primitive == Primitive::input || (materializes && !is_output);
+    const bool needs_memory = is_scatter || ((is_gathered_[id] != 0 || is_materialized_[id] != 0) && !is_load);
+    const bool inlines =
+        !needs_memory && (is_leaf || is_load || (can_inline(id) && (!is_output || can_store_from_use(id))));
     const std::string_view barrier = inlines || uses.empty() ? "" : barrier_at(id);
     for (const int use : uses) {
       if (inlines) {
@@ -72,6 +78,7 @@ class Grouper {
   /// What keeps a node from being inlined, for `explain`.
   std::string_view barrier_at(NodeId id) {
     if (graph_[id].primitive == Primitive::scatter) return "a scatter works in memory";
+    if (is_materialized_[id] != 0) return "it is materialized";
     if (is_gathered_[id] != 0) return "a gather reads it, at positions that come from data";
     if (traits_[id].is_output) return "it is an output";
     for (const int use : uses_[id]) {
@@ -319,6 +326,7 @@ class Grouper {
   core::Vector<Traits> traits_;
   core::Vector<core::Vector<int>> uses_;
   core::Vector<int> is_gathered_;
+  core::Vector<int> is_materialized_;
   core::Vector<int> is_held_apart_;  // another operator reads it, and fusion is off
   core::Vector<Budget> budgets_;
   std::unordered_map<core::Words, int, core::WordsHash> latest_;

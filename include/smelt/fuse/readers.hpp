@@ -13,11 +13,13 @@ class Readers {
       : grouping_(grouping),
         loads_(request.graph.size()),
         outputs_(request.graph.size()),
+        is_materialized_(request.graph.size(), 0),
         input_reads_(request.inputs.size()) {
     for (int id = 0; id < std::ssize(grouping.instances); ++id) {
       const Instance& instance = grouping.instances[id];
       const graph::Node& node = request.graph[instance.node];
       if (!instance.is_inlined) loads_[instance.node].push_back(id);
+      if (node.primitive == graph::Primitive::materialize) is_materialized_[node.operands[0]] = 1;
       if (node.primitive == graph::Primitive::input) input_reads_[node.argument].push_back(id);
     }
     for (int output = 0; output < std::ssize(request.outputs); ++output) {
@@ -28,9 +30,9 @@ class Readers {
   /// Whether any group loads what another has stored for the node.
   bool is_loaded(graph::NodeId id) const { return !loads_[id].empty(); }
 
-  /// The group that alone reads a node, which is no output; or -1.
+  /// The group that alone reads a node, which is neither an output nor materialized; or -1.
   int sole_reader(graph::NodeId id) const {
-    if (!is_loaded(id) || !outputs_[id].empty()) return -1;
+    if (!is_loaded(id) || !outputs_[id].empty() || is_materialized_[id] != 0) return -1;
     const int reader = grouping_.instances[loads_[id][0]].group;
     for (const int load : loads_[id]) {
       if (grouping_.instances[load].group != reader) return -1;
@@ -55,6 +57,7 @@ class Readers {
   const Grouping& grouping_;
   core::Vector<core::Vector<int>> loads_;
   core::Vector<core::Vector<int>> outputs_;
+  core::Vector<int> is_materialized_;
   core::Vector<core::Vector<int>> input_reads_;
 };
 

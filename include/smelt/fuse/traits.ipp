@@ -53,6 +53,7 @@ SMELT_INLINE core::Vector<Traits> find_traits(const graph::Graph& graph, const c
       const bool is_gathered = node.primitive == Primitive::gather && operand == node.operands[0];
       if (is_gathered && all[operand].is_output) constant_bytes[id] = varies;
       if (is_gathered || node.primitive == Primitive::scatter) continue;
+      if (node.primitive == Primitive::materialize && !traits.is_output) continue;
       // An operand that is repeated here is priced on its own account.
       if (graph[operand].shape.numel() < elements) continue;
       traits.follows_stored |= stored[operand] != 0 || all[operand].follows_stored;

@@ -180,6 +180,7 @@ class Translator {
         term.parameter = fault_flag_of(node.origin);
         term.mask = is_wanted(instance);
         break;
+      case Primitive::materialize:
       case Primitive::scatter: return term.operands.back();
       case Primitive::reduce:
         kernel_.workspace_limit = std::min(kernel_.workspace_limit, node.workspace_limit);
@@ -196,7 +197,7 @@ class Translator {
     const graph::Node& node = graph_[instance.node];
     core::Vector<std::string_view>& names = kernel_.operators;
     if (!instance.is_inlined || node.operands.empty() || node.origin.empty()) return;
-    if (shown_as_[node.operands[0]] == instance.node) return;
+    if (shown_as_[node.operands[0]] == instance.node || node.primitive == Primitive::materialize) return;
     // Equal views are one node, which has the names of only the first operator that took it.
     if (node.primitive != Primitive::reindex) note_labels(kernel_, node.provenance);
     // A check may have its complaint after the name.

@@ -78,6 +78,7 @@ class ElementMeaning {
     if (node.primitive == Primitive::gather) return gather(node, point);
     if (node.primitive == Primitive::random) return random(node, point);
     const Number first = at(node.operands.front(), point);
+    if (node.primitive == Primitive::materialize) return first;
     if (node.primitive == Primitive::check) {
       if (at(node.operands[1], point).integer == 0) core::fail("{}: an index is out of range", node.origin);
       return first;

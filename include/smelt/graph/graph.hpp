@@ -26,6 +26,7 @@ enum class Primitive : std::uint8_t {
   gather,       ///< The first operand at `indices`, where `picked` is the second; zero unless that is in [0, `number`).
   scatter,      ///< The first operand, with the third folded in by `op` at the second's positions along `axis`.
   check,        ///< The first operand. Where the second is false, it raises the index fault.
+  materialize,  ///< The operand, which is stored and not fused into its readers.
   random,       ///< Element `indices[0]` of `stream` of the seed in the operand.
   loop,         ///< Runs `loop` on the operands. It has no value of its own.
   loop_result,  ///< The last value of the loop's carried operand `result`. Its stacks are counted after its operands.

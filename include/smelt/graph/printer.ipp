@@ -24,6 +24,7 @@ inline std::string heading_of(const Node& node) {
     case Primitive::gather: return "gather";
     case Primitive::scatter: return core::format("scatter {} axis={}", name_of(node.op), node.axis);
     case Primitive::check: return "check";
+    case Primitive::materialize: return "materialize";
     case Primitive::random: return core::format("random stream={}", node.stream);
     case Primitive::loop:
       return core::format("loop steps={}{}", node.loop->steps, node.loop->is_reversed ? " reversed" : "");

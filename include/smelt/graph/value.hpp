@@ -63,6 +63,8 @@ inline Value widen(Value x) { return cast(x, core::arithmetic_type(x.dtype())); 
 inline Value rounded(Value x) { return cast(widen(x), x.dtype()); }
 /// `cast`, but an f32 that becomes a narrow float is not yet rounded, as the result of a sum of those is not.
 Value carried_as(Value x, DType dtype);
+/// `x`, which fusion must store. A narrow float is rounded.
+Value materialize(Value x);
 
 inline Value operator-(Value x) { return map(MapOp::negate, x); }
 inline Value operator+(const Argument& a, const Argument& b) { return map(MapOp::add, a, b); }

@@ -106,6 +106,14 @@ SMELT_INLINE Value carried_as(Value x, DType dtype) {
   return {x.graph(), x.graph().add(node), x.is_element()};
 }
 
+SMELT_INLINE Value materialize(Value x) {
+  require_whole_tensor(x);
+  const Primitive primitive = x.graph()[x.id()].primitive;
+  if (x.shape().numel() == 0 || primitive == Primitive::input || primitive == Primitive::materialize) return x;
+  const Node node{.primitive = Primitive::materialize, .dtype = x.dtype(), .shape = x.shape(), .operands = {x.id()}};
+  return {x.graph(), x.graph().add(node)};
+}
+
 SMELT_INLINE Value bits_of(Value x) {
   return make_map(MapOp::bits, x.dtype() == DType::f64 ? DType::i64 : DType::i32, {widen(x)});
 }
