@@ -10,7 +10,9 @@ function(add_side target name)
 endfunction()
 
 add_side(plan_bench plan)
-target_link_libraries(plan_bench PRIVATE smelt::onnx)
+target_sources(plan_bench PRIVATE transformer.cpp)
+set_source_files_properties(transformer.cpp PROPERTIES COMPILE_OPTIONS "${unoptimized}")
+target_link_libraries(plan_bench PRIVATE smelt::onnx nlohmann_json::nlohmann_json)
 
 set(native -O3 -march=native -ffp-contract=fast)
 

@@ -12,27 +12,29 @@ from typing import TypeVar
 from . import report, scaling
 from .compare import compare, describe_machine, note, prepare_peers
 from .problem import Problem
-from .results import PEER_NAMES, PRECISIONS, side_of
+from .results import PEER_NAMES, side_of
 from .sides import PEERS, Setup
 from .sweep import sweep
-from .workloads import TABLE, Workload
+from .workloads import ATTENTION, NETWORKS, PRECISIONS, TABLE, Workload
 
 Row = TypeVar("Row")
 
 PARTS = """\
 parts:
-  table    fused operators and networks, beside every peer (the default)
-  sweep    60 other workloads, drawn from --seed
-  batch    the table's workloads with ten times the batch
-  threads  its compute-bound ones on one thread and on --threads
-  memory   its networks' peak memory, beside ONNX Runtime's
+  table      fused operators and networks, beside every peer (the default)
+  networks   nine published architectures, at the default precision
+  attention  attention, its backward pass, and a Transformer's training step
+  sweep      60 other workloads, drawn from --seed
+  batch      the table's workloads with ten times the batch
+  threads    its compute-bound ones on one thread and on --threads
+  memory     its networks' peak memory, beside ONNX Runtime's
 """
 SCALING = {
     "batch": (scaling.BATCH_HEADER, scaling.batch_row),
     "threads": (scaling.THREADS_HEADER, scaling.threads_row),
     "memory": (scaling.MEMORY_HEADER, scaling.memory_row),
 }
-PART_NAMES = ["table", "sweep", *SCALING]
+PART_NAMES = ["table", "networks", "attention", "sweep", *SCALING]
 
 
 def positive(text: str) -> int:
@@ -76,6 +78,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def configure_process(setup: Setup) -> None:
     os.environ["SMELT_THREADS"] = os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = str(setup.threads)
+    os.environ["SMELT_DEVICE"] = "cpu"
     # LLVM's and Intel's OpenMP threads spin for 200 ms by default. No gap within a turn is near this long.
     os.environ.setdefault("KMP_BLOCKTIME", "10")
     os.environ["TORCHINDUCTOR_FREEZING"] = os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
@@ -104,9 +107,10 @@ class Benchmark:
                 raise SystemExit(f"There is no {self.setup.path(name)}: build the target side_by_side.")
 
     def workloads(self, part: str) -> list[Workload]:
+        own = {"networks": NETWORKS, "attention": ATTENTION, "sweep": sweep(self.arguments.seed)}
         return [
             workload
-            for workload in (sweep(self.arguments.seed) if part == "sweep" else TABLE)
+            for workload in own.get(part, TABLE)
             if self.arguments.only.search(workload.name)
             and not (part == "threads" and workload.is_memory_bound)
             and (part != "memory" or workload.is_network)
@@ -144,7 +148,9 @@ class Benchmark:
             sections.append(
                 " ".join([f"Seed {arguments.seed}.", *(report.summary(results, each) for each in PRECISIONS)])
             )
-        elif not arguments.only.pattern and any(result.rival for result in results):
+        elif part == "networks":
+            sections.append(report.summary(results, "exact"))
+        elif part == "table" and not arguments.only.pattern and any(result.rival for result in results):
             from .chart import draw
 
             sections.append(describe_machine(self.setup, turns))
@@ -180,7 +186,7 @@ def main() -> None:
     if benchmark.arguments.list:
         for part in parts:
             for workload in benchmark.workloads(part):
-                print(f"{part:<8}{workload.name:<18}{list(workload.shape)!s:<24}{workload.title}")
+                print(f"{part:<10}{workload.name:<20}{list(workload.shape)!s:<24}{workload.title}")
         return
     benchmark.require_libraries()
     configure_process(benchmark.setup)

@@ -1,6 +1,5 @@
 """Smelt beside its peers, and beside the limits of the machine."""
 
-import ctypes
 import json
 import sys
 from collections.abc import Mapping
@@ -12,8 +11,8 @@ from harness import Runner, settle, take_turn, take_turns
 from .layers import NotOffered
 from .problem import Problem, aligned_like
 from .report import milliseconds
-from .results import PRECISIONS, Result, fastest_forms
-from .sides import PEERS, Setup, Smelt, check, copies, copies_like
+from .results import Result, fastest_forms
+from .sides import PEAK_OPERATIONS, PEERS, Setup, Smelt, arithmetic, check, copies, copies_like
 from .workloads import Workload
 
 
@@ -60,17 +59,18 @@ def compare(
     standings = Standings(problem, setup)
     # The tuner needs the processors to itself.
     settle()
-    ours = {precision: Smelt(problem, setup, precision) for precision in PRECISIONS}
+    ours = {precision: Smelt(problem, setup, precision) for precision in workload.precisions}
     if explains:
         note("\n".join(smelt.explain() for smelt in ours.values()))
     errors = "/".join(f"{check(f'Smelt at {name}', smelt, problem):.0e}" for name, smelt in ours.items())
     chosen = standings.leaders(forms) if quick else forms
     peers = prepare_peers(problem, setup, chosen, explains)
     limits = copies_like(problem, setup) if workload.is_memory_bound else {}
-    seconds = time_all({**ours, **peers, **limits}, turns, list(peers), list(limits))
+    seconds = time_all({**ours, **peers, **limits, "peak": arithmetic(setup)}, turns, list(peers), list(limits))
+    at_peak = seconds.pop("peak") * problem.operations / PEAK_OPERATIONS
     if records and chosen == forms:
         standings.record({form: seconds[form] for form in peers})
-    result = Result(workload, fastest_forms(seconds))
+    result = Result(workload, fastest_forms(seconds), 0 if workload.is_memory_bound else at_peak)
     times = ", ".join(f"{form} {milliseconds(seconds[form])}" for form in sorted(seconds, key=seconds.__getitem__))
     speedups = "/".join(f"{speedup:.2f}x" for speedup in result.speedups.values())
     note(f"{workload.name:<18}{speedups:>12}  error {errors}  ms: {times}")
@@ -78,16 +78,16 @@ def compare(
 
 
 def describe_machine(setup: Setup, turns: int) -> str:
-    operations, evaluations, mebibytes = 10**9, 1000, 256
+    evaluations, mebibytes = 1000, 256
     source = aligned_like(np.ones(mebibytes << 18, np.float32))
     moves = dict(copies(source, aligned_like(source), setup))
     others = {
-        "arithmetic": setup.library("limits").bind("do_arithmetic", ctypes.c_int64(operations), setup.threads),
+        "arithmetic": arithmetic(setup),
         "small": setup.library("plan").bind("evaluate_small", evaluations),
     }
     others["small"]()
     seconds = fastest_forms(time_all(moves | others, turns, list(moves)))
-    peak, bandwidth = operations / seconds["arithmetic"] / 1e9, 2 * source.nbytes / seconds["copy"] / 1e9
+    peak, bandwidth = PEAK_OPERATIONS / seconds["arithmetic"] / 1e9, 2 * source.nbytes / seconds["copy"] / 1e9
     return (
         f"Multiply-adds peak at {peak:.0f} GFLOP/s, and a copy of {mebibytes} MiB moves {bandwidth:.1f} GB/s. "
         "A warm evaluation of `relu(a * 2 + b)` on 16 elements, into a new tensor, takes "

@@ -1,6 +1,7 @@
 """Writes the files of a workload, from which the sides that are not PyTorch run it."""
 
 import copy
+import math
 import operator
 import pickle
 import warnings
@@ -9,8 +10,10 @@ from typing import Any
 
 import numpy as np
 import torch
+from safetensors.torch import save_file
 from torch import fx, nn
 from torch.fx.passes.shape_prop import ShapeProp
+from torch.utils.flop_counter import FlopCounterMode
 
 from . import models
 from .layers import Layer
@@ -31,16 +34,45 @@ KINDS = {
 
 def export(workload: Workload, folder: Path) -> None:
     model, inputs = models.build(workload), models.make_inputs(workload)
+    layers = []
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")
-        # The tracing exporter is much quicker than the newer one, and needs no other package.
-        torch.onnx.export(model, tuple(inputs), folder / "model.onnx", opset_version=20, dynamo=False)
-        expected = copy.deepcopy(model).double()(*(x.double() if x.is_floating_point() else x for x in inputs))
+        if workload.task == "forward":
+            # The tracing exporter is much quicker than the newer one, and needs no other package.
+            torch.onnx.export(model, tuple(inputs), folder / "model.onnx", opset_version=20, dynamo=False)
+        if workload.task == "train":
+            save_file(model.state_dict(), folder / "weights.safetensors")
+        wide_inputs = [x.double() if x.is_floating_point() else x for x in inputs]
+        run = models.runner(workload.task, copy.deepcopy(model).double(), wide_inputs)
+        with FlopCounterMode(display=False, custom_mapping=ATTENTION_COUNTS) as counter:
+            expected = run()
+        # Sides are checked by their second run, whose loss depends on every gradient of the first.
+        expected = run() if workload.task == "train" else expected
         is_transformer = any("Attention" in type(each).__name__ for each in model.modules())
-        layers = [] if is_transformer else list_layers(model, inputs)
+        if not is_transformer and workload.modules[0].name != "timm":
+            layers = list_layers(model, inputs)
     np.savez(folder / "inputs.npz", *(x.numpy() for x in inputs))
-    np.save(folder / "expected.npy", expected.float().numpy())
+    np.save(folder / "expected.npy", np.asarray(expected).astype(np.float32))
     (folder / "layers.pickle").write_bytes(pickle.dumps(layers))
+    (folder / "operations.txt").write_text(str(counter.get_total_flops()))
+
+
+def count_attention(query: Any, key: Any, value: Any, _: float = 0, is_causal: bool = False, **__: object) -> int:
+    """From the operands' shapes. Only the scores that a causal mask keeps are counted."""
+    queries, keys = query[-2], key[-2]
+    scores = sum(min(row + 1, keys) for row in range(queries)) if is_causal else queries * keys
+    return int(2 * math.prod(query[:-2]) * scores * (query[-1] + value[-1]))
+
+
+def count_attention_backward(*shapes: Any, **_: object) -> int:
+    """Four products. Computing the scores again is a side's own choice."""
+    return 2 * count_attention(*shapes[1:4], *shapes[6:8])
+
+
+ATTENTION_COUNTS = {
+    torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: count_attention,
+    torch.ops.aten._scaled_dot_product_flash_attention_for_cpu_backward: count_attention_backward,
+}
 
 
 def list_layers(model: Any, inputs: list[Any]) -> list[Layer]:

@@ -3,14 +3,9 @@
 #include <smelt/smelt.hpp>
 
 #include "guarded.hpp"
+#include "prepared.hpp"
 
 namespace {
-
-struct Prepared {
-  smelt::Plan<smelt::Tensor<float>()> plan;
-  smelt::Tensor<float> output;
-  std::string explanation;
-};
 
 smelt::AnyExpression wrap_input(const smelt::OnnxTensorInfo& input, const void* memory) {
   std::vector<std::int64_t> shape;
@@ -24,29 +19,24 @@ smelt::AnyExpression wrap_input(const smelt::OnnxTensorInfo& input, const void* 
 extern "C" {
 
 /// The model has inputs of f32 or i64 with fixed shapes, and one output of f32.
-const char* plan_prepare(const char* path, const char* precision, const void* const* inputs, float* output,
-                         void** handle) {
+const char* model_prepare(const char* path, const char* precision, const void* const* inputs, float* output,
+                          void** handle) {
   return guarded([&] {
     const smelt::OnnxModel model =
         smelt::load_onnx(path, {.device = smelt::Device::cpu(), .weights_stay_on_disk = true});
     std::vector<smelt::AnyExpression> arguments;
     for (const smelt::OnnxTensorInfo& input : model.inputs()) arguments.push_back(wrap_input(input, *inputs++));
     const auto result = model(arguments).at(0).as<float>();
-    *handle = new Prepared{smelt::compile(smelt::parse_precision(precision), [&] { return smelt::Lazy(result); }),
-                           smelt::wrap(output, result.shape()),
-                           {}};
+    *handle = prepare_plan(precision, [&] { return smelt::Lazy(result); }, smelt::wrap(output, result.shape()));
   });
 }
 
-const char* plan_run(void* handle) {
-  const auto& prepared = *static_cast<Prepared*>(handle);
-  return guarded([&] { prepared.plan.run({}, prepared.output); });
-}
+const char* plan_run(void* handle) { return guarded(static_cast<Prepared*>(handle)->run); }
 
 const char* plan_explain(void* handle, const char** text) {
   auto& prepared = *static_cast<Prepared*>(handle);
   return guarded([&] {
-    prepared.explanation = fmt::format("{}", smelt::explain(prepared.plan));
+    prepared.explanation = prepared.explain();
     *text = prepared.explanation.c_str();
   });
 }

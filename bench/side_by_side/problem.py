@@ -38,7 +38,7 @@ def address(array: Array) -> ctypes.c_void_p:
 
 def files_of(workload: Workload, cache: Path) -> Path:
     recipe = [Path(__file__).with_name(name).read_text() for name in ("models.py", "export.py")]
-    key = hashlib.sha256(repr((workload.shape, workload.modules, recipe)).encode()).hexdigest()[:16]
+    key = hashlib.sha256(repr((workload.shape, workload.modules, workload.task, recipe)).encode()).hexdigest()[:16]
     folder = cache / "models" / f"{workload.name}-{key}"
     if not folder.exists():
         from .export import export
@@ -59,6 +59,7 @@ class Problem:
         self.inputs = [aligned_like(array) for array in np.load(self.folder / "inputs.npz").values()]
         self.expected = np.load(self.folder / "expected.npy")
         self.output = aligned_like(self.expected)
+        self.operations = int((self.folder / "operations.txt").read_text())  # of its products and convolutions
 
     @cached_property
     def layers(self) -> list[Layer]:

@@ -34,14 +34,27 @@ def model_of(problem: Problem) -> Any:
     return models.build(problem.workload)
 
 
+def prepare_gradients(form: str, problem: Problem, inputs: list[Any]) -> Runner:
+    """It has not run yet, since a step changes the weights."""
+    if form not in ("eager", "compile"):
+        raise NotOffered("gradients")
+    model = copy.deepcopy(model_of(problem))
+    if form == "compile":
+        torch.compiler.reset()
+        model = torch.compile(model, dynamic=False)
+    return models.runner(problem.workload.task, model, inputs)
+
+
 def prepare(form: str, problem: Problem) -> Runner:
     inputs = [torch.from_numpy(array) for array in problem.inputs]
+    if problem.workload.task != "forward":
+        return prepare_gradients(form, problem, inputs)
     model = Contiguous(model_of(problem)).eval()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         if form == "channels-last":
-            if not (layout := CHANNELS_LAST.get(inputs[0].dim())):
-                raise NotOffered("channels last at this rank")
+            if len(inputs) > 1 or not (layout := CHANNELS_LAST.get(inputs[0].dim())):
+                raise NotOffered("channels last for what is no image")
             model = Contiguous(copy.deepcopy(model.model).to(memory_format=layout), layout)
         elif form == "frozen":
             model = torch.jit.optimize_for_inference(

@@ -4,7 +4,8 @@ import math
 import statistics
 from collections.abc import Iterable
 
-from .results import PRECISIONS, TITLES, Result
+from .results import TITLES, Result
+from .workloads import PRECISIONS
 
 
 def markdown(header: list[str], rows: Iterable[list[str]]) -> str:
@@ -23,19 +24,23 @@ def verdict(is_met: bool) -> str:
 
 def table(results: list[Result]) -> str:
     sides = [side for side in TITLES if any(side in result.seconds for result in results)]
+    precisions = [side for side in sides if side in PRECISIONS]
+    has_peak = any(result.seconds_at_peak for result in results)
 
     def row(result: Result) -> list[str]:
         times = {side: milliseconds(seconds) for side, seconds in result.seconds.items()}
         cells = [f"**{times[side]}**" if side == result.rival else times.get(side, "") for side in sides]
+        if has_peak:
+            cells.append(f"{result.seconds_at_peak / result.seconds['exact']:.0%}" if result.seconds_at_peak else "")
         workload, speedups = result.workload, result.speedups
-        outcome = [""] * 4
+        outcome = [""] * (len(precisions) + 2)
         if speedups:
             ratios = [f"{speedup:.2f}x" for speedup in speedups.values()]
-            outcome = [*ratios, f"{workload.target:g}x", verdict(speedups["fast"] >= workload.target)]
+            outcome = [*ratios, f"{workload.target:g}x", verdict(speedups[precisions[-1]] >= workload.target)]
         return [workload.title, str(list(workload.shape)), *cells, *outcome]
 
-    outcomes = [*(f"Speed-up, {name}" for name in PRECISIONS), "Target at fast", "Met"]
-    header = ["Work", "Input", *(TITLES[side] for side in sides), *outcomes]
+    header = ["Work", "Input", *(TITLES[side] for side in sides), *["Share of the FMA peak, exact"] * has_peak]
+    header += [*(f"Speed-up, {name}" for name in precisions), *(f"Target at {name}" for name in precisions[-1:]), "Met"]
     return f"Milliseconds. The speed-up is over the time in bold.\n\n{markdown(header, map(row, results))}"
 
 

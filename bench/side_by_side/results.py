@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from .workloads import Workload
+from .workloads import PRECISIONS, Workload
 
 TITLES = {
     "exact": "Smelt exact",
@@ -17,7 +17,6 @@ TITLES = {
     "eigen": "Eigen",
     "copy": "Copy",
 }
-PRECISIONS = ("exact", "fast")
 PEER_NAMES = [name for name in TITLES if name not in (*PRECISIONS, "copy")]
 
 
@@ -36,6 +35,7 @@ def fastest_forms(seconds: dict[str, float]) -> dict[str, float]:
 class Result:
     workload: Workload
     seconds: dict[str, float]  # by side
+    seconds_at_peak: float = 0  # for its products alone, at the machine's peak rate of multiply-adds
 
     @property
     def rival(self) -> str | None:
@@ -46,4 +46,4 @@ class Result:
     def speedups(self) -> dict[str, float]:
         """By precision; none without a rival."""
         rival = self.rival
-        return {name: self.seconds[rival] / self.seconds[name] for name in PRECISIONS} if rival else {}
+        return {name: self.seconds[rival] / self.seconds[name] for name in self.workload.precisions} if rival else {}

@@ -15,6 +15,7 @@ from harness import Library, Runner
 from .layers import NotOffered, to_native
 from .problem import Array, Problem, address, aligned_like
 
+PEAK_OPERATIONS = 10**9
 PACKAGES = {"ort": ("onnxruntime", "ONNX Runtime"), "openvino": ("openvino", "OpenVINO")}
 
 
@@ -42,10 +43,10 @@ class Setup:
 class Native:
     """Work that a library has prepared. It keeps the arguments alive, since the library points into them."""
 
-    def __init__(self, setup: Setup, name: str, *arguments: object) -> None:
+    def __init__(self, setup: Setup, name: str, *arguments: object, kind: str = "") -> None:
         self.library, self.arguments, self.handle = setup.library(name), arguments, ctypes.c_void_p()
         try:
-            self.library.call(f"{name}_prepare", *arguments, ctypes.byref(self.handle))
+            self.library.call(f"{kind or name}_prepare", *arguments, ctypes.byref(self.handle))
         except RuntimeError as error:
             failure, is_declined, work = str(error).partition("not offered: ")
             raise NotOffered(work) if is_declined else RuntimeError(f"{name}: {failure}") from None
@@ -57,10 +58,20 @@ class Native:
 
 
 class Smelt(Native):
+    """Attention and training are written in C++, and all else is imported from ONNX."""
+
     def __init__(self, problem: Problem, setup: Setup, precision: str | None = None) -> None:
         precision = precision or os.environ.get("SMELT_PRECISION") or "exact"
         inputs = (ctypes.c_void_p * len(problem.inputs))(*map(address, problem.inputs))
-        super().__init__(setup, "plan", bytes(problem.model), precision.encode(), inputs, address(problem.output))
+        workload, first = problem.workload, problem.workload.modules[0]
+        shape = (ctypes.c_int64 * len(workload.shape))(*workload.shape)
+        own: list[object] = [bytes(problem.model)]
+        kind = first.name if first.name in ("attention", "language_model") else "model"
+        if kind == "attention":
+            own = [shape, first.options["is_causal"], workload.task == "backward"]
+        elif kind == "language_model":
+            own = [shape, bytes(problem.folder / "weights.safetensors"), *first.options.values()]
+        super().__init__(setup, "plan", *own, precision.encode(), inputs, address(problem.output), kind=kind)
         self.problem = problem
 
     def explain(self) -> str:
@@ -69,9 +80,15 @@ class Smelt(Native):
         return (text.value or b"").decode()
 
 
+def require_onnx(problem: Problem) -> None:
+    if not problem.model.exists():
+        raise NotOffered("gradients")
+
+
 def onnx_runtime(problem: Problem, setup: Setup) -> Runner:
     import onnxruntime
 
+    require_onnx(problem)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = setup.threads
     session = onnxruntime.InferenceSession(problem.model, options, providers=["CPUExecutionProvider"])
@@ -86,6 +103,7 @@ def openvino(problem: Problem, setup: Setup) -> Runner:
     """Left to itself, it would compute in bf16 on a CPU that has such instructions."""
     from openvino import Core, Tensor
 
+    require_onnx(problem)
     options = {
         "INFERENCE_PRECISION_HINT": "f32",
         "PERFORMANCE_HINT": "LATENCY",
@@ -106,7 +124,7 @@ def openvino(problem: Problem, setup: Setup) -> Runner:
 
 def from_layers(name: str, problem: Problem, setup: Setup, option: object) -> Runner:
     if not problem.layers:
-        raise NotOffered("transformers")
+        raise NotOffered("transformers or timm's networks")
     layers = to_native(problem.layers)
     return Native(setup, name, layers, len(layers), address(problem.inputs[0]), address(problem.output), option)
 
@@ -160,6 +178,11 @@ def copies(source: Array, target: Array, setup: Setup) -> Iterator[tuple[str, Ru
         if not np.array_equal(source.ravel(), target.ravel()):
             raise RuntimeError(f"the copy by {way} is wrong")
         yield f"copy:{way}", run
+
+
+def arithmetic(setup: Setup) -> Runner:
+    """Multiply-adds in registers, `PEAK_OPERATIONS` in all."""
+    return setup.library("limits").bind("do_arithmetic", ctypes.c_int64(PEAK_OPERATIONS), setup.threads)
 
 
 def copies_like(problem: Problem, setup: Setup) -> dict[str, Runner]:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+PRECISIONS = ("exact", "fast")
+
 
 @dataclass(frozen=True)
 class Module:
@@ -30,6 +32,8 @@ class Workload:
     rival: str = "peer"  # the fastest peer, or "copy"
     is_memory_bound: bool = False
     is_network: bool = False
+    task: str = "forward"  # or "backward", which also gives the inputs' gradients, or "train", for an optimiser's step
+    precisions: tuple[str, ...] = PRECISIONS  # the target is for the last
 
     def with_batch_times(self, factor: int) -> "Workload":
         return replace(self, name=f"{self.name}-x{factor}", shape=(factor * self.shape[0], *self.shape[1:]))
@@ -42,6 +46,19 @@ def batch_norm(*shape: int) -> Workload:
 
 def network(name: str, title: str, target: float, shape: tuple[int, ...] = (1, 3, 224, 224)) -> Workload:
     return Workload(name, title, shape, [module(name)], target, is_network=True)
+
+
+def at_exact(name: str, title: str, target: float, shape: tuple[int, ...], model: Module, task: str) -> Workload:
+    is_network = model.name != "attention"
+    return Workload(name, title, shape, [model], target, is_network=is_network, task=task, precisions=("exact",))
+
+
+def published(name: str, title: str, model: Module, shape: tuple[int, ...] = (1, 3, 224, 224)) -> Workload:
+    return at_exact(name, title, 1.1, shape, model, "forward")
+
+
+def attention(name: str, title: str, target: float, task: str = "forward", *, is_causal: bool = False) -> Workload:
+    return at_exact(name, title, target, (1, 8, 2048, 64), module("attention", is_causal=is_causal), task)
 
 
 RELU = module("ReLU", inplace=True)
@@ -113,4 +130,25 @@ TABLE = [
     network("mobilenet_v2", "MobileNetV2", 1.15),
     network("vit_b16", "ViT-B/16", 1),
     network("minilm", "MiniLM", 1, (1, 128)),
+]
+
+NETWORKS = [
+    published("convnext", "ConvNeXt-T", module("timm", "convnext_tiny")),
+    published("efficientnet", "EfficientNet-B0", module("timm", "efficientnet_b0")),
+    published("mobilenet_v3", "MobileNetV3-Large", module("timm", "mobilenetv3_large_100")),
+    published("densenet", "DenseNet-121", module("timm", "densenet121")),
+    published("swin", "Swin-T", module("timm", "swin_tiny_patch4_window7_224")),
+    published("timm-resnet50", "ResNet-50", module("timm", "resnet50")),
+    published("whisper", "Whisper-tiny's encoder", module("whisper_encoder"), (1, 80, 3000)),
+    published("bert", "BERT-base", module("bert"), (1, 384)),
+    published("minilm-16", "MiniLM", module("minilm"), (1, 16)),
+]
+
+LANGUAGE_MODEL = module("language_model", vocabulary=2048, width=256, heads=4, layers=4)
+
+ATTENTION = [
+    attention("attention", "Attention", 1.25),
+    attention("attention-causal", "Causal attention", 2, is_causal=True),
+    attention("attention-backward", "Attention, forward and backward", 1.5, "backward"),
+    at_exact("transformer-step", "A Transformer's training step", 1.5, (8, 256), LANGUAGE_MODEL, "train"),
 ]

@@ -70,6 +70,12 @@ class Conclusions(unittest.TestCase):
         )
         self.assertEqual(lines[6], "| Alone | [2, 3] | 250 | 250 |  |  |  |  |  |  |  |")
 
+    def test_a_workload_at_one_precision_is_judged_there_and_shows_its_share_of_the_peak(self) -> None:
+        workload = Workload("net", "Net", (2, 3), [], 1.1, precisions=("exact",))
+        lines = report.table([Result(workload, {"exact": 0.010, "ort": 0.012}, 0.0075)]).splitlines()
+        self.assertIn("| Share of the FMA peak, exact | Speed-up, exact | Target at exact | Met |", lines[2])
+        self.assertEqual(lines[4], "| Net | [2, 3] | 10.0 | **12.0** | 75% | 1.20x | 1.1x | yes |")
+
     def test_the_summary_has_the_geometric_mean_and_the_worst(self) -> None:
         text = report.summary(
             [result("a", 0.8, exact=1, fast=9, ort=8), result("b", 0.8, exact=2, fast=9, eigen=1)], "exact"
