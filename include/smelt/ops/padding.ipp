@@ -1,5 +1,6 @@
 #pragma once
 
+#include "smelt/graph/concatenate.hpp"
 #include "smelt/graph/reindex.hpp"
 #include "smelt/ops/padding.hpp"
 
@@ -58,22 +59,6 @@ SMELT_INLINE Value Pad::lower(Value x) const {
   return graph::reindex(x, extents, indices, fill_of_padding(x.dtype(), options.value));
 }
 
-/// Joins neighbours in pairs, so that many parts make a shallow tree, which fusion can cut between kernels.
-inline Value join(std::span<const Value> parts, int axis) {
-  if (parts.size() == 1) return parts[0];
-  const Value left = join(parts.first(parts.size() / 2), axis);
-  const Value right = join(parts.subspan(parts.size() / 2), axis);
-  const std::int64_t seam = left.shape()[axis];
-  std::vector<std::int64_t> extents = left.shape().extents();
-  extents[axis] += right.shape()[axis];
-  const graph::Variables axes = graph::axes_of(extents);
-  graph::Indices indices(axes.begin(), axes.end());
-  const Value is_left = graph::iota(left.graph(), extents, axes[axis]) < static_cast<double>(seam);
-  const Value widened_left = graph::reindex(left, extents, indices);
-  indices[axis] = indices[axis] - seam;
-  return graph::where(is_left, widened_left, graph::reindex(right, extents, indices));
-}
-
 SMELT_INLINE Value Concat::lower(std::span<const Value> parts) const {
   if (parts.empty()) core::fail("concat: there is nothing to join");
   const Shape& first = parts[0].shape();
@@ -85,7 +70,7 @@ SMELT_INLINE Value Concat::lower(std::span<const Value> parts) const {
       core::fail("concat: the shapes {} and {} differ in more than axis {}", first, part.shape(), axis);
     }
   }
-  return join(parts, along);
+  return graph::concatenate(parts, along);
 }
 
 }  // namespace smelt::ops
