@@ -1,6 +1,5 @@
 // Producers and consumers that run tile by tile. A small cache makes small tensors form chains.
 #include <functional>
-#include <smelt/runtime/plan/chains.hpp>
 
 #include "support/catch.hpp"
 #include "support/interpret.hpp"
@@ -142,6 +141,19 @@ TEST_CASE("matrix products form chains with each other, with norms and with soft
   CHECK(agrees_in_tiles<float>(sm::matmul(make.reals({8, 20, 24}), columns)));
 }
 
+TEST_CASE("a norm between two products is in their chain, and so is a residual that passes it") {
+  Layers make(cpu);
+  const Expression x = sm::matmul(make.reals({406, 4}), make.reals({4, 24}));
+  const Expression normed = sm::layer_norm(x, {24});
+  const auto whole_chain = [&](const Expression& y) { return agrees_in_tiles<float>(y, Scheduled(y, cpu).kernels()); };
+  CHECK(whole_chain(sm::matmul(normed, make.reals({24, 8}))));
+  CHECK(whole_chain(sm::matmul(sm::softmax(x, -1), make.reals({24, 8}))));
+  CHECK(whole_chain(x + sm::matmul(sm::relu(sm::matmul(normed, make.reals({24, 32}))), make.reals({32, 24}))));
+  // The two readers of the first result want different parts of it.
+  const Expression image = make.features({1, 2, 61, 9});
+  CHECK(whole_chain(image + make.conv(sm::relu(make.conv(image, 16, 3, {.padding = 1})), 8, 1)));
+}
+
 TEST_CASE("a random mask is the same where tiles overlap") {
   Layers make(cpu);
   const Expression dropped = sm::dropout(make.features({1, 2, 47, 13}), 0.5, {.seed = 7});
@@ -198,11 +210,58 @@ TEST_CASE("a large convolution and its pooling are one launch, with no workspace
   CHECK(same(image.view(expected.shape), expected));
 }
 
+TEST_CASE("a chain writes in place where each tile reads only what it will overwrite") {
+  Layers make(cpu);
+  const auto up = sm::constant(make.integers({16, 64}));
+  const auto down = sm::constant(make.integers({64, 16}));
+  const auto widen = [&](const Expression& x) { return sm::relu(sm::matmul(x, up)); };
+  const auto run_in_place = [&](const std::function<Expression(const Expression&)>& view) {
+    const auto x = make.integers({8190, 16});
+    const Values expected = x + sm::matmul(sm::eval(widen(view(x))), down);
+    const auto before = x.clone();
+    const std::int64_t launches = launches_of([&] {
+      x.assign(before);
+      x.assign(x + sm::matmul(widen(view(x)), down));
+    });
+    CHECK(same(x, expected));
+    return launches - launches_of([&] { x.assign(before); });
+  };
+  CHECK(run_in_place([](const Expression& x) { return x; }) == 1);
+  CHECK(run_in_place([](const Expression& x) { return sm::flip(x, {0}); }) == 2);
+}
+
+TEST_CASE("chains form before a loop, in its body and after it") {
+  Layers make(cpu);
+  const auto up = sm::constant(make.integers({16, 64}));
+  const auto down = make.integers({64, 16});
+  const auto widen = [&](const Expression& x) { return sm::relu(sm::matmul(x, up)); };
+  const auto narrow = [&](const Expression& x) { return sm::clamp(sm::matmul(x, down), -3, 3); };
+  const auto block = [&](const Expression& x) { return Expression(narrow(widen(x))); };
+  const auto apart = [&](const Expression& x) { return sm::eval(narrow(sm::eval(widen(x)))); };
+  const auto x = make.integers({8190, 16});
+  const auto items = make.integers({3, 8190, 16});
+  const auto step = [&](const Expression& state, const Expression& item) {
+    return std::pair(block(state + item), state);
+  };
+  const Expression y = block(sm::scan(step, block(x), items).state);
+
+  auto expected = apart(x);
+  for (std::int64_t i = 0; i < 3; ++i) expected = apart(expected + sm::select(items, 0, i));
+  CHECK(same(y, apart(expected)));
+  const auto is_chain = [](const sm::KernelInfo& kernel) {
+    return std::ranges::count(kernel.operators, "matmul") == 2;
+  };
+  CHECK(std::ranges::count_if(sm::explain(y).kernels, is_chain) == 3);
+}
+
 TEST_CASE("tiles that would leave threads idle run one kernel after the other") {
   Layers make(cpu);
-  const Scheduled<float> scheduled = in_tiles<float>(sm::max_pool2d(make.features({4, 2, 6, 13}), overlapping));
+  Scheduled<float> scheduled = in_tiles<float>(sm::max_pool2d(make.features({4, 2, 6, 13}), overlapping));
   const auto lowered = scheduled.lowered();
-  const sm::schedule::Lowered& producer = lowered[lowered.size() - 2];
-  CHECK(sm::runtime::runs_by_tiles(producer, lowered.back(), static_cast<int>(producer.tiles)));
-  CHECK_FALSE(sm::runtime::runs_by_tiles(producer, lowered.back(), static_cast<int>(2 * producer.tiles)));
+  const auto steps_on = [&](std::int64_t threads) {
+    scheduled.target.processors = static_cast<int>(threads);
+    return sm::runtime::make_commands(lowered, {}, {}, 4, scheduled.target).steps.size();
+  };
+  CHECK(steps_on(lowered.back().tiles) == 1);
+  CHECK(steps_on(2 * lowered.back().tiles) == 2);
 }

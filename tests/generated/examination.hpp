@@ -174,8 +174,8 @@ class Examination {
             sm::core::Vector<sm::schedule::Lowered>& kernels) {
     for (sm::schedule::Lowered& kernel : kernels) {
       for (sm::schedule::Launch& launch : kernel.launches) {
-        description +=
-            fmt::format("\n  {}: {}{}", launch.function.name, launch.summary, kernel.passed >= 0 ? ", in a chain" : "");
+        description += fmt::format("\n  {}: {}{}", launch.function.name, launch.summary,
+                                   kernel.passed.empty() ? "" : ", in a chain");
         if (target.is_dynamic) patterns_.generalize(launch);
       }
     }

@@ -37,6 +37,13 @@ class Scheduled {
 
   const smelt::fuse::Kernel& kernel() const { return program_.kernels.back(); }
 
+  /// How many kernels there are, other than those that work on constants alone.
+  int kernels() const {
+    int count = 0;
+    for (const smelt::fuse::Kernel& kernel : program_.kernels) count += kernel.result().is_constant ? 0 : 1;
+    return count;
+  }
+
   /// How many kernels are cut into a chain's tiles.
   int chained() const {
     int count = 0;

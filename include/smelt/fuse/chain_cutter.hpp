@@ -20,11 +20,28 @@ struct Chain {
   core::Vector<Link> links = {};  // from the last to run back
 };
 
-/// The positions in the whole result, for those in the tile.
-inline graph::Bindings within(const Link& link) {
-  graph::Indices positions = link.origin;
-  for (const Variable axis : graph::axes_of(link.extents)) positions[axis.id] = positions[axis.id] + axis;
-  return graph::Bindings(positions);
+/// The positions in the whole result, for those in a tile at `origin`. Without an origin, they are the same.
+inline graph::Indices positions_in(const Shape& tile, const graph::Indices& origin) {
+  graph::Indices positions = graph::own_axes(tile);
+  for (std::size_t axis = 0; axis < origin.size(); ++axis) positions[axis] = positions[axis] + origin[axis];
+  return positions;
+}
+
+inline graph::Indices positions_of(const Group& group) { return positions_in(group.shape, group.origin); }
+inline graph::Bindings within(const Link& link) { return graph::Bindings(positions_in(link.extents, link.origin)); }
+
+/// Makes a group compute only its part of one tile.
+inline void cut_group(const Chain& chain, const Link& link, Grouping& grouping) {
+  Group& group = grouping.groups[link.group];
+  const graph::Bindings positions = within(link);
+  for (const int id : group.instances) {
+    for (Index& index : grouping.instances[id].index) index = index.substitute(positions);
+  }
+  group.shape = link.extents;
+  group.tiles = chain.tiles;
+  group.origin = link.origin;
+  group.feeds_next = &link != chain.links.begin();
+  group.variable_count = chain.tiles.back().id + 1;
 }
 
 inline bool moves_with(const Instance& instance, const graph::Bindings& positions, Variable tile) {
@@ -46,7 +63,7 @@ class ChainCutter {
       chain.links[0].origin.push_back(tile * extents[axis.id]);
     }
     for (std::size_t i = 1; i < groups.size(); ++i) {
-      std::optional<Link> link = tile_read_by(chain.links.back(), groups[i], chain.tiles);
+      std::optional<Link> link = tile_read_by(chain, groups[i]);
       if (!link) return std::nullopt;
       chain.links.push_back(std::move(*link));
     }
@@ -74,25 +91,33 @@ class ChainCutter {
     return part;
   }
 
-  std::optional<Link> tile_read_by(const Link& consumer, int producer, const graph::Variables& tiles) const {
-    Link link{producer};
-    const graph::NodeId root = grouping_.root_of(group_of(link));
-    const graph::Bindings positions = within(consumer);
-    for (const Variable axis : graph::axes_of(graph_[root].shape)) {
-      std::optional<Index> moving;
-      graph::Range reach{INT64_MAX, INT64_MIN};
+  /// The positions at which the links so far load a group's results.
+  core::Vector<graph::Indices> reads_of(const Group& producer, const Chain& chain) const {
+    core::Vector<graph::Indices> reads;
+    for (const Link& consumer : chain.links) {
+      const graph::Bindings positions = within(consumer);
       for (const int id : group_of(consumer).instances) {
-        if (grouping_.instances[id].node != root) continue;
-        const Index index = grouping_.instances[id].index[axis.id].substitute(positions);
-        if (!moving) moving = part_along(tiles, index);
-        const Index rest = index - *moving;
-        for (const Variable tile : tiles) {
-          if (rest.depends_on(tile)) return std::nullopt;
-        }
+        const Instance& read = grouping_.instances[id];
+        const auto is_read = [&](int root) { return grouping_.instances[root].node == read.node; };
+        if (std::ranges::any_of(producer.roots, is_read)) reads.push_back(substituted(read.index, positions));
+      }
+    }
+    return reads;
+  }
+
+  std::optional<Link> tile_read_by(const Chain& chain, int producer) const {
+    Link link{producer};
+    const core::Vector<graph::Indices> reads = reads_of(group_of(link), chain);
+    for (const Variable axis : graph::axes_of(group_of(link).shape)) {
+      const Index moving = part_along(chain.tiles, reads[0][axis.id]);
+      graph::Range reach{INT64_MAX, INT64_MIN};
+      for (const graph::Indices& read : reads) {
+        const Index rest = read[axis.id] - moving;
+        if (std::ranges::any_of(chain.tiles, [&](Variable tile) { return rest.depends_on(tile); })) return std::nullopt;
         reach = {std::min(reach.low, rest.range().low), std::max(reach.high, rest.range().high)};
       }
-      if (moving->is_constant()) reach = {0, axis.extent - 1};
-      link.origin.push_back(*moving + reach.low);
+      if (moving.is_constant()) reach = {0, axis.extent - 1};
+      link.origin.push_back(moving + reach.low);
       link.extents.push_back(reach.size());
     }
     return link;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "smelt/fuse/chain_cutter.hpp"
+#include "smelt/fuse/chain_finder.hpp"
 #include "smelt/fuse/chains.hpp"
 
 namespace smelt::fuse {
@@ -12,27 +12,37 @@ class Chainer {
   Chainer(const Request& request, const Readers& readers, Grouping& grouping)
       : graph_(request.graph),
         costs_(*request.costs),
-        readers_(readers),
         cache_bytes_(request.cache_bytes),
         grouping_(grouping),
+        finder_(request, readers, grouping),
         cutter_(graph_, grouping) {}
 
+  /// Chains compete for groups, so it takes those that gain the most together.
   void run() {
-    for (int last = 0; last < std::ssize(grouping_.groups); ++last) {
-      Choice best;
+    const int count = static_cast<int>(grouping_.groups.size());
+    // For each group, the chain that ends with it, if any does, and the gain of all chains up to there.
+    core::Vector<Choice> best(count + 1);
+    for (int last = count - 1; last >= 0; --last) {
+      best[last].gain = best[last + 1].gain;
       core::Vector<int> groups;
-      for (int group = can_tile(last) ? last : -1; group >= 0 && groups.size() < longest; group = producer_of(group)) {
+      for (const int group : finder_.run_ending_with(last, longest)) {
         groups.push_back(group);
-        if (groups.size() > 1) try_tiles(groups, best);
+        if (groups.size() == 1 || !is_held_together(groups)) continue;
+        Choice choice = choose_tiles(groups);
+        if (choice.gain == 0) continue;
+        choice.gain += best[group + 1].gain;
+        if (choice.gain > best[last].gain) best[last] = std::move(choice);
       }
-      if (best.chain.links.empty()) continue;
-      apply(best.chain);
-      last = best.chain.links.back().group;
+    }
+    for (int last = 0; last < count; ++last) {
+      const Chain& chain = best[last].chain;
+      for (const Link& link : chain.links) cut_group(chain, link, grouping_);
+      if (!chain.links.empty()) last = chain.links.back().group;
     }
   }
 
  private:
-  static constexpr std::size_t longest = 4;
+  static constexpr std::size_t longest = 6;
 
   static constexpr double too_large = -__builtin_inf();  // as a gain
 
@@ -41,29 +51,29 @@ class Chainer {
     double gain = 0;
   };
 
-  /// A long sum must stay free to split.
-  bool can_tile(int id) const {
-    constexpr std::int64_t long_sum = 1 << 12;
-    const Group& group = grouping_.groups[id];
-    return !group.is_constant && !group.scatters && std::ranges::none_of(group.instances, [&](int instance) {
-      const Instance& each = grouping_.instances[instance];
-      return volume(each.reduced) > long_sum ||
-             (each.is_inlined && graph_[each.node].primitive == graph::Primitive::scatter);
-    });
+  /// Of so much of each of a group's results.
+  std::int64_t bytes_of(const Group& group, const Shape& part) const {
+    std::int64_t size = 0;
+    for (const int root : group.roots) size += size_of(graph_[grouping_.instances[root].node].dtype);
+    return part.numel() * size;
   }
 
-  /// The group that runs just before, if its result is too large for the caches and only this one reads it.
-  int producer_of(int consumer) const {
-    int id = consumer + 1;
-    while (id < std::ssize(grouping_.groups) && grouping_.groups[id].is_constant) ++id;
-    if (id == std::ssize(grouping_.groups) || grouping_.groups[id].roots.size() != 1) return -1;
-    const graph::NodeId root = grouping_.root_of(grouping_.groups[id]);
-    const bool is_large = 2 * cutter_.bytes_of(root) > 3 * cache_bytes_;
-    return is_large && readers_.sole_reader(root) == consumer && can_tile(id) ? id : -1;
+  /// Whether its results would not stay in the caches by themselves.
+  bool is_large(const Group& group) const { return 2 * bytes_of(group, group.shape) > 3 * cache_bytes_; }
+
+  /// Whether a large result passes each point between two of the groups. Elsewhere a chain might as well end.
+  bool is_held_together(const core::Vector<int>& groups) const {
+    int reached = INT32_MAX;  // the last reader of a large result so far
+    for (std::size_t i = groups.size() - 1; i > 0; --i) {
+      if (is_large(grouping_.groups[groups[i]])) reached = std::min(reached, finder_.last_reader(groups[i]));
+      if (reached > groups[i - 1]) return false;
+    }
+    return true;
   }
 
   /// Cuts the first axis that can be cut, and where one position of it is still too much, the next as well.
-  void try_tiles(const core::Vector<int>& groups, Choice& best) const {
+  Choice choose_tiles(const core::Vector<int>& groups) const {
+    Choice best;
     const Shape& shape = grouping_.groups[groups[0]].shape;
     std::vector<std::int64_t> extents(shape.begin(), shape.end());
     for (std::int64_t& extent : extents) {
@@ -77,10 +87,11 @@ class Chainer {
         std::optional<Chain> chain = cutter_.cut(groups, extents);
         const double gain = chain ? gain_of(*chain) : too_large;
         if (gain == too_large) break;
-        if (gain > best.gain) best = {std::move(*chain), gain};
+        if (gain > best.gain && !finder_.overwrites_input(*chain, true)) best = {std::move(*chain), gain};
       }
-      if (fits) return;
+      if (fits) break;
     }
+    return best;
   }
 
   /// The bytes that each tile reads again: those of loads that stay put along the last cut.
@@ -117,7 +128,6 @@ class Chainer {
     double gain = 0;
     for (const Link& link : chain.links) {
       const Group& group = cutter_.group_of(link);
-      const std::int64_t size = size_of(graph_[grouping_.root_of(group)].dtype);
       const std::int64_t weights = weight_bytes(link, chain.tiles);
       const std::int64_t elements = Shape(link.extents).numel();
       const double computed = tiles * static_cast<double>(elements) * (1 + idling);
@@ -125,32 +135,17 @@ class Chainer {
       gain -= tiles * static_cast<double>(weights) / 4 * costs_.cached_load;
       cached += weights;
       if (&link == chain.links.begin()) continue;
-      gain += static_cast<double>(cutter_.bytes_of(grouping_.root_of(group))) / 4 * costs_.memory_round_trip;
-      cached += elements * size;
+      if (is_large(group)) gain += static_cast<double>(bytes_of(group, group.shape)) / 4 * costs_.memory_round_trip;
+      cached += bytes_of(group, link.extents);
     }
     return cached <= cache_bytes_ ? gain : too_large;
   }
 
-  void apply(const Chain& chain) {
-    for (const Link& link : chain.links) {
-      Group& group = grouping_.groups[link.group];
-      const graph::Bindings positions = within(link);
-      for (const int id : group.instances) {
-        for (Index& index : grouping_.instances[id].index) index = index.substitute(positions);
-      }
-      group.shape = link.extents;
-      group.tiles = chain.tiles;
-      group.origin = link.origin;
-      group.feeds_next = &link != chain.links.begin();
-      group.variable_count = chain.tiles.back().id + 1;
-    }
-  }
-
   const graph::Graph& graph_;
   const target::FusionCosts& costs_;
-  const Readers& readers_;
   std::int64_t cache_bytes_;
   Grouping& grouping_;
+  ChainFinder finder_;
   ChainCutter cutter_;
 };
 

@@ -35,7 +35,7 @@ class PartWriter {
 
   void write_kernels(const Part& part) {
     graph::Graph graph;
-    Request request{graph, {}, {}, 0, assembly_.costs, assembly_.fuses};
+    Request request{graph, {}, {}, part.is_constant ? 0 : assembly_.cache_bytes, assembly_.costs, assembly_.fuses};
     core::Vector<int> buffers;                   // the program's number for each of the request's
     std::unordered_map<int, int> input_numbers;  // and the other way round, for its inputs
     const auto input_for = [&](const Source& source) {
@@ -163,7 +163,7 @@ class PartWriter {
 };
 
 inline LoopedProgram fuse_parts(const Request& request) {
-  Assembly assembly{.costs = request.costs, .fuses = request.fuses};
+  Assembly assembly{.costs = request.costs, .fuses = request.fuses, .cache_bytes = request.cache_bytes};
   bool is_plain = true;
   for (graph::NodeId id = 0; id < request.graph.size(); ++id) {
     const graph::Node& node = request.graph[id];

@@ -28,6 +28,7 @@ struct Assembly {
   int scalar_count = 0;
   const target::FusionCosts* costs = nullptr;
   bool fuses = true;
+  std::int64_t cache_bytes = 0;
 
   Source new_buffer(const Shape& shape, bool is_constant = false) {
     return {buffer_count++, {{core::contiguous_strides(shape), core::buffer_alignment}, is_constant}};

@@ -31,7 +31,7 @@ class ProgramWriter {
   Program write() {
     Orderer(request_, readers_, grouping_).run();
     groups_after_checks_ = run_checks_first(request_, grouping_);
-    if (request_.cache_bytes > 0 && !is_in_place_) chain_groups(request_, readers_, grouping_);
+    if (request_.cache_bytes > 0) chain_groups(request_, readers_, grouping_);
     add_supplied_buffers();
     for (int group = static_cast<int>(grouping_.groups.size()) - 1; group >= 0; --group) write_kernel(group);
     for (int output = 0; output < std::ssize(request_.outputs); ++output) {
@@ -72,7 +72,7 @@ class ProgramWriter {
     if (output.must_survive && group >= groups_after_checks_) return false;
     const auto is_earlier = [&](const Instance& read) { return read.group > group; };
     const auto is_earlier_or_in_step = [&](const Instance& read) {
-      return is_earlier(read) || (read.group == group && read.index == graph::own_axes(grouping_.groups[group].shape));
+      return is_earlier(read) || (read.group == group && read.index == positions_of(grouping_.groups[group]));
     };
     return !output.overlaps_output && readers_.all_reads_of(output.overlaps, is_earlier) &&
            readers_.all_reads_of(output.same_as, is_earlier_or_in_step);
@@ -92,11 +92,8 @@ class ProgramWriter {
 
   /// Turns a store at a row-major position in the group's shape into one to `buffer`.
   Store store_to(int buffer, const Store& row_major, const Group& group, const Shape& whole) {
-    const Variables axes = graph::axes_of(group.shape);
-    const Bindings digits = Bindings().bind_digits(axes, row_major.offset);
-    graph::Indices index;
-    for (const Variable axis : axes)
-      index.push_back(*digits.find(axis) + (group.tiles.empty() ? 0 : group.origin[axis.id]));
+    const Bindings digits = Bindings().bind_digits(graph::axes_of(group.shape), row_major.offset);
+    const graph::Indices index = substituted(positions_of(group), digits);
     const bool may_overrun = !group.tiles.empty() && !group.feeds_next;
     return {parameter_for(kernel_, program_.buffers[buffer]),
             program_.buffers[buffer].layout.substitute(Bindings(index)), row_major.value,
@@ -155,7 +152,10 @@ class ProgramWriter {
     const graph::NodeId root = grouping_.root_of(group);
     const bool is_base = graph_[root].primitive == Primitive::scatter;
     if (is_base && changes_nothing()) return;
-    kernel_.has_one_reader = !is_in_place_ && !is_base && group.roots.size() == 1 && readers_.sole_reader(root) >= 0;
+    int next = id - 1;
+    while (next > 0 && grouping_.groups[next].is_constant) --next;
+    kernel_.has_one_reader =
+        !is_in_place_ && !is_base && group.roots.size() == 1 && next >= 0 && readers_.last_reader(root) == next;
     finish_kernel();
   }
 

@@ -1,6 +1,8 @@
 // Who reads each result and each input from memory, once nodes are grouped.
 #pragma once
 
+#include <algorithm>
+
 #include "smelt/fuse/grouping.hpp"
 #include "smelt/fuse/program.hpp"
 
@@ -30,14 +32,12 @@ class Readers {
   /// Whether any group loads what another has stored for the node.
   bool is_loaded(graph::NodeId id) const { return !loads_[id].empty(); }
 
-  /// The group that alone reads a node, which is neither an output nor materialized; or -1.
-  int sole_reader(graph::NodeId id) const {
+  /// The last group to load a node; or -1 if none does, or it is an output or materialized.
+  int last_reader(graph::NodeId id) const {
     if (!is_loaded(id) || !outputs_[id].empty() || is_materialized_[id] != 0) return -1;
-    const int reader = grouping_.instances[loads_[id][0]].group;
-    for (const int load : loads_[id]) {
-      if (grouping_.instances[load].group != reader) return -1;
-    }
-    return reader;
+    int last = INT32_MAX;
+    for (const int load : loads_[id]) last = std::min(last, grouping_.instances[load].group);
+    return last;
   }
 
   /// The positions of the request's outputs that get a node.

@@ -32,8 +32,8 @@ struct Launch {
 struct Lowered {
   core::Vector<fuse::Parameter> parameters = {};  // the kernel's, then any that pass between its launches
   core::Vector<Launch> launches = {};
-  std::int64_t tiles = 1;  // each of which has an equal run of the last launch's tasks
-  int passed = -1;         // the parameter that it feeds to the next kernel of a chain
+  std::int64_t tiles = 1;         // each of which has an equal run of the last launch's tasks
+  core::Vector<int> passed = {};  // the buffers that it feeds to later kernels of a chain
 };
 
 /// A contraction's launch, after the kernels that pack its operands and before the one that reduces a split-K.

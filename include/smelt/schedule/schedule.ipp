@@ -143,8 +143,10 @@ class LaunchWriter {
 };
 
 inline Lowered lower_ungated(const fuse::Kernel& kernel, const Target& target, const Config& config) {
-  Lowered lowered{.tiles = volume(kernel.tiles),
-                  .passed = kernel.feeds_next ? kernel.stages.back().stores[0].parameter : -1};
+  Lowered lowered{.tiles = volume(kernel.tiles)};
+  for (const fuse::Store& store : kernel.stages.back().stores) {
+    if (kernel.feeds_next) lowered.passed.push_back(kernel.parameters[store.parameter].buffer);
+  }
   LaunchWriter(lowered, as_seen_by(kernel, target)).add(kernel, config);
   if (workspace_of(lowered.parameters) <= kernel.workspace_limit) return lowered;
 

@@ -92,12 +92,18 @@ class Planner {
         root, operators_text(missing, ", "), missing.shape, device());
   }
 
-  void find_units() {
-    core::Vector<bool> continues(kernels_.size(), false);
-    for (const Step& step : plan_.commands.steps) {
+  /// Marks the kernels of each chain, but for its first.
+  static void mark_later_links(const core::Vector<Step>& steps, core::Vector<bool>& continues) {
+    for (const Step& step : steps) {
       for (std::size_t link = 1; step.is_chain() && link < step.body.size(); ++link)
         continues[step.body[link].kernel] = true;
+      mark_later_links(step.body, continues);
     }
+  }
+
+  void find_units() {
+    core::Vector<bool> continues(kernels_.size(), false);
+    mark_later_links(plan_.commands.steps, continues);
     int unit = -1;
     for (const schedule::Lowered& kernel : plan_.lowered) {
       const bool runs = !std::ranges::all_of(kernel.launches, &schedule::Launch::is_setup);
