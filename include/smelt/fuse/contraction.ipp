@@ -27,6 +27,17 @@ SMELT_INLINE bool is_contraction(const graph::Graph& graph, graph::NodeId reduct
   return !roles.m.empty() && !roles.n.empty();
 }
 
+/// The positions of an axis that a load's mask leaves, as far as that depends on the axis alone. So the part of a
+/// concatenation counts only for its own.
+inline std::int64_t unmasked_extent(const Term& load, Variable axis) {
+  graph::Range range{0, axis.extent - 1};
+  for (const Index& condition : load.mask.conditions()) {
+    if (condition == axis + condition.constant()) range.low = std::max(range.low, -condition.constant());
+    if (condition == condition.constant() - axis) range.high = std::min(range.high, condition.constant());
+  }
+  return range.size();
+}
+
 /// One operand of a kernel's product.
 struct Multiplicand {
   Multiplicand(const Kernel& kernel, TermId id)
@@ -37,7 +48,7 @@ struct Multiplicand {
     for (const Variable axis : axes) elements *= kernel.depends_on(needed, axis) ? axis.extent : 1;
     for (const Term* load : kernel.loads_of(needed)) {
       std::int64_t reads = 1;
-      for (const Variable axis : axes) reads *= load->index.depends_on(axis) ? axis.extent : 1;
+      for (const Variable axis : axes) reads *= load->index.depends_on(axis) ? unmasked_extent(*load, axis) : 1;
       is_window |= reads > load->index.range().size();
     }
   }

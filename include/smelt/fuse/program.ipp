@@ -12,6 +12,7 @@
 #include "smelt/fuse/ordering.hpp"
 #include "smelt/fuse/padding.hpp"
 #include "smelt/fuse/program.hpp"
+#include "smelt/fuse/shared_operands.hpp"
 #include "smelt/fuse/translator.hpp"
 
 namespace smelt::fuse {
@@ -190,9 +191,11 @@ class ProgramWriter {
 };
 
 SMELT_INLINE Program make_program(const Request& request) {
+  graph::Graph joined;
+  const Request current = with_products_joined(request, joined).value_or(request);
   graph::Graph apart;
-  const std::optional<Request> changed = with_checks_apart(request, apart);
-  return ProgramWriter(changed ? *changed : request).write();
+  const std::optional<Request> changed = with_checks_apart(current, apart);
+  return ProgramWriter(changed ? *changed : current).write();
 }
 
 }  // namespace smelt::fuse

@@ -36,6 +36,8 @@ struct FusionCosts {
   std::int64_t most_row_instructions = 1024;
   /// A result of this size is taken to outgrow the caches.
   std::int64_t large_output_bytes = 2 << 20;
+  /// Whether a contraction copies its B in any case, so that putting it together from several costs nothing.
+  bool packs_operands = true;
 
   /// How many instructions take as long as `cycles`.
   constexpr double in_instructions(double cycles) const { return cycles / instruction; }
@@ -110,7 +112,7 @@ constexpr Throughput throughput_of(int capability) {
 /// The GEMM's figures are from an A100's data sheet. Those of reductions are estimates for an H100. Fusion's are a
 /// CPU's, since none have been fitted to a GPU.
 struct GpuCosts {
-  FusionCosts fusion = {};
+  FusionCosts fusion = {.packs_operands = false};
 
   double launch = 4000;
   double start_block = 1500;
