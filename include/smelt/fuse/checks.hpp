@@ -41,8 +41,7 @@ inline std::optional<Request> with_checks_apart(const Request& request, graph::G
   for (graph::NodeId id = 0; id < graph.size(); ++id) {
     copies.push_back(is_check(id) ? copy_of(graph[id].operands[0]) : add_copy(apart, graph[id], copy_of));
   }
-  Request changed{apart, request.inputs, request.outputs, request.cache_bytes, request.costs, request.fuses};
-  for (Output& output : changed.outputs) output.node = copy_of(output.node);
+  Request changed = request.on(apart, copy_of);
   for (; !checks.empty(); checks.pop_back()) {
     graph::Node check = graph[checks.back()];
     check.operands[0] = check.operands[1];

@@ -20,6 +20,9 @@ struct AxisRoles {
 
 AxisRoles roles_of(const Variables& results, core::FunctionRef<bool(Operand, Variable)> depends_on);
 
+/// The same for a sum of products in a graph, by its operands' shapes.
+AxisRoles roles_of(const graph::Graph& graph, graph::NodeId sum);
+
 /// Whether a reduction sums products in which each operand serves several results.
 bool is_contraction(const graph::Graph& graph, graph::NodeId reduction);
 

@@ -16,14 +16,18 @@ SMELT_INLINE AxisRoles roles_of(const Variables& results, core::FunctionRef<bool
   return roles;
 }
 
-SMELT_INLINE bool is_contraction(const graph::Graph& graph, graph::NodeId reduction) {
-  const graph::Node& sum = graph[reduction];
-  if (!sums_products(graph, sum)) return false;
-  const AxisRoles roles = roles_of(graph::axes_of(sum.shape), [&](Operand operand, Variable axis) {
-    const Shape& shape = graph[graph[sum.operands[0]].operands[static_cast<int>(operand)]].shape;
-    const int from_end = sum.shape.rank() - axis.id;
+SMELT_INLINE AxisRoles roles_of(const graph::Graph& graph, graph::NodeId sum) {
+  const Shape& results = graph[sum].shape;
+  return roles_of(graph::axes_of(results), [&](Operand operand, Variable axis) {
+    const Shape& shape = graph[graph[graph[sum].operands[0]].operands[static_cast<int>(operand)]].shape;
+    const int from_end = results.rank() - axis.id;
     return axis.extent > 1 && from_end <= shape.rank() && shape[-from_end] > 1;
   });
+}
+
+SMELT_INLINE bool is_contraction(const graph::Graph& graph, graph::NodeId reduction) {
+  if (!sums_products(graph, graph[reduction])) return false;
+  const AxisRoles roles = roles_of(graph, reduction);
   return !roles.m.empty() && !roles.n.empty();
 }
 

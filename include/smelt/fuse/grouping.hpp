@@ -27,6 +27,7 @@ struct Group {
   bool is_constant = false;
   bool contracts = false;
   bool scatters = false;  // it has the shape of a scatter's updates, and the next group stores the base
+  bool nests = false;     // it has no shape, and each root has its own index in the variables of its nest
   core::Vector<int> roots = {};
   core::Vector<int> instances = {};  // each before its operands
   int variable_count = 0;

@@ -26,6 +26,7 @@ class Grouper {
 
   Grouping run() {
     for (NodeId id = graph_.size() - 1; id >= 0; --id) {
+      if (graph_[id].primitive == Primitive::nest) add_nest(id);
       if (traits_[id].is_output ? graph_[id].shape.numel() > 0 : !uses_[id].empty()) place(id);
     }
     return std::move(result_);
@@ -49,6 +50,10 @@ class Grouper {
 
   void place(NodeId id) {
     const core::Vector<int> uses = uses_[id];
+    if (graph_[id].primitive == Primitive::nest_result) {
+      for (const int use : uses) group_of(use).instances.push_back(use);
+      return;
+    }
     const bool is_leaf = graph_[id].operands.empty();
     const bool is_output = traits_[id].is_output;
     const bool is_scatter = graph_[id].primitive == Primitive::scatter;
@@ -105,6 +110,29 @@ class Grouper {
     add_root(scatter, group, own_axes(values));
   }
 
+  /// A nest stores all its results, which follow it in the graph.
+  void add_nest(NodeId id) {
+    const int group = new_group(id);
+    budgets_[group].is_exclusive = true;
+    const int nest = add_instance(id, group, {});
+    Group& own = result_.groups[group];
+    own.nests = true;
+    own.barrier = "a nested kernel stores its results";
+    for (NodeId next = id + 1; next < graph_.size() && graph_[next].primitive == Primitive::nest_result; ++next) {
+      own.roots.push_back(add_instance(next, group, graph_[next].indices));
+    }
+    own.instances = own.roots;
+    own.instances.push_back(nest);
+    for (const int instance : own.instances) result_.instances[instance].is_inlined = true;
+    auto index = graph_[id].indices.begin();
+    for (const NodeId operand : graph_[id].operands) {
+      const int rank = graph_[operand].shape.rank();
+      const int use = want(operand, group, {index, index + rank});
+      result_.instances[nest].operands.push_back(use);
+      index += rank;
+    }
+  }
+
   void add_root(NodeId id, int group, const graph::Indices& index) {
     const int root = add_instance(id, group, index);
     result_.groups[group].roots.push_back(root);
@@ -157,7 +185,7 @@ class Grouper {
   }
 
   bool can_store_from_use(NodeId id) {
-    if (uses_[id].size() != 1 || group_of(uses_[id][0]).scatters) return false;
+    if (uses_[id].size() != 1 || group_of(uses_[id][0]).scatters || group_of(uses_[id][0]).nests) return false;
     const int use = uses_[id][0];
     return group_of(use).shape == graph_[id].shape && result_.instances[use].index == own_axes(id);
   }
@@ -196,6 +224,8 @@ class Grouper {
     const std::int64_t cost = traits_[id].cost;
     double evaluations = 0;
     for (const int use : uses_[id]) {
+      // A nest computes an operand again for each tile that it meets.
+      if (group_of(use).nests && cost > costs_.most_nested_instructions) return false;
       if (const std::optional<std::int64_t> rows = rows_sharing(use); rows && cost <= costs_.most_row_instructions) {
         evaluations += static_cast<double>(*rows);
         continue;

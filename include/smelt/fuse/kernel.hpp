@@ -55,6 +55,7 @@ struct Term {
   core::Number number = {};
 
   bool reads_memory() const { return kind == Kind::load || kind == Kind::gather; }
+  core::Words key() const;
 };
 
 struct Store {
@@ -70,6 +71,7 @@ struct Stage {
   TermId value = -1;
   core::Vector<Store> stores = {};
   std::int64_t scattered_extent = 0;  // in a scatter, `value` is the position that the store picks among so many
+  Variables tile = {};  // in a nested kernel, the axes of its result beside the outer ones
 };
 
 /// A buffer, as a kernel sees it.
@@ -91,6 +93,7 @@ enum class Family : std::uint8_t {
   row,          ///< Lanes run along the last axis of each stage, and are folded together.
   contraction,  ///< A sum of products in which both operands are reused.
   scatter,      ///< One stage, which folds its store into a buffer that an earlier kernel has filled.
+  nested,       ///< Stages that fold the tiles of other stages; see nests/roles.hpp.
 };
 
 enum class Operand : std::uint8_t { a, b };
@@ -136,6 +139,8 @@ struct Kernel {
   std::shared_ptr<const Geometry> geometry;  // for the autotune key, if there is a reduction or a large output
 
   TermId add(Term term);
+  /// The same, unless there is an equal one.
+  TermId find_or_add(Term term);
   Variable new_variable(std::int64_t extent) { return {variable_count++, extent}; }
   /// `value` where `mask` holds, and `fill` elsewhere.
   TermId guard(TermId value, const Mask& mask, core::Number fill);

@@ -11,6 +11,23 @@ SMELT_INLINE TermId Kernel::add(Term term) {
   return static_cast<TermId>(terms.size()) - 1;
 }
 
+SMELT_INLINE core::Words Term::key() const {
+  core::Words words{static_cast<int>(kind), static_cast<int>(dtype), static_cast<int>(op), number.bits()};
+  words.insert(words.end(), {parameter, scalar, stage, stream});
+  words.insert(words.end(), operands.begin(), operands.end());
+  index.encode(words);
+  mask.encode(words);
+  return words;
+}
+
+SMELT_INLINE TermId Kernel::find_or_add(Term term) {
+  const core::Words key = term.key();
+  for (TermId id = 0; id < std::ssize(terms); ++id) {
+    if (terms[id].kind == term.kind && terms[id].operands == term.operands && terms[id].key() == key) return id;
+  }
+  return add(std::move(term));
+}
+
 SMELT_INLINE TermId Kernel::guard(TermId value, const Mask& mask, core::Number fill) {
   const DType dtype = terms[value].dtype;
   const bool masks_itself = terms[value].kind == Term::Kind::load && terms[value].mask == mask && fill.bits() == 0;
@@ -166,7 +183,7 @@ SMELT_INLINE std::int64_t first_step(const Index& index, Variable axis) {
 }
 
 SMELT_INLINE const char* name_of(Family family) {
-  constexpr const char* names[] = {"pointwise", "window", "column", "row", "contraction", "scatter"};
+  constexpr const char* names[] = {"pointwise", "window", "column", "row", "contraction", "scatter", "nested"};
   return names[static_cast<int>(family)];
 }
 

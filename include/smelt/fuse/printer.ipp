@@ -42,6 +42,7 @@ inline std::string stage_text(const Kernel& kernel, const Stage& stage) {
   if (stage.stores.empty())
     text += core::format("stage {} = reduce {} ", &stage - kernel.stages.data(), name_of(stage.op));
   if (stage.scattered_extent > 0) text += core::format("scatter {} at t{} ", name_of(stage.op), stage.value);
+  if (!stage.tile.empty()) text += core::format("at {} ", axes_text(stage.tile));
   text += core::format("over {}:\n", axes_text(stage.axes));
   for (const TermId id : kernel.needed_by(stage))
     text += core::format("      t{} = {}\n", id, term_text(kernel.terms[id]));

@@ -34,6 +34,15 @@ struct Request {
   const target::FusionCosts* costs = &target::typical_cpu.fusion;
   bool fuses = true;                        // or else every operator stores its result
   core::Vector<graph::NodeId> checks = {};  // made before any output that must survive is written; see checks.hpp
+  core::Vector<Kernel> nests = {};          // for the graph's nodes of that name; see nests/nesting.hpp
+
+  /// The same for a copy of the graph.
+  Request on(const graph::Graph& copy, core::FunctionRef<graph::NodeId(graph::NodeId)> copy_of) const {
+    Request moved{copy, inputs, outputs, cache_bytes, costs, fuses, checks, nests};
+    for (Output& output : moved.outputs) output.node = copy_of(output.node);
+    for (graph::NodeId& check : moved.checks) check = copy_of(check);
+    return moved;
+  }
 };
 
 struct Buffer {

@@ -9,6 +9,7 @@
 #include "smelt/fuse/checks.hpp"
 #include "smelt/fuse/grouping.hpp"
 #include "smelt/fuse/layout.hpp"
+#include "smelt/fuse/nests/nesting.hpp"
 #include "smelt/fuse/ordering.hpp"
 #include "smelt/fuse/padding.hpp"
 #include "smelt/fuse/program.hpp"
@@ -82,7 +83,7 @@ class ProgramWriter {
   int add_temporary(const graph::Node& node, const Group& group) {
     const int id = static_cast<int>(program_.buffers.size());
     Buffer& buffer = program_.buffers.emplace_back();
-    const Index layout = natural_layout(kernel_, group.shape, group.feeds_next ? group.shape : node.shape);
+    const Index layout = group.nests ? flatten(graph::axes_of(node.shape)) : natural_layout(kernel_, group.shape, group.feeds_next ? group.shape : node.shape);
     set_buffer(id, node.dtype, layout, core::buffer_alignment, group.is_constant);
     if (!group.feeds_next) return id;
     const std::int64_t part = core::round_up(group.shape.numel(), core::buffer_alignment);
@@ -139,6 +140,7 @@ class ProgramWriter {
     const Group& group = grouping_.groups[id];
     kernel_ = translator_.translate(group);
     if (group.scatters) return finish_kernel();
+    if (group.nests) return write_nest(id);
     crop_taps(kernel_);
     split_axes(kernel_);
 
@@ -158,6 +160,21 @@ class ProgramWriter {
     kernel_.has_one_reader =
         !is_in_place_ && !is_base && group.roots.size() == 1 && next >= 0 && readers_.last_reader(root) == next;
     finish_kernel();
+  }
+
+  void write_nest(int id) {
+    core::Vector<Store> stores;
+    for (const int root : grouping_.groups[id].roots) {
+      const Instance& result = grouping_.instances[root];
+      const TermId value = kernel_.stages.back().stores[graph_[result.node].result].value;
+      if (graph_[result.node].shape.numel() > kernel_.shape.numel()) kernel_.shape = graph_[result.node].shape;
+      for (const int buffer : destinations(result.node, id)) {
+        const Buffer& target = program_.buffers[buffer];
+        stores.push_back({parameter_for(kernel_, target), target.layout.substitute(Bindings(result.index)), value});
+      }
+    }
+    kernel_.stages.back().stores = std::move(stores);
+    program_.kernels.push_back(std::move(kernel_));
   }
 
   /// As when a scatter is assigned to its own base, which then takes time only for the updates.
@@ -180,7 +197,7 @@ class ProgramWriter {
   const Readers readers_{request_, grouping_};
   Program program_;
   core::Vector<int> buffer_of_ = core::Vector<int>(graph_.size(), -1);
-  Translator translator_{graph_, *request_.costs, grouping_, readers_, program_.buffers, buffer_of_};
+  Translator translator_{request_, grouping_, readers_, program_.buffers, buffer_of_};
   // Kernels that run tile by tile take turns, so the last would overwrite what the first has yet to read.
   const bool is_in_place_ = std::ranges::any_of(
       request_.outputs, [](const Output& output) { return !output.same_as.empty() || !output.overlaps.empty(); });
@@ -191,11 +208,14 @@ class ProgramWriter {
 };
 
 SMELT_INLINE Program make_program(const Request& request) {
-  graph::Graph joined;
-  const Request current = with_products_joined(request, joined).value_or(request);
-  graph::Graph apart;
-  const std::optional<Request> changed = with_checks_apart(current, apart);
-  return ProgramWriter(changed ? *changed : current).write();
+  // Each pass may leave a new graph, on which the next works.
+  constexpr std::array passes{with_products_joined, with_checks_apart, with_nests};
+  std::array<graph::Graph, passes.size()> graphs;
+  std::optional<Request> current = request;
+  for (std::size_t pass = 0; pass < passes.size(); ++pass) {
+    if (std::optional<Request> changed = passes[pass](*current, graphs[pass])) current.emplace(std::move(*changed));
+  }
+  return ProgramWriter(*current).write();
 }
 
 }  // namespace smelt::fuse

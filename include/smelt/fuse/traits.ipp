@@ -70,6 +70,10 @@ SMELT_INLINE core::Vector<Traits> find_traits(const graph::Graph& graph, const c
       traits.is_exclusive = traits.is_contraction || is_long_sum(graph, id);
       if (traits.is_contraction) traits.latest_contraction = id;
     }
+    if (node.primitive == Primitive::nest) {
+      traits = {.latest_contraction = id};
+      constant_bytes[id] = varies;
+    }
     if (node.primitive == Primitive::input) constant_bytes[id] = constant_inputs[node.argument] != 0 ? bytes : varies;
     // A bad index is reported by every run.
     const bool runs_each_time = node.primitive == Primitive::check || node.primitive == Primitive::scatter;

@@ -29,10 +29,11 @@ inline int parameter_for(Kernel& kernel, const Buffer& buffer) {
 class Translator {
  public:
   /// `buffer_of` tells which of `buffers` has each node that is stored. Both may grow between kernels.
-  Translator(const graph::Graph& graph, const target::FusionCosts& costs, const Grouping& grouping,
+  Translator(const Request& request, const Grouping& grouping,
              const Readers& readers, const core::Vector<Buffer>& buffers, const core::Vector<int>& buffer_of)
-      : graph_(graph),
-        costs_(costs),
+      : graph_(request.graph),
+        costs_(*request.costs),
+        nests_(request.nests),
         grouping_(grouping),
         readers_(readers),
         buffers_(buffers),
@@ -42,7 +43,7 @@ class Translator {
   }
 
   /// A scatter's updates go to its buffer. Any other kernel has a store for each root, at its row-major position in
-  /// the group's shape, and as yet to no buffer.
+  /// the group's shape, and as yet to no buffer. Those of a nest have no position either.
   Kernel translate(const Group& group) {
     kernel_ = {};
     kernel_.costs = &costs_;
@@ -55,9 +56,10 @@ class Translator {
     for (std::size_t left = group.instances.size(); left-- > 0;) {
       const int instance = group.instances[left];
       term_of_[instance] = term_for(grouping_.instances[instance]);
-      note_operator(grouping_.instances[instance]);
+      if (is_work(grouping_.instances[instance])) note_operator(kernel_, graph_[grouping_.instances[instance].node]);
     }
     if (kernel_.labels.empty()) note_labels(kernel_, graph_[grouping_.root_of(group)].provenance);
+    if (group.nests) return std::move(kernel_);
     if (group.scatters) {
       add_updates(group);
       return std::move(kernel_);
@@ -152,6 +154,8 @@ class Translator {
       case Primitive::custom_gradient:
       case Primitive::dependent:
       case Primitive::bundle: core::throw_internal_error("a graph loses its markers before it is fused");
+      case Primitive::nest: add_nest(nests_[node.identity], term.operands); return -1;
+      case Primitive::nest_result: return -1;
       case Primitive::scalar:
         term.kind = Kind::scalar;
         term.scalar = node.argument;
@@ -193,16 +197,30 @@ class Translator {
     return kernel_.add(std::move(term));
   }
 
-  void note_operator(const Instance& instance) {
+  /// Whether an instance is work of its operator's.
+  bool is_work(const Instance& instance) const {
     const graph::Node& node = graph_[instance.node];
-    core::Vector<std::string_view>& names = kernel_.operators;
-    if (!instance.is_inlined || node.operands.empty() || node.origin.empty()) return;
-    if (shown_as_[node.operands[0]] == instance.node || node.primitive == Primitive::materialize) return;
-    // Equal views are one node, which has the names of only the first operator that took it.
-    if (node.primitive != Primitive::reindex) note_labels(kernel_, node.provenance);
-    // A check may have its complaint after the name.
-    const std::string_view name = node.origin.substr(0, node.origin.find(':'));
-    if (std::find(names.begin(), names.end(), name) == names.end()) names.push_back(name);
+    return instance.is_inlined && !node.operands.empty() && shown_as_[node.operands[0]] != instance.node &&
+           node.primitive != Primitive::materialize && node.primitive < Primitive::nest;
+  }
+
+  /// Adds a nest's terms and stages, with `operands` in place of its loads.
+  void add_nest(const Kernel& body, const core::Vector<TermId>& operands) {
+    core::Vector<TermId> copies;
+    for (Term term : body.terms) {
+      for (TermId& operand : term.operands) operand = copies[operand];
+      copies.push_back(term.kind == Kind::load ? operands[term.parameter] : kernel_.add(std::move(term)));
+    }
+    kernel_.stages = body.stages;
+    for (Stage& stage : kernel_.stages) {
+      if (stage.value >= 0) stage.value = copies[stage.value];
+      for (Store& store : stage.stores) store.value = copies[store.value];
+    }
+    kernel_.family = Family::nested;
+    kernel_.outer = body.outer;
+    kernel_.variable_count = body.variable_count;
+    for (const std::string_view name : body.operators) add_once(kernel_.operators, name);
+    for (const std::string& label : body.labels) add_once(kernel_.labels, label);
   }
 
   /// Axes along which the reductions' results change are outer. The rest are the last stage's.
@@ -252,6 +270,7 @@ class Translator {
 
   const graph::Graph& graph_;
   const target::FusionCosts& costs_;
+  const core::Vector<Kernel>& nests_;
   const Grouping& grouping_;
   const Readers& readers_;
   const core::Vector<Buffer>& buffers_;

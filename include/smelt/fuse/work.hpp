@@ -20,7 +20,10 @@ class Work {
       const core::Vector<TermId> needed = kernel.needed_by(stage);
       const double points = points_of(kernel, stage, [](Variable) { return true; });
       flops_ += points * operations_of(kernel, stage, needed);
-      for (const Store& store : stage.stores) stored[store.parameter] += points;
+      for (const Store& store : stage.stores) {
+        const bool is_nested = kernel.family == Family::nested;
+        stored[store.parameter] += is_nested ? static_cast<double>(store.offset.range().size()) : points;
+      }
       for (const TermId id : needed) {
         if (kernel.terms[id].reads_memory()) loaded[kernel.terms[id].parameter] += elements_read(kernel, stage, id);
       }
@@ -52,7 +55,7 @@ class Work {
 
   static double points_of(const Kernel& kernel, const Stage& stage, core::FunctionRef<bool(Variable)> counts) {
     double points = 1;
-    for (const Variables* axes : {&kernel.tiles, &kernel.outer, &stage.axes}) {
+    for (const Variables* axes : {&kernel.tiles, &kernel.outer, &stage.tile, &stage.axes}) {
       for (const Variable axis : *axes) points *= counts(axis) ? static_cast<double>(axis.extent) : 1;
     }
     return points;
@@ -76,6 +79,7 @@ class Work {
   /// At each point. A contraction computes its operands once for a whole tile, so they are left out.
   static int operations_of(const Kernel& kernel, const Stage& stage, const core::Vector<TermId>& needed) {
     if (kernel.family == Family::contraction && stage.stores.empty()) return 2;
+    if (stage.tile.size() > 1) return 2;
     const TermId folded = kernel.family == Family::scatter ? stage.stores[0].value : stage.value;
     int count = folded >= 0 && core::is_float(kernel.terms[folded].dtype) ? 1 : 0;
     for (const TermId id : needed) count += is_arithmetic(kernel.terms[id]) ? 1 : 0;

@@ -37,6 +37,10 @@ enum class Primitive : std::uint8_t {
   custom_gradient,  ///< The first operand. Then come its cotangent's placeholder, and each input with its gradient.
   dependent,        ///< The first operand. It would read the others, were no axis empty.
   bundle,           ///< Holds its operands, for an operator with several results. It has no value of its own.
+
+  // Only fusion makes these.
+  nest,         ///< Runs the nested kernel `identity`. `indices` are those of all its operands, in its variables.
+  nest_result,  ///< What its operand, a nest, stores at `indices` as its `result`.
 };
 
 struct Loop;

@@ -69,6 +69,10 @@ constexpr int cost_of(MapOp op) { return info_of(op).instructions; }
 /// A sum of more terms than this, which must be added one after another, is kept in f64.
 inline constexpr std::int64_t longest_f32_chain = 256;
 
+/// Scores stay on chip between two contractions that are at most so wide: the first in its depth, and the second in
+/// what each score is multiplied by.
+inline constexpr std::int64_t most_nested_features = 256;
+
 /// The value that a reduction with `op` (add, multiply, minimum or maximum) starts from.
 inline core::Number identity_of(MapOp op, DType type) {
   if (op == MapOp::minimum) return core::Number::highest(type);

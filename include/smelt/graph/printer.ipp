@@ -34,6 +34,8 @@ inline std::string heading_of(const Node& node) {
     case Primitive::custom_gradient: return "custom_gradient";
     case Primitive::dependent: return "dependent";
     case Primitive::bundle: return "bundle";
+    case Primitive::nest: return "nest";
+    case Primitive::nest_result: return core::format("nest_result {}", node.result);
   }
   return "";
 }

@@ -1,4 +1,5 @@
-// A loop over blocks of queries, each of which meets all keys in two ordinary matrix products.
+// Two ordinary matrix products around a softmax, which fusion keeps on chip. The gradient computes the scores again,
+// and needs only each query's maximum and sum.
 #pragma once
 
 #include <algorithm>
@@ -42,19 +43,46 @@ struct AttentionInputs {
 
   Value attend() const {
     const core::Vector<int> keys{std::max(query.rank(), key.rank()) - 1};
-    Value scores = widen(Matmul::lower(query, view(key, core::transpose_view(key.shape(), -2, -1)))) * scale;
+    Value scores = widen(Matmul::lower(query, transposed(key))) * scale;
     if (bias) scores = scores + *bias;
     if (is_seen) scores = where(*is_seen, scores, log_of_zero);
     // The division comes last, so that the weights of many keys do not underflow a narrow float.
-    Value weights = graph::exp(scores - shift_for(reduce(MapOp::maximum, scores, keys)));
-    Value total = graph::sum(weights, keys);
-    if (seeds) {
-      const Value draws = graph::cast(random_uniform_by_seed(*seeds, weights.shape(), attention_stream), scale.dtype());
-      weights = weights * graph::cast(map(MapOp::less_equal, dropout_p, draws), scale.dtype());
-      total = total * (1 - dropout_p);
-    }
-    const Value mixed = widen(Matmul::lower(graph::cast(weights, value.dtype()), value));
-    return graph::cast(mixed * (1 / where(map(MapOp::equal, total, 0), 1, total)), value.dtype());
+    const Value powers = graph::exp(scores - shift_for(reduce(MapOp::maximum, scores, keys)));
+    const Value total = graph::sum(powers, keys);
+    const Value share = 1 / where(map(MapOp::equal, total, 0), 1, total);
+    const Value mixed = widen(Matmul::lower(graph::cast(kept(powers), value.dtype()), value)) * enlarged(share);
+    const Value y = graph::cast(mixed, value.dtype());
+    graph::Values inputs{query, key, value};
+    if (bias) inputs.push_back(*bias);
+    return with_gradient(y, inputs, [&](Value dy) { return gradients(powers * share, y, dy); });
+  }
+
+ private:
+  static Value transposed(Value x) { return view(x, core::transpose_view(x.shape(), -2, -1)); }
+
+  /// Dropout in two steps. The draws have the shape of the scores, to which the values may add axes.
+  Value kept(Value x, std::optional<Shape> scores = std::nullopt) const {
+    if (!seeds) return x;
+    const Value draws = random_uniform_by_seed(*seeds, scores.value_or(x.shape()), attention_stream);
+    return x * graph::cast(map(MapOp::less_equal, dropout_p, graph::cast(draws, scale.dtype())), scale.dtype());
+  }
+  Value enlarged(Value x) const { return seeds ? x * where(dropout_p < 1, 1 / (1 - dropout_p), 0) : x; }
+
+  graph::Values gradients(Value weights, Value y, Value dy) const {
+    const auto times = [&](Value x, Value factor) { return Matmul::lower(graph::cast(x, factor.dtype()), factor); };
+    const Value of_weights = enlarged(kept(widen(Matmul::lower(dy, transposed(value))), weights.shape()));
+    // This is the mean of those gradients under the weights, in far fewer terms.
+    const Value mean = graph::sum(widen(graph::rounded(dy)) * widen(graph::rounded(y)), {y.rank() - 1});
+    Value of_scores = weights * (of_weights - mean);
+    if (is_seen) of_scores = where(*is_seen, of_scores, 0);
+    const auto scaled = [&](Value x) { return graph::carried_as(widen(x) * scale, x.dtype()); };
+    graph::Values shares{scaled(times(of_scores, key)), scaled(times(transposed(of_scores), query)),
+                         graph::carried_as(enlarged(widen(times(transposed(kept(weights)), dy))), dy.dtype())};
+    if (!bias) return shares;
+    // The sum over the queries comes first, so that a bias for each key needs no scores in memory.
+    const bool is_by_query = bias->rank() >= 2 && bias->shape()[-2] > 1;
+    shares.push_back(is_by_query ? of_scores : graph::sum(of_scores, {of_scores.rank() - 2}));
+    return shares;
   }
 };
 
@@ -87,7 +115,8 @@ inline Shape shape_of_scores(Value query, Value key, Value value) {
   return extents;
 }
 
-/// Enough queries to fill a contraction's tiles, and more while their scores stay within a large cache.
+/// For heads that are too wide for their scores to stay on chip: enough queries to fill a contraction's tiles, and
+/// more while their scores stay within a large cache.
 inline std::int64_t usual_query_block(const Shape& scores) {
   constexpr std::int64_t tile_rows = 128;
   constexpr std::int64_t most_scores = 1 << 22;
@@ -153,6 +182,7 @@ SMELT_INLINE Value Attention::lower(Value query, Value key, Value value, Value s
     constexpr std::int64_t distance = 0x5851F42D4C957F2D;
     inputs.seeds = one_number(seed, "the seed") + row * literal(query.graph(), DType::i64, {0, distance});
   }
+  if (std::max(query.shape()[-1], value.shape()[-1]) <= graph::most_nested_features) return swap_axes(inputs.attend());
   return swap_axes(attend_in_blocks(inputs, query_block > 0 ? query_block : usual_query_block(scores)));
 }
 

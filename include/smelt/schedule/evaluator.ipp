@@ -59,7 +59,7 @@ SMELT_INLINE Evaluator::Evaluator(const fuse::Kernel& scheduled, const Target& t
       scalars_(scheduled.terms.size()),
       slack_(target.is_gpu ? find_slack(scheduled) : core::Vector<Slack>(scheduled.terms.size())) {
   for (const fuse::Stage& stage : kernel.stages) {
-    core::ensure(!stage.stores.empty() || !stage.axes.empty(), "a reduction has an axis");
+    core::ensure(!stage.stores.empty() || !stage.axes.empty() || !stage.tile.empty(), "a reduction has an axis");
     const core::Vector<fuse::TermId> needed = kernel.needed_by(stage);
     for (const fuse::TermId id : needed) {
       const fuse::Term& term = kernel.terms[id];
@@ -67,7 +67,8 @@ SMELT_INLINE Evaluator::Evaluator(const fuse::Kernel& scheduled, const Target& t
       scalars_[id] = builder.scalar(term.dtype);
       launch_.scalars.push_back(term.scalar);
     }
-    launch_.work += (1 + kernel.cost_of(needed)) * volume(kernel.tiles) * volume(kernel.outer) * volume(stage.axes);
+    const std::int64_t points = volume(kernel.tiles) * volume(kernel.outer) * volume(stage.tile) * volume(stage.axes);
+    launch_.work += (1 + kernel.cost_of(needed)) * points;
   }
 }
 
@@ -203,10 +204,10 @@ SMELT_INLINE core::Vector<Register> Evaluator::outputs(const Point& point) {
 }
 
 SMELT_INLINE Request Evaluator::locate(const fuse::Store& target, const Point& point, Register value) const {
-  return {
-      target.offset.substitute(point.positions) - origins_[target.parameter],
-      point.within(kernel.outer).require(point.within(kernel.stages.back().axes)).require(mask_at(target.mask, point)),
-      value};
+  Mask mask = point.within(kernel.outer).require(point.within(kernel.stages.back().axes));
+  for (const fuse::Stage& stage : kernel.stages) mask.require(point.within(stage.tile));
+  return {target.offset.substitute(point.positions) - origins_[target.parameter],
+          mask.require(mask_at(target.mask, point)), value};
 }
 
 SMELT_INLINE void Evaluator::store(const fuse::Store& target, const Point& point, Register value) {

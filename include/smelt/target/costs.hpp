@@ -34,6 +34,8 @@ struct FusionCosts {
   std::int64_t most_broadcast_instructions = 128;
   /// and so is one that is the same along the rows of a reduction, which nearly always is.
   std::int64_t most_row_instructions = 1024;
+  /// An operand of a nested kernel is stored if it takes more.
+  std::int64_t most_nested_instructions = 3;
   /// A result of this size is taken to outgrow the caches.
   std::int64_t large_output_bytes = 2 << 20;
   /// Whether a contraction copies its B in any case, so that putting it together from several costs nothing.

@@ -21,6 +21,9 @@ std::int64_t split_length(const fuse::Kernel& kernel, const Target& target);
 
 GemmSchedule schedule_gemm(fuse::Kernel kernel, const Target& target, const Config& config);
 
+/// Nested kernels. Folds along both sides of the scores may take a launch each.
+core::Vector<Launch> schedule_nested(const fuse::Kernel& kernel, const Target& target);
+
 /// The candidates of a contraction, and of any other kernel.
 core::Vector<Config> gemm_configs(const fuse::Kernel& kernel, const Target& target);
 core::Vector<Config> other_configs(const fuse::Kernel& kernel, const Target& target);
@@ -33,6 +36,7 @@ core::Vector<Config> other_configs(const fuse::Kernel& kernel, const Target& tar
 #include "smelt/schedule/cpu/elementwise/repacking.ipp"
 #include "smelt/schedule/cpu/gemm/candidates.ipp"
 #include "smelt/schedule/cpu/gemm/gemm.ipp"
+#include "smelt/schedule/cpu/nested/nested.ipp"
 #include "smelt/schedule/cpu/reduce/rows.ipp"
 #include "smelt/schedule/cpu/reduce/splitting.ipp"
 #endif

@@ -1,0 +1,185 @@
+#pragma once
+
+#include "smelt/fuse/nests/nest.hpp"
+#include "smelt/fuse/nests/nesting.hpp"
+#include "smelt/graph/rewrite.hpp"
+
+namespace smelt::fuse {
+
+class NestFinder {
+ public:
+  NestFinder(const Request& request, const core::Vector<NodeId>& roots)
+      : context_{request.graph, Users(request.graph, roots), request.fuses}, is_taken_(request.graph.size(), 0) {}
+
+  core::Vector<Nest> run() {
+    const graph::Graph& graph = context_.graph;
+    for (NodeId id = 0; id < graph.size(); ++id) context_.contraction_behind.push_back(contraction_behind(id));
+    for (NodeId id = 0; id < graph.size(); ++id) {
+      if (graph[id].primitive != graph::Primitive::reduce || graph[id].op != MapOp::maximum) continue;
+      const NodeId contraction = context_.contraction_behind[graph[id].operands[0]];
+      if (contraction < 0 || is_taken_[id] != 0 || std::exchange(is_taken_[contraction], 1) != 0) continue;
+      if (const std::optional<Scores> scores = Scores::find(graph, context_.users, contraction)) {
+        add_nests(*scores, volume(folded_axes(graph, graph[contraction])));
+      }
+    }
+    return std::move(nests_);
+  }
+
+ private:
+  NodeId contraction_behind(NodeId id) const {
+    const graph::Node& node = context_.graph[id];
+    if (is_short_contraction(context_.graph, id)) return id;
+    if (node.primitive != graph::Primitive::map && node.primitive != graph::Primitive::reindex) return -1;
+    for (const NodeId operand : node.operands) {
+      const NodeId behind = context_.contraction_behind[operand];
+      if (behind >= 0 && context_.graph[operand].shape.numel() == node.shape.numel()) return behind;
+    }
+    return -1;
+  }
+
+  static bool try_to_add(Nest& nest, const Fold& fold) {
+    Nest longer = nest;
+    if (!longer.add(fold)) return false;
+    nest = std::move(longer);
+    return true;
+  }
+
+  /// All the folds get a nest, or none does.
+  void add_nests(const Scores& scores, std::int64_t depth) {
+    core::Vector<Nest> found;
+    Nest rest(context_, scores);
+    bool has_products = false;
+    for (const Fold& fold : scores.folds) {
+      if (fold.factor.node >= 0) has_products = true;
+      if (is_taken_[fold.result.node] != 0) continue;
+      if (context_.graph[fold.result.node].op == MapOp::maximum) {
+        if (!found.emplace_back(context_, scores).add(fold)) return;
+      } else if (std::ranges::none_of(found, [&](Nest& nest) { return try_to_add(nest, fold); }) && !rest.add(fold)) {
+        return;
+      }
+    }
+    // A classifier's gradient has products too, but its few classes are cheap to store.
+    const bool is_large = std::min(scores.sides[0].extent, scores.sides[1].extent) > 2 * depth;
+    if (std::ranges::none_of(found, &Nest::has_products) && !(has_products && is_large)) return;
+    if (!rest.results.empty()) found.push_back(std::move(rest));
+    for (const Fold& fold : scores.folds) is_taken_[fold.result.node] = 1;
+    for (Nest& nest : found) {
+      nest.add_epilogues();
+      nests_.push_back(std::move(nest));
+    }
+  }
+
+  NestContext context_;
+  core::Vector<int> is_taken_;  // the contractions that were tried, and the folds that have a nest
+  core::Vector<Nest> nests_;
+};
+
+/// Copies what the roots need of a graph, in its order but for the readers of a nest that is still short of operands.
+class NestPlacer {
+ public:
+  NestPlacer(const graph::Graph& graph, core::Vector<Nest> nests, graph::Graph& nested)
+      : graph_(graph), nests_(std::move(nests)), nested_(nested) {
+    for (int nest = 0; nest < std::ssize(nests_); ++nest) {
+      for (const Nest::Result& result : nests_[nest].results) nest_of_[result.element.node] = nest;
+    }
+  }
+
+  /// False if nests wait for each other.
+  bool place(const core::Vector<NodeId>& roots) {
+    find_needed(roots);
+    core::Vector<NodeId> waiting;
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      if (is_needed_[id] == 0 && graph_[id].primitive != graph::Primitive::input) continue;
+      if (!try_to_copy(id)) waiting.push_back(id);
+      while (nest_of_[id] >= 0 && core::erase_if(waiting, [&](NodeId each) { return try_to_copy(each); }) > 0) {
+      }
+    }
+    while (core::erase_if(waiting, [&](NodeId each) { return try_to_copy(each); }) > 0) {
+    }
+    return waiting.empty();
+  }
+
+  NodeId copy_of(NodeId id) const { return copies_[id]; }
+
+  core::Vector<Kernel> bodies;
+
+ private:
+  core::Vector<NodeId> operands_of(NodeId id) const {
+    if (nest_of_[id] < 0) return graph_[id].operands;
+    core::Vector<NodeId> operands;
+    for (const Element& operand : nests_[nest_of_[id]].operands) operands.push_back(operand.node);
+    return operands;
+  }
+
+  void find_needed(core::Vector<NodeId> pending) {
+    while (!pending.empty()) {
+      const NodeId id = pending.back();
+      pending.pop_back();
+      if (std::exchange(is_needed_[id], 1) != 0) continue;
+      for (const NodeId operand : operands_of(id)) pending.push_back(operand);
+    }
+  }
+
+  bool try_to_copy(NodeId id) {
+    if (copies_[id] >= 0) return true;
+    if (std::ranges::any_of(operands_of(id), [&](NodeId operand) { return copies_[operand] < 0; })) return false;
+    if (nest_of_[id] < 0) {
+      copies_[id] = add(graph_[id]);
+    } else {
+      add_nest(nests_[nest_of_[id]], graph_[id]);
+    }
+    return true;
+  }
+
+  NodeId add(graph::Node node) {
+    return add_copy(nested_, std::move(node), [&](NodeId operand) { return copies_[operand]; });
+  }
+
+  void add_nest(Nest& nest, const graph::Node& like) {
+    graph::Node whole{.primitive = graph::Primitive::nest,
+                      .identity = static_cast<int>(bodies.size()),
+                      .origin = like.origin,
+                      .provenance = like.provenance};
+    for (const Element& operand : nest.operands) {
+      whole.operands.push_back(operand.node);
+      whole.indices.insert(whole.indices.end(), operand.index.begin(), operand.index.end());
+    }
+    const NodeId id = add(std::move(whole));
+    Stage last;
+    for (const auto& [element, value] : nest.results) {
+      if (is_needed_[element.node] == 0) continue;
+      const graph::Node& node = graph_[element.node];
+      copies_[element.node] = nested_.add({.primitive = graph::Primitive::nest_result,
+                                           .dtype = node.dtype,
+                                           .shape = node.shape,
+                                           .operands = {id},
+                                           .result = static_cast<int>(last.stores.size()),
+                                           .indices = element.index});
+      last.stores.push_back({.value = value});
+    }
+    nest.body.stages.push_back(std::move(last));
+    bodies.push_back(std::move(nest.body));
+  }
+
+  const graph::Graph& graph_;
+  core::Vector<Nest> nests_;
+  graph::Graph& nested_;
+  core::Vector<int> nest_of_ = core::Vector<int>(graph_.size(), -1);
+  core::Vector<int> is_needed_ = core::Vector<int>(graph_.size(), 0);
+  core::Vector<NodeId> copies_ = core::Vector<NodeId>(graph_.size(), -1);
+};
+
+SMELT_INLINE std::optional<Request> with_nests(const Request& request, graph::Graph& nested) {
+  core::Vector<NodeId> roots = request.checks;
+  for (const Output& output : request.outputs) roots.push_back(output.node);
+  NestFinder finder(request, roots);
+  core::Vector<Nest> nests = finder.run();
+  if (nests.empty()) return std::nullopt;
+  NestPlacer placer(request.graph, std::move(nests), nested);
+  if (!placer.place(roots)) return std::nullopt;
+  Request changed = request.on(nested, [&](NodeId id) { return placer.copy_of(id); });
+  changed.nests = std::move(placer.bodies);
+  return changed;
+}
+
+}  // namespace smelt::fuse

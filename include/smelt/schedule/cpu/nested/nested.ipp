@@ -1,0 +1,356 @@
+// A nested kernel on a CPU. The lanes run along the rows, so a row's maximum and sums never cross them, and what
+// belongs to the columns is broadcast as it lies.
+//
+//   for each block of columns:   stage its operands
+//     for each panel of rows:    dots -> scores -> maximum -> weights -> products, unless a mask hides them all
+//
+// Products along the rows, as the gradient of the queries is beside those of the keys and the values, are summed from
+// the same weights. One task then takes all the rows, so that no two add to one element.
+#pragma once
+
+#include "smelt/schedule/cpu/nested/staged_terms.hpp"
+#include "smelt/schedule/cpu/schedules.hpp"
+
+namespace smelt::schedule::cpu {
+
+class NestedWriter {
+ public:
+  NestedWriter(const fuse::Kernel& kernel, const Target& target) : terms_(kernel), evaluator_(terms_.kernel, target) {}
+
+  Launch write() {
+    allocate();
+    const Variable group{kernel_.variable_count, core::ceil_div(roles_.rows.extent, panels_ * height_)};
+    Variables axes = kernel_.outer;
+    if (roles_.crossing.empty()) axes.push_back(group);
+    if (axes.empty()) axes.push_back({group.id, 1});
+    task_ = task_in_tile(evaluator_, axes);
+    if (roles_.crossing.empty()) {
+      run_rows(balanced_order(*task_.positions.find(group), group.extent));
+    } else {
+      for (const int stage : roles_.crossing) tiles_.fill(own_[stage].totals, {});
+      builder_.loop(builder_.size(group.extent), [&](const Index& which) { run_rows(which); });
+      const Stretch columns{roles_.columns, 0, builder_.size(roles_.columns.extent)};
+      for (const int stage : roles_.crossing) store_lines(stage, columns, own_[stage].totals, nullptr);
+    }
+    return evaluator_.finish(core::format("scores {}x{}, {} panels", height_, length_, panels_));
+  }
+
+ private:
+  /// The side of a tile of scores. It is the same for both, so a sum has one order whichever are the rows.
+  static constexpr std::int64_t tile_side = 64;
+
+  /// A stage's tiles. Those of the rows have a part for each panel.
+  struct Tiles {
+    ScratchTile scores;      // [column, row]: its results, or a product's weights
+    ScratchTile of_rows;     // a dot's [depth, row], or a crossing product's [row, across]
+    ScratchTile of_columns;  // [column, depth or across]
+    ScratchTile totals;      // [row], [across, row], or a crossing product's [column, across]
+  };
+
+  const fuse::Stage& stage(int position) const { return kernel_.stages[position]; }
+  fuse::TermId weight(int fold) const { return weight_of(kernel_, stage(fold)); }
+  static Stretch whole(Variable axis) { return {axis, 0, axis.extent}; }
+
+  Stretch piece(Variable side, const Index& number, std::int64_t length) {
+    const Index first = number * length;
+    return {side, first, graph::min(length, builder_.size(side.extent) - first)};
+  }
+
+  /// More panels share each staged block, but leave fewer tasks.
+  std::int64_t choose_panels() const {
+    constexpr std::int64_t most = 4;
+    constexpr std::int64_t tasks_a_thread = 4;
+    if (is_dynamic_) return 2;
+    const std::int64_t all = core::ceil_div(roles_.rows.extent, height_);
+    const std::int64_t groups = core::ceil_div(tasks_a_thread * builder_.target().processors, volume(kernel_.outer));
+    return balanced(all, std::clamp<std::int64_t>(roles_.crossing.empty() ? all / groups : all, 1, most));
+  }
+
+  /// Under a causal mask the last rows take longest, so they alternate with the first.
+  Index balanced_order(const Index& task, std::int64_t groups) {
+    if (terms_.hidings.empty()) return task;
+    const Register half = builder_.value_of(task / 2, DType::i64);
+    const Register from_end = builder_.value_of(builder_.size(groups) - 1, DType::i64) - half;
+    return builder_.place(select(equal(builder_.value_of(task % 2, DType::i64), 0), from_end, half), groups);
+  }
+
+  ScratchTile allocate_scores() { return tiles_.allocate(length_, height_); }
+
+  void allocate() {
+    for (const int dot : roles_.dots) {
+      const std::int64_t depth = stage(dot).axes[0].extent;
+      own_[dot] = {allocate_scores(), tiles_.allocate(depth, height_, panels_), tiles_.allocate(length_, depth), {}};
+    }
+    for (const int each : terms_.transposed) own_[each].scores = allocate_scores();
+    core::Vector<fuse::TermId> weights;
+    for (const int fold : roles_.folds) {
+      weights.push_back(weight(fold));
+      if (stage(fold).tile.size() == 1) own_[fold].totals = tiles_.allocate_line(height_, panels_);
+      if (stage(fold).tile.size() > 1) allocate_product(fold);
+    }
+    if (roles_.maximum < 0) return;
+    const bool keeps_dots = std::ranges::count(stages_read_by(kernel_, weights), roles_.dots[0]) > 0;
+    own_[terms_.scores].scores = keeps_dots ? allocate_scores() : own_[roles_.dots[0]].scores;
+    factors_ = tiles_.allocate_line(height_);
+  }
+
+  /// A score's weights are all found before any is stored, so they can take the place of the dots.
+  void allocate_product(int product) {
+    Tiles& own = own_[product];
+    const auto same = std::ranges::find_if(weighted_, [&](int other) { return weight(other) == weight(product); });
+    if (same != weighted_.end()) {
+      own.scores = own_[*same].scores;
+    } else {
+      own.scores = weighted_.size() < roles_.dots.size() ? own_[roles_.dots[weighted_.size()]].scores : allocate_scores();
+      weighted_.push_back(product);
+    }
+    const std::int64_t across = stage(product).tile[1].extent;
+    if (stage(product).axes[0] == roles_.rows) {
+      own.of_rows = tiles_.allocate(height_, across, panels_);
+      own.totals = tiles_.allocate(core::round_up(roles_.columns.extent, length_), across);
+    } else {
+      // At the end it holds a panel's results, with a line for each row.
+      own.of_columns = tiles_.allocate(std::max(length_, height_), across);
+      own.totals = tiles_.allocate(across, height_, panels_);
+    }
+  }
+
+  void for_each_panel(const Index& group, core::FunctionRef<void(const Index& panel, const Stretch& rows)> visit) {
+    const std::int64_t all = core::ceil_div(roles_.rows.extent, height_);
+    const auto take = [&](const Index& panel) {
+      visit(panel, piece(roles_.rows, builder_.place(group * panels_ + panel, all), height_));
+    };
+    builder_.loop(graph::min(panels_, builder_.size(all) - group * panels_), take, Builder::Unrolling::never);
+  }
+
+  void run_rows(const Index& group) {
+    for_each_panel(group, [&](const Index& panel, const Stretch& rows) { start_panel(panel, rows); });
+    const auto run_block = [&](const Index& block) {
+      const Stretch columns = piece(roles_.columns, block, length_);
+      const Local is_staged = builder_.local(builder_.holds(never()));
+      for_each_panel(group, [&](const Index& panel, const Stretch& rows) {
+        builder_.when(!is_hidden(rows, columns), [&] {
+          builder_.when(!is_staged.get(), [&] { stage_block(columns); });
+          is_staged.set(builder_.holds({}));
+          run_tile(panel, rows, columns);
+        });
+      });
+    };
+    builder_.loop(builder_.size(core::ceil_div(roles_.columns.extent, length_)), run_block, Builder::Unrolling::never);
+    for_each_panel(group, [&](const Index& panel, const Stretch& rows) { finish_panel(panel, rows); });
+  }
+
+  static Mask never() { return Mask().require_nonnegative(-1); }
+
+  /// What a multiplication reads past the end of a side is cleared, since a subnormal there would slow it down.
+  void start_panel(const Index& panel, const Stretch& rows) {
+    for (const int dot : roles_.dots) {
+      const ScratchTile tile = own_[dot].of_rows.part(panel);
+      builder_.when(Mask().require_nonnegative(height_ - lanes() - rows.count), [&] { tiles_.fill(tile, {}); });
+      tiles_.stage(operand_along(kernel_, stage(dot), rows.axis), task_, whole(stage(dot).axes[0]), rows, tile);
+    }
+    for (const int fold : roles_.folds) {
+      if (stage(fold).axes[0] == roles_.columns) {
+        tiles_.fill(own_[fold].totals.part(panel), identity_of(stage(fold).op, dtype_));
+      } else {
+        const Stretch across = whole(stage(fold).tile[1]);
+        tiles_.stage(factor_of(kernel_, stage(fold)), task_, rows, across, own_[fold].of_rows.part(panel));
+      }
+    }
+  }
+
+  void stage_block(const Stretch& columns) {
+    for (const int dot : roles_.dots) {
+      builder_.when(Mask().require_nonnegative(length_ - 1 - columns.count),
+                    [&] { tiles_.fill(own_[dot].of_columns, {}); });
+      tiles_.stage(operand_along(kernel_, stage(dot), columns.axis), task_, columns, whole(stage(dot).axes[0]),
+                   own_[dot].of_columns);
+    }
+    for (const int product : roles_.products) {
+      tiles_.stage(factor_of(kernel_, stage(product)), task_, columns, whole(stage(product).tile[1]),
+                   own_[product].of_columns);
+    }
+  }
+
+  /// The corners settle most tiles. Where data hides them all, each score is looked at.
+  Register is_hidden(const Stretch& rows, const Stretch& columns) {
+    const Local found = builder_.local(builder_.holds(never()));
+    for (const Hiding& hiding : terms_.hidings) {
+      builder_.when((!found.get()) & holds_in_corners(evaluator_, hiding.condition, task_, rows, columns), [&] {
+        found.set(hiding.is_half_plane ? builder_.holds({}) : holds_everywhere(hiding.condition, rows, columns));
+      });
+    }
+    return found.get();
+  }
+
+  Register holds_everywhere(fuse::TermId condition, Stretch down, Stretch across) {
+    if (!varies_along(kernel_, condition, across.axis) || runs_along(kernel_, condition, down.axis, across.axis)) {
+      std::swap(down, across);
+    }
+    const Local all = builder_.local(broadcast(builder_.holds({}), lanes()));
+    builder_.loop(varies_along(kernel_, condition, down.axis) ? down.count : 1, [&](const Index& line) {
+      tiles_.for_each_vector(across.count, [&](const Index& position) {
+        const Point point = tiles_.at(tiles_.at(task_, down, line), across, position);
+        all.set(all.get() & (evaluator_.value(condition, point) | !builder_.holds(point.within({across.axis}))));
+      });
+    });
+    return fold_lanes(MapOp::logical_and, all.get());
+  }
+
+  void run_tile(const Index& panel, const Stretch& rows, const Stretch& columns) {
+    for (const int dot : roles_.dots) {
+      const Tiles& own = own_[dot];
+      tiles_.multiply(
+          length_, columns.count, height_, stage(dot).axes[0].extent,
+          [&](const Index& column, const Index& step) { return tiles_.load(own.of_columns, column, step); },
+          [&](const Index& row, const Index& step) { return tiles_.load(own.of_rows.part(panel), step, row); },
+          [&](const Index& column, const Index& row, Register sum) { tiles_.store(own.scores, column, row, sum); });
+    }
+    for (const int each : terms_.transposed) tiles_.stage(stage(each).value, task_, columns, rows, own_[each].scores);
+    tiles_.for_each_vector(rows.count, [&](const Index& row) {
+      const Point point = tiles_.at(task_, rows, row);
+      find_weights(roles_.maximum >= 0 ? raise_maximum(point, panel, row, columns) : point, panel, row, columns);
+    });
+    for (const int product : roles_.products) {
+      const Tiles& own = own_[product];
+      const std::int64_t across = stage(product).tile[1].extent;
+      tiles_.multiply(
+          across, across, height_, columns.count,
+          [&](const Index& line, const Index& column) { return tiles_.load(own.of_columns, column, line); },
+          [&](const Index& row, const Index& column) { return tiles_.load(own.scores, column, row); },
+          [&](const Index& line, const Index& row, Register sum) { add_to(own.totals.part(panel), line, row, sum); });
+    }
+    for (const int product : roles_.crossing) {
+      const Tiles& own = own_[product];
+      tiles_.multiply(
+          length_, columns.count, stage(product).tile[1].extent, rows.count,
+          [&](const Index& column, const Index& row) { return tiles_.load(own.scores, column, row); },
+          [&](const Index& across, const Index& row) { return tiles_.load(own.of_rows.part(panel), row, across); },
+          [&](const Index& column, const Index& across, Register sum) {
+            add_to(own.totals, columns.first + column, across, sum);
+          });
+    }
+  }
+
+  /// The point of a vector of rows in one column, with what the tiles hold for it.
+  Point at_score(const Point& on_rows, const Index& row, const Stretch& columns, const Index& column) {
+    Point point = tiles_.at(on_rows, columns, column);
+    for (int each = 0; each < kernel_.reductions(); ++each) {
+      if (own_[each].scores.memory < 0 || std::ranges::count(roles_.folds, each) > 0) continue;
+      const Register value = tiles_.load(own_[each].scores, column, row);
+      point = with_result(point, each, cast(value, computed_as(kernel_, stage(each).value)));
+    }
+    return point;
+  }
+
+  /// Gives the point with the new maximum, and leaves in `factors_` what the sums must be scaled by.
+  Point raise_maximum(const Point& point, const Index& panel, const Index& row, const Stretch& columns) {
+    const ScratchTile totals = own_[roles_.maximum].totals.part(panel);
+    const Register before = tiles_.load(totals, 0, row);
+    const Local highest = builder_.local(before);
+    builder_.loop(columns.count, [&](const Index& column) {
+      const Register score = evaluator_.value(stage(terms_.scores).value, at_score(point, row, columns, column));
+      tiles_.store(own_[terms_.scores].scores, column, row, score);
+      highest.set(apply(MapOp::maximum, highest.get(), score));
+    });
+    const Register after = highest.get();
+    tiles_.store(totals, 0, row, after);
+    tiles_.store(factors_, 0, row, rescaling(before, after));
+    return with_result(point, roles_.maximum, after);
+  }
+
+  void find_weights(const Point& on_rows, const Index& panel, const Index& row, const Stretch& columns) {
+    const core::Vector<Local> sums = builder_.zeroed_locals(std::ssize(roles_.sums), {dtype_, lanes()});
+    builder_.loop(columns.count, [&](const Index& column) {
+      const Point point = at_score(on_rows, row, columns, column);
+      for (std::size_t which = 0; which < sums.size(); ++which) {
+        sums[which].set(sums[which].get() + evaluator_.value(weight(roles_.sums[which]), point));
+      }
+      for (const int product : weighted_) {
+        tiles_.store(own_[product].scores, column, row, evaluator_.value(weight(product), point));
+      }
+    });
+    for (std::size_t which = 0; which < sums.size(); ++which) {
+      add_to(own_[roles_.sums[which]].totals.part(panel), 0, row, sums[which].get());
+    }
+  }
+
+  void add_to(const ScratchTile& totals, const Index& line, const Index& position, Register sum) {
+    const Register before = tiles_.load(totals, line, position);
+    tiles_.store(totals, line, position,
+                 roles_.maximum >= 0 ? fma(before, tiles_.load(factors_, 0, position), sum) : before + sum);
+  }
+
+  Point with_statistics(Point point, const Index& panel, const Index& row) {
+    for (const int fold : roles_.folds) {
+      if (stage(fold).tile.size() > 1) continue;
+      point = with_result(point, fold, tiles_.load(own_[fold].totals.part(panel), 0, row));
+    }
+    return point;
+  }
+
+  /// Stores a product whose tile has a line for each position of `side`.
+  void store_lines(int product, const Stretch& side, const ScratchTile& tile, const Index* panel) {
+    const Stretch across = whole(stage(product).tile[1]);
+    builder_.loop(side.count, [&](const Index& line) {
+      const Point on_line = tiles_.at(panel != nullptr ? with_statistics(task_, *panel, line) : task_, side, line);
+      tiles_.for_each_vector(across.count, [&](const Index& position) {
+        const Point point = tiles_.at(on_line, across, position);
+        store_results(evaluator_, product, with_result(point, product, tiles_.load(tile, line, position)));
+      });
+    });
+  }
+
+  void finish_panel(const Index& panel, const Stretch& rows) {
+    tiles_.for_each_vector(rows.count, [&](const Index& row) {
+      const Point point = with_statistics(tiles_.at(task_, rows, row), panel, row);
+      for (const int fold : roles_.folds) {
+        if (stage(fold).tile.size() == 1) store_results(evaluator_, fold, point);
+      }
+    });
+    for (const int product : roles_.products) {
+      const Tiles& own = own_[product];
+      tiles_.transpose(own.totals.part(panel), stage(product).tile[1].extent, rows.count, own.of_columns);
+      store_lines(product, rows, own.of_columns, &panel);
+    }
+  }
+
+  int lanes() const { return tiles_.lanes(); }
+
+  const StagedTerms terms_;
+  const fuse::Kernel& kernel_ = terms_.kernel;
+  const fuse::NestRoles& roles_ = terms_.roles;
+  Evaluator evaluator_;
+  Builder& builder_ = evaluator_.builder;
+  const DType dtype_ = computed_as(kernel_, kernel_.stages[0].value);
+  TileWriter tiles_{evaluator_, {dtype_, builder_.target().lanes(dtype_)}};
+  const bool is_dynamic_ = builder_.target().is_dynamic;
+  const std::int64_t height_ = is_dynamic_ ? tile_side : std::min(tile_side, core::round_up(roles_.rows.extent, lanes()));
+  const std::int64_t length_ = is_dynamic_ ? tile_side : std::min(tile_side, roles_.columns.extent);
+  const std::int64_t panels_ = choose_panels();
+  core::Vector<Tiles> own_ = core::Vector<Tiles>(kernel_.stages.size());
+  core::Vector<int> weighted_;  // the products that are the first with their weights
+  ScratchTile factors_;
+  Point task_;
+};
+
+/// Folds along both sides take one task for each point of the batch, unless that leaves threads idle for longer than
+/// it takes to compute the scores twice.
+inline bool folds_both_ways(const fuse::Kernel& kernel, const fuse::NestRoles& roles, const Target& target) {
+  constexpr double twice = 1.4;
+  const auto is_product = [&](int stage) { return kernel.stages[stage].tile.size() > 1; };
+  const std::int64_t tasks = volume(kernel.outer);
+  const auto busy = static_cast<double>(core::round_up(tasks, target.processors));
+  return std::ranges::all_of(roles.crossing, is_product) && busy < twice * static_cast<double>(tasks);
+}
+
+SMELT_INLINE core::Vector<Launch> schedule_nested(const fuse::Kernel& kernel, const Target& target) {
+  core::Vector<Launch> launches;
+  const bool is_whole = folds_both_ways(kernel, fuse::NestRoles(kernel), target);
+  for (const fuse::Kernel& part : is_whole ? core::Vector<fuse::Kernel>{kernel} : split_by_side(kernel)) {
+    launches.push_back(NestedWriter(part, target).write());
+  }
+  return launches;
+}
+
+}  // namespace smelt::schedule::cpu
