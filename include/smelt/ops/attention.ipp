@@ -115,8 +115,15 @@ inline Shape shape_of_scores(Value query, Value key, Value value) {
   return extents;
 }
 
-/// For heads that are too wide for their scores to stay on chip: enough queries to fill a contraction's tiles, and
-/// more while their scores stay within a large cache.
+/// Whether the scores need no memory. Values with batch axes of their own count as one wide row.
+inline bool stays_on_chip(const Shape& scores, std::int64_t features, const Shape& value) {
+  const Shape weights = graph::with_extent(scores, scores.rank() - 1, 1);
+  const Shape rows = graph::with_extent(value, value.rank() - 2, 1);
+  const std::int64_t results = core::broadcast_shapes(Attention::name, weights, rows).numel();
+  return features <= graph::most_nested_features && results <= weights.numel() * graph::most_nested_features;
+}
+
+/// Where they do: enough queries to fill a contraction's tiles, and more while their scores stay within a large cache.
 inline std::int64_t usual_query_block(const Shape& scores) {
   constexpr std::int64_t tile_rows = 128;
   constexpr std::int64_t most_scores = 1 << 22;
@@ -182,7 +189,7 @@ SMELT_INLINE Value Attention::lower(Value query, Value key, Value value, Value s
     constexpr std::int64_t distance = 0x5851F42D4C957F2D;
     inputs.seeds = one_number(seed, "the seed") + row * literal(query.graph(), DType::i64, {0, distance});
   }
-  if (std::max(query.shape()[-1], value.shape()[-1]) <= graph::most_nested_features) return swap_axes(inputs.attend());
+  if (stays_on_chip(scores, query.shape()[-1], inputs.value.shape())) return swap_axes(inputs.attend());
   return swap_axes(attend_in_blocks(inputs, query_block > 0 ? query_block : usual_query_block(scores)));
 }
 

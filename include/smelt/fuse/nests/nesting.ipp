@@ -48,9 +48,7 @@ class NestFinder {
   void add_nests(const Scores& scores, std::int64_t depth) {
     core::Vector<Nest> found;
     Nest rest(context_, scores);
-    bool has_products = false;
     for (const Fold& fold : scores.folds) {
-      if (fold.factor.node >= 0) has_products = true;
       if (is_taken_[fold.result.node] != 0) continue;
       if (context_.graph[fold.result.node].op == MapOp::maximum) {
         if (!found.emplace_back(context_, scores).add(fold)) return;
@@ -58,9 +56,10 @@ class NestFinder {
         return;
       }
     }
-    // A classifier's gradient has products too, but its few classes are cheap to store.
-    const bool is_large = std::min(scores.sides[0].extent, scores.sides[1].extent) > 2 * depth;
-    if (std::ranges::none_of(found, &Nest::has_products) && !(has_products && is_large)) return;
+    // Without a product the softmax is a classifier's, whose scores are cheaper to store unless they dwarf its operands.
+    constexpr std::int64_t dwarfing = 8;
+    const bool is_large = std::min(scores.sides[0].extent, scores.sides[1].extent) > dwarfing * depth;
+    if (found.empty() || (std::ranges::none_of(found, &Nest::has_products) && !is_large)) return;
     if (!rest.results.empty()) found.push_back(std::move(rest));
     for (const Fold& fold : scores.folds) is_taken_[fold.result.node] = 1;
     for (Nest& nest : found) {
