@@ -115,12 +115,11 @@ inline Shape shape_of_scores(Value query, Value key, Value value) {
   return extents;
 }
 
-/// Whether the scores need no memory. Values with batch axes of their own count as one wide row.
+/// Whether the scores need no memory: both products are short contractions, and the values add no batch axis.
 inline bool stays_on_chip(const Shape& scores, std::int64_t features, const Shape& value) {
-  const Shape weights = graph::with_extent(scores, scores.rank() - 1, 1);
-  const Shape rows = graph::with_extent(value, value.rank() - 2, 1);
-  const std::int64_t results = core::broadcast_shapes(Attention::name, weights, rows).numel();
-  return features <= graph::most_nested_features && results <= weights.numel() * graph::most_nested_features;
+  const auto is_short = [](std::int64_t extent) { return extent > 1 && extent <= graph::most_nested_features; };
+  const Shape batch = graph::with_extent(graph::with_extent(value, value.rank() - 1, 1), value.rank() - 2, 1);
+  return is_short(features) && is_short(value[-1]) && core::broadcasts_to(batch, scores);
 }
 
 /// Where they do: enough queries to fill a contraction's tiles, and more while their scores stay within a large cache.

@@ -28,4 +28,9 @@ using target::Target;
 using target::warp_size;
 using target::warpgroup_size;
 
+/// `value` where `mask` holds, and `fill` elsewhere.
+inline Register or_else(const Mask& mask, Register value, double fill) {
+  return mask.always() ? value : select(value.builder->holds(mask), value, fill);
+}
+
 }  // namespace smelt::schedule

@@ -22,17 +22,20 @@ inline Register rescaling(Register before, Register after) {
   return transcendental(MapOp::exp, gap, gap);
 }
 
-/// A kernel for each side along which there are folds, with only their stores.
-inline core::Vector<fuse::Kernel> split_by_side(const fuse::Kernel& kernel) {
+/// Shares a kernel's stores out among copies of it, by a number for the fold of each.
+inline core::Vector<fuse::Kernel> split_stores(fuse::Kernel kernel, core::FunctionRef<int(int fold)> part_of) {
   core::Vector<fuse::Kernel> parts;
-  for (const Variable side : kernel.stages[0].tile) {
-    fuse::Kernel part = kernel;
-    core::erase_if(part.stages.back().stores, [&](const fuse::Store& store) {
-      return kernel.stages[stage_stored_by(kernel, store)].axes[0] != side;
-    });
-    if (!part.stages.back().stores.empty()) parts.push_back(std::move(part));
+  for (core::Vector<fuse::Store>& left = kernel.stages.back().stores; !left.empty();) {
+    const int first = part_of(stage_stored_by(kernel, left[0]));
+    const auto is_taken = [&](const fuse::Store& store) { return part_of(stage_stored_by(kernel, store)) == first; };
+    core::erase_if(parts.emplace_back(kernel).stages.back().stores, [&](const auto& store) { return !is_taken(store); });
+    core::erase_if(left, is_taken);
   }
   return parts;
+}
+
+inline core::Vector<fuse::Kernel> split_by_side(const fuse::Kernel& kernel) {
+  return split_stores(kernel, [&](int fold) { return kernel.stages[fold].axes[0].id; });
 }
 
 /// Makes the stores of a fold's tile at one point of it.

@@ -24,7 +24,7 @@ struct Schedules {
 
 inline Schedules schedules_for(const Target& target) {
   if (target.is_gpu) {
-    return {gpu::schedule_elementwise, gpu::schedule_reduce, gpu::schedule_gemm, cpu::schedule_nested,  gpu::gemm_configs,
+    return {gpu::schedule_elementwise, gpu::schedule_reduce, gpu::schedule_gemm, gpu::schedule_nested,  gpu::gemm_configs,
             gpu::other_configs,        gpu::split_length,    gpu::repack_for_lanes};
   }
   return {cpu::schedule_elementwise, cpu::schedule_rows, cpu::schedule_gemm, cpu::schedule_nested,  cpu::gemm_configs,
@@ -45,6 +45,7 @@ SMELT_INLINE core::Vector<Config> candidates(const fuse::Kernel& kernel, const T
 }
 
 SMELT_INLINE const MatrixInstruction* tensor_core_instruction(const fuse::Kernel& kernel, const Target& target) {
+  if (kernel.family == fuse::Family::nested) return target.is_gpu ? gpu::nested_instruction(kernel, target) : nullptr;
   const std::optional<gpu::Gemm> gemm = gpu::for_tensor_cores(kernel, target, MatrixInstruction::Kind::mma_sync);
   return gemm ? gemm->instruction : nullptr;
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "smelt/fuse/nests/roles.hpp"
 #include "smelt/ir/math.hpp"
 #include "smelt/schedule/terms.hpp"
 
@@ -27,6 +28,16 @@ inline bool is_raised_exponential(const fuse::Kernel& kernel, const fuse::Term& 
   return added && is_map(kernel.terms[*added], graph::MapOp::exp);
 }
 
+/// Whether a nested kernel multiplies by narrow weights. Their sum need be no more exact than they are, and beside the
+/// largest, which is 1, a subnormal one counts for nothing.
+inline bool rounds_its_weights(const fuse::Kernel& kernel) {
+  return std::ranges::any_of(kernel.stages, [&](const fuse::Stage& stage) {
+    if (stage.tile.size() < 2 || !contains(kernel.stages[0].tile, stage.axes[0])) return false;
+    const fuse::Term& weight = kernel.terms[weight_of(kernel, stage)];
+    return is_map(weight, graph::MapOp::cast) && core::is_narrow_float(kernel.terms[weight.operands[0]].dtype);
+  });
+}
+
 /// What error each term's readers can bear.
 inline core::Vector<Slack> find_tolerances(const fuse::Kernel& kernel) {
   using graph::MapOp;
@@ -40,10 +51,11 @@ inline core::Vector<Slack> find_tolerances(const fuse::Kernel& kernel) {
     const bool sums_exponentials = stage.op == MapOp::add && is_map(kernel.terms[stage.value], MapOp::exp);
     limit(stage.value, sums_exponentials ? Slack::relative : Slack::none);
   }
+  const bool bears_in_sums = rounds_its_weights(kernel);
   for (fuse::TermId id = static_cast<int>(kernel.terms.size()); id-- > 0;) {
     const fuse::Term& term = kernel.terms[id];
     const bool has_slack = bears[id] != Slack::none;
-    if (term.kind == fuse::Term::Kind::stage && term.stage < kernel.reductions() && !has_slack) {
+    if (term.kind == fuse::Term::Kind::stage && term.stage < kernel.reductions() && !has_slack && !bears_in_sums) {
       limit(kernel.stages[term.stage].value, Slack::none);
     }
     const std::optional<fuse::TermId> raised = added_to_literal(kernel, term, 1);
@@ -69,6 +81,7 @@ inline core::Vector<Slack> find_slack(const fuse::Kernel& kernel) {
     const Slack borne = std::exchange(slack[id], Slack::none);
     if (borne == Slack::none || core::arithmetic_type(term.dtype) != DType::f32) continue;
     if (is_map(term, MapOp::exp) || (is_map(term, MapOp::erf) && borne == Slack::absolute)) slack[id] = borne;
+    if (is_map(term, MapOp::exp) && rounds_its_weights(kernel)) slack[id] = Slack::absolute;
     if (is_map(term, MapOp::normal_cdf)) slack[id] = Slack::relative;
     if (!is_map(term, MapOp::divide)) continue;
     const fuse::Term& divisor = kernel.terms[term.operands[1]];

@@ -38,6 +38,11 @@ struct PooledSchedule {
 /// A contraction and a window that is its only reader, as one launch. Empty if that cannot be done, or does not pay.
 std::optional<PooledSchedule> schedule_pooled(fuse::Kernel producer, fuse::Kernel consumer, const Target& target);
 
+/// Nested kernels, with a launch for each side of the scores along which they fold.
+core::Vector<Launch> schedule_nested(const fuse::Kernel& kernel, const Target& target);
+/// Null unless that runs on tensor cores.
+const MatrixInstruction* nested_instruction(const fuse::Kernel& kernel, const Target& target);
+
 /// The candidates of a contraction, and of any other kernel.
 core::Vector<Config> gemm_configs(const fuse::Kernel& kernel, const Target& target);
 core::Vector<Config> other_configs(const fuse::Kernel& kernel, const Target& target);
@@ -50,6 +55,7 @@ core::Vector<Config> other_configs(const fuse::Kernel& kernel, const Target& tar
 #include "smelt/schedule/gpu/elementwise/repacking.ipp"
 #include "smelt/schedule/gpu/gemm/gemm.ipp"
 #include "smelt/schedule/gpu/gemm/pooled_contraction.ipp"
+#include "smelt/schedule/gpu/nested/nested.ipp"
 #include "smelt/schedule/gpu/reduce/group_writer.ipp"
 #include "smelt/schedule/gpu/reduce/splitting.ipp"
 #endif

@@ -64,9 +64,7 @@ struct Gemm {
 
 /// An operand's value. Past the end of K a load gives zero, but a prologue need not keep it so.
 inline Register operand_at(Evaluator& evaluator, fuse::TermId operand, const Point& point) {
-  const Register value = evaluator.value(operand, point);
-  const Mask counts = point.within(evaluator.kernel.contraction->k);
-  return counts.always() ? value : select(evaluator.builder.holds(counts), value, 0);
+  return or_else(point.within(evaluator.kernel.contraction->k), evaluator.value(operand, point), 0);
 }
 
 /// Whether each `lanes` steps along `axis` are one aligned access, masked as a whole or, if `may_cut`, at its end.

@@ -1,6 +1,8 @@
 // The tile loader of `mma.sync`: from global memory into a ring of swizzled tiles, and from those into fragments.
 #pragma once
 
+#include <numbers>
+
 #include "smelt/schedule/gpu/gemm/operand.hpp"
 #include "smelt/schedule/gpu/gemm/swizzled_tile.hpp"
 
@@ -12,8 +14,10 @@ class FragmentQuad {
  public:
   static constexpr int side = 16;
 
-  FragmentQuad(const Gemm& gemm, fuse::Operand operand)
-      : instruction_(*gemm.instruction), is_a_(operand == fuse::Operand::a), k_(2 * gemm.chunk()) {}
+  FragmentQuad(const MatrixInstruction& instruction, fuse::Operand operand)
+      : instruction_(instruction),
+        is_a_(operand == fuse::Operand::a),
+        k_(32 / static_cast<int>(size_of(instruction.operands))) {}
 
   int k() const { return k_; }
   /// How many instructions it serves along K, and along its own side.
@@ -26,6 +30,15 @@ class FragmentQuad {
                                               .repeated(target::across(k_steps(), instruction_.k))
                                               .repeated(target::down(tiles(), tile_side()));
     return layout.at(lane_id, word * instruction_.k_interleave());
+  }
+
+  /// From a copy of a tile. Each register is an 8x8 matrix, and each eight threads give the addresses of one's rows.
+  Register load(Builder& builder, const SwizzledTile& tile, const Index& copy, const Index& position, int first_k,
+                const Index& lane_id, bool is_k_major) const {
+    const auto [own, k] = at(0, lane_id / 8);
+    const Index line = is_k_major ? tile.offset(position + own + lane_id % 8, first_k + k, copy)
+                                  : tile.offset(first_k + k + lane_id % 8, position + own, copy);
+    return builder.ldmatrix(tile.memory, line, !is_k_major);
   }
 
   /// The fragment for one instruction.
@@ -42,11 +55,18 @@ class FragmentQuad {
   int k_;
 };
 
+/// A tensor core truncates to TF32, which would shrink every product. Adding what is on average half of the last place
+/// makes that a rounding, within 0.7 of a place. It is one instruction where rounding to nearest is three.
+inline Register rounded_to_tf32(Register quad) {
+  constexpr double nudge = 1 + std::numbers::ln2 * 0x1p-11;
+  return bitcast(bitcast(quad, DType::f32) * nudge, DType::i32);
+}
+
 class MmaLoader {
  public:
   MmaLoader(Evaluator& evaluator, const Gemm& gemm, TileShape tile, const BlockTile& block, fuse::Operand operand,
             int stages)
-      : quad(gemm, operand),
+      : quad(*gemm.instruction, operand),
         evaluator_(evaluator),
         block_(block),
         operand_(gemm, tile, operand),
@@ -82,11 +102,7 @@ class MmaLoader {
       };
       return bitcast(map_lanes(4, load_word), DType::i32);
     }
-    // Each register is an 8x8 matrix, and each eight threads give the addresses of one's rows.
-    const auto [side, k] = quad.at(0, lane_id / 8);
-    const Index line = route_.is_k_major ? tile_.offset(position + side + lane_id % 8, first_k + k, stage)
-                                         : tile_.offset(first_k + k + lane_id % 8, position + side, stage);
-    return builder_.ldmatrix(tile_.memory, line, !route_.is_k_major);
+    return quad.load(builder_, tile_, stage, position, first_k, lane_id, route_.is_k_major);
   }
 
   const FragmentQuad quad;

@@ -6,8 +6,6 @@
 //     before the last step, wait for the next tile; the stage just read is then free, so start to refill it
 #pragma once
 
-#include <numbers>
-
 #include "smelt/schedule/gpu/gemm/mma_loader.hpp"
 #include "smelt/schedule/gpu/gemm/resources.hpp"
 
@@ -111,16 +109,9 @@ class MmaMainloop {
           refills ? refill(current, k_tile + stages_, fetched) : builder_.cp_async_commit();
         });
       }
-      if (gemm_.dtype() == DType::f32) round_to_tf32(quads);
+      for (Register& quad : quads) quad = gemm_.dtype() == DType::f32 ? rounded_to_tf32(quad) : quad;
       for (int k_step = 0; k_step < a_.quad.k_steps(); ++k_step) multiply_fragments(quads, k_step);
     }
-  }
-
-  /// A tensor core truncates to TF32, which would shrink every product. Adding what is on average half of the last
-  /// place makes that a rounding, within 0.7 of a place. It is one instruction where rounding to nearest is three.
-  static void round_to_tf32(core::Vector<Register>& quads) {
-    constexpr double nudge = 1 + std::numbers::ln2 * 0x1p-11;
-    for (Register& quad : quads) quad = bitcast(bitcast(quad, DType::f32) * nudge, DType::i32);
   }
 
   void multiply_fragments(const core::Vector<Register>& quads, int k_step) const {

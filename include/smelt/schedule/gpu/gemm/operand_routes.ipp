@@ -3,36 +3,10 @@
 #include <algorithm>
 
 #include "smelt/schedule/gpu/gemm/operand_routes.hpp"
+#include "smelt/schedule/gpu/operands.hpp"
 #include "smelt/schedule/rewrites.hpp"
 
 namespace smelt::schedule::gpu {
-
-/// The term under any zero padding and any widening of a narrow float. The padding's conditions are added to `mask`.
-inline const fuse::Term& bare_term(const fuse::Kernel& kernel, fuse::TermId id, Mask& mask) {
-  using Kind = fuse::Term::Kind;
-  const fuse::Term& term = kernel.terms[id];
-  if (term.kind != Kind::map) return term;
-  const fuse::Term& first = kernel.terms[term.operands.front()];
-  const fuse::Term& last = kernel.terms[term.operands.back()];
-  if (term.op == MapOp::cast && term.dtype == DType::f32 && core::is_narrow_float(first.dtype)) {
-    return bare_term(kernel, term.operands[0], mask);
-  }
-  if (term.op != MapOp::select || first.kind != Kind::test || last.kind != Kind::literal || last.number.bits() != 0) {
-    return term;
-  }
-  return bare_term(kernel, term.operands[1], mask.require(first.mask));
-}
-
-inline const MatrixInstruction* instruction_for(const fuse::Kernel& kernel, const Target& target,
-                                                MatrixInstruction::Kind kind) {
-  const fuse::Contraction& contraction = *kernel.contraction;
-  Mask padding;
-  const DType a = bare_term(kernel, contraction.a, padding).dtype;
-  if (core::is_narrow_float(a) && bare_term(kernel, contraction.b, padding).dtype == a)
-    return target.matrix_instruction(kind, a);
-  const bool is_tf32 = target.allows.tf32 && kernel.terms[contraction.a].dtype == DType::f32;
-  return is_tf32 ? target.matrix_instruction(kind, DType::f32) : nullptr;
-}
 
 /// The elements of the largest tensor that an operand reads.
 inline std::int64_t source_elements(const fuse::Kernel& kernel, fuse::TermId operand) {
@@ -59,15 +33,13 @@ SMELT_INLINE std::optional<Route> route_of(const Gemm& gemm, fuse::Operand which
   const Variables& side = gemm.contraction().side(which);
   const fuse::Kernel& kernel = gemm.kernel;
   const int lanes = gemm.chunk();
-  Mask padding;
-  fuse::Term bare = bare_term(kernel, operand, padding);
-  bare.mask.require(padding);
-  const bool is_copy = bare.kind == fuse::Term::Kind::load && bare.dtype == gemm.dtype();
-  const fuse::Term* source = is_copy ? &bare : source_of(kernel, operand);
+  const std::optional<fuse::Term> load = plain_load(kernel, operand, gemm.dtype());
+  const bool is_copy = load.has_value();
+  const fuse::Term* source = is_copy ? &*load : source_of(kernel, operand);
   if (source == nullptr) return Route();
   if (!is_copy && is_costly_to_repeat(gemm, operand)) return std::nullopt;
 
-  Route route{.load = is_copy ? std::optional(bare) : std::nullopt};
+  Route route{.load = load};
   route.is_k_major = reads_vectors(kernel, *source, gemm.contraction().k.back(), lanes, is_copy);
   const bool ends_with_side = side.size() == 1 || side.back().extent % lanes == 0;
   if (route.is_k_major || (ends_with_side && reads_vectors(kernel, *source, side.back(), lanes, is_copy))) return route;
@@ -127,7 +99,7 @@ SMELT_INLINE std::optional<Gemm> for_tensor_cores(const fuse::Kernel& kernel, co
   constexpr std::int64_t most_growth = 32;
   constexpr std::int64_t negligible_elements = 1 << 20;
   if (!kernel.contraction || volume(kernel.contraction->k) < least_k) return std::nullopt;
-  const MatrixInstruction* const instruction = instruction_for(kernel, target, kind);
+  const MatrixInstruction* const instruction = instruction_for(kernel, {kernel.contraction->a, kernel.contraction->b}, target, kind);
   if (instruction == nullptr) return std::nullopt;
   Gemm gemm{kernel, instruction};
   gemm.k_multiple = gemm.chunk();
