@@ -93,13 +93,13 @@ TEMPLATE_TEST_CASE("narrow attention follows f32, on tensor cores", "", sm::Floa
   const auto q = inputs.integers<TestType>({2, 64, 32}, -200, 200);
   const auto k = inputs.integers<TestType>({1, 48, 32}, -200, 200);
   const auto v = inputs.reals<TestType>({1, 48, 32});
-  const sm::AttentionOptions options{.is_causal = true, .scale = 0x1p-16, .enable_gqa = true, .query_block = 32};
+  const sm::AttentionOptions options{.is_causal = true, .scale = 0x1p-16, .enable_gqa = true};
   const auto narrow = sm::scaled_dot_product_attention(q, k, v, options);
   const auto wide =
       sm::scaled_dot_product_attention(sm::cast<float>(q), sm::cast<float>(k), sm::cast<float>(v), options);
   CHECK(near(narrow, wide, {roundoff<TestType>, roundoff<TestType>}));
-  CHECK(kernels_on_tensor_cores(narrow) == 2);
-  CHECK(std::ranges::count(sm::explain(narrow).kernels, "contraction", &sm::KernelInfo::family) == 2);
+  CHECK(kernels_on_tensor_cores(narrow) == 1);
+  CHECK(families(narrow) == Families{"nested"});
 }
 
 TEST_CASE("attention drops weights by the seed alone") {
