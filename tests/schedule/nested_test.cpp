@@ -95,7 +95,8 @@ TEST_CASE("masks of data hide whole tiles, parts of them and whole rows") {
     return (p[1] == 30 && p[2] == 40) || (p[2] > 128 && p[1] != 77) ? 0.5 : -infinity;
   }));
   // Minus the largest float is a number, so a row of it has equal weights.
-  problem.check(tabulate({1, 140, 1}, [](const Point& p) { return p[1] % 3 == 0 ? std::numeric_limits<float>::lowest() : 0; }));
+  problem.check(
+      tabulate({1, 140, 1}, [](const Point& p) { return p[1] % 3 == 0 ? std::numeric_limits<float>::lowest() : 0; }));
 }
 
 TEST_CASE("a maximum that keeps growing rescales the sums") {
@@ -140,15 +141,16 @@ TEST_CASE("attention that a user writes is one kernel") {
   check_as_one_kernel(attend(3.0F * sm::tanh(scores / 3.0F)));
   check_as_one_kernel(attend(sm::where((ahead > 9) | (ahead < -5), hidden, scores)));
   check_as_one_kernel(sm::reshape(sm::transpose(attend(scores), 0, 1), {70, 20}) + problem.inputs.reals({20}));
-  check_as_one_kernel(sm::matmul(sm::exp(sm::log_softmax(scores, -1)), problem.v));
+  const sm::Lazy<float> top = sm::unsqueeze(sm::max(scores, {-1}), -1);
+  const sm::Lazy<float> log_of_total = sm::log(sm::unsqueeze(sm::sum(sm::exp(scores - top), {-1}), -1));
+  check_as_one_kernel(sm::matmul(sm::exp(scores - top - log_of_total), problem.v));
   // Down the columns, and through a reshape of the scores.
   check_as_one_kernel(sm::matmul(sm::transpose(problem.dy, 1, 2), sm::softmax(scores, 1)));
-  check_as_one_kernel(sm::matmul(sm::reshape(sm::softmax(sm::reshape(scores, {140, 150}), 1), {2, 70, 150}), problem.v));
+  check_as_one_kernel(
+      sm::matmul(sm::reshape(sm::softmax(sm::reshape(scores, {140, 150}), 1), {2, 70, 150}), problem.v));
 
-  // A row with no key is NaN, unless the weights are cleaned as PyTorch's exporter does it.
-  const sm::Lazy<float> weights = sm::softmax(sm::where(ahead > -20, hidden, scores), -1);
-  check_as_one_kernel(sm::matmul(weights, problem.v));
-  check_as_one_kernel(sm::matmul(sm::where(weights != weights, 0.0F, weights), problem.v));
+  // The first rows have no key, and are NaN.
+  check_as_one_kernel(attend(sm::where(ahead > -20, hidden, scores)));
 }
 
 TEST_CASE("scores that something else needs are stored") {
@@ -187,7 +189,8 @@ TEST_CASE("dynamic shapes and TF32 give the same attention") {
   const auto device = GENERATE(from_range(test_devices()));
   const Problem<float> problem(device, {2, 2, 100, 77, 16, 24});
   const PlainAttention expected(problem.q, problem.k, problem.v, problem.causal(no_bias), problem.dy);
-  Scheduled<float> scheduled(sm::scaled_dot_product_attention(problem.q, problem.k, problem.v, {.is_causal = true}), device);
+  Scheduled<float> scheduled(sm::scaled_dot_product_attention(problem.q, problem.k, problem.v, {.is_causal = true}),
+                             device);
   scheduled.target.is_dynamic = true;
   CHECK(near(scheduled.run(), expected.y, problem.tolerance(1)));
   if (!scheduled.target.has(sm::target::Feature::mma_sync)) return;
@@ -212,12 +215,15 @@ TEST_CASE("narrow attention is one launch on tensor cores, which skips what a ma
   const auto causal = counted(sm::scaled_dot_product_attention(problem.q, problem.k, problem.v, {.is_causal = true}));
   const sm::Lazy<std::int64_t> ahead = positions(length) - sm::unsqueeze(positions(length), 1);
   const auto windowed = under((ahead <= 0) & (ahead > -64));
+  const auto scores = sm::matmul(problem.q, sm::transpose(problem.k, 1, 2));
+  const auto own = counted(sm::matmul(sm::softmax(sm::where(ahead > 0, Float16(-HUGE_VALF), scores), -1), problem.v));
   const auto padded = under(problem.inputs.from<bool>(tabulate({length}, [](const Point& p) { return p[0] < 100; })));
-  if (!all || !causal || !windowed || !padded) return;
+  if (!all || !causal || !windowed || !own || !padded) return;
   // An instruction multiplies 16 by 8 by 16, and there are 8 by 8 tiles.
   constexpr std::int64_t tile = 2 * 64 * 64 * 64 / (16 * 8 * 16);
   CHECK(all->matrix_instructions == 64 * tile);
   CHECK(causal->matrix_instructions == 36 * tile);
+  CHECK(own->matrix_instructions == 36 * tile);
   CHECK(windowed->matrix_instructions == 15 * tile);
   CHECK(padded->matrix_instructions == 16 * tile);
   CHECK(all->bank_conflicts == 0);

@@ -70,11 +70,12 @@ class ChainFinder {
   bool can_tile(int id) const {
     constexpr std::int64_t long_sum = 1 << 12;
     const Group& group = grouping_.groups[id];
-    return !group.is_constant && !group.scatters && !group.nests && std::ranges::none_of(group.instances, [&](int instance) {
-      const Instance& each = grouping_.instances[instance];
-      return volume(each.reduced) > long_sum ||
-             (each.is_inlined && request_.graph[each.node].primitive == graph::Primitive::scatter);
-    });
+    return !group.is_constant && !group.scatters && !group.nests &&
+           std::ranges::none_of(group.instances, [&](int instance) {
+             const Instance& each = grouping_.instances[instance];
+             return volume(each.reduced) > long_sum ||
+                    (each.is_inlined && request_.graph[each.node].primitive == graph::Primitive::scatter);
+           });
   }
 
   const Request& request_;

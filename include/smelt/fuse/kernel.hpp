@@ -71,7 +71,7 @@ struct Stage {
   TermId value = -1;
   core::Vector<Store> stores = {};
   std::int64_t scattered_extent = 0;  // in a scatter, `value` is the position that the store picks among so many
-  Variables tile = {};  // in a nested kernel, the axes of its result beside the outer ones
+  Variables tile = {};                // in a nested kernel, the axes of its result beside the outer ones
 };
 
 /// A buffer, as a kernel sees it.

@@ -83,7 +83,9 @@ class ProgramWriter {
   int add_temporary(const graph::Node& node, const Group& group) {
     const int id = static_cast<int>(program_.buffers.size());
     Buffer& buffer = program_.buffers.emplace_back();
-    const Index layout = group.nests ? flatten(graph::axes_of(node.shape)) : natural_layout(kernel_, group.shape, group.feeds_next ? group.shape : node.shape);
+    const Index layout = group.nests
+                             ? flatten(graph::axes_of(node.shape))
+                             : natural_layout(kernel_, group.shape, group.feeds_next ? group.shape : node.shape);
     set_buffer(id, node.dtype, layout, core::buffer_alignment, group.is_constant);
     if (!group.feeds_next) return id;
     const std::int64_t part = core::round_up(group.shape.numel(), core::buffer_alignment);

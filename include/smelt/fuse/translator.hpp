@@ -29,8 +29,8 @@ inline int parameter_for(Kernel& kernel, const Buffer& buffer) {
 class Translator {
  public:
   /// `buffer_of` tells which of `buffers` has each node that is stored. Both may grow between kernels.
-  Translator(const Request& request, const Grouping& grouping,
-             const Readers& readers, const core::Vector<Buffer>& buffers, const core::Vector<int>& buffer_of)
+  Translator(const Request& request, const Grouping& grouping, const Readers& readers,
+             const core::Vector<Buffer>& buffers, const core::Vector<int>& buffer_of)
       : graph_(request.graph),
         costs_(*request.costs),
         nests_(request.nests),

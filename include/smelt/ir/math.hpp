@@ -10,12 +10,13 @@ enum class Slack : std::uint8_t {
   none,
   relative,  ///< An exp, a division by one, or a normal distribution function.
   absolute,  ///< An exp or an erf that is only added to a number of at least 1, or a division by such a sum.
+  weight,    ///< An exp of a number that is not positive, among others of which the largest is 1.
 };
 
 /// Applies a transcendental `op` to f32 or f64 registers, scalar or vector. Only `pow` reads `y`.
 Register transcendental(MapOp op, Register x, Register y);
 
-/// On a GPU, for f32: a form of exp, erf or a division that is several times shorter than the exact one.
+/// A form of exp, erf or a division that is shorter than the exact one. All but a weight's are for f32 on a GPU.
 Register approximate(MapOp op, Slack slack, Register x, Register y);
 
 /// An f32 vector over a scalar that is a whole number up to 2^24, rounded as a division would but for a subnormal tie.

@@ -25,6 +25,7 @@ SMELT_INLINE Register transcendental(MapOp op, Register x, Register y) {
 }
 
 SMELT_INLINE Register approximate(MapOp op, Slack slack, Register x, Register y) {
+  if (slack == Slack::weight) return math::exp_of_negative(x);
   if (op == MapOp::erf) return math::quick_erf(x);
   if (op == MapOp::normal_cdf) return math::quick_normal_cdf(x);
   if (op == MapOp::exp) return math::quick_exp(x, slack == Slack::absolute);

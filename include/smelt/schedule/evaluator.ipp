@@ -57,7 +57,7 @@ SMELT_INLINE Evaluator::Evaluator(const fuse::Kernel& scheduled, const Target& t
       copies_(memories_),
       origins_(memories_.size()),
       scalars_(scheduled.terms.size()),
-      slack_(target.is_gpu ? find_slack(scheduled) : core::Vector<Slack>(scheduled.terms.size())) {
+      slack_(find_slack(scheduled, target)) {
   for (const fuse::Stage& stage : kernel.stages) {
     core::ensure(!stage.stores.empty() || !stage.axes.empty() || !stage.tile.empty(), "a reduction has an axis");
     const core::Vector<fuse::TermId> needed = kernel.needed_by(stage);

@@ -28,7 +28,8 @@ inline core::Vector<fuse::Kernel> split_stores(fuse::Kernel kernel, core::Functi
   for (core::Vector<fuse::Store>& left = kernel.stages.back().stores; !left.empty();) {
     const int first = part_of(stage_stored_by(kernel, left[0]));
     const auto is_taken = [&](const fuse::Store& store) { return part_of(stage_stored_by(kernel, store)) == first; };
-    core::erase_if(parts.emplace_back(kernel).stages.back().stores, [&](const auto& store) { return !is_taken(store); });
+    core::erase_if(parts.emplace_back(kernel).stages.back().stores,
+                   [&](const auto& store) { return !is_taken(store); });
     core::erase_if(left, is_taken);
   }
   return parts;
@@ -124,13 +125,30 @@ class HidingFinder {
     if (term.kind == Kind::literal || !core::is_float(term.dtype) || ++visits_ > most_visits) return {};
     if (is_map(term, MapOp::cast)) return where_infinite(term.operands[0]);
     if (is_map(term, MapOp::add)) return either(where_infinite(term.operands[0]), where_infinite(term.operands[1]));
-    for (int taken = 1; taken <= 2 && is_map(term, MapOp::select); ++taken) {
-      if (!is_literal(term.operands[taken], -__builtin_inf()) || reads_tiles(term.operands[0])) continue;
-      return either(where(term.operands[0], taken == 1), where_infinite(term.operands[3 - taken]));
+    if (is_map(term, MapOp::select) && !reads_tiles(term.operands[0])) {
+      for (const int taken : {1, 2}) {
+        const fuse::TermId fill = term.operands[taken];
+        if (!is_literal(fill, -__builtin_inf())) continue;
+        return either(where(term.operands[0], taken == 1), where_infinite(term.operands[3 - taken]));
+      }
+      // A number that the user gives is known only in the run.
+      Terms found;
+      for (const int taken : {1, 2}) {
+        const fuse::TermId fill = term.operands[taken];
+        if (!is_uniform(fill) || kernel_.terms[fill].kind == Kind::literal) continue;
+        for (const fuse::TermId picks : where(term.operands[0], taken == 1)) {
+          found.push_back(test(MapOp::logical_and, {picks, is_infinite(fill)}));
+        }
+      }
+      if (!found.empty()) return found;
     }
-    if (reads_tiles(id)) return {};
-    const core::Number infinity = core::Number::of(term.dtype, -__builtin_inf());
-    return {test(MapOp::equal, {id, kernel_.find_or_add({.dtype = term.dtype, .number = infinity})})};
+    return reads_tiles(id) ? Terms() : Terms{is_infinite(id)};
+  }
+
+  fuse::TermId is_infinite(fuse::TermId id) {
+    const DType dtype = kernel_.terms[id].dtype;
+    return test(MapOp::equal,
+                {id, kernel_.find_or_add({.dtype = dtype, .number = core::Number::of(dtype, -__builtin_inf())})});
   }
 
   Terms where(fuse::TermId id, bool is_true) {
@@ -161,9 +179,10 @@ class HidingFinder {
     if (is_uniform(id)) return true;
     if ((term.dtype != DType::i64 && term.dtype != DType::i32) || ++visits_ > most_visits) return false;
     if (term.kind == Kind::index) return is_affine(term.index);
-    const bool is_linear = is_map(term, MapOp::add) || is_map(term, MapOp::subtract) || is_map(term, MapOp::negate) ||
-                           is_map(term, MapOp::cast) ||
-                           (is_map(term, MapOp::multiply) && (is_uniform(term.operands[0]) || is_uniform(term.operands[1])));
+    const bool is_linear =
+        is_map(term, MapOp::add) || is_map(term, MapOp::subtract) || is_map(term, MapOp::negate) ||
+        is_map(term, MapOp::cast) ||
+        (is_map(term, MapOp::multiply) && (is_uniform(term.operands[0]) || is_uniform(term.operands[1])));
     return is_linear && is_affine(term.operands.front()) && is_affine(term.operands.back());
   }
 
@@ -172,6 +191,7 @@ class HidingFinder {
     if (is_uniform(id)) return true;
     if (term.kind == Kind::test) return term.mask.conditions().size() == 1 && is_affine(term.mask.conditions()[0]);
     if (is_map(term, MapOp::logical_not)) return is_half_plane(term.operands[0]);
+    if (is_map(term, MapOp::logical_and)) return is_uniform(term.operands[1]) && is_half_plane(term.operands[0]);
     return (is_map(term, MapOp::less) || is_map(term, MapOp::less_equal)) && is_affine(term.operands[0]) &&
            is_affine(term.operands[1]);
   }

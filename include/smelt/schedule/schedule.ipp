@@ -24,11 +24,11 @@ struct Schedules {
 
 inline Schedules schedules_for(const Target& target) {
   if (target.is_gpu) {
-    return {gpu::schedule_elementwise, gpu::schedule_reduce, gpu::schedule_gemm, gpu::schedule_nested,  gpu::gemm_configs,
-            gpu::other_configs,        gpu::split_length,    gpu::repack_for_lanes};
+    return {gpu::schedule_elementwise, gpu::schedule_reduce, gpu::schedule_gemm, gpu::schedule_nested,
+            gpu::gemm_configs,         gpu::other_configs,   gpu::split_length,  gpu::repack_for_lanes};
   }
-  return {cpu::schedule_elementwise, cpu::schedule_rows, cpu::schedule_gemm, cpu::schedule_nested,  cpu::gemm_configs,
-          cpu::other_configs,        cpu::split_length,  cpu::repack_for_lanes};
+  return {cpu::schedule_elementwise, cpu::schedule_rows, cpu::schedule_gemm, cpu::schedule_nested,
+          cpu::gemm_configs,         cpu::other_configs, cpu::split_length,  cpu::repack_for_lanes};
 }
 
 /// A chain's tile is the work of one thread.

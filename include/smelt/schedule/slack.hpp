@@ -72,8 +72,7 @@ inline core::Vector<Slack> find_tolerances(const fuse::Kernel& kernel) {
   return bears;
 }
 
-/// For each term, the approximation that it takes.
-inline core::Vector<Slack> find_slack(const fuse::Kernel& kernel) {
+inline core::Vector<Slack> find_gpu_slack(const fuse::Kernel& kernel) {
   using graph::MapOp;
   core::Vector<Slack> slack = find_tolerances(kernel);
   for (fuse::TermId id = 0; id < std::ssize(slack); ++id) {
@@ -87,6 +86,16 @@ inline core::Vector<Slack> find_slack(const fuse::Kernel& kernel) {
     const fuse::Term& divisor = kernel.terms[term.operands[1]];
     if (is_map(divisor, MapOp::exp) || is_raised_exponential(kernel, divisor, 0)) slack[id] = Slack::relative;
     if (is_raised_exponential(kernel, divisor, 1)) slack[id] = Slack::absolute;
+  }
+  return slack;
+}
+
+/// For each term, the approximation that it takes.
+inline core::Vector<Slack> find_slack(const fuse::Kernel& kernel, const target::Target& target) {
+  core::Vector<Slack> slack = target.is_gpu ? find_gpu_slack(kernel) : core::Vector<Slack>(kernel.terms.size());
+  for (fuse::TermId id = 0; id < std::ssize(slack) && kernel.family == fuse::Family::nested; ++id) {
+    const bool is_exact = slack[id] == Slack::none && kernel.terms[id].dtype == DType::f32;
+    if (is_exact && is_shifted_exponential(kernel, id)) slack[id] = Slack::weight;
   }
   return slack;
 }

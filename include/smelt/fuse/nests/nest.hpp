@@ -66,7 +66,8 @@ class Nest {
   }
 
   bool has_products() const {
-    return std::ranges::any_of(body.stages, [&](const Stage& stage) { return is_fold(stage) && stage.tile.size() > 1; });
+    return std::ranges::any_of(body.stages,
+                               [&](const Stage& stage) { return is_fold(stage) && stage.tile.size() > 1; });
   }
 
   Kernel body;
@@ -96,7 +97,8 @@ class Nest {
   TermId add_stage(Stage stage, const graph::Node& node) {
     note_operator(body, node);
     body.stages.push_back(std::move(stage));
-    return body.add({.kind = Term::Kind::stage, .dtype = node.dtype, .stage = static_cast<int>(body.stages.size()) - 1});
+    return body.add(
+        {.kind = Term::Kind::stage, .dtype = node.dtype, .stage = static_cast<int>(body.stages.size()) - 1});
   }
 
   TermId operand(const Element& element) {
@@ -196,6 +198,18 @@ class Nest {
                      sum);
   }
 
+  /// Whether a node is made from inputs and numbers alone, in a few steps.
+  bool is_given(NodeId id) const {
+    constexpr int most_nodes = 16;
+    int nodes = 0;
+    bool is_plain = true;
+    walk_back(graph(), {id}, [&](NodeId each) {
+      is_plain &= ++nodes <= most_nodes && (graph()[each].operands.empty() || is_elementwise(graph()[each]));
+      return is_plain;
+    });
+    return is_plain;
+  }
+
   bool extend(std::size_t which) {
     const Result last = results[which];
     const NodeId next = context_->users.sole(last.element.node);
@@ -205,7 +219,7 @@ class Nest {
     if (!index) return false;
     // What is computed after the folds could come from another nest that waits for this one.
     for (const NodeId id : graph()[next].operands) {
-      const bool is_ready = id < results[0].element.node || graph()[id].lineage.source_elements == 1;
+      const bool is_ready = id < results[0].element.node || is_given(id);
       if (id != last.element.node && !is_ready && !is_statistic(id)) return false;
     }
     known_[key_of(last.element)] = last.value;

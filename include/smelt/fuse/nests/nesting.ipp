@@ -56,7 +56,8 @@ class NestFinder {
         return;
       }
     }
-    // Without a product the softmax is a classifier's, whose scores are cheaper to store unless they dwarf its operands.
+    // Without a product the softmax is a classifier's, whose scores are cheaper to store unless they dwarf its
+    // operands.
     constexpr std::int64_t dwarfing = 8;
     const bool is_large = std::min(scores.sides[0].extent, scores.sides[1].extent) > dwarfing * depth;
     if (found.empty() || (std::ranges::none_of(found, &Nest::has_products) && !is_large)) return;

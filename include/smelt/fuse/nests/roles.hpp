@@ -87,6 +87,20 @@ struct NestRoles {
   }
 };
 
+/// Whether a term is exp(score - shift), whose argument is never positive.
+inline bool is_shifted_exponential(const Kernel& kernel, TermId id) {
+  const auto operands_of = [&](TermId each, MapOp op) {
+    const Term& term = kernel.terms[each];
+    return term.kind == Term::Kind::map && term.op == op ? &term.operands : nullptr;
+  };
+  const auto* power = operands_of(id, MapOp::exp);
+  const auto* difference = power != nullptr ? operands_of(power->front(), MapOp::subtract) : nullptr;
+  const auto* shift = difference != nullptr ? operands_of(difference->back(), MapOp::maximum) : nullptr;
+  if (shift == nullptr || kernel.terms[shift->front()].kind != Term::Kind::stage) return false;
+  const Stage& maximum = kernel.stages[kernel.terms[shift->front()].stage];
+  return maximum.op == MapOp::maximum && maximum.value == difference->front();
+}
+
 /// What a fold sums or scales at each score.
 inline TermId weight_of(const Kernel& kernel, const Stage& fold) {
   return fold.tile.size() == 1 ? fold.value : kernel.terms[fold.value].operands[0];

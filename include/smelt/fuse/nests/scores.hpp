@@ -29,7 +29,8 @@ inline Indices index_of_operand(const graph::Node& reader, const Indices& index,
 
 /// The other way round, if `reader` is a map or a view that reads each element of the operand once.
 inline std::optional<Indices> index_of_reader(const graph::Node& reader, const Shape& operand, const Indices& index) {
-  const bool is_elementwise = reader.primitive == graph::Primitive::map || reader.primitive == graph::Primitive::reindex;
+  const bool is_elementwise =
+      reader.primitive == graph::Primitive::map || reader.primitive == graph::Primitive::reindex;
   if (!is_elementwise || !reader.mask.always() || reader.shape.numel() != operand.numel()) return std::nullopt;
   const Index row_major = flatten(graph::axes_of(operand));
   const Index read = row_major.substitute(Bindings(index_of_operand(reader, graph::own_axes(reader.shape), operand)));
@@ -147,7 +148,8 @@ class Scores {
   /// `index` is that of the reduction's operand.
   bool add_fold(NodeId id, const Element& weights, Indices index) {
     const graph::Node& reduction = (*graph_)[id];
-    if (!core::is_float(reduction.dtype) || (reduction.op != MapOp::add && reduction.op != MapOp::maximum)) return false;
+    if (!core::is_float(reduction.dtype) || (reduction.op != MapOp::add && reduction.op != MapOp::maximum))
+      return false;
     const Variables axes = folded_axes(*graph_, reduction);
     const Index position = flatten(axes).substitute(Bindings(index));
     const int side = position == sides[0] ? 0 : 1;
@@ -167,9 +169,8 @@ class Scores {
     Indices index(added_axes);
     index.insert(index.end(), weights.index.begin(), weights.index.end());
     Variables spread = graph::axes_of(product.shape);
-    core::erase_if(spread, [&](Variable axis) {
-      return axis.extent == (axis.id < added_axes ? 1 : shape[axis.id - added_axes]);
-    });
+    core::erase_if(
+        spread, [&](Variable axis) { return axis.extent == (axis.id < added_axes ? 1 : shape[axis.id - added_axes]); });
     const Variable across{variable_count++, volume(spread)};
     const Bindings digits = Bindings().bind_digits(spread, across);
     for (const Variable axis : spread) index[axis.id] = *digits.find(axis);

@@ -68,6 +68,12 @@ inline Exponential rough_exp(Register x) {
   return {power_of_two(n.low_bits), fma(r * r, polynomial(exp_polynomial, r), r)};
 }
 
+/// exp(x) for an x that is not positive. Nearly all subnormal results are zero, and so slow no multiplication down.
+inline Register exp_of_negative(Register x) {
+  const auto [power, excess] = rough_exp(at_least(x, -exp_limit(x) / 2));
+  return fma(power, excess, power);
+}
+
 /// tanh(x) = expm1(2x) / (expm1(2x) + 2).
 inline Register tanh(Register x) {
   const Register bounded = at_most(magnitude(x), 20);

@@ -39,6 +39,8 @@ class NestedWriter {
   /// The side of a tile of scores. It is the same for both, so a sum has one order whichever are the rows.
   static constexpr std::int64_t tile_side = 64;
 
+  using Sums = core::Vector<Register>;
+
   /// A stage's tiles. Those of the rows have a part for each panel.
   struct Tiles {
     ScratchTile scores;      // [column, row]: its results, or a product's weights
@@ -58,7 +60,7 @@ class NestedWriter {
 
   /// More panels share each staged block, but leave fewer tasks.
   std::int64_t choose_panels() const {
-    constexpr std::int64_t most = 4;
+    constexpr std::int64_t most = 8;
     constexpr std::int64_t tasks_a_thread = 4;
     if (is_dynamic_) return 2;
     const std::int64_t all = core::ceil_div(roles_.rows.extent, height_);
@@ -89,8 +91,8 @@ class NestedWriter {
       if (stage(fold).tile.size() > 1) allocate_product(fold);
     }
     if (roles_.maximum < 0) return;
-    const bool keeps_dots = std::ranges::count(stages_read_by(kernel_, weights), roles_.dots[0]) > 0;
-    own_[terms_.scores].scores = keeps_dots ? allocate_scores() : own_[roles_.dots[0]].scores;
+    const bool keeps_dots = std::ranges::count(stages_read_by(kernel_, weights), roles_.dots.back()) > 0;
+    own_[terms_.scores].scores = keeps_dots ? allocate_scores() : own_[roles_.dots.back()].scores;
     factors_ = tiles_.allocate_line(height_);
   }
 
@@ -101,7 +103,8 @@ class NestedWriter {
     if (same != weighted_.end()) {
       own.scores = own_[*same].scores;
     } else {
-      own.scores = weighted_.size() < roles_.dots.size() ? own_[roles_.dots[weighted_.size()]].scores : allocate_scores();
+      own.scores =
+          weighted_.size() < roles_.dots.size() ? own_[roles_.dots[weighted_.size()]].scores : allocate_scores();
       weighted_.push_back(product);
     }
     const std::int64_t across = stage(product).tile[1].extent;
@@ -198,18 +201,12 @@ class NestedWriter {
   }
 
   void run_tile(const Index& panel, const Stretch& rows, const Stretch& columns) {
-    for (const int dot : roles_.dots) {
-      const Tiles& own = own_[dot];
-      tiles_.multiply(
-          length_, columns.count, height_, stage(dot).axes[0].extent,
-          [&](const Index& column, const Index& step) { return tiles_.load(own.of_columns, column, step); },
-          [&](const Index& row, const Index& step) { return tiles_.load(own.of_rows.part(panel), step, row); },
-          [&](const Index& column, const Index& row, Register sum) { tiles_.store(own.scores, column, row, sum); });
-    }
     for (const int each : terms_.transposed) tiles_.stage(stage(each).value, task_, columns, rows, own_[each].scores);
+    if (roles_.maximum >= 0) tiles_.fill(factors_, core::Number::lowest(dtype_));
+    for (const int dot : roles_.dots) run_dot(dot, panel, rows, columns);
     tiles_.for_each_vector(rows.count, [&](const Index& row) {
       const Point point = tiles_.at(task_, rows, row);
-      find_weights(roles_.maximum >= 0 ? raise_maximum(point, panel, row, columns) : point, panel, row, columns);
+      find_weights(roles_.maximum >= 0 ? raise_maximum(point, panel, row) : point, panel, row, columns);
     });
     for (const int product : roles_.products) {
       const Tiles& own = own_[product];
@@ -218,7 +215,9 @@ class NestedWriter {
           across, across, height_, columns.count,
           [&](const Index& line, const Index& column) { return tiles_.load(own.of_columns, column, line); },
           [&](const Index& row, const Index& column) { return tiles_.load(own.scores, column, row); },
-          [&](const Index& line, const Index& row, Register sum) { add_to(own.totals.part(panel), line, row, sum); });
+          [&](const Index& line, const Index& row, const Sums& sums) {
+            add_to(own.totals.part(panel), line, row, sums);
+          });
     }
     for (const int product : roles_.crossing) {
       const Tiles& own = own_[product];
@@ -226,10 +225,48 @@ class NestedWriter {
           length_, columns.count, stage(product).tile[1].extent, rows.count,
           [&](const Index& column, const Index& row) { return tiles_.load(own.scores, column, row); },
           [&](const Index& across, const Index& row) { return tiles_.load(own.of_rows.part(panel), row, across); },
-          [&](const Index& column, const Index& across, Register sum) {
-            add_to(own.totals, columns.first + column, across, sum);
+          [&](const Index& column, const Index& across, const Sums& sums) {
+            add_to(own.totals, columns.first + column, across, sums);
           });
     }
+  }
+
+  /// The last dot goes on to the scores while it has its sums in registers.
+  void run_dot(int dot, const Index& panel, const Stretch& rows, const Stretch& columns) {
+    const Tiles& own = own_[dot];
+    const bool finds_scores = roles_.maximum >= 0 && dot == roles_.dots.back();
+    const auto finish = [&](const Index& first, const Index& row, const Sums& sums) {
+      const bool is_replaced = finds_scores && own_[terms_.scores].scores.memory == own.scores.memory;
+      for (int line = 0; line < std::ssize(sums) && !is_replaced; ++line)
+        tiles_.store(own.scores, first + line, row, sums[line]);
+      if (!finds_scores) return;
+      builder_.when(Mask().require_nonnegative(rows.count - 1 - (row - lane(lanes()))),
+                    [&] { find_scores(tiles_.at(task_, rows, row), row, columns, first, sums); });
+    };
+    tiles_.multiply(
+        length_, columns.count, height_, stage(dot).axes[0].extent,
+        [&](const Index& column, const Index& step) { return tiles_.load(own.of_columns, column, step); },
+        [&](const Index& row, const Index& step) { return tiles_.load(own.of_rows.part(panel), step, row); }, finish);
+  }
+
+  /// Leaves in `factors_` the highest of the tile's scores so far.
+  void find_scores(const Point& on_rows, const Index& row, const Stretch& columns, const Index& first,
+                   const Sums& dots) {
+    Register highest = tiles_.load(factors_, 0, row);
+    for (int line = 0; line < std::ssize(dots); ++line) {
+      const Point point = at_score(on_rows, row, columns, graph::min(first + line, columns.count - 1));
+      const Register score =
+          evaluator_.value(stage(terms_.scores).value, with_result(point, roles_.dots.back(), dots[line]));
+      tiles_.store(own_[terms_.scores].scores, first + line, row, score);
+      highest = higher(highest,
+                       or_else(Mask().require_nonnegative(columns.count - 1 - first - line), score, -__builtin_inf()));
+    }
+    tiles_.store(factors_, 0, row, highest);
+  }
+
+  /// A NaN score makes every sum NaN by its weight. So the maximum need keep it only where it is stored itself.
+  Register higher(Register highest, Register score) const {
+    return stores_maximum_ ? apply(MapOp::maximum, highest, score) : select(score > highest, score, highest);
   }
 
   /// The point of a vector of rows in one column, with what the tiles hold for it.
@@ -244,16 +281,10 @@ class NestedWriter {
   }
 
   /// Gives the point with the new maximum, and leaves in `factors_` what the sums must be scaled by.
-  Point raise_maximum(const Point& point, const Index& panel, const Index& row, const Stretch& columns) {
+  Point raise_maximum(const Point& point, const Index& panel, const Index& row) {
     const ScratchTile totals = own_[roles_.maximum].totals.part(panel);
     const Register before = tiles_.load(totals, 0, row);
-    const Local highest = builder_.local(before);
-    builder_.loop(columns.count, [&](const Index& column) {
-      const Register score = evaluator_.value(stage(terms_.scores).value, at_score(point, row, columns, column));
-      tiles_.store(own_[terms_.scores].scores, column, row, score);
-      highest.set(apply(MapOp::maximum, highest.get(), score));
-    });
-    const Register after = highest.get();
+    const Register after = higher(before, tiles_.load(factors_, 0, row));
     tiles_.store(totals, 0, row, after);
     tiles_.store(factors_, 0, row, rescaling(before, after));
     return with_result(point, roles_.maximum, after);
@@ -271,14 +302,17 @@ class NestedWriter {
       }
     });
     for (std::size_t which = 0; which < sums.size(); ++which) {
-      add_to(own_[roles_.sums[which]].totals.part(panel), 0, row, sums[which].get());
+      add_to(own_[roles_.sums[which]].totals.part(panel), 0, row, {sums[which].get()});
     }
   }
 
-  void add_to(const ScratchTile& totals, const Index& line, const Index& position, Register sum) {
-    const Register before = tiles_.load(totals, line, position);
-    tiles_.store(totals, line, position,
-                 roles_.maximum >= 0 ? fma(before, tiles_.load(factors_, 0, position), sum) : before + sum);
+  void add_to(const ScratchTile& totals, const Index& first, const Index& position, const Sums& sums) {
+    const Register factor = roles_.maximum >= 0 ? tiles_.load(factors_, 0, position) : Register();
+    for (int line = 0; line < std::ssize(sums); ++line) {
+      const Register before = tiles_.load(totals, first + line, position);
+      tiles_.store(totals, first + line, position,
+                   roles_.maximum >= 0 ? fma(before, factor, sums[line]) : before + sums[line]);
+    }
   }
 
   Point with_statistics(Point point, const Index& panel, const Index& row) {
@@ -325,9 +359,13 @@ class NestedWriter {
   const DType dtype_ = computed_as(kernel_, kernel_.stages[0].value);
   TileWriter tiles_{evaluator_, {dtype_, builder_.target().lanes(dtype_)}};
   const bool is_dynamic_ = builder_.target().is_dynamic;
-  const std::int64_t height_ = is_dynamic_ ? tile_side : std::min(tile_side, core::round_up(roles_.rows.extent, lanes()));
+  const std::int64_t height_ =
+      is_dynamic_ ? tile_side : std::min(tile_side, core::round_up(roles_.rows.extent, lanes()));
   const std::int64_t length_ = is_dynamic_ ? tile_side : std::min(tile_side, roles_.columns.extent);
   const std::int64_t panels_ = choose_panels();
+  const bool stores_maximum_ = std::ranges::any_of(kernel_.stages.back().stores, [&](const fuse::Store& store) {
+    return stage_stored_by(kernel_, store) == roles_.maximum;
+  });
   core::Vector<Tiles> own_ = core::Vector<Tiles>(kernel_.stages.size());
   core::Vector<int> weighted_;  // the products that are the first with their weights
   ScratchTile factors_;

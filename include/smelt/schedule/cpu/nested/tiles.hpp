@@ -37,7 +37,9 @@ class TileWriter {
  public:
   /// Gives a vector or an element for a step along the depth.
   using Element = core::FunctionRef<Register(const Index& line, const Index& step)>;
-  using Finisher = core::FunctionRef<void(const Index& line, const Index& position, Register sum)>;
+  /// Takes the vectors at one position of some lines in a row.
+  using Finisher =
+      core::FunctionRef<void(const Index& line, const Index& position, const core::Vector<Register>& sums)>;
 
   TileWriter(Evaluator& evaluator, Type vector)
       : evaluator_(evaluator), vector_(vector), square_(allocate(vector.lanes, vector.lanes)) {}
@@ -128,9 +130,11 @@ class TileWriter {
           for (std::int64_t which = 0; which < across; ++which) row.push_back(vector(position(which), step));
           sums.add_products([&](std::int64_t line) { return element(first_line + line, step); }, row);
         });
-        sums.for_each([&](std::int64_t line, std::int64_t which, const Local& sum) {
-          finish(first_line + line, position(which), sum.get());
-        });
+        for (std::int64_t which = 0; which < across; ++which) {
+          core::Vector<Register> column;
+          for (std::int64_t line = 0; line < down; ++line) column.push_back(sums.at(line, which).get());
+          finish(first_line, position(which), column);
+        }
       });
     });
   }
@@ -153,9 +157,8 @@ class TileWriter {
   void for_each_square(const Index& lines, const Index& width,
                        core::FunctionRef<void(const Index& line, const Index& position)> visit) {
     const auto in_steps = [&](const Index& count, Builder::LoopBody take) {
-      builder_.loop(
-          (count + (lanes() - 1)) / lanes(), [&](const Index& step) { take(step * lanes()); },
-          Builder::Unrolling::never);
+      builder_.loop((count + (lanes() - 1)) / lanes(), [&](const Index& step) { take(step * lanes()); },
+                    Builder::Unrolling::never);
     };
     in_steps(lines, [&](const Index& line) { in_steps(width, [&](const Index& position) { visit(line, position); }); });
   }

@@ -99,7 +99,8 @@ SMELT_INLINE std::optional<Gemm> for_tensor_cores(const fuse::Kernel& kernel, co
   constexpr std::int64_t most_growth = 32;
   constexpr std::int64_t negligible_elements = 1 << 20;
   if (!kernel.contraction || volume(kernel.contraction->k) < least_k) return std::nullopt;
-  const MatrixInstruction* const instruction = instruction_for(kernel, {kernel.contraction->a, kernel.contraction->b}, target, kind);
+  const MatrixInstruction* const instruction =
+      instruction_for(kernel, {kernel.contraction->a, kernel.contraction->b}, target, kind);
   if (instruction == nullptr) return std::nullopt;
   Gemm gemm{kernel, instruction};
   gemm.k_multiple = gemm.chunk();

@@ -86,18 +86,19 @@ class NestedBlockChooser {
     core::Vector<fuse::TermId> weights;
     for (const int fold : roles_.folds) weights.push_back(weight_of(kernel_, kernel_.stages[fold]));
     const core::Vector<fuse::TermId> needed = kernel_.needed_by(weights);
-    const bool is_plain = block.tensor_cores != nullptr && kernel_.cost_of(needed) <= usual_cost &&
-                          kernel_.loads_of(needed).empty();
+    const bool is_plain =
+        block.tensor_cores != nullptr && kernel_.cost_of(needed) <= usual_cost && kernel_.loads_of(needed).empty();
     const std::int64_t tiles = std::ssize(roles_.dots) + (is_plain ? 0 : 1);
     const bool is_least = block.warp_rows == 16 && block.columns == 16;
-    return is_least ||
-           accumulators(block.warp_rows) + tiles * words(std::int64_t{block.warp_rows} * block.columns) <= most_accumulators;
+    return is_least || accumulators(block.warp_rows) + tiles * words(std::int64_t{block.warp_rows} * block.columns) <=
+                           most_accumulators;
   }
 
   std::int64_t shared_bytes(const NestedBlock& block) const {
     std::int64_t elements = block.tensor_cores != nullptr ? 0 : std::int64_t{block.rows()} * block.columns;
     for (const int dot : roles_.dots) {
-      elements += (block.rows() + NestedBlock::copies * block.columns) * block.format.pitch(kernel_.stages[dot].axes[0].extent);
+      elements +=
+          (block.rows() + NestedBlock::copies * block.columns) * block.format.pitch(kernel_.stages[dot].axes[0].extent);
     }
     for (const int product : roles_.products) {
       elements += block.format.pitch(kernel_.stages[product].tile[1].extent) * NestedBlock::copies * block.columns;

@@ -14,7 +14,8 @@ namespace smelt::schedule::gpu {
 
 class NestedBlockWriter {
  public:
-  NestedBlockWriter(fuse::Kernel kernel, const Target& target) : kernel_(std::move(kernel)), evaluator_(kernel_, target) {}
+  NestedBlockWriter(fuse::Kernel kernel, const Target& target)
+      : kernel_(std::move(kernel)), evaluator_(kernel_, target) {}
 
   Launch write() {
     start_task();
@@ -39,8 +40,9 @@ class NestedBlockWriter {
     builder_.loop(count, take_turn, Builder::Unrolling::never);
     if (copies_asynchronously()) builder_.cp_async_wait(0);
     store();
-    Launch launch = evaluator_.finish(core::format("scores {}x{}, {} warps{}", block_.rows(), block_.columns, block_.warps,
-                                                   block_.tensor_cores != nullptr ? ", tensor cores" : ""));
+    Launch launch =
+        evaluator_.finish(core::format("scores {}x{}, {} warps{}", block_.rows(), block_.columns, block_.warps,
+                                       block_.tensor_cores != nullptr ? ", tensor cores" : ""));
     launch.function.takes_all_registers = true;
     return launch;
   }
@@ -78,10 +80,12 @@ class NestedBlockWriter {
                                 stage(dot).axes[0], block_.rows(), 1);
       of_columns(dot, operand_along(kernel_, stage(dot), roles_.columns), stage(dot).axes[0]);
     }
-    for (const int product : roles_.products) of_columns(product, factor_of(kernel_, stage(product)), stage(product).tile[1]);
+    for (const int product : roles_.products)
+      of_columns(product, factor_of(kernel_, stage(product)), stage(product).tile[1]);
     for (const int fold : roles_.folds) {
       const std::optional<OperandTile>& factor = own_[fold].of_columns;
-      const Register start = literal(builder_, {dtype_, factor ? block_.lanes() : 1}, identity_of(stage(fold).op, dtype_));
+      const Register start =
+          literal(builder_, {dtype_, factor ? block_.lanes() : 1}, identity_of(stage(fold).op, dtype_));
       own_[fold].totals.resize(warp_.thread_rows());
       for (core::Vector<Local>& row : own_[fold].totals) {
         row.resize(factor ? factor->length / WarpShare::sharers / block_.lanes() : 1);
@@ -115,7 +119,8 @@ class NestedBlockWriter {
     builder_.loop((all + (warp_size - 1)) / warp_size, [&](const Index& turn) {
       const Index block = turn * warp_size + warp_.lane_id();
       builder_.when(Mask().require_nonnegative(all - 1 - block), [&] {
-        const Register is_seen = !is_hidden(piece(roles_.columns, builder_.place(block, blocks) * block_.columns, block_.columns));
+        const Register is_seen =
+            !is_hidden(piece(roles_.columns, builder_.place(block, blocks) * block_.columns, block_.columns));
         const Register number = builder_.value_of(block, DType::i32);
         first.set(select(is_seen, apply(MapOp::minimum, first.get(), number), first.get()));
         end.set(select(is_seen, number + 1, end.get()));
@@ -193,7 +198,8 @@ class NestedBlockWriter {
 
   Register fold_row(int fold, const core::Vector<Point>& points) {
     Register folded = weight_at(fold, points[0]);
-    for (std::size_t pair = 1; pair < points.size(); ++pair) folded = apply(stage(fold).op, folded, weight_at(fold, points[pair]));
+    for (std::size_t pair = 1; pair < points.size(); ++pair)
+      folded = apply(stage(fold).op, folded, weight_at(fold, points[pair]));
     return fold_lanes(stage(fold).op, folded);
   }
 
@@ -243,7 +249,8 @@ class NestedBlockWriter {
       for (const int product : roles_.products) {
         const core::Vector<Local>& totals = own_[product].totals[row];
         for (int which = 0; which < std::ssize(totals); ++which) {
-          const Point place = point.at(stage(product).tile[1], warp_.start(which, block_.lanes()) + lane(block_.lanes()));
+          const Point place =
+              point.at(stage(product).tile[1], warp_.start(which, block_.lanes()) + lane(block_.lanes()));
           store_results(evaluator_, product, with_result(place, product, totals[which].get()));
         }
       }
@@ -269,9 +276,13 @@ SMELT_INLINE core::Vector<Launch> schedule_nested(const fuse::Kernel& kernel, co
   for (const fuse::Kernel& side : split_by_side(kernel)) {
     // Products that would not fit in the registers together each compute the scores again.
     const fuse::NestRoles roles(side);
-    const bool is_crowded = NestedBlockChooser(side, roles, target).accumulators(16) > NestedBlockChooser::most_accumulators;
-    const auto part_of = [&](int fold) { return is_crowded && side.stages[fold].tile.size() > 1 ? fold : roles.folds.back(); };
-    for (fuse::Kernel& part : split_stores(side, part_of)) launches.push_back(NestedBlockWriter(std::move(part), target).write());
+    const bool is_crowded =
+        NestedBlockChooser(side, roles, target).accumulators(16) > NestedBlockChooser::most_accumulators;
+    const auto part_of = [&](int fold) {
+      return is_crowded && side.stages[fold].tile.size() > 1 ? fold : roles.folds.back();
+    };
+    for (fuse::Kernel& part : split_stores(side, part_of))
+      launches.push_back(NestedBlockWriter(std::move(part), target).write());
   }
   return launches;
 }

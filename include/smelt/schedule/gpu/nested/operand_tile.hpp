@@ -49,7 +49,8 @@ class OperandTile {
     Builder& builder = evaluator_->builder;
     const fuse::Kernel& kernel = evaluator_->kernel;
     const std::optional<fuse::Term> load = plain_load(kernel, term_, dtype_);
-    const bool copies = load && builder.target().has(Feature::cp_async) && reads_vectors(kernel, *load, along_, chunk_, true);
+    const bool copies =
+        load && builder.target().has(Feature::cp_async) && reads_vectors(kernel, *load, along_, chunk_, true);
     const std::int64_t chunks_a_line = length / chunk_;
     const std::int64_t chunks = shared->lines() * chunks_a_line;
     const auto fill_chunk = [&](const Index& which) {
@@ -66,7 +67,8 @@ class OperandTile {
     };
     const std::int64_t threads = thread.range().size();
     if (!copies) {
-      return builder.loop(core::ceil_div(chunks, threads), [&](const Index& turn) { fill_chunk(turn * threads + thread); });
+      return builder.loop(core::ceil_div(chunks, threads),
+                          [&](const Index& turn) { fill_chunk(turn * threads + thread); });
     }
     for (std::int64_t dealt = 0; dealt < chunks; dealt += threads) fill_chunk(thread + dealt);
   }

@@ -44,8 +44,9 @@ class TensorCoreProducts {
       : builder_(builder), instruction_(instruction), warp_(std::move(warp)) {}
 
   ThreadTile<Register> dot(const Lines& rows, const Lines& columns) const {
-    ThreadTile<Register> sums(warp_.thread_rows(), core::Vector<Register>(warp_.columns / instruction_.n,
-                                                                          zero(builder_, {DType::f32, WarpShare::run})));
+    ThreadTile<Register> sums(
+        warp_.thread_rows(),
+        core::Vector<Register>(warp_.columns / instruction_.n, zero(builder_, {DType::f32, WarpShare::run})));
     for (int k = 0; k < rows.tile.length; k += a_.k()) {
       core::Vector<Register> left;
       for (int row = 0; row < warp_.rows; row += FragmentQuad::side) {
@@ -62,7 +63,8 @@ class TensorCoreProducts {
   void add_product(const ThreadTile<Register>& weights, const Lines& factor, ThreadTile<Register>& sums) const {
     for (int k = 0; k < warp_.columns; k += a_.k()) {
       core::Vector<Register> left;
-      for (int row = 0; row < warp_.thread_rows(); row += 2) left.push_back(as_operand(weights[row], weights[row + 1], k));
+      for (int row = 0; row < warp_.thread_rows(); row += 2)
+        left.push_back(as_operand(weights[row], weights[row + 1], k));
       for (int across = 0; across < factor.tile.length; across += FragmentQuad::side) {
         multiply(left, is_tf32() ? load_words(factor, across, k) : load(b_, factor, across, k, false), sums, across);
       }
@@ -73,11 +75,13 @@ class TensorCoreProducts {
   bool is_tf32() const { return instruction_.operands == DType::f32; }
 
   Register load(const FragmentQuad& quad, const Lines& lines, const Index& position, int k, bool is_k_major) const {
-    const Register words = quad.load(builder_, *lines.tile.shared, lines.at.copy, position, k, warp_.lane_id(), is_k_major);
+    const Register words =
+        quad.load(builder_, *lines.tile.shared, lines.at.copy, position, k, warp_.lane_id(), is_k_major);
     return is_tf32() ? rounded_to_tf32(words) : words;
   }
 
-  /// TF32 wants a thread's two steps of K four apart, but its scores are neighbours. So K is reordered in both operands.
+  /// TF32 wants a thread's two steps of K four apart, but its scores are neighbours. So K is reordered in both
+  /// operands.
   Register load_words(const Lines& factor, int across, int k) const {
     const SwizzledTile& tile = *factor.tile.shared;
     const auto load_word = [&](int word) {
