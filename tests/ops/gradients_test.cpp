@@ -178,6 +178,7 @@ TEST_CASE("attention's backward pass drops what its forward pass dropped, in blo
 
 TEST_CASE("attention's backward pass takes memory in proportion to the length") {
   const auto device = GENERATE(from_range(test_devices()));
+  const std::int64_t features = GENERATE(1, 2);  // which take a loop, and stay on chip
   const auto bytes_for = [&](std::int64_t length) {
     using Floats = const sm::Lazy<float>&;
     const auto near_by = sm::compute({length, length}, [](sm::Index i, sm::Index j) { return i - j < 100; });
@@ -186,10 +187,10 @@ TEST_CASE("attention's backward pass takes memory in proportion to the length") 
           sm::scaled_dot_product_attention(q, k, v, near_by & is_token, {.dropout_p = 0.1, .is_causal = true});
       return sm::grad(sm::sum(y * y), q, k, v);
     };
-    const auto x = [&] { return sm::empty<float>({length, 2}, {device}); };
+    const auto x = [&] { return sm::empty<float>({length, features}, {device}); };
     return sm::compile(backward, x(), x(), x(), sm::empty<bool>({length}, {device})).workspace_bytes();
   };
-  // Both lengths take over 256 blocks of queries, whose shares are summed in f64.
+  // In a loop, both lengths take over 256 blocks of queries, whose shares are summed in f64.
   constexpr std::int64_t length = 9 << 12;
   const std::int64_t bytes = bytes_for(length);
   CHECK(bytes < length * length / 8);
@@ -200,9 +201,9 @@ TEST_CASE("all products of narrow attention's backward pass run on tensor cores"
   const auto x = [] { return sm::empty<sm::Float16>({16, 2048, 64}); };
   const auto q = x(), k = x(), v = x();
   const auto [dq, dk, dv] = sm::vjp(sm::scaled_dot_product_attention(q, k, v, {.dropout_p = 0.1}), x(), q, k, v);
-  const auto products = std::ranges::count(sm::explain(dq + dk + dv).kernels, "contraction", &sm::KernelInfo::family);
-  CHECK(products >= 5);
-  CHECK(kernels_on_tensor_cores(dq + dk + dv) == products);
+  CHECK(std::ranges::count(families(dq + dk + dv), "contraction") == 0);
+  // The forward pass, the gradient of the queries, and those of the keys and the values.
+  CHECK(kernels_on_tensor_cores(dq + dk + dv) == 3);
 }
 
 TEST_CASE("second derivatives follow finite differences") {

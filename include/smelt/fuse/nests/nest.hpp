@@ -17,6 +17,8 @@ struct NestContext {
   bool fuses = true;
   /// For each node, the first short contraction from which it is made element by element, or -1.
   core::Vector<NodeId> contraction_behind = {};
+  /// The same for random numbers, which take no memory either.
+  core::Vector<NodeId> draws_behind = {};
 };
 
 /// A nest is a value, so a fold is tried on a copy. A load in its body stands for the operand of that position.
@@ -153,10 +155,12 @@ class Nest {
     if (node.primitive == Primitive::literal) {
       return body.find_or_add({.kind = Term::Kind::literal, .dtype = node.dtype, .number = node.number});
     }
-    const bool is_score = context_->contraction_behind[element.node] >= 0 && depends_on(element.index, sides_[0]) &&
-                          depends_on(element.index, sides_[1]);
+    const bool is_by_score = depends_on(element.index, sides_[0]) && depends_on(element.index, sides_[1]);
+    const bool is_score =
+        is_by_score && std::max(context_->contraction_behind[element.node], context_->draws_behind[element.node]) >= 0;
     if (!context_->fuses && node.origin != origin_) return operand(element);
     if (is_score && node.primitive == Primitive::reduce) return add_dot(element);
+    if (is_score && node.primitive == Primitive::random) return apply(element);
     if (!is_elementwise(node) || !(is_score || is_statistic(element.node) || is_literal(element.node))) {
       return operand(element);
     }
@@ -170,6 +174,11 @@ class Nest {
       term.operands.push_back(term_for({id, index_of_operand(node, element.index, graph()[id].shape)}));
     }
     if (node.primitive == Primitive::reindex) return term.operands[0];
+    if (node.primitive == Primitive::random) {
+      term.kind = Term::Kind::random;
+      term.stream = node.stream;
+      term.index = node.indices[0].substitute(Bindings(element.index));
+    }
     note_operator(body, node);
     return body.find_or_add(std::move(term));
   }

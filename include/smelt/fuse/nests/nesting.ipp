@@ -13,7 +13,10 @@ class NestFinder {
 
   core::Vector<Nest> run() {
     const graph::Graph& graph = context_.graph;
-    for (NodeId id = 0; id < graph.size(); ++id) context_.contraction_behind.push_back(contraction_behind(id));
+    for (NodeId id = 0; id < graph.size(); ++id) {
+      note_source(context_.contraction_behind, is_short_contraction(graph, id));
+      note_source(context_.draws_behind, graph[id].primitive == graph::Primitive::random);
+    }
     for (NodeId id = 0; id < graph.size(); ++id) {
       if (graph[id].primitive != graph::Primitive::reduce || graph[id].op != MapOp::maximum) continue;
       const NodeId contraction = context_.contraction_behind[graph[id].operands[0]];
@@ -26,15 +29,17 @@ class NestFinder {
   }
 
  private:
-  NodeId contraction_behind(NodeId id) const {
+  /// Adds for the next node itself, or else the source of the first operand that it follows element by element.
+  void note_source(core::Vector<NodeId>& sources, bool is_source) const {
+    const auto id = static_cast<NodeId>(sources.size());
     const graph::Node& node = context_.graph[id];
-    if (is_short_contraction(context_.graph, id)) return id;
-    if (node.primitive != graph::Primitive::map && node.primitive != graph::Primitive::reindex) return -1;
+    NodeId found = is_source ? id : -1;
+    const bool is_elementwise = node.primitive == graph::Primitive::map || node.primitive == graph::Primitive::reindex;
     for (const NodeId operand : node.operands) {
-      const NodeId behind = context_.contraction_behind[operand];
-      if (behind >= 0 && context_.graph[operand].shape.numel() == node.shape.numel()) return behind;
+      if (found < 0 && is_elementwise && context_.graph[operand].shape.numel() == node.shape.numel())
+        found = sources[operand];
     }
-    return -1;
+    sources.push_back(found);
   }
 
   static bool try_to_add(Nest& nest, const Fold& fold) {

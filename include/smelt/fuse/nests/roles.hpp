@@ -12,14 +12,13 @@
 #pragma once
 
 #include <algorithm>
-#include <cfloat>
 
 #include "smelt/fuse/kernel.hpp"
 
 namespace smelt::fuse {
 
 /// The shift is the maximum, but at least this, so that a row of minus infinities has the weights 0.
-constexpr double lowest_shift(DType dtype) { return dtype == DType::f64 ? -DBL_MAX : -FLT_MAX; }
+constexpr double lowest_shift(DType dtype) { return dtype == DType::f64 ? -__DBL_MAX__ : -__FLT_MAX__; }
 
 /// Whether a term changes along an axis, by its own indices or as a tile does.
 inline bool varies_along(const Kernel& kernel, TermId id, Variable axis) {

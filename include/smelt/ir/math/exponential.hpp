@@ -68,10 +68,15 @@ inline Exponential rough_exp(Register x) {
   return {power_of_two(n.low_bits), fma(r * r, polynomial(exp_polynomial, r), r)};
 }
 
-/// exp(x) for an x that is not positive. Nearly all subnormal results are zero, and so slow no multiplication down.
+/// exp(x) for an f32 that is not positive, within 4e-7. A polynomial that is 2^32 too small leaves a normal power of
+/// two for the least results too, so one factor is enough.
 inline Register exp_of_negative(Register x) {
-  const auto [power, excess] = rough_exp(at_least(x, -exp_limit(x) / 2));
-  return fma(power, excess, power);
+  constexpr int lift = 32;
+  x = at_least(x, -(exponent_bias(x) + lift) * ln2);
+  const Rounded n = round_product(x, 1 / ln2, exponent_bias(x) + lift);
+  const Register r = fma(n.value, -ln2, x);
+  const double small = std::ldexp(1, -lift);
+  return fma(fma(polynomial(exp_polynomial, r, small), r, small), r, small) * power_of_two(n.low_bits);
 }
 
 /// tanh(x) = expm1(2x) / (expm1(2x) + 2).

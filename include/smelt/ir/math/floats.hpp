@@ -46,10 +46,10 @@ inline Register piece(const Constants& constants, int position, Register like) {
   return constant(like, (is_single(like) ? constants.f32 : constants.f64).begin()[position]);
 }
 
-inline Register polynomial(const Constants& coefficients, Register x) {
+inline Register polynomial(const Constants& coefficients, Register x, double factor = 1) {
   Register sum;
   for (const double coefficient : is_single(x) ? coefficients.f32 : coefficients.f64) {
-    sum = sum.builder == nullptr ? constant(x, coefficient) : fma(sum, x, coefficient);
+    sum = sum.builder == nullptr ? constant(x, coefficient * factor) : fma(sum, x, coefficient * factor);
   }
   return sum;
 }

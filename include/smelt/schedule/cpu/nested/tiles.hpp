@@ -125,7 +125,7 @@ class TileWriter {
       const auto position = [&](std::int64_t which) { return (first_vector + which) * lanes() + lane(lanes()); };
       for_each_piece(lines, balanced(lines, tallest), needed, [&](const Index& first_line, std::int64_t down) {
         const AccumulatorTile sums(builder_, vector_, down, across);
-        builder_.loop(depth, [&](const Index& step) {
+        unrolled(depth, [&](const Index& step) {
           core::Vector<Register> row;
           for (std::int64_t which = 0; which < across; ++which) row.push_back(vector(position(which), step));
           sums.add_products([&](std::int64_t line) { return element(first_line + line, step); }, row);
@@ -142,6 +142,16 @@ class TileWriter {
   int lanes() const { return vector_.lanes; }
 
  private:
+  /// A processor foresees the end of a loop of a few turns, and so goes on to what follows while the last multiply.
+  void unrolled(const Index& count, Builder::LoopBody body) {
+    constexpr int steps = 4;
+    if (!count.is_constant() || count.constant() % steps != 0) return builder_.loop(count, body);
+    const auto take_turn = [&](const Index& turn) {
+      for (int step = 0; step < steps; ++step) body(turn * steps + step);
+    };
+    builder_.loop(count / steps, take_turn, Builder::Unrolling::never);
+  }
+
   /// Cuts `extent` into pieces of `length` and a shorter one, and visits those that start before `needed`.
   void for_each_piece(std::int64_t extent, std::int64_t length, const Index& needed,
                       core::FunctionRef<void(const Index& first, std::int64_t length)> visit) {
