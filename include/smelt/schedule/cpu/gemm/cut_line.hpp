@@ -1,5 +1,8 @@
 #pragma once
 
+#include <optional>
+#include <span>
+
 #include "smelt/schedule/spans.hpp"
 
 namespace smelt::schedule::cpu {
@@ -21,15 +24,35 @@ class CutLine {
     }
   }
 
-  /// Calls `multiply` for each height that a tile may have, and `then` once.
+  /// Whether the line's first row, and its last one, need not be multiplied: 1 or 0.
+  struct IdleRows {
+    Index first;
+    Index last;
+  };
+
+  /// Calls `multiply` for each height that a tile may have, and `then` once. Only `multiply` leaves out `idle` rows.
   void for_each_tile(core::FunctionRef<void(const Index& first_m, std::int64_t height)> multiply,
-                     core::FunctionRef<void(const Index& first_m, const Index& height)> then) const {
+                     core::FunctionRef<void(const Index& first_m, const Index& height)> then,
+                     std::optional<IdleRows> idle = std::nullopt) const {
+    core::Vector<std::int64_t> heights = heights_;
+    if (heights[0] == 1) idle.reset();
+    for (std::size_t which = heights.size(); idle && which-- > 0;) {
+      if (which == 0 || heights[which - 1] < heights[which] - 1)
+        heights.insert(heights.begin() + which, heights[which] - 1);
+    }
     const Local next_row = builder_.local(zero(builder_, {DType::i64}));
     builder_.loop(tiles_, [&](const Index& tile) {
       const Index first_m = builder_.place(next_row.get(), longest_);
       const Index height = low_ + graph::min(graph::max(taller_ - tile, 0), 1);
       const Index named = builder_.place(height, tallest_ + 1);
-      choose(named, 0, heights_.size(), [&](std::int64_t known) { multiply(first_m, known); });
+      Index start = first_m;
+      Index busy = named;
+      if (idle) {
+        const Index skipped = builder_.let(graph::max(idle->first - tile, 0), 2);
+        start = builder_.let(first_m + skipped, longest_);
+        busy = builder_.let(named - graph::max(idle->last + tile + 1 - tiles_, skipped), tallest_ + 1);
+      }
+      choose(busy, heights, [&](std::int64_t known) { multiply(start, known); });
       then(first_m, named);
       next_row.set(builder_.value_of(first_m + named, DType::i64));
     });
@@ -49,13 +72,13 @@ class CutLine {
     return {tiles, length / tiles, length % tiles};
   }
 
-  void choose(const Index& height, std::size_t first, std::size_t end,
+  void choose(const Index& height, std::span<const std::int64_t> heights,
               core::FunctionRef<void(std::int64_t)> visit) const {
-    if (end - first == 1) return visit(heights_[first]);
-    const std::size_t middle = (first + end) / 2;
+    if (heights.size() == 1) return visit(heights[0]);
+    const std::size_t middle = heights.size() / 2;
     builder_.when(
-        Mask().require_nonnegative(height - heights_[middle]), [&] { choose(height, middle, end, visit); },
-        [&] { choose(height, first, middle, visit); });
+        Mask().require_nonnegative(height - heights[middle]), [&] { choose(height, heights.subspan(middle), visit); },
+        [&] { choose(height, heights.first(middle), visit); });
   }
 
   Builder& builder_;

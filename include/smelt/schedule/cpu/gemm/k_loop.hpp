@@ -59,7 +59,34 @@ class KLoop {
               [&](const Bindings& k) { visit(k, ordinal(steps_, Bindings(k).bind(cut_, *k.find(cut_) - first))); });
   }
 
+  /// 1 if the first or the last row of a line sees only padding all through a block, and otherwise 0.
+  Index is_idle(bool is_last, const Index& block, const Bindings& line) const {
+    const Index row = is_last ? task_.spans[task_.micro.axis].count - 1 : 0;
+    const Bindings k = Bindings().bind_digits(blocks_, block);
+    const Point point = task_.point_at(Bindings(line).bind(task_.along(), row));
+    Index room;
+    for (const Index& condition : row_conditions()) {
+      if ((condition.stride(task_.along()) < 0) == is_last)
+        room = graph::min(room, condition.substitute(k).substitute(point.positions));
+    }
+    return graph::min(0 - room, 1);
+  }
+
+  /// Whether that ever happens.
+  bool has_idle_rows() const { return !row_conditions().empty() && !builder_.target().is_dynamic; }
+
  private:
+  /// A's conditions that change along a micro-tile, and not within a block.
+  graph::Indices row_conditions() const {
+    graph::Indices conditions;
+    for (const Index& condition : counts_.conditions()) {
+      const auto moves = [&](Variable step) { return step.extent > 1 && condition.depends_on(step); };
+      if (condition.stride(task_.along()).value_or(0) != 0 && std::ranges::none_of(steps_, moves))
+        conditions.push_back(condition);
+    }
+    return conditions;
+  }
+
   /// A's conditions that are the same all along a micro-tile, and are first known inside so many of the loops.
   Mask decided_at(std::size_t level) const {
     Mask decided;

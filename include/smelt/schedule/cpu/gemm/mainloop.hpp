@@ -42,8 +42,17 @@ class Mainloop {
           });
         });
       };
-      line_.for_each_tile(multiply, finish);
+      line_.for_each_tile(multiply, finish, idle_rows(block, line));
     });
+  }
+
+  /// The first block multiplies all rows, since it starts their sums.
+  std::optional<CutLine::IdleRows> idle_rows(const Index& block, const Bindings& line) const {
+    if (!k_loop_.has_idle_rows() || k_loop_.blocks() == 1) return std::nullopt;
+    const auto is_idle = [&](bool is_last) {
+      return builder_.let(graph::min(k_loop_.is_idle(is_last, block, line), block), 2);
+    };
+    return CutLine::IdleRows{is_idle(false), is_idle(true)};
   }
 
   /// Micro-tiles that are finished at once all keep their accumulators in one place.
@@ -65,14 +74,13 @@ class Mainloop {
     };
     const auto keep = [&] { accumulators.store(epilogue_.memory, place); };
     const auto end_chain = [&] { accumulators.move_to(epilogue_.memory, place); };
-    const bool has_chains = k_loop_.is_deep() || k_loop_.blocks() > 1;
-    if (has_chains) builder_.when(Mask().require_nonnegative(block * -1), keep);
+    const Mask is_first = Mask().require_nonnegative(block * -1);
+    if (k_loop_.is_deep()) builder_.when(is_first, keep);
     k_loop_.for_each_step(block, &line, end_chain, [&](const Bindings& k, const Index& step) {
       accumulators.add_products([&](std::int64_t row) { return a_.element(block, k, row_at(row)); },
                                 b_.vectors(first_n, k, step, rows_done));
     });
-    if (!has_chains) keep();
-    if (has_chains && !k_loop_.is_deep()) end_chain();
+    if (!k_loop_.is_deep()) builder_.when(is_first, keep, end_chain);
   }
 
   const Task& task_;

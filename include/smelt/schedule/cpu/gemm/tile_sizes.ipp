@@ -85,9 +85,12 @@ SMELT_INLINE TaskTile fit_task(const fuse::Contraction& contraction, const Micro
   Variables tile = contraction.m;
   const bool takes_following = graph::volume({tile.begin() + micro.axis + 1, tile.end()}) <= most_following;
   for (std::size_t axis = 0; axis < (takes_following ? micro.axis + 1 : tile.size()); ++axis) tile[axis].extent = 1;
+  // Micro-tiles may have any height, so tasks can be equal. With the lanes along M, they need whole vectors.
+  const bool evens_out = micro.lanes > 1 && !target.is_dynamic;
   const auto grow = [&](std::size_t axis, std::int64_t first, std::int64_t step) {
-    for (std::int64_t extent = first; extent < contraction.m[axis].extent + step; extent += step) {
-      tile[axis].extent = std::min(extent, contraction.m[axis].extent);
+    const std::int64_t whole = contraction.m[axis].extent;
+    for (std::int64_t extent = first; extent < whole + step; extent += step) {
+      tile[axis].extent = evens_out ? balanced(whole, extent) : std::min(extent, whole);
       if (!consider(tile)) return false;
     }
     return true;
