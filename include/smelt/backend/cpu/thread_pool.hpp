@@ -36,6 +36,7 @@ class ThreadPool {
   void start_workers();
   [[noreturn]] void serve();
   void await_job(std::uint32_t seen);
+  void prefetch_job(int participant) const;
   void take_tasks(int participant);
 
   const int threads_;
@@ -43,10 +44,9 @@ class ThreadPool {
   std::atomic<int> workers_ = 0;
   alignas(64) std::atomic<bool> is_busy_ = false;
   alignas(64) std::atomic<std::uint32_t> generation_ = 0;
-  const Job* job_ = nullptr;  // in the cache line that the workers watch
-  std::atomic<bool> is_open_ = false;
+  std::atomic<const Job*> job_ = nullptr;  // in the cache line that the workers watch
   std::atomic<int> sleeping_ = 0;
-  alignas(64) std::atomic<int> helping_ = 0;
+  alignas(64) std::atomic<int> visits_ = 0;  // 1 while the job is open, and 2 for each worker that is inside
 };
 
 }  // namespace smelt::backend::cpu

@@ -49,18 +49,18 @@ SMELT_INLINE void ThreadPool::start_workers() {
 
 SMELT_INLINE void ThreadPool::run(std::int64_t tasks, Job job) {
   if (is_busy_.exchange(true)) return job(0, tasks, 0);
-  job_ = &job;
+  job_.store(&job, std::memory_order_relaxed);
   for (int thread = 0; thread < threads_; ++thread) {
     parts_[thread].next.store(core::ceil_div(tasks * thread, threads_), std::memory_order_relaxed);
     parts_[thread].end = core::ceil_div(tasks * (thread + 1), threads_);
   }
-  is_open_ = true;
+  ++visits_;
   ++generation_;
   if (sleeping_ > 0) syscall(SYS_futex, &generation_, FUTEX_WAKE_PRIVATE, INT32_MAX, nullptr, nullptr, 0);
   take_tasks(0);
-  // A worker announces itself before it looks at `is_open_`, so none is inside the job once this wait ends.
-  is_open_ = false;
-  for (unsigned spins = 0; helping_ > 0; ++spins) relax(spins);
+  // A worker that announces itself after this finds the job closed, so none is inside it once the wait ends.
+  --visits_;
+  for (unsigned spins = 0; visits_ > 0; ++spins) relax(spins);
   is_busy_ = false;
 }
 
@@ -71,7 +71,7 @@ SMELT_INLINE void ThreadPool::take_tasks(int participant) {
     for (std::int64_t first = part.next; first < part.end;) {
       const std::int64_t end = first + std::max<std::int64_t>((part.end - first) / 2, 1);
       if (!part.next.compare_exchange_weak(first, end)) continue;
-      (*job_)(first, end, participant);
+      (*job_.load(std::memory_order_relaxed))(first, end, participant);
       first = part.next;
     }
   }
@@ -89,14 +89,23 @@ SMELT_INLINE void ThreadPool::await_job(std::uint32_t seen) {
   }
 }
 
+/// A job reaches its arguments through a chain of references into its callers' frames, which lie above it on the stack.
+/// Each link would be a wait for the caller's cache.
+SMELT_INLINE void ThreadPool::prefetch_job(int participant) const {
+  constexpr std::uintptr_t frame_bytes = 1024;
+  __builtin_prefetch(&parts_[participant], 1);
+  const auto* const frames = reinterpret_cast<const std::byte*>(job_.load(std::memory_order_relaxed));
+  for (std::uintptr_t offset = 0; offset < frame_bytes; offset += alignof(Part)) __builtin_prefetch(frames + offset);
+}
+
 SMELT_INLINE void ThreadPool::serve() {
   const int participant = ++workers_;
   for (std::uint32_t seen = 0;;) {
     await_job(seen);
     seen = generation_;
-    ++helping_;
-    if (is_open_) take_tasks(participant);
-    --helping_;
+    prefetch_job(participant);
+    if (visits_.fetch_add(2) % 2 == 1) take_tasks(participant);
+    visits_ -= 2;
   }
 }
 
