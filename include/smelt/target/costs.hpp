@@ -53,10 +53,10 @@ struct CpuCosts {
   double multiply_add_latency = 4;
   double load = 0.5;
   double load_issue = 0.25;  ///< What a load delays the arithmetic beside it.
-  double stage_a = 8;        ///< Copying A's footprint to scratch memory.
+  double stage_a = 24;       ///< Copying A's footprint to scratch memory, often from another core's cache.
   double stream_b = 3;       ///< Reading packed B once for a task.
   double start_task = 300;
-  double straggling = 0.1;  ///< The part of a task by which one thread finishes after the others.
+  double straggling = 0.03;  ///< The part of a task by which one thread finishes after the others.
 
   // Winograd's algorithm.
   double filter_from_cache = 1.5;

@@ -10,12 +10,13 @@ namespace smelt::schedule::cpu {
 /// The running task, as its tile loaders, its main loop and its epilogue see it.
 class Task {
  public:
-  /// Declares the tasks. Neighbouring ones share their panels.
+  /// Declares the tasks.
   Task(Evaluator& writer, const MicroTile& micro_tile, TaskTile task_tile)
       : evaluator(writer), micro(micro_tile), tile(std::move(task_tile)) {
     Variables digits = contraction.batch;
-    digits.push_back({n.id, core::ceil_div(count_panels(contraction, micro), tile.panels)});
     for (const Variable tiles : in_tiles(contraction.m, tile.m)) digits.push_back(tiles);
+    digits.insert(tile.shares_rows ? digits.end() : digits.begin() + std::ssize(contraction.batch),
+                  {n.id, core::ceil_div(count_panels(contraction, micro), tile.panels)});
     // The phases of a transposed convolution write to the same cache lines, so they follow each other.
     for (const Variable axis : contraction.batch) {
       if (kernel.stages.back().stores[0].offset.stride(axis) != 1 || contains(kernel.tiles, axis)) continue;

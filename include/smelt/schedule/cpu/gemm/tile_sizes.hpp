@@ -24,6 +24,9 @@ struct MicroTile {
 struct TaskTile {
   Variables m;  // with their extents in the tile
   std::int64_t panels = 1;
+  /// Whether neighbouring tasks share their rows, and not their panels. A thread then keeps to the same rows of all
+  /// kernels, and finds them in its own cache.
+  bool shares_rows = false;
 };
 
 /// About the cycles for one step of K on so many broadcast elements and vectors. The limit is the multiply-add units,

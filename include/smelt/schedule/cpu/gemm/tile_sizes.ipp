@@ -74,7 +74,7 @@ SMELT_INLINE TaskTile fit_task(const fuse::Contraction& contraction, const Micro
       const double cycles = (rounds_of_tasks(tiles, panels, share, target) + spare_rounds) * task;
       if (cycles >= best_cycles) continue;
       best_cycles = cycles;
-      best = {tile, share};
+      best = {tile, share, true};
     }
     return true;
   };
