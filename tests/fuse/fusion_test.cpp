@@ -128,3 +128,16 @@ TEST_CASE("each temporary gets the lowest room that no live one has") {
   }
   CHECK(sm::fuse::plan_memory(lifetimes).offsets == expected);
 }
+
+TEST_CASE("a CPU's threads reuse room only for temporaries of one size, unless that takes too much") {
+  const auto offsets = [](std::int64_t unit) {
+    const sm::core::Vector<sm::fuse::Lifetime> lifetimes{
+        {2 * unit, 0, 1}, {unit, 1, 2}, {unit, 2, 3}, {2 * unit, 4, 5}, {unit, 5, 6}};
+    std::vector<std::int64_t> all = sm::fuse::plan_memory_for_threads(lifetimes).offsets;
+    for (std::int64_t& offset : all) offset /= unit;
+    return all;
+  };
+  CHECK(offsets(1 << 20) == std::vector<std::int64_t>{0, 2, 3, 0, 3});
+  CHECK(offsets(1 << 10) == std::vector<std::int64_t>{0, 2, 0, 0, 2});
+  CHECK(offsets(1 << 24) == std::vector<std::int64_t>{0, 2, 0, 0, 2});
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <unordered_map>
 #include <vector>
 
 #include "smelt/core/buffer.hpp"
@@ -53,11 +54,31 @@ class FreeRoom {
   core::Vector<Gap> gaps_{Gap{0, INT64_MAX}};  // in order, and none touches the next
 };
 
-/// Gives each buffer the lowest room that is free when it starts. `lifetimes` are in order of their starts.
-inline MemoryPlan plan_memory(const core::Vector<Lifetime>& lifetimes) {
+/// Room that passes only between buffers of one size.
+class RoomBySize {
+ public:
+  /// The offset of the room that was given back last, or of new room.
+  std::int64_t take(std::int64_t bytes) {
+    core::Vector<std::int64_t>& offsets = free_[bytes];
+    if (offsets.empty()) return std::exchange(end_, end_ + bytes);
+    const std::int64_t offset = offsets.back();
+    offsets.pop_back();
+    return offset;
+  }
+
+  void give_back(std::int64_t offset, std::int64_t bytes) { free_[bytes].push_back(offset); }
+
+ private:
+  std::unordered_map<std::int64_t, core::Vector<std::int64_t>> free_;
+  std::int64_t end_ = 0;
+};
+
+/// Gives each buffer room that is free when it starts. `lifetimes` are in order of their starts.
+template <class Room = FreeRoom>
+MemoryPlan plan_memory(const core::Vector<Lifetime>& lifetimes) {
   const auto room_for = [](const Lifetime& lifetime) { return core::round_up(lifetime.bytes, core::buffer_alignment); };
   MemoryPlan plan;
-  FreeRoom room;
+  Room room;
   core::Vector<core::Vector<int>> dying;  // after each step
   int step = 0;
   for (const Lifetime& lifetime : lifetimes) {
@@ -70,6 +91,18 @@ inline MemoryPlan plan_memory(const core::Vector<Lifetime>& lifetimes) {
     plan.bytes = std::max(plan.bytes, plan.offsets.back() + lifetime.bytes);
   }
   return plan;
+}
+
+/// The same for a CPU, each of whose threads writes the same fraction of every buffer. Where a buffer takes over from
+/// one of another size, a thread must first fetch those lines from another core's cache. So sizes are kept apart, if
+/// buffers are large enough to be shared out, and all still fit in the caches.
+inline MemoryPlan plan_memory_for_threads(const core::Vector<Lifetime>& lifetimes) {
+  constexpr std::int64_t least_bytes = 512 << 10;
+  constexpr std::int64_t most_bytes = 12 << 20;
+  MemoryPlan packed = plan_memory(lifetimes);
+  if (packed.bytes < least_bytes) return packed;
+  MemoryPlan apart = plan_memory<RoomBySize>(lifetimes);
+  return apart.bytes <= most_bytes ? std::move(apart) : std::move(packed);
 }
 
 }  // namespace smelt::fuse

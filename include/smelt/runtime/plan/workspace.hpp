@@ -65,7 +65,8 @@ inline void plan_workspace(Commands& commands, const target::Target& machine) {
       lifetimes.push_back({commands.bytes[buffer], uses.first[buffer], uses.last[buffer]});
     }
   }
-  const fuse::MemoryPlan memory = fuse::plan_memory(lifetimes);
+  const fuse::MemoryPlan memory =
+      machine.is_gpu ? fuse::plan_memory(lifetimes) : fuse::plan_memory_for_threads(lifetimes);
   commands.workspace_bytes = memory.bytes;
   if (commands.suspects != nullptr && machine.is_gpu) {
     commands.fault_flags_start = core::round_up(memory.bytes, sizeof(core::FaultFlags));
