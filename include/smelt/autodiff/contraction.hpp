@@ -28,8 +28,10 @@ class SlidingIndex {
         if (&other != &index && other.depends_on(atom->variable)) return std::nullopt;
       }
     }
-    const bool swaps = index.summands()[0].atom->variable.extent < index.summands()[1].atom->variable.extent;
-    SlidingIndex sliding(index, index.summands()[swaps ? 1 : 0], index.summands()[swaps ? 0 : 1]);
+    // Either axis can be taken for the tap. Each element sums a term for each lap, so the fewer laps the fewer zeros.
+    const SlidingIndex one(index, index.summands()[0], index.summands()[1]);
+    const SlidingIndex other(index, index.summands()[1], index.summands()[0]);
+    const SlidingIndex& sliding = other.most_laps() < one.most_laps() ? other : one;
     if (sliding.tap_.extent <= sliding.period_ || sliding.position_.extent <= sliding.shift_) return std::nullopt;
     return sliding;
   }
@@ -68,6 +70,8 @@ class SlidingIndex {
         dilation_(std::abs(tap.factor)),
         period_(stride_ / std::gcd(stride_, dilation_)),
         shift_(dilation_ / std::gcd(stride_, dilation_)) {}
+
+  std::int64_t most_laps() const { return core::ceil_div(tap_.extent, period_); }
 
   /// The value of `axis` after so many steps in the direction in which the index grows.
   Index forwards(Variable axis, const Index& steps) const {

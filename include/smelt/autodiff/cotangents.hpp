@@ -1,7 +1,7 @@
 // What one backward sweep knows of each node.
 #pragma once
 
-#include "smelt/autodiff/branches.hpp"
+#include "smelt/autodiff/patches.hpp"
 #include "smelt/graph/reindex.hpp"
 
 namespace smelt::autodiff {
@@ -34,7 +34,7 @@ inline Value sum_to(Value share, const Shape& shape) {
 class Cotangents {
  public:
   Cotangents(graph::Graph& graph, const Values& variables)
-      : graph_(graph), is_wanted_(graph.size(), 0), sums_(graph.size()) {
+      : graph_(graph), is_wanted_(graph.size(), 0), sums_(graph.size()), patches_(graph.size()) {
     for (const Value variable : variables) is_wanted_[variable.id()] = 1;
     for (NodeId id = 0; id < graph.size(); ++id) {
       const Node& node = graph[id];
@@ -72,6 +72,16 @@ class Cotangents {
     sum = sum ? *sum + part : part;
   }
 
+  /// The same for a share that is zero outside a box. It counts once `x` is settled.
+  void add_patch(Value x, core::FunctionRef<Patch()> share) {
+    if (wants(x)) patches_[x.id()].push_back(share());
+  }
+
+  /// Completes the cotangent of a node whose readers have all added their shares.
+  void settle(NodeId id) {
+    if (!patches_[id].empty()) add_branch({graph_, id}, [&] { return sum_of(patches_[id], graph_[id].shape); });
+  }
+
  private:
   static bool is_flat(const Node& node) {
     const bool rounds = node.primitive == Primitive::map && node.op >= MapOp::floor && node.op <= MapOp::trunc;
@@ -81,6 +91,7 @@ class Cotangents {
   graph::Graph& graph_;
   core::Vector<int> is_wanted_;
   core::Vector<std::optional<Cotangent>> sums_;
+  core::Vector<core::Vector<Patch>> patches_;
 };
 
 }  // namespace smelt::autodiff

@@ -49,12 +49,22 @@ inline void propagate_custom(Cotangents& cotangents, const Node& node, const Cot
   }
 }
 
-inline Cotangent reindex_share(const Node& node, Value x, const Cotangent& dy) {
-  const auto transposed = [&](Value part) { return transpose_read(part, x.shape(), node.indices, node.mask); };
+/// The share of a box of `x`.
+inline Cotangent reindex_share(const Node& node, Value x, const Box& box, const Cotangent& dy) {
+  Indices indices = node.indices;
+  for (int axis = 0; axis < box.shape.rank(); ++axis) indices[axis] = indices[axis] - box.origin[axis];
+  const auto transposed = [&](Value part) { return transpose_read(part, box.shape, indices, node.mask); };
   const Value share = transposed(dy.zeroed());
   // The condition of a window would take as much work as its cotangent, and that of a concatenation tells nothing.
   if (!dy.taken || node.shape.numel() > x.shape().numel()) return {share};
   return {share, transposed(broadcast_to(cast(*dy.taken, DType::f32), node.shape)) > 0, true};
+}
+
+inline void propagate_reindex(Cotangents& cotangents, const Node& node, Value x, const Cotangent& dy) {
+  if (const std::optional<Box> box = slice_read(x.shape(), node.indices)) {
+    return cotangents.add_patch(x, [&] { return Patch{*box, reindex_share(node, x, *box, dy)}; });
+  }
+  cotangents.add_branch(x, [&] { return reindex_share(node, x, whole_of(x.shape()), dy); });
 }
 
 inline void propagate_host_call(Cotangents& cotangents, const Node& node, Value dy) {
@@ -88,7 +98,7 @@ inline void propagate(Cotangents& cotangents, Value y, const Cotangent& dy) {
   const Value x = cotangents.operand(node, 0);
   switch (node.primitive) {
     case Primitive::map: return propagate_map(cotangents, node, y, dy);
-    case Primitive::reindex: return cotangents.add_branch(x, [&] { return reindex_share(node, x, dy); });
+    case Primitive::reindex: return propagate_reindex(cotangents, node, x, dy);
     case Primitive::reduce:
       if (sums_products(y.graph(), node)) return ContractionRule(cotangents, node, dy).propagate();
       return propagate_reduce(cotangents, node, y, dy);
@@ -119,6 +129,7 @@ SMELT_INLINE Values gradients(const Values& outputs, const Values& cotangents, c
     graph.set_current_operator(graph[id].origin);
     graph.exchange_provenance({graph[id].provenance.label, graph[id].provenance.scope, true});
     if (!reached_results[id].empty()) propagate_loop(sums, id, reached_results[id]);
+    sums.settle(id);
     if (!sums.of(id)) continue;
     if (graph[id].primitive == Primitive::loop_result) {
       reached_results[graph[id].operands[0]].push_back(id);
