@@ -8,6 +8,7 @@
 
 #include "smelt/autodiff/cotangents.hpp"
 #include "smelt/autodiff/equations.hpp"
+#include "smelt/graph/bends.hpp"
 
 namespace smelt::autodiff {
 
@@ -113,23 +114,6 @@ class Equations {
   core::Vector<Division> divisions_;
 };
 
-/// `index` where `minimum` is known to be `value`.
-inline Index with_minimum(const Index& index, const Atom& minimum, const Index& value) {
-  Index sum = index.constant();
-  for (const auto& [atom, factor] : index.summands()) {
-    const Index left = with_minimum(atom->left, minimum, value);
-    const bool is_it = atom->left == minimum.left && atom->right == minimum.right;
-    switch (atom->kind) {
-      case Atom::Kind::variable: sum = sum + atom->variable * factor; break;
-      case Atom::Kind::quotient: sum = sum + left / atom->right.constant() * factor; break;
-      case Atom::Kind::remainder: sum = sum + left % atom->right.constant() * factor; break;
-      case Atom::Kind::minimum:
-        sum = sum + (is_it ? value : min(left, with_minimum(atom->right, minimum, value))) * factor;
-    }
-  }
-  return sum;
-}
-
 /// The values of `axis` outside which `condition` is negative, if it depends on no other axis.
 inline graph::Range range_where(const Index& condition, Variable axis, const Shape& shape) {
   graph::Range range{0, axis.extent - 1};
@@ -163,7 +147,7 @@ inline Value transpose_by_cases(Value dy, const Shape& source, const Indices& in
   std::optional<Value> total;
   for (const bool takes_left : {true, false}) {
     Indices resolved = indices;
-    for (Index& index : resolved) index = with_minimum(index, minimum, takes_left ? minimum.left : minimum.right);
+    for (Index& index : resolved) index = with_atom(index, minimum, takes_left ? minimum.left : minimum.right);
     const Index margin = takes_left ? minimum.right - minimum.left : minimum.left - minimum.right - 1;
     if (const auto part = transpose_part(dy, source, resolved, mask, margin)) total = total ? *total + *part : *part;
   }

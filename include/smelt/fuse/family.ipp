@@ -4,6 +4,7 @@
 
 #include "smelt/fuse/contraction.hpp"
 #include "smelt/fuse/family.hpp"
+#include "smelt/graph/bends.hpp"
 
 namespace smelt::fuse {
 
@@ -39,6 +40,12 @@ inline double stage_cost(const Kernel& kernel, const Stage& stage, Variable axis
     return stride >= 0 && stride <= widest_cheap_stride ? std::max(static_cast<double>(stride), costs.instruction)
                                                         : costs.gather;
   };
+  // A load may also run backwards, or be affine only in pieces, which takes a shuffle or a test.
+  const auto load_cost = [&](const Index& offset) {
+    const Index interior = offset.stride(axis) ? offset : interior_of(offset, axis, costs.lanes);
+    const Index forwards = interior.stride(axis) < 0 ? 0 - interior : interior;
+    return std::min(access_cost(forwards, 4) + (forwards == offset ? 0 : costs.cached_load), costs.gather);
+  };
   double cost = 1;
   for (const TermId id : kernel.needed_by(stage)) {
     const Term& term = kernel.terms[id];
@@ -47,8 +54,7 @@ inline double stage_cost(const Kernel& kernel, const Stage& stage, Variable axis
       cost += std::min(access_cost(term.index, 4), 1.0);
       continue;
     }
-    cost +=
-        term.kind == Term::Kind::load || kernel.is_affine_along(term, axis) ? access_cost(term.index, 4) : costs.gather;
+    cost += term.kind == Term::Kind::load || kernel.is_affine_along(term, axis) ? load_cost(term.index) : costs.gather;
   }
   for (const Store& store : stage.stores) {
     cost += axis_to_transpose(kernel, axis) ? costs.transpose : costs.store * access_cost(store.offset, 1);

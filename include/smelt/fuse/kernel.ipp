@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "smelt/fuse/kernel.hpp"
+#include "smelt/graph/bends.hpp"
 
 namespace smelt::fuse {
 
@@ -175,11 +176,13 @@ SMELT_INLINE void Kernel::substitute_guarded(Variable axis, const Index& index) 
 }
 
 SMELT_INLINE std::int64_t first_step(const Index& index, Variable axis) {
+  constexpr std::int64_t shortest_piece = 4;
   if (const auto stride = index.stride(axis)) return *stride;
+  const Index interior = interior_of(index, axis, shortest_piece);
   Bindings origin;
-  index.for_each_atom([&](const graph::Atom& atom) { origin.bind(atom.variable, 0); });
-  const std::int64_t start = index.substitute(origin).constant();
-  return index.substitute(origin.bind(axis, 1)).constant() - start;
+  interior.for_each_atom([&](const graph::Atom& atom) { origin.bind(atom.variable, 0); });
+  const std::int64_t start = interior.substitute(origin).constant();
+  return interior.substitute(origin.bind(axis, 1)).constant() - start;
 }
 
 SMELT_INLINE const char* name_of(Family family) {

@@ -157,7 +157,9 @@ SMELT_INLINE Index min(const Index& a, const Index& b) {
   const Range difference = (a - b).range();
   if (difference.high <= 0) return a;
   if (difference.low >= 0) return b;
-  const Range range{std::min(a.range().low, b.range().low), std::min(a.range().high, b.range().high)};
+  Range range{std::min(a.range().low, b.range().low), std::min(a.range().high, b.range().high)};
+  // The two sides of a mirror meet halfway.
+  if (const Index sum = a + b; sum.is_constant()) range.high = std::min(range.high, core::floor_div(sum.constant(), 2));
   const bool ordered = compare(a, b) < 0;
   return make_atom(Atom::Kind::minimum, ordered ? a : b, ordered ? b : a, range);
 }

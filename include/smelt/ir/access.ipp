@@ -3,7 +3,11 @@
 //   the lanes' offsets     CPU                               GPU
 //   adjacent               one access, masked if need be     one access if aligned and unmasked, or else one a lane
 //   a few elements apart   one wide access and a shuffle     one access a lane
+//   affine in pieces       a load for each piece             one access a lane
 //   anything else          a gather or a scatter             one access a lane
+//
+// A load in pieces first tests whether the whole vector lies in the interior, where it is an ordinary one. That peels a
+// clamped, reflected or wrapped border in every schedule.
 //
 // The part of a mask that is the same in all lanes becomes a branch. A CPU that has no masked accesses takes another
 // for each register: to one access where the rest holds in all lanes, and otherwise to one a lane.
@@ -11,8 +15,10 @@
 
 #include <algorithm>
 #include <numeric>
+#include <span>
 
 #include "smelt/ir/builder.hpp"
+#include "smelt/ir/lanes.hpp"
 
 namespace smelt::ir {
 
@@ -28,29 +34,11 @@ struct Builder::Access {
 
   Access unmasked() const { return {memory, lanes, offset, first, stride}; }
 
-  /// What makes `varying` hold in all lanes. It never holds if that is not known.
-  Mask in_all_lanes() const {
-    Mask mask;
-    for (const Index& condition : varying.conditions()) {
-      const std::optional<std::int64_t> step = condition.stride(lane(1));
-      mask.require_nonnegative(step ? condition.substitute({lane(1), *step < 0 ? lanes - 1 : 0}) : Index(-1));
-    }
-    return mask;
-  }
-
   bool spans_registers(const Target& target) const { return lanes > target.lanes(DType::f32) && lanes % 2 == 0; }
 
   /// Narrows an index of these lanes to the first or the second half of them.
   Bindings half(int which) const { return {lane(1), lane(lanes / 2) + which * (lanes / 2)}; }
 };
-
-inline int lanes_of(const Index& index) {
-  std::int64_t lanes = 1;
-  index.for_each_atom([&](const graph::Atom& atom) {
-    if (atom.variable.id == lane(1).id) lanes = std::max(lanes, atom.variable.extent);
-  });
-  return static_cast<int>(lanes);
-}
 
 /// The same mask with no common factor in a condition, so that neighbours which are masked alike have equal masks.
 inline Mask in_lowest_terms(const Mask& mask) {
@@ -130,20 +118,40 @@ SMELT_INLINE Register Builder::load_alternate_lanes(const Access& access) {
   return pick_lanes(low, high, wanted);
 }
 
+/// One load spans the lanes' elements. Its mask keeps it off those that no lane wants.
+SMELT_INLINE Register Builder::load_pattern(const Access& access, const std::vector<std::int64_t>& pattern) {
+  const auto [lowest, highest] = std::ranges::minmax(pattern);
+  const auto width = static_cast<int>(core::round_up_to_power_of_two(highest - lowest + 1));
+  core::Vector<int> wanted;
+  core::Vector<core::Vector<int>> readers;  // for each element, its first lane, its second, and so on
+  for (const std::int64_t offset : pattern) {
+    const auto element = static_cast<int>(offset - lowest);
+    const auto nth = std::count(wanted.begin(), wanted.end(), element);
+    if (nth == std::ssize(readers)) readers.emplace_back(width, access.lanes);
+    readers[nth][element] = static_cast<int>(wanted.size());
+    wanted.push_back(element);
+  }
+  Instruction load = address(Opcode::load, access.memory, access.first + lowest, width);
+  const Register mask = broadcast(holds(access.varying), access.lanes);
+  if (!access.varying.always() || std::ranges::count(readers[0], access.lanes) > 0) {
+    Register is_read = pick_lanes(mask, zero(*this, mask.type), readers[0]);
+    for (std::size_t nth = 1; nth < readers.size(); ++nth) {
+      is_read = is_read | pick_lanes(mask, zero(*this, mask.type), readers[nth]);
+    }
+    load.operands.push_back(is_read.id);
+  }
+  const Register wide = emit(std::move(load));
+  const Register picked = pick_lanes(wide, wide, wanted);
+  if (readers.size() == 1 || access.varying.always()) return picked;
+  return cast(select(mask, cast(picked, core::arithmetic_type(picked.type.dtype)), 0), picked.type.dtype);
+}
+
 SMELT_INLINE Register Builder::load_lanes(const Access& access) {
-  constexpr std::int64_t widest_stride = 4;
   const std::int64_t stride = access.lanes == 1 ? 1 : access.stride.value_or(0);
   if (stride == 2 && access.varying.always() && !target_.has_masked_accesses()) return load_alternate_lanes(access);
-  if (stride > 1 && stride <= widest_stride) {
-    // The mask keeps the wide load off the elements between the wanted ones, and off those past the last.
-    const auto width = static_cast<int>(core::round_up_to_power_of_two(access.lanes * stride));
-    const Register mask = broadcast(holds(access.varying), access.lanes);
-    Instruction load = address(Opcode::load, access.memory, access.first, width);
-    load.operands.push_back(spread_lanes(mask, static_cast<int>(stride), width).id);
-    const Register wide = emit(std::move(load));
-    core::Vector<int> wanted(access.lanes);
-    for (int position = 0; position < access.lanes; ++position) wanted[position] = static_cast<int>(position * stride);
-    return pick_lanes(wide, wide, wanted);
+  if (stride != 1) {
+    const std::vector<std::int64_t> pattern = lane_pattern(access.offset, access.lanes);
+    if (std::ranges::count(pattern, 0) < std::ssize(pattern)) return load_pattern(access, pattern);
   }
   Instruction load = address(Opcode::load, access.memory, stride == 1 ? access.first : access.offset, access.lanes);
   if (stride != 1) load.operands[0] = broadcast(result_of(load.operands[0]), access.lanes).id;
@@ -165,22 +173,57 @@ SMELT_INLINE Register Builder::load_by_lane(const Access& access, const Mask& ma
   });
 }
 
+SMELT_INLINE Register Builder::load_halves(const Access& access, const Mask& mask) {
+  const auto load_half = [&](int which) {
+    const Bindings half = access.half(which);
+    return broadcast(load(access.memory, access.offset.substitute(half), mask.substitute(half)), access.lanes / 2);
+  };
+  const Register low = load_half(0);
+  return join_lanes(low, load_half(1));
+}
+
 SMELT_INLINE Register Builder::load_without_masks(const Access& access, const Mask& mask) {
-  if (access.spans_registers(target_)) {
-    const auto load_half = [&](int which) {
-      const Bindings half = access.half(which);
-      return broadcast(load(access.memory, access.offset.substitute(half), mask.substitute(half)), access.lanes / 2);
-    };
-    const Register low = load_half(0);
-    return join_lanes(low, load_half(1));
-  }
+  if (access.spans_registers(target_)) return load_halves(access, mask);
   const DType dtype = core::arithmetic_type(function_.memories[access.memory].dtype);
   const Local loaded = local(zero(*this, {dtype, access.lanes}));
   when(access.uniform, [&] {
     when(
-        access.in_all_lanes(), [&] { loaded.set(cast(load_lanes(access.unmasked()), dtype)); },
+        in_all_lanes(access.varying), [&] { loaded.set(cast(load_lanes(access.unmasked()), dtype)); },
         [&] { loaded.set(load_by_lane(access, access.varying)); });
   });
+  return loaded.get();
+}
+
+/// All lanes that load anything load the same element.
+SMELT_INLINE Register Builder::load_shared_element(const Access& access, const Mask& mask) {
+  return select(holds(access.varying), load(access.memory, access.offset, in_any_lane(mask)), 0);
+}
+
+/// Empty if the offset has no bend, or a gather serves better.
+SMELT_INLINE std::optional<Register> Builder::load_in_pieces(const Access& access, const Mask& mask) {
+  const DType stored = function_.memories[access.memory].dtype;
+  const int in_register = std::min(access.lanes, target_.lanes(DType::f32));
+  if (access.stride || !lane_pattern(access.offset, access.lanes).empty()) return std::nullopt;
+  if (!find_bend(access.offset, lane(1), in_register)) return std::nullopt;
+  const core::Vector<Piece> pieces = pieces_of(access.offset, mask, access.lanes);
+  if (pieces.empty()) return access.spans_registers(target_) ? std::optional(load_halves(access, mask)) : std::nullopt;
+
+  const auto load_border = [&] {
+    if (access.spans_registers(target_) && access.lanes > target_.lanes(stored)) return load_halves(access, mask);
+    if (!target_.has_masked_accesses()) return load_by_lane(access, mask);
+    if (size_of(stored) < 4 && !target_.has(Feature::avx512)) return load_by_lane(access, mask);
+    const auto load_piece = [&](const Piece& piece) {
+      return load(access.memory, piece.offset, Mask(piece.mask).require(piece.where));
+    };
+    Register value = load_piece(pieces[0]);
+    for (const Piece& piece : std::span(pieces).subspan(1))
+      value = select(holds(piece.where), load_piece(piece), value);
+    return value;
+  };
+  const Local loaded = local(zero(*this, {core::arithmetic_type(stored), access.lanes}));
+  when(
+      in_all_lanes(pieces[0].where), [&] { loaded.set(load(access.memory, pieces[0].offset, pieces[0].mask)); },
+      [&] { loaded.set(load_border()); });
   return loaded.get();
 }
 
@@ -188,6 +231,8 @@ SMELT_INLINE Register Builder::load(int memory, const Index& offset, const Mask&
   const auto make = [&] {
     const Access access = analyze(memory, offset, mask);
     if (access.by_lane) return load_by_lane(access, mask);
+    if (access.stride == 0 && access.lanes > 1 && is_affine_in_lanes(mask)) return load_shared_element(access, mask);
+    if (const std::optional<Register> pieced = load_in_pieces(access, mask)) return *pieced;
     if (!access.varying.always() && !target_.has_masked_accesses()) return load_without_masks(access, mask);
     return cast(load_stored(access), core::arithmetic_type(function_.memories[memory].dtype));
   };
@@ -265,7 +310,9 @@ SMELT_INLINE void Builder::store_without_masks(const Access& access, Register va
   }
   Access in_parts = access;
   in_parts.by_lane = true;
-  when(access.in_all_lanes(), [&] { store_lanes(access.unmasked(), value); }, [&] { store_lanes(in_parts, value); });
+  when(
+      in_all_lanes(access.varying), [&] { store_lanes(access.unmasked(), value); },
+      [&] { store_lanes(in_parts, value); });
 }
 
 SMELT_INLINE void Builder::store(int memory, const Index& offset, Register value, const Mask& mask) {

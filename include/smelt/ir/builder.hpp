@@ -195,6 +195,10 @@ class Builder {
   Register load_stored(const Access& access);
   Register load_lanes(const Access& access);
   Register load_alternate_lanes(const Access& access);
+  Register load_pattern(const Access& access, const std::vector<std::int64_t>& pattern);
+  Register load_shared_element(const Access& access, const Mask& mask);
+  std::optional<Register> load_in_pieces(const Access& access, const Mask& mask);
+  Register load_halves(const Access& access, const Mask& mask);
   Register load_by_lane(const Access& access, const Mask& mask);
   Register load_without_masks(const Access& access, const Mask& mask);
   Register load_picked(int memory, const Index& offset, const Mask& mask, Register position, Variable picked);

@@ -25,7 +25,8 @@ inline graph::Index source_of_padding(Value x, PadMode mode, graph::Variable pad
   }
   if (mode == PadMode::reflect) {
     require_room(x, extent, extent - 1, width);
-    return graph::min(graph::max(position, 0 - position), 2 * (extent - 1) - position);
+    const graph::Index distance = graph::max(position, 0 - position);
+    return graph::min(distance, 2 * (extent - 1) - distance);
   }
   // As in PyTorch, this mode alone repeats only what a negative width leaves.
   const std::int64_t first = std::max<std::int64_t>(-before, 0);

@@ -1,6 +1,8 @@
 // Writes a kernel's terms as loop IR. A schedule decides only at which points, and in which order.
 #pragma once
 
+#include <span>
+
 #include "smelt/schedule/accumulators.hpp"
 #include "smelt/schedule/language.hpp"
 #include "smelt/schedule/schedule.hpp"
@@ -33,6 +35,8 @@ struct Point {
   core::Vector<Register> results = {};  // of the stages that have run
   int streams_at = 0;  // if not 0, the first store is aligned to so many elements, and is to go past the caches
 };
+
+class Branches;
 
 class Evaluator {
  public:
@@ -85,6 +89,9 @@ class Evaluator {
 
  private:
   core::Vector<Register> evaluate(const core::Vector<fuse::TermId>& needed, const Point& point);
+  void evaluate_branch(const Branches& branches, std::span<const fuse::TermId> terms, const Point& point,
+                       core::Vector<Register>& values);
+  void evaluate_each(std::span<const fuse::TermId> terms, const Point& point, core::Vector<Register>& values);
   Register evaluate_map(fuse::TermId id, const core::Vector<Register>& values);
   Register load(const fuse::Term& term, const Point& point);
   void check(const fuse::Term& term, const Point& point, Register condition);

@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "smelt/core/fault_flags.hpp"
+#include "smelt/ir/lanes.hpp"
 #include "smelt/ir/math.hpp"
 #include "smelt/ir/random.hpp"
+#include "smelt/schedule/branches.hpp"
 #include "smelt/schedule/evaluator.hpp"
 #include "smelt/schedule/nests.hpp"
 
@@ -146,10 +148,68 @@ SMELT_INLINE Register Evaluator::evaluate_map(fuse::TermId id, const core::Vecto
   return term.operands.size() == 1 ? apply(term.op, first) : apply(term.op, first, last);
 }
 
-SMELT_INLINE core::Vector<Register> Evaluator::evaluate(const core::Vector<fuse::TermId>& needed, const Point& point) {
-  using Kind = fuse::Term::Kind;
-  core::Vector<Register> values(kernel.terms.size());
+/// The most lanes that any of some terms has at a point.
+inline int lanes_at(const fuse::Kernel& kernel, const core::Vector<fuse::TermId>& needed, const Point& point) {
+  int lanes = 1;
+  const auto widen = [&](const graph::Atom& atom) {
+    const Index* position = atom.kind == graph::Atom::Kind::variable ? point.positions.find(atom.variable) : nullptr;
+    if (position != nullptr) lanes = std::max(lanes, ir::lanes_of(*position));
+  };
   for (const fuse::TermId id : needed) {
+    const fuse::Term& term = kernel.terms[id];
+    if (term.kind == fuse::Term::Kind::stage) lanes = std::max(lanes, point.results[term.stage].type.lanes);
+    term.index.for_each_atom(widen);
+    for (const Index& condition : term.mask.conditions()) condition.for_each_atom(widen);
+  }
+  for (const Point::Guard& guard : point.guards) {
+    if (kernel.depends_on(needed, guard.axis)) lanes = std::max(lanes, ir::lanes_of(guard.room));
+  }
+  return lanes;
+}
+
+SMELT_INLINE core::Vector<Register> Evaluator::evaluate(const core::Vector<fuse::TermId>& needed, const Point& point) {
+  core::Vector<Register> values(kernel.terms.size());
+  // A window's neighbouring points share their terms, which they could not across branches.
+  const bool may_branch = !builder.target().is_gpu && kernel.family != fuse::Family::window;
+  if (may_branch && std::ranges::any_of(needed, [&](fuse::TermId id) {
+        return where_taken(kernel, kernel.terms[id], 1).has_value();
+      })) {
+    const Branches branches(kernel, needed);
+    evaluate_branch(branches, branches.trunk().terms, point, values);
+  } else {
+    evaluate_each(needed, point, values);
+  }
+  return values;
+}
+
+SMELT_INLINE void Evaluator::evaluate_branch(const Branches& branches, std::span<const fuse::TermId> terms,
+                                             const Point& point, core::Vector<Register>& values) {
+  for (const fuse::TermId& id : terms) {
+    for (const int side : {1, 2}) {
+      const Branches::Branch* branch = branches.of(id, side);
+      if (branch == nullptr) continue;
+      const Mask taken = *where_taken(kernel, kernel.terms[id], side);
+      Point inside = point;
+      for (const Index& condition : taken.conditions()) {
+        if (!condition.substitute(point.positions).depends_on(lane(1))) inside.assumed.push_back(condition);
+      }
+      const fuse::TermId operand = kernel.terms[id].operands[side];
+      const Local result = builder.local(
+          zero(builder, {computed_as(kernel, operand), lanes_at(kernel, kernel.needed_by({operand}), point)}));
+      builder.when(ir::in_any_lane(mask_at(taken, point)), [&] {
+        evaluate_branch(branches, branch->terms, inside, values);
+        result.set(values[operand]);
+      });
+      values[operand] = result.get();
+    }
+    evaluate_each({&id, 1}, point, values);
+  }
+}
+
+SMELT_INLINE void Evaluator::evaluate_each(std::span<const fuse::TermId> terms, const Point& point,
+                                           core::Vector<Register>& values) {
+  using Kind = fuse::Term::Kind;
+  for (const fuse::TermId id : terms) {
     const fuse::Term& term = kernel.terms[id];
     switch (term.kind) {
       case Kind::load: values[id] = load(term, point); break;
@@ -174,7 +234,6 @@ SMELT_INLINE core::Vector<Register> Evaluator::evaluate(const core::Vector<fuse:
       case Kind::index: values[id] = cast(builder.value_of(term.index.substitute(point.positions)), DType::i64); break;
     }
   }
-  return values;
 }
 
 SMELT_INLINE Register Evaluator::value(fuse::TermId term, const Point& point) {
