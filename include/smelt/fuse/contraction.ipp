@@ -31,8 +31,7 @@ SMELT_INLINE bool is_contraction(const graph::Graph& graph, graph::NodeId reduct
   return !roles.m.empty() && !roles.n.empty();
 }
 
-/// The positions of an axis that a load's mask leaves, as far as that depends on the axis alone. So the part of a
-/// concatenation counts only for its own.
+/// The positions of an axis that a load's mask leaves, as far as that depends on the axis alone.
 inline std::int64_t unmasked_extent(const Term& load, Variable axis) {
   graph::Range range{0, axis.extent - 1};
   for (const Index& condition : load.mask.conditions()) {
@@ -50,9 +49,14 @@ struct Multiplicand {
     for (const Variable axis : kernel.tiles) axes.push_back(axis);
     for (const Variable axis : kernel.stages[0].axes) axes.push_back(axis);
     for (const Variable axis : axes) elements *= kernel.depends_on(needed, axis) ? axis.extent : 1;
-    for (const Term* load : kernel.loads_of(needed)) {
+    const core::Vector<const Term*> loads = kernel.loads_of(needed);
+    // Each part of a concatenation counts only for its own positions.
+    const bool has_parts = std::ranges::count_if(loads, [](const Term* load) { return !load->mask.always(); }) > 1;
+    for (const Term* load : loads) {
       std::int64_t reads = 1;
-      for (const Variable axis : axes) reads *= load->index.depends_on(axis) ? unmasked_extent(*load, axis) : 1;
+      for (const Variable axis : axes) {
+        if (load->index.depends_on(axis)) reads *= has_parts ? unmasked_extent(*load, axis) : axis.extent;
+      }
       is_window |= reads > load->index.range().size();
     }
   }
