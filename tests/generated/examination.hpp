@@ -23,9 +23,16 @@ struct RareSchedule {
   const char* words;  // of its summary
   bool is_gpu = false;
 };
-inline constexpr RareSchedule rare_schedules[] = {
-    {"past the caches"},         {"along M"}, {"Winograd"}, {"in a chain"}, {"tensor cores", true}, {"then pool", true},
-    {"reduce the split-K", true}};
+inline constexpr RareSchedule rare_schedules[] = {{"past the caches"},
+                                                  {"along M"},
+                                                  {"Winograd"},
+                                                  {"in a chain"},
+                                                  {"tensor cores", true},
+                                                  {"then pool", true},
+                                                  {"reduce the split-K", true},
+                                                  {"moments"},
+                                                  {"position of"},
+                                                  {"keeping terms"}};
 
 inline bool is_offered(const RareSchedule& schedule) {
   if (schedule.is_gpu) return test_devices().size() > 1;

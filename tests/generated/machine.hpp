@@ -27,6 +27,19 @@ inline sm::target::Target target_for(const Numbers& numbers, sm::Device device) 
   target.processors =
       static_cast<int>(choices.pick({1, 1, 1, 2, 5, target.is_gpu ? 108 : 16, target.is_gpu ? 108 : 3}));
   target.is_dynamic = choices.one_in(5);
+  // Only long reductions would otherwise carry a variance's moments.
+  static constexpr auto holding_nothing = [](auto costs) {
+    costs.fusion.held_row = costs.fusion.held_column = 0;
+    return costs;
+  };
+  static constexpr sm::target::CpuCosts cpu_costs = holding_nothing(sm::target::typical_cpu);
+  static constexpr sm::target::GpuCosts gpu_costs = holding_nothing(sm::target::typical_gpu);
+  if (choices.coin()) return target;
+  if (target.is_gpu) {
+    target.gpu_costs = &gpu_costs;
+  } else {
+    target.cpu_costs = &cpu_costs;
+  }
   return target;
 }
 

@@ -66,7 +66,7 @@ TEST_CASE("a channels-last group norm moves whole vectors, whatever its groups")
 TEST_CASE("a kernel that stores only its folds needs no last launch") {
   const auto x = Inputs(gpu).reals({3, 9001});
   CHECK(launches_when_cut<float>(sm::stddev(x, 1) + sm::max(x, 1)) == 4);
-  CHECK(launches_when_cut<float>(sm::cast<float>(sm::argmax(x, 1))) == 4);
+  CHECK(launches_when_cut<float>(sm::cast<float>(sm::argmax(x, 1))) == 2);
 }
 
 TEST_CASE("stages of different lengths, random terms and gathers survive the cut") {
@@ -83,8 +83,8 @@ TEST_CASE("few long reductions fill a large GPU, and many stay in one launch") {
   const auto x = sm::empty<Float16>({16, 56, 56, 256}, {gpu}).permute({0, 3, 1, 2});
   const auto statistic = sm::empty<float>({256}, {gpu});
   const auto blocks = grids(in_layout<Float16>(sm::batch_norm_training(x, statistic, statistic).output, true));
-  REQUIRE(blocks.size() == 5);
-  for (const int launch : {0, 2, 4}) CHECK(blocks[launch] >= 2 * 132);
+  REQUIRE(blocks.size() == 3);
+  for (const int launch : {0, 2}) CHECK(blocks[launch] >= 2 * 132);
   CHECK(grids<float>(sm::softmax(sm::empty<float>({1024, 16384}, {gpu}), 1)).size() == 1);
 }
 

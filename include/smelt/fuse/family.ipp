@@ -64,7 +64,6 @@ inline double stage_cost(const Kernel& kernel, const Stage& stage, Variable axis
 }
 
 SMELT_INLINE void choose_family(Kernel& kernel) {
-  constexpr std::int64_t most_taps = 64;
   constexpr Variable no_axis{-1, 1};
   if (kernel.family == Family::scatter) return;
   kernel.contraction = find_contraction(kernel);
@@ -95,7 +94,8 @@ SMELT_INLINE void choose_family(Kernel& kernel) {
     return;
   }
   if (best != kernel.outer.end()) std::rotate(best, best + 1, kernel.outer.end());
-  const bool is_window = taps <= most_taps && kernel.stages.back().axes.empty();
+  const bool is_window = taps <= most_taps && kernel.stages.back().axes.empty() &&
+                         std::ranges::none_of(kernel.stages, &Stage::carries_tuple);
   kernel.family = kernel.reductions() == 0 ? Family::pointwise : is_window ? Family::window : Family::column;
 }
 

@@ -6,6 +6,7 @@
 // which it is wanted. It is inlined into them if that is cheap enough, and otherwise becomes the root of a new group.
 #pragma once
 
+#include "smelt/fuse/tuples.hpp"
 #include "smelt/graph/graph.hpp"
 #include "smelt/target/costs.hpp"
 
@@ -18,7 +19,9 @@ struct Instance {
   graph::Indices index = {};
   bool is_inlined = false;  // or else loaded
   core::Vector<int> operands = {};
-  graph::Variables reduced = {};
+  graph::Variables reduced = {};  // reductions that share a loop have the same
+  Folding folding = {};
+  int awaited_by = 0;  // the last of its group's loops that needs it, counted from 1 in the order of their opening
 };
 
 /// A kernel to be. Variable i is axis i of its roots' shape, and the reductions' variables follow.

@@ -13,6 +13,7 @@ class Grouper {
   Grouper(const graph::Graph& graph, core::Vector<Traits> traits, const target::FusionCosts& costs, bool fuses)
       : graph_(graph),
         costs_(costs),
+        fuses_(fuses),
         traits_(std::move(traits)),
         uses_(graph.size()),
         is_gathered_(graph.size(), 0),
@@ -46,6 +47,9 @@ class Grouper {
     bool is_exclusive = false;  // its reduction needs a kernel to itself
     int previous_alike = -1;    // the group before it with its shape
     core::Vector<int> uses = {};
+    int loops = 0;              // of its reductions
+    int latest_reduction = -1;  // an instance in the loop that was opened last, which runs first
+    std::size_t members = 0;    // of that loop's tuple
   };
 
   void place(NodeId id) {
@@ -75,6 +79,10 @@ class Grouper {
     if (inlines && !is_output) return;
     if (inlines && !is_leaf) return group_of(uses[0]).roots.push_back(uses[0]);
 
+    if (const int group = group_to_share_loop(id); group >= 0) {
+      ++budgets_[group].arguments;
+      return add_root(id, group, own_axes(id));
+    }
     if (is_scatter) add_updates(id);
     add_root(id, uses.empty() && !is_scatter ? sibling_or_new_group(id) : new_group(id), own_axes(id));
     if (!barrier.empty()) result_.groups.back().barrier = barrier;
@@ -184,6 +192,56 @@ class Grouper {
     return reduction < 0 || (!traits_[reduction].is_exclusive && can_stage(output, group, own_axes(output)));
   }
 
+  /// A recent group that runs before all the readers of a node that is stored, and in whose loop the node's reduction
+  /// can run; or -1. So a norm's mean is stored beside its variance.
+  int group_to_share_loop(NodeId id) const {
+    constexpr int most_tried = 8;
+    const auto is_plain = [&](NodeId node) {
+      return graph_[node].primitive != Primitive::scatter && graph_[node].primitive != Primitive::check;
+    };
+    if (traits_[id].reduction < 0 || !is_plain(id)) return -1;
+    const int groups = static_cast<int>(budgets_.size());
+    int first = std::max(groups - most_tried, 0);
+    for (const int use : uses_[id]) first = std::max(first, result_.instances[use].group + 1);
+    for (int group = groups - 1; group >= first; --group) {
+      const Group& host = result_.groups[group];
+      const bool is_alike = host.shape == graph_[id].shape && host.is_constant == traits_[id].is_constant;
+      if (is_alike && is_plain(result_.root_of(host)) && has_room(host.roots[0]) &&
+          can_share_loop(id, group, own_axes(id))) {
+        return group;
+      }
+    }
+    return -1;
+  }
+
+  /// Whether the reduction under `id` can join the tuple of a group's latest loop.
+  bool can_share_loop(NodeId id, int group, const graph::Indices& index) const {
+    constexpr std::size_t most_members = 6;
+    const Budget& budget = budgets_[group];
+    if (!fuses_ || budget.latest_reduction < 0) return false;
+    const Group& host = result_.groups[group];
+    const Instance& other = result_.instances[budget.latest_reduction];
+    const NodeId reduction = traits_[id].reduction;
+    if (host.contracts || traits_[reduction].is_contraction) return false;
+    if (id == reduction ? !is_same_element(id, index, other.index) : host.sharing != sharing_of(host.shape, index))
+      return false;
+    const int use = find_use(id, group, &index);
+    return (use < 0 || result_.instances[use].awaited_by < budget.loops) &&
+           graph_[id].shape.numel() == graph_[reduction].shape.numel() &&
+           gain_from_one_loop(graph_, reduction, other.node, costs_) &&
+           budget.members + width_of(folding_of(reduction).combiner) <= most_members;
+  }
+
+  bool is_same_element(NodeId id, const graph::Indices& a, const graph::Indices& b) const {
+    return a.size() == b.size() && std::ranges::all_of(graph::axes_of(graph_[id].shape), [&](graph::Variable axis) {
+             return axis.extent == 1 || a[axis.id] == b[axis.id];
+           });
+  }
+
+  Folding folding_of(NodeId reduction) const {
+    return fuses_ ? one_pass_folding(graph_, reduction, costs_) : plain_folding(graph_[reduction]);
+  }
+
   bool can_store_from_use(NodeId id) {
     if (uses_[id].size() != 1 || group_of(uses_[id][0]).scatters || group_of(uses_[id][0]).nests) return false;
     const int use = uses_[id][0];
@@ -210,11 +268,12 @@ class Grouper {
   }
 
   /// A kernel is not cut at a window or a product, which would store far more than it saves, until it is far too big.
-  bool has_room(int use) {
+  bool has_room(int use) const {
     const Instance& instance = result_.instances[use];
     const Budget& budget = budgets_[instance.group];
     const graph::Node& node = graph_[instance.node];
-    const bool is_costly_cut = node.lineage.is_expanded && node.shape.numel() > group_of(use).shape.numel();
+    const bool is_costly_cut =
+        node.lineage.is_expanded && node.shape.numel() > result_.groups[instance.group].shape.numel();
     const int slack = is_costly_cut ? 4 : 1;
     return budget.instances < slack * most_instances && budget.arguments < slack * most_arguments &&
            complexity_of(instance.index) < slack * graph::most_index_atoms;
@@ -272,7 +331,8 @@ class Grouper {
     if (!has_only_axes_of(host, index)) return false;
     const std::vector<std::int64_t> sharing = sharing_of(host.shape, index);
     const std::int64_t sharers = Shape(sharing).numel();
-    if (host.shape.numel() / sharers > graph_[id].shape.numel() || budgets_[group].is_exclusive) return false;
+    if (host.shape.numel() / sharers > graph_[id].shape.numel()) return false;
+    if (budgets_[group].is_exclusive) return can_share_loop(id, group, index);
     if (traits_[traits_[id].reduction].is_contraction && tangles_axes(host.shape, index)) return false;
     if (traits_[traits_[id].reduction].is_exclusive) return !host.sharing && sharers == 1;
     return !host.sharing || host.sharing == sharing;
@@ -316,23 +376,52 @@ class Grouper {
     const bool stays_argument = node.primitive == Primitive::input || node.primitive == Primitive::scalar;
     if (!stays_argument && find_use(instance.node, instance.group) == use) --budgets_[instance.group].arguments;
     if (node.primitive == Primitive::reduce) {
+      enter_loop(instance, use);
       group.sharing = sharing_of(group.shape, instance.index);
       group.contracts |= traits_[instance.node].is_contraction;
       budgets_[instance.group].is_exclusive = traits_[instance.node].is_exclusive;
     }
     for (std::size_t position = 0; position < node.operands.size(); ++position) {
       if (node.primitive == Primitive::scatter && group.scatters == (position == 0)) continue;
-      const NodeId operand = node.operands[position];
+      const NodeId operand = node.primitive == Primitive::reduce ? instance.folding.terms : node.operands[position];
       const bool is_gathered = node.primitive == Primitive::gather && position == 0;
       if (is_gathered) is_gathered_[operand] = 1;
       const bool is_indexed = is_gathered || node.primitive == Primitive::reindex;
       instance.operands.push_back(
           want(operand, instance.group, operand_index(instance, graph_[operand].shape, is_indexed)));
+      int& awaited_by = result_.instances[instance.operands.back()].awaited_by;
+      awaited_by = std::max(awaited_by,
+                            node.primitive == Primitive::reduce ? budgets_[instance.group].loops : instance.awaited_by);
     }
     result_.instances[use] = std::move(instance);
   }
 
-  graph::Indices operand_index(Instance& instance, const Shape& operand, bool is_indexed) {
+  /// Gives a reduction its variables: those of its group's latest loop if it can share that, or else new ones.
+  void enter_loop(Instance& instance, int use) {
+    Budget& budget = budgets_[instance.group];
+    instance.folding = folding_of(instance.node);
+    // Moments save nothing beside a loop that waits for the mean in any case.
+    const auto awaits_mean = [&](int other) {
+      return result_.instances[other].node == instance.folding.deviations && result_.instances[other].awaited_by > 0;
+    };
+    if (!budget.is_exclusive && std::ranges::any_of(budget.uses, awaits_mean))
+      instance.folding = plain_folding(graph_[instance.node]);
+    if (can_share_loop(instance.node, instance.group, instance.index)) {
+      instance.reduced = result_.instances[budget.latest_reduction].reduced;
+    } else {
+      for (const graph::Variable axis : graph::axes_of(graph_[instance.folding.terms].shape)) {
+        if (axis.extent == graph_[instance.node].shape[axis.id]) continue;
+        instance.reduced.push_back({result_.groups[instance.group].variable_count++, axis.extent});
+      }
+      ++budget.loops;
+      budget.members = 0;
+    }
+    budget.latest_reduction = use;
+    budget.members += width_of(instance.folding.combiner);
+  }
+
+  graph::Indices operand_index(const Instance& instance, const Shape& operand, bool is_indexed) const {
+    const graph::Variable* reduced = instance.reduced.begin();
     const graph::Node& node = graph_[instance.node];
     const int added_axes = node.shape.rank() - operand.rank();
     graph::Indices index;
@@ -342,8 +431,7 @@ class Grouper {
       } else if (is_indexed) {
         index.push_back(node.indices[axis].substitute(graph::Bindings(instance.index)));
       } else if (node.primitive == Primitive::reduce && node.shape[axis] == 1) {
-        instance.reduced.push_back({result_.groups[instance.group].variable_count++, operand[axis]});
-        index.emplace_back(instance.reduced.back());
+        index.emplace_back(*reduced++);
       } else {
         index.push_back(instance.index[axis + added_axes]);
       }
@@ -353,6 +441,7 @@ class Grouper {
 
   const graph::Graph& graph_;
   const target::FusionCosts& costs_;
+  const bool fuses_;
   core::Vector<Traits> traits_;
   core::Vector<core::Vector<int>> uses_;
   core::Vector<int> is_gathered_;
@@ -373,10 +462,13 @@ SMELT_INLINE Grouping group_nodes(const graph::Graph& graph, const core::Vector<
     return Grouper(graph, find_traits(graph, outputs, constant_inputs, stored), costs, fuses).run();
   };
   Grouping first = group_all();
+  core::Vector<int> is_loaded(graph.size(), 0);
+  for (const Instance& instance : first.instances) is_loaded[instance.node] |= instance.is_inlined ? 0 : 1;
   bool has_found_any = false;
   for (const Group& group : first.groups) {
     if (!group.sharing) continue;
     stored[first.root_of(group)] = 1;
+    for (const int root : group.roots) stored[first.instances[root].node] |= is_loaded[first.instances[root].node];
     has_found_any = true;
   }
   if (!has_found_any) return first;

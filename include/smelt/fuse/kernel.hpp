@@ -6,6 +6,8 @@
 //   outer r:   stage 0 over i:  max of x[r, i]
 //              stage 1 over j:  sum of exp(x[r, j] - stage 0)
 //              stage 2 over k:  y[r, k] = exp(x[r, k] - stage 0) * (1 / stage 1)
+//
+// A stage may carry a tuple, to fold several terms in one loop; see tuples.hpp.
 #pragma once
 
 #include <memory>
@@ -36,7 +38,7 @@ struct Term {
     index,    ///< `index` as an i64.
     test,     ///< Whether `mask` holds.
     map,      ///< `op` on `operands`.
-    stage,    ///< The result of `stage`.
+    stage,    ///< The result of `member` of `stage`.
     gather,   ///< A load whose `index` has `graph::picked` for the operand; zero unless that is in [0, `number`).
     check,    ///< The first operand. Where `mask` holds and the second is false, it sets the flag in `parameter`.
     random,   ///< Element `index` of `stream` of the seed in the operand.
@@ -49,6 +51,7 @@ struct Term {
   int parameter = 0;
   int scalar = 0;
   int stage = 0;
+  int member = 0;
   int stream = 0;
   Index index = {};
   Mask mask = {};
@@ -65,6 +68,25 @@ struct Store {
   Mask mask = {};  // which cuts a chain's last tile short
 };
 
+/// How some consecutive members of a stage's tuple are folded together. Each starts from the identity of its `op`.
+enum class Combiner : std::uint8_t {
+  plain,     ///< One member, by its `op`.
+  position,  ///< The minimum or the maximum, and its least position. NaN is the extreme of any number.
+  moments,   ///< A centre, a count, and the sums of the deviations from that centre and of their squares.
+};
+
+constexpr std::size_t width_of(Combiner combiner) {
+  return combiner == Combiner::moments ? 4 : combiner == Combiner::position ? 2 : 1;
+}
+
+/// One of the values that a stage carries, and the term that it folds.
+struct Member {
+  TermId value = -1;
+  MapOp op = MapOp::add;
+  Combiner combiner = Combiner::plain;  // of the members that start with this one
+};
+using Members = core::Vector<Member>;
+
 struct Stage {
   Variables axes = {};
   MapOp op = MapOp::add;
@@ -72,6 +94,14 @@ struct Stage {
   core::Vector<Store> stores = {};
   std::int64_t scattered_extent = 0;  // in a scatter, `value` is the position that the store picks among so many
   Variables tile = {};                // in a nested kernel, the axes of its result beside the outer ones
+  Combiner combiner = Combiner::plain;
+  Members others = {};  // after the first member, which is `value`, `op` and `combiner`
+
+  bool carries_tuple() const { return !others.empty(); }
+  /// The number of its members.
+  std::size_t width() const { return value < 0 ? 0 : 1 + others.size(); }
+  Members members() const;
+  void set_members(const Members& members);
 };
 
 /// A buffer, as a kernel sees it.
@@ -141,15 +171,18 @@ struct Kernel {
   TermId add(Term term);
   /// The same, unless there is an equal one.
   TermId find_or_add(Term term);
+  TermId add_result(int stage, int member);
   Variable new_variable(std::int64_t extent) { return {variable_count++, extent}; }
   /// `value` where `mask` holds, and `fill` elsewhere.
   TermId guard(TermId value, const Mask& mask, core::Number fill);
 
   int reductions() const { return static_cast<int>(stages.size()) - 1; }
+  /// Of all the stages before one.
+  int members_before(int stage) const;
   /// The parameter that the first store writes.
   const Parameter& result() const { return parameters[stages.back().stores[0].parameter]; }
   bool sums_products(const Stage& stage) const {
-    return stage.op == MapOp::add && terms[stage.value].kind == Term::Kind::map &&
+    return stage.op == MapOp::add && !stage.carries_tuple() && terms[stage.value].kind == Term::Kind::map &&
            terms[stage.value].op == MapOp::multiply;
   }
   /// The terms that `roots` need, each after its operands. It does not look into earlier stages.
@@ -182,6 +215,9 @@ struct Kernel {
 std::int64_t first_step(const Index& index, Variable axis);
 
 const char* name_of(Family family);
+
+/// The most terms in a window's reduction. Only longer reductions carry tuples.
+inline constexpr std::int64_t most_taps = 64;
 
 /// The most terms that one thread should sum for a result. Tensor cores add them in one chain, and the other
 /// contractions add their blocks in one.

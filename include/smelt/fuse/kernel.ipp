@@ -7,6 +7,30 @@
 
 namespace smelt::fuse {
 
+SMELT_INLINE Members Stage::members() const {
+  Members all = others;
+  if (value >= 0) all.insert(all.begin(), {value, op, combiner});
+  return all;
+}
+
+SMELT_INLINE void Stage::set_members(const Members& members) {
+  value = members[0].value;
+  op = members[0].op;
+  combiner = members[0].combiner;
+  others = Members(members.begin() + 1, members.end());
+}
+
+SMELT_INLINE int Kernel::members_before(int stage) const {
+  int count = stage;
+  while (stage-- > 0) count += static_cast<int>(stages[stage].others.size());
+  return count;
+}
+
+SMELT_INLINE TermId Kernel::add_result(int stage, int member) {
+  const DType dtype = terms[stages[stage].members()[member].value].dtype;
+  return add({.kind = Term::Kind::stage, .dtype = dtype, .stage = stage, .member = member});
+}
+
 SMELT_INLINE TermId Kernel::add(Term term) {
   terms.push_back(std::move(term));
   return static_cast<TermId>(terms.size()) - 1;
@@ -14,7 +38,7 @@ SMELT_INLINE TermId Kernel::add(Term term) {
 
 SMELT_INLINE core::Words Term::key() const {
   core::Words words{static_cast<int>(kind), static_cast<int>(dtype), static_cast<int>(op), number.bits()};
-  words.insert(words.end(), {parameter, scalar, stage, stream});
+  words.insert(words.end(), {parameter, scalar, stage, member, stream});
   words.insert(words.end(), operands.begin(), operands.end());
   index.encode(words);
   mask.encode(words);
@@ -54,7 +78,7 @@ SMELT_INLINE core::Vector<TermId> Kernel::needed_by(const core::Vector<TermId>& 
 
 SMELT_INLINE core::Vector<TermId> Kernel::needed_by(const Stage& stage) const {
   core::Vector<TermId> roots;
-  if (stage.value >= 0) roots.push_back(stage.value);
+  for (const Member& member : stage.members()) roots.push_back(member.value);
   for (const Store& store : stage.stores) roots.push_back(store.value);
   return needed_by(roots);
 }

@@ -25,6 +25,7 @@ inline Mask where_not(const Kernel& kernel, TermId id, core::Number idle) {
 
 /// Where this fails, the stage's term changes nothing, or is a product with padding.
 inline Mask where_it_counts(const Kernel& kernel, const Stage& stage) {
+  if (stage.carries_tuple()) return {};
   const Term& term = kernel.terms[stage.value];
   if (!kernel.sums_products(stage)) return where_not(kernel, stage.value, identity_of(stage.op, term.dtype));
   return where_not(kernel, term.operands[0], {}).require(where_not(kernel, term.operands[1], {}));

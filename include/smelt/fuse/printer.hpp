@@ -14,6 +14,9 @@ namespace smelt::fuse {
 
 std::string to_string(const Kernel& kernel);
 
+/// How a stage folds its members, as in "add, moments".
+std::string combiners_text(const Members& members);
+
 /// The names of what was fused into it.
 std::string operators_text(const Kernel& kernel, std::string_view separator);
 

@@ -30,23 +30,36 @@ inline std::string term_text(const Term& term) {
     case Term::Kind::index: return typed("index", to_string(term.index));
     case Term::Kind::test: return typed("test", to_string(term.mask));
     case Term::Kind::map: return typed(name_of(term.op), "");
-    case Term::Kind::stage: return core::format("stage {}", term.stage);
+    case Term::Kind::stage:
+      return core::format("stage {}{}", term.stage, term.member > 0 ? core::format(".{}", term.member) : "");
     case Term::Kind::check: return typed("check", "flag=" + access_text(term.parameter, 0, term.mask));
     case Term::Kind::random: return typed("random", core::format("[{}] stream={}", to_string(term.index), term.stream));
   }
   return "";
 }
 
+SMELT_INLINE std::string combiners_text(const Members& members) {
+  core::Vector<std::string> names;
+  for (std::size_t at = 0; at < members.size(); at += width_of(members[at].combiner)) {
+    const Member& member = members[at];
+    names.push_back(member.combiner == Combiner::position ? "position of " : "");
+    names.back() += member.combiner == Combiner::moments ? "moments" : name_of(member.op);
+  }
+  return core::format("{}", fmt::join(names, ", "));
+}
+
 inline std::string stage_text(const Kernel& kernel, const Stage& stage) {
   std::string text = "    ";
   if (stage.stores.empty())
-    text += core::format("stage {} = reduce {} ", &stage - kernel.stages.data(), name_of(stage.op));
+    text += core::format("stage {} = reduce {} ", &stage - kernel.stages.data(), combiners_text(stage.members()));
   if (stage.scattered_extent > 0) text += core::format("scatter {} at t{} ", name_of(stage.op), stage.value);
   if (!stage.tile.empty()) text += core::format("at {} ", axes_text(stage.tile));
   text += core::format("over {}:\n", axes_text(stage.axes));
   for (const TermId id : kernel.needed_by(stage))
     text += core::format("      t{} = {}\n", id, term_text(kernel.terms[id]));
-  if (stage.stores.empty()) text += core::format("      yield t{}\n", stage.value);
+  std::string yielded;
+  for (const Member& member : stage.members()) yielded += core::format(" t{}", member.value);
+  if (stage.stores.empty()) text += core::format("      yield{}\n", yielded);
   for (const Store& store : stage.stores) {
     text +=
         core::format("      store t{} to {}\n", store.value, access_text(store.parameter, store.offset, store.mask));

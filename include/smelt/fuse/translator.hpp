@@ -189,10 +189,7 @@ class Translator {
       case Primitive::reduce:
         kernel_.workspace_limit = std::min(kernel_.workspace_limit, node.workspace_limit);
         if (kernel_.stages.empty()) sweep_ = node.sweep.get();
-        term.kind = Kind::stage;
-        term.stage = static_cast<int>(kernel_.stages.size());
-        kernel_.stages.push_back({instance.reduced, node.op, term.operands[0]});
-        term.operands.clear();
+        return add_reduction(kernel_, instance.reduced, instance.folding, term.operands[0], node.dtype);
     }
     return kernel_.add(std::move(term));
   }

@@ -36,9 +36,12 @@ class Branches {
     core::Vector<fuse::TermId> terms = {};  // each after its operands
   };
 
-  /// The terms that are stored, or that no other reads, are wanted everywhere.
+  /// The terms that are stored or folded, or that no other reads, are wanted everywhere.
   Branches(const fuse::Kernel& kernel, const core::Vector<fuse::TermId>& needed) : home_(kernel.terms.size(), -1) {
     for (const fuse::Store& store : kernel.stages.back().stores) home_[store.value] = 0;
+    for (const fuse::Stage& stage : kernel.stages) {
+      for (const fuse::Member& member : stage.members()) home_[member.value] = 0;
+    }
     for (std::size_t left = needed.size(); left-- > 0;) {
       const fuse::Term& term = kernel.terms[needed[left]];
       const int home = home_[needed[left]] = std::max(home_[needed[left]], 0);

@@ -32,7 +32,7 @@ struct Point {
   Bindings positions = {};
   core::Vector<Guard> guards = {};
   graph::Indices assumed = {};          // conditions of the kernel that hold here
-  core::Vector<Register> results = {};  // of the stages that have run
+  core::Vector<Register> results = {};  // of each member of the stages that have run
   int streams_at = 0;  // if not 0, the first store is aligned to so many elements, and is to go past the caches
 };
 
@@ -52,12 +52,17 @@ class Evaluator {
   /// Sends a parameter's loads and stores to a scratch memory that holds its elements from `origin` on. A row's
   /// samples still come from the parameter.
   void redirect(int parameter, int scratch, const Index& origin);
+  /// Has a term, wherever it is computed, left where `load` would read it. The parameter of that becomes a scratch
+  /// memory, with a vector for each element if the lanes take so many `outer_lanes`.
+  void keep(fuse::TermId term, const fuse::Term& load, int outer_lanes);
   /// Where a load reads at a point.
   Request locate(const fuse::Term& load, const Point& point) const;
   Register value(fuse::TermId term, const Point& point);
-  /// Adds one for a stage to `totals`.
+  /// Adds one to `totals` for each member of a stage.
   void start(const fuse::Stage& stage, int lanes, Accumulators& totals) const;
-  /// Folds a stage's term at one point into `total`.
+  /// Folds a stage's terms at one point into the totals that `start` added, from `first` on.
+  void accumulate(const fuse::Stage& stage, const Point& point, Accumulators& totals, std::size_t first = 0);
+  /// The same for a stage that carries no tuple.
   void accumulate(const fuse::Stage& stage, const Point& point, const Local& total);
   /// The value for each of the last stage's stores.
   core::Vector<Register> outputs(const Point& point);
@@ -102,6 +107,8 @@ class Evaluator {
   core::Vector<int> memories_;
   core::Vector<int> copies_;
   graph::Indices origins_;
+  core::Vector<int> lanes_an_element_;
+  core::Vector<std::pair<fuse::TermId, fuse::Term>> kept_;
   core::Vector<Register> scalars_;
   core::Vector<Slack> slack_;
 };

@@ -3,11 +3,13 @@
 #include <algorithm>
 
 #include "smelt/core/fault_flags.hpp"
+#include "smelt/fuse/printer.hpp"
 #include "smelt/ir/lanes.hpp"
 #include "smelt/ir/math.hpp"
 #include "smelt/ir/random.hpp"
 #include "smelt/schedule/branches.hpp"
 #include "smelt/schedule/evaluator.hpp"
+#include "smelt/schedule/folding.hpp"
 #include "smelt/schedule/nests.hpp"
 
 namespace smelt::schedule {
@@ -58,6 +60,7 @@ SMELT_INLINE Evaluator::Evaluator(const fuse::Kernel& scheduled, const Target& t
       memories_(scheduled.parameters.size(), -1),
       copies_(memories_),
       origins_(memories_.size()),
+      lanes_an_element_(memories_.size(), 1),
       scalars_(scheduled.terms.size()),
       slack_(find_slack(scheduled, target)) {
   for (const fuse::Stage& stage : kernel.stages) {
@@ -90,12 +93,22 @@ SMELT_INLINE void Evaluator::redirect(int parameter, int scratch, const Index& o
   origins_[parameter] = origin;
 }
 
+SMELT_INLINE void Evaluator::keep(fuse::TermId term, const fuse::Term& load, int outer_lanes) {
+  const std::int64_t elements = load.index.range().size();
+  const std::int64_t room = builder.target().is_dynamic ? core::round_up_to_power_of_two(elements) : elements;
+  redirect(load.parameter, builder.scratch(load.dtype, room * outer_lanes), 0);
+  lanes_an_element_[load.parameter] = outer_lanes;
+  kept_.emplace_back(term, load);
+}
+
 SMELT_INLINE Request Evaluator::locate(const fuse::Term& load, const Point& point) const {
   Mask mask = mask_at(load.mask, point);
   for (const Point::Guard& guard : point.guards) {
     if (load.index.depends_on(guard.axis)) mask.require_nonnegative(guard.room);
   }
-  return {load.index.substitute(point.positions) - origins_[load.parameter], mask};
+  const Index offset = load.index.substitute(point.positions) - origins_[load.parameter];
+  const int lanes = lanes_an_element_[load.parameter];
+  return {lanes == 1 ? offset : offset * lanes + lane(lanes), mask};
 }
 
 SMELT_INLINE Register Evaluator::load(const fuse::Term& term, const Point& point) {
@@ -148,6 +161,10 @@ SMELT_INLINE Register Evaluator::evaluate_map(fuse::TermId id, const core::Vecto
   return term.operands.size() == 1 ? apply(term.op, first) : apply(term.op, first, last);
 }
 
+inline Register result_at(const fuse::Kernel& kernel, const fuse::Term& term, const Point& point) {
+  return point.results[kernel.members_before(term.stage) + term.member];
+}
+
 /// The most lanes that any of some terms has at a point.
 inline int lanes_at(const fuse::Kernel& kernel, const core::Vector<fuse::TermId>& needed, const Point& point) {
   int lanes = 1;
@@ -157,7 +174,7 @@ inline int lanes_at(const fuse::Kernel& kernel, const core::Vector<fuse::TermId>
   };
   for (const fuse::TermId id : needed) {
     const fuse::Term& term = kernel.terms[id];
-    if (term.kind == fuse::Term::Kind::stage) lanes = std::max(lanes, point.results[term.stage].type.lanes);
+    if (term.kind == fuse::Term::Kind::stage) lanes = std::max(lanes, result_at(kernel, term, point).type.lanes);
     term.index.for_each_atom(widen);
     for (const Index& condition : term.mask.conditions()) condition.for_each_atom(widen);
   }
@@ -169,8 +186,11 @@ inline int lanes_at(const fuse::Kernel& kernel, const core::Vector<fuse::TermId>
 
 SMELT_INLINE core::Vector<Register> Evaluator::evaluate(const core::Vector<fuse::TermId>& needed, const Point& point) {
   core::Vector<Register> values(kernel.terms.size());
-  // A window's neighbouring points share their terms, which they could not across branches.
-  const bool may_branch = !builder.target().is_gpu && kernel.family != fuse::Family::window;
+  const auto is_needed = [&](const auto& kept) { return std::ranges::binary_search(needed, kept.first); };
+  // A window's neighbouring points share their terms, which they could not across branches. A term that is kept may be
+  // wanted where a branch is not taken.
+  const bool may_branch =
+      !builder.target().is_gpu && kernel.family != fuse::Family::window && std::ranges::none_of(kept_, is_needed);
   if (may_branch && std::ranges::any_of(needed, [&](fuse::TermId id) {
         return where_taken(kernel, kernel.terms[id], 1).has_value();
       })) {
@@ -178,6 +198,11 @@ SMELT_INLINE core::Vector<Register> Evaluator::evaluate(const core::Vector<fuse:
     evaluate_branch(branches, branches.trunk().terms, point, values);
   } else {
     evaluate_each(needed, point, values);
+  }
+  for (const auto& kept : kept_) {
+    if (!is_needed(kept)) continue;
+    const Request request = locate(kept.second, point);
+    builder.store(home_of(kept.second.parameter), request.offset, values[kept.first], request.mask);
   }
   return values;
 }
@@ -217,7 +242,7 @@ SMELT_INLINE void Evaluator::evaluate_each(std::span<const fuse::TermId> terms, 
       case Kind::literal: values[id] = literal(builder, {core::arithmetic_type(term.dtype)}, term.number); break;
       case Kind::test: values[id] = builder.holds(mask_at(term.mask, point)); break;
       case Kind::map: values[id] = evaluate_map(id, values); break;
-      case Kind::stage: values[id] = point.results[term.stage]; break;
+      case Kind::stage: values[id] = result_at(kernel, term, point); break;
       case Kind::random:
         values[id] = random_uniform(values[term.operands[0]], term.index.substitute(point.positions), term.stream);
         break;
@@ -241,18 +266,18 @@ SMELT_INLINE Register Evaluator::value(fuse::TermId term, const Point& point) {
 }
 
 SMELT_INLINE void Evaluator::start(const fuse::Stage& stage, int lanes, Accumulators& totals) const {
-  totals.add(stage.op, {dtype_of(stage), lanes});
+  for (const fuse::Member& member : stage.members())
+    totals.add(member.op, {computed_as(kernel, member.value), lanes}, member.combiner);
+}
+
+SMELT_INLINE void Evaluator::accumulate(const fuse::Stage& stage, const Point& point, Accumulators& totals,
+                                        std::size_t first) {
+  PointFolder(kernel, stage, evaluate(kernel.needed_by(stage), point), point.within(stage.axes)).fold(totals, first);
 }
 
 SMELT_INLINE void Evaluator::accumulate(const fuse::Stage& stage, const Point& point, const Local& total) {
-  const core::Vector<Register> values = evaluate(kernel.needed_by(stage), point);
-  const fuse::Term& term = kernel.terms[stage.value];
-  const Register before = total.get();
-  const bool adds_product = stage.op == MapOp::add && is_map(term, MapOp::multiply);
-  const Register after = adds_product ? fma(values[term.operands[0]], values[term.operands[1]], before)
-                                      : apply(stage.op, before, values[stage.value]);
-  const Mask counts = point.within(stage.axes);
-  total.set(counts.always() ? after : select(builder.holds(counts), after, before));
+  core::ensure(!stage.carries_tuple(), "a window folds one value");
+  PointFolder(kernel, stage, evaluate(kernel.needed_by(stage), point), point.within(stage.axes)).fold_plainly(0, total);
 }
 
 SMELT_INLINE core::Vector<Register> Evaluator::outputs(const Point& point) {
@@ -334,9 +359,8 @@ SMELT_INLINE Point Evaluator::run_reductions(Point point, int lanes) {
     const fuse::Stage& stage = kernel.stages[position];
     Accumulators totals(builder, kernel.family == fuse::Family::window ? window_block : reduction_block);
     start(stage, lanes, totals);
-    for_each_point(stage, stage.axes, point, totals, 1,
-                   [&](const Point& inner) { accumulate(stage, inner, totals[0]); });
-    point.results.push_back(totals.result(0));
+    for_each_point(stage, stage.axes, point, totals, 1, [&](const Point& inner) { accumulate(stage, inner, totals); });
+    for (const Register result : totals.results(0, stage.width())) point.results.push_back(result);
   }
   return point;
 }
@@ -355,6 +379,10 @@ SMELT_INLINE Launch Evaluator::finish(std::string summary) {
         term.dtype == DType::f64 || is_map(term, MapOp::pow) || is_map(term, MapOp::sin) || is_map(term, MapOp::cos);
   }
   launch_.summary = std::move(summary);
+  for (const fuse::Stage& stage : kernel.stages) {
+    if (stage.carries_tuple()) launch_.summary += core::format(", carrying ({})", combiners_text(stage.members()));
+  }
+  if (!kept_.empty()) launch_.summary += ", keeping terms";
   launch_.function.operators = kernel.operators;
   return std::move(launch_);
 }

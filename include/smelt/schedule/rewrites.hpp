@@ -11,7 +11,10 @@ struct KernelPair {
   fuse::Kernel second;
 };
 
-/// Whether `split_reduction` applies: the kernel has one reduction, stores just its results, and is in no chain.
+/// Has a stage fold its terms only where `mask` holds.
+void guard_members(fuse::Kernel& kernel, fuse::Stage& stage, const graph::Mask& mask);
+
+/// Whether `split_reduction` applies: the kernel has one reducing stage, stores just its results, and is in no chain.
 bool can_split(const fuse::Kernel& kernel);
 
 /// Folds runs of about `length` terms side by side, and then the runs' results. Neither needs atomics, so the result
@@ -42,8 +45,8 @@ KernelPair pack_b(const fuse::Kernel& kernel, std::int64_t width);
 KernelPair pack_k_major(const fuse::Kernel& kernel, fuse::Operand operand, DType dtype, std::int64_t alignment,
                         const core::Vector<Sliding>& windows);
 
-/// Stores what one load reads so that it is contiguous along the last outer axis.
-KernelPair pack_for_lanes(const fuse::Kernel& kernel, fuse::TermId load);
+/// Stores one term over the axes on which it depends, so that it is contiguous along the last outer axis.
+KernelPair pack_for_lanes(const fuse::Kernel& kernel, fuse::TermId term);
 
 /// Copies what a window's load reads, so that `channels` is innermost. It keeps its mask.
 ///

@@ -26,12 +26,17 @@ inline fuse::Term pass_between(KernelPair& pair, fuse::TermId value, DType dtype
 inline void pass_partials(KernelPair& pair, const graph::Variables& runs) {
   fuse::Kernel& partial = pair.first;
   partial.outer.insert(partial.outer.begin(), runs.begin(), runs.end());
-  const DType dtype = partial.terms[partial.stages[0].value].dtype;
-  const fuse::TermId result = partial.add({.kind = fuse::Term::Kind::stage, .dtype = dtype});
-  const fuse::Term partials =
-      pass_between(pair, result, core::arithmetic_type(dtype), pair.second.result().is_constant);
+  fuse::Members members = partial.stages[0].members();
+  core::Vector<fuse::Store> stores;
+  for (int member = 0; member < std::ssize(members); ++member) {
+    const fuse::TermId result = partial.add_result(0, member);
+    members[member].value =
+        pair.second.add(pass_between(pair, result, computed_as(partial, result), pair.second.result().is_constant));
+    stores.push_back(partial.stages.back().stores[0]);
+  }
+  partial.stages.back().stores = std::move(stores);
   pair.second.stages[0].axes = runs;
-  pair.second.stages[0].value = pair.second.add(partials);
+  pair.second.stages[0].set_members(members);
   fuse::arrange_axes(pair.second);
 }
 
@@ -60,15 +65,19 @@ SMELT_INLINE bool can_split(const fuse::Kernel& kernel) {
   return kernel.reductions() == 1 && kernel.stages[1].axes.empty() && kernel.tiles.empty();
 }
 
-/// The stage's term where `mask` holds, and its identity elsewhere. A sum of products stays one.
-inline fuse::TermId guard_stage(fuse::Kernel& kernel, const graph::Mask& mask) {
-  const fuse::Stage& stage = kernel.stages[0];
-  fuse::Term term = kernel.terms[stage.value];
-  if (kernel.family != fuse::Family::contraction) {
-    return kernel.guard(stage.value, mask, identity_of(stage.op, term.dtype));
+/// Elsewhere each term becomes its identity. A contraction's sum of products stays one.
+SMELT_INLINE void guard_members(fuse::Kernel& kernel, fuse::Stage& stage, const graph::Mask& mask) {
+  fuse::Members members = stage.members();
+  for (fuse::Member& member : members) {
+    fuse::Term term = kernel.terms[member.value];
+    if (kernel.family != fuse::Family::contraction) {
+      member.value = kernel.guard(member.value, mask, identity_of(member.op, term.dtype));
+      continue;
+    }
+    for (fuse::TermId& operand : term.operands) operand = kernel.guard(operand, mask, {});
+    member.value = kernel.add(std::move(term));
   }
-  for (fuse::TermId& operand : term.operands) operand = kernel.guard(operand, mask, {});
-  return kernel.add(std::move(term));
+  stage.set_members(members);
 }
 
 SMELT_INLINE KernelPair split_reduction(const fuse::Kernel& kernel, std::int64_t length) {
@@ -88,7 +97,7 @@ SMELT_INLINE KernelPair split_reduction(const fuse::Kernel& kernel, std::int64_t
   within.insert(within.begin(), partial.new_variable(step));
   const graph::Index position = runs.back() * step + within.front();
   partial.substitute_guarded(cut, position);
-  partial.stages[0].value = guard_stage(partial, graph::Mask().require_within(position, cut.extent));
+  guard_members(partial, partial.stages[0], graph::Mask().require_within(position, cut.extent));
   pass_partials(pair, runs);
   fuse::arrange_axes(partial);
   return pair;
@@ -183,13 +192,15 @@ SMELT_INLINE KernelPair pack_k_major(const fuse::Kernel& kernel, fuse::Operand o
   return pair;
 }
 
-SMELT_INLINE KernelPair pack_for_lanes(const fuse::Kernel& kernel, fuse::TermId load) {
+SMELT_INLINE KernelPair pack_for_lanes(const fuse::Kernel& kernel, fuse::TermId term) {
   KernelPair pair{kernel, kernel};
+  const core::Vector<fuse::TermId> needed = kernel.needed_by({term});
   graph::Variables& axes = pair.first.outer;
   for (const fuse::Stage& stage : kernel.stages) axes.insert(axes.end() - 1, stage.axes.begin(), stage.axes.end());
-  core::erase_if(axes, [&](graph::Variable axis) { return !kernel.depends_on({load}, axis); });
+  core::erase_if(axes, [&](graph::Variable axis) { return !kernel.depends_on(needed, axis); });
   pair.first.stages.resize(1);
-  pair.second.terms[load] = pass_between(pair, load, kernel.terms[load].dtype, kernel.is_constant({load}));
+  pair.first.writes_large_output = false;
+  pair.second.terms[term] = pass_between(pair, term, kernel.terms[term].dtype, kernel.is_constant(needed));
   fuse::arrange_axes(pair.first);
   return pair;
 }

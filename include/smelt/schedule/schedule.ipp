@@ -60,7 +60,8 @@ class LaunchWriter {
     kernel.parameters = lowered_.parameters;
     if (kernel.family == fuse::Family::scatter) return launches_.push_back(ScatterWriter(kernel, target_).write());
     if (kernel.family == fuse::Family::nested) return add_nested(std::move(kernel));
-    if (add_shared_by_blocks(kernel, config) || add_split(kernel, config) || add_repacked(kernel, config)) return;
+    if (target_.is_gpu ? add_shared_by_blocks(kernel, config) : add_by_passes(kernel, config)) return;
+    if (add_split(kernel, config) || add_repacked(kernel, config)) return;
 
     keep_both_bounds(kernel);
     if (kernel.contraction) return add_gemm(schedules_.gemm(std::move(kernel), target_, config));
@@ -101,7 +102,7 @@ class LaunchWriter {
 
   bool add_shared_by_blocks(fuse::Kernel& kernel, const Config& config) {
     const auto own = config_as<gpu::ReduceConfig>(config);
-    const int blocks = target_.is_gpu ? gpu::choose_sharing(kernel, target_, own) : 1;
+    const int blocks = gpu::choose_sharing(kernel, target_, own);
     if (blocks == 1) return false;
     const auto add_reduction = [&](fuse::Kernel& piece, int width, int cluster) {
       keep_both_bounds(piece);
@@ -122,6 +123,15 @@ class LaunchWriter {
       add_reduction(piece, own.width + (piece.family == fuse::Family::column ? 1 : 0), 1);
     }
     return !pieces.empty();
+  }
+
+  bool add_by_passes(const fuse::Kernel& kernel, const Config& config) {
+    const core::Vector<fuse::Kernel> pieces = cpu::cut_by_passes(kernel, target_);
+    if (pieces.empty()) return false;
+    // The parameters of all come first, since a piece may add more.
+    lowered_.parameters = pieces.back().parameters;
+    for (const fuse::Kernel& piece : pieces) add(piece, piece.reductions() > 0 ? config : Config());
+    return true;
   }
 
   /// Either half may be of another family than the whole, and too long for that one.

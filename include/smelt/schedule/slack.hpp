@@ -47,16 +47,18 @@ inline core::Vector<Slack> find_tolerances(const fuse::Kernel& kernel) {
     limit(store.value, core::is_narrow_float(kernel.parameters[store.parameter].dtype) ? Slack::relative : Slack::none);
   }
   for (int position = 0; position < kernel.reductions(); ++position) {
-    const fuse::Stage& stage = kernel.stages[position];
-    const bool sums_exponentials = stage.op == MapOp::add && is_map(kernel.terms[stage.value], MapOp::exp);
-    limit(stage.value, sums_exponentials ? Slack::relative : Slack::none);
+    for (const fuse::Member& member : kernel.stages[position].members()) {
+      const bool is_sum = member.op == MapOp::add && member.combiner == fuse::Combiner::plain;
+      limit(member.value, is_sum && is_map(kernel.terms[member.value], MapOp::exp) ? Slack::relative : Slack::none);
+    }
   }
   const bool bears_in_sums = rounds_its_weights(kernel);
   for (fuse::TermId id = static_cast<int>(kernel.terms.size()); id-- > 0;) {
     const fuse::Term& term = kernel.terms[id];
     const bool has_slack = bears[id] != Slack::none;
     if (term.kind == fuse::Term::Kind::stage && term.stage < kernel.reductions() && !has_slack && !bears_in_sums) {
-      limit(kernel.stages[term.stage].value, Slack::none);
+      const fuse::Members members = kernel.stages[term.stage].members();
+      if (term.member < std::ssize(members)) limit(members[term.member].value, Slack::none);
     }
     const std::optional<fuse::TermId> raised = added_to_literal(kernel, term, 1);
     const bool outweighs =

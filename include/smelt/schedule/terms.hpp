@@ -11,6 +11,10 @@ inline bool is_map(const fuse::Term& term, graph::MapOp op) {
   return term.kind == fuse::Term::Kind::map && term.op == op;
 }
 
+inline bool have_equal_extents(const graph::Variables& a, const graph::Variables& b) {
+  return std::ranges::equal(a, b, {}, &graph::Variable::extent, &graph::Variable::extent);
+}
+
 inline fuse::TermId id_of(const fuse::Kernel& kernel, const fuse::Term& term) {
   return static_cast<fuse::TermId>(&term - kernel.terms.data());
 }

@@ -40,6 +40,9 @@ struct FusionCosts {
   std::int64_t large_output_bytes = 2 << 20;
   /// Whether a contraction copies its B in any case, so that putting it together from several costs nothing.
   bool packs_operands = true;
+  /// So many terms of a reduction stay on chip for a second pass, if they lie in a row, and if they do not.
+  std::int64_t held_row = 16 << 10;
+  std::int64_t held_column = 1 << 10;
 
   /// How many instructions take as long as `cycles`.
   constexpr double in_instructions(double cycles) const { return cycles / instruction; }
@@ -56,7 +59,8 @@ struct CpuCosts {
   double stage_a = 24;       ///< Copying A's footprint to scratch memory, often from another core's cache.
   double stream_b = 3;       ///< Reading packed B once for a task.
   double start_task = 300;
-  double straggling = 0.03;  ///< The part of a task by which one thread finishes after the others.
+  double straggling = 0.03;    ///< The part of a task by which one thread finishes after the others.
+  double small_launch = 4000;  ///< One that takes a single thread.
 
   // Winograd's algorithm.
   double filter_from_cache = 1.5;
@@ -70,7 +74,9 @@ struct CpuCosts {
   std::int64_t staged_elements = 96 << 10;
   std::int64_t winograd_elements = 200 << 10;  ///< Transformed inputs and their products.
   std::int64_t prefetched_row_elements = 64 << 10;
+  std::int64_t kept_elements = 64 << 10;  ///< Of a term that a later stage would compute again.
 
+  std::int64_t reread_bytes = 16 << 10;  ///< What stays in the first-level cache while lines stream through it.
   std::int64_t cache_line_bytes = 64;
   // Rows whose pitch is a multiple of so many elements fall into a few sets of the first-level cache, or into two.
   std::int64_t crowded_pitch = 128;

@@ -5,6 +5,16 @@
 
 namespace generated {
 
+/// Reductions that one loop may carry together, as a user would spell them.
+inline Term own_statistic(Program& program, const Term& x, const Extents& axes) {
+  const Term centred = CALL((x, axes), x - sm::mean(x, axes, {.keepdim = true}));
+  switch (program.between(0, 2)) {
+    case 0: return CALL((centred, axes), sm::sum(centred * centred, axes));
+    case 1: return CALL((centred, axes), centred * sm::mean(sm::square(centred), axes, {.keepdim = true}));
+    default: return CALL((x, axes), sm::max(x, axes) + sm::sum(x * x, axes) - sm::min(x, axes));
+  }
+}
+
 inline Term reduction(Program& program, const Term& operand) {
   const std::int64_t kind = program.between(0, 11);
   const Term x = kind >= 8 ? program.as_floats(operand) : operand;
@@ -22,9 +32,13 @@ inline Term reduction(Program& program, const Term& operand) {
     case 4: return CALL((x, axes, keepdim), sm::max(x, axes, {.keepdim = keepdim}));
     case 5: return CALL((x, axes, keepdim), sm::min(x, axes, {.keepdim = keepdim}));
     case 6: return CALL((x, axes, keepdim), sm::prod(x, axes, {.keepdim = keepdim}));
-    case 7: return CALL((x, axis, keepdim), sm::argmax(x, axis, {.keepdim = keepdim}));
+    case 7:
+      if (program.one_in(3)) return CALL((x, axis, keepdim), sm::argmin(x, axis, {.keepdim = keepdim}));
+      return CALL((x, axis, keepdim), sm::argmax(x, axis, {.keepdim = keepdim}));
     case 8: return CALL((x, axes, keepdim), sm::mean(x, axes, {.keepdim = keepdim}));
-    case 9: return CALL((x, axes, keepdim), sm::var(x, axes, {.correction = 0, .keepdim = keepdim}));
+    case 9:
+      if (program.coin()) return own_statistic(program, x, axes);
+      return CALL((x, axes, keepdim), sm::var(x, axes, {.correction = 0, .keepdim = keepdim}));
     case 10: return CALL((x, axes, keepdim), sm::logsumexp(x, axes, {.keepdim = keepdim}));
     default: return CALL((x, axes), x - sm::mean(x, axes, {.keepdim = true}));
   }
@@ -37,8 +51,11 @@ inline Term normalization(Program& program, const Term& operand) {
   const Extents tail(shape.begin() + axis, shape.end());
   const auto parameter = [&](const sm::Shape& extents) { return program.leaf(program.dtype(x), extents); };
   switch (program.between(0, 8)) {
-    case 0:
-    case 1: return CALL((x, axis), sm::softmax(x, axis));
+    case 0: return CALL((x, axis), sm::softmax(x, axis));
+    case 1: {
+      const Term powers = CALL((x, axis), sm::exp(x - sm::max(x, axis, {.keepdim = true})));
+      return CALL((powers, axis), powers / sm::sum(powers, axis, {.keepdim = true}));
+    }
     case 2: return CALL((x, axis), sm::log_softmax(x, axis));
     case 3: return CALL((x, tail), sm::rms_norm(x, tail, {.eps = 0.125}));
     case 4: {

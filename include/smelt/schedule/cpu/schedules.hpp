@@ -19,6 +19,10 @@ Launch schedule_rows(const fuse::Kernel& kernel, const Target& target, const Con
 /// threads, so neither do results.
 std::int64_t split_length(const fuse::Kernel& kernel, const Target& target);
 
+/// The kernels that run a kernel a pass at a time, if its tasks would otherwise go down long columns several times. The
+/// last one has the parameters of all.
+core::Vector<fuse::Kernel> cut_by_passes(const fuse::Kernel& kernel, const Target& target);
+
 GemmSchedule schedule_gemm(fuse::Kernel kernel, const Target& target, const Config& config);
 
 /// Nested kernels. Folds along both sides of the scores may take a launch each.

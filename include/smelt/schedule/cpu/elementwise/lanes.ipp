@@ -3,6 +3,7 @@
 
 #include "smelt/schedule/cpu/elementwise/stencil.hpp"
 #include "smelt/schedule/cpu/elementwise/sweep.hpp"
+#include "smelt/schedule/cpu/reduce/kept_terms.hpp"
 #include "smelt/schedule/cpu/schedules.hpp"
 #include "smelt/schedule/cpu/scratch.hpp"
 
@@ -12,16 +13,20 @@ namespace smelt::schedule::cpu {
 class ElementwiseWriter {
  public:
   ElementwiseWriter(const fuse::Kernel& kernel, const Target& target, const ElementwiseConfig& config)
-      : kernel_(kernel), evaluator_(kernel, target), stencil_(Stencil::of(kernel, target)) {
+      : kept_(kernel, target.cpu_costs->kept_elements / (4 * target.lanes(DType::f32))),
+        evaluator_(kernel_, target),
+        stencil_(Stencil::of(kernel_, target)) {
     if (stencil_ && across_ && stencil_->axis != *across_) stencil_.reset();
     lanes_ = choose_lanes(target, config);
+    kept_.place(evaluator_, lanes_);
     if (across_) stacked_ = *across_;
     if (stencil_) {
       stacked_ = stencil_->axis;
       block_ = across_ ? lanes_for(stencil_->block, lanes_) : stencil_->block;
     }
     const bool is_sweep = kernel.family == fuse::Family::pointwise && !across_ && lanes_ <= target.lanes(DType::f32);
-    if (is_sweep && can_align(kernel, axis_)) sweep_.emplace(evaluator_, axis_, lanes_, config.streams);
+    if (is_sweep && can_align(kernel, axis_))
+      sweep_.emplace(evaluator_, axis_, lanes_, config.streams, reread_bytes() > 0);
     terms_in_a_task_ = scaled(1 << 13, config.task) * block_;
   }
 
@@ -68,11 +73,28 @@ class ElementwiseWriter {
 
   std::int64_t count_blocks() const { return core::ceil_div(stacked_.extent, block_); }
 
+  /// What each line of the stack loads again for one of its elements, as it does a bias along the lanes.
+  std::int64_t reread_bytes() const {
+    std::int64_t bytes = 0;
+    for (const fuse::Term* load : kernel_.loads_of(kernel_.needed_by(kernel_.stages.back()))) {
+      if (stacked_.id >= 0 && load->index.depends_on(axis_) && !load->index.depends_on(stacked_))
+        bytes += size_of(load->dtype);
+    }
+    return bytes;
+  }
+
+  /// A sweep's piece is short enough that what it loads again stays in the first-level cache.
+  std::int64_t vectors_in_a_piece(std::int64_t most) const {
+    const std::int64_t bytes = sweep_ ? reread_bytes() * lanes_ : 0;
+    return bytes == 0 ? most : std::min(core::ceil_div(builder_.target().cpu_costs->reread_bytes, bytes), most);
+  }
+
   Cut cut_into_tasks(std::int64_t whole_vectors) const {
     const std::int64_t most_vectors =
         core::ceil_div(terms_in_a_task_, lanes_ * (across_ ? lanes_ : block_) * volume(kernel_.stages[0].axes));
-    const std::int64_t pieces = std::max<std::int64_t>(core::ceil_div(whole_vectors, most_vectors), 1);
-    const std::int64_t blocks_that_fit = std::max<std::int64_t>(most_vectors / core::ceil_div(axis_.extent, lanes_), 1);
+    const std::int64_t in_a_piece = std::min(vectors_in_a_piece(most_vectors), core::ceil_div(axis_.extent, lanes_));
+    const std::int64_t pieces = std::max<std::int64_t>(core::ceil_div(whole_vectors, in_a_piece), 1);
+    const std::int64_t blocks_that_fit = most_vectors / in_a_piece;
     Cut cut{.tasks = kernel_.outer,
             .vectors = std::max<std::int64_t>(core::ceil_div(whole_vectors, pieces), 1),
             .blocks = across_ ? lanes_ / block_ : balanced(count_blocks(), blocks_that_fit)};
@@ -145,7 +167,8 @@ class ElementwiseWriter {
     }
   }
 
-  const fuse::Kernel& kernel_;
+  const KeptTerms kept_;
+  const fuse::Kernel& kernel_ = kept_.kernel;
   Evaluator evaluator_;
   Builder& builder_ = evaluator_.builder;
   std::optional<Stencil> stencil_;

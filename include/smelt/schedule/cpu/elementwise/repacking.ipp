@@ -1,4 +1,5 @@
-// Decides where a CPU copies a window's filter or source, so that the lanes read it in vectors.
+// Decides where a CPU copies a window's filter or source, so that the lanes read it in vectors, and where it stores a
+// term that every line of a kernel would compute again.
 #pragma once
 
 #include "smelt/schedule/cpu/elementwise/stencil.hpp"
@@ -46,6 +47,37 @@ inline std::optional<fuse::TermId> filter_across_lanes(const fuse::Kernel& kerne
   return std::nullopt;
 }
 
+/// A costly term that changes along the lanes but is the same in many lines, as the scale of a batch norm over the last
+/// axis is. The lanes' loop is the innermost, so it cannot be hoisted within the kernel.
+inline std::optional<fuse::TermId> repeated_in_each_line(const fuse::Kernel& kernel, const Target& target) {
+  using Kind = fuse::Term::Kind;
+  constexpr std::int64_t fewest_uses = 16;
+  if (kernel.family == fuse::Family::row || kernel.contraction || kernel.outer.size() < 2) return std::nullopt;
+  if (!kernel.tiles.empty() || kernel.result().is_constant) return std::nullopt;
+  const fuse::Stage& last = kernel.stages.back();
+  const core::Vector<fuse::TermId> terms = kernel.needed_by(last);
+  const auto vectors = static_cast<double>(core::ceil_div(volume(kernel.outer), target.lanes(DType::f32)));
+  for (std::size_t left = terms.size(); left-- > 0;) {
+    if (kernel.terms[terms[left]].kind != Kind::map) continue;
+    const core::Vector<fuse::TermId> needed = kernel.needed_by({terms[left]});
+    const auto moves_along = [&](Variable axis) { return kernel.depends_on(needed, axis); };
+    std::int64_t uses = 1;
+    for (const Variable axis : kernel.outer) uses *= moves_along(axis) ? 1 : axis.extent;
+    if (uses < fewest_uses || !moves_along(kernel.outer.back()) || std::ranges::any_of(last.axes, moves_along))
+      continue;
+    const auto must_stay = [&](fuse::TermId id) {
+      return kernel.terms[id].kind == Kind::stage || kernel.terms[id].kind == Kind::check;
+    };
+    const std::int64_t cost = kernel.cost_of(needed);
+    const double saved = vectors * static_cast<double>(cost) * kernel.costs->instruction;
+    if (cost > graph::cost_of(MapOp::divide) && saved > target.cpu_costs->small_launch &&
+        std::ranges::none_of(needed, must_stay)) {
+      return terms[left];
+    }
+  }
+  return std::nullopt;
+}
+
 SMELT_INLINE std::optional<KernelPair> repack_for_lanes(fuse::Kernel& kernel, const Target& target) {
   constexpr std::int64_t most_growth = 16;
   if (const auto planes = narrow_planes(kernel, target)) {
@@ -56,6 +88,7 @@ SMELT_INLINE std::optional<KernelPair> repack_for_lanes(fuse::Kernel& kernel, co
     if (volume(pair.first.outer) <= most_growth * elements) return pair;
   }
   if (const auto filter = filter_across_lanes(kernel)) return pack_for_lanes(kernel, *filter);
+  if (const auto term = repeated_in_each_line(kernel, target)) return pack_for_lanes(kernel, *term);
   return std::nullopt;
 }
 

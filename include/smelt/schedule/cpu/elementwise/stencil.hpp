@@ -30,7 +30,7 @@ class Stencil {
     if (kernel.reductions() != 1 || !kernel.stages[1].axes.empty() || kernel.outer.size() < 2) return std::nullopt;
     const fuse::Stage& stage = kernel.stages[0];
     const fuse::Term* source = window_source(kernel);
-    if (source == nullptr) return std::nullopt;
+    if (source == nullptr || stage.carries_tuple()) return std::nullopt;
     std::optional<Stencil> found;
     for (const Sliding& window : windows_in(kernel, id_of(kernel, *source), kernel.outer, stage.axes)) {
       if (window.row != kernel.outer.back()) found = Stencil(kernel, target, window.row, window.tap);

@@ -39,19 +39,24 @@ inline bool can_stream(const fuse::Kernel& kernel, const Target& target) {
 
 class Sweep {
  public:
-  Sweep(Evaluator& evaluator, Variable axis, int lanes, bool streams)
+  /// With `rereads`, each line loads the same parameters again. A short formula then keeps up with memory better one
+  /// vector at a time.
+  Sweep(Evaluator& evaluator, Variable axis, int lanes, bool streams, bool rereads = false)
       : evaluator_(evaluator), axis_(axis), lanes_(lanes), streams_(streams && can_stream(kernel_, builder_.target())) {
     constexpr std::int64_t least_cost = 24;
     constexpr std::int64_t most_cost = 256;
     const std::int64_t cost = cost_of(kernel_, kernel_.stages.back());
     const int vectors = builder_.target().vector_registers / 8;
-    const bool overlaps =
-        (aligns_ || cost >= least_cost) && cost <= most_cost && lanes <= builder_.target().lanes(DType::f32);
+    const bool overlaps = ((aligns_ && !rereads) || cost >= least_cost) && cost <= most_cost &&
+                          lanes <= builder_.target().lanes(DType::f32);
     if (overlaps && axis.extent >= std::int64_t{2} * vectors * lanes) wide_ = vectors * lanes;
   }
 
-  /// The stage's largest load will also fetch the element so much further on, for the line that comes next.
-  void fetch_ahead(std::int64_t distance) { distance_ = distance; }
+  /// It will also fetch the element so much further on than `source` reads, for the line that comes next.
+  void fetch_ahead(const fuse::Term* source, std::int64_t distance) {
+    fetched_ = source;
+    distance_ = distance;
+  }
 
   void write(const Point& line, const Index& first, const Index& count) const {
     const auto store = [&](const Index& position, const Index& room) {
@@ -95,7 +100,7 @@ class Sweep {
 
   void prefetch(const Point& start) const {
     const std::int64_t line_bytes = builder_.target().cpu_costs->cache_line_bytes;
-    const fuse::Term* source = source_of(kernel_, kernel_.stages.back());
+    const fuse::Term* source = fetched_;
     if (distance_ == 0 || source == nullptr || source->kind != fuse::Term::Kind::load) return;
     for (std::int64_t ahead = 0; ahead < wide_; ahead += line_bytes / size_of(source->dtype)) {
       builder_.prefetch(evaluator_.memory_of(source->parameter),
@@ -111,6 +116,7 @@ class Sweep {
   int wide_ = lanes_;
   bool aligns_ = can_align(kernel_, axis_);
   bool streams_;
+  const fuse::Term* fetched_ = nullptr;
   std::int64_t distance_ = 0;
 };
 

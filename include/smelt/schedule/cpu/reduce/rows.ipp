@@ -2,6 +2,7 @@
 #pragma once
 
 #include "smelt/schedule/cpu/elementwise/sweep.hpp"
+#include "smelt/schedule/cpu/reduce/kept_terms.hpp"
 #include "smelt/schedule/cpu/schedules.hpp"
 
 namespace smelt::schedule::cpu {
@@ -19,7 +20,7 @@ inline std::int64_t distance_to_next_row(const fuse::Kernel& kernel, const Targe
 }
 
 /// Each lane folds its share of a stage's terms, and then the lanes are folded together.
-inline Register fold_row(Evaluator& evaluator, const fuse::Stage& stage, const Point& row, int lanes) {
+inline Tuple fold_row(Evaluator& evaluator, const fuse::Stage& stage, const Point& row, int lanes) {
   Builder& builder = evaluator.builder;
   const Variable axis = stage.axes.back();
   const std::int64_t vectors = axis.extent / lanes;
@@ -27,7 +28,7 @@ inline Register fold_row(Evaluator& evaluator, const fuse::Stage& stage, const P
   evaluator.start(stage, lanes, totals);
   const auto fold_line = [&](const Point& line) {
     const auto fold = [&](const Index& position, const Index& room) {
-      evaluator.accumulate(stage, line.at(axis, position, room), totals[0]);
+      evaluator.accumulate(stage, line.at(axis, position, room), totals);
     };
     const Index extent = builder.size(axis.extent);
     totals.loop({extent / lanes, vectors}, [&](const Index& vector) { fold(vector * lanes + lane(lanes), 0); });
@@ -35,12 +36,15 @@ inline Register fold_row(Evaluator& evaluator, const fuse::Stage& stage, const P
   };
   evaluator.for_each_point(stage, {stage.axes.begin(), stage.axes.end() - 1}, row, totals,
                            std::max<std::int64_t>(vectors, 1), fold_line);
-  return fold_lanes(stage.op, totals.result(0));
+  return fold_lanes(stage.members(), totals.results(0, stage.width()));
 }
 
-SMELT_INLINE Launch schedule_rows(const fuse::Kernel& kernel, const Target& target, const Config& given) {
+SMELT_INLINE Launch schedule_rows(const fuse::Kernel& original, const Target& target, const Config& given) {
   const auto config = config_as<RowConfig>(given);
+  const KeptTerms kept(original, target.cpu_costs->kept_elements);
+  const fuse::Kernel& kernel = kept.kernel;
   Evaluator evaluator(kernel, target);
+  kept.place(evaluator, 1);
   int widest = 1;
   const auto choose_lanes = [&](const fuse::Stage& stage) {
     const std::int64_t extent = stage.axes.back().extent;
@@ -52,7 +56,7 @@ SMELT_INLINE Launch schedule_rows(const fuse::Kernel& kernel, const Target& targ
   Point row = task_in_tile(evaluator, kernel.outer);
   for (int position = 0; position < kernel.reductions(); ++position) {
     const fuse::Stage& stage = kernel.stages[position];
-    row.results.push_back(fold_row(evaluator, stage, row, choose_lanes(stage)));
+    for (const Register result : fold_row(evaluator, stage, row, choose_lanes(stage))) row.results.push_back(result);
   }
   const fuse::Stage& last = kernel.stages.back();
   const char* manner = "";
@@ -61,7 +65,7 @@ SMELT_INLINE Launch schedule_rows(const fuse::Kernel& kernel, const Target& targ
   } else {
     const Variable axis = last.axes.back();
     Sweep sweep(evaluator, axis, choose_lanes(last), config.streams);
-    sweep.fetch_ahead(distance_to_next_row(kernel, target));
+    sweep.fetch_ahead(source_of(original, original.stages.back()), distance_to_next_row(original, target));
     evaluator.for_each_point(last, {last.axes.begin(), last.axes.end() - 1}, row,
                              [&](const Point& line) { sweep.write(line, 0, evaluator.builder.size(axis.extent)); });
     manner = sweep.summary();

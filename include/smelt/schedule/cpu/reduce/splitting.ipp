@@ -1,9 +1,10 @@
-// Decides where a CPU splits a long reduction, or a contraction's K, into runs.
+// Decides where a CPU splits a long reduction, or a contraction's K, into runs, and a kernel into passes.
 #pragma once
 
 #include <algorithm>
 
 #include "smelt/schedule/cpu/schedules.hpp"
+#include "smelt/schedule/pass_cutter.hpp"
 
 namespace smelt::schedule::cpu {
 
@@ -29,6 +30,28 @@ SMELT_INLINE std::int64_t split_length(const fuse::Kernel& kernel, const Target&
   const std::int64_t run = is_starved ? terms_in_a_task / core::round_up_to_power_of_two(results_in_a_task)
                                       : fuse::longest_chain * (is_row ? chains_in_a_row : 1);
   return length > 2 * run ? run : 0;
+}
+
+/// A task of such a kernel takes a narrow stripe of memory, which outgrows its cache and defeats the prefetcher. There
+/// are also few stripes to share among threads.
+inline bool has_long_stripes(const fuse::Kernel& kernel, const Target& target) {
+  const bool reads_again = kernel.reductions() > 0 && !kernel.stages.back().axes.empty();
+  if (!reads_again || !kernel.tiles.empty()) return false;
+  if (kernel.family != fuse::Family::column && !continuation_of(kernel, kernel.stages[0])) return false;
+  const Variables& axes = kernel.stages[0].axes;
+  const std::int64_t lines = volume(axes) / (kernel.family == fuse::Family::row ? axes.back().extent : 1);
+  return lines >= target.fusion_costs().held_column;
+}
+
+SMELT_INLINE core::Vector<fuse::Kernel> cut_by_passes(const fuse::Kernel& kernel, const Target& target) {
+  constexpr std::int64_t lines_in_a_run = 512;
+  if (!has_long_stripes(kernel, target)) return {};
+  // A lone reduction down a column is split later, like any other.
+  const auto run_length = [&](const fuse::Kernel& partial, std::int64_t /*points*/, std::int64_t length) {
+    const bool splits_later = partial.reductions() == 1 && !continuation_of(partial, partial.stages[0]);
+    return splits_later ? length : lines_in_a_run;
+  };
+  return PassCutter(kernel, target, run_length).cut();
 }
 
 }  // namespace smelt::schedule::cpu

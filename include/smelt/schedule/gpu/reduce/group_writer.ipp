@@ -42,10 +42,10 @@ class GroupWriter {
  private:
   static constexpr std::int64_t half_occupancy = 1024;  // in threads on a multiprocessor
 
-  /// What a thread has folded so far.
+  /// What a thread has folded so far, for some of its lanes.
   struct Partial {
-    MapOp op;
-    Register value;
+    fuse::Members members;
+    Tuple values;
   };
 
   void run_round(const Index& first) {
@@ -71,7 +71,7 @@ class GroupWriter {
   /// Threads past the last point still take part in the shuffles and barriers; their accesses are masked.
   void run_stages(const Index& vector) {
     Point point = Point().at(kernel_.outer, vector * groups_.outer_lanes + lane(groups_.outer_lanes));
-    point.results.resize(kernel_.reductions());
+    point.results.resize(kernel_.members_before(kernel_.reductions()));
     for (const Pass& pass : passes_of(kernel_)) run_pass(pass, point);
     const fuse::Stage& last = kernel_.stages.back();
     Mask stores = Mask().require_within(vector, volume(kernel_.outer) / groups_.outer_lanes);
@@ -91,38 +91,45 @@ class GroupWriter {
     for (const int which : pass) evaluator_.start(kernel_.stages[which], groups_.outer_lanes * lanes_of(first), totals);
     deal(first, needed_by(kernel_, pass), totals, [&](const graph::Indices& mine) {
       for (const Index& position : mine) {
-        for (std::size_t member = 0; member < pass.size(); ++member) {
-          const fuse::Stage& stage = kernel_.stages[pass[member]];
-          evaluator_.accumulate(stage, point.at(stage.axes, position), totals[member]);
+        if (&position - mine.begin() == Accumulators::opening_terms) totals.recentre();
+        std::size_t member = 0;
+        for (const int which : pass) {
+          const fuse::Stage& stage = kernel_.stages[which];
+          evaluator_.accumulate(stage, point.at(stage.axes, position), totals, member);
+          member += stage.width();
         }
       }
     });
     has_blocks_ |= totals.has_blocks();
     core::Vector<Partial> partials;
-    for (std::size_t member = 0; member < pass.size(); ++member) {
-      const MapOp op = kernel_.stages[pass[member]].op;
-      const Register total = totals.result(member);
-      add_pieces(partials, {op, groups_.outer_lanes > 1 ? total : fold_lanes(op, total)});
+    std::size_t taken = 0;
+    for (const int which : pass) {
+      const fuse::Members members = kernel_.stages[which].members();
+      const Tuple total = totals.results(std::exchange(taken, taken + members.size()), members.size());
+      add_pieces(partials, {members, groups_.outer_lanes > 1 ? total : fold_lanes(members, total)});
     }
     fold_group(partials);
     if (groups_.cluster > 1) fold_cluster(partials);
     const Partial* next = partials.begin();
-    for (const int which : pass) point.results[which] = join_pieces(next, groups_.outer_lanes);
+    for (const int which : pass) {
+      std::ranges::copy(join_pieces(next, groups_.outer_lanes), point.results.begin() + kernel_.members_before(which));
+    }
   }
 
   static DType in_words(DType dtype) { return size_of(dtype) < size_of(DType::i32) ? DType::i32 : dtype; }
 
   /// Neighbours that each stored more than 16 bytes at once would meet in the banks.
   void add_pieces(core::Vector<Partial>& pieces, const Partial& whole) const {
-    if (whole.value.type.lanes <= builder_.target().lanes(in_words(whole.value.type.dtype)))
-      return pieces.push_back(whole);
-    for (const int half : {0, 1}) add_pieces(pieces, {whole.op, half_of(whole.value, half)});
+    const auto fits = [&](Register x) { return x.type.lanes <= builder_.target().lanes(in_words(x.type.dtype)); };
+    if (std::ranges::all_of(whole.values, fits)) return pieces.push_back(whole);
+    for (const int half : {0, 1}) add_pieces(pieces, {whole.members, half_of(whole.values, half)});
   }
 
-  static Register join_pieces(const Partial*& next, int lanes) {
-    if (next->value.type.lanes == lanes) return (next++)->value;
-    const Register low = join_pieces(next, lanes / 2);
-    return join_lanes(low, join_pieces(next, lanes / 2));
+  static Tuple join_pieces(const Partial*& next, int lanes) {
+    if (next->values[0].type.lanes == lanes) return (next++)->values;
+    const Tuple low = join_pieces(next, lanes / 2);
+    const Register* beside = low.begin();
+    return map_members(join_pieces(next, lanes / 2), [&](Register high) { return join_lanes(*beside++, high); });
   }
 
   int lanes_of(const fuse::Stage& stage) const { return lanes_dividing(stage.axes, groups_.row_lanes); }
@@ -167,39 +174,56 @@ class GroupWriter {
   }
 
   /// Folds the values of so many neighbouring `threads` of a group, which are in one warp.
-  Register fold_by_shuffles(MapOp op, Register value, int threads) const {
+  void fold_by_shuffles(Partial& partial, int threads) const {
     for (int distance = threads / 2; distance > 0; distance /= 2) {
-      value = apply(op, value, shuffle_xor(value, distance * groups_.across));
+      const auto exchange = [&](Register value) { return shuffle_xor(value, distance * groups_.across); };
+      partial.values = combine(partial.members, partial.values, map_members(partial.values, exchange));
     }
-    return value;
+  }
+
+  /// Replaces a partial result by the fold of so many, in order. `read` gives a value of one from its member's memory,
+  /// and those start at `memories`.
+  static void fold_from_memory(Partial& partial, const int* memories, int count,
+                               core::FunctionRef<Register(int memory, int which, Type)> read) {
+    for (int which = 0; which < count; ++which) {
+      const int* memory = memories;
+      const Tuple part = map_members(partial.values, [&](Register like) { return read(*memory++, which, like.type); });
+      partial.values = which == 0 ? part : combine(partial.members, partial.values, part);
+    }
   }
 
   /// Leaves the group's results in each of its threads.
   void fold_group(core::Vector<Partial>& partials) {
     const int threads_a_warp = std::min(groups_.size, warp_size / groups_.across);
-    for (auto& [op, value] : partials) value = fold_by_shuffles(op, value, threads_a_warp);
+    for (Partial& partial : partials) fold_by_shuffles(partial, threads_a_warp);
     const int warps = groups_.size / threads_a_warp;
     if (warps == 1) return;
-    const auto place = [&](const Index& warp, Register value) {
-      return (warp * groups_.across + thread_ % groups_.across) * value.type.lanes + lane(value.type.lanes);
+    const auto place = [&](const Index& warp, Type type) {
+      return (warp * groups_.across + thread_ % groups_.across) * type.lanes + lane(type.lanes);
     };
     core::Vector<int> memories;
-    for (const auto& [op, value] : partials) {
+    for (const Register value : values_of(partials)) {
       memories.push_back(builder_.scratch(value.type.dtype, groups_.threads() / threads_a_warp * value.type.lanes));
-      builder_.store(memories.back(), place(thread_ / warp_size, value), value,
+      builder_.store(memories.back(), place(thread_ / warp_size, value.type), value,
                      Mask().require_within(thread_in_group_ % threads_a_warp, 1));
     }
     builder_.barrier();
     const int readers = std::min(threads_a_warp, warps);
     const Index first = thread_ / warp_size / warps * warps + thread_in_group_ % readers;
-    const int* memory = memories.begin();
-    for (auto& [op, value] : partials) {
-      value = builder_.load(*memory, place(first, value));
-      for (int warp = readers; warp < warps; warp += readers)
-        value = apply(op, value, builder_.load(*memory, place(first + warp, value)));
-      value = fold_by_shuffles(op, value, readers);
-      ++memory;
+    const int* own = memories.begin();
+    for (Partial& partial : partials) {
+      fold_from_memory(partial, own, warps / readers, [&](int memory, int which, Type type) {
+        return builder_.load(memory, place(first + which * readers, type));
+      });
+      fold_by_shuffles(partial, readers);
+      own += partial.values.size();
     }
+  }
+
+  static Tuple values_of(const core::Vector<Partial>& partials) {
+    Tuple all;
+    for (const Partial& partial : partials) all.insert(all.end(), partial.values.begin(), partial.values.end());
+    return all;
   }
 
   /// Each block sends its results to all, and all fold them in the same order, so they agree to the last bit. Blocks
@@ -211,24 +235,22 @@ class GroupWriter {
       return (rank * groups + group_in_block()) * type.lanes + lane(type.lanes);
     };
     core::Vector<int> inboxes;
-    for (const auto& [op, value] : partials) {
+    for (const Register value : values_of(partials)) {
       inboxes.push_back(builder_.scratch(in_words(value.type.dtype), groups_.cluster * groups * value.type.lanes));
     }
     builder_.when(Mask().require_within(thread_in_group_, groups_.cluster), [&] {
       const int* inbox = inboxes.begin();
-      for (const auto& [op, value] : partials)
+      for (const Register value : values_of(partials))
         builder_.store_to_peer(*inbox++, thread_in_group_, place(rank_, value.type), value);
     });
     builder_.cluster_arrive();
     builder_.cluster_wait();
-    const int* inbox = inboxes.begin();
-    for (auto& [op, value] : partials) {
-      const Type type = value.type;
-      for (int rank = 0; rank < groups_.cluster; ++rank) {
-        const Register part = cast(builder_.load(*inbox, place(rank, type)), type.dtype);
-        value = rank == 0 ? part : apply(op, value, part);
-      }
-      ++inbox;
+    const int* own = inboxes.begin();
+    for (Partial& partial : partials) {
+      fold_from_memory(partial, own, groups_.cluster, [&](int inbox, int rank, Type type) {
+        return cast(builder_.load(inbox, place(rank, type)), type.dtype);
+      });
+      own += partial.values.size();
     }
   }
 

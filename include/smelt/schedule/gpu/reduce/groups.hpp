@@ -1,10 +1,10 @@
 // How many threads share a reduction, and how they sit in a block.
 #pragma once
 
-#include "smelt/schedule/gpu/reduce/passes.hpp"
 #include "smelt/schedule/gpu/reduce/row_copies.hpp"
 #include "smelt/schedule/gpu/threads.hpp"
 #include "smelt/schedule/gpu/traffic.hpp"
+#include "smelt/schedule/passes.hpp"
 
 namespace smelt::schedule::gpu {
 
@@ -66,10 +66,11 @@ inline ReductionGroups column_groups(const fuse::Kernel& kernel, const Target& t
   constexpr int least_across = 8;
   ReductionGroups groups{.outer_lanes = outer_lanes(kernel, target)};
   // Each reduction keeps its result in registers, and folds through shared memory of its own.
-  constexpr std::int64_t most_result_bytes = 128;
+  constexpr std::int64_t most_result_bytes = 160;
   std::int64_t result_bytes = 0;
   for (int stage = 0; stage < kernel.reductions(); ++stage) {
-    result_bytes += size_of(computed_as(kernel, kernel.stages[stage].value));
+    for (const fuse::Member& member : kernel.stages[stage].members())
+      result_bytes += size_of(computed_as(kernel, member.value));
   }
   while (groups.outer_lanes > 1 && groups.outer_lanes * result_bytes > most_result_bytes) groups.outer_lanes /= 2;
   const std::int64_t vectors = volume(kernel.outer) / groups.outer_lanes;
@@ -103,7 +104,7 @@ inline void choose_copies(ReductionGroups& groups, const fuse::Kernel& kernel, c
   const bool is_long = share > most_held * groups.size;
   if (source == nullptr || !(is_long ? reads_again(kernel) : is_odd)) return;
 
-  std::int64_t room = target.shared_bytes - room_for_partials * kernel.reductions();
+  std::int64_t room = target.shared_bytes - room_for_partials * kernel.members_before(kernel.reductions());
   const auto take = [&](int parameter) {
     const std::int64_t bytes = RowCopy::bytes_for(share * groups.down, kernel.parameters[parameter].dtype);
     if (bytes > room || !holds_plain_rows(kernel, parameter, length, target)) return -1;

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "smelt/schedule/gpu/reduce/groups.hpp"
-#include "smelt/schedule/gpu/reduce/pass_cutter.hpp"
 #include "smelt/schedule/gpu/schedules.hpp"
+#include "smelt/schedule/pass_cutter.hpp"
 
 namespace smelt::schedule::gpu {
 

@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
-#include "smelt/schedule/gpu/reduce/pass_cutter.hpp"
 #include "smelt/schedule/gpu/reduce/sharing.hpp"
 #include "smelt/schedule/gpu/schedules.hpp"
+#include "smelt/schedule/pass_cutter.hpp"
 
 namespace smelt::schedule::gpu {
 
@@ -34,9 +34,28 @@ SMELT_INLINE int choose_sharing(const fuse::Kernel& kernel, const Target& target
   return std::find(ranked.begin(), ranked.end(), config.blocks) != ranked.end() ? config.blocks : ranked[0];
 }
 
+/// The terms in a run that leave each multiprocessor about four blocks, and each thread a few loads.
+inline std::int64_t run_length_of_pass(fuse::Family family, std::int64_t points, std::int64_t length, int lanes,
+                                       const Target& target) {
+  constexpr std::int64_t blocks_a_processor = 4;
+  constexpr std::int64_t columns_a_block = 8;  // in vectors
+  constexpr std::int64_t shortest_row = 1 << 12;
+  constexpr std::int64_t shortest_column = 1 << 7;
+  const bool is_row = family == fuse::Family::row;
+  const std::int64_t blocks = is_row ? points : core::ceil_div(points, columns_a_block * lanes);
+  const std::int64_t runs = core::ceil_div(blocks_a_processor * target.processors, blocks);
+  return std::clamp(core::round_up_to_power_of_two(core::ceil_div(length, runs)),
+                    is_row ? shortest_row : shortest_column,
+                    fuse::longest_chain * (is_row ? usual_block : columns_a_block));
+}
+
 SMELT_INLINE core::Vector<fuse::Kernel> cut_by_passes(const fuse::Kernel& kernel, const Target& target,
                                                       const ReduceConfig& config) {
-  core::Vector<fuse::Kernel> kernels = PassCutter(kernel, target, config).cut();
+  const auto run_length = [&](const fuse::Kernel& partial, std::int64_t points, std::int64_t length) {
+    return scaled(run_length_of_pass(partial.family, points, length, widest_lanes(kernel, target), target),
+                  config.split);
+  };
+  core::Vector<fuse::Kernel> kernels = PassCutter(kernel, target, run_length).cut();
   if (workspace_of(kernels.back().parameters) > kernel.workspace_limit) return {};
   return kernels;
 }

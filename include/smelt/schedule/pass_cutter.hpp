@@ -1,4 +1,4 @@
-// Cuts a row or column kernel into launches by pass, so that blocks can share each reduction without atomics.
+// Cuts a row or column kernel into launches by pass, so that tasks can share each reduction without atomics.
 //
 //   r:  m = sum over i of x[r, i]        =>      r, c:  p[r, c] = sum over j of x[r, c*run + j]
 //       y[r, k] = x[r, k] - m / n                r:     q[r] = (sum over c of p[r, c]) / n
@@ -9,11 +9,12 @@
 
 #include "smelt/core/buffer.hpp"
 #include "smelt/fuse/axes.hpp"
-#include "smelt/schedule/gpu/reduce/passes.hpp"
-#include "smelt/schedule/gpu/threads.hpp"
+#include "smelt/schedule/extents.hpp"
+#include "smelt/schedule/language.hpp"
+#include "smelt/schedule/passes.hpp"
 #include "smelt/schedule/rewrites.hpp"
 
-namespace smelt::schedule::gpu {
+namespace smelt::schedule {
 
 /// The outer axis that continues a stage's short last axis in memory, as the groups of a channels-last image continue
 /// their channels. Only the two together fill vectors and sectors.
@@ -31,9 +32,12 @@ inline std::optional<Variable> continuation_of(const fuse::Kernel& kernel, const
 
 class PassCutter {
  public:
-  /// The config's `split` scales the runs.
-  PassCutter(fuse::Kernel kernel, const Target& target, const ReduceConfig& config)
-      : kernel_(std::move(kernel)), target_(target), doublings_(config.split) {}
+  /// The terms in a run, for a `partial` kernel that has so many points and terms for each.
+  using RunLength =
+      core::FunctionRef<std::int64_t(const fuse::Kernel& partial, std::int64_t points, std::int64_t length)>;
+
+  PassCutter(fuse::Kernel kernel, const Target& target, RunLength run_length)
+      : kernel_(std::move(kernel)), target_(target), run_length_(run_length) {}
 
   /// The kernels in order. The last one has the parameters of all.
   core::Vector<fuse::Kernel> cut() {
@@ -81,7 +85,7 @@ class PassCutter {
     core::Vector<int> passed_after(count, -1);
     const auto pass_on = [&](fuse::TermId id) { passed_after[id] = varies[id] != 0 ? -1 : ready[id]; };
     for (const fuse::Stage& stage : kernel_.stages) {
-      if (stage.value >= 0) pass_on(stage.value);
+      for (const fuse::Member& member : stage.members()) pass_on(member.value);
       for (const fuse::Store& target : stage.stores) pass_on(target.value);
       for (const fuse::TermId id : kernel_.needed_by(stage)) {
         for (const fuse::TermId operand : kernel_.terms[id].operands) {
@@ -105,7 +109,8 @@ class PassCutter {
     for (const int position : pass) {
       const fuse::Stage& stage = kernel_.stages[position];
       for (std::size_t axis = 0; axis < axes.size(); ++axis) shared.bind(stage.axes[axis], axes[axis]);
-      taken.stages.push_back({axes, stage.op, stage.value});
+      taken.stages.push_back(stage);
+      taken.stages.back().axes = axes;
     }
     taken.stages.emplace_back();
     taken.substitute(shared);
@@ -126,22 +131,6 @@ class PassCutter {
     kernels_.push_back(std::move(kernel));
   }
 
-  /// The terms in a run that leave each multiprocessor about four blocks, and each thread a few loads.
-  std::int64_t run_length(const fuse::Kernel& partial, std::int64_t points, std::int64_t length) const {
-    constexpr std::int64_t blocks_a_processor = 4;
-    constexpr std::int64_t columns_a_block = 8;  // in vectors
-    constexpr std::int64_t shortest_row = 1 << 12;
-    constexpr std::int64_t shortest_column = 1 << 7;
-    const bool is_row = partial.family == fuse::Family::row;
-    const std::int64_t blocks =
-        is_row ? points : core::ceil_div(points, columns_a_block * widest_lanes(kernel_, target_));
-    const std::int64_t runs = core::ceil_div(blocks_a_processor * target_.processors, blocks);
-    const std::int64_t run = std::clamp(core::round_up_to_power_of_two(core::ceil_div(length, runs)),
-                                        is_row ? shortest_row : shortest_column,
-                                        fuse::longest_chain * (is_row ? usual_block : columns_a_block));
-    return scaled(run, doublings_);
-  }
-
   /// Leaves about `length` points in `axes`, and gives the axes that count such runs.
   Variables cut_into_runs(fuse::Kernel& partial, Variables& axes, std::int64_t length) const {
     Variables runs = axes;
@@ -160,9 +149,7 @@ class PassCutter {
     const Index position = runs.back() * step + axes.front();
     partial.substitute_guarded(whole, position);
     for (int which = 0; which < partial.reductions(); ++which) {
-      fuse::Stage& stage = partial.stages[which];
-      stage.value = partial.guard(stage.value, Mask().require_within(position, whole.extent),
-                                  identity_of(stage.op, partial.terms[stage.value].dtype));
+      guard_members(partial, partial.stages[which], Mask().require_within(position, whole.extent));
     }
     return runs;
   }
@@ -179,7 +166,7 @@ class PassCutter {
       folded.push_back(axes.back());
       axes.pop_back();
     }
-    const std::int64_t length = run_length(partial, volume(fold.outer) * volume(folded), volume(axes));
+    const std::int64_t length = run_length_(partial, volume(fold.outer) * volume(folded), volume(axes));
     if (!continuation && length >= volume(axes)) return;
     const Variables runs = cut_into_runs(partial, axes, length);
     folded.insert(folded.end(), runs.begin(), runs.end());
@@ -190,13 +177,15 @@ class PassCutter {
     fold.variable_count = partial.variable_count;
     const Variables row(1, fold.new_variable(volume(folded)));
     for (int which = 0; which < fold.reductions(); ++which) {
-      const DType dtype = partial.terms[partial.stages[which].value].dtype;
       partial.stages[which].axes = axes;
-      fuse::Term load =
-          store(partial, partial.add({.kind = fuse::Term::Kind::stage, .dtype = dtype, .stage = which}), offset);
-      load.index = flatten(fold.outer) * volume(row) + row[0];
       fold.stages[which].axes = row;
-      fold.stages[which].value = fold.add(std::move(load));
+      fuse::Members members = fold.stages[which].members();
+      for (int member = 0; member < std::ssize(members); ++member) {
+        fuse::Term load = store(partial, partial.add_result(which, member), offset);
+        load.index = flatten(fold.outer) * volume(row) + row[0];
+        members[member].value = fold.add(std::move(load));
+      }
+      fold.stages[which].set_members(members);
     }
     if (continuation) join_axes(partial, *continuation, folded[0]);
     add(std::move(partial));
@@ -213,8 +202,8 @@ class PassCutter {
 
   fuse::Kernel kernel_;  // in which the terms that have gone through memory are loads
   const Target& target_;
-  const int doublings_;
+  const RunLength run_length_;
   core::Vector<fuse::Kernel> kernels_;
 };
 
-}  // namespace smelt::schedule::gpu
+}  // namespace smelt::schedule

@@ -7,13 +7,18 @@
 
 #include "smelt/schedule/terms.hpp"
 
-namespace smelt::schedule::gpu {
+namespace smelt::schedule {
 
 /// The positions of stages that have equal extents and do not depend on each other, so that one loop serves them all.
 using Pass = core::Vector<int>;
 
-inline bool have_equal_extents(const graph::Variables& a, const graph::Variables& b) {
-  return std::ranges::equal(a, b, {}, &graph::Variable::extent, &graph::Variable::extent);
+/// Those of all its stages.
+inline fuse::Members members_of(const fuse::Kernel& kernel, const Pass& pass) {
+  fuse::Members members;
+  for (const int position : pass) {
+    for (const fuse::Member& member : kernel.stages[position].members()) members.push_back(member);
+  }
+  return members;
 }
 
 /// In the order in which they run. Each reduction runs as late as it can: the later passes tend to read its operands
@@ -35,7 +40,8 @@ inline core::Vector<Pass> passes_of(const fuse::Kernel& kernel) {
     for (int position = 0; position < kernel.reductions(); ++position) {
       if (followers[position] != level) continue;
       Pass* const shared = std::find_if(passes.begin(), passes.end(), [&](const Pass& pass) {
-        return followers[pass[0]] == level && pass.size() < most_accumulators &&
+        return followers[pass[0]] == level &&
+               members_of(kernel, pass).size() + kernel.stages[position].width() <= most_accumulators &&
                have_equal_extents(kernel.stages[pass[0]].axes, kernel.stages[position].axes);
       });
       (shared != passes.end() ? *shared : passes.emplace_back()).push_back(position);
@@ -47,8 +53,8 @@ inline core::Vector<Pass> passes_of(const fuse::Kernel& kernel) {
 /// The terms that a pass evaluates.
 inline core::Vector<fuse::TermId> needed_by(const fuse::Kernel& kernel, const Pass& pass) {
   core::Vector<fuse::TermId> roots;
-  for (const int position : pass) roots.push_back(kernel.stages[position].value);
+  for (const fuse::Member& member : members_of(kernel, pass)) roots.push_back(member.value);
   return kernel.needed_by(roots);
 }
 
-}  // namespace smelt::schedule::gpu
+}  // namespace smelt::schedule
