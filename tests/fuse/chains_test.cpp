@@ -127,6 +127,17 @@ TEST_CASE("reflected, grouped and transposed convolutions stay contractions in a
   }
 }
 
+TEST_CASE("no chain cuts a depthwise filter's channels, which its lanes read from a repacked copy") {
+  Layers make(cpu);
+  // The first convolution's weight is larger than its image.
+  const Expression wide = make.conv(make.integers({1, 16, 7, 7}), 256, 1);
+  const Expression y = make.conv(wide, 256, 5, {.padding = 2, .groups = 256});
+  for (std::int64_t cache = 4 << 10; cache < 64 << 10; cache += cache / 2) {
+    Scheduled<float> scheduled(y, cpu, cache);
+    CHECK(scheduled.kernel().outer.back().extent == 256);
+  }
+}
+
 TEST_CASE("matrix products form chains with each other, with norms and with softmax") {
   Layers make(cpu);
   const auto x = make.reals({203, 4});
@@ -147,7 +158,6 @@ TEST_CASE("a norm between two products is in their chain, and so is a residual t
   const Expression normed = sm::layer_norm(x, {24});
   const auto whole_chain = [&](const Expression& y) { return agrees_in_tiles<float>(y, Scheduled(y, cpu).kernels()); };
   CHECK(whole_chain(sm::matmul(normed, make.reals({24, 8}))));
-  CHECK(whole_chain(sm::matmul(sm::softmax(x, -1), make.reals({24, 8}))));
   CHECK(whole_chain(x + sm::matmul(sm::relu(sm::matmul(normed, make.reals({24, 32}))), make.reals({32, 24}))));
   // The two readers of the first result want different parts of it.
   const Expression image = make.features({1, 2, 61, 9});

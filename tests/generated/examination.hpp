@@ -27,8 +27,12 @@ inline constexpr RareSchedule rare_schedules[] = {{"past the caches"},
                                                   {"along M"},
                                                   {"Winograd"},
                                                   {"in a chain"},
+                                                  {"a chain in a loop"},
+                                                  {"a chain in place"},
+                                                  {"a norm within a chain"},
                                                   {"tensor cores", true},
-                                                  {"then pool", true},
+                                                  {"windows from shared memory", true},
+                                                  {"then their GEMM", true},
                                                   {"reduce the split-K", true},
                                                   {"moments"},
                                                   {"position of"},
@@ -142,28 +146,49 @@ class Examination {
     sm::target::Target smallest = target;
     smallest.processors = 1;
     smallest.is_dynamic = false;
-    const auto pairs = smelt::schedule::lower_pairs(
-        fused.kernels, sm::core::Vector<sm::target::Target>(fused.kernels.size(), smallest));
-    const bool has_pairs = std::any_of(pairs.begin(), pairs.end(), [](const auto& pair) { return pair.has_value(); });
-    const std::size_t end = rounds + (has_pairs ? 1 : 0);
+    static constexpr sm::target::GpuCosts costly_launches{.launch = 1e9};
+    if (target.is_gpu) smallest.gpu_costs = &costly_launches;
+    const auto chains = smelt::schedule::lower_chains(
+        fused.kernels, fused.block_chains, sm::core::Vector<sm::target::Target>(fused.kernels.size(), smallest));
+    const bool has_chains = std::ranges::any_of(chains, [](const auto& chain) { return chain.has_value(); });
+    const std::size_t end = rounds + (has_chains ? 1 : 0);
     for (way.candidate = 0; way.candidate < end; ++way.candidate) {
       if (only_ && std::min(only_->candidate, end - 1) != way.candidate) continue;
       progress_.way = way;
       sm::core::Vector<sm::schedule::Lowered> kernels;
       for (std::size_t i = 0; i < configs.size(); ++i) {
-        const bool is_paired = way.candidate == rounds && pairs[i];
-        kernels.push_back(is_paired ? *pairs[i]
-                                    : smelt::schedule::lower(fused.kernels[i], target,
-                                                             configs[i][way.candidate % configs[i].size()]));
+        const bool is_chained = way.candidate == rounds && chains[i];
+        kernels.push_back(is_chained ? *chains[i]
+                                     : smelt::schedule::lower(fused.kernels[i], target,
+                                                              configs[i][way.candidate % configs[i].size()]));
       }
       const Shortcut shortcut = is_fast ? shortcut_in(kernels, target) : Shortcut::none;
       if (is_fast && shortcut == Shortcut::none) continue;
-      note(fmt::format("{}, candidate {}", heading, way.candidate), target, kernels);
+      note(fmt::format("{}, candidate {}{}", heading, way.candidate, rare_chains_in(fused)), target, kernels);
       for (const auto& specimen : specimens) {
         if (const Verdict verdict = specimen->run(target, fused, kernels, oracle_, shortcut); !verdict) return verdict;
       }
     }
     return {};
+  }
+
+  static std::string rare_chains_in(const sm::fuse::LoopedProgram& program) {
+    std::string words;
+    for (int position = 0; position < std::ssize(program.kernels); ++position) {
+      const sm::fuse::Kernel& kernel = program.kernels[position];
+      if (kernel.tiles.empty()) continue;
+      const auto repeats = [&](const auto& loop) {
+        return position >= loop.first_kernel && position < loop.end_kernel;
+      };
+      const auto reads_result = [&](const sm::fuse::Term& term) {
+        return term.reads_memory() && &kernel.parameters[term.parameter] == &kernel.result();
+      };
+      const bool is_inner = kernel.feeds_next && position > 0 && program.kernels[position - 1].feeds_next;
+      if (std::ranges::any_of(program.loops, repeats)) words += ", a chain in a loop";
+      if (std::ranges::any_of(kernel.terms, reads_result)) words += ", a chain in place";
+      if (is_inner && kernel.family == sm::fuse::Family::row) words += ", a norm within a chain";
+    }
+    return words;
   }
 
   static Shortcut shortcut_in(const sm::core::Vector<sm::schedule::Lowered>& kernels,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "generated/steps/arrangement.hpp"
+#include "generated/steps/blocks.hpp"
 #include "generated/steps/pointwise.hpp"
 #include "generated/steps/reductions.hpp"
 #include "generated/steps/windows.hpp"
@@ -9,7 +10,7 @@
 namespace generated {
 
 /// What a program starts from. The rarer ones reach the schedules that small tensors never get.
-enum class Theme { small, image, long_axis, matrices, layers, filters, pooled };
+enum class Theme { small, image, long_axis, matrices, layers, filters, pooled, blocks };
 
 inline Extents first_extents(Program& program, Theme theme) {
   const auto fill = [&](Extents extents, int rank, std::int64_t room) {
@@ -47,6 +48,8 @@ inline Extents first_extents(Program& program, Theme theme) {
               program.between(6, 14)};
     case Theme::pooled:
       return {program.pick({1, 1, 2}), program.pick({2, 3, 4, 8}), program.between(12, 30), program.between(12, 24)};
+    case Theme::blocks:
+      return {program.pick({1, 1, 2}), program.pick({8, 8, 16}), program.between(12, 24), program.between(12, 18)};
     default:
       return {program.pick({1, 1, 2}), program.pick({2, 3, 8, 8, 16, 16, 17, 32}), program.between(4, 14),
               program.between(4, 20)};
@@ -87,7 +90,7 @@ inline Term take_step(Program& program, Theme theme) {
   const std::int64_t back = program.one_in(8) ? program.between(1, std::ssize(program.results)) : 1;
   const bool has_opened = std::exchange(program.has_opened, true);
   if (!has_opened && theme >= Theme::matrices) {
-    constexpr decltype(step) openings[] = {product, convolution, dense_filter, pooled_convolution};
+    constexpr decltype(step) openings[] = {product, convolution, dense_filter, pooled_convolution, block};
     program.has_opened = program.results.size() > 1 || !program.one_in(4);
     if (program.has_opened) step = openings[static_cast<int>(theme) - static_cast<int>(Theme::matrices)];
   }
@@ -124,7 +127,7 @@ class Generator {
 
   void start(const Numbers& numbers) {
     program.read(numbers);
-    theme_ = static_cast<Theme>(program.weighted({620, 230, 80, 20, 15, 10, 25}));
+    theme_ = static_cast<Theme>(program.weighted({620, 205, 80, 20, 15, 10, 25, 25}));
     program.most_work = theme_ == Theme::small ? 100'000 : theme_ == Theme::image ? 300'000 : 1'500'000;
     program.content = static_cast<Content>(program.weighted({3, 2, 2, 2, 2, 2, 1}));
     if (program.is_smooth) program.content = Content::spread;
@@ -152,6 +155,7 @@ class Generator {
   void end(const Numbers& numbers) {
     program.read(numbers);
     program.most_work = INT64_MAX;
+    if (theme_ == Theme::blocks && program.coin()) assign_in_place();
     for (std::size_t left = program.weighted({6, 3, 1}) + 1; left > 0; --left) {
       const Term value = program.outputs.empty() ? program.results.back() : program.pick<Term>(program.results);
       const View destination = destination_for(program, value);
@@ -172,6 +176,14 @@ class Generator {
   Recipe recipe;
 
  private:
+  /// Has the first step's result overwrite the first tensor, if it fits there.
+  void assign_in_place() {
+    const Term value = program.results[std::min<std::size_t>(1, program.results.size() - 1)];
+    const View first = program.storages[0];
+    if (value.shape() == first.shape() && program.dtype(value) == array_of(first).dtype)
+      program.outputs.push_back({value, first});
+  }
+
   Theme theme_ = Theme::small;
 };
 

@@ -25,6 +25,7 @@ class Scheduled {
     recording.finish();
     smelt::graph::Graph graph;
     smelt::fuse::Request request{graph, {}, {{recording.lower(graph)[0].id(), {result_.strides(), 16}}}, cache_bytes};
+    request.costs = &target.fusion_costs();
     for (const smelt::core::Array* input : recording.tensors) {
       const int alignment = 1 << std::countr_zero(reinterpret_cast<std::uintptr_t>(input->data) | 16);
       request.inputs.push_back({{input->strides, alignment}, input->constant_id != 0});
@@ -94,9 +95,9 @@ class Scheduled {
   Kernels lower_with(Chooser choose) const {
     const smelt::core::Vector<smelt::target::Target> targets(program_.kernels.size(), target);
     Kernels kernels;
-    for (const auto& pair : smelt::schedule::lower_pairs(program_.kernels, targets)) {
+    for (const auto& chain : smelt::schedule::lower_chains(program_.kernels, program_.block_chains, targets)) {
       const smelt::fuse::Kernel& kernel = program_.kernels[kernels.size()];
-      kernels.push_back(pair ? *pair : smelt::schedule::lower(kernel, target, choose(kernel)));
+      kernels.push_back(chain ? *chain : smelt::schedule::lower(kernel, target, choose(kernel)));
     }
     return kernels;
   }

@@ -67,14 +67,14 @@ class ChainCutter {
       if (!link) return std::nullopt;
       chain.links.push_back(std::move(*link));
     }
-    bool has_contraction = false;
-    for (const Link& link : chain.links) {
-      if (!keeps_schedule(link, chain.tiles)) return std::nullopt;
-      has_contraction |= group_of(link).contracts;
-    }
-    // Only a contraction tells which axis is the channels, which the lanes will need whole.
-    if (!has_contraction) return std::nullopt;
     return chain;
+  }
+
+  /// Whether each group can still have the schedule of the whole. Only a contraction tells which axis is the channels,
+  /// which the lanes will need whole.
+  bool keeps_schedules(const Chain& chain) const {
+    return std::ranges::any_of(chain.links, [&](const Link& link) { return group_of(link).contracts; }) &&
+           std::ranges::all_of(chain.links, [&](const Link& link) { return keeps_schedule(link, chain.tiles); });
   }
 
   bool is_load(const Instance& instance) const {
@@ -140,24 +140,45 @@ class ChainCutter {
     return readers > 1 && is_divided;
   }
 
-  /// A cut must not pass through a reduction's sharers, nor through a contraction's N or an axis that it splits.
-  bool keeps_schedule(const Link& link, const graph::Variables& tiles) const {
-    const Group& group = group_of(link);
-    for (int axis = 0; group.sharing && axis < group.shape.rank(); ++axis) {
-      if ((*group.sharing)[axis] > 1 && !link.origin[axis].is_constant()) return false;
-    }
-    if (!group.contracts) return true;
+  /// The loads under a group's reductions.
+  core::Vector<const Instance*> operands_of(const Group& group) const {
     core::Vector<const Instance*> operands;
-    const Instance* largest = nullptr;
     for (const int id : group.instances) {
       const Instance& instance = grouping_.instances[id];
       bool is_operand = false;
       for (const Index& index : instance.index) {
         index.for_each_atom([&](const graph::Atom& atom) { is_operand |= atom.variable.id >= group.shape.rank(); });
       }
-      if (!is_load(instance) || !is_operand) continue;
-      operands.push_back(&instance);
-      if (largest == nullptr || bytes_of(instance.node) > bytes_of(largest->node)) largest = &instance;
+      if (is_load(instance) && is_operand) operands.push_back(&instance);
+    }
+    return operands;
+  }
+
+  /// Whether several results of a group's reductions read the same elements, as they do a window's filter.
+  static bool is_shared(const Instance& operand, const Group& group) {
+    return std::ranges::any_of(graph::axes_of(group.shape), [&](Variable axis) {
+      return axis.extent > (*group.sharing)[axis.id] && !depends_on(operand.index, axis);
+    });
+  }
+
+  /// A cut must not pass through a reduction's sharers, nor through a filter, which is repacked for all tiles at once,
+  /// nor through a contraction's N or an axis that it splits.
+  bool keeps_schedule(const Link& link, const graph::Variables& tiles) const {
+    const Group& group = group_of(link);
+    if (!group.sharing) return true;
+    for (int axis = 0; axis < group.shape.rank(); ++axis) {
+      if ((*group.sharing)[axis] > 1 && !link.origin[axis].is_constant()) return false;
+    }
+    const core::Vector<const Instance*> operands = operands_of(group);
+    const Instance* largest = nullptr;
+    for (const Instance* operand : operands) {
+      if (largest == nullptr || bytes_of(operand->node) > bytes_of(largest->node)) largest = operand;
+    }
+    if (!group.contracts) {
+      return std::ranges::none_of(operands, [&](const Instance* operand) {
+        const auto moves = [&](Variable tile) { return moves_with(*operand, within(link), tile); };
+        return operand != largest && is_shared(*operand, group) && std::ranges::any_of(tiles, moves);
+      });
     }
     const auto cuts_digits = [&](Variable axis) {
       return !link.origin[axis.id].is_constant() && share_digits(operands, axis);

@@ -71,6 +71,11 @@ class Chainer {
     return true;
   }
 
+  std::optional<Chain> cut(const core::Vector<int>& groups, const std::vector<std::int64_t>& extents) const {
+    std::optional<Chain> chain = cutter_.cut(groups, extents);
+    return chain && cutter_.keeps_schedules(*chain) ? std::move(chain) : std::nullopt;
+  }
+
   /// Cuts the first axis that can be cut, and where one position of it is still too much, the next as well.
   Choice choose_tiles(const core::Vector<int>& groups) const {
     Choice best;
@@ -78,13 +83,13 @@ class Chainer {
     std::vector<std::int64_t> extents(shape.begin(), shape.end());
     for (std::int64_t& extent : extents) {
       const std::int64_t whole = std::exchange(extent, 1);
-      const std::optional<Chain> finest = cutter_.cut(groups, extents);
+      const std::optional<Chain> finest = cut(groups, extents);
       if (!finest) extent = whole;
       if (!finest || whole == 1) continue;
       const bool fits = gain_of(*finest) > too_large;
       for (; fits && extent < whole; extent += 1 + extent / 32) {
         if (core::ceil_div(whole, core::ceil_div(whole, extent)) != extent && extent < 32) continue;
-        std::optional<Chain> chain = cutter_.cut(groups, extents);
+        std::optional<Chain> chain = cut(groups, extents);
         const double gain = chain ? gain_of(*chain) : too_large;
         if (gain == too_large) break;
         if (gain > best.gain && !finder_.overwrites_input(*chain, true)) best = {std::move(*chain), gain};

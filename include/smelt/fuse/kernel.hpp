@@ -113,6 +113,7 @@ struct Parameter {
   bool is_constant = false;
   std::string_view fault_of = {};  // the operator whose fault flag this is, if it is one
   bool is_gate = false;            // it is all the fault flags, as one word
+  bool is_tile = false;            // it is one tile of a result, which a GPU's block keeps in shared memory
 };
 
 /// Which way lanes and threads run through a kernel.
@@ -151,9 +152,8 @@ struct Kernel {
   std::optional<Contraction> contraction;      // if that is its family
   const target::FusionCosts* costs = nullptr;  // by which it was fused, and by which its rewrites choose their families
   Variables tiles;          // of the chain that it is in. They are outside `outer`, and no task spans two
-  bool feeds_next = false;  // its result has an equal part for each tile, which only that tile of the next kernel reads
-  bool has_one_reader = false;  // its result is a temporary that it need not store, if it runs with that kernel
-  bool is_gated = false;        // it must do nothing in a run that has met a bad index
+  bool feeds_next = false;  // its result has an equal part for each tile, which only that tile of later kernels reads
+  bool is_gated = false;    // it must do nothing in a run that has met a bad index
   Variables outer;
   core::Vector<Stage> stages;
   core::Vector<Term> terms;  // each after its operands

@@ -42,6 +42,7 @@ struct LoopedProgram {
   core::Vector<Kernel> kernels;
   core::Vector<Repetition> loops;          // in order of their starts, and each before those within it
   core::Vector<HostCall> host_calls = {};  // in order
+  core::Vector<BlockChain> block_chains = {};
 };
 
 /// `make_program` for a graph that may have loops and host calls. The buffers are numbered in the same way.

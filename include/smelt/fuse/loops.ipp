@@ -68,12 +68,20 @@ class PartWriter {
 
     Program program = make_program(request);
     while (buffers.size() < program.buffers.size()) buffers.push_back(assembly_.buffer_count++);
-    for (Kernel& kernel : program.kernels) {
+    const auto adopt = [&](Kernel& kernel) {
       for (Parameter& parameter : kernel.parameters) {
         if (parameter.buffer >= 0) parameter.buffer = buffers[parameter.buffer];
         if (part.is_constant) parameter.is_constant = true;
       }
       if (part.is_constant && kernel.contraction) kernel.contraction->b_is_constant = true;
+    };
+    for (BlockChain& chain : program.block_chains) {
+      for (int& position : chain.kernels) position += static_cast<int>(assembly_.program.kernels.size());
+      for (Kernel& kernel : chain.readers) adopt(kernel);
+      assembly_.program.block_chains.push_back(std::move(chain));
+    }
+    for (Kernel& kernel : program.kernels) {
+      adopt(kernel);
       assembly_.program.kernels.push_back(std::move(kernel));
     }
   }
@@ -171,7 +179,10 @@ inline LoopedProgram fuse_parts(const Request& request) {
     if (node.primitive == graph::Primitive::scalar)
       assembly.scalar_count = std::max(assembly.scalar_count, node.argument + 1);
   }
-  if (is_plain) return {make_program(request).kernels, {}};
+  if (is_plain) {
+    Program program = make_program(request);
+    return {std::move(program.kernels), {}, {}, std::move(program.block_chains)};
+  }
 
   core::Vector<Source> inputs;
   core::Vector<Destination> destinations;

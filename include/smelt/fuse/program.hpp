@@ -1,7 +1,7 @@
 // Turns a graph into kernels and the buffers between them.
 #pragma once
 
-#include "smelt/fuse/kernel.hpp"
+#include "smelt/fuse/block_chain.hpp"
 #include "smelt/graph/graph.hpp"
 
 namespace smelt::fuse {
@@ -30,7 +30,7 @@ struct Request {
   const graph::Graph& graph;
   core::Vector<Input> inputs;
   core::Vector<Output> outputs;
-  std::int64_t cache_bytes = 0;  // for the tiles of a chain; 0 makes none
+  std::int64_t cache_bytes = 0;  // for the tiles of a CPU's chain; 0 makes none
   const target::FusionCosts* costs = &target::typical_cpu.fusion;
   bool fuses = true;                        // or else every operator stores its result
   core::Vector<graph::NodeId> checks = {};  // made before any output that must survive is written; see checks.hpp
@@ -55,6 +55,7 @@ struct Buffer {
 struct Program {
   core::Vector<Buffer> buffers;
   core::Vector<Kernel> kernels;
+  core::Vector<BlockChain> block_chains;  // in the order of their first kernels
 };
 
 Program make_program(const Request& request);

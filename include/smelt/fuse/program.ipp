@@ -5,6 +5,7 @@
 
 #include "smelt/core/buffer.hpp"
 #include "smelt/fuse/axes.hpp"
+#include "smelt/fuse/block_chains.hpp"
 #include "smelt/fuse/chains.hpp"
 #include "smelt/fuse/checks.hpp"
 #include "smelt/fuse/grouping.hpp"
@@ -36,6 +37,7 @@ class ProgramWriter {
     if (request_.cache_bytes > 0) chain_groups(request_, readers_, grouping_);
     add_supplied_buffers();
     for (int group = static_cast<int>(grouping_.groups.size()) - 1; group >= 0; --group) write_kernel(group);
+    if (request_.costs->block_rows > 0) offer_block_chains();
     for (int output = 0; output < std::ssize(request_.outputs); ++output) {
       if (is_postponed_[output] == 0) continue;
       kernel_ = translator_.copy(request_.outputs[output].node, program_.buffers[output_buffer(output)]);
@@ -105,7 +107,7 @@ class ProgramWriter {
   }
 
   /// The buffers that get a root: the outputs that can take it now, and a new one if it must wait or is no output.
-  core::Vector<int> destinations(graph::NodeId id, int group) {
+  core::Vector<int> choose_destinations(graph::NodeId id, int group) {
     core::Vector<int> buffers;
     bool must_wait = false;
     for (const int output : readers_.outputs_of(id)) {
@@ -113,7 +115,6 @@ class ProgramWriter {
       const bool is_taken = graph_[id].primitive == Primitive::scatter && !buffers.empty();
       if (!is_taken && can_write_now(request_.outputs[output], group)) {
         buffers.push_back(output_buffer(output));
-        read_in_place(output);
       } else {
         is_postponed_[output] = 1;
         must_wait = true;
@@ -128,6 +129,15 @@ class ProgramWriter {
     return buffers;
   }
 
+  /// The same each time that a group's kernel is made.
+  const core::Vector<int>& destinations(graph::NodeId id, int group) {
+    if (destinations_[id].empty()) destinations_[id] = choose_destinations(id, group);
+    for (const int buffer : destinations_[id]) {
+      if (const int output = buffer - output_buffer(0); output < std::ssize(request_.outputs)) read_in_place(output);
+    }
+    return destinations_[id];
+  }
+
   /// Parameters are promised not to alias, so memory that is both read and written must be a single one.
   void read_in_place(int output) {
     const core::Vector<int>& same = request_.outputs[output].same_as;
@@ -138,11 +148,11 @@ class ProgramWriter {
     }
   }
 
-  void write_kernel(int id) {
+  /// Makes `kernel_` a group's kernel, with its axes yet to be arranged.
+  void translate(int id) {
     const Group& group = grouping_.groups[id];
     kernel_ = translator_.translate(group);
-    if (group.scatters) return finish_kernel();
-    if (group.nests) return write_nest(id);
+    if (group.scatters || group.nests) return;
     crop_taps(kernel_);
     split_axes(kernel_);
 
@@ -154,13 +164,15 @@ class ProgramWriter {
       }
     }
     kernel_.stages.back().stores = std::move(stores);
-    const graph::NodeId root = grouping_.root_of(group);
-    const bool is_base = graph_[root].primitive == Primitive::scatter;
+  }
+
+  void write_kernel(int id) {
+    const Group& group = grouping_.groups[id];
+    translate(id);
+    if (group.nests) return write_nest(id);
+    const bool is_base = !group.scatters && graph_[grouping_.root_of(group)].primitive == Primitive::scatter;
     if (is_base && changes_nothing()) return;
-    int next = id - 1;
-    while (next > 0 && grouping_.groups[next].is_constant) --next;
-    kernel_.has_one_reader =
-        !is_in_place_ && !is_base && group.roots.size() == 1 && next >= 0 && readers_.last_reader(root) == next;
+    kernel_of_[id] = static_cast<int>(program_.kernels.size());
     finish_kernel();
   }
 
@@ -177,6 +189,14 @@ class ProgramWriter {
     }
     kernel_.stages.back().stores = std::move(stores);
     program_.kernels.push_back(std::move(kernel_));
+  }
+
+  void offer_block_chains() {
+    BlockChainWriter(request_, readers_, grouping_, program_, kernel_of_, buffer_of_).write([&](int group) {
+      translate(group);
+      arrange_axes(kernel_);
+      return std::move(kernel_);
+    });
   }
 
   /// As when a scatter is assigned to its own base, which then takes time only for the updates.
@@ -200,9 +220,8 @@ class ProgramWriter {
   Program program_;
   core::Vector<int> buffer_of_ = core::Vector<int>(graph_.size(), -1);
   Translator translator_{request_, grouping_, readers_, program_.buffers, buffer_of_};
-  // Kernels that run tile by tile take turns, so the last would overwrite what the first has yet to read.
-  const bool is_in_place_ = std::ranges::any_of(
-      request_.outputs, [](const Output& output) { return !output.same_as.empty() || !output.overlaps.empty(); });
+  core::Vector<core::Vector<int>> destinations_ = core::Vector<core::Vector<int>>(graph_.size());
+  core::Vector<int> kernel_of_ = core::Vector<int>(grouping_.groups.size(), -1);
   int groups_after_checks_ = 0;
   // The outputs that are copied into place at the end.
   core::Vector<int> is_postponed_ = core::Vector<int>(request_.outputs.size(), 0);

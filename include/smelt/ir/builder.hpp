@@ -74,8 +74,10 @@ class Builder {
   // What the function takes and owns. Memories are named by their position.
   int argument(DType dtype, int alignment, bool writable);
   int scratch(DType dtype, std::int64_t elements);
-  /// Lets later scratch memories take the room of all earlier ones, on a GPU.
-  void recycle_scratch() { scratch_used_ = 0; }
+  /// Lets later scratch memories take the room of all earlier ones that are not kept, on a GPU.
+  void recycle_scratch() { scratch_used_ = scratch_kept_; }
+  /// Keeps the scratch memories so far.
+  void keep_scratch() { scratch_kept_ = scratch_used_; }
   int table(DType dtype, core::Vector<core::Number> contents);
   Register scalar(DType dtype);
   /// Declares that `count` tasks run the function, and gives the running one's number. What comes before it may overlap
@@ -213,6 +215,7 @@ class Builder {
   core::Vector<Register> variables_;
   int innermost_loop_ = INT_MAX;  // the id of its variable
   std::int64_t scratch_used_ = 0;
+  std::int64_t scratch_kept_ = 0;
   Index scratch_address_;
   bool has_accessed_arguments_ = false;
   Registers known_;

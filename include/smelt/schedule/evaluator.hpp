@@ -43,6 +43,8 @@ class Evaluator {
   using Visitor = core::FunctionRef<void(const Point&)>;
 
   Evaluator(const fuse::Kernel& scheduled, const Target& target);
+  /// For one more kernel in the function that `first` writes. All must have the same parameters.
+  Evaluator(const fuse::Kernel& scheduled, const Evaluator& first);
 
   /// The type in which a stage accumulates.
   DType dtype_of(const fuse::Stage& stage) const { return computed_as(kernel, stage.value); }
@@ -90,9 +92,19 @@ class Evaluator {
   Launch finish(std::string summary);
 
   const fuse::Kernel& kernel;
-  Builder builder;
+  Builder& builder;
 
  private:
+  /// A function while it is written.
+  struct Draft {
+    Builder builder;
+    core::Vector<int> memories;  // for each parameter
+    Launch launch = {};
+    core::Vector<const fuse::Kernel*> kernels = {};
+  };
+
+  Evaluator(const fuse::Kernel& scheduled, std::shared_ptr<Draft> draft);
+
   core::Vector<Register> evaluate(const core::Vector<fuse::TermId>& needed, const Point& point);
   void evaluate_branch(const Branches& branches, std::span<const fuse::TermId> terms, const Point& point,
                        core::Vector<Register>& values);
@@ -103,8 +115,9 @@ class Evaluator {
   Request locate(const fuse::Store& target, const Point& point, Register value) const;
   int home_of(int parameter) { return copies_[parameter] >= 0 ? copies_[parameter] : memory_of(parameter); }
 
-  Launch launch_;
-  core::Vector<int> memories_;
+  std::shared_ptr<Draft> draft_;
+  Launch& launch_ = draft_->launch;
+  core::Vector<int>& memories_ = draft_->memories;
   core::Vector<int> copies_;
   graph::Indices origins_;
   core::Vector<int> lanes_an_element_;

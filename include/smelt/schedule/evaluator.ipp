@@ -55,14 +55,22 @@ inline Mask mask_at(const Mask& mask, const Point& point) {
 }
 
 SMELT_INLINE Evaluator::Evaluator(const fuse::Kernel& scheduled, const Target& target)
+    : Evaluator(scheduled, std::make_shared<Draft>(Draft{{target, core::format("smelt_{}", name_of(scheduled.family))},
+                                                         core::Vector<int>(scheduled.parameters.size(), -1)})) {}
+
+SMELT_INLINE Evaluator::Evaluator(const fuse::Kernel& scheduled, const Evaluator& first)
+    : Evaluator(scheduled, first.draft_) {}
+
+SMELT_INLINE Evaluator::Evaluator(const fuse::Kernel& scheduled, std::shared_ptr<Draft> draft)
     : kernel(scheduled),
-      builder(target, core::format("smelt_{}", name_of(scheduled.family))),
-      memories_(scheduled.parameters.size(), -1),
-      copies_(memories_),
+      builder(draft->builder),
+      draft_(std::move(draft)),
+      copies_(memories_.size(), -1),
       origins_(memories_.size()),
       lanes_an_element_(memories_.size(), 1),
       scalars_(scheduled.terms.size()),
-      slack_(find_slack(scheduled, target)) {
+      slack_(find_slack(scheduled, builder.target())) {
+  draft_->kernels.push_back(&kernel);
   for (const fuse::Stage& stage : kernel.stages) {
     core::ensure(!stage.stores.empty() || !stage.axes.empty() || !stage.tile.empty(), "a reduction has an axis");
     const core::Vector<fuse::TermId> needed = kernel.needed_by(stage);
@@ -372,18 +380,20 @@ SMELT_INLINE void Evaluator::run_last_stage(const Point& point) {
 
 SMELT_INLINE Launch Evaluator::finish(std::string summary) {
   launch_.function = builder.finish();
-  // f64's division and root are calls on a GPU, around which ptxas is quick to spill. It does so in the long
-  // formulas of a power, a sine and a cosine too.
-  for (const fuse::Term& term : kernel.terms) {
-    launch_.function.takes_all_registers |=
-        term.dtype == DType::f64 || is_map(term, MapOp::pow) || is_map(term, MapOp::sin) || is_map(term, MapOp::cos);
+  for (const fuse::Kernel* written : draft_->kernels) {
+    // f64's division and root are calls on a GPU, around which ptxas is quick to spill. It does so in the long
+    // formulas of a power, a sine and a cosine too.
+    for (const fuse::Term& term : written->terms) {
+      launch_.function.takes_all_registers |=
+          term.dtype == DType::f64 || is_map(term, MapOp::pow) || is_map(term, MapOp::sin) || is_map(term, MapOp::cos);
+    }
+    for (const std::string_view name : written->operators) launch_.function.operators.push_back(name);
   }
   launch_.summary = std::move(summary);
   for (const fuse::Stage& stage : kernel.stages) {
     if (stage.carries_tuple()) launch_.summary += core::format(", carrying ({})", combiners_text(stage.members()));
   }
   if (!kept_.empty()) launch_.summary += ", keeping terms";
-  launch_.function.operators = kernel.operators;
   return std::move(launch_);
 }
 

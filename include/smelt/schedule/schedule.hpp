@@ -1,7 +1,7 @@
 // From a kernel to the functions that run it on a target.
 #pragma once
 
-#include "smelt/fuse/kernel.hpp"
+#include "smelt/fuse/block_chain.hpp"
 #include "smelt/schedule/config.hpp"
 #include "smelt/schedule/language.hpp"
 
@@ -46,10 +46,12 @@ struct GemmSchedule {
 
 Lowered lower(const fuse::Kernel& kernel, const Target& target, const Config& config);
 
-/// Finds the pairs of kernels that a GPU runs as one. The first of a pair gets the launches of both, and the second
-/// none. The other kernels are left empty, for `lower`. Each kernel has a target of its own.
-core::Vector<std::optional<Lowered>> lower_pairs(const core::Vector<fuse::Kernel>& kernels,
-                                                 const core::Vector<Target>& targets);
+/// Takes those of a GPU's chains that should be faster than their kernels apart. A chain's first kernel gets the
+/// launches of all, and its others none. The other kernels are left empty, for `lower`. Each has a target of its own.
+core::Vector<std::optional<Lowered>> lower_chains(const core::Vector<fuse::Kernel>& kernels,
+                                                  const core::Vector<fuse::BlockChain>& chains,
+                                                  const core::Vector<Target>& targets);
+
 }  // namespace smelt::schedule
 
 #ifndef SMELT_COMPILED

@@ -182,23 +182,24 @@ SMELT_INLINE Lowered lower(const fuse::Kernel& kernel, const Target& target, con
   return lowered;
 }
 
-SMELT_INLINE core::Vector<std::optional<Lowered>> lower_pairs(const core::Vector<fuse::Kernel>& kernels,
-                                                              const core::Vector<Target>& targets) {
+SMELT_INLINE core::Vector<std::optional<Lowered>> lower_chains(const core::Vector<fuse::Kernel>& kernels,
+                                                               const core::Vector<fuse::BlockChain>& chains,
+                                                               const core::Vector<Target>& targets) {
   core::Vector<std::optional<Lowered>> lowered(kernels.size());
-  for (std::size_t first = 0; first < kernels.size(); ++first) {
-    const Target& target = targets[first];
-    if (!target.is_gpu || !kernels[first].contraction || !kernels[first].has_one_reader) continue;
-    if (kernels[first].result().is_constant) continue;
-    std::size_t second = first + 1;
-    while (second + 1 < kernels.size() && kernels[second].result().is_constant) ++second;
-    // The results that fill a tile change with the sizes, and with them the function's form.
-    if (kernels[second].family != fuse::Family::window || target.is_dynamic || targets[second].is_dynamic) continue;
-    std::optional<gpu::PooledSchedule> pooled = gpu::schedule_pooled(kernels[first], kernels[second], target);
-    if (!pooled) continue;
-    Lowered& both = lowered[first].emplace(Lowered{std::move(pooled->parameters)});
-    LaunchWriter(both, target).add_gemm(std::move(pooled->gemm));
-    if (kernels[second].is_gated) add_gates(both);
-    lowered[second].emplace();
+  // The results that fill a tile change with the sizes, and with them the function's form.
+  const auto is_free = [&](int kernel) { return !lowered[kernel] && !targets[kernel].is_dynamic; };
+  for (const fuse::BlockChain* next = chains.begin(); next != chains.end();) {
+    const int first = next->kernels[0];
+    core::Vector<const fuse::BlockChain*> offers;
+    for (; next != chains.end() && next->kernels[0] == first; ++next) {
+      if (std::ranges::all_of(next->kernels, is_free)) offers.push_back(next);
+    }
+    std::optional<gpu::ChainSchedule> taken = gpu::schedule_chain(offers, kernels, targets[first]);
+    if (!taken) continue;
+    for (const int kernel : taken->chain->kernels) lowered[kernel].emplace();
+    Lowered& all = lowered[first].emplace(Lowered{std::move(taken->parameters)});
+    LaunchWriter(all, targets[first]).add_gemm(std::move(taken->gemm));
+    if (kernels[taken->chain->kernels.back()].is_gated) add_gates(all);
   }
   return lowered;
 }

@@ -38,6 +38,8 @@ struct FusionCosts {
   std::int64_t most_nested_instructions = 3;
   /// A result of this size is taken to outgrow the caches.
   std::int64_t large_output_bytes = 2 << 20;
+  /// The largest M of the GEMM with which a GPU's block starts a chain.
+  int block_rows = 0;
   /// Whether a contraction copies its B in any case, so that putting it together from several costs nothing.
   bool packs_operands = true;
   /// So many terms of a reduction stay on chip for a second pass, if they lie in a row, and if they do not.
@@ -120,7 +122,7 @@ constexpr Throughput throughput_of(int capability) {
 /// The GEMM's figures are from an A100's data sheet. Those of reductions are estimates for an H100. Fusion's are a
 /// CPU's, since none have been fitted to a GPU.
 struct GpuCosts {
-  FusionCosts fusion = {.packs_operands = false};
+  FusionCosts fusion = {.block_rows = 256, .packs_operands = false};
 
   double launch = 4000;
   double start_block = 1500;
@@ -135,7 +137,7 @@ struct GpuCosts {
   double exposed_share = 0.25;  ///< Of the shorter of multiplying and fetching, which overlap.
   int simt_registers = 60;      ///< A thread's, beside its accumulators.
   int mma_registers = 100;
-  double pooled_taps_a_cycle = 32;
+  double window_taps_a_cycle = 32;  ///< From shared memory, in a chain.
   WgmmaCosts wgmma = {};
 
   // A reduction.

@@ -15,11 +15,11 @@ class ExportSearch {
   }
 
   std::size_t fill(const core::Vector<fuse::Kernel>& kernels, core::Vector<std::optional<schedule::Lowered>>& lowered) {
-    // Under dynamic shapes, the kernels of a pair ran apart. Its second one has no launches.
-    bool is_in_pair = false;
+    // Under dynamic shapes, the kernels of a GPU's chain ran apart. Only its first one has launches.
+    bool is_in_chain = false;
     for (std::size_t i = 0; i < kernels.size(); ++i) {
-      if (lowered[i] && !lowered[i]->launches.empty()) is_in_pair = has_code_for(*lowered[i], static_);
-      if (!lowered[i] || !is_in_pair) lowered[i] = find(kernels[i]);
+      if (lowered[i] && !lowered[i]->launches.empty()) is_in_chain = has_code_for(*lowered[i], static_);
+      if (!lowered[i] || !is_in_chain) lowered[i] = find(kernels[i]);
       if (!lowered[i]) return i;
     }
     return kernels.size();

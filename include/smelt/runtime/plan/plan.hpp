@@ -10,8 +10,8 @@ namespace smelt::runtime {
 struct ExecutionPlan {
   target::Target target;
   core::Vector<fuse::Kernel> kernels;
-  core::Vector<schedule::Lowered> lowered;  // for each of those. The second of a pair has no launches
-  /// For each, which of a run's units it is in, or -1 if it runs only once. A unit is a kernel, a pair or a chain.
+  core::Vector<schedule::Lowered> lowered;  // for each of those. Of a GPU's chain, only the first has launches
+  /// For each, which of a run's units it is in, or -1 if it runs only once. A unit is a kernel or a chain.
   core::Vector<int> units;
   Commands commands;
 };

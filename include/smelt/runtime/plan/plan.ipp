@@ -22,13 +22,14 @@ class Planner {
     dump.show(computation_.graph, computation_.outputs);
     fuse::LoopedProgram program = fuse::make_looped_program(request_for(computation_, arguments_, plan_.target));
     plan_.kernels = std::move(program.kernels);
+    block_chains_ = std::move(program.block_chains);
     dump.show(kernels_);
 
     if (selection_ == Selection::exported) {
       find_in_export();
     } else {
       choose_targets();
-      join_pairs();
+      take_block_chains();
       lower_kernels(select_configs());
     }
     for (std::optional<schedule::Lowered>& kernel : lowered_) plan_.lowered.push_back(std::move(*kernel));
@@ -53,7 +54,7 @@ class Planner {
                                   : core::Vector<target::Target>(kernels_.size(), plan_.target);
   }
 
-  void join_pairs() { lowered_ = schedule::lower_pairs(kernels_, targets_); }
+  void take_block_chains() { lowered_ = schedule::lower_chains(kernels_, block_chains_, targets_); }
 
   /// An empty config stands for the first candidate.
   core::Vector<schedule::Config> select_configs() const {
@@ -80,7 +81,7 @@ class Planner {
       plan_.target = std::move(exported);
       plan_.target.allows = computation_.allows;
       choose_targets();
-      join_pairs();
+      take_block_chains();
       const std::size_t found = find_exported(kernels_, plan_.target, lowered_);
       if (found == kernels_.size()) return;
       most_found = std::max(most_found, found);
@@ -118,6 +119,7 @@ class Planner {
 
   ExecutionPlan plan_;
   const core::Vector<fuse::Kernel>& kernels_ = plan_.kernels;
+  core::Vector<fuse::BlockChain> block_chains_;
   std::shared_ptr<DynamicShapes> shapes_;
   // For each kernel.
   core::Vector<target::Target> targets_;

@@ -69,7 +69,7 @@ inline Explanation explain_plan(const ExecutionPlan& plan, Device device) {
   for (std::size_t unit = 0; unit < chiefs.size(); ++unit) {
     explanation.kernels[unit].tuning = known_tuning(plan.kernels[chiefs[unit]], plan.target);
   }
-  // A pair is not tuned.
+  // A GPU's chain is not tuned.
   for (std::size_t position = 0; position < plan.kernels.size(); ++position) {
     if (plan.lowered[position].launches.empty()) explanation.kernels[plan.units[position]].tuning.reset();
   }

@@ -30,13 +30,15 @@ std::int64_t split_length(const fuse::Kernel& kernel, const Target& target);
 
 GemmSchedule schedule_gemm(fuse::Kernel kernel, const Target& target, const Config& config);
 
-struct PooledSchedule {
+struct ChainSchedule {
+  const fuse::BlockChain* chain = nullptr;
   core::Vector<fuse::Parameter> parameters;
   GemmSchedule gemm;
 };
 
-/// A contraction and a window that is its only reader, as one launch. Empty if that cannot be done, or does not pay.
-std::optional<PooledSchedule> schedule_pooled(fuse::Kernel producer, fuse::Kernel consumer, const Target& target);
+/// The one of some chains that saves the most, as one launch. Empty if none can be written, or none pays.
+std::optional<ChainSchedule> schedule_chain(const core::Vector<const fuse::BlockChain*>& offers,
+                                            const core::Vector<fuse::Kernel>& kernels, const Target& target);
 
 /// Nested kernels, with a launch for each side of the scores along which they fold.
 core::Vector<Launch> schedule_nested(const fuse::Kernel& kernel, const Target& target);
@@ -51,10 +53,10 @@ core::Vector<Config> other_configs(const fuse::Kernel& kernel, const Target& tar
 
 #ifndef SMELT_COMPILED
 #include "smelt/schedule/gpu/candidates.ipp"
+#include "smelt/schedule/gpu/chain/chain.ipp"
 #include "smelt/schedule/gpu/elementwise/lanes.ipp"
 #include "smelt/schedule/gpu/elementwise/repacking.ipp"
 #include "smelt/schedule/gpu/gemm/gemm.ipp"
-#include "smelt/schedule/gpu/gemm/pooled_contraction.ipp"
 #include "smelt/schedule/gpu/nested/nested.ipp"
 #include "smelt/schedule/gpu/reduce/group_writer.ipp"
 #include "smelt/schedule/gpu/reduce/splitting.ipp"

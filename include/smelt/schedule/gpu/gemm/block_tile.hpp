@@ -11,25 +11,23 @@ using AccumulatorVisitor = core::FunctionRef<void(const Index& row, const Index&
 
 /// Where the running block's tile starts.
 struct BlockTile {
-  BlockTile(Builder& builder, const Gemm& gemm, TileShape tile) : gemm_(gemm) {
-    gemm.pooling ? locate_pooled(builder, *gemm.pooling, tile)
-                 : locate_tile(builder, tile, builder.task(gemm.result_tiles(tile)));
-  }
+  BlockTile(Builder& builder, const Gemm& gemm, TileShape tile)
+      : BlockTile(builder, gemm, tile, builder.task(gemm.result_tiles(tile))) {}
 
   /// One of the tiles that a persistent block takes.
   BlockTile(Builder& builder, const Gemm& gemm, TileShape tile, const Index& number) : gemm_(gemm) {
     locate_tile(builder, tile, number);
   }
 
-  /// A row of the tile. Under a pooling, one that lies outside the result stands in for the nearest.
+  /// One of those of a chain.
+  BlockTile(const Gemm& gemm, Point outside, Index first_m, Index first_n)
+      : batch(std::move(outside)), m(std::move(first_m)), n(std::move(first_n)), gemm_(gemm) {}
+
+  /// A row of the tile. Among gathered rows, the nearest stands in for one that lies outside the result.
   Point at_row(Builder& builder, const Index& position) const {
     const Variables& rows = gemm_.contraction().m;
-    if (!gemm_.pooling) return batch.at(rows, m + position);
-    const Bindings digits = Bindings().bind_digits(gemm_.pooling->positions(), position);
-    Index wanted = m;
-    for (const Pooling::Axis& axis : gemm_.pooling->axes) {
-      wanted = wanted + *digits.find(axis.window.row) * axis.rows_apart;
-    }
+    if (gathered == nullptr) return batch.at(rows, m + position);
+    const Index wanted = m.substitute(Bindings().bind_digits(*gathered, position));
     return batch.at(rows, builder.let(min(max(wanted, 0), volume(rows) - 1), volume(rows)));
   }
 
@@ -37,22 +35,10 @@ struct BlockTile {
   Index m;
   Index n;
   Index k;
-  graph::Indices corner;  // among a pooling's results
+  /// If not null, the tile's rows are not neighbours. They are the values of `m` at the points of these axes.
+  const Variables* gathered = nullptr;
 
  private:
-  void locate_pooled(Builder& builder, const Pooling& pooling, TileShape tile) {
-    Variables tiles;
-    for (const Pooling::Axis& axis : pooling.axes) tiles.push_back({axis.window.row.id, axis.tiles()});
-    tiles.push_back({pooling.channel.id, core::ceil_div(pooling.channel.extent, tile.n)});
-    const Bindings place = task_among(builder, tiles);
-    m = pooling.first_row;
-    for (const Pooling::Axis& axis : pooling.axes) {
-      corner.push_back(*place.find(axis.window.row) * axis.in_tile);
-      m = m + corner.back() * (axis.window.stride * axis.rows_apart);
-    }
-    n = *place.find(pooling.channel) * tile.n;
-  }
-
   void locate_tile(Builder& builder, TileShape tile, const Index& task) {
     const std::int64_t tallest_band = gemm_.is(MatrixInstruction::Kind::wgmma) ? 16 : 8;
     const std::int64_t m_tiles = core::ceil_div(volume(gemm_.contraction().m), tile.m);

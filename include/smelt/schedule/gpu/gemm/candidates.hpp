@@ -14,6 +14,13 @@ inline TileShape tile_of(const Config& config) {
   return mma != nullptr ? mma->tile : std::get<SimtConfig>(config).tile;
 }
 
+/// Of a block in fused multiply-adds or on `mma.sync`.
+inline int threads_of(const Config& config) {
+  const auto* const simt = std::get_if<SimtConfig>(&config);
+  return simt != nullptr ? simt->tile.m * simt->tile.n / (simt->thread_m * simt->thread_n)
+                         : std::get<MmaConfig>(config).warps() * warp_size;
+}
+
 inline bool has_largest_warp_tile(const Config& config) {
   const auto* const mma = std::get_if<MmaConfig>(&config);
   return mma != nullptr && mma->warp_m == 64 && mma->warp_n == 64;
@@ -61,12 +68,22 @@ inline core::Vector<Config> configs_for(const Gemm& gemm, const Target& target) 
   return configs;
 }
 
-/// For a contraction that is pooled in the same launch: tall tiles, whose halo is small beside them.
-inline core::Vector<Config> pooled_configs(const Gemm& gemm) {
+/// For a chain, whose halo is small beside a tall tile.
+inline core::Vector<Config> tall_configs(const Gemm& gemm) {
   static constexpr SimtConfig simt[] = {
       {{256, 64, 8}, 8, 8}, {{128, 128, 8}, 8, 8}, {{256, 32, 8}, 8, 4}, {{128, 64, 8}, 8, 4}, {{256, 16, 8}, 4, 4}};
   static constexpr MmaConfig mma[] = {{{256, 64, 64}, 64, 64}, {{256, 64, 64}, 64, 32}, {{128, 128, 64}, 64, 32},
                                       {{128, 64, 64}, 64, 32}, {{256, 32, 64}, 64, 32}, {{256, 16, 64}, 64, 16}};
+  if (gemm.is(MatrixInstruction::Kind::fma)) return {std::begin(simt), std::end(simt)};
+  return fit_to_operands(gemm, mma);
+}
+
+/// For the GEMM that ends a chain, which has the threads of a tall tile and often few results for them.
+inline core::Vector<Config> short_configs(const Gemm& gemm) {
+  static constexpr SimtConfig simt[] = {{{128, 32, 8}, 4, 4}, {{64, 64, 8}, 4, 4}};
+  static constexpr MmaConfig mma[] = {{{128, 32, 64}, 32, 32}, {{64, 64, 64}, 32, 32},  {{64, 32, 64}, 16, 32},
+                                      {{32, 32, 64}, 16, 16},  {{128, 32, 64}, 16, 32}, {{64, 64, 64}, 16, 32},
+                                      {{64, 32, 64}, 16, 16}};
   if (gemm.is(MatrixInstruction::Kind::fma)) return {std::begin(simt), std::end(simt)};
   return fit_to_operands(gemm, mma);
 }

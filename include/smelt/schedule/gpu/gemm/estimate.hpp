@@ -20,8 +20,7 @@ struct BlockCosts {
     const double edges = (tile.m + tile.n) * tile.k;
     if (const auto* simt = std::get_if<SimtConfig>(&config)) {
       const int accumulators = simt->thread_m * simt->thread_n;
-      registers =
-          tile.m * tile.n / accumulators * (costs.simt_registers + accumulators * (sums_in_blocks(gemm.k()) ? 2 : 1));
+      registers = threads_of(config) * (costs.simt_registers + accumulators * (sums_in_blocks(gemm.k()) ? 2 : 1));
       shared_bytes = 2 * stage_bytes(gemm, tile);
       cycles_a_k_tile = area / costs.multiply_adds_a_cycle + edges * costs.simt_fetch + costs.between_k_tiles;
       return;
@@ -41,13 +40,15 @@ struct BlockCosts {
     const std::int64_t together =
         std::min(target::registers_a_multiprocessor / registers, blocks_in_shared_memory(shared_bytes, target));
     const auto overlap = static_cast<double>(std::clamp<std::int64_t>(together, 1, blocks));
+    const double starting = static_cast<double>(main_loops) * target.gpu_costs->start_block;
     return static_cast<double>(blocks) *
-           (std::max(computing, storing) + (std::min(computing, storing) + target.gpu_costs->start_block) / overlap);
+           (std::max(computing, storing) + (std::min(computing, storing) + starting) / overlap);
   }
 
   std::int64_t registers = 0;
   std::int64_t shared_bytes = 0;
   double cycles_a_k_tile = 0;
+  std::int64_t main_loops = 1;  // each of which first waits for its operands
 };
 
 /// One way to run a GEMM, as its busiest multiprocessor sees it.
@@ -124,22 +125,6 @@ inline double cycles_to_pack(const Gemm& gemm, const Target& target) {
     cycles += copy.is_constant ? 0 : cycles_to_stream(2 * copy.offsets.size() * size_of(copy.dtype), target);
   }
   return cycles;
-}
-
-/// A contraction and its pooling in one launch. Every tile sums all its rows, halo and spare ones too, and takes
-/// `shared_bytes`, which may leave room for fewer blocks.
-inline double estimate_pooled(const Gemm& gemm, const fuse::Kernel& consumer, const Pooling& pooling,
-                              const Config& config, std::int64_t shared_bytes, const Target& target) {
-  const target::GpuCosts& costs = *target.gpu_costs;
-  const TileShape tile = tile_of(config);
-  BlockCosts block(gemm, config, costs);
-  block.shared_bytes = std::max(block.shared_bytes, shared_bytes);
-  const std::int64_t tiles = pooling.tiles() * core::ceil_div(pooling.channel.extent, tile.n);
-  const auto results = static_cast<double>(volume(pooling.results()) * tile.n);
-  const double computing = static_cast<double>(gemm.k_tiles(tile)) * block.cycles_a_k_tile +
-                           results * static_cast<double>(volume(consumer.stages[0].axes)) / costs.pooled_taps_a_cycle;
-  const double storing = results * static_cast<double>(size_of(consumer.result().dtype)) / costs.stored_bytes_a_cycle;
-  return block.cycles_of(core::ceil_div(tiles, target.processors), computing, storing, target);
 }
 
 }  // namespace smelt::schedule::gpu

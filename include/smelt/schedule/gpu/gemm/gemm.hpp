@@ -3,7 +3,7 @@
 
 #include "smelt/fuse/axes.hpp"
 #include "smelt/schedule/evaluator.hpp"
-#include "smelt/schedule/gpu/gemm/pooling.hpp"
+#include "smelt/schedule/extents.hpp"
 #include "smelt/schedule/rewrites.hpp"
 #include "smelt/schedule/terms.hpp"
 
@@ -15,7 +15,6 @@ struct Gemm {
   core::Vector<fuse::Kernel> packings = {};  // of its operands; they run first
   std::int64_t k_multiple = 1;               // the last axis of K is walked as if padded to this
   std::int64_t split_k = 1;                  // blocks that share the K of a tile; the first batch axis if several
-  std::optional<Pooling> pooling = {};       // of its result, in the same launch
 
   const fuse::Contraction& contraction() const { return *kernel.contraction; }
   bool is(MatrixInstruction::Kind kind) const { return instruction->kind == kind; }

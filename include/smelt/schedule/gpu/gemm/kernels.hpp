@@ -1,73 +1,84 @@
 // Composes each kind of GEMM from its tile loaders, its main loop and an epilogue.
 #pragma once
 
+#include "smelt/schedule/gpu/gemm/candidates.hpp"
 #include "smelt/schedule/gpu/gemm/direct_epilogue.hpp"
 #include "smelt/schedule/gpu/gemm/mma_mainloop.hpp"
 #include "smelt/schedule/gpu/gemm/persistent_kernel.hpp"
-#include "smelt/schedule/gpu/gemm/pooling_epilogue.hpp"
 
 namespace smelt::schedule::gpu {
 
-inline void run_pooling_epilogue(Evaluator& evaluator, const Gemm& gemm, TileShape tile, const BlockTile& block,
-                                 const auto& mainloop) {
-  PoolingEpilogue epilogue(evaluator, gemm, tile, block);
-  mainloop.for_each_vector(
-      [&](const Index& row, const Index& columns, Register values) { epilogue.keep(row, columns, values); });
-  epilogue.pool(mainloop.thread);
-}
-
-inline Launch write_simt(const Gemm& gemm, const Target& target, const SimtConfig& config) {
-  const TileShape tile = config.tile;
-  Evaluator evaluator(gemm.kernel, target);
-  const BlockTile block(evaluator.builder, gemm, tile);
-  const SimtMainloop mainloop(evaluator.builder, gemm, config);
-  const SimtLoader a(evaluator, gemm, tile, block, fuse::Operand::a, mainloop.thread);
-  const SimtLoader b(evaluator, gemm, tile, block, fuse::Operand::b, mainloop.thread);
-  mainloop.run(a, b);
-  gemm.pooling ? run_pooling_epilogue(evaluator, gemm, tile, block, mainloop)
-               : run_direct_epilogue(evaluator, block, mainloop);
-
-  const std::int64_t threads = mainloop.thread.range().size();
-  Launch launch = evaluator.finish(core::format("{}x{}x{} in shared memory, {}x{} accumulators a thread, blocks of {}",
-                                                tile.m, tile.n, tile.k, config.thread_m, config.thread_n, threads));
-  // Left to choose, ptxas spills in a small block to fit one more.
-  launch.function.takes_all_registers |= threads <= 128 || mainloop.has_blocks();
-  return launch;
-}
-
-inline Launch write_mma(const Gemm& gemm, const Target& target, const MmaConfig& config) {
-  const TileShape tile = config.tile;
-  const int stages = mma_stages(gemm, config);
-  Evaluator evaluator(gemm.kernel, target);
-  Builder& builder = evaluator.builder;
-  const BlockTile block(builder, gemm, tile);
-  const MmaLoader a(evaluator, gemm, tile, block, fuse::Operand::a, stages);
-  const MmaLoader b(evaluator, gemm, tile, block, fuse::Operand::b, stages);
-  MmaMainloop mainloop(builder, gemm, config, a, b);
-  mainloop.run();
-  if (gemm.pooling) {
-    run_pooling_epilogue(evaluator, gemm, tile, block, mainloop);
-  } else {
-    builder.barrier();
-    builder.recycle_scratch();
-    StagedEpilogue(evaluator, gemm, {gemm.instruction->m, config.warp_n}, config.warps(), mainloop.thread)
-        .store(block, mainloop.corners(),
-               [&](int row, int column, int value) { return mainloop.accumulators(row, column, value); });
+/// Sums a block's tile, in fused multiply-adds or on `mma.sync`, and gives `epilogue` the main loop that holds it.
+inline void run_main_loop(Evaluator& evaluator, const Gemm& gemm, const Config& config, const BlockTile& block,
+                          const auto& epilogue) {
+  const TileShape tile = tile_of(config);
+  if (const auto* simt = std::get_if<SimtConfig>(&config)) {
+    const SimtMainloop mainloop(evaluator.builder, gemm, *simt);
+    const SimtLoader a(evaluator, gemm, tile, block, fuse::Operand::a, mainloop.thread);
+    const SimtLoader b(evaluator, gemm, tile, block, fuse::Operand::b, mainloop.thread);
+    mainloop.run(a, b);
+    return epilogue(mainloop);
   }
+  const auto& mma = std::get<MmaConfig>(config);
+  const MmaLoader a(evaluator, gemm, tile, block, fuse::Operand::a, mma_stages(gemm, mma));
+  const MmaLoader b(evaluator, gemm, tile, block, fuse::Operand::b, mma_stages(gemm, mma));
+  MmaMainloop mainloop(evaluator.builder, gemm, mma, a, b);
+  mainloop.run();
+  epilogue(mainloop);
+}
 
-  Launch launch = evaluator.finish(
-      core::format("{}x{}x{} on tensor cores in {}, {} stages, {}x{} for each warp, blocks of {}", tile.m, tile.n,
-                   tile.k, gemm.dtype() == DType::f32 ? "TF32" : to_string(gemm.dtype()), stages, config.warp_m,
-                   config.warp_n, config.warps() * warp_size));
-  launch.function.takes_all_registers = true;
-  return launch;
+inline StagedEpilogue::Slab slab_of(const Gemm& gemm, const MmaConfig& config) {
+  return {gemm.instruction->m, config.warp_n};
+}
+
+/// The shared memory that `multiply_and_store` takes after its main loop.
+inline std::int64_t epilogue_bytes(const Gemm& gemm, const Config& config) {
+  const auto* const mma = std::get_if<MmaConfig>(&config);
+  return mma != nullptr ? slab_of(gemm, *mma).bytes() * mma->warps() : 0;
+}
+
+inline void multiply_and_store(Evaluator& evaluator, const Gemm& gemm, const Config& config, const BlockTile& block) {
+  run_main_loop(evaluator, gemm, config, block, [&]<class Mainloop>(const Mainloop& mainloop) {
+    if constexpr (std::is_same_v<Mainloop, SimtMainloop>) {
+      run_direct_epilogue(evaluator, block, mainloop);
+    } else {
+      const auto& mma = std::get<MmaConfig>(config);
+      evaluator.builder.barrier();
+      evaluator.builder.recycle_scratch();
+      StagedEpilogue(evaluator, gemm, slab_of(gemm, mma), mma.warps(), mainloop.thread)
+          .store(block, mainloop.corners(),
+                 [&](int row, int column, int value) { return mainloop.accumulators(row, column, value); });
+    }
+  });
+}
+
+inline std::string describe(const Gemm& gemm, const Config& config) {
+  const TileShape tile = tile_of(config);
+  if (const auto* simt = std::get_if<SimtConfig>(&config)) {
+    return core::format("{}x{}x{} in shared memory, {}x{} accumulators a thread, blocks of {}", tile.m, tile.n, tile.k,
+                        simt->thread_m, simt->thread_n, threads_of(config));
+  }
+  const auto& mma = std::get<MmaConfig>(config);
+  return core::format("{}x{}x{} on tensor cores in {}, {} stages, {}x{} for each warp, blocks of {}", tile.m, tile.n,
+                      tile.k, gemm.dtype() == DType::f32 ? "TF32" : to_string(gemm.dtype()), mma_stages(gemm, mma),
+                      mma.warp_m, mma.warp_n, threads_of(config));
+}
+
+/// Left to choose, ptxas spills in a small block to fit one more.
+inline bool needs_all_registers(const Gemm& gemm, const Config& config) {
+  const TileShape tile = tile_of(config);
+  return std::holds_alternative<MmaConfig>(config) || threads_of(config) <= 128 ||
+         sums_in_blocks(gemm.k_tiles(tile) * tile.k);
 }
 
 /// The config must be for the GEMM's kind of instruction.
 inline Launch write_kernel(const Gemm& gemm, const Target& target, const Config& config) {
   if (const auto* wgmma = std::get_if<WgmmaConfig>(&config)) return PersistentKernel(gemm, target, *wgmma).write();
-  if (const auto* mma = std::get_if<MmaConfig>(&config)) return write_mma(gemm, target, *mma);
-  return write_simt(gemm, target, std::get<SimtConfig>(config));
+  Evaluator evaluator(gemm.kernel, target);
+  multiply_and_store(evaluator, gemm, config, BlockTile(evaluator.builder, gemm, tile_of(config)));
+  Launch launch = evaluator.finish(describe(gemm, config));
+  launch.function.takes_all_registers |= needs_all_registers(gemm, config);
+  return launch;
 }
 
 }  // namespace smelt::schedule::gpu

@@ -36,7 +36,8 @@ SMELT_INLINE std::optional<Route> route_of(const Gemm& gemm, fuse::Operand which
   const std::optional<fuse::Term> load = plain_load(kernel, operand, gemm.dtype());
   const bool is_copy = load.has_value();
   const fuse::Term* source = is_copy ? &*load : source_of(kernel, operand);
-  if (source == nullptr) return Route();
+  const auto is_shared = [&](const fuse::Term* each) { return kernel.parameters[each->parameter].is_tile; };
+  if (source == nullptr || std::ranges::any_of(kernel.loads_of(kernel.needed_by({operand})), is_shared)) return Route();
   if (!is_copy && is_costly_to_repeat(gemm, operand)) return std::nullopt;
 
   Route route{.load = load};

@@ -22,7 +22,7 @@ class SimtLoader {
       const Variable k = gemm.contraction().k.back();
       const auto step = [&](Variable axis) { return std::abs(fuse::first_step(load->index, axis)); };
       is_k_major_ = step(k) < step(axes_.back());
-      const bool are_neighbours = is_k_major_ || !is_pooled();
+      const bool are_neighbours = is_k_major_ || !gathers_rows();
       if (are_neighbours && reads_vectors(gemm.kernel, *load, is_k_major_ ? k : axes_.back(), quad, false))
         lanes_ = quad;
     }
@@ -36,8 +36,8 @@ class SimtLoader {
     for (std::size_t turn = 0; turn < fetched_.size(); ++turn) {
       const Share share = share_in(turn);
       const Point line =
-          is_pooled() ? block_.at_row(builder_, share.position)
-                      : block_.batch.at(axes_, opaque(builder_, first + share.position, is_k_major_ ? 1 : lanes_));
+          gathers_rows() ? block_.at_row(builder_, share.position)
+                         : block_.batch.at(axes_, opaque(builder_, first + share.position, is_k_major_ ? 1 : lanes_));
       const Point point = gemm_.at_k(line, block_.k + k_tile * tile_k_ + share.k);
       builder_.when(share.exists, [&] { fetched_[turn].set(operand_at(evaluator_, term_, point)); });
     }
@@ -64,7 +64,7 @@ class SimtLoader {
     Mask exists;
   };
 
-  bool is_pooled() const { return gemm_.pooling && operand_ == fuse::Operand::a; }
+  bool gathers_rows() const { return block_.gathered != nullptr && operand_ == fuse::Operand::a; }
 
   /// A spare vector a line spreads the stores of a K-major tile over the banks.
   std::int64_t pitch() const { return extent_ + quad; }

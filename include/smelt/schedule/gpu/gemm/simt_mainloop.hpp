@@ -27,14 +27,11 @@ class SimtMainloop {
     n_.thread = warp % warps_across * across + thread % across;
   }
 
-  /// Whether it ends its sums in blocks, in a second set of accumulators.
-  bool has_blocks() const { return sums_in_blocks(k_tiles_ * config_.tile.k); }
-
   void run(const SimtLoader& a, const SimtLoader& b) const {
     const auto multiply = [&](const Index& k_tile) { multiply_tile(a, b, k_tile); };
     a.fetch(0);
     b.fetch(0);
-    if (!has_blocks()) return builder_.loop(k_tiles_, multiply);
+    if (!sums_in_blocks(k_tiles_ * config_.tile.k)) return builder_.loop(k_tiles_, multiply);
     const AccumulatorTile totals = new_accumulators();
     loop_in_blocks(builder_, {k_tiles_, k_tiles_, config_.tile.k}, contraction_block, multiply,
                    [&] { accumulators_.move_to(totals); });

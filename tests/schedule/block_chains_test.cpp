@@ -1,4 +1,4 @@
-// A GPU's contraction and the pooling after it, as one launch. Inputs are small whole numbers, so sums are exact.
+// The chains that a GPU runs as one launch. Inputs are small whole numbers, so sums are exact.
 // SMELT_TEST_SEEDS="first count" draws other cases.
 #include "support/catch.hpp"
 #include "support/counts.hpp"
@@ -21,7 +21,11 @@ Scheduled<T> on_one_processor(const sm::Lazy<T>& expression) {
   return scheduled;
 }
 
-bool is_pooled(const std::string& summary) { return summary.find("; then pool") != std::string::npos; }
+/// Under these costs, every chain that can be written pays.
+constexpr sm::target::GpuCosts costly_launches{.launch = 1e9};
+
+bool is_pooled(const std::string& summary) { return summary.find("windows from shared memory") != std::string::npos; }
+bool has_both_gemms(const std::string& summary) { return summary.find("; then their GEMM") != std::string::npos; }
 
 /// A convolution of one to three axes with an epilogue, and a pooling with another. The same seed draws the same.
 template <class T>
@@ -69,6 +73,39 @@ sm::Lazy<T> stem(const sm::Shape& image, sm::Device device) {
   return sm::permute(sm::max_pool2d(y, stem_pooling), {0, 2, 3, 1});
 }
 
+struct Bottleneck {
+  sm::Shape image;  // with its channels last
+  std::int64_t wide = 0;
+  std::int64_t narrow = 0;
+  std::int64_t taps = 3;
+  std::int64_t stride = 1;
+};
+
+/// MobileNetV2's block, on an image whose channels are last in memory. `pass` is applied between the convolutions.
+template <class T>
+sm::Lazy<T> inverted_residual(const Bottleneck& sizes, sm::Device device, const auto& pass) {
+  Inputs make(device);
+  const auto weight = [&](const sm::Shape& shape) { return sm::constant(make.integers<T>(shape, -1, 1)); };
+  // With a bias, a position in the padding does not come out as zero by itself.
+  const auto activate = [&](const sm::Lazy<T>& x) {
+    return sm::Lazy<T>(pass(sm::clamp(x + make.integers<T>({sizes.wide, 1, 1}, 1, 3), 0, 6)));
+  };
+  const sm::Lazy<T> x = sm::permute(make.integers<T>(sizes.image, -2, 2), {0, 3, 1, 2});
+  sm::Lazy<T> y = activate(sm::conv2d(x, weight({sizes.wide, x.shape()[1], 1, 1})));
+  y = activate(sm::conv2d(y, weight({sizes.wide, 1, sizes.taps, sizes.taps}),
+                          {.stride = sizes.stride, .padding = sizes.taps / 2, .groups = sizes.wide}));
+  y = sm::conv2d(y, weight({sizes.narrow, sizes.wide, 1, 1}));
+  return y.shape() == x.shape() ? sm::Lazy<T>(x + y) : y;
+}
+
+const auto as_it_is = [](const auto& x) { return x; };
+const auto stored = [](const auto& x) { return sm::materialize(x); };
+
+template <class T>
+sm::Lazy<T> channels_last(const sm::Lazy<T>& x) {
+  return sm::permute(x, {0, 2, 3, 1});
+}
+
 }  // namespace
 
 TEST_CASE("convolutions and poolings drawn at random agree with the CPU") {
@@ -101,6 +138,75 @@ TEMPLATE_TEST_CASE("a stem's convolution never reaches global memory", "", float
   const double convolved = 28 * 32 * 64 * sizeof(TestType);
   CHECK(together->distinct < apart->distinct - 1.5 * convolved);
   CHECK(together->bank_conflicts == 0);
+}
+
+TEST_CASE("pointwise, depthwise and pointwise convolutions drawn at random agree with the CPU") {
+  int joined = 0;
+  const auto check = [&]<class T>(int seed, T) {
+    Draws draws(seed);
+    Bottleneck sizes{{draws.between(1, 2), draws.between(12, 22), draws.between(9, 22), draws.pick({8, 16, 20, 24})}};
+    sizes.wide = draws.pick({32, 48, 50, 72, 96});
+    sizes.narrow = draws.pick({sizes.image[3], sizes.image[3], 17, 40, 72});
+    sizes.taps = draws.pick({3, 3, 5});
+    sizes.stride = draws.between(1, 2);
+    const bool is_planar = draws.coin();
+    const auto block = [&](sm::Device device) {
+      const sm::Lazy<T> y = inverted_residual<T>(sizes, device, as_it_is);
+      return is_planar ? y : channels_last(y);
+    };
+    Scheduled<T> scheduled = on_one_processor(block(sm::Device::cuda()));
+    scheduled.target.gpu_costs = &costly_launches;
+    const Values result = scheduled.run();
+    INFO("seed " << seed << ": " << scheduled.summary);
+    CHECK(same(result, block(sm::Device::cpu())));
+    joined += has_both_gemms(scheduled.summary) ? 1 : 0;
+  };
+  const std::vector<int> seeds = test_seeds(10);
+  for (const int seed : seeds) seed % 2 == 0 ? check(seed, float()) : check(seed, sm::Float16());
+  CHECK(2 * joined > std::ssize(seeds));
+}
+
+TEMPLATE_TEST_CASE("the wide results of an inverted residual block never reach global memory", "", float, sm::Float16) {
+  const Bottleneck sizes{.image = {1, 28, 28, 16}, .wide = 96, .narrow = 24, .stride = 2};
+  const auto block = [&](sm::Device device, const auto& pass) {
+    return channels_last(inverted_residual<TestType>(sizes, device, pass));
+  };
+  const Values expected = block(sm::Device::cpu(), stored);
+  const auto count_run = [&](const auto& pass, bool is_joined) {
+    Scheduled<TestType> scheduled = on_one_processor(block(sm::Device::cuda(), pass));
+    scheduled.target.gpu_costs = &costly_launches;
+    const auto counts = count([&] { CHECK(same(scheduled.run(), expected)); });
+    CHECK(has_both_gemms(scheduled.summary) == is_joined);
+    return counts;
+  };
+  const auto together = count_run(as_it_is, true);
+  const auto apart = count_run(stored, false);
+  if (!together || !apart) return;
+  const double wide_results = (28 * 28 + 14 * 14) * 96 * sizeof(TestType);
+  CHECK(together->distinct < apart->distinct - 1.5 * wide_results);
+}
+
+TEST_CASE("a chain runs in a loop's body, and writes in place what it does not read") {
+  const auto run_on = [](sm::Device device) {
+    Inputs make(device);
+    const auto weight = sm::constant(make.integers({16, 1, 2, 2}));
+    const auto step = [&](const sm::Lazy<float>& total, const sm::Lazy<float>& image) {
+      return std::pair(total + sm::max_pool2d(sm::conv2d(image, weight, {.padding = 1}), {.kernel = 4}), total);
+    };
+    const auto total = make.integers({4, 16, 16, 28});
+    const auto images = make.integers({2, 4, 1, 64, 112});
+    const auto is_chain = [](const sm::KernelInfo& kernel) { return is_pooled(kernel.schedule); };
+    const auto looped = sm::scan(step, total, images).state;
+    CHECK(std::ranges::any_of(sm::explain(looped).kernels, is_chain) == device.is_cuda());
+    total.assign(looped);
+    const auto add_one = [&] { total.assign(step(total, images.select(0, 0)).first); };
+    add_one();
+    const std::int64_t before = sm::stats().kernels_launched;
+    add_one();
+    CHECK((sm::stats().kernels_launched - before == 1 || device.is_cpu()));
+    return Values(total);
+  };
+  CHECK(same(run_on(sm::Device::cuda()), run_on(sm::Device::cpu())));
 }
 
 TEST_CASE("a pooling joins only a convolution that nothing else needs, and only where that pays") {
