@@ -144,6 +144,21 @@ TEMPLATE_TEST_CASE("saturating functions reach their limits exactly", "[math]", 
   CHECK(sm::eval(sm::erf(x)).to_vector() == Values{-1, -1, 0, 1, 1});
 }
 
+TEMPLATE_TEST_CASE("a sigmoid's short exponential gives the bits that exp would", "[math]", float, double) {
+  const auto device = GENERATE(from_range(test_devices()));
+  std::vector<TestType> values = arguments<TestType>();
+  for (int step = -7200; step <= 7200; ++step) values.push_back(static_cast<TestType>(step * 0.1));
+  const auto x = on(device, values);
+  const std::vector<TestType> powers = sm::eval(sm::exp(x)).to_vector();
+  const std::vector<TestType> sigmoids = sm::eval(sm::sigmoid(-x)).to_vector();
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const TestType expected = 1 / (1 + powers[i]);
+    if (sigmoids[i] != expected && !(std::isnan(sigmoids[i]) && std::isnan(expected))) {
+      FAIL(fmt::format("sigmoid({}) gives {}, not {}", -values[i], sigmoids[i], expected));
+    }
+  }
+}
+
 TEMPLATE_TEST_CASE("pow keeps its bound from underflow to overflow", "[math]", float, double) {
   const auto device = GENERATE(from_range(test_devices()));
   const std::vector<TestType> x = arguments<TestType>();

@@ -16,6 +16,9 @@ enum class Slack : std::uint8_t {
 /// Applies a transcendental `op` to f32 or f64 registers, scalar or vector. Only `pow` reads `y`.
 Register transcendental(MapOp op, Register x, Register y);
 
+/// exp(x) + addend, in fewer instructions and with the same result, for an addend of at least 1.
+Register exp_plus(Register x, Register addend);
+
 /// A form of exp, erf or a division that is shorter than the exact one. All but a weight's are for f32 on a GPU.
 Register approximate(MapOp op, Slack slack, Register x, Register y);
 

@@ -24,6 +24,8 @@ SMELT_INLINE Register transcendental(MapOp op, Register x, Register y) {
   }
 }
 
+SMELT_INLINE Register exp_plus(Register x, Register addend) { return math::exp_plus(x, addend); }
+
 SMELT_INLINE Register approximate(MapOp op, Slack slack, Register x, Register y) {
   if (slack == Slack::weight) return math::exp_of_negative(x);
   if (op == MapOp::erf) return math::quick_erf(x);

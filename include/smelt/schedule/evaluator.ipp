@@ -159,6 +159,9 @@ SMELT_INLINE Register Evaluator::evaluate_map(fuse::TermId id, const core::Vecto
   if (term.op == MapOp::divide && shares_divisor && is_count(kernel, term.operands[1]))
     return divide_by_count(first, last);
   if (is_transcendental(term.op)) return transcendental(term.op, first, last);
+  if (const auto raised = lone_raised_exponential(kernel, term); raised && slack_[*raised] == Slack::none) {
+    return ir::exp_plus(values[kernel.terms[*raised].operands[0]], *raised == term.operands[0] ? last : first);
+  }
   // A product is never fused into a subtraction: in softmax(x * s), x * s - max(x * s) must be exactly 0 at the
   // maximum.
   for (int side = 0; side < 2 && term.op == MapOp::add; ++side) {

@@ -28,6 +28,14 @@ inline bool is_raised_exponential(const fuse::Kernel& kernel, const fuse::Term& 
   return added && is_map(kernel.terms[*added], graph::MapOp::exp);
 }
 
+/// The exponential in a sum such as a sigmoid's 1 + exp(x), if no other term reads it.
+inline std::optional<fuse::TermId> lone_raised_exponential(const fuse::Kernel& kernel, const fuse::Term& term) {
+  if (!is_raised_exponential(kernel, term, 1)) return std::nullopt;
+  const std::optional<fuse::TermId> raised = added_to_literal(kernel, term, 1);
+  const auto reads = [&](const fuse::Term& other) { return std::ranges::count(other.operands, raised) > 0; };
+  return std::ranges::count_if(kernel.terms, reads) == 1 ? raised : std::nullopt;
+}
+
 /// Whether a nested kernel multiplies by narrow weights. Their sum need be no more exact than they are, and beside the
 /// largest, which is 1, a subnormal one counts for nothing.
 inline bool rounds_its_weights(const fuse::Kernel& kernel) {

@@ -55,6 +55,15 @@ inline Register expm1(Register x) {
   return select(magnitude(x) < 0x1p-54, x, 2 * (linear.high + fma(power, rest, linear.low)));
 }
 
+/// exp(x) + addend, for an addend of at least 1, with the bits that the two operations would give. No exponential is
+/// small enough to need the subnormals, and half of one that is too large has a finite 2^n.
+inline Register exp_plus(Register x, Register addend) {
+  x = at_most(at_least(x, -40), is_single(x) ? 89 : 710);
+  const Rounded n = round_product(x, 1 / ln2, exponent_bias(x) - 1);
+  const Register r = fma(-n.value, piece(ln2_pieces, 1, x), fma(-n.value, piece(ln2_pieces, 0, x), x));
+  return fma(fma(fma(polynomial(exp_polynomial, r, 2), r, 2), r, 2), power_of_two(n.low_bits), addend);
+}
+
 /// exp(x) = power (1 + excess).
 struct Exponential {
   Register power;
