@@ -44,6 +44,30 @@ TEST_CASE("normalisations and what surrounds them are one kernel") {
   CHECK(families(sm::mean(x, {2, 3}), sm::var(x, {2, 3})) == Families{"row"});
 }
 
+TEST_CASE("a norm that its readers apply has one kernel for its mean and its variance") {
+  const sm::Lazy<float> x = sm::layer_norm(varying({16, 384}), {384}, fixed({384}), fixed({384}));
+  const auto y = sm::linear(sm::linear(x, fixed({64, 384})), fixed({384, 64})) + x;
+  CHECK(families(y) == Families{"row", "contraction", "contraction"});
+}
+
+TEST_CASE("an encoder layer with separate projections takes seven launches") {
+  const auto dense = [](const sm::Lazy<float>& x, std::int64_t width) -> sm::Lazy<float> {
+    return sm::linear(x, fixed({width, x.shape()[-1]}), fixed({width}));
+  };
+  const auto norm = [](const sm::Lazy<float>& x) { return sm::layer_norm(x, {96}, fixed({96}), fixed({96})); };
+  sm::Lazy<float> x = varying({1, 16, 96});
+  constexpr int layers = 3;
+  for (int layer = 0; layer < layers; ++layer) {
+    const auto heads = [&] { return sm::transpose(sm::reshape(dense(x, 96), {1, 16, 3, 32}), 1, 2); };
+    const auto mixed = sm::scaled_dot_product_attention(heads(), heads(), heads());
+    x = norm(dense(sm::reshape(sm::transpose(mixed, 1, 2), {1, 16, 96}), 96) + x);
+    x = norm(dense(sm::gelu(dense(x, 384)), 96) + x);
+  }
+  int launches = 0;
+  for (const sm::KernelInfo& kernel : sm::explain(x).kernels) launches += kernel.launches;
+  CHECK(launches == 7 * layers);
+}
+
 TEST_CASE("a kernel's family follows from its indices, not from an operator's name") {
   const auto x = varying({8, 18, 18});
   const auto w = varying({16, 8, 3, 3});

@@ -69,12 +69,17 @@ class Grouper {
     const bool inlines =
         !needs_memory && (is_leaf || is_load || (can_inline(id) && (!is_output || can_store_from_use(id))));
     const std::string_view barrier = inlines || uses.empty() ? "" : barrier_at(id);
+    const int keeper = inlines || needs_memory ? -1 : use_to_store_from(id);
     for (const int use : uses) {
-      if (inlines) {
+      if (inlines || use == keeper) {
         expand(use);
       } else {
         group_of(use).instances.push_back(use);
       }
+    }
+    if (keeper >= 0) {
+      ++budgets_[result_.instances[keeper].group].arguments;
+      return group_of(keeper).roots.push_back(keeper);
     }
     if (inlines && !is_output) return;
     if (inlines && !is_leaf) return group_of(uses[0]).roots.push_back(uses[0]);
@@ -190,6 +195,26 @@ class Grouper {
     const bool folds = reduction >= 0 || first.reduction >= 0 || sibling.sharing;
     if (folds && first.latest_contraction != traits_[output].latest_contraction) return false;
     return reduction < 0 || (!traits_[reduction].is_exclusive && can_stage(output, group, own_axes(output)));
+  }
+
+  /// The first reader of a stored statistic, if that reduces along the same axes, and so can compute and store it on
+  /// the way; or -1. So the kernel of a variance also gives the mean that it waits for.
+  int use_to_store_from(NodeId id) const {
+    const Traits& traits = traits_[id];
+    if (traits.reduction < 0 || traits_[traits.reduction].is_exclusive || uses_[id].empty() || !fuses_) return -1;
+    // Longer rows would not stay in the cache from one loop to the next.
+    const graph::Node& reduction = graph_[traits.reduction];
+    if (graph_[reduction.operands[0]].shape.numel() > costs_.held_row * reduction.shape.numel()) return -1;
+    const auto group_with = [&](int use) { return result_.instances[use].group; };
+    const int first = std::ranges::max(uses_[id], {}, group_with);
+    const Group& host = result_.groups[group_with(first)];
+    const bool is_alike = host.shape == graph_[id].shape && host.is_constant == traits.is_constant && host.sharing;
+    if (!is_alike || host.nests || budgets_[group_with(first)].is_exclusive || !has_room(first)) return -1;
+    if (graph_[id].primitive == Primitive::check || graph_[result_.root_of(host)].primitive == Primitive::check)
+      return -1;
+    const bool is_alone = std::ranges::count(uses_[id], group_with(first), group_with) == 1;
+    const graph::Indices& index = result_.instances[first].index;
+    return is_alone && index == own_axes(id) && can_stage(id, group_with(first), index) ? first : -1;
   }
 
   /// A recent group that runs before all the readers of a node that is stored, and in whose loop the node's reduction
