@@ -31,11 +31,12 @@ class Kernel:
 
 
 def counted_cases(large: bool) -> list[suite.Case]:
-    return [case for case in suite.timed_cases(large) if case.kind not in ("attention", "network")]
+    return [case for case in suite.timed_cases(large) if case.kind != "network"]
 
 
 def has_triton(case: suite.Case) -> bool:
-    return case.operator == "matmul" or any(case.name == each.name for each in suite.kernel_cases(large=True))
+    is_kernel_case = any(case.name == each.name for each in suite.kernel_cases(large=True))
+    return is_kernel_case or case.operator in ("matmul", "attention")
 
 
 def instructions_per_mma(launches: list[Launch]) -> float:
@@ -86,7 +87,7 @@ def cells(case: suite.Case, kernel: Kernel) -> list[str]:
         ratio(launch.traffic, case.least_bytes),
         ratio(launch.requested, case.least_bytes),
         f"{wide_share(launch.loaded)}, {wide_share(launch.stored)}",
-        f"{launch.conflicts:,}" + (f" ({launch.loop_conflicts:,})" if case.kind == "contraction" else ""),
+        f"{launch.conflicts:,}" + (f" ({launch.loop_conflicts:,})" if case.kind not in TRAFFIC_BOUNDS else ""),
         f"{launch.instructions:,}",
         *per_mma,
         str(assembly.registers),

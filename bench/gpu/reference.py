@@ -42,9 +42,15 @@ def windows(x: Array, options: dict[str, int], fill: float) -> Array:
     return view[:, :, ::stride, ::stride]
 
 
+def attention(query: Array, key: Array, value: Array, causal: bool) -> Array:
+    weights = np.exp(query @ key.swapaxes(-1, -2) / math.sqrt(query.shape[-1]))
+    weights = np.tril(weights) if causal else weights
+    return np.asarray(weights / weights.sum(-1, keepdims=True) @ value)
+
+
 def evaluate(case: Case) -> Array:
     values = values_of(case.inputs + case.constants)
-    x = values["x"]
+    x = values[case.inputs[0].name]
     match case.operator:
         case "batch_norm":
             y = batch_norm(x, values)
@@ -77,6 +83,8 @@ def evaluate(case: Case) -> Array:
                 y = windows(y, STEM_POOLING, -math.inf).max((4, 5))
         case "matmul":
             y = x @ values["y"]
+        case "attention":
+            y = attention(x, values["k"], values["v"], bool(case.options["causal"]))
         case _:
             raise ValueError(f"there is no reference for {case.operator}")
     return y

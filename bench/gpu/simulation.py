@@ -70,6 +70,8 @@ def open_smelt(folder: Path) -> Smelt:
 
 def sample_for(case: Case) -> int:
     """How many blocks of each launch to run. A block of a large product takes seconds."""
+    if case.kind == "attention":
+        return 13  # a prime, so that under a causal mask they have all lengths
     return 64 if case.multiplies < 2**33 else 16 if case.multiplies < 2**37 else 4
 
 

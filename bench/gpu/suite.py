@@ -227,7 +227,11 @@ def attention_cases(large: bool) -> list[Case]:
             inputs=(query, key, value, dy),
             multiplies=7 * product,
         )
-        cases += [forward, both]
+        short = replace(query, shape=(4, 16, 2048, 64) if large else (1, 2, 128, 64))
+        operands = tuple(replace(short, name=each) for each in ("q", "k", "v"))
+        multiplies = 2 * short.count * short.shape[2] // (2 if causal else 1)
+        narrow = replace(forward, name=name + "_short", inputs=operands, output=short, multiplies=multiplies)
+        cases += [forward, narrow, both]
     return cases
 
 

@@ -158,6 +158,32 @@ def matmul(
 
 
 @triton.jit
+def attention(
+    query: tl.tensor, key: tl.tensor, value: tl.tensor, result: tl.tensor,
+    length: tl.constexpr, features: tl.constexpr, scale: tl.constexpr, causal: tl.constexpr,
+    tile_rows: tl.constexpr, tile_columns: tl.constexpr,
+) -> None:  # fmt: skip
+    """An online softmax in base 2, for which `scale` allows. The tiles divide the length."""
+    row = tl.program_id(0) * tile_rows + tl.arange(0, tile_rows)[:, None]
+    head = tl.program_id(1) * length * features + tl.arange(0, features)[None, :]
+    queries = tl.load(query + head + row * features)
+    highest = tl.full((tile_rows, 1), float("-inf"), tl.float32)
+    total = tl.zeros((tile_rows, 1), tl.float32)
+    mixed = tl.zeros((tile_rows, features), tl.float32)
+    for first in range(0, (tl.program_id(0) + 1) * tile_rows if causal else length, tile_columns):
+        column = first + tl.arange(0, tile_columns)
+        place = head + column[:, None] * features
+        scores = tl.dot(queries, tl.trans(tl.load(key + place))) * scale
+        if causal:
+            scores = tl.where(column[None, :] <= row, scores, float("-inf"))
+        raised = tl.maximum(highest, tl.max(scores, 1, keep_dims=True))
+        weights, factor = tl.exp2(scores - raised), tl.exp2(highest - raised)
+        highest, total = raised, total * factor + tl.sum(weights, 1, keep_dims=True)
+        mixed = tl.dot(weights.to(queries.dtype), tl.load(value + place), mixed * factor)
+    tl.store(result + head + row * features, mixed / total)
+
+
+@triton.jit
 def convolution(
     x: tl.tensor, weight: tl.tensor, scale: tl.tensor, shift: tl.tensor, result: tl.tensor,
     batch: tl.constexpr, channels: tl.constexpr, filters: tl.constexpr, side: tl.constexpr, out_side: tl.constexpr,

@@ -157,6 +157,13 @@ class TritonRun:
             count = rows * columns
             self.launch(kernels.sum_columns, [count // 128], target, self.result, splits, count, 1.0, 4, 128)
 
+    def attention(self) -> None:
+        batch, heads, length, features = self.shape
+        scale = math.log2(math.e) / math.sqrt(features)
+        sizes = [length, features, scale, self.case.options["causal"], 128, 64]
+        grid, warps = [length // 128, batch * heads], 8 if features > 64 else 4
+        self.launch(kernels.attention, grid, *self.inputs, self.result, *sizes, warps=warps)
+
     def conv_block(self) -> None:
         batch, filters, side, _ = self.case.output.shape
         taps = self.values["weight"].transpose(2, 3, 1, 0).reshape(-1, filters)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "generated/steps/arrangement.hpp"
+#include "generated/steps/attention.hpp"
 #include "generated/steps/blocks.hpp"
 #include "generated/steps/pointwise.hpp"
 #include "generated/steps/reductions.hpp"
@@ -10,7 +11,7 @@
 namespace generated {
 
 /// What a program starts from. The rarer ones reach the schedules that small tensors never get.
-enum class Theme { small, image, long_axis, matrices, layers, filters, pooled, blocks };
+enum class Theme { small, image, long_axis, matrices, layers, filters, pooled, blocks, sequences };
 
 inline Extents first_extents(Program& program, Theme theme) {
   const auto fill = [&](Extents extents, int rank, std::int64_t room) {
@@ -46,6 +47,12 @@ inline Extents first_extents(Program& program, Theme theme) {
     case Theme::filters:
       return {program.pick({1, 1, 2}), program.pick({8, 12, 16, 17, 24}), program.between(4, 12),
               program.between(6, 14)};
+    case Theme::sequences: {
+      Extents extents{program.pick({8, 9, 16, 17, 33, 64, 70, 130}), program.pick({2, 3, 4, 8, 16, 17})};
+      for (std::int64_t left = program.between(0, 2); left > 0; --left)
+        extents.insert(extents.begin(), program.between(1, 2));
+      return extents;
+    }
     case Theme::pooled:
       return {program.pick({1, 1, 2}), program.pick({2, 3, 4, 8}), program.between(12, 30), program.between(12, 24)};
     case Theme::blocks:
@@ -80,17 +87,19 @@ inline Term take_step(Program& program, Theme theme) {
       {own_operator,  { 25,   0,   5,  10,  0}},
       {loop,          { 15,   0,   0,   5,  0}},
       {product,       {  2,   0,   2,  20,  5}},
+      {attention,     {  1,   0,   0,   5,  0}},
       {convolution,   {  1,   3,   0,   0, 30}},
   };
   // clang-format on
   Extents weights;
   for (const Family& family : families)
-    weights.push_back(family.weights[static_cast<int>(std::min(theme, Theme::layers))]);
+    weights.push_back(
+        family.weights[static_cast<int>(theme == Theme::sequences ? Theme::matrices : std::min(theme, Theme::layers))]);
   auto step = families[program.weighted(weights)].step;
   const std::int64_t back = program.one_in(8) ? program.between(1, std::ssize(program.results)) : 1;
   const bool has_opened = std::exchange(program.has_opened, true);
   if (!has_opened && theme >= Theme::matrices) {
-    constexpr decltype(step) openings[] = {product, convolution, dense_filter, pooled_convolution, block};
+    constexpr decltype(step) openings[] = {product, convolution, dense_filter, pooled_convolution, block, attention};
     program.has_opened = program.results.size() > 1 || !program.one_in(4);
     if (program.has_opened) step = openings[static_cast<int>(theme) - static_cast<int>(Theme::matrices)];
   }
@@ -127,7 +136,7 @@ class Generator {
 
   void start(const Numbers& numbers) {
     program.read(numbers);
-    theme_ = static_cast<Theme>(program.weighted({620, 205, 80, 20, 15, 10, 25, 25}));
+    theme_ = static_cast<Theme>(program.weighted({620, 205, 80, 20, 15, 10, 25, 25, 30}));
     program.most_work = theme_ == Theme::small ? 100'000 : theme_ == Theme::image ? 300'000 : 1'500'000;
     program.content = static_cast<Content>(program.weighted({3, 2, 2, 2, 2, 2, 1}));
     if (program.is_smooth) program.content = Content::spread;

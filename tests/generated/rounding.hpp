@@ -86,6 +86,7 @@ class Rounding {
     const sm::graph::Node& node = (*graph_)[id];
     unit_ = node.dtype == sm::DType::f64 ? 0x1p-53 : 0x1p-24;
     if (node.primitive == Primitive::map) disturb_map(node);
+    if (node.primitive == Primitive::map) disturb_attention(id);
     if (node.primitive == Primitive::reduce && node.op == MapOp::add) disturb_sum(id);
     if (node.primitive == Primitive::reduce && node.op == MapOp::multiply) disturb_product(node);
     const bool chooses = is_arithmetic(node) && (node.op == MapOp::minimum || node.op == MapOp::maximum);
@@ -163,6 +164,68 @@ class Rounding {
       // A product that overflows need not, if it is fused into an addition.
       if (std::isinf(x) && node.op == MapOp::multiply && draws_.coin()) x = NAN;
       shake(x, std::abs(x) * relative + least);
+    }
+  }
+
+  /// Whether a node is made element by element from one for which `holds` is true.
+  bool follows(sm::graph::NodeId root, sm::core::FunctionRef<bool(const sm::graph::Node&)> holds) const {
+    bool is_found = false;
+    walk_back(*graph_, {root}, [&](sm::graph::NodeId id) {
+      const sm::graph::Node& node = (*graph_)[id];
+      is_found = is_found || holds(node);
+      return !is_found && (node.primitive == Primitive::map || node.primitive == Primitive::reindex);
+    });
+    return is_found;
+  }
+
+  bool is_score(sm::graph::NodeId id) const {
+    return follows(
+        id, [&](const auto& node) { return node.primitive == Primitive::reduce && sums_products(*graph_, node); });
+  }
+
+  /// Whether a node is made from the exponential of scores less their maximum.
+  bool is_weight(sm::graph::NodeId id) const {
+    const auto is_highest_score = [&](const sm::graph::Node& node) {
+      return node.primitive == Primitive::reduce && node.op == MapOp::maximum && is_score(node.operands[0]);
+    };
+    return follows(id, [&](const sm::graph::Node& node) {
+      return node.primitive == Primitive::map && node.op == MapOp::exp && follows(node.operands[0], is_highest_score);
+    });
+  }
+
+  bool has_softmax_of(sm::graph::NodeId scores) const {
+    for (sm::graph::NodeId id = scores + 1; id < graph_->size(); ++id) {
+      const sm::graph::Node& node = (*graph_)[id];
+      if (node.op == MapOp::exp && is_weight(id) &&
+          follows(id, [&](const auto& each) { return &each == &(*graph_)[scores]; }))
+        return true;
+    }
+    return false;
+  }
+
+  /// The two freedoms that the manual gives attention: a narrow weight may be rounded at another scale, and a hidden
+  /// score may be skipped with any NaN that it would have met.
+  void disturb_attention(sm::graph::NodeId id) {
+    const sm::graph::Node& node = (*graph_)[id];
+    auto& results = values_->back();
+    if (node.op == MapOp::cast && sm::core::is_narrow_float(node.dtype) && is_weight(id)) {
+      const bool is_half = node.dtype == sm::DType::f16;
+      for (std::size_t i = 0; i < results.size(); ++i) {
+        const double weight = std::abs((*values_)[node.operands[0]][i].real);
+        if (weight != 0) shake(results[i].real, is_half ? weight * 0x1p-11 + 0x1p-25 : weight * 0x1p-8 + 0x1p-126);
+      }
+    }
+    const bool is_product = node.op == MapOp::multiply;
+    const bool has_nans = std::ranges::any_of(results, [](const auto& x) { return std::isnan(x.real); });
+    if (!is_uniform_ || !has_nans || (!is_product && node.op != MapOp::add && node.op != MapOp::subtract)) return;
+    const double hidden = is_product ? 0 : -INFINITY;
+    for (std::size_t side = 0; side < (node.op == MapOp::subtract ? 1 : 2); ++side) {
+      const sm::graph::NodeId operand = node.operands[side];
+      if (!(is_product ? is_weight(operand) : is_score(id) && has_softmax_of(id))) continue;
+      const Extents places = positions((*graph_)[operand].shape, node.shape);
+      for (std::size_t i = 0; i < results.size(); ++i) {
+        if (std::isnan(results[i].real) && (*values_)[operand][places[i]].real == hidden) results[i].real = hidden;
+      }
     }
   }
 

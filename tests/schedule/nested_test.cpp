@@ -70,6 +70,17 @@ void check_as_one_kernel(const sm::Lazy<float>& expression) {
   CHECK(near(expression, interpreted(expression), {32 * roundoff<float>, 32 * roundoff<float>}));
 }
 
+/// Sets to zero the weights that are NaN, or those whose scores are hidden. Its numbers are literals, as a file's are.
+struct Cleaned {
+  static constexpr std::string_view name = "cleaned";
+  bool by_nan;
+
+  sm::graph::Value lower(sm::graph::Value weights, sm::graph::Value scores) const {
+    using sm::graph::MapOp;
+    return where(by_nan ? map(MapOp::not_equal, weights, weights) : map(MapOp::equal, scores, -infinity), 0, weights);
+  }
+};
+
 }  // namespace
 
 TEMPLATE_TEST_CASE("attention and its gradients follow their definitions", "", float, Float16) {
@@ -151,6 +162,20 @@ TEST_CASE("attention that a user writes is one kernel") {
 
   // The first rows have no key, and are NaN.
   check_as_one_kernel(attend(sm::where(ahead > -20, hidden, scores)));
+}
+
+TEST_CASE("attention as ONNX files spell it is one kernel, in which a row with no key gives zeros") {
+  const Problem<float> problem(GENERATE(from_range(test_devices())), {2, 2, 70, 150, 12, 10});
+  const Values added = tabulate({70, 150}, [](const Point& p) { return p[1] < p[0] - 20 ? 0.0 : -infinity; });
+  const sm::Lazy<float> scores = sm::matmul(problem.q, sm::transpose(problem.k, 1, 2)) / std::sqrt(12.0F);
+  const sm::Lazy<float> masked = scores + problem.inputs.from(added);
+  const PlainAttention expected(problem.q, problem.k, problem.v, added, problem.dy);
+  const sm::Lazy<float> weights = sm::softmax(masked, -1);
+  for (const bool by_nan : {true, false}) {
+    const auto y = sm::matmul(sm::expr::make_expr(Cleaned{by_nan}, weights, masked), problem.v);
+    CHECK(families(y) == Families{"nested"});
+    CHECK(near(y, expected.y, problem.tolerance(1)));
+  }
 }
 
 TEST_CASE("scores that something else needs are stored") {

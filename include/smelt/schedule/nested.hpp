@@ -67,7 +67,10 @@ class HidingFinder {
     };
     for (const int fold : roles_.folds) {
       const fuse::TermId weight = weight_of(kernel_, kernel_.stages[fold]);
-      narrow(fold == roles_.maximum ? where_infinite(weight) : where_zero(weight));
+      const MapOp op = kernel_.stages[fold].op;
+      narrow(op == MapOp::add       ? where_zero(weight)
+             : op == MapOp::maximum ? where_infinite(weight)
+                                    : where_dropped(weight));
     }
     core::Vector<Hiding> found;
     for (const fuse::TermId id : common.value_or(Terms())) found.push_back({id, is_half_plane(id)});
@@ -110,6 +113,17 @@ class HidingFinder {
         return {};
       default: return {};
     }
+  }
+
+  /// For the selection of 1 or 0 whose minimum tells whether a whole row is dropped.
+  Terms where_dropped(fuse::TermId id) {
+    const fuse::Term selection = kernel_.terms[id];
+    const fuse::Term condition = kernel_.terms[selection.operands[0]];
+    const bool drops_if = is_literal(selection.operands[1], 1);
+    if (drops_if && is_map(condition, MapOp::equal) && is_literal(condition.operands[1], -__builtin_inf())) {
+      return where_infinite(condition.operands[0]);
+    }
+    return where(selection.operands[0], drops_if);
   }
 
   bool is_literal(fuse::TermId id, double value) const {

@@ -110,6 +110,7 @@ class Rescaler {
     TermId& other = term.operands[position == 0 ? term.operands.size() - 1 : 0];
     if (term.operands.size() == 1 || !reads_folds(other)) {
       const bool only_rounds = term.op == MapOp::cast;
+      if (term.op == MapOp::select) parts.steps.push_back(unless_all_dropped(other, position));
       term.operands[position] = parts.weight;
       parts.weight = kernel_.find_or_add(std::move(term));
       parts.is_exponential &= only_rounds;
@@ -128,6 +129,20 @@ class Rescaler {
     term.operands[position] = -1;
     parts.steps.push_back(std::move(term));
     return parts;
+  }
+
+  /// A selection drops a NaN too. So a row of which it keeps nothing is 0, whatever the steps before make of it.
+  Term unless_all_dropped(TermId condition, std::size_t kept) {
+    const DType dtype = kernel_.terms[maximum_].dtype;
+    const TermId zero = literal(dtype, 0);
+    core::Vector<TermId> operands{condition, zero, zero};
+    operands[3 - kept] = literal(dtype, 1);
+    const TermId is_dropped = map(MapOp::select, dtype, std::move(operands));
+    kernel_.stages.push_back(
+        {.axes = {along_}, .op = MapOp::minimum, .value = is_dropped, .tile = stage_of(maximum_).tile});
+    const TermId all =
+        kernel_.add({.kind = Term::Kind::stage, .dtype = dtype, .stage = static_cast<int>(kernel_.stages.size()) - 1});
+    return {.op = MapOp::select, .operands = {map(MapOp::less, DType::boolean, {zero, all}), zero, -1}};
   }
 
   TermId uncast(TermId id) const {

@@ -7,7 +7,8 @@
 //   stage 4:                 y[i, n] = stage 3 / stage 2
 //
 // A dot's operands go with the axes of its tile in turn, and a product's first operand is its weight. Where there is a
-// maximum, every other fold is along the same side, and its terms are proportional to exp(-shift); see rescaling.hpp.
+// maximum, every other fold is along the same side, and the terms of every sum are proportional to exp(-shift); see
+// rescaling.hpp.
 // Each store is made from the folds along one side, of which at most one is a product.
 #pragma once
 
@@ -68,7 +69,7 @@ struct NestRoles {
   core::Vector<int> dots;
   core::Vector<int> folds;  // each of which is one of the following
   int maximum = -1;
-  core::Vector<int> sums;
+  core::Vector<int> sums;  // and minima
   core::Vector<int> products;
   core::Vector<int> crossing;  // the sums and products along the rows
 

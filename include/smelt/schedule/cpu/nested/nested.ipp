@@ -32,7 +32,7 @@ class NestedWriter {
       const Stretch columns{roles_.columns, 0, builder_.size(roles_.columns.extent)};
       for (const int stage : roles_.crossing) store_lines(stage, columns, own_[stage].totals, nullptr);
     }
-    return evaluator_.finish(core::format("scores {}x{}, {} panels", height_, length_, panels_));
+    return evaluator_.finish(core::format("{}x{} scores in scratch, {} panels", height_, length_, panels_));
   }
 
  private:
@@ -291,18 +291,27 @@ class NestedWriter {
   }
 
   void find_weights(const Point& on_rows, const Index& panel, const Index& row, const Stretch& columns) {
-    const core::Vector<Local> sums = builder_.zeroed_locals(std::ssize(roles_.sums), {dtype_, lanes()});
+    core::Vector<Local> sums;
+    for (const int sum : roles_.sums) {
+      sums.push_back(builder_.local(literal(builder_, {dtype_, lanes()}, identity_of(stage(sum).op, dtype_))));
+    }
     builder_.loop(columns.count, [&](const Index& column) {
       const Point point = at_score(on_rows, row, columns, column);
       for (std::size_t which = 0; which < sums.size(); ++which) {
-        sums[which].set(sums[which].get() + evaluator_.value(weight(roles_.sums[which]), point));
+        const int sum = roles_.sums[which];
+        sums[which].set(apply(stage(sum).op, sums[which].get(), evaluator_.value(weight(sum), point)));
       }
       for (const int product : weighted_) {
         tiles_.store(own_[product].scores, column, row, evaluator_.value(weight(product), point));
       }
     });
     for (std::size_t which = 0; which < sums.size(); ++which) {
-      add_to(own_[roles_.sums[which]].totals.part(panel), 0, row, {sums[which].get()});
+      const ScratchTile totals = own_[roles_.sums[which]].totals.part(panel);
+      if (stage(roles_.sums[which]).op == MapOp::add) {
+        add_to(totals, 0, row, {sums[which].get()});
+      } else {
+        tiles_.store(totals, 0, row, apply(MapOp::minimum, tiles_.load(totals, 0, row), sums[which].get()));
+      }
     }
   }
 

@@ -55,7 +55,8 @@ class NestedBlockChooser {
   }
 
   /// A thread has 255, and needs the rest for operands, addresses and the function of the scores.
-  static constexpr std::int64_t most_accumulators = 144;
+  static constexpr std::int64_t most_accumulators = 160;
+  static constexpr std::int64_t most_totals = 128;  // of those
 
  private:
   std::int64_t words(std::int64_t elements_a_warp) const { return elements_a_warp / warp_size * size_of(dtype_) / 4; }

@@ -41,8 +41,8 @@ class NestedBlockWriter {
     if (copies_asynchronously()) builder_.cp_async_wait(0);
     store();
     Launch launch =
-        evaluator_.finish(core::format("scores {}x{}, {} warps{}", block_.rows(), block_.columns, block_.warps,
-                                       block_.tensor_cores != nullptr ? ", tensor cores" : ""));
+        evaluator_.finish(core::format("{}x{} scores in registers, {} warps{}", block_.rows(), block_.columns,
+                                       block_.warps, block_.tensor_cores != nullptr ? ", tensor cores" : ""));
     launch.function.takes_all_registers = true;
     return launch;
   }
@@ -182,7 +182,7 @@ class NestedBlockWriter {
       if (roles_.maximum >= 0) raise_maximum(row, points[row]);
       for (const int sum : roles_.sums) {
         const Local& total = own_[sum].totals[row][0];
-        total.set(total.get() + fold_row(sum, points[row]));
+        total.set(apply(stage(sum).op, total.get(), fold_row(sum, points[row])));
       }
     }
     for (const int product : roles_.products) add_product(product, points, columns);
@@ -192,7 +192,7 @@ class NestedBlockWriter {
   Register weight_at(int fold, const Point& point) {
     fuse::TermId term = weight_of(kernel_, stage(fold));
     if (tensor_cores_ && stage(fold).tile.size() > 1) term = before_rounding(kernel_, term, block_.format.dtype);
-    const double idle = fold == roles_.maximum ? -__builtin_inf() : 0;
+    const double idle = identity_of(stage(fold).op, dtype_).real;
     return broadcast(or_else(point.within({roles_.columns}), evaluator_.value(term, point), idle), WarpShare::run);
   }
 
@@ -210,11 +210,14 @@ class NestedBlockWriter {
     const Register after = apply(MapOp::maximum, before, highest);
     maximum.set(after);
     for (Point& point : points) point = with_result(point, roles_.maximum, after);
-    const Register factor = rescaling(before, after);
-    for (const int fold : roles_.folds) {
-      if (fold == roles_.maximum) continue;
-      for (const Local& total : own_[fold].totals[row]) total.set(total.get() * factor);
-    }
+    // After the first few blocks a maximum seldom grows.
+    builder_.when(not_equal(after, before), [&] {
+      const Register factor = rescaling(before, after);
+      for (const int fold : roles_.folds) {
+        if (stage(fold).op != MapOp::add) continue;
+        for (const Local& total : own_[fold].totals[row]) total.set(total.get() * factor);
+      }
+    });
   }
 
   void add_product(int product, const ThreadTile<Point>& points, const TileLines& columns) {
@@ -237,7 +240,8 @@ class NestedBlockWriter {
       Point point = at_row(row);
       core::Vector<int> statistics = roles_.sums;
       for (const int sum : roles_.sums) {
-        point = with_result(point, sum, fold_threads(MapOp::add, own_[sum].totals[row][0].get(), WarpShare::sharers));
+        point =
+            with_result(point, sum, fold_threads(stage(sum).op, own_[sum].totals[row][0].get(), WarpShare::sharers));
       }
       if (roles_.maximum >= 0) {
         point = with_result(point, roles_.maximum, own_[roles_.maximum].totals[row][0].get());
@@ -271,18 +275,38 @@ class NestedBlockWriter {
   std::optional<FmaProducts> fmas_;
 };
 
+/// Gives each task a slice of a product that is too wide for the registers. The first stores the rows' statistics.
+inline void slice_product(fuse::Kernel& kernel, int product, std::int64_t slices) {
+  const Variable whole = kernel.stages[product].tile[1];
+  const std::int64_t width = core::round_up(core::ceil_div(whole.extent, slices), FragmentQuad::side);
+  const Variable slice = kernel.new_variable(core::ceil_div(whole.extent, width));
+  const Variable across = kernel.new_variable(width);
+  kernel.outer.push_back(slice);
+  kernel.stages[product].tile[1] = across;
+  kernel.substitute_guarded(whole, slice * width + across);
+  for (fuse::Store& store : kernel.stages.back().stores) {
+    const bool is_sliced = stage_stored_by(kernel, store) == product;
+    store.mask.require_within(is_sliced ? slice * width + across : slice, is_sliced ? whole.extent : 1);
+  }
+}
+
+/// What would not fit in the registers together takes launches or tasks of its own, which compute the scores again.
 SMELT_INLINE core::Vector<Launch> schedule_nested(const fuse::Kernel& kernel, const Target& target) {
+  const auto slices_of = [&](const fuse::Kernel& part) {
+    return core::ceil_div(NestedBlockChooser(part, fuse::NestRoles(part), target).accumulators(FragmentQuad::side),
+                          NestedBlockChooser::most_totals);
+  };
   core::Vector<Launch> launches;
   for (const fuse::Kernel& side : split_by_side(kernel)) {
-    // Products that would not fit in the registers together each compute the scores again.
-    const fuse::NestRoles roles(side);
-    const bool is_crowded =
-        NestedBlockChooser(side, roles, target).accumulators(16) > NestedBlockChooser::most_accumulators;
+    const core::Vector<int> crowded = slices_of(side) > 1 ? fuse::NestRoles(side).products : core::Vector<int>();
     const auto part_of = [&](int fold) {
-      return is_crowded && side.stages[fold].tile.size() > 1 ? fold : roles.folds.back();
+      return crowded.empty() ? 0 : std::ranges::count(crowded, fold) > 0 ? fold : crowded[0];
     };
-    for (fuse::Kernel& part : split_stores(side, part_of))
+    for (fuse::Kernel& part : split_stores(side, part_of)) {
+      if (const std::int64_t slices = slices_of(part); slices > 1)
+        slice_product(part, fuse::NestRoles(part).products[0], slices);
       launches.push_back(NestedBlockWriter(std::move(part), target).write());
+    }
   }
   return launches;
 }
