@@ -187,6 +187,8 @@ TEST_CASE("scores that something else needs are stored") {
   CHECK(nests(families(sm::matmul(sm::softmax(scores + sm::transpose(scores, 1, 2), -1), problem.v))) == 0);
   CHECK(nests(families(sm::matmul(sm::softmax(sm::materialize(scores), -1), problem.v))) == 0);
   CHECK(nests(families(sm::matmul(weights, weights))) == 0);
+  // One task would have all the work.
+  CHECK(nests(families(sm::scaled_dot_product_attention(unset({16, 8}), unset({4096, 8}), unset({4096, 8})))) == 0);
 }
 
 TEST_CASE("attention may be assigned to its own operands") {

@@ -220,7 +220,13 @@ struct Stretch {
   Variable axis;
   Index first;
   Index count;
+  std::int64_t most = axis.extent;  // the count of all such but the last
 };
+
+/// The one of so many positions, or fewer at the end, that starts at `first`.
+inline Stretch stretch_from(Builder& builder, Variable axis, const Index& first, std::int64_t length) {
+  return {axis, first, graph::min(length, builder.size(axis.extent) - first), length};
+}
 
 /// Whether a condition holds in the four corners of a tile.
 inline Register holds_in_corners(Evaluator& evaluator, fuse::TermId condition, const Point& point, const Stretch& rows,

@@ -36,6 +36,8 @@ struct FusionCosts {
   std::int64_t most_row_instructions = 1024;
   /// An operand of a nested kernel is stored if it takes more.
   std::int64_t most_nested_instructions = 3;
+  /// A nested kernel's tasks share its rows. With fewer in all, long rows are better stored, and shared by columns.
+  std::int64_t least_nested_rows = 256;
   /// A result of this size is taken to outgrow the caches.
   std::int64_t large_output_bytes = 2 << 20;
   /// The largest M of the GEMM with which a GPU's block starts a chain.
@@ -122,7 +124,7 @@ constexpr Throughput throughput_of(int capability) {
 /// The GEMM's figures are from an A100's data sheet. Those of reductions are estimates for an H100. Fusion's are a
 /// CPU's, since none have been fitted to a GPU.
 struct GpuCosts {
-  FusionCosts fusion = {.block_rows = 256, .packs_operands = false};
+  FusionCosts fusion = {.least_nested_rows = 1024, .block_rows = 256, .packs_operands = false};
 
   double launch = 4000;
   double start_block = 1500;

@@ -9,7 +9,9 @@ namespace smelt::fuse {
 class NestFinder {
  public:
   NestFinder(const Request& request, const core::Vector<NodeId>& roots)
-      : context_{request.graph, Users(request.graph, roots), request.fuses}, is_taken_(request.graph.size(), 0) {}
+      : context_{request.graph, Users(request.graph, roots), request.fuses},
+        costs_(*request.costs),
+        is_taken_(request.graph.size(), 0) {}
 
   core::Vector<Nest> run() {
     const graph::Graph& graph = context_.graph;
@@ -49,8 +51,18 @@ class NestFinder {
     return true;
   }
 
+  /// So few rows take memory only in proportion to their length.
+  bool starves_threads(const Scores& scores, const Fold& fold) const {
+    constexpr std::int64_t far_longer = 8;
+    constexpr std::int64_t tile_rows = 64;
+    const std::int64_t rows = fold.tile[0].extent;
+    return volume(scores.batch) * rows < costs_.least_nested_rows &&
+           fold.along.extent > far_longer * std::max(rows, tile_rows);
+  }
+
   /// All the folds get a nest, or none does.
   void add_nests(const Scores& scores, std::int64_t depth) {
+    if (std::ranges::any_of(scores.folds, [&](const Fold& fold) { return starves_threads(scores, fold); })) return;
     core::Vector<Nest> found;
     Nest rest(context_, scores);
     for (const Fold& fold : scores.folds) {
@@ -75,6 +87,7 @@ class NestFinder {
   }
 
   NestContext context_;
+  const target::FusionCosts& costs_;
   core::Vector<int> is_taken_;  // the contractions that were tried, and the folds that have a nest
   core::Vector<Nest> nests_;
 };

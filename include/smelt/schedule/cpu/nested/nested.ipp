@@ -36,9 +36,6 @@ class NestedWriter {
   }
 
  private:
-  /// The side of a tile of scores. It is the same for both, so a sum has one order whichever are the rows.
-  static constexpr std::int64_t tile_side = 64;
-
   using Sums = core::Vector<Register>;
 
   /// A stage's tiles. Those of the rows have a part for each panel.
@@ -53,9 +50,15 @@ class NestedWriter {
   fuse::TermId weight(int fold) const { return weight_of(kernel_, stage(fold)); }
   static Stretch whole(Variable axis) { return {axis, 0, axis.extent}; }
 
-  Stretch piece(Variable side, const Index& number, std::int64_t length) {
-    const Index first = number * length;
-    return {side, first, graph::min(length, builder_.size(side.extent) - first)};
+  /// How many positions of a side a tile has: about 64, and a few more rather than a tile for those alone. It goes by
+  /// the side's extent, so a sum has one order whichever are the rows.
+  std::int64_t tile_side(Variable side) const {
+    constexpr std::int64_t unit = 16;
+    constexpr std::int64_t usual = 4;
+    const std::int64_t units = core::ceil_div(side.extent, unit);
+    const std::int64_t tiles =
+        units <= 3 * (usual + 1) ? core::ceil_div(units, usual + 1) : core::ceil_div(units, usual);
+    return unit * (is_dynamic_ ? usual : core::ceil_div(units, tiles));
   }
 
   /// More panels share each staged block, but leave fewer tasks.
@@ -121,7 +124,8 @@ class NestedWriter {
   void for_each_panel(const Index& group, core::FunctionRef<void(const Index& panel, const Stretch& rows)> visit) {
     const std::int64_t all = core::ceil_div(roles_.rows.extent, height_);
     const auto take = [&](const Index& panel) {
-      visit(panel, piece(roles_.rows, builder_.place(group * panels_ + panel, all), height_));
+      visit(panel,
+            stretch_from(builder_, roles_.rows, builder_.place(group * panels_ + panel, all) * height_, height_));
     };
     builder_.loop(graph::min(panels_, builder_.size(all) - group * panels_), take, Builder::Unrolling::never);
   }
@@ -129,7 +133,7 @@ class NestedWriter {
   void run_rows(const Index& group) {
     for_each_panel(group, [&](const Index& panel, const Stretch& rows) { start_panel(panel, rows); });
     const auto run_block = [&](const Index& block) {
-      const Stretch columns = piece(roles_.columns, block, length_);
+      const Stretch columns = stretch_from(builder_, roles_.columns, block * length_, length_);
       const Local is_staged = builder_.local(builder_.holds(never()));
       for_each_panel(group, [&](const Index& panel, const Stretch& rows) {
         builder_.when(!is_hidden(rows, columns), [&] {
@@ -149,7 +153,8 @@ class NestedWriter {
   void start_panel(const Index& panel, const Stretch& rows) {
     for (const int dot : roles_.dots) {
       const ScratchTile tile = own_[dot].of_rows.part(panel);
-      builder_.when(Mask().require_nonnegative(height_ - lanes() - rows.count), [&] { tiles_.fill(tile, {}); });
+      if (is_dynamic_)
+        builder_.when(Mask().require_nonnegative(height_ - lanes() - rows.count), [&] { tiles_.fill(tile, {}); });
       tiles_.stage(operand_along(kernel_, stage(dot), rows.axis), task_, whole(stage(dot).axes[0]), rows, tile);
     }
     for (const int fold : roles_.folds) {
@@ -164,8 +169,10 @@ class NestedWriter {
 
   void stage_block(const Stretch& columns) {
     for (const int dot : roles_.dots) {
-      builder_.when(Mask().require_nonnegative(length_ - 1 - columns.count),
-                    [&] { tiles_.fill(own_[dot].of_columns, {}); });
+      // Otherwise the lines past the end have an earlier block's values.
+      if (is_dynamic_ || !terms_.hidings.empty())
+        builder_.when(Mask().require_nonnegative(length_ - 1 - columns.count),
+                      [&] { tiles_.fill(own_[dot].of_columns, {}); });
       tiles_.stage(operand_along(kernel_, stage(dot), columns.axis), task_, columns, whole(stage(dot).axes[0]),
                    own_[dot].of_columns);
     }
@@ -210,9 +217,8 @@ class NestedWriter {
     });
     for (const int product : roles_.products) {
       const Tiles& own = own_[product];
-      const std::int64_t across = stage(product).tile[1].extent;
       tiles_.multiply(
-          across, across, height_, columns.count,
+          whole(stage(product).tile[1]), rows, columns.count,
           [&](const Index& line, const Index& column) { return tiles_.load(own.of_columns, column, line); },
           [&](const Index& row, const Index& column) { return tiles_.load(own.scores, column, row); },
           [&](const Index& line, const Index& row, const Sums& sums) {
@@ -222,7 +228,7 @@ class NestedWriter {
     for (const int product : roles_.crossing) {
       const Tiles& own = own_[product];
       tiles_.multiply(
-          length_, columns.count, stage(product).tile[1].extent, rows.count,
+          columns, whole(stage(product).tile[1]), rows.count,
           [&](const Index& column, const Index& row) { return tiles_.load(own.scores, column, row); },
           [&](const Index& across, const Index& row) { return tiles_.load(own.of_rows.part(panel), row, across); },
           [&](const Index& column, const Index& across, const Sums& sums) {
@@ -244,7 +250,7 @@ class NestedWriter {
                     [&] { find_scores(tiles_.at(task_, rows, row), row, columns, first, sums); });
     };
     tiles_.multiply(
-        length_, columns.count, height_, stage(dot).axes[0].extent,
+        columns, rows, stage(dot).axes[0].extent,
         [&](const Index& column, const Index& step) { return tiles_.load(own.of_columns, column, step); },
         [&](const Index& row, const Index& step) { return tiles_.load(own.of_rows.part(panel), step, row); }, finish);
   }
@@ -368,9 +374,11 @@ class NestedWriter {
   const DType dtype_ = computed_as(kernel_, kernel_.stages[0].value);
   TileWriter tiles_{evaluator_, {dtype_, builder_.target().lanes(dtype_)}};
   const bool is_dynamic_ = builder_.target().is_dynamic;
-  const std::int64_t height_ =
-      is_dynamic_ ? tile_side : std::min(tile_side, core::round_up(roles_.rows.extent, lanes()));
-  const std::int64_t length_ = is_dynamic_ ? tile_side : std::min(tile_side, roles_.columns.extent);
+  const std::int64_t height_ = is_dynamic_
+                                   ? tile_side(roles_.rows)
+                                   : std::min(tile_side(roles_.rows), core::round_up(roles_.rows.extent, lanes()));
+  const std::int64_t length_ =
+      is_dynamic_ ? tile_side(roles_.columns) : std::min(tile_side(roles_.columns), roles_.columns.extent);
   const std::int64_t panels_ = choose_panels();
   const bool stores_maximum_ = std::ranges::any_of(kernel_.stages.back().stores, [&](const fuse::Store& store) {
     return stage_stored_by(kernel_, store) == roles_.maximum;

@@ -114,42 +114,47 @@ class TileWriter {
     });
   }
 
-  /// Gives `finish` each sum over the `depth` of broadcast elements times vectors. Of at most `lines` lines, `needed`
-  /// are used, and each is `width` positions long.
-  void multiply(std::int64_t lines, const Index& needed, std::int64_t width, const Index& depth, Element element,
-                Element vector, Finisher finish) {
-    const std::int64_t vectors = core::ceil_div(width, lanes());
-    const std::int64_t widest = balanced(vectors, builder_.target().vector_registers / 8);
-    for_each_piece(vectors, widest, vectors, [&](const Index& first_vector, std::int64_t across) {
-      const std::int64_t tallest = tallest_block(builder_.target(), static_cast<int>(across)).broadcasts;
-      const auto position = [&](std::int64_t which) { return (first_vector + which) * lanes() + lane(lanes()); };
-      for_each_piece(lines, balanced(lines, tallest), needed, [&](const Index& first_line, std::int64_t down) {
-        const AccumulatorTile sums(builder_, vector_, down, across);
-        unrolled(depth, [&](const Index& step) {
-          core::Vector<Register> row;
-          for (std::int64_t which = 0; which < across; ++which) row.push_back(vector(position(which), step));
-          sums.add_products([&](std::int64_t line) { return element(first_line + line, step); }, row);
-        });
-        for (std::int64_t which = 0; which < across; ++which) {
-          core::Vector<Register> column;
-          for (std::int64_t line = 0; line < down; ++line) column.push_back(sums.at(line, which).get());
-          finish(first_line, position(which), column);
-        }
-      });
-    });
+  /// Gives `finish` each sum over the `depth` of broadcast elements times vectors, for some lines of a width.
+  void multiply(const Stretch& lines, const Stretch& width, const Index& depth, Element element, Element vector,
+                Finisher finish) {
+    const auto multiply_vectors = [&](std::int64_t vectors) {
+      const int most = builder_.target().vector_registers / 8;
+      for_each_piece(vectors, vectors == most + 1 ? vectors : balanced(vectors, most), vectors,
+                     [&](const Index& first, std::int64_t across) {
+                       multiply_panel(lines, first * lanes(), across, depth, element, vector, finish);
+                     });
+    };
+    // The last piece of a side has code of its own.
+    const std::int64_t whole = core::ceil_div(width.most, lanes());
+    const std::int64_t last = core::ceil_div(width.axis.extent % width.most, lanes());
+    if (last == 0 || last == whole || builder_.target().is_dynamic) return multiply_vectors(whole);
+    builder_.when(
+        Mask().require_nonnegative(width.count - width.most), [&] { multiply_vectors(whole); },
+        [&] { multiply_vectors(last); });
   }
 
   int lanes() const { return vector_.lanes; }
 
  private:
-  /// A processor foresees the end of a loop of a few turns, and so goes on to what follows while the last multiply.
-  void unrolled(const Index& count, Builder::LoopBody body) {
-    constexpr int steps = 4;
-    if (!count.is_constant() || count.constant() % steps != 0) return builder_.loop(count, body);
-    const auto take_turn = [&](const Index& turn) {
-      for (int step = 0; step < steps; ++step) body(turn * steps + step);
-    };
-    builder_.loop(count / steps, take_turn, Builder::Unrolling::never);
+  void multiply_panel(const Stretch& lines, const Index& first, std::int64_t across, const Index& depth,
+                      Element element, Element vector, Finisher finish) {
+    const std::int64_t tallest = tallest_block(builder_.target(), static_cast<int>(across)).broadcasts;
+    const auto position = [&](std::int64_t which) { return first + which * lanes() + lane(lanes()); };
+    for_each_piece(lines.most, balanced(lines.most, tallest), lines.count,
+                   [&](const Index& first_line, std::int64_t down) {
+                     const AccumulatorTile sums(builder_, vector_, down, across);
+                     builder_.loop(depth, [&](const Index& step) {
+                       core::Vector<Register> row;
+                       for (std::int64_t which = 0; which < across; ++which)
+                         row.push_back(vector(position(which), step));
+                       sums.add_products([&](std::int64_t line) { return element(first_line + line, step); }, row);
+                     });
+                     for (std::int64_t which = 0; which < across; ++which) {
+                       core::Vector<Register> column;
+                       for (std::int64_t line = 0; line < down; ++line) column.push_back(sums.at(line, which).get());
+                       finish(first_line, position(which), column);
+                     }
+                   });
   }
 
   /// Cuts `extent` into pieces of `length` and a shorter one, and visits those that start before `needed`.

@@ -105,10 +105,6 @@ class NestedBlockWriter {
     }
   }
 
-  Stretch piece(Variable side, const Index& first, std::int64_t length) {
-    return {side, first, graph::min(length, builder_.size(side.extent) - first)};
-  }
-
   /// The first block of columns that is not hidden, and how many lead up to the last. A warp's lanes share the search.
   std::pair<Index, Index> visible_blocks() {
     const std::int64_t blocks = core::ceil_div(roles_.columns.extent, block_.columns);
@@ -119,8 +115,8 @@ class NestedBlockWriter {
     builder_.loop((all + (warp_size - 1)) / warp_size, [&](const Index& turn) {
       const Index block = turn * warp_size + warp_.lane_id();
       builder_.when(Mask().require_nonnegative(all - 1 - block), [&] {
-        const Register is_seen =
-            !is_hidden(piece(roles_.columns, builder_.place(block, blocks) * block_.columns, block_.columns));
+        const Register is_seen = !is_hidden(
+            stretch_from(builder_, roles_.columns, builder_.place(block, blocks) * block_.columns, block_.columns));
         const Register number = builder_.value_of(block, DType::i32);
         first.set(select(is_seen, apply(MapOp::minimum, first.get(), number), first.get()));
         end.set(select(is_seen, number + 1, end.get()));
@@ -133,7 +129,7 @@ class NestedBlockWriter {
 
   /// A mask of data is searched only if it is the same along one side, as one of lengths is.
   Register is_hidden(const Stretch& columns) {
-    const Stretch rows = piece(roles_.rows, rows_.first, block_.rows());
+    const Stretch rows = stretch_from(builder_, roles_.rows, rows_.first, block_.rows());
     Register found = !builder_.holds({});
     for (const Hiding& hiding : hidings_) {
       if (hiding.is_half_plane) {
