@@ -36,7 +36,9 @@ inline constexpr RareSchedule rare_schedules[] = {{"past the caches"},
                                                   {"reduce the split-K", true},
                                                   {"moments"},
                                                   {"position of"},
-                                                  {"keeping terms"}, {"scores in scratch"}, {"scores in registers", true}};
+                                                  {"keeping terms"},
+                                                  {"scores in scratch"},
+                                                  {"scores in registers", true}};
 
 inline bool is_offered(const RareSchedule& schedule) {
   if (schedule.is_gpu) return test_devices().size() > 1;

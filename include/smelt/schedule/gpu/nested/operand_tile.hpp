@@ -65,12 +65,13 @@ class OperandTile {
         builder.cp_async(shared->memory, place, evaluator_->memory_of(load->parameter), source.offset, source.mask);
       });
     };
+    // Each copy that is written out keeps its addresses in registers.
+    constexpr std::int64_t most_unrolled = 4;
     const std::int64_t threads = thread.range().size();
-    if (!copies) {
-      return builder.loop(core::ceil_div(chunks, threads),
-                          [&](const Index& turn) { fill_chunk(turn * threads + thread); });
-    }
-    for (std::int64_t dealt = 0; dealt < chunks; dealt += threads) fill_chunk(thread + dealt);
+    const std::int64_t turns = core::ceil_div(chunks, threads);
+    const auto take_turn = [&](const Index& turn) { fill_chunk(turn * threads + thread); };
+    if (!copies || turns > most_unrolled) return builder.loop(turns, take_turn, Builder::Unrolling::never);
+    for (std::int64_t turn = 0; turn < turns; ++turn) take_turn(turn);
   }
 
   /// The 16 bytes of a line from `element` on.
