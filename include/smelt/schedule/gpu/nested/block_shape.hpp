@@ -54,11 +54,17 @@ class NestedBlockChooser {
     return words(warp_rows * across);
   }
 
-  /// A thread has 255, and needs the rest for operands, addresses and the function of the scores.
-  static constexpr std::int64_t most_accumulators = 160;
-  static constexpr std::int64_t most_totals = 128;  // of those
+  /// How many of those it can hold. Deep dots take more registers for their addresses.
+  std::int64_t most_totals() const {
+    std::int64_t depth = 0;
+    for (const int dot : roles_.dots) depth += kernel_.stages[dot].axes[0].extent;
+    return depth > graph::most_nested_features ? 64 : 128;
+  }
 
  private:
+  /// A thread has 255, and needs the rest for operands, addresses and the function of the scores.
+  static constexpr std::int64_t most_accumulators = 160;
+
   std::int64_t words(std::int64_t elements_a_warp) const { return elements_a_warp / warp_size * size_of(dtype_) / 4; }
 
   std::optional<NestedBlock> largest(NestedBlock block) const {
@@ -89,7 +95,8 @@ class NestedBlockChooser {
     const core::Vector<fuse::TermId> needed = kernel_.needed_by(weights);
     const bool is_plain =
         block.tensor_cores != nullptr && kernel_.cost_of(needed) <= usual_cost && kernel_.loads_of(needed).empty();
-    const std::int64_t tiles = std::ssize(roles_.dots) + (is_plain ? 0 : 1);
+    const auto draws = [&](fuse::TermId id) { return kernel_.terms[id].kind == fuse::Term::Kind::random; };
+    const std::int64_t tiles = std::ssize(roles_.dots) + (is_plain ? 0 : std::ranges::any_of(needed, draws) ? 4 : 1);
     const bool is_least = block.warp_rows == 16 && block.columns == 16;
     return is_least || accumulators(block.warp_rows) + tiles * words(std::int64_t{block.warp_rows} * block.columns) <=
                            most_accumulators;

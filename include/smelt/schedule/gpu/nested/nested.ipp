@@ -289,8 +289,9 @@ inline void slice_product(fuse::Kernel& kernel, int product, std::int64_t slices
 /// What would not fit in the registers together takes launches or tasks of its own, which compute the scores again.
 SMELT_INLINE core::Vector<Launch> schedule_nested(const fuse::Kernel& kernel, const Target& target) {
   const auto slices_of = [&](const fuse::Kernel& part) {
-    return core::ceil_div(NestedBlockChooser(part, fuse::NestRoles(part), target).accumulators(FragmentQuad::side),
-                          NestedBlockChooser::most_totals);
+    const fuse::NestRoles roles(part);
+    const NestedBlockChooser chooser(part, roles, target);
+    return core::ceil_div(chooser.accumulators(FragmentQuad::side), chooser.most_totals());
   };
   core::Vector<Launch> launches;
   for (const fuse::Kernel& side : split_by_side(kernel)) {
