@@ -33,8 +33,8 @@ class FragmentQuad {
   }
 
   /// From a copy of a tile. Each register is an 8x8 matrix, and each eight threads give the addresses of one's rows.
-  Register load(Builder& builder, const SwizzledTile& tile, const Index& copy, const Index& position, int first_k,
-                const Index& lane_id, bool is_k_major) const {
+  Register load(Builder& builder, const SwizzledTile& tile, const Index& copy, const Index& position,
+                const Index& first_k, const Index& lane_id, bool is_k_major) const {
     const auto [own, k] = at(0, lane_id / 8);
     const Index line = is_k_major ? tile.offset(position + own + lane_id % 8, first_k + k, copy)
                                   : tile.offset(first_k + k + lane_id % 8, position + own, copy);

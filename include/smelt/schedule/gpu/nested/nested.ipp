@@ -86,11 +86,7 @@ class NestedBlockWriter {
       const std::optional<OperandTile>& factor = own_[fold].of_columns;
       const Register start =
           literal(builder_, {dtype_, factor ? block_.lanes() : 1}, identity_of(stage(fold).op, dtype_));
-      own_[fold].totals.resize(warp_.thread_rows());
-      for (core::Vector<Local>& row : own_[fold].totals) {
-        row.resize(factor ? factor->length / WarpShare::sharers / block_.lanes() : 1);
-        for (Local& total : row) total = builder_.local(start);
-      }
+      own_[fold].totals = locals(warp_, factor ? factor->length / WarpShare::sharers / block_.lanes() : 1, start);
     }
     if (block_.tensor_cores != nullptr) {
       tensor_cores_.emplace(builder_, *block_.tensor_cores, warp_);
@@ -219,16 +215,13 @@ class NestedBlockWriter {
   void add_product(int product, const ThreadTile<Point>& points, const TileLines& columns) {
     const ThreadTile<Local>& totals = own_[product].totals;
     ThreadTile<Register> weights(points.size());
-    ThreadTile<Register> sums(points.size());
+    ThreadTile<Register> sums = values_of(totals);
     for (std::size_t row = 0; row < points.size(); ++row) {
       for (const Point& point : points[row]) weights[row].push_back(weight_at(product, point));
-      for (const Local& total : totals[row]) sums[row].push_back(total.get());
     }
     const Lines factor{*own_[product].of_columns, columns};
     tensor_cores_ ? tensor_cores_->add_product(weights, factor, sums) : fmas_->add_product(weights, factor, sums);
-    for (std::size_t row = 0; row < points.size(); ++row) {
-      for (std::size_t which = 0; which < sums[row].size(); ++which) totals[row][which].set(sums[row][which]);
-    }
+    assign(totals, sums);
   }
 
   void store() {

@@ -32,6 +32,28 @@ struct WarpShare {
   Index start(const Index& which, int lanes) const { return (which * sharers + thread % sharers) * lanes; }
 };
 
+inline ThreadTile<Local> locals(const WarpShare& warp, std::int64_t vectors, Register start) {
+  ThreadTile<Local> tile(warp.thread_rows(), core::Vector<Local>(vectors));
+  for (core::Vector<Local>& row : tile) {
+    for (Local& each : row) each = start.builder->local(start);
+  }
+  return tile;
+}
+
+inline ThreadTile<Register> values_of(const ThreadTile<Local>& tile) {
+  ThreadTile<Register> values(tile.size());
+  for (std::size_t row = 0; row < tile.size(); ++row) {
+    for (const Local& each : tile[row]) values[row].push_back(each.get());
+  }
+  return values;
+}
+
+inline void assign(const ThreadTile<Local>& tile, const ThreadTile<Register>& values) {
+  for (std::size_t row = 0; row < tile.size(); ++row) {
+    for (std::size_t which = 0; which < tile[row].size(); ++which) tile[row][which].set(values[row][which]);
+  }
+}
+
 /// A tile with the lines that it holds now.
 struct Lines {
   const OperandTile& tile;
@@ -43,20 +65,28 @@ class TensorCoreProducts {
   TensorCoreProducts(Builder& builder, const MatrixInstruction& instruction, WarpShare warp)
       : builder_(builder), instruction_(instruction), warp_(std::move(warp)) {}
 
+  /// A deep one is a loop, since ptxas would load all its fragments ahead and spill them.
   ThreadTile<Register> dot(const Lines& rows, const Lines& columns) const {
-    ThreadTile<Register> sums(
-        warp_.thread_rows(),
-        core::Vector<Register>(warp_.columns / instruction_.n, zero(builder_, {DType::f32, WarpShare::run})));
-    for (int k = 0; k < rows.tile.length; k += a_.k()) {
-      core::Vector<Register> left;
-      for (int row = 0; row < warp_.rows; row += FragmentQuad::side) {
-        left.push_back(load(a_, rows, warp_.first_row() + row, k, true));
+    const std::int64_t run = std::int64_t{4} * a_.k();
+    const std::int64_t runs = rows.tile.length > 2 * run ? rows.tile.length / run : 0;
+    const ThreadTile<Local> totals =
+        locals(warp_, warp_.columns / instruction_.n, zero(builder_, {DType::f32, WarpShare::run}));
+    const auto add_steps = [&](const Index& first, std::int64_t count) {
+      ThreadTile<Register> sums = values_of(totals);
+      for (std::int64_t k = 0; k < count; k += a_.k()) {
+        core::Vector<Register> left;
+        for (int row = 0; row < warp_.rows; row += FragmentQuad::side) {
+          left.push_back(load(a_, rows, warp_.first_row() + row, first + k, true));
+        }
+        for (int column = 0; column < warp_.columns; column += FragmentQuad::side) {
+          multiply(left, load(b_, columns, column, first + k, true), sums, column);
+        }
       }
-      for (int column = 0; column < warp_.columns; column += FragmentQuad::side) {
-        multiply(left, load(b_, columns, column, k, true), sums, column);
-      }
-    }
-    return sums;
+      assign(totals, sums);
+    };
+    builder_.loop(runs, [&](const Index& which) { add_steps(which * run, run); }, Builder::Unrolling::never);
+    add_steps(runs * run, rows.tile.length - runs * run);
+    return values_of(totals);
   }
 
   /// The weights are f32, and are rounded here.
@@ -74,7 +104,8 @@ class TensorCoreProducts {
  private:
   bool is_tf32() const { return instruction_.operands == DType::f32; }
 
-  Register load(const FragmentQuad& quad, const Lines& lines, const Index& position, int k, bool is_k_major) const {
+  Register load(const FragmentQuad& quad, const Lines& lines, const Index& position, const Index& k,
+                bool is_k_major) const {
     const Register words =
         quad.load(builder_, *lines.tile.shared, lines.at.copy, position, k, warp_.lane_id(), is_k_major);
     return is_tf32() ? rounded_to_tf32(words) : words;
