@@ -51,3 +51,15 @@ TEST_CASE("the tasks of a product have equal shares of its rows") {
   CHECK(rows < 196);
   CHECK(196 % rows == 0);
 }
+
+TEST_CASE("rows that are picked from a table are staged along their length") {
+  Inputs make(cpu);
+  const auto rows = sm::embedding(make.integers<std::int64_t>({32}, 0, 99), make.integers({100, 64}));
+  const sm::Lazy<float> y = sm::matmul(rows, sm::constant(make.integers({64, 64})));
+  check_every_config(y);
+  const auto kernels = Scheduled<float>(y, cpu).lowered();
+  const auto& body = kernels.back().launches.back().function.body;
+  CHECK(std::ranges::none_of(body, [&](const sm::ir::Instruction& each) {
+    return each.opcode == sm::ir::Opcode::load && body[each.operands[0]].type.lanes > 1;
+  }));
+}

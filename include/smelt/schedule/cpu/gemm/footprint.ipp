@@ -15,7 +15,16 @@ SMELT_INLINE Footprint::Footprint(const fuse::Kernel& kernel, const Target& targ
       m_(kernel.contraction->m),
       k_(kernel.contraction->k),
       windows_(windows_in(kernel, a_, m_, k_)) {
-  if (const fuse::Term* source = source_of(kernel, a_)) source_ = source->index;
+  const fuse::Term* source = source_of(kernel, a_);
+  if (source == nullptr) return;
+  source_ = source->index;
+  if (source->kind != fuse::Term::Kind::gather) return;
+  // Along these axes a gather's position changes, so its elements may lie anywhere.
+  for (const Variables* axes : {&m_, &k_}) {
+    for (const Variable axis : *axes) {
+      if (!kernel.is_affine_along(*source, axis)) source_ = source_ + axis * source->index.range().size();
+    }
+  }
 }
 
 /// An axis of M shares an axis of the footprint with the tap whose reads overlap most within the tile, if any do.
