@@ -164,6 +164,22 @@ TEST_CASE("a norm between two products is in their chain, and so is a residual t
   CHECK(whole_chain(image + make.conv(sm::relu(make.conv(image, 16, 3, {.padding = 1})), 8, 1)));
 }
 
+TEST_CASE("tiles divide their axis where they can, and a ragged one's reader loads it without a mask") {
+  Layers make(cpu);
+  const auto masked_loads = [&](std::int64_t rows) {
+    const Expression hidden = sm::log(sm::matmul(make.reals({rows, 16}, 1, 2), make.reals({16, 64}, 1, 2)));
+    const Expression y = sm::matmul(hidden, make.reals({64, 16}));
+    Scheduled<float> scheduled(y, cpu, 48 << 10);
+    REQUIRE(scheduled.chained() == 2);
+    CHECK(near(scheduled.run(), interpreted(y), {.absolute = 1e-3}));
+    const sm::fuse::Kernel& kernel = scheduled.kernel();
+    CHECK(kernel.stages.back().stores[0].mask.always() == (rows == 2002));
+    return std::ranges::count_if(kernel.terms, [](const sm::fuse::Term& term) { return !term.mask.always(); });
+  };
+  CHECK(masked_loads(2002) == 0);
+  CHECK(masked_loads(2003) == 0);
+}
+
 TEST_CASE("a random mask is the same where tiles overlap") {
   Layers make(cpu);
   const Expression dropped = sm::dropout(make.features({1, 2, 47, 13}), 0.5, {.seed = 7});

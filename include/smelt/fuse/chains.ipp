@@ -76,6 +76,13 @@ class Chainer {
     return chain && cutter_.keeps_schedules(*chain) ? std::move(chain) : std::nullopt;
   }
 
+  /// A little more, but without passing a divisor of `whole`.
+  static std::int64_t next_extent(std::int64_t extent, std::int64_t whole) {
+    const std::int64_t most = extent + 1 + extent / 32;
+    for (++extent; extent < most && whole % extent != 0;) ++extent;
+    return extent;
+  }
+
   /// Cuts the first axis that can be cut, and where one position of it is still too much, the next as well.
   Choice choose_tiles(const core::Vector<int>& groups) const {
     Choice best;
@@ -87,7 +94,7 @@ class Chainer {
       if (!finest) extent = whole;
       if (!finest || whole == 1) continue;
       const bool fits = gain_of(*finest) > too_large;
-      for (; fits && extent < whole; extent += 1 + extent / 32) {
+      for (; fits && extent < whole; extent = next_extent(extent, whole)) {
         if (core::ceil_div(whole, core::ceil_div(whole, extent)) != extent && extent < 32) continue;
         std::optional<Chain> chain = cut(groups, extents);
         const double gain = chain ? gain_of(*chain) : too_large;
@@ -129,6 +136,8 @@ class Chainer {
     const auto tiles = static_cast<double>(volume(chain.tiles));
     // Two threads are taken for granted, so that results do not depend on their number.
     const double idling = (static_cast<double>(volume(chain.tiles) % 2) + 0.3) / tiles;
+    const Link& last = chain.links[0];
+    const bool is_ragged = volume(chain.tiles) * Shape(last.extents).numel() > cutter_.group_of(last).shape.numel();
     std::int64_t cached = 0;
     double gain = 0;
     for (const Link& link : chain.links) {
@@ -137,6 +146,7 @@ class Chainer {
       const std::int64_t elements = Shape(link.extents).numel();
       const double computed = tiles * static_cast<double>(elements) * (1 + idling);
       gain -= (computed - static_cast<double>(group.shape.numel())) * cost_of(group);
+      if (is_ragged) gain -= computed * costs_.ragged_tile;
       gain -= tiles * static_cast<double>(weights) / 4 * costs_.cached_load;
       cached += weights;
       if (&link == chain.links.begin()) continue;

@@ -113,7 +113,7 @@ struct Parameter {
   bool is_constant = false;
   std::string_view fault_of = {};  // the operator whose fault flag this is, if it is one
   bool is_gate = false;            // it is all the fault flags, as one word
-  bool is_tile = false;            // it is one tile of a result, which a GPU's block keeps in shared memory
+  bool is_tile = false;            // it passes along a chain; on a GPU, in shared memory
 };
 
 /// Which way lanes and threads run through a kernel.

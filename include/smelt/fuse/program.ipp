@@ -93,6 +93,7 @@ class ProgramWriter {
     const std::int64_t part = core::round_up(group.shape.numel(), core::buffer_alignment);
     buffer.layout = layout - layout.substitute(Bindings(group.origin)) + flatten(group.tiles) * part;
     buffer.parameter.offsets = {0, volume(group.tiles) * part - 1};
+    buffer.parameter.is_tile = true;
     return id;
   }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "smelt/core/fault_flags.hpp"
+#include "smelt/fuse/chain_cutter.hpp"
 #include "smelt/fuse/geometry.hpp"
 #include "smelt/fuse/labels.hpp"
 #include "smelt/fuse/readers.hpp"
@@ -114,6 +115,22 @@ class Translator {
     return reads_.back().term;
   }
 
+  /// A chain's tile holds all that is read of it. So its load needs no mask for the reader's own results that lie
+  /// outside the whole, which nothing uses.
+  TermId load_stored(const Instance& instance) {
+    const int buffer = buffer_of_[instance.node];
+    const TermId id = load(buffer, graph_[instance.node], instance.index);
+    if (!buffers_[buffer].parameter.is_tile) return id;
+    const Group& group = grouping_.groups[instance.group];
+    const Mask is_used = exists(graph_[grouping_.root_of(group)].shape, positions_of(group));
+    Mask& mask = kernel_.terms[id].mask;
+    const Mask bounds = std::exchange(mask, {});
+    for (const Index& condition : bounds.conditions()) {
+      if (std::ranges::count(is_used.conditions(), condition) == 0) mask.require_nonnegative(condition);
+    }
+    return id;
+  }
+
   int fault_flag_of(std::string_view origin) {
     const std::string_view name = origin.empty() ? "an operator" : origin;
     for (int position = 0; position < std::ssize(kernel_.parameters); ++position) {
@@ -139,7 +156,7 @@ class Translator {
 
   TermId term_for(const Instance& instance) {
     const graph::Node& node = graph_[instance.node];
-    if (!instance.is_inlined) return load(buffer_of_[instance.node], node, instance.index);
+    if (!instance.is_inlined) return load_stored(instance);
     Term term{.dtype = node.dtype, .op = node.op, .number = node.number};
     for (const int operand : instance.operands) term.operands.push_back(term_of_[operand]);
     switch (node.primitive) {

@@ -29,6 +29,7 @@ struct FusionCosts {
   double transpose = 6;  ///< For each vector of a square.
   double fold_lanes = 12;
   double epilogue = 6;            ///< A typical one.
+  double ragged_tile = 3;         ///< The masks in all the tiles of a chain whose last one is cut short.
   double extra_kernel = 1 << 16;  ///< In all, and not for a vector.
   /// A broadcast value of up to so many instructions is taken to be hoisted out of its loop,
   std::int64_t most_broadcast_instructions = 128;
