@@ -164,6 +164,27 @@ TEST_CASE("attention that a user writes is one kernel") {
   check_as_one_kernel(attend(sm::where(ahead > -20, hidden, scores)));
 }
 
+TEST_CASE("the gradient of attention that a user writes stores no scores if they are very many") {
+  const auto device = GENERATE(from_range(test_devices()));
+  const auto gradients = [](const sm::Lazy<float>& q, const sm::Lazy<float>& k, const sm::Lazy<float>& v,
+                            const sm::Lazy<float>& dy) {
+    const auto y = sm::matmul(sm::softmax(sm::matmul(q, sm::transpose(k, 1, 2)) / 4.0F, -1), v);
+    const auto [dq, dk, dv] = sm::vjp(y, dy, q, k, v);
+    return sm::stack<float>({dq, dk, dv});
+  };
+  const auto x = [&] { return sm::empty<float>({2, 1 << 14, 16}, {device}); };
+  CHECK(sm::compile(gradients, x(), x(), x(), x()).workspace_bytes() < 8 * x().numel() * std::int64_t{sizeof(float)});
+
+  const Problem<float> problem(device, {2, 2, 90, 90, 16, 16});
+  const PlainAttention expected(problem.q, problem.k, problem.v, no_bias, problem.dy);
+  const sm::target::FusionCosts costs{.most_stored_scores = 0};
+  Scheduled<float> scheduled(gradients(problem.q, problem.k, problem.v, problem.dy), device, 0, &costs);
+  CHECK(scheduled.contractions() == 0);
+  const auto stored = [&](const Values& values) { return problem.inputs.from(values); };
+  CHECK(near(scheduled.run(), sm::stack<float>({stored(expected.dq), stored(expected.dk), stored(expected.dv)}),
+             problem.tolerance(8)));
+}
+
 TEST_CASE("attention as ONNX files spell it is one kernel, in which a row with no key gives zeros") {
   const Problem<float> problem(GENERATE(from_range(test_devices())), {2, 2, 70, 150, 12, 10});
   const Values added = tabulate({70, 150}, [](const Point& p) { return p[1] < p[0] - 20 ? 0.0 : -infinity; });

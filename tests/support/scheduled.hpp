@@ -15,8 +15,9 @@ class Scheduled {
   using Kernels = smelt::core::Vector<smelt::schedule::Lowered>;
   using Chooser = smelt::core::FunctionRef<smelt::schedule::Config(const smelt::fuse::Kernel&)>;
 
-  /// With `cache_bytes`, kernels form chains as they would on a CPU with so small a cache.
-  Scheduled(smelt::Lazy<T> expression, smelt::Device device, std::int64_t cache_bytes = 0)
+  /// With `cache_bytes`, kernels form chains as they would on a CPU with so small a cache. `costs` must outlive it.
+  Scheduled(smelt::Lazy<T> expression, smelt::Device device, std::int64_t cache_bytes = 0,
+            const smelt::target::FusionCosts* costs = nullptr)
       : target(smelt::runtime::target_of(device)),
         expression_(std::move(expression)),
         result_(smelt::empty<T>(expression_.shape(), {device})) {
@@ -25,7 +26,7 @@ class Scheduled {
     recording.finish();
     smelt::graph::Graph graph;
     smelt::fuse::Request request{graph, {}, {{recording.lower(graph)[0].id(), {result_.strides(), 16}}}, cache_bytes};
-    request.costs = &target.fusion_costs();
+    request.costs = costs != nullptr ? costs : &target.fusion_costs();
     for (const smelt::core::Array* input : recording.tensors) {
       const int alignment = 1 << std::countr_zero(reinterpret_cast<std::uintptr_t>(input->data) | 16);
       request.inputs.push_back({{input->strides, alignment}, input->constant_id != 0});

@@ -39,6 +39,8 @@ struct FusionCosts {
   std::int64_t most_nested_instructions = 3;
   /// A nested kernel's tasks share its rows. With fewer in all, long rows are better stored, and shared by columns.
   std::int64_t least_nested_rows = 256;
+  /// More scores than this are computed several times over, where a gradient has sums that wait for each other.
+  std::int64_t most_stored_scores = 1 << 28;
   /// A result of this size is taken to outgrow the caches.
   std::int64_t large_output_bytes = 2 << 20;
   /// The largest M of the GEMM with which a GPU's block starts a chain.

@@ -1,7 +1,7 @@
 // Replaces each softmax between contractions, and its gradient, by a node that keeps the scores on chip.
 //
 // The maximum of a matrix of scores heads one nest, which every fold joins that can run in the same pass. The folds
-// that are left, as those of a backward pass are, form one more, which computes the scores again.
+// that are left, as those of a backward pass are, form further ones, which compute the scores again.
 #pragma once
 
 #include <optional>

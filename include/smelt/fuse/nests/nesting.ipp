@@ -31,6 +31,8 @@ class NestFinder {
   }
 
  private:
+  static constexpr std::size_t most_later_nests = 3;
+
   /// Adds for the next node itself, or else the source of the first operand that it follows element by element.
   void note_source(core::Vector<NodeId>& sources, bool is_source) const {
     const auto id = static_cast<NodeId>(sources.size());
@@ -64,21 +66,22 @@ class NestFinder {
   void add_nests(const Scores& scores, std::int64_t depth) {
     if (std::ranges::any_of(scores.folds, [&](const Fold& fold) { return starves_threads(scores, fold); })) return;
     core::Vector<Nest> found;
-    Nest rest(context_, scores);
+    core::Vector<Nest> later;
     for (const Fold& fold : scores.folds) {
       if (is_taken_[fold.result.node] != 0) continue;
-      if (context_.graph[fold.result.node].op == MapOp::maximum) {
-        if (!found.emplace_back(context_, scores).add(fold)) return;
-      } else if (std::ranges::none_of(found, [&](Nest& nest) { return try_to_add(nest, fold); }) && !rest.add(fold)) {
-        return;
-      }
+      const bool is_maximum = context_.graph[fold.result.node].op == MapOp::maximum;
+      const auto joins = [&](Nest& nest) { return try_to_add(nest, fold); };
+      if (!is_maximum && (std::ranges::any_of(found, joins) || (!later.empty() && joins(later.back())))) continue;
+      if (!(is_maximum ? found : later).emplace_back(context_, scores).add(fold)) return;
     }
+    const std::int64_t count = volume(scores.batch) * scores.sides[0].extent * scores.sides[1].extent;
+    if (later.size() > (count > costs_.most_stored_scores ? most_later_nests : 1)) return;
     // Without a product the softmax is a classifier's, whose scores are cheaper to store unless they dwarf its
     // operands.
     constexpr std::int64_t dwarfing = 8;
     const bool is_large = std::min(scores.sides[0].extent, scores.sides[1].extent) > dwarfing * depth;
     if (found.empty() || (std::ranges::none_of(found, &Nest::has_products) && !is_large)) return;
-    if (!rest.results.empty()) found.push_back(std::move(rest));
+    for (Nest& nest : later) found.push_back(std::move(nest));
     for (const Fold& fold : scores.folds) is_taken_[fold.result.node] = 1;
     for (Nest& nest : found) {
       nest.add_epilogues();
