@@ -64,6 +64,9 @@ void pad_k(fuse::Kernel& kernel, std::int64_t extent);
 /// The bytes of a run's workspace that these rewrites have added among `parameters`.
 std::int64_t workspace_of(const core::Vector<fuse::Parameter>& parameters);
 
+/// A lower bound on `index` where `mask` holds.
+std::int64_t least_under(graph::Index index, const graph::Mask& mask);
+
 }  // namespace smelt::schedule
 
 #ifndef SMELT_COMPILED

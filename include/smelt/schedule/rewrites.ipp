@@ -205,8 +205,8 @@ SMELT_INLINE KernelPair pack_for_lanes(const fuse::Kernel& kernel, fuse::TermId 
   return pair;
 }
 
-/// A lower bound on `index` where `mask` holds. Taking away a multiple of a condition can only lower it.
-inline std::int64_t least_under(graph::Index index, const graph::Mask& mask) {
+/// Taking away a multiple of a condition can only lower an index.
+SMELT_INLINE std::int64_t least_under(graph::Index index, const graph::Mask& mask) {
   for (const graph::Index& condition : mask.conditions()) {
     if (condition.is_constant()) continue;
     const auto& [atom, factor] = condition.summands()[0];

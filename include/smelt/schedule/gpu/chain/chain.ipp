@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "smelt/schedule/gpu/chain/chain_writer.hpp"
+#include "smelt/schedule/gpu/gemm/gemm.ipp"
 
 namespace smelt::schedule::gpu {
 

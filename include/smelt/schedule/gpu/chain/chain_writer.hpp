@@ -9,6 +9,7 @@
 #pragma once
 
 #include "smelt/schedule/gpu/chain/tile_window.hpp"
+#include "smelt/schedule/gpu/gemm/kernels.hpp"
 
 namespace smelt::schedule::gpu {
 

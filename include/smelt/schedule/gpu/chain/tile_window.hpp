@@ -2,7 +2,6 @@
 #pragma once
 
 #include "smelt/schedule/gpu/chain/chain_plan.hpp"
-#include "smelt/schedule/rewrites.ipp"
 
 namespace smelt::schedule::gpu {
 

@@ -8,22 +8,6 @@
 
 namespace smelt::schedule::gpu {
 
-/// On `mma.sync` if it can be, or else in fused multiply-adds.
-inline Gemm as_gemm(const fuse::Kernel& kernel, const Target& target) {
-  using Kind = MatrixInstruction::Kind;
-  constexpr std::int64_t widest_panel = 64;
-  if (auto gemm = for_tensor_cores(kernel, target, Kind::mma_sync)) return std::move(*gemm);
-  const fuse::Contraction& contraction = *kernel.contraction;
-  Gemm gemm{kernel, target.matrix_instruction(Kind::fma, computed_as(kernel, contraction.a))};
-  gemm.follow_source_of_a();
-  if (contraction.b_is_constant && !compressed_source(kernel, contraction.b)) {
-    gemm.add_packing(
-        pack_b(gemm.kernel, std::min(core::round_up(contraction.n.back().extent, SimtConfig::quad), widest_panel)));
-  }
-  gemm.face_result();
-  return gemm;
-}
-
 /// Empty if the config is not for this kernel, as when a piece of a long reduction is given the whole one's.
 inline std::optional<Gemm> gemm_for(const fuse::Kernel& kernel, const Target& target, const Config& config) {
   using Kind = MatrixInstruction::Kind;

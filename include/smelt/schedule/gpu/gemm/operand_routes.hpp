@@ -24,6 +24,9 @@ inline bool copies_both_operands(const Gemm& gemm) {
 /// memory, so for it any prologue runs in a launch of its own.
 std::optional<Gemm> for_tensor_cores(const fuse::Kernel& kernel, const Target& target, MatrixInstruction::Kind kind);
 
+/// On `mma.sync` if it can be, or else in fused multiply-adds.
+Gemm as_gemm(const fuse::Kernel& kernel, const Target& target);
+
 }  // namespace smelt::schedule::gpu
 
 #ifndef SMELT_COMPILED

@@ -131,4 +131,19 @@ SMELT_INLINE std::optional<Gemm> for_tensor_cores(const fuse::Kernel& kernel, co
   return gemm;
 }
 
+SMELT_INLINE Gemm as_gemm(const fuse::Kernel& kernel, const Target& target) {
+  using Kind = MatrixInstruction::Kind;
+  constexpr std::int64_t widest_panel = 64;
+  if (auto gemm = for_tensor_cores(kernel, target, Kind::mma_sync)) return std::move(*gemm);
+  const fuse::Contraction& contraction = *kernel.contraction;
+  Gemm gemm{kernel, target.matrix_instruction(Kind::fma, computed_as(kernel, contraction.a))};
+  gemm.follow_source_of_a();
+  if (contraction.b_is_constant && !compressed_source(kernel, contraction.b)) {
+    gemm.add_packing(
+        pack_b(gemm.kernel, std::min(core::round_up(contraction.n.back().extent, SimtConfig::quad), widest_panel)));
+  }
+  gemm.face_result();
+  return gemm;
+}
+
 }  // namespace smelt::schedule::gpu
