@@ -233,6 +233,11 @@ TEST_CASE("a CPU cuts a channels-last norm of long columns by passes") {
     check_candidates(y, cpu, interpreted(y), {.absolute = 1e-5, .relative = 1e-5}, "");
     CHECK(Scheduled<float>(y, cpu).lowered().back().launches.size() >= 3);
   }
+  // The last stage takes all the channels as one line, whatever their groups.
+  const sm::Lazy<float> grouped = group_norm_silu<float>(make, {1, 40, 33, 35}, 4, true);
+  check_candidates(grouped, cpu, interpreted(grouped), {.absolute = 1e-5, .relative = 1e-5}, "");
+  CHECK(Scheduled<float>(grouped, cpu).lowered().back().launches.back().summary.find("axis of 40,") !=
+        std::string::npos);
   const Values expected = interpreted(sm::softmax(x, 0));
   x.assign(sm::softmax(x, 0));
   CHECK(near(x, expected, {.relative = 1e-5}));

@@ -29,8 +29,9 @@ struct Moments {
   }
 
   Moments about(Register other) const {
-    const Moments change = change_for(other);
-    return {other, count, deviations + change.deviations, squares + change.squares};
+    const Register step = centre - other;
+    const Register moved = fma(count, step, deviations);
+    return {other, count, moved, fma(step, deviations + moved, squares)};
   }
 
   /// The centre of the one that has more elements.
@@ -42,12 +43,14 @@ struct Moments {
   /// A centre nearer to the mean, if this one is far from it. The step is a power of two and is never small beside the
   /// deviations, so small integers stay exact.
   Register better_centre() const {
-    const bool is_single = centre.type.dtype == DType::f32;
+    const DType dtype = centre.type.dtype;
+    const bool is_single = dtype == DType::f32;
     const std::int64_t binade = std::int64_t{1} << (is_single ? 23 : 52);
-    const Register offset = deviations / select(count > 0, count, 1);
-    const Register bits = bitcast(offset, is_single ? DType::i32 : DType::i64);
-    const Register step = bitcast((bits + binade / 2) & -binade, centre.type.dtype);
-    return select(4 * offset * deviations > squares, centre + step, centre);
+    const std::int64_t one = (is_single ? 127 : 1023) * binade;
+    const auto bits = [&](Register x) { return bitcast(x, is_single ? DType::i32 : DType::i64); };
+    // A float's bits are nearly its logarithm, which spares a division. A quotient that underflows has the wrong sign.
+    const Register step = bitcast((bits(deviations) - bits(count) + (one + binade / 2)) & -binade, dtype);
+    return select(4 * step * deviations > apply(MapOp::abs, squares), centre + step, centre);
   }
 
   Register centre;

@@ -1,6 +1,9 @@
 // Groups a kernel's reductions into passes over memory. The backward pass of a norm, for one:
 //
 //   pass 0:  sum of x        pass 1:  sum of (x - mean)^2,  sum of dy,  sum of dy * (x - mean)
+//
+// Fusion has already made one stage of those that read one tensor. A pass also takes those that only have equal
+// extents.
 #pragma once
 
 #include <algorithm>

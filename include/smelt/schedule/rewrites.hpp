@@ -53,6 +53,10 @@ KernelPair pack_for_lanes(const fuse::Kernel& kernel, fuse::TermId term);
 ///   x[s*c + w*i + j]      =>      p[k, c] = x[s*c + k];   p[w*i + j, c]
 KernelPair pack_channels_last(const fuse::Kernel& kernel, fuse::TermId load, graph::Variable channels);
 
+/// Two axes of a pointwise kernel that run on as one line in its source and its result, where the inner one alone fills
+/// no whole number of vectors.
+std::optional<std::pair<graph::Variable, graph::Variable>> short_lines_of(const fuse::Kernel& kernel, int lanes);
+
 /// Makes one last outer axis of two, even though some indices then have to divide it.
 ///
 ///   g, j:  m[g] * x[10*g + j]      =>      c:  m[c / 10] * x[c]

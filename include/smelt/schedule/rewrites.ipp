@@ -248,6 +248,24 @@ SMELT_INLINE KernelPair pack_channels_last(const fuse::Kernel& kernel, fuse::Ter
   return pair;
 }
 
+SMELT_INLINE std::optional<std::pair<graph::Variable, graph::Variable>> short_lines_of(const fuse::Kernel& kernel,
+                                                                                       int lanes) {
+  constexpr std::int64_t longest = 32;
+  const fuse::Term* source = source_of(kernel, kernel.stages[0]);
+  if (source == nullptr || kernel.outer.size() < 3) return std::nullopt;
+  const graph::Index stored = kernel.stages[0].stores[0].offset;
+  graph::Variables axes = kernel.outer;
+  fuse::sort_by_step(axes, stored);
+  const graph::Variable low = axes.back();
+  const graph::Variable high = axes[axes.size() - 2];
+  const auto runs_on = [&](const graph::Index& offset) {
+    return offset.stride(low) == 1 && offset.stride(high) == low.extent;
+  };
+  if (low.extent > longest || low.extent % lanes == 0 || !runs_on(stored) || !runs_on(source->index))
+    return std::nullopt;
+  return std::pair(high, low);
+}
+
 SMELT_INLINE void join_axes(fuse::Kernel& kernel, graph::Variable high, graph::Variable low) {
   const graph::Variable joined = kernel.new_variable(high.extent * low.extent);
   kernel.substitute(graph::Bindings(high, joined / low.extent).bind(low, joined % low.extent));

@@ -47,39 +47,70 @@ inline std::optional<fuse::TermId> filter_across_lanes(const fuse::Kernel& kerne
   return std::nullopt;
 }
 
+/// Whether some terms of a stage have the same values in many lines.
+inline bool repeat_often(const fuse::Kernel& kernel, const fuse::Stage& stage,
+                         const core::Vector<fuse::TermId>& needed) {
+  constexpr std::int64_t fewest_uses = 16;
+  const auto moves_along = [&](Variable axis) { return kernel.depends_on(needed, axis); };
+  std::int64_t uses = volume(stage.axes);
+  for (const Variable axis : kernel.outer) uses *= moves_along(axis) ? 1 : axis.extent;
+  return uses >= fewest_uses && std::ranges::none_of(stage.axes, moves_along);
+}
+
+/// Whether it pays to store a term of so many instructions first, and not to compute it for each vector of a stage.
+inline bool is_worth_a_launch(const fuse::Kernel& kernel, const fuse::Stage& stage, const Target& target,
+                              double instructions) {
+  const auto vectors =
+      static_cast<double>(core::ceil_div(volume(kernel.outer), target.lanes(DType::f32)) * volume(stage.axes));
+  return kernel.tiles.empty() && !kernel.result().is_constant && instructions > graph::cost_of(MapOp::divide) &&
+         vectors * instructions * kernel.costs->instruction > target.cpu_costs->small_launch;
+}
+
+/// Makes one axis of the groups and their few channels in a channels-last image. Only loads that many lines share may
+/// tell the two apart, since `repeated_in_each_line` then has those stored for each channel.
+inline void join_short_lines(fuse::Kernel& kernel, const Target& target) {
+  const auto axes = short_lines_of(kernel, target.lanes(DType::f32));
+  if (!axes ||
+      !is_worth_a_launch(kernel, kernel.stages[0], target, kernel.costs->in_instructions(kernel.costs->gather)))
+    return;
+  fuse::Kernel joined = kernel;
+  join_axes(joined, axes->first, axes->second);
+  const Variable line = joined.outer.back();
+  for (const fuse::TermId id : joined.needed_by(joined.stages[0])) {
+    const fuse::Term& term = joined.terms[id];
+    const bool is_shared = term.kind == fuse::Term::Kind::load && repeat_often(joined, joined.stages[0], {id});
+    if (term.mask.depends_on(line) || (!term.index.stride(line) && !is_shared)) return;
+  }
+  const auto runs_on = [&](const fuse::Store& store) { return store.offset.stride(line) == 1; };
+  if (std::ranges::all_of(joined.stages[0].stores, runs_on)) kernel = std::move(joined);
+}
+
 /// A costly term that changes along the lanes but is the same in many lines, as the scale of a batch norm over the last
 /// axis is. The lanes' loop is the innermost, so it cannot be hoisted within the kernel.
-inline std::optional<fuse::TermId> repeated_in_each_line(const fuse::Kernel& kernel, const Target& target) {
-  using Kind = fuse::Term::Kind;
-  constexpr std::int64_t fewest_uses = 16;
-  if (kernel.family == fuse::Family::row || kernel.contraction || kernel.outer.size() < 2) return std::nullopt;
-  if (!kernel.tiles.empty() || kernel.result().is_constant) return std::nullopt;
-  const fuse::Stage& last = kernel.stages.back();
-  const core::Vector<fuse::TermId> terms = kernel.needed_by(last);
-  const auto vectors = static_cast<double>(core::ceil_div(volume(kernel.outer), target.lanes(DType::f32)));
+inline std::optional<fuse::TermId> repeated_in_each_line(const fuse::Kernel& kernel, const fuse::Stage& stage,
+                                                         const Target& target) {
+  if (kernel.family == fuse::Family::row || kernel.contraction || kernel.outer.empty()) return std::nullopt;
+  const Variable line = kernel.outer.back();
+  const auto must_stay = [&](fuse::TermId id) {
+    return kernel.terms[id].kind == fuse::Term::Kind::stage || kernel.terms[id].kind == fuse::Term::Kind::check;
+  };
+  const core::Vector<fuse::TermId> terms = kernel.needed_by(stage);
   for (std::size_t left = terms.size(); left-- > 0;) {
-    if (kernel.terms[terms[left]].kind != Kind::map) continue;
     const core::Vector<fuse::TermId> needed = kernel.needed_by({terms[left]});
-    const auto moves_along = [&](Variable axis) { return kernel.depends_on(needed, axis); };
-    std::int64_t uses = 1;
-    for (const Variable axis : kernel.outer) uses *= moves_along(axis) ? 1 : axis.extent;
-    if (uses < fewest_uses || !moves_along(kernel.outer.back()) || std::ranges::any_of(last.axes, moves_along))
-      continue;
-    const auto must_stay = [&](fuse::TermId id) {
-      return kernel.terms[id].kind == Kind::stage || kernel.terms[id].kind == Kind::check;
-    };
-    const std::int64_t cost = kernel.cost_of(needed);
-    const double saved = vectors * static_cast<double>(cost) * kernel.costs->instruction;
-    if (cost > graph::cost_of(MapOp::divide) && saved > target.cpu_costs->small_launch &&
-        std::ranges::none_of(needed, must_stay)) {
+    if (!kernel.depends_on(needed, line) || !repeat_often(kernel, stage, needed)) continue;
+    // Arithmetic does leave a stage's own loops. A load that comes in pieces has branches, which do not.
+    double instructions = stage.axes.empty() ? static_cast<double>(kernel.cost_of(needed)) : 0;
+    for (const fuse::Term* load : kernel.loads_of(needed))
+      instructions += load->index.stride(line) ? 0 : kernel.costs->in_instructions(kernel.costs->gather);
+    if (is_worth_a_launch(kernel, stage, target, instructions) && std::ranges::none_of(needed, must_stay))
       return terms[left];
-    }
   }
   return std::nullopt;
 }
 
 SMELT_INLINE std::optional<KernelPair> repack_for_lanes(fuse::Kernel& kernel, const Target& target) {
   constexpr std::int64_t most_growth = 16;
+  if (kernel.family == fuse::Family::pointwise) join_short_lines(kernel, target);
   if (const auto planes = narrow_planes(kernel, target)) {
     const auto [source, channels] = *planes;
     KernelPair pair = pack_channels_last(kernel, source, channels);
@@ -88,7 +119,9 @@ SMELT_INLINE std::optional<KernelPair> repack_for_lanes(fuse::Kernel& kernel, co
     if (volume(pair.first.outer) <= most_growth * elements) return pair;
   }
   if (const auto filter = filter_across_lanes(kernel)) return pack_for_lanes(kernel, *filter);
-  if (const auto term = repeated_in_each_line(kernel, target)) return pack_for_lanes(kernel, *term);
+  for (const fuse::Stage& stage : kernel.stages) {
+    if (const auto term = repeated_in_each_line(kernel, stage, target)) return pack_for_lanes(kernel, *term);
+  }
   return std::nullopt;
 }
 

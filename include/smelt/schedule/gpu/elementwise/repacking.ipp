@@ -24,20 +24,9 @@ inline void face_source(fuse::Kernel& kernel) {
 
 /// Joins a pointwise kernel's last two axes where only both together fill vectors, as groups and their channels do.
 inline void join_short_lines(fuse::Kernel& kernel, const Target& target) {
-  constexpr std::int64_t longest = 32;
-  const fuse::Term* source = source_of(kernel, kernel.stages[0]);
-  if (source == nullptr || kernel.outer.size() < 3) return;
-  const Index stored = kernel.stages[0].stores[0].offset;
-  Variables axes = kernel.outer;
-  fuse::sort_by_step(axes, stored);
-  const Variable low = axes.back();
-  const Variable high = axes[axes.size() - 2];
   const int lanes = widest_lanes(kernel, target);
-  const auto runs_on = [&](const Index& offset) {
-    return offset.stride(low) == 1 && offset.stride(high) == low.extent;
-  };
-  if (low.extent > longest || low.extent % lanes == 0 || high.extent * low.extent % lanes != 0) return;
-  if (runs_on(stored) && runs_on(source->index)) join_axes(kernel, high, low);
+  const auto axes = short_lines_of(kernel, lanes);
+  if (axes && axes->first.extent * axes->second.extent % lanes == 0) join_axes(kernel, axes->first, axes->second);
 }
 
 SMELT_INLINE std::optional<KernelPair> repack_for_lanes(fuse::Kernel& kernel, const Target& target) {
