@@ -29,7 +29,7 @@ inline sm::target::Target target_for(const Numbers& numbers, sm::Device device) 
   target.is_dynamic = choices.one_in(5);
   // Only long reductions would otherwise carry a variance's moments.
   static constexpr auto holding_nothing = [](auto costs) {
-    costs.fusion.held_row = costs.fusion.held_column = 0;
+    costs.fusion.held_row = costs.fusion.held_column = costs.fusion.held_by_norm = 0;
     return costs;
   };
   static constexpr sm::target::CpuCosts cpu_costs = holding_nothing(sm::target::typical_cpu);

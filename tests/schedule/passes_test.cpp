@@ -83,8 +83,8 @@ TEST_CASE("few long reductions fill a large GPU, and many stay in one launch") {
   const auto x = sm::empty<Float16>({16, 56, 56, 256}, {gpu}).permute({0, 3, 1, 2});
   const auto statistic = sm::empty<float>({256}, {gpu});
   const auto blocks = grids(in_layout<Float16>(sm::batch_norm_training(x, statistic, statistic).output, true));
-  REQUIRE(blocks.size() == 3);
-  for (const int launch : {0, 2}) CHECK(blocks[launch] >= 2 * 132);
+  REQUIRE(blocks.size() == 5);
+  for (const int launch : {0, 2, 4}) CHECK(blocks[launch] >= 2 * 132);
   CHECK(grids<float>(sm::softmax(sm::empty<float>({1024, 16384}, {gpu}), 1)).size() == 1);
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "smelt/fuse/grouping.hpp"
+#include "smelt/fuse/shared_loops.hpp"
 #include "smelt/fuse/sharing.hpp"
 #include "smelt/fuse/traits.hpp"
 
@@ -47,9 +48,6 @@ class Grouper {
     bool is_exclusive = false;  // its reduction needs a kernel to itself
     int previous_alike = -1;    // the group before it with its shape
     core::Vector<int> uses = {};
-    int loops = 0;              // of its reductions
-    int latest_reduction = -1;  // an instance in the loop that was opened last, which runs first
-    std::size_t members = 0;    // of that loop's tuple
   };
 
   void place(NodeId id) {
@@ -241,30 +239,8 @@ class Grouper {
 
   /// Whether the reduction under `id` can join the tuple of a group's latest loop.
   bool can_share_loop(NodeId id, int group, const graph::Indices& index) const {
-    constexpr std::size_t most_members = 6;
-    const Budget& budget = budgets_[group];
-    if (!fuses_ || budget.latest_reduction < 0) return false;
-    const Group& host = result_.groups[group];
-    const Instance& other = result_.instances[budget.latest_reduction];
-    const NodeId reduction = traits_[id].reduction;
-    if (host.contracts || traits_[reduction].is_contraction) return false;
-    if (id == reduction ? !is_same_element(id, index, other.index) : host.sharing != sharing_of(host.shape, index))
-      return false;
     const int use = find_use(id, group, &index);
-    return (use < 0 || result_.instances[use].awaited_by < budget.loops) &&
-           graph_[id].shape.numel() == graph_[reduction].shape.numel() &&
-           gain_from_one_loop(graph_, reduction, other.node, costs_) &&
-           budget.members + width_of(folding_of(reduction).combiner) <= most_members;
-  }
-
-  bool is_same_element(NodeId id, const graph::Indices& a, const graph::Indices& b) const {
-    return a.size() == b.size() && std::ranges::all_of(graph::axes_of(graph_[id].shape), [&](graph::Variable axis) {
-             return axis.extent == 1 || a[axis.id] == b[axis.id];
-           });
-  }
-
-  Folding folding_of(NodeId reduction) const {
-    return fuses_ ? one_pass_folding(graph_, reduction, costs_) : plain_folding(graph_[reduction]);
+    return loops_.can_join(use < 0 ? Instance{id, group, index} : result_.instances[use], traits_[id].reduction);
   }
 
   bool can_store_from_use(NodeId id) {
@@ -400,8 +376,9 @@ class Grouper {
     if (!node.lineage.is_expanded) group.points = std::max(group.points, node.shape.numel());
     const bool stays_argument = node.primitive == Primitive::input || node.primitive == Primitive::scalar;
     if (!stays_argument && find_use(instance.node, instance.group) == use) --budgets_[instance.group].arguments;
+    int awaited_by = instance.awaited_by;
     if (node.primitive == Primitive::reduce) {
-      enter_loop(instance, use);
+      awaited_by = loops_.enter(instance, use, budgets_[instance.group].uses);
       group.sharing = sharing_of(group.shape, instance.index);
       group.contracts |= traits_[instance.node].is_contraction;
       budgets_[instance.group].is_exclusive = traits_[instance.node].is_exclusive;
@@ -414,35 +391,10 @@ class Grouper {
       const bool is_indexed = is_gathered || node.primitive == Primitive::reindex;
       instance.operands.push_back(
           want(operand, instance.group, operand_index(instance, graph_[operand].shape, is_indexed)));
-      int& awaited_by = result_.instances[instance.operands.back()].awaited_by;
-      awaited_by = std::max(awaited_by,
-                            node.primitive == Primitive::reduce ? budgets_[instance.group].loops : instance.awaited_by);
+      Instance& wanted = result_.instances[instance.operands.back()];
+      wanted.awaited_by = std::max(wanted.awaited_by, awaited_by);
     }
     result_.instances[use] = std::move(instance);
-  }
-
-  /// Gives a reduction its variables: those of its group's latest loop if it can share that, or else new ones.
-  void enter_loop(Instance& instance, int use) {
-    Budget& budget = budgets_[instance.group];
-    instance.folding = folding_of(instance.node);
-    // Moments save nothing beside a loop that waits for the mean in any case.
-    const auto awaits_mean = [&](int other) {
-      return result_.instances[other].node == instance.folding.deviations && result_.instances[other].awaited_by > 0;
-    };
-    if (!budget.is_exclusive && std::ranges::any_of(budget.uses, awaits_mean))
-      instance.folding = plain_folding(graph_[instance.node]);
-    if (can_share_loop(instance.node, instance.group, instance.index)) {
-      instance.reduced = result_.instances[budget.latest_reduction].reduced;
-    } else {
-      for (const graph::Variable axis : graph::axes_of(graph_[instance.folding.terms].shape)) {
-        if (axis.extent == graph_[instance.node].shape[axis.id]) continue;
-        instance.reduced.push_back({result_.groups[instance.group].variable_count++, axis.extent});
-      }
-      ++budget.loops;
-      budget.members = 0;
-    }
-    budget.latest_reduction = use;
-    budget.members += width_of(instance.folding.combiner);
   }
 
   graph::Indices operand_index(const Instance& instance, const Shape& operand, bool is_indexed) const {
@@ -475,6 +427,7 @@ class Grouper {
   core::Vector<Budget> budgets_;
   std::unordered_map<core::Words, int, core::WordsHash> latest_;
   Grouping result_;
+  SharedLoops loops_{graph_, costs_, fuses_, result_};
 };
 
 SMELT_INLINE Grouping group_nodes(const graph::Graph& graph, const core::Vector<graph::NodeId>& outputs,
