@@ -175,7 +175,7 @@ TEST_CASE("the gradient of attention that a user writes stores no scores if they
   const auto x = [&] { return sm::empty<float>({2, 1 << 14, 16}, {device}); };
   CHECK(sm::compile(gradients, x(), x(), x(), x()).workspace_bytes() < 8 * x().numel() * std::int64_t{sizeof(float)});
 
-  const Problem<float> problem(device, {2, 2, 90, 90, 16, 16});
+  const Problem<float> problem(device, {2, 2, 140, 140, 16, 16});
   const PlainAttention expected(problem.q, problem.k, problem.v, no_bias, problem.dy);
   const sm::target::FusionCosts costs{.most_stored_scores = 0};
   Scheduled<float> scheduled(gradients(problem.q, problem.k, problem.v, problem.dy), device, 0, &costs);
