@@ -10,7 +10,7 @@ TEST_CASE("generated programs agree with the interpreter, fused and not, under e
   const bool is_quick = !sm::core::environment("SMELT_TEST_SEEDS");
   std::vector<int> seeds = test_seeds(100);
   // These reach the rare schedules. A longer run names others that do.
-  if (is_quick) seeds.insert(seeds.end(), {330, 930, 942, 1124, 1158});
+  if (is_quick) seeds.insert(seeds.end(), {330, 930, 942, 1124, 1158, 5020, 5146, 5180, 5235});
   Campaign campaign;
   campaign.run(seeds, [](const std::string& failure) {
     fmt::print(stderr, "{}\n", failure);  // at once, and with its lines whole
@@ -95,7 +95,9 @@ TEST_CASE("the oracle lets any of the values that only rounding tells apart be t
 
 TEST_CASE("a failure shrinks to a few lines") {
   const auto has_softmax = [](const Recipe& recipe) {
-    return program_of(recipe, sm::Device::cpu()).source().find("sm::softmax") != std::string::npos;
+    // Attention is one step of several lines.
+    const std::string source = program_of(recipe, sm::Device::cpu()).source();
+    return source.find("sm::softmax") != std::string::npos && source.find("sm::matmul") == std::string::npos;
   };
   int seed = 0;
   while (recipe_of(seed).steps.size() < 4 || !has_softmax(recipe_of(seed))) ++seed;

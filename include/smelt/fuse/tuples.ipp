@@ -165,7 +165,7 @@ class TupleMatcher {
 inline bool stays_on_chip(const graph::Graph& graph, const graph::Node& reduction, const target::FusionCosts& costs) {
   const Shape& terms = graph[reduction.operands[0]].shape;
   std::int64_t run = 1;
-  for (int axis = terms.rank(); axis-- > 0 && reduction.shape[axis] == 1;) run *= terms[axis];
+  for (int axis = terms.rank() - 1; axis >= 0 && reduction.shape[axis] == 1; --axis) run *= terms[axis];
   const std::int64_t length = terms_a_result(graph, reduction);
   return length <= (run == length ? costs.held_row : costs.held_column);
 }
