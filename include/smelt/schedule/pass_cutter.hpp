@@ -96,23 +96,23 @@ class PassCutter {
     return passed_after;
   }
 
-  /// A kernel of the pass' reductions, all over the first one's axes. It stores nothing yet.
+  /// A kernel with one stage for all the pass' reductions, over the first one's axes. It stores nothing yet.
   fuse::Kernel take(const Pass& pass) const {
     fuse::Kernel taken = kernel_;
     for (fuse::Term& term : taken.terms) {
       if (term.kind != fuse::Term::Kind::stage) continue;
-      term.stage = static_cast<int>(std::find(pass.begin(), pass.end(), term.stage) - pass.begin());
+      const int* const own = std::find(pass.begin(), pass.end(), term.stage);
+      term.member += static_cast<int>(members_of(kernel_, Pass(pass.begin(), own)).size());
+      term.stage = own == pass.end() ? 1 : 0;
     }
     const Variables& axes = kernel_.stages[pass[0]].axes;
     Bindings shared;
-    taken.stages.clear();
     for (const int position : pass) {
-      const fuse::Stage& stage = kernel_.stages[position];
-      for (std::size_t axis = 0; axis < axes.size(); ++axis) shared.bind(stage.axes[axis], axes[axis]);
-      taken.stages.push_back(stage);
-      taken.stages.back().axes = axes;
+      for (std::size_t axis = 0; axis < axes.size(); ++axis)
+        shared.bind(kernel_.stages[position].axes[axis], axes[axis]);
     }
-    taken.stages.emplace_back();
+    taken.stages = {fuse::Stage{axes}, fuse::Stage()};
+    taken.stages[0].set_members(members_of(kernel_, pass));
     taken.substitute(shared);
     return taken;
   }
@@ -148,9 +148,7 @@ class PassCutter {
     axes.insert(axes.begin(), partial.new_variable(step));
     const Index position = runs.back() * step + axes.front();
     partial.substitute_guarded(whole, position);
-    for (int which = 0; which < partial.reductions(); ++which) {
-      guard_members(partial, partial.stages[which], Mask().require_within(position, whole.extent));
-    }
+    guard_members(partial, partial.stages[0], Mask().require_within(position, whole.extent));
     return runs;
   }
 
@@ -176,17 +174,15 @@ class PassCutter {
     fold.family = fuse::Family::row;
     fold.variable_count = partial.variable_count;
     const Variables row(1, fold.new_variable(volume(folded)));
-    for (int which = 0; which < fold.reductions(); ++which) {
-      partial.stages[which].axes = axes;
-      fold.stages[which].axes = row;
-      fuse::Members members = fold.stages[which].members();
-      for (int member = 0; member < std::ssize(members); ++member) {
-        fuse::Term load = store(partial, partial.add_result(which, member), offset);
-        load.index = flatten(fold.outer) * volume(row) + row[0];
-        members[member].value = fold.add(std::move(load));
-      }
-      fold.stages[which].set_members(members);
+    partial.stages[0].axes = axes;
+    fold.stages[0].axes = row;
+    fuse::Members members = fold.stages[0].members();
+    for (int member = 0; member < std::ssize(members); ++member) {
+      fuse::Term load = store(partial, partial.add_result(0, member), offset);
+      load.index = flatten(fold.outer) * volume(row) + row[0];
+      members[member].value = fold.add(std::move(load));
     }
+    fold.stages[0].set_members(members);
     if (continuation) join_axes(partial, *continuation, folded[0]);
     add(std::move(partial));
   }

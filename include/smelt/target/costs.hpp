@@ -50,8 +50,8 @@ struct FusionCosts {
   /// So many terms of a reduction stay on chip for a second pass, if they lie in a row, and if they do not.
   std::int64_t held_row = 16 << 10;
   std::int64_t held_column = 1 << 10;
-  /// A kernel that normalises keeps so many however they lie, as a GPU's cluster of blocks does.
-  std::int64_t held_by_norm = 0;
+  /// A kernel that normalises keeps so many however they lie, in a core's cache or a GPU's cluster of blocks.
+  std::int64_t held_by_norm = 128 << 10;
 
   /// How many instructions take as long as `cycles`.
   constexpr double in_instructions(double cycles) const { return cycles / instruction; }
@@ -129,8 +129,7 @@ constexpr Throughput throughput_of(int capability) {
 /// The GEMM's figures are from an A100's data sheet. Those of reductions are estimates for an H100. Fusion's are a
 /// CPU's, since none have been fitted to a GPU.
 struct GpuCosts {
-  FusionCosts fusion = {
-      .least_nested_rows = 1024, .block_rows = 256, .packs_operands = false, .held_by_norm = 128 << 10};
+  FusionCosts fusion = {.least_nested_rows = 1024, .block_rows = 256, .packs_operands = false};
 
   double launch = 4000;
   double start_block = 1500;

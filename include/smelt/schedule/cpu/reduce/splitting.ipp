@@ -46,10 +46,9 @@ inline bool has_long_stripes(const fuse::Kernel& kernel, const Target& target) {
 SMELT_INLINE core::Vector<fuse::Kernel> cut_by_passes(const fuse::Kernel& kernel, const Target& target) {
   constexpr std::int64_t lines_in_a_run = 512;
   if (!has_long_stripes(kernel, target)) return {};
-  // A lone reduction down a column is split later, like any other.
+  // A reduction down a column is split later, like any other.
   const auto run_length = [&](const fuse::Kernel& partial, std::int64_t /*points*/, std::int64_t length) {
-    const bool splits_later = partial.reductions() == 1 && !continuation_of(partial, partial.stages[0]);
-    return splits_later ? length : lines_in_a_run;
+    return continuation_of(partial, partial.stages[0]) ? lines_in_a_run : length;
   };
   return PassCutter(kernel, target, run_length).cut();
 }
