@@ -40,7 +40,10 @@ inline bool has_long_stripes(const fuse::Kernel& kernel, const Target& target) {
   if (kernel.family != fuse::Family::column && !continuation_of(kernel, kernel.stages[0])) return false;
   const Variables& axes = kernel.stages[0].axes;
   const std::int64_t lines = volume(axes) / (kernel.family == fuse::Family::row ? axes.back().extent : 1);
-  return lines >= target.fusion_costs().held_column;
+  // With several stripes to share, the launches pay only for far longer ones.
+  constexpr std::int64_t wide = 256;
+  const bool is_wide = kernel.family == fuse::Family::column && volume(kernel.outer) >= wide;
+  return lines >= target.fusion_costs().held_column * (is_wide ? 8 : 1);
 }
 
 SMELT_INLINE core::Vector<fuse::Kernel> cut_by_passes(const fuse::Kernel& kernel, const Target& target) {
