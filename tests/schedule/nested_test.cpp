@@ -35,7 +35,8 @@ struct Problem {
     const PlainAttention expected(q, k, v, is_causal ? causal(bias) : Values(bias), dy);
     CHECK(near(found_y, expected.y, tolerance(1)));
     CHECK(near(found_dq, expected.dq, tolerance(2)));
-    const double readers = std::sqrt(static_cast<double>(sizes.queries * sizes.heads / sizes.shared_heads));
+    const double readers =
+        std::sqrt(static_cast<double>(sizes.queries * sizes.heads) / static_cast<double>(sizes.shared_heads));
     CHECK(near(found_dk, expected.dk, tolerance(readers)));
     CHECK(near(found_dv, expected.dv, tolerance(readers)));
   }

@@ -16,9 +16,9 @@ struct PlainAttention {
     for_each_point({q.shape[0], q.shape[1]}, [&](const Point& query) {
       const std::int64_t shared = query[0] / (q.shape[0] / k.shape[0]);
       const auto of_query = [&](auto& tensor) { return line(tensor, query[0], query[1]); };
-      std::vector<double> weights;
+      std::vector<double> weights(keys);
       for (std::int64_t j = 0; j < keys; ++j) {
-        weights.push_back(dot(of_query(q), line(k, shared, j)) * scale + at(bias, {query[0], query[1], j}));
+        weights[j] = dot(of_query(q), line(k, shared, j)) * scale + at(bias, {query[0], query[1], j});
       }
       const double largest = largest_of(weights);
       if (largest == -infinity) return;

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "smelt/fuse/program.hpp"
+#include "smelt/fuse/users.hpp"
 
 namespace smelt::fuse {
 
@@ -11,14 +11,7 @@ class Epilogues {
  public:
   using NodeId = graph::NodeId;
 
-  explicit Epilogues(const Request& request) : graph_(request.graph), facts_(graph_.size()) {
-    for (const Output& output : request.outputs) facts_[output.node].is_output = true;
-    for (NodeId id = graph_.size() - 1; id >= 0; --id) {
-      for (const NodeId operand : graph_[id].operands) {
-        core::Vector<NodeId>& readers = facts_[operand].readers;
-        if (is_live(id) && (readers.empty() || readers.back() != id)) readers.push_back(id);
-      }
-    }
+  explicit Epilogues(const Request& request) : graph_(request.graph), users_(request), facts_(graph_.size()) {
     for (NodeId id = 0; id < graph_.size(); ++id) {
       const graph::Node& node = graph_[id];
       Facts& facts = facts_[id];
@@ -27,13 +20,13 @@ class Epilogues {
       facts.is_given = is_input ? core::is_float(node.dtype) : is_number || is_elementwise(node);
       facts.is_constant = is_input ? request.inputs[node.argument].is_constant : node.primitive != Primitive::scalar;
       for (const NodeId operand : node.operands) {
-        facts.is_given &= facts_[operand].is_given && !facts_[operand].is_output;
+        facts.is_given &= facts_[operand].is_given && users_.is_root[operand] == 0;
         facts.is_constant &= facts_[operand].is_constant;
       }
     }
   }
 
-  bool is_live(NodeId id) const { return facts_[id].is_output || !facts_[id].readers.empty(); }
+  bool is_live(NodeId id) const { return users_.is_root[id] != 0 || !users_.of[id].empty(); }
   /// Whether it is made element by element from numbers and inputs of floats, as a weight or a bias is. A quantised
   /// weight is not, since it must stay compressed.
   bool is_given(NodeId id) const { return facts_[id].is_given; }
@@ -48,8 +41,8 @@ class Epilogues {
     const auto is_known = [&](NodeId id) {
       return std::ranges::count(passed, id) > 0 || (is_given(id) && graph_[id].shape.numel() <= elements);
     };
-    while (passed.size() < most_nodes && !facts_[passed.back()].is_output) {
-      for (const NodeId reader : facts_[passed.back()].readers) {
+    while (passed.size() < most_nodes && users_.is_root[passed.back()] == 0) {
+      for (const NodeId reader : users_.of[passed.back()]) {
         if (std::ranges::count(waiting, reader) == 0) waiting.push_back(reader);
       }
       const NodeId id = std::ranges::min(waiting);
@@ -72,9 +65,9 @@ class Epilogues {
     const auto reduces = [&](NodeId reader) { return graph_[reader].primitive == Primitive::reduce; };
     int instructions = 0;
     for (int step = 0; step < most_steps && instructions <= most_instructions; ++step) {
-      const core::Vector<NodeId>& readers = facts_[id].readers;
+      const core::Vector<NodeId>& readers = users_.of[id];
       const std::int64_t elements = graph_[id].shape.numel();
-      if (facts_[id].is_output || std::ranges::any_of(readers, reduces)) return false;
+      if (users_.is_root[id] != 0 || std::ranges::any_of(readers, reduces)) return false;
       const NodeId next = step_after(id, elements);
       if (readers.size() > 1) return next < 0;
       const graph::Node& reader = graph_[readers[0]];
@@ -90,8 +83,6 @@ class Epilogues {
   using Primitive = graph::Primitive;
 
   struct Facts {
-    core::Vector<NodeId> readers;
-    bool is_output = false;
     bool is_given = false;
     bool is_constant = false;
   };
@@ -101,6 +92,7 @@ class Epilogues {
   }
 
   const graph::Graph& graph_;
+  const Users users_;
   core::Vector<Facts> facts_;
 };
 

@@ -36,7 +36,14 @@ struct Request {
   core::Vector<graph::NodeId> checks = {};  // made before any output that must survive is written; see checks.hpp
   core::Vector<Kernel> nests = {};          // for the graph's nodes of that name; see nests/nesting.hpp
 
-  /// The same for a copy of the graph.
+  /// The nodes that it must compute.
+  core::Vector<graph::NodeId> roots() const {
+    core::Vector<graph::NodeId> all = checks;
+    for (const Output& output : outputs) all.push_back(output.node);
+    return all;
+  }
+
+  /// The same request for a copy of the graph.
   Request on(const graph::Graph& copy, core::FunctionRef<graph::NodeId(graph::NodeId)> copy_of) const {
     Request moved{copy, inputs, outputs, cache_bytes, costs, fuses, checks, nests};
     for (Output& output : moved.outputs) output.node = copy_of(output.node);

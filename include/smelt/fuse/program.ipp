@@ -20,11 +20,9 @@
 namespace smelt::fuse {
 
 inline Grouping group_nodes(const Request& request) {
-  core::Vector<graph::NodeId> outputs = request.checks;
   core::Vector<int> constant_inputs;
-  for (const Output& output : request.outputs) outputs.push_back(output.node);
   for (const Input& input : request.inputs) constant_inputs.push_back(input.is_constant ? 1 : 0);
-  return group_nodes(request.graph, outputs, constant_inputs, *request.costs, request.fuses);
+  return group_nodes(request.graph, request.roots(), constant_inputs, *request.costs, request.fuses);
 }
 
 class ProgramWriter {

@@ -85,9 +85,7 @@ class SiblingJoiner {
         stack.pop_back();
       }
     }
-    Request changed{result, request_.inputs, request_.outputs, request_.cache_bytes, request_.costs, request_.fuses};
-    for (Output& output : changed.outputs) output.node = copy_of(output.node);
-    return changed;
+    return request_.on(result, copy_of);
   }
 
  private:

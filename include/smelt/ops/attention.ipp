@@ -61,7 +61,7 @@ struct AttentionInputs {
   static Value transposed(Value x) { return view(x, core::transpose_view(x.shape(), -2, -1)); }
 
   /// Dropout in two steps. The draws have the shape of the scores, to which the values may add axes.
-  Value kept(Value x, std::optional<Shape> scores = std::nullopt) const {
+  Value kept(Value x, const std::optional<Shape>& scores = std::nullopt) const {
     if (!seeds) return x;
     const Value draws = random_uniform_by_seed(*seeds, scores.value_or(x.shape()), attention_stream);
     return x * graph::cast(map(MapOp::less_equal, dropout_p, graph::cast(draws, scale.dtype())), scale.dtype());

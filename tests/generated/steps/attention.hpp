@@ -79,10 +79,10 @@ inline Term attention(Program& program, const Term& operand) {
                 sm::scaled_dot_product_attention(q, k, v, mask, {.dropout_p = p, .is_causal = is_causal, .seed = 3}));
   };
   const std::int64_t kind = program.between(0, 2);
-  const Term y = kind == 0 ? attend(keys.mask(program))
-                 : kind == 1
-                     ? attend(keys.beside_scores(program, program.dtype(q)))
-                     : CALL((q, k, v, is_causal), sm::scaled_dot_product_attention(q, k, v, {.is_causal = is_causal}));
+  Term y = kind == 0 ? attend(keys.mask(program))
+           : kind == 1
+               ? attend(keys.beside_scores(program, program.dtype(q)))
+               : CALL((q, k, v, is_causal), sm::scaled_dot_product_attention(q, k, v, {.is_causal = is_causal}));
   if (!program.one_in(3)) return y;
   // Gradients along both sides of the scores share a kernel.
   const Term dy = program.leaf(program.dtype(y), y.shape());

@@ -8,8 +8,8 @@ namespace smelt::fuse {
 
 class NestFinder {
  public:
-  NestFinder(const Request& request, const core::Vector<NodeId>& roots)
-      : context_{request.graph, Users(request.graph, roots), request.fuses},
+  explicit NestFinder(const Request& request)
+      : context_{request.graph, Users(request), request.fuses},
         costs_(*request.costs),
         is_taken_(request.graph.size(), 0) {}
 
@@ -191,13 +191,11 @@ class NestPlacer {
 };
 
 SMELT_INLINE std::optional<Request> with_nests(const Request& request, graph::Graph& nested) {
-  core::Vector<NodeId> roots = request.checks;
-  for (const Output& output : request.outputs) roots.push_back(output.node);
-  NestFinder finder(request, roots);
+  NestFinder finder(request);
   core::Vector<Nest> nests = finder.run();
   if (nests.empty()) return std::nullopt;
   NestPlacer placer(request.graph, std::move(nests), nested);
-  if (!placer.place(roots)) return std::nullopt;
+  if (!placer.place(request.roots())) return std::nullopt;
   Request changed = request.on(nested, [&](NodeId id) { return placer.copy_of(id); });
   changed.nests = std::move(placer.bodies);
   return changed;

@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "smelt/fuse/contraction.hpp"
-#include "smelt/graph/graph.hpp"
+#include "smelt/fuse/users.hpp"
 
 namespace smelt::fuse {
 
@@ -43,25 +43,6 @@ inline std::optional<Indices> index_of_reader(const graph::Node& reader, const S
   for (const Variable axis : digits) found[axis.id] = position / (step /= axis.extent) % axis.extent;
   return found;
 }
-
-/// Who reads each node, among those that the roots need.
-struct Users {
-  Users(const graph::Graph& graph, const core::Vector<NodeId>& roots) : of(graph.size()), is_root(graph.size(), 0) {
-    for (const NodeId root : roots) is_root[root] = 1;
-    walk_back(graph, roots, [&](NodeId id) {
-      for (const NodeId operand : graph[id].operands) {
-        if (of[operand].empty() || of[operand].back() != id) of[operand].push_back(id);
-      }
-      return true;
-    });
-  }
-
-  /// The one node that needs `id`, or -1.
-  NodeId sole(NodeId id) const { return of[id].size() == 1 && is_root[id] == 0 ? of[id][0] : -1; }
-
-  core::Vector<core::Vector<NodeId>> of;
-  core::Vector<int> is_root;
-};
 
 /// A node at an index in the variables of a matrix of scores.
 struct Element {
