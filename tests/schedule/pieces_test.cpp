@@ -76,6 +76,22 @@ TEST_CASE("flips, rolls and repeats are loaded without gathers") {
   CHECK(Loads(sm::slice(sm::repeat_interleave(x, 2, 1), 1, {.start = 1})).gathered == 0);
 }
 
+TEST_CASE("an upsampling or a shuffle interleaves its phases in whole vectors") {
+  const auto device = GENERATE(from_range(test_devices()));
+  const sm::Lazy<float> x = numbered<float>({1, 16, 3, 21}, device);
+  const sm::Lazy<float> wrapped = sm::pad(x, {2, 1}, {.mode = sm::PadMode::circular});
+  for (const std::int64_t factor : {2, 4}) {
+    for (const sm::Lazy<float>& source : {x, wrapped, sm::Lazy<float>(sm::pad(x, {3, 0}))}) {
+      check_on_each_target(sm::pixel_shuffle(source, factor), device);
+      check_on_each_target(sm::repeat_interleave(source, factor, 3), device);
+      check_on_each_target(sm::slice(sm::pixel_shuffle(source, factor), 3, {.start = 1}), device);
+    }
+    CHECK(Loads(sm::pixel_shuffle(unset({16, 8, 64}), factor)).gathered == 0);
+    CHECK_THAT(sm::explain(sm::repeat_interleave(unset({8, 64}), factor, 1)).kernels[0].schedule,
+               mentions(fmt::format("axis of {},", 512 * factor)));
+  }
+}
+
 TEMPLATE_TEST_CASE("borders are right at every width", "", float, std::uint8_t, sm::BFloat16) {
   const auto device = GENERATE(from_range(test_devices()));
   const sm::PadMode mode = GENERATE(from_range(bent_modes));

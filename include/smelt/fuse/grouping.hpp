@@ -52,8 +52,10 @@ struct Grouping {
   graph::NodeId root_of(const Group& group) const { return instances[group.roots[0]].node; }
 };
 
+/// The nodes in `cuts` are stored.
 Grouping group_nodes(const graph::Graph& graph, const core::Vector<graph::NodeId>& outputs,
-                     const core::Vector<int>& constant_inputs, const target::FusionCosts& costs, bool fuses);
+                     const core::Vector<int>& constant_inputs, const target::FusionCosts& costs, bool fuses,
+                     const core::Vector<graph::NodeId>& cuts);
 
 }  // namespace smelt::fuse
 

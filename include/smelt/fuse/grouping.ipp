@@ -11,7 +11,11 @@ namespace smelt::fuse {
 
 class Grouper {
  public:
-  Grouper(const graph::Graph& graph, core::Vector<Traits> traits, const target::FusionCosts& costs, bool fuses)
+  static constexpr std::string_view costly_repeat =
+      "its readers would repeat work that costs more than a trip through memory";
+
+  Grouper(const graph::Graph& graph, core::Vector<Traits> traits, const target::FusionCosts& costs, bool fuses,
+          const core::Vector<graph::NodeId>& cuts)
       : graph_(graph),
         costs_(costs),
         fuses_(fuses),
@@ -19,7 +23,9 @@ class Grouper {
         uses_(graph.size()),
         is_gathered_(graph.size(), 0),
         is_materialized_(graph.size(), 0),
+        is_cut_(graph.size(), 0),
         is_held_apart_(graph.size(), 0) {
+    for (const NodeId cut : cuts) is_cut_[cut] = 1;
     for (NodeId id = 0; id < graph.size() && !fuses; ++id) {
       for (const NodeId operand : graph[id].operands)
         is_held_apart_[operand] |= graph[operand].origin != graph[id].origin;
@@ -96,11 +102,12 @@ class Grouper {
     if (graph_[id].primitive == Primitive::scatter) return "a scatter works in memory";
     if (is_materialized_[id] != 0) return "it is materialized";
     if (is_gathered_[id] != 0) return "a gather reads it, at positions that come from data";
+    if (is_cut_[id] != 0) return "fusing it would cost its readers more than storing it does";
     if (traits_[id].is_output) return "it is an output";
     for (const int use : uses_[id]) {
       if (!has_room(use)) return "its reader is as large as a kernel may be";
     }
-    if (traits_[id].reduction < 0) return "its readers would repeat work that costs more than a trip through memory";
+    if (traits_[id].reduction < 0) return costly_repeat;
     if (uses_[id].size() > 1) return "it is read in several places, and each would repeat its reduction";
     const Instance& use = result_.instances[uses_[id][0]];
     const Group& reader = result_.groups[use.group];
@@ -251,7 +258,7 @@ class Grouper {
 
   bool can_inline(NodeId id) {
     const Traits& traits = traits_[id];
-    if (is_held_apart_[id] != 0) return false;
+    if (is_held_apart_[id] != 0 || is_cut_[id] != 0) return false;
     for (const int use : uses_[id]) {
       if (!has_room(use) || (traits.is_foldable && !group_of(use).is_constant)) return false;
     }
@@ -293,10 +300,21 @@ class Grouper {
       const std::int64_t points = graph::volume(variables_in(result_.instances[use].index));
       if (points < group_of(use).shape.numel() && cost > costs_.most_broadcast_instructions) return false;
       if (traits_[id].follows_stored && is_repeated_for_long(use, cost)) return false;
-      evaluations += static_cast<double>(points);
+      evaluations += static_cast<double>(points) * share_computed(use);
     }
     const double repeats = evaluations / static_cast<double>(graph_[id].shape.numel()) - 1;
     return repeats * static_cast<double>(cost) <= costs_.in_instructions(costs_.memory_round_trip);
+  }
+
+  /// A CPU computes a part of a join only at the points that lie in it. Pricing finds where it cannot.
+  double share_computed(int use) const {
+    const Instance& instance = result_.instances[use];
+    double share = 1;
+    for (int axis = 0; costs_.prices_vectors && axis < std::ssize(instance.index); ++axis) {
+      const auto reach = static_cast<double>(instance.index[axis].range().size());
+      share *= std::min(static_cast<double>(graph_[instance.node].shape[axis]) / reach, 1.0);
+    }
+    return share;
   }
 
   /// If a use is the same wherever its group's reductions are, how many results those have. It is computed once for
@@ -423,6 +441,7 @@ class Grouper {
   core::Vector<core::Vector<int>> uses_;
   core::Vector<int> is_gathered_;
   core::Vector<int> is_materialized_;
+  core::Vector<int> is_cut_;
   core::Vector<int> is_held_apart_;  // another operator reads it, and fusion is off
   core::Vector<Budget> budgets_;
   std::unordered_map<core::Words, int, core::WordsHash> latest_;
@@ -432,19 +451,21 @@ class Grouper {
 
 SMELT_INLINE Grouping group_nodes(const graph::Graph& graph, const core::Vector<graph::NodeId>& outputs,
                                   const core::Vector<int>& constant_inputs, const target::FusionCosts& costs,
-                                  bool fuses) {
+                                  bool fuses, const core::Vector<graph::NodeId>& cuts) {
   // An epilogue is stored so as to stay with its reduction. That is in vain where the reduction has other readers and
-  // is stored anyway, which is known only afterwards: so a first pass finds those, and a second one uses them.
+  // is stored anyway, which is known only afterwards: so a first pass finds those, and a second one uses them. Likewise
+  // what follows a costly value is cheap to repeat, once that is stored.
   core::Vector<int> stored(graph.size(), 0);
+  for (const graph::NodeId cut : cuts) stored[cut] = 1;
   const auto group_all = [&] {
-    return Grouper(graph, find_traits(graph, outputs, constant_inputs, stored), costs, fuses).run();
+    return Grouper(graph, find_traits(graph, outputs, constant_inputs, stored), costs, fuses, cuts).run();
   };
   Grouping first = group_all();
   core::Vector<int> is_loaded(graph.size(), 0);
   for (const Instance& instance : first.instances) is_loaded[instance.node] |= instance.is_inlined ? 0 : 1;
   bool has_found_any = false;
   for (const Group& group : first.groups) {
-    if (!group.sharing) continue;
+    if (!group.sharing && group.barrier != Grouper::costly_repeat) continue;
     stored[first.root_of(group)] = 1;
     for (const int root : group.roots) stored[first.instances[root].node] |= is_loaded[first.instances[root].node];
     has_found_any = true;

@@ -26,6 +26,10 @@ struct Output {
   bool must_survive = false;  // a run that meets a bad index leaves it as it was
 };
 
+/// Gives the time of a kernel. The buffers in `cached` pass between the kernels of a chain, and so stay in a core's
+/// cache.
+using Price = double (*)(const Kernel& kernel, const core::Vector<int>& cached);
+
 struct Request {
   const graph::Graph& graph;
   core::Vector<Input> inputs;
@@ -33,6 +37,7 @@ struct Request {
   std::int64_t cache_bytes = 0;  // for the tiles of a CPU's chain; 0 makes none
   const target::FusionCosts* costs = &target::typical_cpu.fusion;
   bool fuses = true;                        // or else every operator stores its result
+  Price price = nullptr;                    // without it, no fusion is priced; see pricing.hpp
   core::Vector<graph::NodeId> checks = {};  // made before any output that must survive is written; see checks.hpp
   core::Vector<Kernel> nests = {};          // for the graph's nodes of that name; see nests/nesting.hpp
 
@@ -45,7 +50,7 @@ struct Request {
 
   /// The same request for a copy of the graph.
   Request on(const graph::Graph& copy, core::FunctionRef<graph::NodeId(graph::NodeId)> copy_of) const {
-    Request moved{copy, inputs, outputs, cache_bytes, costs, fuses, checks, nests};
+    Request moved{copy, inputs, outputs, cache_bytes, costs, fuses, price, checks, nests};
     for (Output& output : moved.outputs) output.node = copy_of(output.node);
     for (graph::NodeId& check : moved.checks) check = copy_of(check);
     return moved;

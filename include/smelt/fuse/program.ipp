@@ -13,35 +13,41 @@
 #include "smelt/fuse/nests/nesting.hpp"
 #include "smelt/fuse/ordering.hpp"
 #include "smelt/fuse/padding.hpp"
+#include "smelt/fuse/pricing.hpp"
 #include "smelt/fuse/program.hpp"
 #include "smelt/fuse/shared_operands.hpp"
 #include "smelt/fuse/translator.hpp"
 
 namespace smelt::fuse {
 
-inline Grouping group_nodes(const Request& request) {
+inline Grouping group_nodes(const Request& request, const core::Vector<graph::NodeId>& cuts) {
   core::Vector<int> constant_inputs;
   for (const Input& input : request.inputs) constant_inputs.push_back(input.is_constant ? 1 : 0);
-  return group_nodes(request.graph, request.roots(), constant_inputs, *request.costs, request.fuses);
+  return group_nodes(request.graph, request.roots(), constant_inputs, *request.costs, request.fuses, cuts);
 }
 
 class ProgramWriter {
  public:
-  explicit ProgramWriter(const Request& request) : request_(request) {}
+  ProgramWriter(const Request& request, const core::Vector<graph::NodeId>& cuts)
+      : request_(request), grouping_(group_nodes(request, cuts)), readers_(request, grouping_, cuts) {}
 
-  Program write() {
+  Draft write() {
     Orderer(request_, readers_, grouping_).run();
     groups_after_checks_ = run_checks_first(request_, grouping_);
     if (request_.cache_bytes > 0) chain_groups(request_, readers_, grouping_);
     add_supplied_buffers();
-    for (int group = static_cast<int>(grouping_.groups.size()) - 1; group >= 0; --group) write_kernel(group);
+    for (int group = static_cast<int>(grouping_.groups.size()) - 1; group >= 0; --group) {
+      const auto next = static_cast<int>(program_.kernels.size());
+      write_kernel(group);
+      if (next < std::ssize(program_.kernels)) kernel_of_[group] = next;
+    }
     if (request_.costs->block_rows > 0) offer_block_chains();
     for (int output = 0; output < std::ssize(request_.outputs); ++output) {
       if (is_postponed_[output] == 0) continue;
       kernel_ = translator_.copy(request_.outputs[output].node, program_.buffers[output_buffer(output)]);
       finish_kernel();
     }
-    return std::move(program_);
+    return {std::move(program_), std::move(grouping_), std::move(buffer_of_), std::move(kernel_of_)};
   }
 
  private:
@@ -171,7 +177,6 @@ class ProgramWriter {
     if (group.nests) return write_nest(id);
     const bool is_base = !group.scatters && graph_[grouping_.root_of(group)].primitive == Primitive::scatter;
     if (is_base && changes_nothing()) return;
-    kernel_of_[id] = static_cast<int>(program_.kernels.size());
     finish_kernel();
   }
 
@@ -214,8 +219,8 @@ class ProgramWriter {
 
   const Request& request_;
   const graph::Graph& graph_ = request_.graph;
-  Grouping grouping_ = group_nodes(request_);
-  const Readers readers_{request_, grouping_};
+  Grouping grouping_;
+  const Readers readers_;
   Program program_;
   core::Vector<int> buffer_of_ = core::Vector<int>(graph_.size(), -1);
   Translator translator_{request_, grouping_, readers_, program_.buffers, buffer_of_};
@@ -235,7 +240,9 @@ SMELT_INLINE Program make_program(const Request& request) {
   for (std::size_t pass = 0; pass < passes.size(); ++pass) {
     if (std::optional<Request> changed = passes[pass](*current, graphs[pass])) current.emplace(std::move(*changed));
   }
-  return ProgramWriter(*current).write();
+  return cheapest_program(*current, [](const Request& part, const core::Vector<graph::NodeId>& cuts) {
+    return ProgramWriter(part, cuts).write();
+  });
 }
 
 }  // namespace smelt::fuse

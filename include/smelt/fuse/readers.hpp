@@ -11,12 +11,13 @@ namespace smelt::fuse {
 /// It holds instances, so it stays true when their groups are put in another order.
 class Readers {
  public:
-  Readers(const Request& request, const Grouping& grouping)
+  Readers(const Request& request, const Grouping& grouping, const core::Vector<graph::NodeId>& cuts)
       : grouping_(grouping),
         loads_(request.graph.size()),
         outputs_(request.graph.size()),
         is_materialized_(request.graph.size(), 0),
         input_reads_(request.inputs.size()) {
+    for (const graph::NodeId cut : cuts) is_materialized_[cut] = 1;
     for (int id = 0; id < std::ssize(grouping.instances); ++id) {
       const Instance& instance = grouping.instances[id];
       const graph::Node& node = request.graph[instance.node];
@@ -32,7 +33,8 @@ class Readers {
   /// Whether any group loads what another has stored for the node.
   bool is_loaded(graph::NodeId id) const { return !loads_[id].empty(); }
 
-  /// The last group to load a node; or -1 if none does, or it is an output or materialized.
+  /// The last group to load a node; or -1 if none does, or it is stored whole: an output, a cut or what is
+  /// materialized.
   int last_reader(graph::NodeId id) const {
     if (!is_loaded(id) || !outputs_[id].empty() || is_materialized_[id] != 0) return -1;
     int last = INT32_MAX;

@@ -3,6 +3,7 @@
 //   the lanes' offsets     CPU                               GPU
 //   adjacent               one access, masked if need be     one access if aligned and unmasked, or else one a lane
 //   a few elements apart   one wide access and a shuffle     one access a lane
+//   in a few phases        a load for each, and a shuffle    one access a lane
 //   affine in pieces       a load for each piece             one access a lane
 //   anything else          a gather or a scatter             one access a lane
 //
@@ -199,12 +200,31 @@ SMELT_INLINE Register Builder::load_shared_element(const Access& access, const M
   return select(holds(access.varying), load(access.memory, access.offset, in_any_lane(mask)), 0);
 }
 
-/// Empty if the offset has no bend, or a gather serves better.
+SMELT_INLINE Register Builder::load_in_phases(const Access& access, const Mask& mask, int period) {
+  const int each = access.lanes / period;
+  core::Vector<Register> phases;
+  for (int phase = 0; phase < period; ++phase) {
+    const Bindings in_phase = phase_of(access.lanes, period, phase);
+    phases.push_back(
+        broadcast(load(access.memory, access.offset.substitute(in_phase), mask.substitute(in_phase)), each));
+  }
+  core::Vector<int> order(access.lanes);
+  for (int position = 0; position < access.lanes; ++position)
+    order[position] = position % period * each + position / period;
+  if (period == 2) return pick_lanes(phases[0], phases[1], order);
+  const Register front = join_lanes(phases[0], phases[1]);
+  return pick_lanes(front, join_lanes(phases[2], phases[3]), order);
+}
+
+/// Empty if the offset has neither a bend nor phases, or a gather serves better.
 SMELT_INLINE std::optional<Register> Builder::load_in_pieces(const Access& access, const Mask& mask) {
   const DType stored = function_.memories[access.memory].dtype;
   const int in_register = std::min(access.lanes, target_.lanes(DType::f32));
   if (access.stride || !lane_pattern(access.offset, access.lanes).empty()) return std::nullopt;
-  if (!find_bend(access.offset, lane(1), in_register)) return std::nullopt;
+  if (!interior_of(access.offset, lane(1), in_register).stride(lane(1))) {
+    const std::optional<int> period = period_of(access.offset, access.lanes);
+    return period ? std::optional(load_in_phases(access, mask, *period)) : std::nullopt;
+  }
   const core::Vector<Piece> pieces = pieces_of(access.offset, mask, access.lanes);
   if (pieces.empty()) return access.spans_registers(target_) ? std::optional(load_halves(access, mask)) : std::nullopt;
 

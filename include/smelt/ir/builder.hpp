@@ -199,6 +199,7 @@ class Builder {
   Register load_alternate_lanes(const Access& access);
   Register load_pattern(const Access& access, const std::vector<std::int64_t>& pattern);
   Register load_shared_element(const Access& access, const Mask& mask);
+  Register load_in_phases(const Access& access, const Mask& mask, int period);
   std::optional<Register> load_in_pieces(const Access& access, const Mask& mask);
   Register load_halves(const Access& access, const Mask& mask);
   Register load_by_lane(const Access& access, const Mask& mask);

@@ -69,6 +69,19 @@ inline std::vector<std::int64_t> lane_pattern(const Index& offset, int lanes) {
   return pattern;
 }
 
+/// The lanes that are equal modulo `period` form a phase.
+inline Bindings phase_of(int lanes, int period, int phase) { return {lane(1), lane(lanes / period) * period + phase}; }
+
+/// The least period, if there is a short one, in whose phases an offset that divides the lane runs on or stands still.
+inline std::optional<int> period_of(const Index& offset, int lanes) {
+  for (int period = 2; period <= widest_stride && period < lanes && lanes % period == 0; period *= 2) {
+    const Index in_phase = offset.substitute(phase_of(lanes, period, 0));
+    const std::int64_t step = interior_of(in_phase, lane(1), lanes / period).stride(lane(1)).value_or(-1);
+    if (step == 0 || step == 1) return period;
+  }
+  return std::nullopt;
+}
+
 /// The lanes of a load in which its offset is affine.
 struct Piece {
   Index offset;

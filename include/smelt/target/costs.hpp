@@ -53,13 +53,41 @@ struct FusionCosts {
   /// A kernel that normalises keeps so many however they lie, in a core's cache or a GPU's cluster of blocks.
   std::int64_t held_by_norm = 128 << 10;
 
+  /// Whether a fusion that keeps a kernel's family, but narrows or scatters its vectors, is priced against storing.
+  bool prices_vectors = true;
+
   /// How many instructions take as long as `cycles`.
   constexpr double in_instructions(double cycles) const { return cycles / instruction; }
+};
+
+/// What the loop IR's instructions take of their units, fitted to Zen 5. Those on vectors are for one register.
+struct InstructionCosts {
+  double on_floats = 0.33;
+  double on_integers = 0.2;
+  double shuffle = 0.55;
+  double division = 2.5;
+  double division_by_constant = 4;  ///< Of an integer, in other instructions.
+  double scalar = 0.08;             ///< LLVM removes most of an address' arithmetic.
+  double branch = 1.1;
+  double load = 0.35;
+  double store = 0.9;
+  double unaligned = 1.8;  ///< What an access is slowed by that may span two cache lines,
+  double masked = 1.7;     ///< and one with a mask.
+  double gathered_lane = 1.6;
+  double scattered_lane = 3;
+  double evicted_line = 7;  ///< Where one iteration's lines outnumber the ways of their set in the first-level cache.
+  int ways = 12;
+  std::int64_t way_bytes = 4096;
+  double float_latency = 3.8;
+  double integer_latency = 1.1;
+  double window = 200;          ///< The vector instructions in flight.
+  double exposed_share = 0.35;  ///< Of the lesser times that overlap the longest.
 };
 
 /// A recent core with two multiply-add units and two load units. Times are for one vector register.
 struct CpuCosts {
   FusionCosts fusion = {};
+  InstructionCosts instructions = {};
 
   double multiply_add = 0.5;
   double multiply_add_latency = 4;
@@ -70,6 +98,13 @@ struct CpuCosts {
   double start_task = 300;
   double straggling = 0.03;    ///< The part of a task by which one thread finishes after the others.
   double small_launch = 4000;  ///< One that takes a single thread.
+
+  // A whole kernel, as fusion prices it.
+  double launch = 5000;
+  double line_from_l2 = 1.8;
+  double line_from_l3 = 2.4;
+  double line_from_memory = 5;
+  std::int64_t shared_cache_bytes = 12 << 20;  ///< A tensor of up to this size is taken to stay in the third level.
 
   // Winograd's algorithm.
   double filter_from_cache = 1.5;
@@ -129,7 +164,7 @@ constexpr Throughput throughput_of(int capability) {
 /// The GEMM's figures are from an A100's data sheet. Those of reductions are estimates for an H100. Fusion's are a
 /// CPU's, since none have been fitted to a GPU.
 struct GpuCosts {
-  FusionCosts fusion = {.least_nested_rows = 1024, .block_rows = 256, .packs_operands = false};
+  FusionCosts fusion = {.least_nested_rows = 1024, .block_rows = 256, .packs_operands = false, .prices_vectors = false};
 
   double launch = 4000;
   double start_block = 1500;

@@ -4,6 +4,7 @@
 #include "smelt/fuse/program.hpp"
 #include "smelt/runtime/plan/placement.hpp"
 #include "smelt/runtime/runtime.hpp"
+#include "smelt/schedule/price.hpp"
 #include "smelt/target/target.hpp"
 
 namespace smelt::runtime {
@@ -24,6 +25,7 @@ inline fuse::Request request_for(const Computation& computation, const Arguments
                                  const target::Target& target) {
   const bool is_gpu = target.is_gpu;
   fuse::Request request{computation.graph, {}, {}, is_gpu ? 0 : target.cpu_costs->cache_bytes, &target.fusion_costs()};
+  request.price = schedule::price_of;
   for (const core::Array* input : arguments.inputs) {
     request.inputs.push_back(
         {{input->strides, alignment_of(input->data, input->dtype, is_gpu)}, input->constant_id != 0});

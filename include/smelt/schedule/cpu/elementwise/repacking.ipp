@@ -2,6 +2,7 @@
 // term that every line of a kernel would compute again.
 #pragma once
 
+#include "smelt/graph/bends.hpp"
 #include "smelt/schedule/cpu/elementwise/stencil.hpp"
 #include "smelt/schedule/cpu/schedules.hpp"
 
@@ -108,8 +109,33 @@ inline std::optional<fuse::TermId> repeated_in_each_line(const fuse::Kernel& ker
   return std::nullopt;
 }
 
+/// Joins a pointwise result's innermost axis to the next, if it has only the few phases of an upsampling or a shuffle.
+/// The lanes then interleave the phases' loads, and store whole vectors.
+inline void join_phases(fuse::Kernel& kernel) {
+  const auto with_stride = [&](std::int64_t stride) {
+    return std::ranges::find_if(kernel.outer, [&](Variable axis) {
+      return std::ranges::all_of(kernel.stages[0].stores,
+                                 [&](const fuse::Store& store) { return store.offset.stride(axis) == stride; });
+    });
+  };
+  const auto low = with_stride(1);
+  if (low == kernel.outer.end() || (low->extent != 2 && low->extent != 4)) return;
+  const auto high = with_stride(low->extent);
+  if (high == kernel.outer.end() || high->extent < kernel.costs->lanes / 2) return;
+  for (const fuse::Term& term : kernel.terms) {
+    if (term.kind == fuse::Term::Kind::gather || term.kind == fuse::Term::Kind::random) return;
+    const std::int64_t step = interior_of(term.index, *high, kernel.costs->lanes).stride(*high).value_or(-1);
+    const bool runs_on = step == low->extent && term.index.stride(*low) == 1;
+    if (term.kind == fuse::Term::Kind::load && step != 0 && step != 1 && !runs_on) return;
+    // Each phase may have a formula of its own, which all lanes would then compute.
+    if (term.mask.depends_on(*low) || (!term.reads_memory() && term.index.depends_on(*low))) return;
+  }
+  join_axes(kernel, *high, *low);
+}
+
 SMELT_INLINE std::optional<KernelPair> repack_for_lanes(fuse::Kernel& kernel, const Target& target) {
   constexpr std::int64_t most_growth = 16;
+  if (kernel.family == fuse::Family::pointwise) join_phases(kernel);
   if (kernel.family == fuse::Family::pointwise) join_short_lines(kernel, target);
   if (const auto planes = narrow_planes(kernel, target)) {
     const auto [source, channels] = *planes;

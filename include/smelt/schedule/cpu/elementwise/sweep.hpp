@@ -44,12 +44,19 @@ class Sweep {
   Sweep(Evaluator& evaluator, Variable axis, int lanes, bool streams, bool rereads = false)
       : evaluator_(evaluator), axis_(axis), lanes_(lanes), streams_(streams && can_stream(kernel_, builder_.target())) {
     constexpr std::int64_t least_cost = 24;
+    constexpr std::int64_t long_cost = 44;
     constexpr std::int64_t most_cost = 256;
     const std::int64_t cost = cost_of(kernel_, kernel_.stages.back());
     const int vectors = builder_.target().vector_registers / 8;
     const bool overlaps = ((aligns_ && !rereads) || cost >= least_cost) && cost <= most_cost &&
                           lanes <= builder_.target().lanes(DType::f32);
-    if (overlaps && axis.extent >= std::int64_t{2} * vectors * lanes) wide_ = vectors * lanes;
+    if (!overlaps) return;
+    if (axis.extent >= std::int64_t{2} * vectors * lanes) wide_ = vectors * lanes;
+    // One iteration of a very long formula fills the window of instructions in flight, so it must overlap more itself.
+    const bool is_very_long =
+        cost >= long_cost && 2 * cost <= most_cost && axis.extent >= std::int64_t{16} * vectors * lanes;
+    const int widest = (is_very_long ? 2 : 1) * vectors * lanes;
+    while (cost >= least_cost && wide_ < widest && 2 * wide_ <= axis.extent) wide_ *= 2;
   }
 
   /// It will also fetch the element so much further on than `source` reads, for the line that comes next.
