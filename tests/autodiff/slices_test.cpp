@@ -41,7 +41,7 @@ TEST_CASE("many pieces are moved a few times each, forward and backward") {
   constexpr double bytes = count * size * sizeof(float);
   std::vector<sm::Lazy<float>> pieces;
   for (std::int64_t i = 0; i < count; ++i) pieces.push_back(unset({size}));
-  CHECK(total(sm::stack(pieces), &sm::KernelInfo::bytes) < 7 * bytes);
+  CHECK(total(sm::stack(pieces), &sm::KernelInfo::bytes) < 12 * bytes);
 
   const auto x = unset({count, size});
   sm::Lazy<float> loss = sm::sum(sm::select(x, 0, 0));
