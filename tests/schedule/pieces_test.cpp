@@ -92,6 +92,11 @@ TEST_CASE("an upsampling or a shuffle interleaves its phases in whole vectors") 
   }
 }
 
+TEST_CASE("one task stores all the parts that interleave in a piece of the result") {
+  const auto parts = sm::stack({unset({8192}), unset({8192})}, 1);
+  CHECK_THAT(sm::explain(parts).kernels.back().schedule, mentions("axis of 8192, 1 tasks"));
+}
+
 TEMPLATE_TEST_CASE("borders are right at every width", "", float, std::uint8_t, sm::BFloat16) {
   const auto device = GENERATE(from_range(test_devices()));
   const sm::PadMode mode = GENERATE(from_range(bent_modes));

@@ -1,6 +1,7 @@
 // Pointwise, window and column kernels, with the lanes along the last outer axis.
 #pragma once
 
+#include "smelt/ir/lanes.hpp"
 #include "smelt/schedule/cpu/elementwise/stencil.hpp"
 #include "smelt/schedule/cpu/elementwise/sweep.hpp"
 #include "smelt/schedule/cpu/reduce/kept_terms.hpp"
@@ -98,6 +99,10 @@ class ElementwiseWriter {
     Cut cut{.tasks = kernel_.outer,
             .vectors = std::max<std::int64_t>(core::ceil_div(whole_vectors, pieces), 1),
             .blocks = across_ ? lanes_ / block_ : balanced(count_blocks(), blocks_that_fit)};
+    // Lines that interleave in the result share its cache lines, which two threads would take from each other.
+    const Index& stored = kernel_.stages.back().stores[0].offset;
+    const bool interleaves = stored.stride(stacked_) == 1 && stacked_.extent <= ir::widest_stride;
+    if (interleaves && !across_) cut.blocks = count_blocks();
     for (Variable& axis : cut.tasks) {
       if (axis == stacked_) axis.extent = core::ceil_div(count_blocks(), cut.blocks);
     }
