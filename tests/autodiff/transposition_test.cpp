@@ -16,7 +16,7 @@ namespace {
 /// A graph whose inputs hold small integers, so that sums of their products are exact.
 class Experiment {
  public:
-  explicit Experiment(int seed) : draws(seed) { graph.set_differentiated(true); }
+  explicit Experiment(int seed) : draws(seed) { graph.set_sweeps(1); }
 
   Shape draw_shape(std::int64_t most_axes) {
     std::vector<std::int64_t> extents(draws.between(1, most_axes));

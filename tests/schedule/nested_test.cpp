@@ -200,6 +200,50 @@ TEST_CASE("attention as ONNX files spell it is one kernel, in which a row with n
   }
 }
 
+TEST_CASE("narrow weights are not rounded at a scale at which they vanish or overflow") {
+  const Inputs inputs(GENERATE(from_range(test_devices())));
+  const auto keys = inputs.from(tabulate({2, 8}, [](const Point& p) { return p[1] == 7 ? 10 : 0; }));
+  const auto ones = [&]<class T>(T) { return inputs.from<T>(tabulate({8, 2}, [](const Point&) { return 1; })); };
+  const sm::Lazy<float> weights = sm::softmax(sm::matmul(ones(0.0F), keys), -1);
+  const sm::Lazy<float> kept = weights * inputs.list({1, 1, 1, 1, 1, 1, 1, 0});
+  const auto mixed = [&](const sm::Lazy<float>& x) { return sm::matmul(sm::cast<Float16>(x), ones(Float16())); };
+  CHECK(near(mixed(kept / sm::unsqueeze(sm::sum(kept, {1}), 1)), ones(0.0F), {0, 2 * roundoff<Float16>}));
+  const sm::Lazy<float> even = sm::softmax(sm::matmul(ones(0.0F), keys * 0.0F), -1);
+  const auto alternate = inputs.list({1, -1, 1, -1, 1, -1, 1, -1});
+  CHECK(same(mixed(even * (alternate * 1e5F)), ones(0.0F) * 0.0F));
+}
+
+TEST_CASE("attention's memory stays linear in programs that read its scores in other ways") {
+  using Floats = const sm::Lazy<float>&;
+  constexpr std::int64_t length = 1 << 15;
+  const auto x = [] { return sm::empty<float>({2, length, 8}); };
+  const auto is_linear = [&](const auto& program) {
+    return sm::compile(program, x(), x(), x()).workspace_bytes() < length * length / 2;
+  };
+  CHECK(is_linear([](Floats q, Floats k, Floats v) {
+    const auto [dq] = sm::grad(sm::sum(sm::scaled_dot_product_attention(q, k, v)), q);
+    return sm::grad(sm::sum(dq * dq), k);
+  }));
+  CHECK(is_linear([](Floats q, Floats k, Floats v) {
+    const sm::Lazy<float> slope = sm::select(sm::flatten(v), 0, 0);
+    const auto distance = sm::cast<float>(positions(length) - sm::unsqueeze(positions(length), 1));
+    return sm::grad(sm::sum(sm::scaled_dot_product_attention(q, k, k, slope * distance)), v);
+  }));
+  CHECK(is_linear([](Floats q, Floats other, Floats v) {
+    const auto y = sm::scaled_dot_product_attention(q, v, v) + sm::scaled_dot_product_attention(other, v, v);
+    const auto [dq, dother, dv] = sm::grad(sm::sum(y * y), q, other, v);
+    return std::tuple(2.0F * dq, 2.0F * dother, dv);
+  }));
+  // The nests of a dual softmax wait for each other.
+  CHECK(is_linear([](Floats q, Floats k, Floats v) {
+    const sm::Lazy<float> few = sm::slice(v, 1, {0, 16});
+    const auto scores = sm::matmul(few, sm::transpose(few * 2.0F, 1, 2));
+    const sm::Lazy<float> both = sm::softmax(scores, 2) * sm::softmax(scores, 1);
+    return std::tuple(sm::scaled_dot_product_attention(q, k, v), sm::matmul(both, few),
+                      sm::matmul(sm::transpose(both, 1, 2), few));
+  }));
+}
+
 TEST_CASE("scores that something else needs are stored") {
   const Problem<float> problem(sm::Device::cpu(), {2, 2, 32, 32, 8, 8});
   const sm::Lazy<float> scores = sm::matmul(problem.q, sm::transpose(problem.k, 1, 2));

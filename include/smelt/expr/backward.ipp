@@ -96,7 +96,7 @@ class SweepTree final : public ErasedTree {
   void record_into(Recording& recording) const override {
     static constexpr Operation operation{"grad", lower_op<Sweep, 0>};
     const int before = recording.depth();
-    recording.takes_gradients = true;
+    ++recording.gradients_taken;
     recording.erased(*output_);
     for (const Variable& variable : variables_) record_variable(recording, variable);
     if (sweep_.has_cotangent) recording.erased(*cotangent_);

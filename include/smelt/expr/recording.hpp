@@ -125,7 +125,7 @@ class Recording {
 
   core::Words key;
   core::Shortcuts allows = core::allowed_shortcuts();
-  bool takes_gradients = false;
+  int gradients_taken = 0;
   bool calls_host = false;
   core::Vector<const core::Array*> tensors;
   core::Vector<const core::ArrayHandle*> handles;  // of the tensors

@@ -235,7 +235,7 @@ SMELT_INLINE core::Vector<graph::Value> Recording::lower(graph::Graph& graph) co
     const auto identity = reinterpret_cast<std::uintptr_t>(tensor);
     if (tensor_numbers_.find(identity) >= 0 && update_numbers_.find(identity) < 0) core::fail("{}", complaint);
   }
-  graph.set_differentiated(takes_gradients);
+  graph.set_sweeps(gradients_taken);
   graph.set_calls_host(calls_host);
   core::Vector<graph::Value> roots = replay(graph, false);
   for (const graph::Value root : roots) {

@@ -117,8 +117,10 @@ class Graph {
   Provenance exchange_provenance(Provenance provenance) { return std::exchange(provenance_, std::move(provenance)); }
 
   /// Whether gradients are taken in this graph. Only then do operators add what those need.
-  bool is_differentiated() const { return is_differentiated_; }
-  void set_differentiated(bool is_differentiated) { is_differentiated_ = is_differentiated; }
+  bool is_differentiated() const { return sweeps_ > 0; }
+  /// How often they are. With more than one sweep, a gradient may be differentiated in its turn.
+  int sweeps() const { return sweeps_; }
+  void set_sweeps(int sweeps) { sweeps_ = sweeps; }
 
   /// Whether the host is called in this graph, or in one around it; see host_call.hpp.
   bool calls_host() const { return calls_host_; }
@@ -129,7 +131,7 @@ class Graph {
   std::unordered_map<core::Words, NodeId, core::WordsHash> known_;
   std::string_view current_operator_;
   Provenance provenance_;
-  bool is_differentiated_ = false;
+  int sweeps_ = 0;
   bool calls_host_ = false;
 };
 

@@ -17,7 +17,7 @@ SMELT_INLINE LoopBuilder::LoopBuilder(Graph& outside, std::int64_t steps, bool i
   loop_->steps = steps;
   loop_->is_reversed = is_reversed;
   loop_->body.set_current_operator(outside.current_operator());
-  loop_->body.set_differentiated(outside.is_differentiated());
+  loop_->body.set_sweeps(outside.sweeps());
   loop_->body.set_calls_host(outside.calls_host());
 }
 

@@ -115,11 +115,29 @@ inline Shape shape_of_scores(Value query, Value key, Value value) {
   return extents;
 }
 
-/// Whether the scores need no memory: both products are short contractions, and the values add no batch axis.
-inline bool stays_on_chip(const Shape& scores, std::int64_t features, const Shape& value) {
-  const auto is_short = [](std::int64_t extent) { return extent > 1 && extent <= graph::most_nested_features; };
+/// Whether a gradient may be asked for by a bias, which would need all the scores if it varies by query.
+inline bool may_be_learned(Value bias) {
+  const graph::Graph& graph = bias.graph();
+  if (!graph.is_differentiated() || bias.rank() < 2 || bias.shape()[-2] == 1) return false;
+  bool is_found = false;
+  walk_back(graph, {bias.id()}, [&](graph::NodeId id) {
+    const graph::Primitive primitive = graph[id].primitive;
+    const bool is_number = primitive == graph::Primitive::scalar || primitive == graph::Primitive::literal;
+    if (is_number || !core::is_float(graph[id].dtype)) return false;
+    is_found |= primitive != graph::Primitive::map && primitive != graph::Primitive::reindex;
+    return !is_found;
+  });
+  return is_found;
+}
+
+/// Whether the scores need no memory: both products are short contractions, the values add no batch axis, and nothing
+/// but the rule above is made from the scores.
+inline bool needs_no_blocks(const AttentionInputs& inputs, const Shape& scores) {
+  const auto is_short = [](Value x) { return x.shape()[-1] > 1 && x.shape()[-1] <= graph::most_nested_features; };
+  const Shape& value = inputs.value.shape();
   const Shape batch = graph::with_extent(graph::with_extent(value, value.rank() - 1, 1), value.rank() - 2, 1);
-  return is_short(features) && is_short(value[-1]) && core::broadcasts_to(batch, scores);
+  return is_short(inputs.key) && is_short(inputs.value) && core::broadcasts_to(batch, scores) &&
+         inputs.key.graph().sweeps() <= 1 && !(inputs.bias && may_be_learned(*inputs.bias));
 }
 
 /// Where they do: enough queries to fill a contraction's tiles, and more while their scores stay within a large cache.
@@ -188,7 +206,7 @@ SMELT_INLINE Value Attention::lower(Value query, Value key, Value value, Value s
     constexpr std::int64_t distance = 0x5851F42D4C957F2D;
     inputs.seeds = one_number(seed, "the seed") + row * literal(query.graph(), DType::i64, {0, distance});
   }
-  if (stays_on_chip(scores, query.shape()[-1], inputs.value.shape())) return swap_axes(inputs.attend());
+  if (query_block == 0 && needs_no_blocks(inputs, scores)) return swap_axes(inputs.attend());
   return swap_axes(attend_in_blocks(inputs, query_block > 0 ? query_block : usual_query_block(scores)));
 }
 

@@ -108,7 +108,7 @@ class HidingFinder {
       case MapOp::multiply: return either(where_zero(term.operands[0]), where_zero(term.operands[1]));
       case MapOp::select:
         for (const int taken : {1, 2}) {
-          if (is_literal(term.operands[3 - taken], 0)) return where_zero(term.operands[taken]);
+          if (is_number(kernel_, term.operands[3 - taken], 0)) return where_zero(term.operands[taken]);
         }
         return {};
       default: return {};
@@ -119,18 +119,11 @@ class HidingFinder {
   Terms where_dropped(fuse::TermId id) {
     const fuse::Term selection = kernel_.terms[id];
     const fuse::Term condition = kernel_.terms[selection.operands[0]];
-    const bool drops_if = is_literal(selection.operands[1], 1);
-    if (drops_if && is_map(condition, MapOp::equal) && is_literal(condition.operands[1], -__builtin_inf())) {
+    const bool drops_if = is_number(kernel_, selection.operands[1], 1);
+    if (drops_if && is_map(condition, MapOp::equal) && is_number(kernel_, condition.operands[1], -__builtin_inf())) {
       return where_infinite(condition.operands[0]);
     }
     return where(selection.operands[0], drops_if);
-  }
-
-  bool is_literal(fuse::TermId id, double value) const {
-    const fuse::Term& term = kernel_.terms[id];
-    if (!core::is_float(term.dtype)) return false;
-    if (is_map(term, MapOp::cast)) return is_literal(term.operands[0], value);
-    return term.kind == Kind::literal && term.number.real == value;
   }
 
   /// Where a float is minus infinity.
@@ -142,7 +135,7 @@ class HidingFinder {
     if (is_map(term, MapOp::select) && !reads_tiles(term.operands[0])) {
       for (const int taken : {1, 2}) {
         const fuse::TermId fill = term.operands[taken];
-        if (!is_literal(fill, -__builtin_inf())) continue;
+        if (!is_number(kernel_, fill, -__builtin_inf())) continue;
         return either(where(term.operands[0], taken == 1), where_infinite(term.operands[3 - taken]));
       }
       // A number that the user gives is known only in the run.

@@ -41,6 +41,7 @@ class Nest {
     const bool is_maximum = node.op == MapOp::maximum;
     if (is_maximum ? !results.empty() : maximum_ >= 0 && fold.along != stage_of(maximum_).axes[0]) return false;
     origin_ = node.origin;
+    first_fold_ = std::min(first_fold_, fold.result.node);
     TermId value = term_for(fold.weights);
     std::optional<Rescaler::Split> parts;
     if (maximum_ >= 0) {
@@ -127,19 +128,15 @@ class Nest {
       found.pop_back();
       for (const NodeId user : context_->users.of[statistics_.back()]) {
         const bool spreads = graph()[user].shape.numel() > elements && graph()[user].primitive != Primitive::reindex;
-        if (is_elementwise(graph()[user]) && !spreads && !is_statistic(user)) found.push_back(user);
+        if (is_map_or_view(graph()[user]) && !spreads && !is_statistic(user)) found.push_back(user);
       }
     }
-  }
-
-  static bool is_elementwise(const graph::Node& node) {
-    return node.primitive == Primitive::map || (node.primitive == Primitive::reindex && node.mask.always());
   }
 
   /// Whether a node is a number, which the body should see.
   bool is_literal(NodeId id) const {
     const graph::Node& node = graph()[id];
-    const bool passes_on = is_elementwise(node) && (node.primitive == Primitive::reindex || node.op == MapOp::cast);
+    const bool passes_on = is_map_or_view(node) && (node.primitive == Primitive::reindex || node.op == MapOp::cast);
     return node.primitive == Primitive::literal ||
            (passes_on && graph()[node.operands[0]].primitive == Primitive::literal);
   }
@@ -161,7 +158,7 @@ class Nest {
     if (!context_->fuses && node.origin != origin_) return operand(element);
     if (is_score && node.primitive == Primitive::reduce) return add_dot(element);
     if (is_score && node.primitive == Primitive::random) return apply(element);
-    if (!is_elementwise(node) || !(is_score || is_statistic(element.node) || is_literal(element.node))) {
+    if (!is_map_or_view(node) || !(is_score || is_statistic(element.node) || is_literal(element.node))) {
       return operand(element);
     }
     return apply(element);
@@ -213,7 +210,7 @@ class Nest {
     int nodes = 0;
     bool is_plain = true;
     walk_back(graph(), {id}, [&](NodeId each) {
-      is_plain &= ++nodes <= most_nodes && (graph()[each].operands.empty() || is_elementwise(graph()[each]));
+      is_plain &= ++nodes <= most_nodes && (graph()[each].operands.empty() || is_map_or_view(graph()[each]));
       return is_plain;
     });
     return is_plain;
@@ -228,7 +225,7 @@ class Nest {
     if (!index) return false;
     // What is computed after the folds could come from another nest that waits for this one.
     for (const NodeId id : graph()[next].operands) {
-      const bool is_ready = id < results[0].element.node || is_given(id);
+      const bool is_ready = id < first_fold_ || is_given(id);
       if (id != last.element.node && !is_ready && !is_statistic(id)) return false;
     }
     known_[key_of(last.element)] = last.value;
@@ -258,6 +255,7 @@ class Nest {
   std::string_view origin_;
   std::unordered_map<core::Words, TermId, core::WordsHash> known_;
   core::Vector<NodeId> statistics_;
+  NodeId first_fold_ = INT32_MAX;
   TermId maximum_ = -1;
   core::Vector<TermId> totals_;
   std::size_t visits_ = 0;

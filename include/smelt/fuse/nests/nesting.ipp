@@ -31,16 +31,15 @@ class NestFinder {
   }
 
  private:
-  static constexpr std::size_t most_later_nests = 3;
+  static constexpr std::size_t most_later_nests = 8;
 
   /// Adds for the next node itself, or else the source of the first operand that it follows element by element.
   void note_source(core::Vector<NodeId>& sources, bool is_source) const {
     const auto id = static_cast<NodeId>(sources.size());
     const graph::Node& node = context_.graph[id];
     NodeId found = is_source ? id : -1;
-    const bool is_elementwise = node.primitive == graph::Primitive::map || node.primitive == graph::Primitive::reindex;
     for (const NodeId operand : node.operands) {
-      if (found < 0 && is_elementwise && context_.graph[operand].shape.numel() == node.shape.numel())
+      if (found < 0 && is_map_or_view(node) && context_.graph[operand].shape.numel() == node.shape.numel())
         found = sources[operand];
     }
     sources.push_back(found);
@@ -98,15 +97,15 @@ class NestFinder {
 /// Copies what the roots need of a graph, in its order but for the readers of a nest that is still short of operands.
 class NestPlacer {
  public:
-  NestPlacer(const graph::Graph& graph, core::Vector<Nest> nests, graph::Graph& nested)
-      : graph_(graph), nests_(std::move(nests)), nested_(nested) {
+  NestPlacer(const graph::Graph& graph, const core::Vector<Nest>& nests, graph::Graph& nested)
+      : graph_(graph), nests_(nests), nested_(nested) {
     for (int nest = 0; nest < std::ssize(nests_); ++nest) {
       for (const Nest::Result& result : nests_[nest].results) nest_of_[result.element.node] = nest;
     }
   }
 
-  /// False if nests wait for each other.
-  bool place(const core::Vector<NodeId>& roots) {
+  /// Gives the first nest that waits for another which waits for it, or -1.
+  int place(const core::Vector<NodeId>& roots) {
     find_needed(roots);
     core::Vector<NodeId> waiting;
     for (NodeId id = 0; id < graph_.size(); ++id) {
@@ -117,7 +116,8 @@ class NestPlacer {
     }
     while (core::erase_if(waiting, [&](NodeId each) { return try_to_copy(each); }) > 0) {
     }
-    return waiting.empty();
+    const auto stuck = std::ranges::find_if(waiting, [&](NodeId id) { return nest_of_[id] >= 0; });
+    return stuck == waiting.end() ? -1 : nest_of_[*stuck];
   }
 
   NodeId copy_of(NodeId id) const { return copies_[id]; }
@@ -156,7 +156,7 @@ class NestPlacer {
     return add_copy(nested_, std::move(node), [&](NodeId operand) { return copies_[operand]; });
   }
 
-  void add_nest(Nest& nest, const graph::Node& like) {
+  void add_nest(const Nest& nest, const graph::Node& like) {
     graph::Node whole{.primitive = graph::Primitive::nest,
                       .identity = static_cast<int>(bodies.size()),
                       .origin = like.origin,
@@ -178,12 +178,11 @@ class NestPlacer {
                                            .indices = element.index});
       last.stores.push_back({.value = value});
     }
-    nest.body.stages.push_back(std::move(last));
-    bodies.push_back(std::move(nest.body));
+    bodies.emplace_back(nest.body).stages.push_back(std::move(last));
   }
 
   const graph::Graph& graph_;
-  core::Vector<Nest> nests_;
+  const core::Vector<Nest>& nests_;
   graph::Graph& nested_;
   core::Vector<int> nest_of_ = core::Vector<int>(graph_.size(), -1);
   core::Vector<int> is_needed_ = core::Vector<int>(graph_.size(), 0);
@@ -193,12 +192,18 @@ class NestPlacer {
 SMELT_INLINE std::optional<Request> with_nests(const Request& request, graph::Graph& nested) {
   NestFinder finder(request);
   core::Vector<Nest> nests = finder.run();
-  if (nests.empty()) return std::nullopt;
-  NestPlacer placer(request.graph, std::move(nests), nested);
-  if (!placer.place(request.roots())) return std::nullopt;
-  Request changed = request.on(nested, [&](NodeId id) { return placer.copy_of(id); });
-  changed.nests = std::move(placer.bodies);
-  return changed;
+  while (!nests.empty()) {
+    nested = graph::Graph();
+    NestPlacer placer(request.graph, nests, nested);
+    if (const int stuck = placer.place(request.roots()); stuck >= 0) {
+      nests.erase(nests.begin() + stuck);
+      continue;
+    }
+    Request changed = request.on(nested, [&](NodeId id) { return placer.copy_of(id); });
+    changed.nests = std::move(placer.bodies);
+    return changed;
+  }
+  return std::nullopt;
 }
 
 }  // namespace smelt::fuse

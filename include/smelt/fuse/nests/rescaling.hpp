@@ -1,4 +1,5 @@
 // Takes what depends on a row's maximum or sums out of the terms of a sum, so that all can be found in one pass.
+// That is an online softmax, as FlashAttention has it.
 //
 //   sum of exp(x - max) * (1 / total) * v      =>      (sum of exp(x - shift) * v) * exp(shift - max) * (1 / total)
 //
@@ -20,6 +21,9 @@ class Rescaler {
     core::Vector<Term> steps = {};  // each has -1 for the operand that the step before gives
     bool is_exponential = true;     // nothing but casts have touched the weight
     bool is_normalised = false;     // it is such an exponential over the sum of them
+
+    bool is_bounded = true;     // the weight is at most 1
+    bool only_shrinks = false;  // and no step makes it larger
 
     bool is_plain() const { return is_exponential && steps.size() == 1; }
   };
@@ -66,12 +70,6 @@ class Rescaler {
     return kernel_.find_or_add({.kind = Term::Kind::literal, .dtype = dtype, .number = core::Number::of(dtype, value)});
   }
 
-  bool is_number(TermId id, double value) const {
-    const Term& term = kernel_.terms[id];
-    if (term.kind == Term::Kind::map && term.op == MapOp::cast) return is_number(term.operands[0], value);
-    return term.kind == Term::Kind::literal && core::is_float(term.dtype) && term.number.real == value;
-  }
-
   bool reads_folds(TermId id) const {
     const core::Vector<TermId> needed = kernel_.needed_by({id});
     return std::ranges::any_of(needed, [&](TermId each) {
@@ -81,7 +79,7 @@ class Rescaler {
 
   bool is_linear_in(const Term& term, std::size_t position) const {
     if (!core::is_float(term.dtype) || !core::is_float(kernel_.terms[term.operands[position]].dtype)) return false;
-    if (term.op == MapOp::select) return is_number(term.operands[3 - position], 0);
+    if (term.op == MapOp::select) return is_number(kernel_, term.operands[3 - position], 0);
     if (term.op == MapOp::divide) return position == 0;
     return term.op == MapOp::cast || term.op == MapOp::negate || term.op == MapOp::multiply;
   }
@@ -97,11 +95,22 @@ class Rescaler {
       rest = difference.operands[0];
       subtracted.push_back(difference.operands[1]);
     }
+    if (std::ranges::none_of(subtracted, [&](TermId id) { return reads_folds(id); })) return std::nullopt;
+    const bool is_by_maximum = subtracted.size() == 1 && is_maximum(subtracted[0]);
     const TermId shift = map(MapOp::maximum, dtype, {maximum_, literal(dtype, lowest_shift(dtype))});
     TermId gap = shift;
     for (; !subtracted.empty(); subtracted.pop_back()) gap = map(MapOp::subtract, dtype, {gap, subtracted.back()});
     const TermId weight = map(MapOp::exp, dtype, {map(MapOp::subtract, dtype, {score, shift})});
-    return Split{weight, {{.op = MapOp::multiply, .operands = {-1, map(MapOp::exp, dtype, {gap})}}}};
+    return Split{.weight = weight,
+                 .steps = {{.op = MapOp::multiply, .operands = {-1, map(MapOp::exp, dtype, {gap})}}},
+                 .only_shrinks = is_by_maximum};
+  }
+
+  /// The maximum, or a selection that replaces it in a row with no key.
+  bool is_maximum(TermId id) const {
+    const Term& term = kernel_.terms[id];
+    return id == maximum_ || (term.kind == Term::Kind::map && term.op == MapOp::select &&
+                              term.operands[2] == maximum_ && is_number(kernel_, term.operands[1], 0));
   }
 
   /// Adds `term`, whose operand at `position` has been split.
@@ -110,6 +119,11 @@ class Rescaler {
     TermId& other = term.operands[position == 0 ? term.operands.size() - 1 : 0];
     if (term.operands.size() == 1 || !reads_folds(other)) {
       const bool only_rounds = term.op == MapOp::cast;
+      // A narrow float has so little range that it must get weights which are no smaller, and none that overflows.
+      if (only_rounds && core::is_narrow_float(term.dtype) && !(parts.is_bounded && parts.only_shrinks))
+        return std::nullopt;
+      const bool masks = term.op == MapOp::multiply && kernel_.terms[uncast(other)].dtype == DType::boolean;
+      parts.is_bounded &= term.operands.size() == 1 || term.op == MapOp::select || masks;
       if (term.op == MapOp::select) parts.steps.push_back(unless_all_dropped(other, position));
       term.operands[position] = parts.weight;
       parts.weight = kernel_.find_or_add(std::move(term));
@@ -125,6 +139,7 @@ class Rescaler {
       other = map(MapOp::not_equal, DType::boolean, {sample, sample});
     }
     if (varies_along(kernel_, other, along_)) return std::nullopt;
+    parts.only_shrinks &= term.op == MapOp::select || divides_by_total(term.op, other);
     parts.is_normalised = parts.is_plain() && divides_by_total(term.op, other);
     term.operands[position] = -1;
     parts.steps.push_back(std::move(term));
@@ -153,7 +168,7 @@ class Rescaler {
   bool divides_by_total(MapOp op, TermId by) const {
     const Term& term = kernel_.terms[by];
     if (op == MapOp::divide) return std::ranges::count(totals_, by) > 0;
-    return op == MapOp::multiply && term.kind == Term::Kind::map && is_number(term.operands[0], 1) &&
+    return op == MapOp::multiply && term.kind == Term::Kind::map && is_number(kernel_, term.operands[0], 1) &&
            term.op == MapOp::divide && divides_by_total(term.op, term.operands[1]);
   }
 

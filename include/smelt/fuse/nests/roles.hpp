@@ -30,6 +30,14 @@ inline bool varies_along(const Kernel& kernel, TermId id, Variable axis) {
          });
 }
 
+/// Whether a term is that float, in any type.
+inline bool is_number(const Kernel& kernel, TermId id, double value) {
+  const Term& term = kernel.terms[id];
+  if (!core::is_float(term.dtype)) return false;
+  if (term.kind == Term::Kind::map && term.op == MapOp::cast) return is_number(kernel, term.operands[0], value);
+  return term.kind == Term::Kind::literal && term.number.real == value;
+}
+
 /// The stages that some terms read directly.
 inline core::Vector<int> stages_read_by(const Kernel& kernel, const core::Vector<TermId>& roots) {
   core::Vector<int> stages;

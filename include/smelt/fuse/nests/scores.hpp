@@ -14,6 +14,10 @@ namespace smelt::fuse {
 using graph::Indices;
 using graph::NodeId;
 
+inline bool is_map_or_view(const graph::Node& node) {
+  return node.primitive == graph::Primitive::map || (node.primitive == graph::Primitive::reindex && node.mask.always());
+}
+
 /// The index at which a map, a view or a product at `index` reads an operand.
 inline Indices index_of_operand(const graph::Node& reader, const Indices& index, const Shape& operand) {
   const int added_axes = reader.shape.rank() - operand.rank();
@@ -29,9 +33,7 @@ inline Indices index_of_operand(const graph::Node& reader, const Indices& index,
 
 /// The other way round, if `reader` is a map or a view that reads each element of the operand once.
 inline std::optional<Indices> index_of_reader(const graph::Node& reader, const Shape& operand, const Indices& index) {
-  const bool is_elementwise =
-      reader.primitive == graph::Primitive::map || reader.primitive == graph::Primitive::reindex;
-  if (!is_elementwise || !reader.mask.always() || reader.shape.numel() != operand.numel()) return std::nullopt;
+  if (!is_map_or_view(reader) || reader.shape.numel() != operand.numel()) return std::nullopt;
   const Index row_major = flatten(graph::axes_of(operand));
   const Index read = row_major.substitute(Bindings(index_of_operand(reader, graph::own_axes(reader.shape), operand)));
   const Index position = row_major.substitute(Bindings(index));

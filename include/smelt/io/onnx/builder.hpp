@@ -44,7 +44,7 @@ class Builder {
   Builder(ConstantPool& pool, const std::vector<AnyExpression>& arguments, std::int64_t most_work)
       : allowance(most_work), pool_(pool), arguments_(arguments) {
     // An import serves graphs with gradients too, so its operators leave their rules in it.
-    graph_->set_differentiated(true);
+    graph_->set_sweeps(1);
   }
 
   Allowance allowance;

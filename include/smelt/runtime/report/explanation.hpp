@@ -13,7 +13,7 @@ namespace smelt {
 
 /// One fused kernel.
 struct KernelInfo {
-  std::string family;                  ///< pointwise, window, row, column, contraction or scatter.
+  std::string family;                  ///< pointwise, window, row, column, contraction, nested or scatter.
   std::vector<std::string> operators;  ///< What it computes; empty for a plain copy.
   Shape shape;                         ///< Of its results.
   DType dtype = DType::f32;            ///< Of its first result.

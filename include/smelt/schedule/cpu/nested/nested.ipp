@@ -270,9 +270,10 @@ class NestedWriter {
     tiles_.store(factors_, 0, row, highest);
   }
 
-  /// A NaN score makes every sum NaN by its weight. So the maximum need keep it only where it is stored itself.
+  /// A NaN score makes every sum NaN by its weight. So the maximum need keep it only where it is stored itself, or a
+  /// selection may drop that weight.
   Register higher(Register highest, Register score) const {
-    return stores_maximum_ ? apply(MapOp::maximum, highest, score) : select(score > highest, score, highest);
+    return keeps_nans_ ? apply(MapOp::maximum, highest, score) : select(score > highest, score, highest);
   }
 
   /// The point of a vector of rows in one column, with what the tiles hold for it.
@@ -380,9 +381,10 @@ class NestedWriter {
   const std::int64_t length_ =
       is_dynamic_ ? tile_side(roles_.columns) : std::min(tile_side(roles_.columns), roles_.columns.extent);
   const std::int64_t panels_ = choose_panels();
-  const bool stores_maximum_ = std::ranges::any_of(kernel_.stages.back().stores, [&](const fuse::Store& store) {
-    return stage_stored_by(kernel_, store) == roles_.maximum;
-  });
+  const bool keeps_nans_ =
+      std::ranges::any_of(kernel_.stages, [](const fuse::Stage& each) { return each.op == MapOp::minimum; }) ||
+      std::ranges::any_of(kernel_.stages.back().stores,
+                          [&](const fuse::Store& store) { return stage_stored_by(kernel_, store) == roles_.maximum; });
   core::Vector<Tiles> own_ = core::Vector<Tiles>(kernel_.stages.size());
   core::Vector<int> weighted_;  // the products that are the first with their weights
   ScratchTile factors_;
