@@ -57,8 +57,10 @@ class CutFinder {
     }
     // Under a window, it runs on one vector at a time.
     constexpr std::int64_t long_formula = 48;
-    has_long_epilogue_ =
-        kernel.family == Family::window && kernel.cost_of(kernel.needed_by(kernel.stages.back())) >= long_formula;
+    const core::Vector<TermId> epilogue = kernel.needed_by(kernel.stages.back());
+    const auto draws = [&](TermId id) { return kernel.terms[id].kind == Term::Kind::random; };
+    has_long_epilogue_ = kernel.family == Family::window &&
+                         (kernel.cost_of(epilogue) >= long_formula || std::ranges::any_of(epilogue, draws));
   }
 
   /// The likeliest first: those behind which the rest of the group reads least, and then the latest.
