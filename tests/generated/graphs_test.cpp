@@ -10,7 +10,7 @@ TEST_CASE("generated programs agree with the interpreter, fused and not, under e
   const bool is_quick = !sm::core::environment("SMELT_TEST_SEEDS");
   std::vector<int> seeds = test_seeds(100);
   // These reach the rare schedules. A longer run names others that do.
-  if (is_quick) seeds.insert(seeds.end(), {330, 930, 942, 1124, 1158, 5020, 5146, 5180, 5235});
+  if (is_quick) seeds.insert(seeds.end(), {128, 168, 169, 676, 1244});
   Campaign campaign;
   campaign.run(seeds, [](const std::string& failure) {
     fmt::print(stderr, "{}\n", failure);  // at once, and with its lines whole

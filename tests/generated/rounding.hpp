@@ -203,19 +203,28 @@ class Rounding {
     return false;
   }
 
+  /// Each product rounds for itself, and may err by half a place the other way than the interpreter.
+  void round_weights_anew(const sm::graph::Node& product, std::size_t side) {
+    const sm::graph::Node& wide = (*graph_)[product.operands[side]];
+    if (wide.primitive != Primitive::map || wide.op != MapOp::cast) return;
+    const sm::DType dtype = (*graph_)[wide.operands[0]].dtype;
+    if (!sm::core::is_narrow_float(dtype) || !is_weight(wide.operands[0])) return;
+    const bool is_half = dtype == sm::DType::f16;
+    const Extents factors = positions((*graph_)[product.operands[1 - side]].shape, product.shape);
+    for (std::size_t i = 0; i < factors.size(); ++i) {
+      double& x = values_->back()[i].real;
+      const double factor = std::abs((*values_)[product.operands[1 - side]][factors[i]].real);
+      shake(x, is_half ? std::abs(x) * 0x1p-10 + factor * 0x1p-25 : std::abs(x) * 0x1p-7 + factor * 0x1p-126);
+    }
+  }
+
   /// The two freedoms that the manual gives attention: a narrow weight may be rounded at another scale, and a hidden
   /// score may be skipped with any NaN that it would have met.
   void disturb_attention(sm::graph::NodeId id) {
     const sm::graph::Node& node = (*graph_)[id];
     auto& results = values_->back();
-    if (node.op == MapOp::cast && sm::core::is_narrow_float(node.dtype) && is_weight(id)) {
-      const bool is_half = node.dtype == sm::DType::f16;
-      for (std::size_t i = 0; i < results.size(); ++i) {
-        const double weight = std::abs((*values_)[node.operands[0]][i].real);
-        if (weight != 0) shake(results[i].real, is_half ? weight * 0x1p-11 + 0x1p-25 : weight * 0x1p-8 + 0x1p-126);
-      }
-    }
     const bool is_product = node.op == MapOp::multiply;
+    for (std::size_t side = 0; side < 2 && is_product; ++side) round_weights_anew(node, side);
     const bool has_nans = std::ranges::any_of(results, [](const auto& x) { return std::isnan(x.real); });
     if (!is_uniform_ || !has_nans || (!is_product && node.op != MapOp::add && node.op != MapOp::subtract)) return;
     const double hidden = is_product ? 0 : -INFINITY;

@@ -121,8 +121,10 @@ TEST_CASE("padding, a convolution and its activation are one kernel") {
   CHECK(families(sm::silu(sm::conv2d(x, weight, {.padding = 1, .padding_mode = mode}))) == Families{"contraction"});
 }
 
-TEST_CASE("resizing, normalising and casting an image are one kernel") {
-  const sm::Device device = GENERATE(from_range(test_devices()));
+// A CPU stores the resized image where pricing finds that faster.
+TEST_CASE("resizing, normalising and casting an image are one kernel on a GPU") {
+  const sm::Device device = test_devices().back();
+  if (device.is_cpu()) return skip("there is no GPU");
   const auto mode = GENERATE(Mode::nearest, Mode::nearest_exact, Mode::bilinear, Mode::bicubic, Mode::area);
   const auto [height, width] = GENERATE(table<int, int>({{480, 640}, {256, 256}, {128, 160}}));
   CAPTURE(mode, height);

@@ -103,6 +103,8 @@ class Pricer {
 
   // The part of a price that a cut must save, since the estimates are rough.
   static constexpr double doubt = 0.05;
+  // And the cycles beyond that, since the estimate of a small kernel is the roughest.
+  static constexpr double least_gain = 1 << 14;
   static constexpr double clearly_more = 1.3;
   // A trial lowers a few kernels, and so takes a millisecond or two. Equal layers share theirs.
   static constexpr int most_trials = 48;
@@ -221,7 +223,7 @@ class Pricer {
     const Excerpt excerpt(request_, draft, roots_of(draft, hosts), output_of_);
     if (excerpt.copy_of(node) < 0) return 0;
     if (!prices_.contains(key_of(excerpt, excerpt.copy_of(node))) && ++trials_ > most_trials) return 0;
-    return (1 - doubt) * price_of(excerpt, {}) - price_of(excerpt, {excerpt.copy_of(node)});
+    return (1 - doubt) * price_of(excerpt, {}) - price_of(excerpt, {excerpt.copy_of(node)}) - least_gain;
   }
 
   static core::Words key_of(const Excerpt& excerpt, NodeId cut) {

@@ -385,10 +385,12 @@ SMELT_INLINE Launch Evaluator::finish(std::string summary) {
   launch_.function = builder.finish();
   for (const fuse::Kernel* written : draft_->kernels) {
     // f64's division and root are calls on a GPU, around which ptxas is quick to spill. It does so in the long
-    // formulas of a power, a sine and a cosine too.
+    // formulas of a power, a sine and a cosine too, and between several divisions of a pointwise kernel.
+    int divisions = 0;
     for (const fuse::Term& term : written->terms) {
-      launch_.function.takes_all_registers |=
-          term.dtype == DType::f64 || is_map(term, MapOp::pow) || is_map(term, MapOp::sin) || is_map(term, MapOp::cos);
+      divisions += is_map(term, MapOp::divide) && written->reductions() == 0 ? 1 : 0;
+      launch_.function.takes_all_registers |= divisions > 1 || term.dtype == DType::f64 || is_map(term, MapOp::pow) ||
+                                              is_map(term, MapOp::sin) || is_map(term, MapOp::cos);
     }
     for (const std::string_view name : written->operators) launch_.function.operators.push_back(name);
   }

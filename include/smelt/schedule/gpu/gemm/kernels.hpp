@@ -64,11 +64,11 @@ inline std::string describe(const Gemm& gemm, const Config& config) {
                       mma.warp_m, mma.warp_n, threads_of(config));
 }
 
-/// Left to choose, ptxas spills in a small block to fit one more.
+/// Left to choose, ptxas spills in a small block, or one of few accumulators, to fit one more.
 inline bool needs_all_registers(const Gemm& gemm, const Config& config) {
   const TileShape tile = tile_of(config);
   return std::holds_alternative<MmaConfig>(config) || threads_of(config) <= 128 ||
-         sums_in_blocks(gemm.k_tiles(tile) * tile.k);
+         tile.m * tile.n < 64 * threads_of(config) || sums_in_blocks(gemm.k_tiles(tile) * tile.k);
 }
 
 /// The config must be for the GEMM's kind of instruction.
