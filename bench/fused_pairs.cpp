@@ -81,7 +81,7 @@ std::optional<Layer> draw_layer(Dice& dice, std::span<const StepMaker> makers, c
   const Step step = makers[dice.below(std::ssize(makers))](dice, input);
   if (step.other_shape.numel() > most_elements) return std::nullopt;
   try {
-    const Layer layer{step, operand_for(step, which, is_gradient)};
+    Layer layer{step, operand_for(step, which, is_gradient)};
     const Value y = layer(numbers(input, 0));
     if (y.numel() > most_elements || y.numel() < (which == 1 ? least_elements / 2 : 1)) return std::nullopt;
     const Size terms = step.other_shape.rank() < 2 ? 1 : step.other_shape.numel() / step.other_shape[0];
@@ -190,6 +190,7 @@ bool sweep(Options options) {
   }
   fmt::print("Pair    Fused   Stored  Ratio  (ms)\n");
   std::vector<double> ratios;
+  ratios.reserve(options.chosen.size());
   for (const int number : options.chosen) ratios.push_back(measure(number, options));
   const auto slow = std::ranges::count_if(ratios, [&](double ratio) { return ratio > options.limit; });
   fmt::print("{} of {} pairs are over {} times as slow fused. The geometric mean is {:.2f}, and the worst {:.2f}.\n",

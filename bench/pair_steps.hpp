@@ -122,8 +122,7 @@ inline Step shift(Dice& dice, const sm::Shape& shape) {
   const int axis = draw_axis(dice, shape);
   if (dice.once_in(2)) return unary(fmt::format("flip({})", axis), [=](const Value& x) { return sm::flip(x, axis); });
   const Size distance = dice.among({-3, 1, 4});
-  return unary(fmt::format("roll({},{})", distance, axis),
-               [=](const Value& x) { return sm::roll(x, {distance}, axis); });
+  return unary(fmt::format("roll({},{})", distance, axis), [=](const Value& x) { return sm::roll(x, distance, axis); });
 }
 
 inline Step slicing(Dice& dice, const sm::Shape& shape) {

@@ -11,16 +11,16 @@ namespace sm = smelt;
 namespace nn = smelt::nn;
 
 struct LanguageModel : nn::Module {
-  LanguageModel(int vocabulary, int width, int heads, int layers)
-      : embedding(add("embedding", nn::Embedding<float>(vocabulary, width))),
-        encoder(
-            add("encoder", nn::TransformerEncoder<float>(layer(width, heads), layers, nn::LayerNorm<float>(width)))),
-        head(add("head", nn::Linear<float>(width, vocabulary))) {}
+  LanguageModel(int vocabulary, int features, int heads, int layers)
+      : embedding(add("embedding", nn::Embedding<float>(vocabulary, features))),
+        encoder(add("encoder",
+                    nn::TransformerEncoder<float>(layer(features, heads), layers, nn::LayerNorm<float>(features)))),
+        head(add("head", nn::Linear<float>(features, vocabulary))) {}
 
-  static nn::TransformerEncoderLayer<float> layer(std::int64_t width, std::int64_t heads) {
-    return {width,
+  static nn::TransformerEncoderLayer<float> layer(std::int64_t features, std::int64_t heads) {
+    return {features,
             heads,
-            {.dim_feedforward = 4 * width,
+            {.dim_feedforward = 4 * features,
              .dropout = 0,
              .activation = [](const sm::Lazy<float>& x) -> sm::Lazy<float> { return sm::gelu(x); },
              .batch_first = true,
@@ -60,14 +60,14 @@ const char* attention_prepare(const std::int64_t* extents, int is_causal, int is
 }
 
 /// A step of AdamW. The inputs are the tokens and the labels, of two extents, and the output is the loss.
-const char* language_model_prepare(const std::int64_t* extents, const char* weights, int vocabulary, int width,
+const char* language_model_prepare(const std::int64_t* extents, const char* weights, int vocabulary, int features,
                                    int heads, int layers, const char* precision, const std::int64_t* const* inputs,
                                    float* output, void** handle) {
   return guarded([&] {
     const sm::Shape shape = std::vector(extents, extents + 2);
     const auto tokens = sm::wrap(inputs[0], shape);
     const auto labels = sm::wrap(inputs[1], shape);
-    const LanguageModel model(vocabulary, width, heads, layers);
+    const LanguageModel model(vocabulary, features, heads, layers);
     model.load_state_dict(sm::load_safetensors(weights));
     const nn::AdamW optimizer(model.parameters());
     const auto plan =

@@ -39,8 +39,8 @@ TEST_CASE("many pieces are moved a few times each, forward and backward") {
   constexpr std::int64_t count = 1000;
   constexpr std::int64_t size = 256;
   constexpr double bytes = count * size * sizeof(float);
-  std::vector<sm::Lazy<float>> pieces;
-  for (std::int64_t i = 0; i < count; ++i) pieces.push_back(unset({size}));
+  std::vector<sm::Lazy<float>> pieces(count);
+  for (sm::Lazy<float>& piece : pieces) piece = unset({size});
   CHECK(total(sm::stack(pieces), &sm::KernelInfo::bytes) < 12 * bytes);
 
   const auto x = unset({count, size});

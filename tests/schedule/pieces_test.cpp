@@ -72,7 +72,7 @@ TEST_CASE("a border in any mode is loaded without gathers, and its interior with
 TEST_CASE("flips, rolls and repeats are loaded without gathers") {
   const auto x = unset({1, 100});
   CHECK(Loads(sm::flip(x, 1)).gathered == 0);
-  CHECK(Loads(sm::roll(x, {5}, 1)).gathered == 0);
+  CHECK(Loads(sm::roll(x, 5, 1)).gathered == 0);
   CHECK(Loads(sm::slice(sm::repeat_interleave(x, 2, 1), 1, {.start = 1})).gathered == 0);
 }
 
@@ -114,7 +114,7 @@ TEST_CASE("borders are right under strides, flips, masks and other borders") {
   const sm::Lazy<float> padded = sm::pad(numbered<float>({1, 2, 4, 131}, device), {3, 5, 1, 1}, {.mode = mode});
   check_on_each_target(sm::slice(padded, 3, {.step = 2}), device);
   check_on_each_target(sm::slice(padded, 3, {.step = -3}), device);
-  check_on_each_target(sm::pad(sm::roll(padded, {7}, 3), {9, 2}, {.value = -1}), device);
+  check_on_each_target(sm::pad(sm::roll(padded, 7, 3), {9, 2}, {.value = -1}), device);
   check_on_each_target(sm::pad(sm::repeat_interleave(padded, 3, 3), {1, 20}), device);
   check_on_each_target(sm::max_pool2d(padded, {.kernel = 3, .stride = 1, .padding = 1}), device);
   check_on_each_target(sm::sum(padded, 3), device);

@@ -103,8 +103,9 @@ class Pricer {
 
   // The part of a price that a cut must save, since the estimates are rough.
   static constexpr double doubt = 0.05;
-  // And the cycles beyond that, since the estimate of a small kernel is the roughest.
+  // Those of small kernels are the roughest, so there it is so many cycles, up to a larger part.
   static constexpr double least_gain = 1 << 14;
+  static constexpr double most_doubt = 0.15;
   static constexpr double clearly_more = 1.3;
   // A trial lowers a few kernels, and so takes a millisecond or two. Equal layers share theirs.
   static constexpr int most_trials = 48;
@@ -134,6 +135,9 @@ class Pricer {
       if (!is_suspect(group, kernel)) continue;
       core::Vector<NodeId> cuts =
           CutFinder(graph_, draft.grouping, group, kernel).cuts([&](NodeId node) { return !varies_[node]; });
+      core::erase_if(cuts, [&](NodeId node) {
+        return graph_[node].shape.numel() * size_of(graph_[node].dtype) > kernel.workspace_limit;
+      });
       if (cuts.empty()) continue;
       const double price = price_of(Excerpt(request_, draft, roots_of(draft, {id}), output_of_), {});
       const double products = kernel.contraction ? static_cast<double>(count_terms(kernel)) : 0;
@@ -223,7 +227,9 @@ class Pricer {
     const Excerpt excerpt(request_, draft, roots_of(draft, hosts), output_of_);
     if (excerpt.copy_of(node) < 0) return 0;
     if (!prices_.contains(key_of(excerpt, excerpt.copy_of(node))) && ++trials_ > most_trials) return 0;
-    return (1 - doubt) * price_of(excerpt, {}) - price_of(excerpt, {excerpt.copy_of(node)}) - least_gain;
+    const double fused = price_of(excerpt, {});
+    return fused - std::clamp(least_gain, doubt * fused, most_doubt * fused) -
+           price_of(excerpt, {excerpt.copy_of(node)});
   }
 
   static core::Words key_of(const Excerpt& excerpt, NodeId cut) {

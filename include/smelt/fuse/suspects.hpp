@@ -22,7 +22,6 @@ inline std::int64_t count_terms(const Kernel& kernel) {
 inline bool is_suspect(const Group& group, const Kernel& kernel) {
   constexpr std::int64_t fewest_terms = 1 << 14;
   if (group.is_constant || group.nests || count_terms(kernel) < fewest_terms) return false;
-  if (kernel.workspace_limit != INT64_MAX) return false;  // which a cut could exceed
   if (group.contracts && !kernel.contraction) return true;
   return kernel.costs->prices_vectors;
 }
