@@ -145,6 +145,8 @@ endif()
 if(SMELT_TEST_DRIVER MATCHES "ptxsim")
   set_property(TEST schedule_warpgroups_test APPEND PROPERTY ENVIRONMENT PTXSIM_ARCH=sm_90)
   set_property(TEST schedule_clusters_test APPEND PROPERTY ENVIRONMENT PTXSIM_ARCH=sm_90)
+  smelt_add_test(schedule_statistics_sm90 ${CMAKE_COMMAND} -E env PTXSIM_ARCH=sm_90
+    $<TARGET_FILE:schedule_statistics_test> [gpu])
   smelt_add_test(backend_faults_sm90 ${CMAKE_COMMAND} -E env PTXSIM_ARCH=sm_90 SMELT_TUNE=off
     $<TARGET_FILE:backend_faults_test>)
   smelt_add_llvm19_test(clusters_llvm19 PTXSIM_ARCH=sm_90 $<TARGET_FILE:schedule_clusters_test>

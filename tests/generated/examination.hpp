@@ -35,6 +35,7 @@ inline constexpr RareSchedule rare_schedules[] = {{"past the caches"},
                                                   {"then their GEMM", true},
                                                   {"reduce the split-K", true},
                                                   {"moments"},
+                                                  {"taking a norm's statistics"},
                                                   {"position of"},
                                                   {"keeping terms"},
                                                   {"scores in scratch"},
@@ -158,11 +159,13 @@ class Examination {
       if (only_ && std::min(only_->candidate, end - 1) != way.candidate) continue;
       progress_.way = way;
       sm::core::Vector<sm::schedule::Lowered> kernels;
+      sm::core::Vector<sm::fuse::Kernel> current = fused.kernels;
       for (std::size_t i = 0; i < configs.size(); ++i) {
         const bool is_chained = way.candidate == rounds && chains[i];
-        kernels.push_back(is_chained ? *chains[i]
-                                     : smelt::schedule::lower(fused.kernels[i], target,
-                                                              configs[i][way.candidate % configs[i].size()]));
+        kernels.push_back(
+            is_chained ? *chains[i]
+                       : smelt::schedule::lower(current[i], target, configs[i][way.candidate % configs[i].size()]));
+        smelt::schedule::hand_statistics_on(current, i, kernels.back());
       }
       const Shortcut shortcut = is_fast ? shortcut_in(kernels, target) : Shortcut::none;
       if (is_fast && shortcut == Shortcut::none) continue;

@@ -11,7 +11,7 @@
 namespace generated {
 
 /// What a program starts from. The rarer ones reach the schedules that small tensors never get.
-enum class Theme { small, image, long_axis, matrices, layers, filters, pooled, blocks, sequences };
+enum class Theme { small, image, long_axis, matrices, layers, filters, pooled, blocks, sequences, normalized };
 
 inline Extents first_extents(Program& program, Theme theme) {
   const auto fill = [&](Extents extents, int rank, std::int64_t room) {
@@ -55,6 +55,9 @@ inline Extents first_extents(Program& program, Theme theme) {
     }
     case Theme::pooled:
       return {program.pick({1, 1, 2}), program.pick({2, 3, 4, 8}), program.between(12, 30), program.between(12, 24)};
+    case Theme::normalized:
+      return {program.pick({1, 2, 3}), program.pick({2, 4, 16, 17}), program.pick({8, 13, 16, 16}),
+              program.pick({11, 16, 16, 24})};
     case Theme::blocks:
       return {program.pick({1, 1, 2}), program.pick({8, 8, 16}), program.between(12, 24), program.between(12, 18)};
     default:
@@ -99,7 +102,8 @@ inline Term take_step(Program& program, Theme theme) {
   const std::int64_t back = program.one_in(8) ? program.between(1, std::ssize(program.results)) : 1;
   const bool has_opened = std::exchange(program.has_opened, true);
   if (!has_opened && theme >= Theme::matrices) {
-    constexpr decltype(step) openings[] = {product, convolution, dense_filter, pooled_convolution, block, attention};
+    constexpr decltype(step) openings[] = {product, convolution, dense_filter,          pooled_convolution,
+                                           block,   attention,   normalized_convolution};
     program.has_opened = program.results.size() > 1 || !program.one_in(4);
     if (program.has_opened) step = openings[static_cast<int>(theme) - static_cast<int>(Theme::matrices)];
   }
@@ -136,7 +140,7 @@ class Generator {
 
   void start(const Numbers& numbers) {
     program.read(numbers);
-    theme_ = static_cast<Theme>(program.weighted({620, 205, 80, 20, 15, 10, 25, 25, 30}));
+    theme_ = static_cast<Theme>(program.weighted({620, 205, 80, 20, 15, 10, 25, 25, 30, 20}));
     program.most_work = theme_ == Theme::small ? 100'000 : theme_ == Theme::image ? 300'000 : 1'500'000;
     program.content = static_cast<Content>(program.weighted({3, 2, 2, 2, 2, 2, 1}));
     if (program.is_smooth) program.content = Content::spread;

@@ -68,9 +68,9 @@ TEST_CASE("a transposed convolution agrees with plain loops, in phases or as one
 TEST_CASE("the phases of a transposed convolution are tiled contractions") {
   const sm::Device device = GENERATE(from_range(test_devices()));
   const auto x = sm::empty<float>({1, 32, 16, 16}, {device});
-  const auto weight = [&](int kernel) { return sm::constant(sm::ones<float>({32, 16, kernel, kernel}, {device})); };
+  const auto weight = [&](int kernel) { return sm::constant(sm::ones<float>({32, 32, kernel, kernel}, {device})); };
   const sm::Lazy<float> doubled =
-      sm::conv_transpose2d(x, weight(4), sm::ones<float>({16}, {device}), {.stride = 2, .padding = 1});
+      sm::conv_transpose2d(x, weight(4), sm::ones<float>({32}, {device}), {.stride = 2, .padding = 1});
   CHECK(families(sm::relu(doubled)) == Families{"contraction"});
   CHECK(families(sm::conv_transpose2d(x, weight(2), {.stride = 2})) == Families{"contraction"});
   CHECK(families(sm::conv_transpose2d(x, weight(3))) == Families{"contraction"});

@@ -3,6 +3,7 @@
 
 #include <smelt/expr/lowering.hpp>
 #include <smelt/fuse/program.hpp>
+#include <smelt/fuse/statistics.hpp>
 #include <smelt/runtime/cache/kernel_cache.hpp>
 #include <smelt/runtime/plan/executable.hpp>
 #include <smelt/schedule/patterns.hpp>
@@ -35,6 +36,7 @@ class Scheduled {
     buffers_.push_back(reinterpret_cast<std::byte*>(result_.data()));
     for (const auto* scalar : recording.scalars) scalars_.push_back(scalar->number);
     program_ = make_program(request);
+    offer_statistics(program_.kernels, static_cast<int>(program_.buffers.size()));
   }
 
   const smelt::fuse::Kernel& kernel() const { return program_.kernels.back(); }
@@ -96,9 +98,11 @@ class Scheduled {
   Kernels lower_with(Chooser choose) const {
     const smelt::core::Vector<smelt::target::Target> targets(program_.kernels.size(), target);
     Kernels kernels;
+    auto fused = program_.kernels;
     for (const auto& chain : smelt::schedule::lower_chains(program_.kernels, program_.block_chains, targets)) {
-      const smelt::fuse::Kernel& kernel = program_.kernels[kernels.size()];
+      const smelt::fuse::Kernel& kernel = fused[kernels.size()];
       kernels.push_back(chain ? *chain : smelt::schedule::lower(kernel, target, choose(kernel)));
+      smelt::schedule::hand_statistics_on(fused, kernels.size() - 1, kernels.back());
     }
     return kernels;
   }

@@ -47,6 +47,7 @@ inline InlinePtx hopper_ptx(const ir::Instruction& instruction, const ir::Functi
   };
   switch (instruction.opcode) {
     case Opcode::elect: return {"{ .reg .pred won; elect.sync _|won, -1; selp.b32 $0, 1, 0, won; }", "=r"};
+    case Opcode::warpgroup_barrier: return {"bar.sync $0, 128;", "r,~{memory}"};
     case Opcode::mbarrier_init: return on_mbarrier("mbarrier.init.shared::cta.b64 {}, {};", instruction.arrivals);
     case Opcode::mbarrier_arrive:
       return on_mbarrier(instruction.expected_bytes > 0 ? "mbarrier.arrive.expect_tx.shared::cta.b64 _, {}, {};"

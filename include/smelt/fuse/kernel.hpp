@@ -146,6 +146,7 @@ struct Contraction {
 };
 
 struct Geometry;
+struct Statistics;
 
 struct Kernel {
   Family family = Family::pointwise;
@@ -161,6 +162,8 @@ struct Kernel {
   int variable_count = 0;
   bool writes_large_output = false;          // its first result outgrows a core's cache, and no kernel reads it
   std::int64_t workspace_limit = INT64_MAX;  // in bytes, for what passes between its launches
+  /// Those of a contraction's result that its epilogue may take for a later kernel; see statistics.hpp.
+  std::shared_ptr<const Statistics> statistics;
 
   core::Vector<std::string_view> operators;  // the names of what was fused
   core::Vector<std::string> labels;          // the user's labels, modules and ONNX nodes that it was fused from

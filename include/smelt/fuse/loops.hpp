@@ -43,6 +43,7 @@ struct LoopedProgram {
   core::Vector<Repetition> loops;          // in order of their starts, and each before those within it
   core::Vector<HostCall> host_calls = {};  // in order
   core::Vector<BlockChain> block_chains = {};
+  int buffer_count = 0;
 };
 
 /// `make_program` for a graph that may have loops and host calls. The buffers are numbered in the same way.

@@ -7,6 +7,7 @@
 #include "smelt/fuse/layout.hpp"
 #include "smelt/fuse/loops.hpp"
 #include "smelt/fuse/parts.hpp"
+#include "smelt/fuse/statistics.hpp"
 #include "smelt/graph/rewrite.hpp"
 
 namespace smelt::fuse {
@@ -183,7 +184,8 @@ inline LoopedProgram fuse_parts(const Request& request) {
   }
   if (is_plain) {
     Program program = make_program(request);
-    return {std::move(program.kernels), {}, {}, std::move(program.block_chains)};
+    return {
+        std::move(program.kernels), {}, {}, std::move(program.block_chains), static_cast<int>(program.buffers.size())};
   }
 
   core::Vector<Source> inputs;
@@ -193,12 +195,14 @@ inline LoopedProgram fuse_parts(const Request& request) {
   for (const Input& input : request.inputs) inputs.push_back({assembly.buffer_count++, input});
   for (const Output& output : request.outputs) destinations.push_back({assembly.buffer_count++, output});
   PartWriter(assembly, request.graph, inputs, destinations).write();
+  assembly.program.buffer_count = assembly.buffer_count;
   return std::move(assembly.program);
 }
 
 SMELT_INLINE LoopedProgram make_looped_program(const Request& request) {
   LoopedProgram program = fuse_parts(request);
   gate_kernels(request, program.kernels);
+  offer_statistics(program.kernels, program.buffer_count);
   return program;
 }
 

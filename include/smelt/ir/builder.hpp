@@ -154,6 +154,8 @@ class Builder {
   Index uniform(const Index& index);
   /// Runs `body` in one thread of the warp.
   void elect(Body body);
+  /// Waits for the other threads of the warpgroup with that number.
+  void warpgroup_barrier(const Index& warpgroup);
   /// Emits an instruction for the mbarrier in some element of a scratch memory.
   void on_mbarrier(Instruction instruction, int memory, const Index& which, const graph::Indices& operands = {});
   /// Adds a view of an argument to the function's tensor maps, and gives its position among them.

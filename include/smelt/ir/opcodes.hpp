@@ -84,6 +84,7 @@ enum class Opcode : std::uint8_t {
   end_branch,
   barrier,
   warp_barrier,
+  warpgroup_barrier,  ///< The operand names one of a block's barriers; 0 is that of the whole block.
 };
 
 enum class Behaviour : std::uint8_t {
@@ -195,12 +196,13 @@ inline const OpcodeInfo& info_of(Opcode opcode) {
       {otherwise, "else", effect, 1, 1},
       {end_branch, "end_if", effect, 1, 1},
       {barrier, "barrier", effect, 0, 0, "", gpu},
-      {warp_barrier, "warp_barrier", effect, 0, 0, "", gpu}};
+      {warp_barrier, "warp_barrier", effect, 0, 0, "", gpu},
+      {warpgroup_barrier, "warpgroup_barrier", effect, 1, 1, "", gpu, {Feature::wgmma}}};
   static_assert([] {
     for (const OpcodeInfo& row : table) {
       if (static_cast<int>(row.opcode) != &row - table) return false;
     }
-    return std::size(table) == static_cast<std::size_t>(warp_barrier) + 1;
+    return std::size(table) == static_cast<std::size_t>(warpgroup_barrier) + 1;
   }());
   return table[static_cast<int>(opcode)];
 }

@@ -14,6 +14,10 @@ SMELT_INLINE void Builder::elect(Body body) {
   when(not_equal(emit({.opcode = Opcode::elect, .type = {DType::i32}}), 0), body);
 }
 
+SMELT_INLINE void Builder::warpgroup_barrier(const Index& warpgroup) {
+  emit({.opcode = Opcode::warpgroup_barrier, .operands = {value_of(warpgroup + 1, DType::i32).id}});
+}
+
 SMELT_INLINE void Builder::on_mbarrier(Instruction instruction, int memory, const Index& which,
                                        const graph::Indices& operands) {
   add_shared_address(instruction, memory, which);

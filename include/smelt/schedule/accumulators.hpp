@@ -87,6 +87,21 @@ class Accumulators {
     for (const CarriedMoments& each : moments_) move_centre(each.first, moments(each.first).better_centre());
   }
 
+  /// Kahan's summation of the blocks, so that their number does not matter either. `loop` does this too.
+  void end_block() {
+    has_blocks_ = true;
+    recentre();
+    for (std::size_t which = 0; which < recent_.size(); ++which) {
+      const std::optional<Local>& earlier = earlier_[which];
+      if (!earlier) continue;
+      const Register before = earlier->get();
+      const Register block = recent_[which].get();
+      const Register after = before + block;
+      earlier->set(after);
+      recent_[which].set(select(apply(MapOp::abs, after) < __builtin_inf(), block - (after - before), 0));
+    }
+  }
+
   void loop(const SummingLoop& loop, Builder::LoopBody body) {
     if (std::ranges::none_of(earlier_, [](const auto& sum) { return sum.has_value(); }))
       return builder_.loop(loop.count, body);
@@ -151,21 +166,6 @@ class Accumulators {
     recent_[first].set(centre);
     increase(first + 2, change.deviations);
     increase(first + 3, change.squares);
-  }
-
-  /// Kahan's summation of the blocks, so that their number does not matter either.
-  void end_block() {
-    has_blocks_ = true;
-    recentre();
-    for (std::size_t which = 0; which < recent_.size(); ++which) {
-      const std::optional<Local>& earlier = earlier_[which];
-      if (!earlier) continue;
-      const Register before = earlier->get();
-      const Register block = recent_[which].get();
-      const Register after = before + block;
-      earlier->set(after);
-      recent_[which].set(select(apply(MapOp::abs, after) < __builtin_inf(), block - (after - before), 0));
-    }
   }
 
   Builder& builder_;

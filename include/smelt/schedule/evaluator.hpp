@@ -51,6 +51,8 @@ class Evaluator {
 
   /// The builder's memory for one of the kernel's parameters.
   int memory_of(int parameter);
+  /// Makes the function write the last parameter of a later kernel too, and gives the memory of that.
+  int feed(fuse::Kernel reader);
   /// Sends a parameter's loads and stores to a scratch memory that holds its elements from `origin` on. A row's
   /// samples still come from the parameter.
   void redirect(int parameter, int scratch, const Index& origin);
@@ -71,8 +73,8 @@ class Evaluator {
   void store(const fuse::Store& target, const Point& point, Register value);
   /// Makes the last stage's stores, all of them after all its loads.
   void store(const Point& point);
-  /// The same at several points, in the widest vectors that they fill between them.
-  void store(const core::Vector<Point>& points);
+  /// The same at several points, in the widest vectors that they fill between them. Gives each point's outputs.
+  core::Vector<Tuple> store(const core::Vector<Point>& points);
   /// Loads at once, in the widest vectors that they fill, the elements that a stage will read at several points.
   void preload(const fuse::Stage& stage, const core::Vector<Point>& points);
 

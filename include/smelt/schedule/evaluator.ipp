@@ -96,6 +96,13 @@ SMELT_INLINE int Evaluator::memory_of(int parameter) {
              builder.argument(buffer.dtype, buffer.alignment, is_written || !buffer.fault_of.empty());
 }
 
+SMELT_INLINE int Evaluator::feed(fuse::Kernel reader) {
+  launch_.reader_of_runs = std::make_shared<const fuse::Kernel>(std::move(reader));
+  launch_.parameters.push_back(-1);
+  const fuse::Parameter& buffer = launch_.reader_of_runs->parameters.back();
+  return builder.argument(buffer.dtype, buffer.alignment, true);
+}
+
 SMELT_INLINE void Evaluator::redirect(int parameter, int scratch, const Index& origin) {
   copies_[parameter] = scratch;
   origins_[parameter] = origin;
@@ -318,20 +325,19 @@ SMELT_INLINE void Evaluator::store(const Point& point) {
   for (std::size_t i = 0; i < values.size(); ++i) store(kernel.stages.back().stores[i], point, values[i]);
 }
 
-SMELT_INLINE void Evaluator::store(const core::Vector<Point>& points) {
+SMELT_INLINE core::Vector<Tuple> Evaluator::store(const core::Vector<Point>& points) {
   const core::Vector<fuse::Store>& targets = kernel.stages.back().stores;
-  core::Vector<Register> values;
-  for (const Point& point : points) {
-    for (const Register value : outputs(point)) values.push_back(value);
-  }
+  core::Vector<Tuple> values;
+  for (const Point& point : points) values.push_back(outputs(point));
   for (std::size_t target = 0; target < targets.size(); ++target) {
     core::Vector<Request> requests;
     requests.reserve(points.size());
     for (std::size_t i = 0; i < points.size(); ++i) {
-      requests.push_back(locate(targets[target], points[i], values[i * targets.size() + target]));
+      requests.push_back(locate(targets[target], points[i], values[i][target]));
     }
     builder.store_together(home_of(targets[target].parameter), requests);
   }
+  return values;
 }
 
 SMELT_INLINE void Evaluator::for_each_point(const fuse::Stage& stage, const Variables& axes, const Point& point,
@@ -381,16 +387,25 @@ SMELT_INLINE void Evaluator::run_last_stage(const Point& point) {
   for_each_point(last, last.axes, point, [&](const Point& inner) { store(inner); });
 }
 
+/// Of floats, counting each lane.
+inline int divisions_in(const Function& function) {
+  int count = 0;
+  for (const Instruction& each : function.body) {
+    const bool divides = each.opcode == Opcode::map && each.op == MapOp::divide && core::is_float(each.type.dtype);
+    count += divides ? each.type.lanes : 0;
+  }
+  return count;
+}
+
 SMELT_INLINE Launch Evaluator::finish(std::string summary) {
   launch_.function = builder.finish();
   for (const fuse::Kernel* written : draft_->kernels) {
     // f64's division and root are calls on a GPU, around which ptxas is quick to spill. It does so in the long
-    // formulas of a power, a sine and a cosine too, and between several divisions of a pointwise kernel.
-    int divisions = 0;
+    // formulas of a power, a sine and a cosine too, and between the many f32 divisions of a pointwise kernel.
+    launch_.function.takes_all_registers |= written->reductions() == 0 && divisions_in(launch_.function) > 4;
     for (const fuse::Term& term : written->terms) {
-      divisions += is_map(term, MapOp::divide) && written->reductions() == 0 ? 1 : 0;
-      launch_.function.takes_all_registers |= divisions > 1 || term.dtype == DType::f64 || is_map(term, MapOp::pow) ||
-                                              is_map(term, MapOp::sin) || is_map(term, MapOp::cos);
+      launch_.function.takes_all_registers |=
+          term.dtype == DType::f64 || is_map(term, MapOp::pow) || is_map(term, MapOp::sin) || is_map(term, MapOp::cos);
     }
     for (const std::string_view name : written->operators) launch_.function.operators.push_back(name);
   }
@@ -399,6 +414,7 @@ SMELT_INLINE Launch Evaluator::finish(std::string summary) {
     if (stage.carries_tuple()) launch_.summary += core::format(", carrying ({})", combiners_text(stage.members()));
   }
   if (!kept_.empty()) launch_.summary += ", keeping terms";
+  if (launch_.reader_of_runs) launch_.summary += ", taking a norm's statistics";
   return std::move(launch_);
 }
 

@@ -27,6 +27,8 @@ struct Launch {
   bool may_fault = false;
   bool mixes_neighbours = false;  // a result's rounding depends on inputs outside its window
   std::string summary;
+  /// If it takes a norm's statistics, the kernel that reads those. It writes that one's last parameter, as its -1.
+  std::shared_ptr<const fuse::Kernel> reader_of_runs;
 };
 
 struct Lowered {
@@ -45,6 +47,10 @@ struct GemmSchedule {
 };
 
 Lowered lower(const fuse::Kernel& kernel, const Target& target, const Config& config);
+
+/// Follows the lowering of the kernel at a position. If its epilogue takes a later kernel's statistics, that kernel is
+/// replaced by the one that reads them.
+void hand_statistics_on(core::Vector<fuse::Kernel>& kernels, std::size_t position, const Lowered& lowered);
 
 /// Takes those of a GPU's chains that should be faster than their kernels apart. A chain's first kernel gets the
 /// launches of all, and its others none. The other kernels are left empty, for `lower`. Each has a target of its own.

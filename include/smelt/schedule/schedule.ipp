@@ -1,5 +1,6 @@
 #pragma once
 
+#include "smelt/fuse/statistics.hpp"
 #include "smelt/schedule/cpu/schedules.hpp"
 #include "smelt/schedule/gate.hpp"
 #include "smelt/schedule/gpu/gemm/operand_routes.hpp"
@@ -80,6 +81,10 @@ class LaunchWriter {
     if (gemm.preparation) {
       lowered_.parameters = gemm.preparation->parameters;
       for (Launch& launch : gemm.preparation->launches) launches_.push_back(std::move(launch));
+    }
+    if (const auto& reader = gemm.launch.reader_of_runs) {
+      std::ranges::replace(gemm.launch.parameters, -1, static_cast<int>(lowered_.parameters.size()));
+      lowered_.parameters.push_back(reader->parameters.back());
     }
     launches_.push_back(std::move(gemm.launch));
     if (!gemm.reduction) return;
@@ -180,6 +185,13 @@ SMELT_INLINE Lowered lower(const fuse::Kernel& kernel, const Target& target, con
   Lowered lowered = lower_ungated(kernel, target, config);
   if (target.is_gpu && kernel.is_gated) add_gates(lowered);
   return lowered;
+}
+
+SMELT_INLINE void hand_statistics_on(core::Vector<fuse::Kernel>& kernels, std::size_t position,
+                                     const Lowered& lowered) {
+  for (const Launch& launch : lowered.launches) {
+    if (launch.reader_of_runs) kernels[kernels[position].statistics->position] = *launch.reader_of_runs;
+  }
 }
 
 SMELT_INLINE core::Vector<std::optional<Lowered>> lower_chains(const core::Vector<fuse::Kernel>& kernels,

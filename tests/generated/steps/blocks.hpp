@@ -2,6 +2,7 @@
 #pragma once
 
 #include "generated/steps/pointwise.hpp"
+#include "generated/steps/reductions.hpp"
 #include "generated/steps/windows.hpp"
 
 namespace generated {
@@ -53,6 +54,24 @@ inline Term feed_forward(Program& program, const Term& x) {
       : kind == 1 ? CALL((y), sm::softmax(y, -1))
                   : activation(program, y);
   return with_residual(program, x, CALL((y, down), sm::linear(y, down)));
+}
+
+/// A norm whose statistics the convolution's epilogue may take.
+inline Term normalized_convolution(Program& program, const Term& operand) {
+  const Term x = program.as_floats(operand);
+  if (spatial_axes(x) != 2) reject();
+  const Term product = program.one_in(3) ? dense_filter(program, x)
+                                         : pointwise_convolution(program, x, program.pick({8, 16, 17, 24, 40}));
+  const Term y = with_residual(program, x, perhaps_activated(program, product));
+  const std::int64_t channels = y.shape()[1];
+  const std::size_t kind = program.weighted({2, 2, 1});
+  if (kind == 0) {
+    const Term running = program.leaf(program.dtype(y), {channels});
+    return CALL((y, running), sm::batch_norm_training(y, running, running, {.eps = 0.125}).output);
+  }
+  const std::int64_t groups = program.pick({2, 4, channels});
+  if (kind == 1) return CALL((y, groups), sm::group_norm(y, groups, {.eps = 0.125}));
+  return own_statistic(program, y, program.coin() ? Extents{0, 2, 3} : Extents{2, 3});
 }
 
 inline Term block(Program& program, const Term& operand) {

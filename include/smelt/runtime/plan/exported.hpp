@@ -8,7 +8,7 @@ namespace smelt::runtime {
 
 /// Fills in `lowered`, which has the chains that could run as one. Gives how many kernels come before the first that
 /// the export lacks under this target.
-std::size_t find_exported(const core::Vector<fuse::Kernel>& kernels, const target::Target& target,
+std::size_t find_exported(core::Vector<fuse::Kernel>& kernels, const target::Target& target,
                           core::Vector<std::optional<schedule::Lowered>>& lowered);
 
 }  // namespace smelt::runtime

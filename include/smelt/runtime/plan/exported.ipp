@@ -14,13 +14,14 @@ class ExportSearch {
     dynamic_.is_dynamic = true;
   }
 
-  std::size_t fill(const core::Vector<fuse::Kernel>& kernels, core::Vector<std::optional<schedule::Lowered>>& lowered) {
+  std::size_t fill(core::Vector<fuse::Kernel>& kernels, core::Vector<std::optional<schedule::Lowered>>& lowered) {
     // Under dynamic shapes, the kernels of a GPU's chain ran apart. Only its first one has launches.
     bool is_in_chain = false;
     for (std::size_t i = 0; i < kernels.size(); ++i) {
       if (lowered[i] && !lowered[i]->launches.empty()) is_in_chain = has_code_for(*lowered[i], static_);
       if (!lowered[i] || !is_in_chain) lowered[i] = find(kernels[i]);
       if (!lowered[i]) return i;
+      schedule::hand_statistics_on(kernels, i, *lowered[i]);
     }
     return kernels.size();
   }
@@ -68,7 +69,7 @@ class ExportSearch {
   std::optional<core::Vector<schedule::Generalization>> patterns_;
 };
 
-SMELT_INLINE std::size_t find_exported(const core::Vector<fuse::Kernel>& kernels, const target::Target& target,
+SMELT_INLINE std::size_t find_exported(core::Vector<fuse::Kernel>& kernels, const target::Target& target,
                                        core::Vector<std::optional<schedule::Lowered>>& lowered) {
   return ExportSearch(target).fill(kernels, lowered);
 }

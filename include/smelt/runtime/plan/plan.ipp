@@ -68,7 +68,9 @@ class Planner {
 
   void lower_kernels(const core::Vector<schedule::Config>& configs) {
     for (std::size_t i = 0; i < kernels_.size(); ++i) {
-      if (!lowered_[i]) lowered_[i] = schedule::lower(kernels_[i], targets_[i], configs[i]);
+      const schedule::Config& config = kernels_[i].geometry != nullptr ? configs[i] : schedule::Config();
+      if (!lowered_[i]) lowered_[i] = schedule::lower(kernels_[i], targets_[i], config);
+      schedule::hand_statistics_on(plan_.kernels, i, *lowered_[i]);
       if (targets_[i].is_dynamic) shapes_->generalize(i, *lowered_[i]);
     }
   }
@@ -82,8 +84,9 @@ class Planner {
       plan_.target.allows = computation_.allows;
       choose_targets();
       take_block_chains();
-      const std::size_t found = find_exported(kernels_, plan_.target, lowered_);
-      if (found == kernels_.size()) return;
+      core::Vector<fuse::Kernel> kernels = kernels_;
+      const std::size_t found = find_exported(kernels, plan_.target, lowered_);
+      if (found == kernels.size()) return plan_.kernels.swap(kernels);
       most_found = std::max(most_found, found);
     }
     const fuse::Kernel& missing = kernels_[most_found];

@@ -35,7 +35,10 @@ class Choice {
 
   /// What to time: the kernel, or a part of it. Empty if it is too large for the mode.
   std::optional<fuse::Kernel> subject() const {
-    return mode_ == TuneMode::full ? kernel_ : brief_excerpt(kernel_, target_);
+    // A candidate that takes no statistics would seem faster for leaving them to a later kernel.
+    fuse::Kernel alone = kernel_;
+    alone.statistics = nullptr;
+    return mode_ == TuneMode::full ? alone : brief_excerpt(alone, target_);
   }
 
   Tuning untried() const {

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "smelt/schedule/cpu/gemm/mainloop.hpp"
+#include "smelt/schedule/cpu/gemm/panel_statistics.hpp"
 #include "smelt/schedule/cpu/gemm/winograd/mainloop.hpp"
 #include "smelt/schedule/cpu/schedules.hpp"
 
@@ -44,8 +45,12 @@ inline GemmSchedule schedule_blocked(fuse::Kernel kernel, const Target& target, 
   const ALoader a(task, footprint, false);
   const BLoader b(task, k_loop);
   const Mainloop mainloop(task, k_loop, a, b, epilogue);
+  const PanelStatistics statistics(task);
   a.start_task();
-  task.for_each_panel([&](const Index& first_n) { mainloop.run_panel(first_n); });
+  task.for_each_panel([&](const Index& first_n) {
+    mainloop.run_panel(first_n);
+    statistics.take(first_n);
+  });
   return {
       {std::move(kernels.first)},
       evaluator.finish(core::format("{}, K in {} blocks of {}", describe_task(task), k_loop.blocks(), k_loop.steps()))};
@@ -88,12 +93,14 @@ inline std::optional<GemmSchedule> schedule_winograd(fuse::Kernel kernel, const 
   const Epilogue epilogue(task);
   const InputTransform a(task, *filter, patches.tile.m);
   const OutputTransform products(task, *filter, patches.tile.m);
+  const PanelStatistics statistics(task);
   a.start_task();
   const WinogradMainloop mainloop(task, *filter, patches, a, b, products);
   task.for_each_panel([&](const Index& first_n) {
     mainloop.run_panel(first_n);
     products.transform(epilogue);
     epilogue.finish_panel(first_n);
+    statistics.take(first_n);
   });
 
   Variables results;

@@ -39,7 +39,8 @@ inline bool has_long_stripes(const fuse::Kernel& kernel, const Target& target) {
   if (!reads_again || !kernel.tiles.empty()) return false;
   if (kernel.family != fuse::Family::column && !continuation_of(kernel, kernel.stages[0])) return false;
   const Variables& axes = kernel.stages[0].axes;
-  const std::int64_t lines = volume(axes) / (kernel.family == fuse::Family::row ? axes.back().extent : 1);
+  const std::int64_t points = std::max(volume(axes), volume(kernel.stages.back().axes));
+  const std::int64_t lines = points / (kernel.family == fuse::Family::row ? axes.back().extent : 1);
   // With several stripes to share, the launches pay only for far longer ones.
   constexpr std::int64_t wide = 256;
   const bool is_wide = kernel.family == fuse::Family::column && volume(kernel.outer) >= wide;

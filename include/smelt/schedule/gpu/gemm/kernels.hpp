@@ -45,7 +45,8 @@ inline void multiply_and_store(Evaluator& evaluator, const Gemm& gemm, const Con
       const auto& mma = std::get<MmaConfig>(config);
       evaluator.builder.barrier();
       evaluator.builder.recycle_scratch();
-      StagedEpilogue(evaluator, gemm, slab_of(gemm, mma), mma.warps(), mainloop.thread)
+      StagedEpilogue(evaluator, gemm, slab_of(gemm, mma), mma.warp_m / gemm.instruction->m, mma.warps(),
+                     mainloop.thread)
           .store(block, mainloop.corners(),
                  [&](int row, int column, int value) { return mainloop.accumulators(row, column, value); });
     }
@@ -67,8 +68,10 @@ inline std::string describe(const Gemm& gemm, const Config& config) {
 /// Left to choose, ptxas spills in a small block, or one of few accumulators, to fit one more.
 inline bool needs_all_registers(const Gemm& gemm, const Config& config) {
   const TileShape tile = tile_of(config);
-  return std::holds_alternative<MmaConfig>(config) || threads_of(config) <= 128 ||
-         tile.m * tile.n < 64 * threads_of(config) || sums_in_blocks(gemm.k_tiles(tile) * tile.k);
+  const std::int64_t results = std::min<std::int64_t>(tile.m, volume(gemm.contraction().m)) *
+                               std::min<std::int64_t>(tile.n, volume(gemm.contraction().n));
+  return std::holds_alternative<MmaConfig>(config) || threads_of(config) <= 128 || results < 64 * threads_of(config) ||
+         sums_in_blocks(gemm.k_tiles(tile) * tile.k);
 }
 
 /// The config must be for the GEMM's kind of instruction.

@@ -51,7 +51,7 @@ class PersistentKernel {
     const MatrixInstruction& instruction = *gemm_.instruction;
     const int panels = mainloop_.panels();
     const StagedEpilogue::Slab slab = slab_of(config_);
-    StagedEpilogue epilogue(evaluator_, gemm_, slab, mainloop_.consumer_warps(), thread_);
+    StagedEpilogue epilogue(evaluator_, gemm_, slab, panels, mainloop_.consumer_warps(), thread_);
     const Index first_m = builder_.let(warpgroup_, config_.consumers) * (panels * instruction.m) +
                           instruction.c.at<Index>(thread_ / warp_size * warp_size, 0).row;
     // Down the panels first, which share their columns' parameters.

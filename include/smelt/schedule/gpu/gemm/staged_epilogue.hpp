@@ -2,7 +2,7 @@
 // each thread has whole vectors, and runs the kernel's last stage on those.
 #pragma once
 
-#include "smelt/schedule/gpu/gemm/block_tile.hpp"
+#include "smelt/schedule/gpu/gemm/slab_statistics.hpp"
 #include "smelt/schedule/gpu/gemm/swizzled_tile.hpp"
 
 namespace smelt::schedule::gpu {
@@ -28,11 +28,13 @@ class StagedEpilogue {
   /// N.
   using Runs = core::FunctionRef<Register(int corner, int column, int value)>;
 
-  /// `thread` counts from the first warp that takes part.
-  StagedEpilogue(Evaluator& evaluator, const Gemm& gemm, Slab slab, int warps, const Index& thread)
+  /// `thread` counts from the first warp that takes part. The corners of one column follow each other, and there are so
+  /// many of them `down` it.
+  StagedEpilogue(Evaluator& evaluator, const Gemm& gemm, Slab slab, int down, int warps, const Index& thread)
       : evaluator_(evaluator),
         gemm_(gemm),
         slab_(slab),
+        down_(down),
         thread_(thread),
         tile_(builder_, instruction_.accumulators, planes_ * slab.rows, slab.columns / planes_, planes_ == 1 ? 2 : 1,
               warps) {}
@@ -47,15 +49,20 @@ class StagedEpilogue {
     // ptxas moves no load above a store, so a slab's loads are made before the stores of the one before it.
     if (loads_ahead_) preload(points_of(0, 0));
     for (int slab = 0; slab < slabs; ++slab) {
-      builder_.warp_barrier();
+      statistics_ ? statistics_->synchronize() : builder_.warp_barrier();
       write_slab(slab / a_corner, slab % a_corner * slab_.rows, runs);
       builder_.warp_barrier();
       if (loads_ahead_ && slab + 1 < slabs) preload(points_of(slab + 1, 0));
       builder_.loop(turns_ / at_once_, [&](const Index& round) {
         core::Vector<Point> points = points_of(slab, round);
         for (int turn = 0; turn < at_once_; ++turn) points[turn].results.push_back(read(element_at(round, turn)));
-        evaluator_.store(points);
+        const core::Vector<Tuple> outputs = evaluator_.store(points);
+        for (int turn = 0; turn < at_once_ && statistics_; ++turn) write_back(element_at(round, turn), outputs[turn]);
       });
+      if (!statistics_) continue;
+      const Corner& corner = corners[slab / a_corner];
+      add_to_statistics(block.m + corner.row + slab % a_corner * slab_.rows);
+      if ((slab + 1) % (down_ * a_corner) == 0) statistics_->store(block.m + corner.row, block.n + corner.column);
     }
   }
 
@@ -86,6 +93,28 @@ class StagedEpilogue {
                        runs(corner, column, value));
       }
     }
+  }
+
+  /// Puts a thread's results, as memory will have them, in the place of its accumulators.
+  void write_back(const Index& element, const Tuple& outputs) const {
+    const fuse::Store& source = statistics_->source();
+    const fuse::Kernel& kernel = gemm_.kernel;
+    const DType dtype = kernel.parameters[source.parameter].dtype;
+    if (kernel.terms[source.value].kind == fuse::Term::Kind::stage && dtype == instruction_.accumulators) return;
+    const Register stored = cast(outputs[&source - kernel.stages.back().stores.data()], dtype);
+    const Register result = broadcast(cast(stored, instruction_.accumulators), lanes_);
+    for (int plane = 0; plane < planes_; ++plane) {
+      builder_.store(tile_.memory,
+                     place(element / slab_.columns, element % slab_.columns + 4 * plane) + lane(lanes_ / planes_),
+                     planes_ == 1 ? result : half_of(result, plane));
+    }
+  }
+
+  void add_to_statistics(const Index& first_row) {
+    statistics_->synchronize();
+    statistics_->add(first_row, slab_.rows, [&](const Index& warp, const Index& row, const Index& column, int lanes) {
+      return builder_.load(tile_.memory, place(row, column, warp) + lane(lanes));
+    });
   }
 
   /// Where a thread's vector is in the slab. It takes a few in each round.
@@ -125,10 +154,12 @@ class StagedEpilogue {
   }
 
   /// The halves of a vector of eight lie four lines apart, so that neighbouring threads read neighbouring chunks.
-  Index place(const Index& row, const Index& column) const {
+  Index place(const Index& row, const Index& column, const Index& warp) const {
     return tile_.offset((row / 4 * planes_ + column / 4 % planes_) * 4 + row % 4,
-                        column / (4 * planes_) * 4 + column % 4, thread_ / warp_size);
+                        column / (4 * planes_) * 4 + column % 4, warp);
   }
+
+  Index place(const Index& row, const Index& column) const { return place(row, column, thread_ / warp_size); }
 
   Register read(const Index& element) const {
     const Index row = element / slab_.columns;
@@ -143,6 +174,7 @@ class StagedEpilogue {
   const MatrixInstruction& instruction_ = *gemm_.instruction;
   const int warp_rows_ = instruction_.m * warp_size / instruction_.c.thread_count();
   const Slab slab_;
+  const int down_;
   const Index thread_;
   const Index lane_id_ = thread_ % warp_size;
   const int lanes_ = lanes_dividing(gemm_.contraction().n, size_of(gemm_.kernel.result().dtype) < 4 ? 8 : 4);
@@ -154,6 +186,8 @@ class StagedEpilogue {
   const bool loads_ahead_ = builder_.target().has(Feature::dependent_launch) && turns_ == at_once_ &&
                             !streams_.empty() && size_of(streams_[0]->dtype) < 4;
   const SwizzledTile tile_;
+  std::optional<SlabStatistics> statistics_ =
+      SlabStatistics::of(evaluator_, gemm_, down_* instruction_.m, slab_.columns, thread_);
 };
 
 }  // namespace smelt::schedule::gpu
