@@ -161,9 +161,10 @@ class Rounding {
       if (is_nearly_whole && is_late_ && draws_.coin()) x = std::pow(a, std::round(b));
       const bool is_defined = !std::isfinite(a) || !std::isfinite(b) || (x == 0 && a == 0);
       if (is_defined || is_exact(node.op, a, b, x)) continue;
-      // A product that overflows need not, if it is fused into an addition.
-      if (std::isinf(x) && node.op == MapOp::multiply && draws_.coin()) x = NAN;
+      // A product that overflows need not, if it is fused into an addition. Then it cancels no other infinity.
       shake(x, std::abs(x) * relative + least);
+      if (std::isinf(x) && node.op == MapOp::multiply && draws_.coin())
+        x = draws_.coin() ? NAN : std::copysign(node.dtype == sm::DType::f64 ? 0x1p1023 : 0x1p127, x);
     }
   }
 

@@ -62,7 +62,7 @@ inline Term normalized_convolution(Program& program, const Term& operand) {
   if (spatial_axes(x) != 2) reject();
   const Term product = program.one_in(3) ? dense_filter(program, x)
                                          : pointwise_convolution(program, x, program.pick({8, 16, 17, 24, 40}));
-  const Term y = with_residual(program, x, perhaps_activated(program, product));
+  const Term y = program.coin() ? product : with_residual(program, x, perhaps_activated(program, product));
   const std::int64_t channels = y.shape()[1];
   const std::size_t kind = program.weighted({2, 2, 1});
   if (kind == 0) {
