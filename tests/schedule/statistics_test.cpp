@@ -115,6 +115,14 @@ TEST_CASE("statistics are not taken from a result that a scatter then changes") 
   CHECK(check_candidates(y, device, interpreted(y), {.relative = 1e-5}) == 0);
 }
 
+TEST_CASE("statistics are not taken from the state with which a loop starts") {
+  Inputs make(sm::Device::cpu());
+  const sm::Lazy<float> first = sm::linear(make.reals({2048, 32}), make.reals({64, 32}));
+  const auto step = [](const auto& state, const auto& item) { return std::pair(state * 2 + item, item); };
+  const sm::Lazy<float> variance = sm::var(sm::scan(step, first, make.reals({GENERATE(1, 2), 64})).state, 0);
+  CHECK(near(variance, interpreted(variance), {.relative = 1e-4}));
+}
+
 TEST_CASE("a training batch norm does not read a convolution's result for its statistics", "[gpu]") {
   if (test_devices().size() < 2) return;
   Inputs make(sm::Device::cuda());
@@ -137,4 +145,19 @@ TEST_CASE_METHOD(OwnCache, "an export has the code of an epilogue that takes sta
   sm::set_cache_folder(exported);
   CHECK(near(variance, interpreted(variance), {.relative = 1e-4}));
   CHECK_THAT(sm::explain(variance).kernels.at(0).schedule, mentions(taking));
+}
+
+TEST_CASE_METHOD(OwnCache, "an export's epilogue takes no statistics for a reader that the export lacks") {
+  Inputs make(sm::Device::cpu());
+  const auto weight = make.reals({64, 32});
+  const auto variance = [&](const sm::Lazy<float>& x) { return sm::var(sm::linear(x, weight), 0); };
+  const auto x = make.reals({2048, 32});
+  // At its second size the deviation has dynamic shapes, and so reads the product itself.
+  sm::eval(sm::sqrt(variance(make.reals({3000, 32}))));
+  sm::eval(sm::sqrt(variance(x)));
+  sm::eval(variance(x));
+  sm::export_cache(exported);
+  sm::set_cache_folder(exported);
+  const auto plan = sm::compile([&](const sm::Lazy<float>& rows) { return sm::sqrt(variance(rows)); }, x);
+  CHECK(near(plan(x), interpreted(sm::sqrt(variance(x))), {.relative = 1e-4}));
 }

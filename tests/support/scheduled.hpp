@@ -2,8 +2,7 @@
 #pragma once
 
 #include <smelt/expr/lowering.hpp>
-#include <smelt/fuse/program.hpp>
-#include <smelt/fuse/statistics.hpp>
+#include <smelt/fuse/loops.hpp>
 #include <smelt/runtime/cache/kernel_cache.hpp>
 #include <smelt/runtime/plan/executable.hpp>
 #include <smelt/schedule/patterns.hpp>
@@ -35,8 +34,7 @@ class Scheduled {
     }
     buffers_.push_back(reinterpret_cast<std::byte*>(result_.data()));
     for (const auto* scalar : recording.scalars) scalars_.push_back(scalar->number);
-    program_ = make_program(request);
-    offer_statistics(program_.kernels, static_cast<int>(program_.buffers.size()));
+    program_ = make_looped_program(request);
   }
 
   const smelt::fuse::Kernel& kernel() const { return program_.kernels.back(); }
@@ -124,5 +122,5 @@ class Scheduled {
   smelt::Tensor<T> result_;
   std::vector<std::byte*> buffers_;
   smelt::core::Vector<smelt::core::Number> scalars_;
-  smelt::fuse::Program program_;
+  smelt::fuse::LoopedProgram program_;
 };

@@ -202,7 +202,7 @@ inline LoopedProgram fuse_parts(const Request& request) {
 SMELT_INLINE LoopedProgram make_looped_program(const Request& request) {
   LoopedProgram program = fuse_parts(request);
   gate_kernels(request, program.kernels);
-  offer_statistics(program.kernels, program.buffer_count);
+  offer_statistics(program);
   return program;
 }
 

@@ -6,7 +6,7 @@
 // It is an offer. A run is some rows of a schedule's tile, so only the schedule knows whether it can, and their number.
 #pragma once
 
-#include "smelt/fuse/kernel.hpp"
+#include "smelt/fuse/loops.hpp"
 
 namespace smelt::fuse {
 
@@ -29,8 +29,8 @@ struct Statistics {
   DType dtype() const { return core::arithmetic_type(reader.terms[load].dtype); }
 };
 
-/// Sets `Kernel::statistics` wherever it can. The buffers from `first_spare` on must be unused.
-void offer_statistics(core::Vector<Kernel>& kernels, int first_spare);
+/// Sets `Kernel::statistics` wherever it can, and adds a buffer for each.
+void offer_statistics(LoopedProgram& program);
 
 /// The reader for so many `runs` in each segment. Its last parameter is [statistic, segment, run, column].
 Kernel reader_of_runs(const Statistics& statistics, std::int64_t runs);

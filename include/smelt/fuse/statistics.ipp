@@ -64,9 +64,14 @@ inline std::optional<Statistics> statistics_read_by(const Kernel& kernel) {
   return needs_only_runs(statistics) ? std::optional(std::move(statistics)) : std::nullopt;
 }
 
-SMELT_INLINE void offer_statistics(core::Vector<Kernel>& kernels, int first_spare) {
+SMELT_INLINE void offer_statistics(LoopedProgram& program) {
+  core::Vector<Kernel>& kernels = program.kernels;
+  // A loop writes buffers under other numbers, so no offer reaches into one, out of one or past one.
+  core::Vector<bool> starts_anew(kernels.size() + 1, false);
+  for (const Repetition& loop : program.loops) starts_anew[loop.first_kernel] = starts_anew[loop.end_kernel] = true;
   std::unordered_map<int, int> last_writers;  // of each buffer
   for (int position = 0; position < std::ssize(kernels); ++position) {
+    if (starts_anew[position]) last_writers = {};
     const Kernel& kernel = kernels[position];
     std::optional<Statistics> statistics = statistics_read_by(kernel);
     if (statistics && last_writers.contains(statistics->result)) {
@@ -74,7 +79,7 @@ SMELT_INLINE void offer_statistics(core::Vector<Kernel>& kernels, int first_spar
       const bool is_free = producer.tiles.empty() && producer.workspace_limit == INT64_MAX && !producer.statistics;
       if (producer.contraction && is_free && !producer.result().is_constant) {
         statistics->position = position;
-        statistics->buffer = first_spare++;
+        statistics->buffer = program.buffer_count++;
         producer.statistics = std::make_shared<const Statistics>(std::move(*statistics));
       }
     }

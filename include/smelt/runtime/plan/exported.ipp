@@ -47,6 +47,8 @@ class ExportSearch {
   bool has_code_for(schedule::Lowered& lowered, const target::Target& target) {
     for (schedule::Launch& launch : lowered.launches) {
       if (!(target.is_dynamic && generalize(launch)) && !is_stored(launch.function, target)) return false;
+      // Another expression may have left the code of an epilogue that takes statistics.
+      if (launch.reader_of_runs && !find(*launch.reader_of_runs)) return false;
     }
     return true;
   }
