@@ -28,7 +28,7 @@ struct Launch {
   bool mixes_neighbours = false;  // a result's rounding depends on inputs outside its window
   std::string summary;
   /// If it takes a norm's statistics, the kernel that reads those. It writes that one's last parameter, as its -1.
-  std::shared_ptr<const fuse::Kernel> reader_of_runs;
+  std::shared_ptr<const fuse::Kernel> reader_of_runs = {};
 };
 
 struct Lowered {
