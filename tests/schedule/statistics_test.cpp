@@ -128,9 +128,10 @@ TEST_CASE("a training batch norm does not read a convolution's result for its st
   Inputs make(sm::Device::cuda());
   const sm::Lazy<Float16> x = convolved(make, {4, 64, 64, 64}, 64, 1);
   const auto running = make.reals({64});
-  const auto norm = sm::batch_norm_training(x, running, running);
-  const auto alone = count([&] { sm::eval(in_layout<Float16>(x, true)); });
-  const auto counts = count([&] { sm::eval(norm.running_mean, norm.running_var); });
+  Scheduled<Float16> convolution(in_layout<Float16>(x, true), sm::Device::cuda());
+  Scheduled<float> variance(sm::batch_norm_training(x, running, running).running_var, sm::Device::cuda());
+  const auto alone = count([&] { convolution.run(); });
+  const auto counts = count([&] { variance.run(); });
   if (!counts) return;
   CHECK(counts->requested - alone->requested < 0.2 * sizeof(float) * x.shape().numel());
   CHECK(counts->bank_conflicts == 0);

@@ -43,7 +43,9 @@ inline std::optional<RegisterShares> share_registers(const WgmmaConfig& config, 
   const int accumulators = config.tile.m * config.tile.n / (config.consumers * warpgroup_size);
   if (equal >= accumulators + beside_accumulators) return std::nullopt;
   const int all = warpgroups * equal;
-  const int consumer = (all - (producer_gathers ? 72 : 32)) / config.consumers / unit * unit;
+  // A thread that gathers keeps an address and a mask for one row in sixteen.
+  const int least_producer = !producer_gathers ? 32 : config.tile.m < 256 ? 72 : 88;
+  const int consumer = (all - least_producer) / config.consumers / unit * unit;
   return RegisterShares{all - config.consumers * consumer, consumer};
 }
 
