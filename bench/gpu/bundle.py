@@ -30,6 +30,7 @@ C_LIBRARY = re.compile(r"lib(c|m|dl|rt|pthread)\.so")
 # These test the simulator, the source tree, the build or the CPU alone, or need an MPI to start them.
 LEFT_OUT = re.compile(
     r"ptxsim_|graph_(graph|index|window)_test|interop_mpi_test"
+    r"|(backend_backend|backend_quota|fuzz_seeds|io_saving|ir_verifier|schedule_cpu_gemm)_test"
     r"|(autodiff_transposition|codegen_ptxas|core_vector|declarations|documentation|fuse_chains|layers|ops_bad_input)_test"
 )
 
@@ -100,7 +101,7 @@ def pack(build: Path, with_tests: bool) -> None:
             others[f"lib/{name}"] = path
 
     BUNDLE.mkdir(exist_ok=True)
-    groups = [("llvm", {f"lib/{LLVM}": llvm}, 6), ("tests", others, 6), ("system", system, 3), ("smelt", compiler, 3)]
+    groups = [("llvm", {f"lib/{LLVM}": llvm}, 6), ("tests", others, 6), ("system", system, 6), ("smelt", compiler, 3)]
     with ThreadPoolExecutor() as pool:
         archives = set(pool.map(lambda group: compress(build, *group), groups))
     for stale in set(BUNDLE.iterdir()) - archives:

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 CONFIG = "llvm-config-19"
-BACKENDS = ["X86", "AArch64", "NVPTX"]
+BACKENDS = ["X86", "NVPTX"]
 PARTS = ["TargetInfo", "Target", "TargetMC", "AsmPrinter"]
 
 
@@ -16,8 +16,9 @@ def configuration(*flags: str) -> list[str]:
 
 
 def link(api_header: Path, library: Path) -> None:
-    """Does nothing if the library is newer than the header that lists Smelt's calls."""
-    if library.exists() and library.stat().st_mtime > api_header.stat().st_mtime:
+    """Does nothing if the library is newer than this file and the header that lists Smelt's calls."""
+    changed = max(source.stat().st_mtime for source in (api_header, Path(__file__)))
+    if library.exists() and library.stat().st_mtime > changed:
         return
     print("Linking a small LLVM, once", flush=True)
     names = re.findall(r"X\((LLVM\w+),", api_header.read_text())

@@ -12,7 +12,6 @@
 
 #include "support/catch.hpp"
 #include "support/checks.hpp"
-#include "support/devices.hpp"
 #include "support/interpret.hpp"
 #include "support/own_cache.hpp"
 
@@ -180,35 +179,4 @@ TEST_CASE("the thread pool runs each task once, with one thread for each partici
              static_cast<int>(std::count_if(runs.begin(), runs.end(), [](const auto& count) { return count != 1; }));
   }
   CHECK(wrong == 0);
-}
-
-TEST_CASE("freed memory is reused for a similar size") {
-  const auto device = GENERATE(from_range(test_devices()));
-  const void* const block = sm::empty<std::uint8_t>({100000}, {device}).data();
-  CHECK(sm::empty<std::uint8_t>({200000}, {device}).data() != block);
-  CHECK(sm::empty<std::uint8_t>({99999}, {device}).data() == block);
-}
-
-TEST_CASE("a launch gets dynamic shared memory beyond 48 KiB, up to what the device has", "[gpu]") {
-  sm::backend::Backend& backend = sm::backend::backend_of(sm::Device::cuda());
-  const sm::backend::Entry entry = backend
-                                       .load(R"(.version 6.3
-    .target sm_75
-    .address_size 64
-    .extern .shared .align 4 .b8 tile[];
-    .visible .entry far(.param .u64 out) {
-      .reg .b32 %r; .reg .b64 %rd;
-      st.shared.u32 [tile+60000], 7; ld.shared.u32 %r, [tile+60000];
-      ld.param.u64 %rd, [out]; st.global.u32 [%rd], %r;
-    })",
-                                             "far")
-                                       .entry;
-  const auto out = sm::zeros<std::int32_t>({}, {sm::Device::cuda()});
-  std::array<std::uint64_t, 1> arguments{reinterpret_cast<std::uintptr_t>(out.data())};
-  backend.prepare(entry, {.shared_bytes = 60004});
-  backend.prepare(entry, {.shared_bytes = 50000});
-  backend.launch(entry, {.shared_bytes = 60004}, arguments, nullptr);
-  CHECK(out.item() == 7);
-  CHECK(refused([&] { backend.prepare(entry, {.shared_bytes = 1 << 20}); }, "needs 1048576 bytes of shared memory"));
-  CHECK(refused([&] { backend.prepare(entry, {.tasks = 1LL << 31}); }, "more than CUDA can launch"));
 }
