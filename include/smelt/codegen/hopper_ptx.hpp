@@ -47,7 +47,7 @@ inline InlinePtx hopper_ptx(const ir::Instruction& instruction, const ir::Functi
   };
   switch (instruction.opcode) {
     case Opcode::elect: return {"{ .reg .pred won; elect.sync _|won, -1; selp.b32 $0, 1, 0, won; }", "=r"};
-    case Opcode::warpgroup_barrier: return {"bar.sync $0, 128;", "r,~{memory}"};
+    case Opcode::warpgroup_barrier: return {core::format("bar.sync $0, {};", instruction.arrivals), "r,~{memory}"};
     case Opcode::mbarrier_init: return on_mbarrier("mbarrier.init.shared::cta.b64 {}, {};", instruction.arrivals);
     case Opcode::mbarrier_arrive:
       return on_mbarrier(instruction.expected_bytes > 0 ? "mbarrier.arrive.expect_tx.shared::cta.b64 _, {}, {};"
@@ -62,7 +62,7 @@ inline InlinePtx hopper_ptx(const ir::Instruction& instruction, const ir::Functi
       return {"{ " + find_tensor_map(function, instruction.tensor_map) + " prefetch.tensormap [map]; }", ""};
     case Opcode::fence_proxy_async: return {"fence.proxy.async.shared::cta;", "~{memory}"};
     case Opcode::wgmma_fence: return around_accumulators("wgmma.fence.sync.aligned;");
-    case Opcode::wgmma: return wgmma_ptx(instruction);
+    case Opcode::wgmma: return wgmma_ptx(instruction, function);
     case Opcode::wgmma_commit: return {"wgmma.commit_group.sync.aligned;", "~{memory}"};
     case Opcode::wgmma_wait:
       return around_accumulators(core::format("wgmma.wait_group.sync.aligned {};", instruction.pending_groups));

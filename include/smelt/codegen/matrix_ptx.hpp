@@ -39,25 +39,39 @@ inline std::string tied_accumulators(ir::Type type) {
   return constraints;
 }
 
-/// One instruction for each step of K in a swizzled line. A descriptor counts in 16 bytes, and a step moves it along
-/// the line or, if the tile is transposed, down the lines.
-inline InlinePtx wgmma_ptx(const ir::Instruction& product) {
+/// One instruction for each step of K. A descriptor counts in 16 bytes, and a step moves it along the swizzled line or,
+/// if the tile is transposed, down the lines.
+inline InlinePtx wgmma_ptx(const ir::Instruction& product, const ir::Function& function) {
   const target::MatrixInstruction& matrix = *product.matrix;
   const int count = product.type.lanes;
-  const std::int64_t step_bytes = matrix.k * size_of(matrix.operands);
+  const bool adds = product.operands.size() > 2;
+  const ir::Type a_type = function.body[product.operands[adds ? 1 : 0]].type;
+  const bool has_fragments = a_type.dtype == DType::i32;
+  const int a = adds ? 2 * count : count;
+  const int words = a_type.lanes / product.k_steps;
   const auto step = [&](bool is_transposed) {
-    return (is_transposed ? matrix.k * target::swizzled_line_bytes : step_bytes) / 16;
+    return matrix.k * (is_transposed ? target::swizzled_line_bytes : size_of(matrix.operands)) / 16;
   };
-  std::string text = "{ .reg .b64 a, b; .reg .pred adds; setp.ne.b32 adds, 1, 0;";
-  for (int k = 0; k < target::swizzled_line_bytes / step_bytes; ++k) {
-    text += core::format(" add.s64 a, ${}, {}; add.s64 b, ${}, {};", 2 * count, k * step(product.transposes_a),
-                         2 * count + 1, k * step(product.transposes_b));
-    text += core::format(
-        " wgmma.mma_async.sync.aligned.m{0}n{1}k{2}.{3}.{4}.{4} {{{5}}}, a, b, adds, 1, 1, {6:d}, {7:d};", matrix.m,
-        count / matrix.c.value_count() * matrix.n, matrix.k, ptx_accumulator_type(matrix.accumulators),
-        ptx_operand_type(matrix.operands), registers(0, count), product.transposes_a, product.transposes_b);
+  // Only 16-bit tiles can be transposed, and the others' instructions have no such operands.
+  std::string transpositions;
+  if (size_of(matrix.operands) == 2) {
+    transpositions = (has_fragments ? "" : core::format(", {:d}", product.transposes_a)) +
+                     core::format(", {:d}", product.transposes_b);
   }
-  return {text + " }", tied_accumulators(product.type) + ",l,l,~{memory}"};
+  std::string text = "{ .reg .b64 a, b; .reg .pred adds; setp.ne.b32 adds, 1, 0;";
+  for (int k = 0; k < product.k_steps; ++k) {
+    if (!has_fragments) text += core::format(" add.s64 a, ${}, {};", a, k * step(product.transposes_a));
+    text += core::format(" add.s64 b, ${}, {};", a + a_type.lanes, k * step(product.transposes_b));
+    if (!adds && k < 2) text += core::format(" setp.ne.b32 adds, {}, 0;", k);
+    text +=
+        core::format(" wgmma.mma_async.sync.aligned.m{0}n{1}k{2}.{3}.{4}.{4} {{{5}}}, {6}, b, adds, 1, 1{7};", matrix.m,
+                     count / matrix.c.value_count() * matrix.n, matrix.k, ptx_accumulator_type(matrix.accumulators),
+                     ptx_operand_type(matrix.operands), registers(0, count),
+                     has_fragments ? "{" + registers(a + k * words, words) + "}" : "a", transpositions);
+  }
+  return {text + " }",
+          core::format("{},{},l,~{{memory}}", adds ? tied_accumulators(product.type) : repeated("=f", count),
+                       has_fragments ? repeated("r", a_type.lanes) : "l")};
 }
 
 }  // namespace smelt::codegen

@@ -34,6 +34,9 @@ struct Geometry {
 Geometry read_geometry(const Kernel& kernel, const Variables& results, const core::Vector<Read>& reads,
                        const graph::Sweep* note);
 
+/// That of a nested kernel's scores.
+Geometry nested_geometry(const Kernel& kernel);
+
 }  // namespace smelt::fuse
 
 #ifndef SMELT_COMPILED

@@ -8,6 +8,13 @@
 
 namespace smelt::fuse {
 
+inline DType type_before_widening(const Kernel& kernel, TermId id) {
+  const Term& term = kernel.terms[id];
+  if (term.kind != Term::Kind::map || term.op != MapOp::cast) return term.dtype;
+  const DType source = kernel.terms[term.operands[0]].dtype;
+  return core::arithmetic_type(source) == term.dtype ? source : term.dtype;
+}
+
 class GeometryReader {
  public:
   GeometryReader(const Kernel& kernel, const Variables& results, const core::Vector<Read>& reads)
@@ -34,7 +41,8 @@ class GeometryReader {
  private:
   Geometry with_operands(TermId input, TermId weight) const {
     Geometry geometry{.input = largest_read(input), .weight = weight >= 0 ? largest_read(weight) : Read()};
-    geometry.dtype = type_before_widening(weight < 0 && geometry.input.term >= 0 ? geometry.input.term : input);
+    geometry.dtype =
+        type_before_widening(kernel_, weight < 0 && geometry.input.term >= 0 ? geometry.input.term : input);
     AxisRoles roles = roles_of(results_, [&](Operand operand, Variable axis) {
       return depends_on((operand == Operand::a ? geometry.input : geometry.weight).index, axis);
     });
@@ -47,13 +55,6 @@ class GeometryReader {
     geometry.sweep.out_channels = geometry.batch * geometry.n;
     geometry.sweep.has_bias = weight >= 0 && adds_bias(roles.m);
     return geometry;
-  }
-
-  DType type_before_widening(TermId id) const {
-    const Term& term = kernel_.terms[id];
-    if (term.kind != Term::Kind::map || term.op != MapOp::cast) return term.dtype;
-    const DType source = kernel_.terms[term.operands[0]].dtype;
-    return core::arithmetic_type(source) == term.dtype ? source : term.dtype;
   }
 
   Read largest_read(TermId value) const {
@@ -137,6 +138,18 @@ class GeometryReader {
 SMELT_INLINE Geometry read_geometry(const Kernel& kernel, const Variables& results, const core::Vector<Read>& reads,
                                     const graph::Sweep* note) {
   return GeometryReader(kernel, results, reads).read(note);
+}
+
+SMELT_INLINE Geometry nested_geometry(const Kernel& kernel) {
+  const Stage& dot = kernel.stages[0];
+  const core::Vector<TermId>& operands = kernel.terms[dot.value].operands;
+  return {.dtype = type_before_widening(kernel, operands[0]),
+          .input = {operands[0]},
+          .weight = {operands[1]},
+          .batch = volume(kernel.outer),
+          .m = dot.tile[0].extent,
+          .n = dot.tile[1].extent,
+          .k = dot.axes[0].extent};
 }
 
 }  // namespace smelt::fuse

@@ -188,8 +188,9 @@ struct Kernel {
     return stage.op == MapOp::add && !stage.carries_tuple() && terms[stage.value].kind == Term::Kind::map &&
            terms[stage.value].op == MapOp::multiply;
   }
-  /// The terms that `roots` need, each after its operands. It does not look into earlier stages.
-  core::Vector<TermId> needed_by(const core::Vector<TermId>& roots) const;
+  /// The terms that `roots` need, each after its operands. It does not look into earlier stages, nor into `given`
+  /// terms.
+  core::Vector<TermId> needed_by(const core::Vector<TermId>& roots, const core::Vector<TermId>& given = {}) const;
   core::Vector<TermId> needed_by(const Stage& stage) const;
   /// Those of a stage's that change along its own axes. The others are computed once for all its points.
   core::Vector<TermId> varying_in(const Stage& stage) const;

@@ -62,7 +62,8 @@ SMELT_INLINE TermId Kernel::guard(TermId value, const Mask& mask, core::Number f
   return add({.kind = Term::Kind::map, .dtype = dtype, .op = MapOp::select, .operands = {condition, value, otherwise}});
 }
 
-SMELT_INLINE core::Vector<TermId> Kernel::needed_by(const core::Vector<TermId>& roots) const {
+SMELT_INLINE core::Vector<TermId> Kernel::needed_by(const core::Vector<TermId>& roots,
+                                                    const core::Vector<TermId>& given) const {
   core::Vector<int> is_needed(terms.size(), 0);
   core::Vector<TermId> needed;
   needed.reserve(terms.size());
@@ -70,6 +71,7 @@ SMELT_INLINE core::Vector<TermId> Kernel::needed_by(const core::Vector<TermId>& 
   for (auto id = static_cast<TermId>(terms.size()); id-- > 0;) {
     if (is_needed[id] == 0) continue;
     needed.push_back(id);
+    if (std::ranges::count(given, id) > 0) continue;
     for (const TermId operand : terms[id].operands) is_needed[operand] = 1;
   }
   std::reverse(needed.begin(), needed.end());

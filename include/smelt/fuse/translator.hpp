@@ -60,7 +60,10 @@ class Translator {
       if (is_work(grouping_.instances[instance])) note_operator(kernel_, graph_[grouping_.instances[instance].node]);
     }
     if (kernel_.labels.empty()) note_labels(kernel_, graph_[grouping_.root_of(group)].provenance);
-    if (group.nests) return std::move(kernel_);
+    if (group.nests) {
+      kernel_.geometry = std::make_shared<const Geometry>(nested_geometry(kernel_));
+      return std::move(kernel_);
+    }
     if (group.scatters) {
       add_updates(group);
       return std::move(kernel_);

@@ -50,9 +50,9 @@ struct Request {
   Register value = {};  // to store
 };
 
-/// A swizzled tile that `wgmma` reads.
-struct SharedOperand {
-  Register descriptor;
+/// The descriptor of a swizzled tile, or for A also the fragments of each step of K.
+struct WgmmaOperand {
+  Register value;
   bool is_transposed = false;  // it is contiguous along M or N, and not along K
 };
 
@@ -154,21 +154,25 @@ class Builder {
   Index uniform(const Index& index);
   /// Runs `body` in one thread of the warp.
   void elect(Body body);
-  /// Waits for the other threads of the warpgroup with that number.
-  void warpgroup_barrier(const Index& warpgroup);
+  /// Waits for the other threads of so many warpgroups, the first of which has that number.
+  void warpgroup_barrier(const Index& first, int warpgroups = 1);
   /// Emits an instruction for the mbarrier in some element of a scratch memory.
   void on_mbarrier(Instruction instruction, int memory, const Index& which, const graph::Indices& operands = {});
   /// Adds a view of an argument to the function's tensor maps, and gives its position among them.
   int tensor_map(int memory, core::TensorMap map);
   /// Where an element of a scratch memory is, in bytes.
   Index shared_address(int memory, const Index& offset) const;
-  /// Describes the swizzled tile at an address to `wgmma`. Its panels of 64 lines follow one another.
-  Register tile_descriptor(const Index& address);
-  /// Multiplies along a whole line of 128 bytes of K.
-  Register wgmma(const MatrixInstruction& matrix, const SharedOperand& a, const SharedOperand& b,
+  /// Describes the swizzled tile at an address to `wgmma`. Its panels of so many lines follow one another.
+  Register tile_descriptor(const Index& address, std::int64_t panel_lines);
+  /// Starts adding a product of so many steps of K to accumulators. A K-major tile has a line's steps at most.
+  Register wgmma(const MatrixInstruction& matrix, int k_steps, const WgmmaOperand& a, const WgmmaOperand& b,
                  Register accumulators);
-  /// Passes accumulators through `wgmma_fence`, or through `wgmma_wait` for all groups.
-  Register pass_accumulators(Opcode opcode, Register accumulators);
+  /// The same into new accumulators, for so many columns.
+  Register wgmma(const MatrixInstruction& matrix, int k_steps, const WgmmaOperand& a, const WgmmaOperand& b,
+                 int columns);
+  /// These pass on registers of `wgmma`, so that nothing writes them after the fence or reads them before the wait.
+  Register wgmma_fence(Register values);
+  Register wgmma_wait(Register values, int pending_groups = 0);
 
   // Thread block clusters. A block may touch a peer's scratch only after a `cluster_wait`, before which the peer may
   // not have started, and the peer must not end before a `cluster_wait` that follows the access.

@@ -63,6 +63,7 @@ struct Instruction {
   int arrivals = 0;
   int expected_bytes = 0;
   int registers = 0;
+  int k_steps = 0;
   bool is_size = false;
   bool flushes_subnormals = false;
   bool keeps_in_l1 = false;
@@ -112,6 +113,7 @@ void for_each_attribute(const Instruction& instruction, const Visitor& visit) {
   visit("transposes_b", instruction.transposes_b);
   visit("is_relaxed", instruction.is_relaxed);
   visit("stays_rolled", instruction.stays_rolled);
+  visit("k_steps", instruction.k_steps);
 }
 
 /// Appends all of an instruction but its operands, its `number` and its `offset`. It is the same in every process.

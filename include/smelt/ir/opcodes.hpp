@@ -61,7 +61,7 @@ enum class Opcode : std::uint8_t {
   prefetch_tensor_map,
   fence_proxy_async,  ///< Lets `wgmma` and TMA see what was stored in shared memory by other means.
   wgmma_fence,   ///< Lets `wgmma` see what was written to accumulators by other means. It passes on any it is given.
-  wgmma,         ///< Accumulators plus the product of two descriptors' tiles, by the instruction `matrix`.
+  wgmma,         ///< Any accumulators plus a * b, in `k_steps` of `matrix`. b is a descriptor; a is one, or fragments.
   wgmma_commit,  ///< Closes a group of those.
   wgmma_wait,    ///< Waits until at most `pending_groups` are unfinished. It passes on any accumulators too.
   shrink_registers,       ///< Leaves each thread of the warpgroup so many `registers`.
@@ -84,7 +84,7 @@ enum class Opcode : std::uint8_t {
   end_branch,
   barrier,
   warp_barrier,
-  warpgroup_barrier,  ///< The operand names one of a block's barriers; 0 is that of the whole block.
+  warpgroup_barrier,  ///< So many `arrivals` meet at the barrier that the operand names; 0 is the whole block's.
 };
 
 enum class Behaviour : std::uint8_t {
@@ -176,7 +176,7 @@ inline const OpcodeInfo& info_of(Opcode opcode) {
       {prefetch_tensor_map, "prefetch_tensor_map", effect, 0, 0, "tensor_map", gpu, {Feature::tma}},
       {fence_proxy_async, "fence_proxy_async", effect, 0, 0, "", gpu, {Feature::tma}},
       {wgmma_fence, "wgmma_fence", value, 0, 1, "", gpu, {Feature::wgmma}},
-      {wgmma, "wgmma", value, 3, 3, "matrix transposes_a transposes_b", gpu},
+      {wgmma, "wgmma", value, 2, 3, "matrix k_steps transposes_a transposes_b", gpu},
       {wgmma_commit, "wgmma_commit", effect, 0, 0, "", gpu, {Feature::wgmma}},
       {wgmma_wait, "wgmma_wait", value, 0, 1, "pending_groups", gpu, {Feature::wgmma}},
       {shrink_registers, "shrink_registers", effect, 0, 0, "registers", gpu, {Feature::wgmma}},
@@ -197,7 +197,7 @@ inline const OpcodeInfo& info_of(Opcode opcode) {
       {end_branch, "end_if", effect, 1, 1},
       {barrier, "barrier", effect, 0, 0, "", gpu},
       {warp_barrier, "warp_barrier", effect, 0, 0, "", gpu},
-      {warpgroup_barrier, "warpgroup_barrier", effect, 1, 1, "", gpu, {Feature::wgmma}}};
+      {warpgroup_barrier, "warpgroup_barrier", effect, 1, 1, "arrivals", gpu, {Feature::wgmma}}};
   static_assert([] {
     for (const OpcodeInfo& row : table) {
       if (static_cast<int>(row.opcode) != &row - table) return false;

@@ -160,11 +160,18 @@ class Verifier {
     const target::MatrixInstruction& matrix = *product.matrix;
     const bool is_wgmma = product.opcode == Opcode::wgmma;
     require(is_wgmma == (matrix.kind == target::MatrixInstruction::Kind::wgmma), "the instruction is of its kind");
+    const bool adds = product.operands.size() > 2;
     require(product.type.dtype == matrix.accumulators && product.type.lanes % matrix.c.value_count() == 0 &&
-                type_of(product, is_wgmma ? 0 : 2) == product.type,
+                (!adds || type_of(product, is_wgmma ? 0 : 2) == product.type),
             "the accumulators are the instruction's");
-    if (is_wgmma) return require_operands(product, {DType::i64}, 1);
     const auto bytes = [](Type type) { return type.lanes * size_of(type.dtype); };
+    if (is_wgmma) {
+      const Type a = type_of(product, adds ? 1 : 0);
+      const bool has_fragments = bytes(a) == bytes({matrix.operands, product.k_steps * matrix.a.value_count()});
+      require(product.k_steps > 0 && (a.dtype == DType::i32 ? has_fragments : a == Type{DType::i64}),
+              "A is a descriptor, or the fragments of each step");
+      return require_operands(product, {DType::i64}, adds ? 2 : 1);
+    }
     const int tiles = product.type.lanes / matrix.c.value_count();
     require(bytes(type_of(product, 0)) == bytes({matrix.operands, tiles * matrix.a.value_count()}) &&
                 bytes(type_of(product, 1)) == bytes({matrix.operands, tiles * matrix.b.value_count()}),

@@ -16,6 +16,20 @@
 
 namespace smelt::runtime {
 
+/// The architecture that SMELT_GPU names, which a GPU of the architecture `own` must run.
+inline target::Target named_gpu(const std::string& name, const target::Target& own) {
+  target::Target named;
+  try {
+    named = target::gpu_target(name);
+  } catch (const Error& error) {
+    core::fail("SMELT_GPU: {}", error.what());
+  }
+  if (named.capability > own.capability || !own.features.contains(named.features)) {
+    core::fail("SMELT_GPU is '{}', but this GPU is {}, and cannot run code for that", name, own.architecture);
+  }
+  return named;
+}
+
 SMELT_INLINE target::Target target_of(Device device) {
   const auto& [model, processors, architecture, major, minor, shared_bytes, driver_version] =
       backend::backend_of(device).description();
@@ -24,6 +38,9 @@ SMELT_INLINE target::Target target_of(Device device) {
   }
   target::Target target =
       target::named_target(device.is_cpu() ? architecture : target::architecture_for(major, minor, driver_version));
+  static const std::optional<std::string> named = core::environment("SMELT_GPU");
+  target.takes_unproven = false;
+  if (device.is_cuda() && named) target = named_gpu(*named, target);
   target.processors = processors;
   target.shared_bytes = shared_bytes;
   target.model = model;
@@ -74,6 +91,11 @@ inline core::Vector<target::Target> read_manifest(const std::string& root) {
     target.processors = processors;
     target.shared_bytes = shared_bytes;
     target.model = line;
+    // A GPU that was present may have been run either way.
+    if (target.model.empty() || !target.has(target::Feature::wgmma)) continue;
+    target::Target tuned = target;
+    target.takes_unproven = false;
+    targets.push_back(std::move(tuned));
   }
   return targets;
 }
@@ -86,9 +108,10 @@ SMELT_INLINE core::Vector<target::Target> exported_targets(const std::string& ro
   core::Vector<target::Target> usable;
   core::Vector<std::string> all;
   for (const target::Target& target : read_manifest(root)) {
-    all.push_back(target.architecture);
+    std::string name = target.architecture;
     if (target.shared_bytes > own.shared_bytes)
-      all.back() += core::format(" with {} bytes of shared memory", target.shared_bytes);
+      name += core::format(" with {} bytes of shared memory", target.shared_bytes);
+    if (all.empty() || all.back() != name) all.push_back(std::move(name));
     const bool is_akin = target.is_gpu == own.is_gpu && own.features.contains(target.features);
     if (is_akin && level(target) <= level(own) && target.shared_bytes <= own.shared_bytes) {
       usable.push_back(target);

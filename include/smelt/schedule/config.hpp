@@ -11,6 +11,7 @@
 
 #include "smelt/core/config.hpp"
 #include "smelt/core/vector.hpp"
+#include "smelt/target/gpu_limits.hpp"
 
 namespace smelt::schedule {
 
@@ -107,6 +108,15 @@ struct WgmmaConfig {
   TileShape tile = {};
   int consumers = 0;  // the warpgroups that share the tile's rows
   int residents = 0;  // the blocks that share a multiprocessor
+
+  /// Of each of their threads.
+  int accumulators() const { return tile.m * tile.n / (consumers * target::warpgroup_size); }
+};
+
+/// The most that a block of a nested kernel takes on `wgmma`. With no consumers it does not use that.
+struct NestedConfig {
+  int consumers = 0;  // warpgroups, of 64 rows each
+  int columns = 0;
 };
 
 }  // namespace gpu
@@ -114,10 +124,15 @@ struct WgmmaConfig {
 /// Empty for the schedule's own choice. A schedule that is given another family's config makes its own choice too.
 using Config = std::variant<std::monostate, cpu::ElementwiseConfig, cpu::RowConfig, cpu::GemmConfig, cpu::PlanarConfig,
                             cpu::WinogradConfig, gpu::WindowConfig, gpu::ReduceConfig, gpu::SimtConfig, gpu::MmaConfig,
-                            gpu::WgmmaConfig>;
+                            gpu::WgmmaConfig, gpu::NestedConfig>;
 
 /// The form in which tuning results are stored, so it must not change. No two candidates of a kernel may share one.
 std::string to_string(const Config& config);
+
+/// Whether its kernels have yet to pass the tests on hardware.
+bool is_unproven(const Config& config);
+/// Moves those to the end.
+void put_unproven_last(core::Vector<Config>& configs);
 
 /// Part of every autotune key. Raise it when the candidates or their meaning change, so that kernels are tuned again.
 inline constexpr int candidates_version = 2;

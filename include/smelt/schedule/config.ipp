@@ -61,9 +61,21 @@ struct ConfigPrinter {
     return core::format("tile {}x{}x{} consumers {} residents {}", config.tile.m, config.tile.n, config.tile.k,
                         config.consumers, config.residents);
   }
+  std::string operator()(const gpu::NestedConfig& config) const {
+    return config.consumers == 0 ? "warps" : core::format("columns {} consumers {}", config.columns, config.consumers);
+  }
 };
 
 SMELT_INLINE std::string to_string(const Config& config) { return std::visit(ConfigPrinter(), config); }
+
+SMELT_INLINE bool is_unproven(const Config& config) {
+  constexpr int k_of_tf32 = 32;
+  if (const auto* own = std::get_if<gpu::WgmmaConfig>(&config)) return own->tile.k == k_of_tf32;
+  const auto* const nested = std::get_if<gpu::NestedConfig>(&config);
+  return nested != nullptr && nested->consumers > 0;
+}
+
+SMELT_INLINE void put_unproven_last(core::Vector<Config>& configs) { core::sort_by(configs, is_unproven); }
 
 SMELT_INLINE Variation variation_of(const Config& config) {
   if (const auto* own = std::get_if<cpu::ElementwiseConfig>(&config)) return {own->width, own->split, own->streams};

@@ -34,6 +34,7 @@ struct Point {
   graph::Indices assumed = {};          // conditions of the kernel that hold here
   core::Vector<Register> results = {};  // of each member of the stages that have run
   int streams_at = 0;  // if not 0, the first store is aligned to so many elements, and is to go past the caches
+  core::Vector<std::pair<fuse::TermId, Register>> known = {};  // terms whose values here need not be computed
 };
 
 class Branches;

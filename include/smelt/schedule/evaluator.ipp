@@ -254,6 +254,11 @@ SMELT_INLINE void Evaluator::evaluate_each(std::span<const fuse::TermId> terms, 
   using Kind = fuse::Term::Kind;
   for (const fuse::TermId id : terms) {
     const fuse::Term& term = kernel.terms[id];
+    const auto* const known = std::ranges::find(point.known, id, &std::pair<fuse::TermId, Register>::first);
+    if (known != point.known.end()) {
+      values[id] = known->second;
+      continue;
+    }
     switch (term.kind) {
       case Kind::load: values[id] = load(term, point); break;
       case Kind::scalar: values[id] = scalars_[id]; break;
@@ -280,7 +285,9 @@ SMELT_INLINE void Evaluator::evaluate_each(std::span<const fuse::TermId> terms, 
 }
 
 SMELT_INLINE Register Evaluator::value(fuse::TermId term, const Point& point) {
-  return evaluate(kernel.needed_by({term}), point)[term];
+  core::Vector<fuse::TermId> given;
+  for (const auto& [id, known] : point.known) given.push_back(id);
+  return evaluate(kernel.needed_by({term}, given), point)[term];
 }
 
 SMELT_INLINE void Evaluator::start(const fuse::Stage& stage, int lanes, Accumulators& totals) const {

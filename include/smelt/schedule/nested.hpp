@@ -221,20 +221,25 @@ inline Stretch stretch_from(Builder& builder, Variable axis, const Index& first,
   return {axis, first, graph::min(length, builder.size(axis.extent) - first), length};
 }
 
-/// Whether a condition holds in the four corners of a tile.
-inline Register holds_in_corners(Evaluator& evaluator, fuse::TermId condition, const Point& point, const Stretch& rows,
-                                 const Stretch& columns) {
-  Builder& builder = evaluator.builder;
+inline core::Vector<Point> corners_of(Builder& builder, const Point& point, const Stretch& rows,
+                                      const Stretch& columns) {
   const auto ends_of = [&](const Stretch& side) {
     return std::array{builder.place(side.first, side.axis.extent),
                       builder.place(side.first + side.count - 1, side.axis.extent)};
   };
-  Register all = builder.holds({});
+  core::Vector<Point> corners;
   for (const Index& row : ends_of(rows)) {
-    for (const Index& column : ends_of(columns)) {
-      all = all & evaluator.value(condition, point.at(rows.axis, row, 0).at(columns.axis, column, 0));
-    }
+    for (const Index& column : ends_of(columns))
+      corners.push_back(point.at(rows.axis, row, 0).at(columns.axis, column, 0));
   }
+  return corners;
+}
+
+inline Register holds_in_corners(Evaluator& evaluator, fuse::TermId condition, const Point& point, const Stretch& rows,
+                                 const Stretch& columns) {
+  Register all = evaluator.builder.holds({});
+  for (const Point& corner : corners_of(evaluator.builder, point, rows, columns))
+    all = all & evaluator.value(condition, corner);
   return all;
 }
 

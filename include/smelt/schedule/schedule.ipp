@@ -16,7 +16,6 @@ struct Schedules {
   decltype(&cpu::schedule_elementwise) elementwise;
   decltype(&cpu::schedule_rows) rows;
   decltype(&cpu::schedule_gemm) gemm;
-  decltype(&cpu::schedule_nested) nested;
   decltype(&cpu::gemm_configs) gemm_configs;
   decltype(&cpu::other_configs) other_configs;
   decltype(&cpu::split_length) split_length;
@@ -25,11 +24,11 @@ struct Schedules {
 
 inline Schedules schedules_for(const Target& target) {
   if (target.is_gpu) {
-    return {gpu::schedule_elementwise, gpu::schedule_reduce, gpu::schedule_gemm, gpu::schedule_nested,
-            gpu::gemm_configs,         gpu::other_configs,   gpu::split_length,  gpu::repack_for_lanes};
+    return {gpu::schedule_elementwise, gpu::schedule_reduce, gpu::schedule_gemm,   gpu::gemm_configs,
+            gpu::other_configs,        gpu::split_length,    gpu::repack_for_lanes};
   }
-  return {cpu::schedule_elementwise, cpu::schedule_rows, cpu::schedule_gemm, cpu::schedule_nested,
-          cpu::gemm_configs,         cpu::other_configs, cpu::split_length,  cpu::repack_for_lanes};
+  return {cpu::schedule_elementwise, cpu::schedule_rows, cpu::schedule_gemm,   cpu::gemm_configs,
+          cpu::other_configs,        cpu::split_length,  cpu::repack_for_lanes};
 }
 
 /// A chain's tile is the work of one thread.
@@ -39,7 +38,8 @@ inline Target as_seen_by(const fuse::Kernel& kernel, Target target) {
 }
 
 SMELT_INLINE core::Vector<Config> candidates(const fuse::Kernel& kernel, const Target& target) {
-  if (kernel.family == fuse::Family::nested) return core::Vector<Config>(1);
+  if (kernel.family == fuse::Family::nested)
+    return target.is_gpu ? gpu::nested_configs(kernel, target) : core::Vector<Config>(1);
   const Schedules schedules = schedules_for(target);
   return kernel.contraction ? schedules.gemm_configs(kernel, as_seen_by(kernel, target))
                             : schedules.other_configs(kernel, target);
@@ -60,7 +60,7 @@ class LaunchWriter {
     if (kernel.parameters.size() > lowered_.parameters.size()) lowered_.parameters = kernel.parameters;
     kernel.parameters = lowered_.parameters;
     if (kernel.family == fuse::Family::scatter) return launches_.push_back(ScatterWriter(kernel, target_).write());
-    if (kernel.family == fuse::Family::nested) return add_nested(std::move(kernel));
+    if (kernel.family == fuse::Family::nested) return add_nested(std::move(kernel), config);
     if (target_.is_gpu ? add_shared_by_blocks(kernel, config) : add_by_passes(kernel, config)) return;
     if (add_split(kernel, config) || add_repacked(kernel, config)) return;
 
@@ -98,9 +98,11 @@ class LaunchWriter {
     for (fuse::Term& term : kernel.terms) term.mask = target_.is_dynamic ? term.mask.two_sided() : term.mask;
   }
 
-  void add_nested(fuse::Kernel kernel) {
+  void add_nested(fuse::Kernel kernel, const Config& config) {
     keep_both_bounds(kernel);
-    for (Launch& launch : schedules_.nested(kernel, target_)) launches_.push_back(std::move(launch));
+    for (Launch& launch :
+         target_.is_gpu ? gpu::schedule_nested(kernel, target_, config) : cpu::schedule_nested(kernel, target_))
+      launches_.push_back(std::move(launch));
   }
 
   // These give false if they do not apply.

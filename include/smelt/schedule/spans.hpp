@@ -7,16 +7,20 @@
 
 namespace smelt::schedule {
 
-/// Declares a task for each point of `axes`, and gives the running one's.
-inline Bindings task_among(Builder& builder, const Variables& axes) {
+/// The point of `axes` at a position in row-major order.
+inline Bindings digits_of(Builder& builder, const Variables& axes, Index rest) {
   Bindings digits;
-  Index rest = builder.task(volume(axes));
   for (std::size_t left = axes.size(); left-- > 0;) {
     const auto [high, low] = left == 0 ? std::pair(Index(), rest) : builder.divide(rest, axes[left].extent);
     digits.bind(axes[left], builder.place(low, axes[left].extent));
     rest = high;
   }
   return digits;
+}
+
+/// Declares a task for each point of some axes, and gives the running one's.
+inline Bindings task_among(Builder& builder, const Variables& axes) {
+  return digits_of(builder, axes, builder.task(volume(axes)));
 }
 
 /// The same within each of a kernel's tiles.

@@ -129,7 +129,7 @@ struct CpuCosts {
 
 /// Fitted to an H200's timings.
 struct WgmmaCosts {
-  double multiply_adds_a_cycle = 1900;
+  double multiply_adds_a_cycle = 1900;  ///< In f16, and half as many in TF32.
   double shared_bytes_a_cycle = 86;
   double epilogue_bytes_a_cycle = 14;
   double between_tiles = 370;
@@ -137,6 +137,7 @@ struct WgmmaCosts {
   double hidden_share = 0.35;  ///< and how much of an epilogue another block's main loop then hides.
   double split_k_launch = 2500;
   double split_k_bytes_a_cycle = 30;
+  std::int64_t cached_bytes = 32 << 20;  ///< What stays in L2 while all multiprocessors read it.
 };
 
 /// A multiprocessor's floating-point operations in a cycle, two to a multiply-add. Those of tensor cores are dense, in

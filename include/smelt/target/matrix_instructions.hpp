@@ -11,7 +11,7 @@ struct MatrixInstruction {
   enum class Kind : std::uint8_t {
     fma,       ///< Each lane of a vector for itself.
     mma_sync,  ///< A warp, from fragments in its registers.
-    wgmma,     ///< A warpgroup, in the background, from swizzled tiles in shared memory.
+    wgmma,     ///< A warpgroup, in the background, from swizzled tiles in shared memory. A may be fragments.
   };
 
   Kind kind = Kind::fma;
@@ -21,7 +21,7 @@ struct MatrixInstruction {
   int k = 1;
   DType operands = DType::f32;  ///< On tensor cores, f32 stands for TF32.
   DType accumulators = DType::f32;
-  // An operand in shared memory has no fragments.
+  // An operand that is only ever in shared memory has no fragments.
   FragmentLayout a = {};
   FragmentLayout b = {};
   FragmentLayout c = {};
@@ -38,6 +38,8 @@ inline constexpr FragmentLayout b_8x16{{across(4, 2), down(8, 1)}, {across(2, 1)
 inline constexpr FragmentLayout a_16x8_words{{across(4, 1), down(8, 1)}, {down(2, 8), across(2, 4)}};
 inline constexpr FragmentLayout b_8x8_words{{across(4, 1), down(8, 1)}, {across(2, 4)}};
 inline constexpr FragmentLayout c_16x8{{across(4, 2), down(8, 1)}, {across(2, 1), down(2, 8)}};
+inline constexpr FragmentLayout a_64x16{{across(4, 2), down(8, 1), down(4, 16)},
+                                        {across(2, 1), down(2, 8), across(2, 8)}};
 inline constexpr FragmentLayout c_64x8{{across(4, 2), down(8, 1), down(4, 16)}, {across(2, 1), down(2, 8)}};
 
 }  // namespace layouts
@@ -53,8 +55,9 @@ inline constexpr auto matrix_instructions = [] {
       {mma_sync, {Feature::mma_sync}, 16, 8, 16, f16, f32, a_16x16, b_8x16, c_16x8},
       {mma_sync, {Feature::mma_sync}, 16, 8, 16, bf16, f32, a_16x16, b_8x16, c_16x8},
       {mma_sync, {Feature::mma_sync}, 16, 8, 8, f32, f32, a_16x8_words, b_8x8_words, c_16x8},
-      {wgmma, {Feature::wgmma}, 64, 8, 16, f16, f32, {}, {}, c_64x8},
-      {wgmma, {Feature::wgmma}, 64, 8, 16, bf16, f32, {}, {}, c_64x8},
+      {wgmma, {Feature::wgmma}, 64, 8, 16, f16, f32, a_64x16, {}, c_64x8},
+      {wgmma, {Feature::wgmma}, 64, 8, 16, bf16, f32, a_64x16, {}, c_64x8},
+      {wgmma, {Feature::wgmma}, 64, 8, 8, f32, f32, {}, {}, c_64x8},
   });
 }();
 

@@ -30,6 +30,8 @@ struct Target {
   /// Whether shapes are dynamic: a function should then have the same form for other sizes, so that one serves them
   /// all.
   bool is_dynamic = false;
+  /// Whether kernels that have run only on the simulator may be the default, as they are for a named architecture.
+  bool takes_unproven = true;
 
   bool has(Feature feature) const { return features.contains({feature}); }
   int lanes(DType type) const { return vector_bytes / static_cast<int>(size_of(type)); }

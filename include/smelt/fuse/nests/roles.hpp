@@ -114,6 +114,12 @@ inline TermId weight_of(const Kernel& kernel, const Stage& fold) {
   return fold.tile.size() == 1 ? fold.value : kernel.terms[fold.value].operands[0];
 }
 
+inline core::Vector<TermId> weights_of(const Kernel& kernel, const NestRoles& roles) {
+  core::Vector<TermId> weights;
+  for (const int fold : roles.folds) weights.push_back(weight_of(kernel, kernel.stages[fold]));
+  return weights;
+}
+
 inline TermId factor_of(const Kernel& kernel, const Stage& product) { return kernel.terms[product.value].operands[1]; }
 
 /// The operand of a dot that changes along a side.

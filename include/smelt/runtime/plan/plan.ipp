@@ -54,7 +54,13 @@ class Planner {
                                   : core::Vector<target::Target>(kernels_.size(), plan_.target);
   }
 
-  void take_block_chains() { lowered_ = schedule::lower_chains(kernels_, block_chains_, targets_); }
+  /// Chains have no candidates, so `full` tuning takes the unproven ones as a named architecture does.
+  void take_block_chains() {
+    core::Vector<target::Target> targets = targets_;
+    const bool is_full = selection_ != Selection::exported && tune_mode() == TuneMode::full;
+    for (target::Target& target : targets) target.takes_unproven |= is_full;
+    lowered_ = schedule::lower_chains(kernels_, block_chains_, targets);
+  }
 
   /// An empty config stands for the first candidate.
   core::Vector<schedule::Config> select_configs() const {

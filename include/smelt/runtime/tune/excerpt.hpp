@@ -14,13 +14,13 @@ namespace smelt::runtime {
 /// The terms that a kernel folds, in its longest stage.
 inline double terms_of(const fuse::Kernel& kernel) {
   std::int64_t longest = 1;
-  for (const fuse::Stage& stage : kernel.stages) longest = std::max(longest, volume(stage.axes));
+  for (const fuse::Stage& stage : kernel.stages) longest = std::max(longest, volume(stage.tile) * volume(stage.axes));
   return static_cast<double>(volume(kernel.tiles) * volume(kernel.outer)) * static_cast<double>(longest);
 }
 
 /// Whether a run takes a few milliseconds at most, and so does filling and comparing its memory.
 inline bool is_brief(const fuse::Kernel& kernel, const target::Target& target) {
-  const bool is_contraction = kernel.family == fuse::Family::contraction;
+  const bool is_contraction = kernel.family == fuse::Family::contraction || kernel.family == fuse::Family::nested;
   const double terms_a_processor = target.is_gpu ? 1 << 28 : (is_contraction ? 1 << 21 : 1 << 17) * target.vector_bytes;
   const std::int64_t most_bytes = target.is_gpu ? 256 << 20 : 32 << 20;
   std::int64_t bytes = 0;

@@ -67,6 +67,7 @@ inline void add_traits(AutotuneKey& key, const fuse::Kernel& kernel, const targe
   add(name_of(kernel.family));
   if (kernel.writes_large_output && kernel.family != fuse::Family::contraction) add("large output");
   if (!kernel.tiles.empty()) add("chained");
+  if (kernel.family == fuse::Family::nested) key.traits.push_back(core::format("{} stages", kernel.reductions()));
   if (kernel.family != fuse::Family::contraction) return;
   const fuse::Contraction& contraction = kernel.contraction.value();
   if (schedule::uses_tensor_cores(kernel, target)) add("tensor cores");

@@ -65,7 +65,14 @@ class Choice {
   }
 
  private:
+  /// How many of the candidates a mode tries. Only `full` tries unproven ones, which it checks against a proven one.
+  std::size_t tried_by(TuneMode mode) const {
+    if (mode == TuneMode::full || target_.takes_unproven) return configs_.size();
+    return std::ranges::find_if(configs_, schedule::is_unproven) - configs_.begin();
+  }
+
   bool run_trial(Tuning& tuning, fuse::Kernel timed, Device device) const {
+    tuning.candidates.resize(tried_by(mode_));
     const auto lower = [&](const fuse::Kernel& kernel, std::size_t position) {
       return schedule::lower(kernel, target_, configs_[position]);
     };
@@ -84,12 +91,12 @@ class Choice {
   }
 
   bool is_worth_tuning(TuneMode mode) const {
-    const bool is_contraction = kernel_.family == fuse::Family::contraction;
+    const bool is_contraction = kernel_.family == fuse::Family::contraction || kernel_.family == fuse::Family::nested;
     const double fewest_terms = mode == TuneMode::full ? 1 << 16
                                 : is_contraction       ? 1 << (target_.is_gpu ? 23 : 24)
                                                        : 1 << 22;
     const bool runs_once = kernel_.result().is_constant;
-    return kernel_.geometry != nullptr && configs_.size() > 1 && !runs_once &&
+    return kernel_.geometry != nullptr && tried_by(mode) > 1 && !runs_once &&
            (terms_of(kernel_) >= fewest_terms || schedule::variation_of(configs_[1]).streams);
   }
 

@@ -41,12 +41,13 @@ std::optional<ChainSchedule> schedule_chain(const core::Vector<const fuse::Block
                                             const core::Vector<fuse::Kernel>& kernels, const Target& target);
 
 /// Nested kernels, with a launch for each side of the scores along which they fold.
-core::Vector<Launch> schedule_nested(const fuse::Kernel& kernel, const Target& target);
+core::Vector<Launch> schedule_nested(const fuse::Kernel& kernel, const Target& target, const Config& config);
 /// Null unless that runs on tensor cores.
 const MatrixInstruction* nested_instruction(const fuse::Kernel& kernel, const Target& target);
 
-/// The candidates of a contraction, and of any other kernel.
+/// The candidates of a contraction, of a nested kernel, and of any other.
 core::Vector<Config> gemm_configs(const fuse::Kernel& kernel, const Target& target);
+core::Vector<Config> nested_configs(const fuse::Kernel& kernel, const Target& target);
 core::Vector<Config> other_configs(const fuse::Kernel& kernel, const Target& target);
 
 }  // namespace smelt::schedule::gpu

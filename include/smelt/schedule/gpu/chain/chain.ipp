@@ -33,21 +33,39 @@ inline std::optional<double> cycles_apart(const fuse::BlockChain& chain, const c
   return cycles;
 }
 
+/// For one slice.
+inline double cycles_of_window(const ChainPlan& plan, const Target& target) {
+  std::int64_t taps = 0;
+  for (const fuse::Stage& stage : plan.window.stages) taps += stage.stores.empty() ? volume(stage.axes) : 0;
+  return static_cast<double>(plan.results() * plan.slice() * taps) / target.gpu_costs->window_taps_a_cycle;
+}
+
+/// The consumers multiply nothing while they store a slice and run its window.
+inline double cycles_on_wgmma(const ChainPlan& plan, const WgmmaConfig& config, const Target& target) {
+  if (wgmma_stages(plan.first, config, plan.slice_bytes(), target) < 2) return __builtin_inf();
+  const Workload work{
+      .result_tiles = core::ceil_div(volume(plan.chain->tiles) * plan.slices(), target.processors),
+      .k_tiles = plan.first.k_tiles(config.tile),
+      .stored_bytes = static_cast<double>(plan.results() * plan.slice() * size_of(plan.window.result().dtype))};
+  const double passing = static_cast<double>(plan.slice_bytes()) / target.gpu_costs->wgmma.shared_bytes_a_cycle;
+  return cycles_of_persistent_blocks(plan.first, config, target, work) +
+         static_cast<double>(work.result_tiles) * (passing + cycles_of_window(plan, target));
+}
+
 /// Every tile sums all its rows, halo and spare ones too, and its shared memory may leave room for fewer blocks. It is
 /// infinite if there is room for none.
 inline double cycles_together(const ChainPlan& plan, const Target& target) {
+  if (const auto* wgmma = std::get_if<WgmmaConfig>(&plan.first_config)) return cycles_on_wgmma(plan, *wgmma, target);
   const target::GpuCosts& costs = *target.gpu_costs;
   const std::int64_t slices = plan.last ? plan.slices() : 1;  // for each block
   const auto results = static_cast<double>(plan.results() * plan.slice());
-  std::int64_t taps = 0;
-  for (const fuse::Stage& stage : plan.window.stages) taps += stage.stores.empty() ? volume(stage.axes) : 0;
 
   BlockCosts block(plan.first, plan.first_config, costs);
   block.shared_bytes = std::max(block.shared_bytes, plan.slice_bytes());
   block.main_loops = slices;
   double computing = static_cast<double>(slices) *
                      (static_cast<double>(plan.first.k_tiles(tile_of(plan.first_config))) * block.cycles_a_k_tile +
-                      results * static_cast<double>(taps) / costs.window_taps_a_cycle);
+                      cycles_of_window(plan, target));
   double stored_bytes = results * static_cast<double>(size_of(plan.window.result().dtype));
   if (plan.last) {
     const TileShape tile = tile_of(plan.last_config);
@@ -91,6 +109,15 @@ inline double choose_configs(ChainPlan& plan, const Target& target) {
   return least;
 }
 
+/// On `wgmma`, whose chains are unproven, there is no last GEMM.
+inline core::Vector<Gemm> first_gemms(const fuse::BlockChain& chain, const fuse::Kernel& first, const Target& target) {
+  core::Vector<Gemm> gemms{as_gemm(first, target)};
+  if (!target.takes_unproven || chain.readers.size() > 1) return gemms;
+  if (auto on_wgmma = for_tensor_cores(first, target, MatrixInstruction::Kind::wgmma))
+    gemms.push_back(std::move(*on_wgmma));
+  return gemms;
+}
+
 SMELT_INLINE std::optional<ChainSchedule> schedule_chain(const core::Vector<const fuse::BlockChain*>& offers,
                                                          const core::Vector<fuse::Kernel>& kernels,
                                                          const Target& target) {
@@ -98,11 +125,14 @@ SMELT_INLINE std::optional<ChainSchedule> schedule_chain(const core::Vector<cons
   double most_saved = 0;
   for (const fuse::BlockChain* chain : offers) {
     const std::optional<double> apart = cycles_apart(*chain, kernels, target);
-    std::optional<ChainPlan> plan = apart ? prepare_chain(*chain, kernels[chain->kernels[0]], target) : std::nullopt;
-    const double saved = plan ? *apart - choose_configs(*plan, target) : 0;
-    if (saved <= most_saved) continue;
-    best.push_back(std::move(*plan));
-    most_saved = saved;
+    if (!apart) continue;
+    for (Gemm& first : first_gemms(*chain, kernels[chain->kernels[0]], target)) {
+      std::optional<ChainPlan> plan = prepare_chain(*chain, std::move(first), target);
+      const double saved = plan ? *apart - choose_configs(*plan, target) : 0;
+      if (saved <= most_saved) continue;
+      best.push_back(std::move(*plan));
+      most_saved = saved;
+    }
   }
   if (best.empty()) return std::nullopt;
   const ChainPlan& plan = best.back();

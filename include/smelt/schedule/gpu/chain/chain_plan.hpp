@@ -51,8 +51,8 @@ struct ChainPlan {
   std::int64_t kept_bytes() const { return last ? results() * kept_pitch() * size_of(window.result().dtype) : 0; }
 };
 
-/// All but its configs. Empty if a block cannot run the chain.
-std::optional<ChainPlan> prepare_chain(const fuse::BlockChain& chain, const fuse::Kernel& first, const Target& target);
+/// All but its configs. Empty if a block cannot run the chain with that first GEMM.
+std::optional<ChainPlan> prepare_chain(const fuse::BlockChain& chain, Gemm first, const Target& target);
 
 }  // namespace smelt::schedule::gpu
 

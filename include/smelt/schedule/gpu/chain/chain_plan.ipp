@@ -66,10 +66,18 @@ inline bool varies_with(const Variables& tiles, const fuse::Kernel& packing) {
          std::ranges::any_of(needed, [&](fuse::TermId id) { return reads_tile(packing, packing.terms[id]); });
 }
 
-SMELT_INLINE std::optional<ChainPlan> prepare_chain(const fuse::BlockChain& chain, const fuse::Kernel& first,
-                                                    const Target& target) {
+/// How many of a tile's positions at a time are neighbouring rows. A run that starts in the padding before the first
+/// row would be moved to that row as a whole.
+inline std::int64_t run_of_rows(const fuse::BlockChain& chain) {
+  const bool has_runs =
+      !chain.positions.empty() && chain.row.stride(chain.positions.back()) == 1 && chain.row.range().low >= 0;
+  return has_runs ? chain.positions.back().extent : 1;
+}
+
+SMELT_INLINE std::optional<ChainPlan> prepare_chain(const fuse::BlockChain& chain, Gemm first, const Target& target) {
   constexpr std::int64_t most_taps = 32;
-  ChainPlan plan{&chain, as_gemm(first, target), chain.readers[0]};
+  ChainPlan plan{&chain, std::move(first), chain.readers[0]};
+  plan.first.row_run = run_of_rows(chain);
   const std::optional<Variable> channel = channel_of(plan.window, chain.channels);
   const auto is_short = [](const fuse::Stage& stage) { return volume(stage.axes) <= most_taps; };
   if (!channel || !can_gather_rows(plan.first, chain.channels) || !std::ranges::all_of(plan.window.stages, is_short)) {

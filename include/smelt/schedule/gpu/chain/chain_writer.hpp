@@ -37,16 +37,13 @@ class ChainWriter {
   }
 
   Launch write() {
-    const Variable slice{plan_.chain->tiles.back().id + 1, plan_.last ? 1 : plan_.slices()};
-    Variables tasks = plan_.chain->tiles;
-    tasks.push_back(slice);
-    const Bindings task = task_among(builder_, tasks);
+    if (const auto* wgmma = std::get_if<WgmmaConfig>(&plan_.first_config)) return write_persistent(*wgmma);
+    const Bindings task = task_among(builder_, tasks());
     const Point tile = Point().with(plan_.chain->tiles, task);
     const TileWindow window(window_, plan_, builder_.thread(threads_of(plan_.first_config)));
-    plan_.last ? run_all(tile, window) : run_slice(tile, window, *task.find(slice));
+    plan_.last ? run_all(tile, window) : run_slice(tile, window, *task.find(slice_));
 
-    std::string summary = core::format("{}; then {} windows from shared memory",
-                                       describe(plan_.first, plan_.first_config), describe_tile(window.results()));
+    std::string summary = describe(plan_.first, plan_.first_config) + describe_windows(window.results());
     if (plan_.last) summary += core::format("; then their GEMM, {}", describe(*plan_.last, plan_.last_config));
     Launch launch = first_.finish(std::move(summary));
     launch.function.takes_all_registers |= plan_.last || needs_all_registers(plan_.first, plan_.first_config) ||
@@ -55,6 +52,41 @@ class ChainWriter {
   }
 
  private:
+  Variables tasks() const {
+    Variables axes = plan_.chain->tiles;
+    axes.push_back(slice_);
+    return axes;
+  }
+
+  static std::string describe_windows(const Variables& results) {
+    return core::format("; then {} windows from shared memory", describe_tile(results));
+  }
+
+  /// The slice has shared memory of its own, so that the producer can fill the ring while the window runs.
+  Launch write_persistent(const WgmmaConfig& config) {
+    PersistentKernel kernel(first_, plan_.first, config, volume(tasks()), plan_.slice_bytes());
+    const int shared = allocate_slice();
+    const auto task_at = [&](const Index& number) { return Point().at(tasks(), number); };
+    const auto locate = [&](const Index& number) {
+      const Point task = task_at(number);
+      return block_tile(task, *task.positions.find(slice_));
+    };
+    Variables results;
+    kernel.run(locate, [&] {
+      const TileWindow window(window_, plan_, builder_.let(kernel.thread, threads_of(config)));
+      results = window.results();
+      kernel.for_each_tile(locate, [&](const Index& number, const BlockTile& block) {
+        const core::Vector<Register> accumulators = kernel.mainloop.multiply(block);
+        builder_.warpgroup_barrier(0, config.consumers);
+        store_slice(block, shared,
+                    [&](AccumulatorVisitor visit) { kernel.mainloop.for_each_vector(accumulators, visit); });
+        builder_.warpgroup_barrier(0, config.consumers);
+        window.run(Point().with(plan_.chain->tiles, task_at(number).positions), block.n);
+      });
+    });
+    return kernel.finish(describe_windows(results));
+  }
+
   void run_all(const Point& tile, const TileWindow& window) {
     const int passed = plan_.window.stages.back().stores[0].parameter;
     const int kept = builder_.scratch(plan_.window.result().dtype, plan_.results() * plan_.kept_pitch());
@@ -83,21 +115,34 @@ class ChainWriter {
     builder_.loop(turns, take_turn, Builder::Unrolling::never);
   }
 
-  void run_slice(const Point& tile, const TileWindow& window, const Index& slice) {
+  BlockTile block_tile(const Point& tile, const Index& slice) const {
+    BlockTile block(plan_.first, {}, plan_.chain->row.substitute(tile.positions), slice * plan_.slice());
+    block.gathered = &plan_.chain->positions;
+    return block;
+  }
+
+  int allocate_slice() {
+    return builder_.scratch(plan_.slice_dtype(), tile_of(plan_.first_config).m * plan_.slice_pitch());
+  }
+
+  /// Runs the first GEMM's epilogue into shared memory, from which the window then reads.
+  void store_slice(const BlockTile& block, int shared, core::FunctionRef<void(AccumulatorVisitor)> for_each_vector) {
     const Gemm& gemm = plan_.first;
     const fuse::Store& passed = gemm.kernel.stages.back().stores[0];
-    BlockTile block(gemm, {}, plan_.chain->row.substitute(tile.positions), slice * plan_.slice());
-    block.gathered = &plan_.chain->positions;
-    run_main_loop(first_, gemm, plan_.first_config, block, [&](const auto& mainloop) {
+    for_each_vector([&](const Index& row, const Index& columns, Register accumulators) {
+      Point point = block.at_row(builder_, row).at(gemm.contraction().n, block.n + columns);
+      point.results.push_back(accumulators);
+      builder_.store(shared, row * plan_.slice_pitch() + columns, first_.value(passed.value, point));
+    });
+    window_.redirect(passed.parameter, shared, block.n);
+  }
+
+  void run_slice(const Point& tile, const TileWindow& window, const Index& slice) {
+    const BlockTile block = block_tile(tile, slice);
+    run_main_loop(first_, plan_.first, plan_.first_config, block, [&](const auto& mainloop) {
       builder_.barrier();
       builder_.recycle_scratch();
-      const int shared = builder_.scratch(plan_.slice_dtype(), tile_of(plan_.first_config).m * plan_.slice_pitch());
-      mainloop.for_each_vector([&](const Index& row, const Index& columns, Register accumulators) {
-        Point point = block.at_row(builder_, row).at(gemm.contraction().n, block.n + columns);
-        point.results.push_back(accumulators);
-        builder_.store(shared, row * plan_.slice_pitch() + columns, first_.value(passed.value, point));
-      });
-      window_.redirect(passed.parameter, shared, block.n);
+      store_slice(block, allocate_slice(), [&](AccumulatorVisitor visit) { mainloop.for_each_vector(visit); });
     });
     builder_.barrier();
     window.run(tile, block.n);
@@ -108,6 +153,7 @@ class ChainWriter {
   Evaluator window_;
   std::optional<Evaluator> last_;
   Builder& builder_ = first_.builder;
+  const Variable slice_{plan_.chain->tiles.back().id + 1, plan_.last ? 1 : plan_.slices()};
   bool has_started_ = false;
 };
 

@@ -23,12 +23,15 @@ struct BlockTile {
   BlockTile(const Gemm& gemm, Point outside, Index first_m, Index first_n)
       : batch(std::move(outside)), m(std::move(first_m)), n(std::move(first_n)), gemm_(gemm) {}
 
-  /// A row of the tile. Among gathered rows, the nearest stands in for one that lies outside the result.
+  /// Where a row of the tile is along M. Among gathered rows, the nearest stands in for one outside the result.
+  Index row(Builder& builder, const Index& position) const {
+    if (gathered == nullptr) return m + position;
+    const std::int64_t rows = volume(gemm_.contraction().m);
+    return builder.let(min(max(m.substitute(Bindings().bind_digits(*gathered, position)), 0), rows - 1), rows);
+  }
+
   Point at_row(Builder& builder, const Index& position) const {
-    const Variables& rows = gemm_.contraction().m;
-    if (gathered == nullptr) return batch.at(rows, m + position);
-    const Index wanted = m.substitute(Bindings().bind_digits(*gathered, position));
-    return batch.at(rows, builder.let(min(max(wanted, 0), volume(rows) - 1), volume(rows)));
+    return batch.at(gemm_.contraction().m, row(builder, position));
   }
 
   Point batch;

@@ -5,6 +5,7 @@
 
 #include "smelt/schedule/gpu/gemm/operand_routes.hpp"
 #include "smelt/schedule/gpu/gemm/resources.hpp"
+#include "smelt/schedule/gpu/gemm/tensor_access.hpp"
 
 namespace smelt::schedule::gpu {
 
@@ -14,8 +15,9 @@ inline TileShape tile_of(const Config& config) {
   return mma != nullptr ? mma->tile : std::get<SimtConfig>(config).tile;
 }
 
-/// Of a block in fused multiply-adds or on `mma.sync`.
+/// Those that hold accumulators.
 inline int threads_of(const Config& config) {
+  if (const auto* wgmma = std::get_if<WgmmaConfig>(&config)) return wgmma->consumers * warpgroup_size;
   const auto* const simt = std::get_if<SimtConfig>(&config);
   return simt != nullptr ? simt->tile.m * simt->tile.n / (simt->thread_m * simt->thread_n)
                          : std::get<MmaConfig>(config).warps() * warp_size;
@@ -41,6 +43,20 @@ inline core::Vector<Config> fit_to_operands(const Gemm& gemm, std::span<const Mm
   return configs;
 }
 
+/// The same for configs of `wgmma`, whose K is a swizzled line. Only TMA rounds to TF32; a tensor core would truncate
+/// what is gathered. A producer that gathers beside 128 accumulators leaves two blocks too few registers.
+inline core::Vector<Config> fit_to_operands(const Gemm& gemm, std::span<const WgmmaConfig> all) {
+  core::Vector<Config> configs;
+  for (WgmmaConfig config : all) {
+    config.tile.k = target::swizzled_line_bytes / static_cast<int>(size_of(gemm.dtype()));
+    const auto gathers = [&](fuse::Operand operand) { return !tensor_access({gemm, config.tile, operand}); };
+    const bool needs_tma = gemm.dtype() == DType::f32 || (config.residents > 1 && config.accumulators() >= 128);
+    if (needs_tma && (gathers(fuse::Operand::a) || gathers(fuse::Operand::b))) continue;
+    if (gemm.result_tiles(config.tile) < INT32_MAX / 4) configs.push_back(config);
+  }
+  return configs;
+}
+
 inline core::Vector<Config> configs_for(const Gemm& gemm, const Target& target) {
   static constexpr SimtConfig simt[] = {{{128, 128, 8}, 8, 8}, {{128, 64, 8}, 8, 4},  {{64, 128, 8}, 4, 8},
                                         {{64, 64, 16}, 4, 4},  {{128, 16, 16}, 4, 4}, {{16, 128, 16}, 4, 4},
@@ -59,12 +75,11 @@ inline core::Vector<Config> configs_for(const Gemm& gemm, const Target& target) 
   if (gemm.is(MatrixInstruction::Kind::fma))
     return {std::begin(simt) + (gemm.dtype() == DType::f64 ? 3 : 0), std::end(simt)};
   if (gemm.is(MatrixInstruction::Kind::mma_sync)) return fit_to_operands(gemm, mma);
-  core::Vector<Config> configs;
-  for (WgmmaConfig config : wgmma) {
-    config.tile.k = target::swizzled_line_bytes / static_cast<int>(size_of(gemm.dtype()));
-    if (wgmma_stages(gemm, config, target) >= 2 && gemm.result_tiles(config.tile) < INT32_MAX / 4)
-      configs.push_back(config);
-  }
+  core::Vector<Config> configs = fit_to_operands(gemm, wgmma);
+  core::erase_if(configs, [&](const Config& config) {
+    const auto& own = std::get<WgmmaConfig>(config);
+    return wgmma_stages(gemm, own, epilogue_bytes(own), target) < 2;
+  });
   return configs;
 }
 
@@ -74,8 +89,9 @@ inline core::Vector<Config> tall_configs(const Gemm& gemm) {
       {{256, 64, 8}, 8, 8}, {{128, 128, 8}, 8, 8}, {{256, 32, 8}, 8, 4}, {{128, 64, 8}, 8, 4}, {{256, 16, 8}, 4, 4}};
   static constexpr MmaConfig mma[] = {{{256, 64, 64}, 64, 64}, {{256, 64, 64}, 64, 32}, {{128, 128, 64}, 64, 32},
                                       {{128, 64, 64}, 64, 32}, {{256, 32, 64}, 64, 32}, {{256, 16, 64}, 64, 16}};
+  static constexpr WgmmaConfig wgmma[] = {{{256, 128}, 2, 1}, {{256, 64}, 2, 1}, {{128, 128}, 2, 1}, {{128, 64}, 1, 2}};
   if (gemm.is(MatrixInstruction::Kind::fma)) return {std::begin(simt), std::end(simt)};
-  return fit_to_operands(gemm, mma);
+  return gemm.is(MatrixInstruction::Kind::wgmma) ? fit_to_operands(gemm, wgmma) : fit_to_operands(gemm, mma);
 }
 
 /// For the GEMM that ends a chain, which has the threads of a tall tile and often few results for them.

@@ -77,7 +77,7 @@ inline double cycles_of_persistent_blocks(const Gemm& gemm, const WgmmaConfig& c
   const TileShape tile = config.tile;
   const bool shares = config.residents > 1;
   const int panels = tile.m / gemm.instruction->m;
-  const double multiplying = tile.m * tile.n * tile.k / costs.multiply_adds_a_cycle;
+  const double multiplying = tile.m * tile.n * (target::swizzled_line_bytes / 2.0) / costs.multiply_adds_a_cycle;
   const double reading =
       panels * (gemm.instruction->m + tile.n) * target::swizzled_line_bytes / costs.shared_bytes_a_cycle;
   const double summing =

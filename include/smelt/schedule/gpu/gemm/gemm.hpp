@@ -15,11 +15,13 @@ struct Gemm {
   core::Vector<fuse::Kernel> packings = {};  // of its operands; they run first
   std::int64_t k_multiple = 1;               // the last axis of K is walked as if padded to this
   std::int64_t split_k = 1;                  // blocks that share the K of a tile; the first batch axis if several
+  std::int64_t row_run = 0;                  // if not 0, a tile's rows are gathered, in runs of so many neighbours
 
   const fuse::Contraction& contraction() const { return *kernel.contraction; }
   bool is(MatrixInstruction::Kind kind) const { return instruction->kind == kind; }
   /// That in which shared memory holds the operands.
   DType dtype() const { return instruction->operands; }
+  std::string dtype_name() const { return dtype() == DType::f32 ? "TF32" : std::string(to_string(dtype())); }
   /// The elements in 16 bytes, which tensor cores' tile loaders move at once.
   int chunk() const { return 16 / static_cast<int>(size_of(dtype())); }
 

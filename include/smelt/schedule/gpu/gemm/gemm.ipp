@@ -45,13 +45,18 @@ SMELT_INLINE core::Vector<Config> gemm_configs(const fuse::Kernel& kernel, const
   };
   add_all(as_gemm(kernel, target));
   if (const std::optional<Gemm> on_wgmma = for_tensor_cores(kernel, target, MatrixInstruction::Kind::wgmma)) {
-    // Beside wgmma, mma.sync wins only with a prologue, or where its smaller tiles suit a narrow result.
-    core::erase_if(ranked, [](const RankedConfig& each) { return has_largest_warp_tile(each.config); });
-    sort_by_cycles(ranked);
-    ranked.resize(3);
+    // Beside wgmma, mma.sync wins only with a prologue, or where its smaller tiles suit a narrow result. In TF32 it
+    // also wins by packing no operand.
+    if (on_wgmma->dtype() != DType::f32) {
+      core::erase_if(ranked, [](const RankedConfig& each) { return has_largest_warp_tile(each.config); });
+      sort_by_cycles(ranked);
+      ranked.resize(3);
+    }
     add_all(*on_wgmma);
   }
-  return fastest_first(std::move(ranked));
+  core::Vector<Config> configs = fastest_first(std::move(ranked));
+  if (!target.takes_unproven) put_unproven_last(configs);
+  return configs;
 }
 
 }  // namespace smelt::schedule::gpu

@@ -61,8 +61,7 @@ inline std::string describe(const Gemm& gemm, const Config& config) {
   }
   const auto& mma = std::get<MmaConfig>(config);
   return core::format("{}x{}x{} on tensor cores in {}, {} stages, {}x{} for each warp, blocks of {}", tile.m, tile.n,
-                      tile.k, gemm.dtype() == DType::f32 ? "TF32" : to_string(gemm.dtype()), mma_stages(gemm, mma),
-                      mma.warp_m, mma.warp_n, threads_of(config));
+                      tile.k, gemm.dtype_name(), mma_stages(gemm, mma), mma.warp_m, mma.warp_n, threads_of(config));
 }
 
 /// Left to choose, ptxas spills in a small block, or one of few accumulators, to fit one more.
@@ -74,9 +73,35 @@ inline bool needs_all_registers(const Gemm& gemm, const Config& config) {
          sums_in_blocks(gemm.k_tiles(tile) * tile.k);
 }
 
+inline Launch write_persistent_kernel(const Gemm& gemm, const Target& target, const WgmmaConfig& config) {
+  Evaluator evaluator(gemm.kernel, target);
+  PersistentKernel kernel(evaluator, gemm, config, gemm.result_tiles(config.tile), epilogue_bytes(config));
+  const auto locate = [&](const Index& number) { return BlockTile(evaluator.builder, gemm, config.tile, number); };
+  kernel.run(locate, [&] {
+    const WgmmaMainloop& mainloop = kernel.mainloop;
+    const int panels = mainloop.panels();
+    const StagedEpilogue::Slab slab = slab_of(config);
+    StagedEpilogue epilogue(evaluator, gemm, slab, panels, mainloop.consumer_warps(), kernel.thread);
+    // Down the panels first, which share their columns' parameters.
+    core::Vector<StagedEpilogue::Corner> corners;
+    for (int column = 0; column < config.tile.n; column += slab.columns) {
+      for (int panel = 0; panel < panels; ++panel) corners.push_back({mainloop.first_row(panel), column});
+    }
+    kernel.for_each_tile(locate, [&](const Index&, const BlockTile& block) {
+      for (int panel = 0; panel < panels; ++panel) epilogue.prefetch(block, corners[panel].row, config.tile.n);
+      const core::Vector<Register> accumulators = mainloop.multiply(block);
+      epilogue.store(block, corners, [&](int corner, int column, int value) {
+        return mainloop.run_of(accumulators[corner % panels],
+                               corner / panels * slab.columns / gemm.instruction->n + column, value);
+      });
+    });
+  });
+  return kernel.finish();
+}
+
 /// The config must be for the GEMM's kind of instruction.
 inline Launch write_kernel(const Gemm& gemm, const Target& target, const Config& config) {
-  if (const auto* wgmma = std::get_if<WgmmaConfig>(&config)) return PersistentKernel(gemm, target, *wgmma).write();
+  if (const auto* wgmma = std::get_if<WgmmaConfig>(&config)) return write_persistent_kernel(gemm, target, *wgmma);
   Evaluator evaluator(gemm.kernel, target);
   multiply_and_store(evaluator, gemm, config, BlockTile(evaluator.builder, gemm, tile_of(config)));
   Launch launch = evaluator.finish(describe(gemm, config));

@@ -12,15 +12,17 @@ struct GemmOperand {
 
   bool is_a() const { return which == fuse::Operand::a; }
 
-  /// Where its tile starts on its own side.
-  const Index& start(const BlockTile& block) const { return is_a() ? block.m : block.n; }
+  /// Where a position of its tile is on its own side.
+  Index on_side(Builder& builder, const BlockTile& block, const Index& position) const {
+    return is_a() ? block.row(builder, position) : block.n + position;
+  }
 
   /// The chunk that starts at some element of a line of the tile, in one of a block's tiles of K.
   Point chunk_at(Builder& builder, const BlockTile& block, const Index& k_tile, const Index& line,
                  const Index& element) const {
     const Index elements = element + lane(chunk);
     const Index& position = route.is_k_major ? line : elements;
-    return gemm.at_k(is_a() ? block.at_row(builder, position) : block.batch.at(axes, block.n + position),
+    return gemm.at_k(block.batch.at(axes, on_side(builder, block, position)),
                      block.k + k_tile * tile_k + (route.is_k_major ? elements : line));
   }
 

@@ -43,7 +43,10 @@ SMELT_INLINE std::optional<Route> route_of(const Gemm& gemm, fuse::Operand which
   Route route{.load = load};
   route.is_k_major = reads_vectors(kernel, *source, gemm.contraction().k.back(), lanes, is_copy);
   const bool ends_with_side = side.size() == 1 || side.back().extent % lanes == 0;
-  if (route.is_k_major || (ends_with_side && reads_vectors(kernel, *source, side.back(), lanes, is_copy))) return route;
+  const bool can_transpose = !gemm.is(MatrixInstruction::Kind::wgmma) || core::is_narrow_float(gemm.dtype());
+  if (route.is_k_major ||
+      (can_transpose && ends_with_side && reads_vectors(kernel, *source, side.back(), lanes, is_copy)))
+    return route;
   return std::nullopt;
 }
 

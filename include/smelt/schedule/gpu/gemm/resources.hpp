@@ -34,19 +34,23 @@ struct RegisterShares {
   int consumer = 0;
 };
 
+/// Gives the consumers of a block, of which a multiprocessor has so many `residents`, all that its producer can spare.
+inline RegisterShares share_registers(int consumers, int residents, int least_producer) {
+  constexpr int unit = 8;
+  const int warpgroups = consumers + 1;
+  const int all =
+      target::registers_a_multiprocessor / (residents * warpgroups * warpgroup_size) / unit * unit * warpgroups;
+  const int consumer = (all - least_producer) / consumers / unit * unit;
+  return {all - consumers * consumer, consumer};
+}
+
 /// Empty if equal shares leave a consumer enough.
 inline std::optional<RegisterShares> share_registers(const WgmmaConfig& config, bool producer_gathers) {
-  constexpr int unit = 8;
   constexpr int beside_accumulators = 88;
-  const int warpgroups = config.consumers + 1;
-  const int equal = target::registers_a_multiprocessor / (config.residents * warpgroups * warpgroup_size) / unit * unit;
-  const int accumulators = config.tile.m * config.tile.n / (config.consumers * warpgroup_size);
-  if (equal >= accumulators + beside_accumulators) return std::nullopt;
-  const int all = warpgroups * equal;
+  const int equal = target::registers_a_multiprocessor / (config.residents * (config.consumers + 1) * warpgroup_size);
+  if (equal >= config.accumulators() + beside_accumulators) return std::nullopt;
   // A thread that gathers keeps an address and a mask for one row in sixteen.
-  const int least_producer = !producer_gathers ? 32 : config.tile.m < 256 ? 72 : 88;
-  const int consumer = (all - least_producer) / config.consumers / unit * unit;
-  return RegisterShares{all - config.consumers * consumer, consumer};
+  return share_registers(config.consumers, config.residents, !producer_gathers ? 32 : config.tile.m < 256 ? 72 : 88);
 }
 
 /// Its rows are whole lines of 128 bytes in a narrow result. Three warpgroups have room for half slabs only.
@@ -54,13 +58,15 @@ inline StagedEpilogue::Slab slab_of(const WgmmaConfig& config) {
   return {config.residents * config.consumers > 2 ? 8 : 16, 64};
 }
 
-/// As many as there is room for.
-inline int wgmma_stages(const Gemm& gemm, const WgmmaConfig& config, const Target& target) {
+inline std::int64_t epilogue_bytes(const WgmmaConfig& config) { return slab_of(config).bytes() * 4 * config.consumers; }
+
+/// As many as there is room for beside the epilogue's bytes.
+inline int wgmma_stages(const Gemm& gemm, const WgmmaConfig& config, std::int64_t for_epilogue, const Target& target) {
   constexpr std::int64_t for_mbarriers = 256;
   constexpr std::int64_t most = 8;
   constexpr std::int64_t reserved = target::reserved_shared_bytes;
   const std::int64_t share = (target.shared_bytes + reserved) / config.residents - reserved;
-  const std::int64_t room = share - for_mbarriers - slab_of(config).bytes() * 4 * config.consumers;
+  const std::int64_t room = share - for_mbarriers - for_epilogue;
   return static_cast<int>(std::min(room / stage_bytes(gemm, config.tile), most));
 }
 

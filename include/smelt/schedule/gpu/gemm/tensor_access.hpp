@@ -20,6 +20,10 @@ struct TensorAccess {
 /// Empty if TMA cannot express the operand.
 std::optional<TensorAccess> tensor_access(const GemmOperand& operand);
 
+/// The same for a load whose lines are contiguous, in boxes of so many elements and lines. The elements stand for K.
+std::optional<TensorAccess> access_by_lines(const fuse::Term& load, Variable lines, Variable elements,
+                                            core::Vector<std::int64_t> box);
+
 }  // namespace smelt::schedule::gpu
 
 #ifndef SMELT_COMPILED

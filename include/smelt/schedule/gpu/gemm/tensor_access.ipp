@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <numeric>
 
 #include "smelt/schedule/gpu/gemm/image_axes.hpp"
 #include "smelt/schedule/gpu/gemm/tensor_access.hpp"
@@ -134,7 +135,32 @@ SMELT_INLINE std::optional<TensorAccess> tensor_access(const GemmOperand& operan
   if (longest >= TensorAccess::side.extent / 2) return std::nullopt;
   std::optional<TensorAccess> access = as_matrix(operand, load);
   if (!access) access = as_image(operand, load);
+  // Each run of gathered rows is a box, which must start a group of the swizzle.
+  if (const std::int64_t run = operand.gemm.row_run; access && run > 0 && operand.is_a()) {
+    if (run % 8 != 0 || operand.extent % run != 0) return std::nullopt;
+    access->map.box[1] = run;
+  }
   return access && can_encode(access->map) ? access : std::nullopt;
+}
+
+SMELT_INLINE std::optional<TensorAccess> access_by_lines(const fuse::Term& load, Variable lines, Variable elements,
+                                                         core::Vector<std::int64_t> box) {
+  const std::optional<std::int64_t> pitch = load.index.stride(lines);
+  if (!load.mask.always() || !pitch || load.index.stride(elements) != 1) return std::nullopt;
+  TensorAccess access{{.dtype = load.dtype, .extents = {elements.extent}, .box = std::move(box)},
+                      {TensorAccess::k, TensorAccess::side}};
+  add_axis(access.map, lines.extent, *pitch);
+  // All the other axes become one, in steps that divide each of theirs. So heads may share their keys.
+  const Index rest = load.index - lines * *pitch - elements;
+  std::int64_t step = 0;
+  for (const Index::Summand& summand : rest.summands()) step = std::gcd(step, summand.factor);
+  access.map.offset = rest.range().low * size_of(load.dtype);
+  if (step != 0) {
+    add_axis(access.map, (rest.range().size() - 1) / step + 1, step);
+    access.map.box.push_back(1);
+    access.coordinates.push_back((rest - rest.range().low) / step);
+  }
+  return can_encode(access.map) ? std::optional(std::move(access)) : std::nullopt;
 }
 
 }  // namespace smelt::schedule::gpu

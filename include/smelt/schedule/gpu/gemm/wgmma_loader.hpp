@@ -30,7 +30,7 @@ class WgmmaLoader {
     if (!access_) return;
     for (std::int64_t position = 0; position < operand_.extent; position += access_->map.box[1]) {
       Bindings start = block.batch.positions;
-      start.bind(TensorAccess::side, operand_.start(block) + position)
+      start.bind(TensorAccess::side, operand_.on_side(builder_, block, position))
           .bind(TensorAccess::k, block.k + k_tile * operand_.tile_k);
       graph::Indices operands = substituted(access_->coordinates, start);
       operands.insert(operands.begin(), address(stage, position));
@@ -54,8 +54,8 @@ class WgmmaLoader {
   }
 
   /// The tile in a stage, from a position that starts a panel.
-  ir::SharedOperand tile(const Index& stage, const Index& position) const {
-    return {builder_.tile_descriptor(address(stage, position)), !operand_.route.is_k_major};
+  ir::WgmmaOperand tile(const Index& stage, const Index& position) const {
+    return {builder_.tile_descriptor(address(stage, position), 64), !operand_.route.is_k_major};
   }
 
  private:

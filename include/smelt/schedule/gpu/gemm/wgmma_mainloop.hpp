@@ -5,8 +5,9 @@
 //                                       before is multiplied, mark that one's stage empty
 #pragma once
 
-#include "smelt/schedule/gpu/gemm/pipeline.hpp"
 #include "smelt/schedule/gpu/gemm/wgmma_loader.hpp"
+#include "smelt/schedule/gpu/pipeline.hpp"
+#include "smelt/schedule/gpu/warpgroups.hpp"
 
 namespace smelt::schedule::gpu {
 
@@ -16,6 +17,7 @@ class WgmmaMainloop {
   WgmmaMainloop(Builder& builder, const Gemm& gemm, const WgmmaConfig& config, const WgmmaLoader& a,
                 const WgmmaLoader& b, const Pipeline& pipeline, Index thread, Index warp)
       : builder_(builder),
+        gemm_(gemm),
         instruction_(*gemm.instruction),
         config_(config),
         a_(a),
@@ -29,6 +31,31 @@ class WgmmaMainloop {
   int consumer_warps() const { return config_.consumers * warpgroup_size / warp_size; }
   /// A consumer has so many panels of an instruction's rows.
   int panels() const { return config_.tile.m / config_.consumers / instruction_.m; }
+
+  /// Where the running warp's rows of a panel start in the block's tile.
+  Index first_row(int panel) const {
+    return (builder_.let(warp_ / 4, config_.consumers) * panels() + panel) * instruction_.m +
+           instruction_.c.at<Index>(thread_ / warp_size * warp_size, 0).row;
+  }
+
+  /// A run of a panel's accumulators, from `value` on in the instruction's tile of that number along N.
+  Register run_of(Register panel, int column, int value) const {
+    const int first = column * instruction_.c.value_count() + value;
+    return map_lanes(instruction_.c.run(), [&](int i) { return extract(panel, first + i); });
+  }
+
+  void for_each_vector(const core::Vector<Register>& accumulators, AccumulatorVisitor visit) const {
+    const target::FragmentLayout& layout = instruction_.c;
+    for (int column = 0; column < config_.tile.n / instruction_.n; ++column) {
+      for (int panel = 0; panel < panels(); ++panel) {
+        for (int value = 0; value < layout.value_count(); value += layout.run()) {
+          const target::Coordinate<Index> place = layout.at<Index>(thread_ % warp_size, value);
+          visit(first_row(panel) + place.row, column * instruction_.n + place.column + lane(layout.run()),
+                run_of(accumulators[panel], column, value));
+        }
+      }
+    }
+  }
 
   /// One thread does this.
   void set_up() const {
@@ -46,7 +73,7 @@ class WgmmaMainloop {
   }
 
   void load(const BlockTile& block) const {
-    pipeline_.for_each_k_tile(block, [&](const Index& k_tile, const Pipeline::State& state) {
+    for_each_k_tile(block, [&](const Index& k_tile, const Pipeline::State& state) {
       pipeline_.await_empty(state);
       const auto copy = [&] {
         builder_.on_mbarrier({.opcode = Opcode::mbarrier_arrive, .expected_bytes = copied_bytes_}, pipeline_.full,
@@ -65,46 +92,49 @@ class WgmmaMainloop {
   /// Gives the accumulators of each of the consumer's panels.
   core::Vector<Register> multiply(const BlockTile& block) const {
     const int count = config_.tile.n / instruction_.n * instruction_.c.value_count();
-    // A variable for each, since LLVM would move a vector's lanes in pairs, and ptxas would then wait for each product.
-    const core::Vector<Local> locals =
-        builder_.zeroed_locals(std::int64_t{panels()} * count, {instruction_.accumulators});
-    const auto accumulators = [&](int panel) {
-      return map_lanes(count, [&](int i) { return locals[panel * count + i].get(); });
-    };
-    const auto set = [&](int panel, Register values) {
-      for (int i = 0; i < count; ++i) locals[panel * count + i].set(extract(values, i));
-    };
+    core::Vector<WgmmaRegisters> sums;
+    for (int panel = 0; panel < panels(); ++panel) sums.emplace_back(builder_, Type{instruction_.accumulators, count});
     const auto release = [&] { pipeline_.release_previous_stage(thread_ % warp_size); };
 
-    for (int panel = 0; panel < panels(); ++panel)
-      set(panel, builder_.pass_accumulators(Opcode::wgmma_fence, accumulators(panel)));
-    pipeline_.for_each_k_tile(block, [&](const Index& k_tile, const Pipeline::State& state) {
+    for (const WgmmaRegisters& panel : sums) panel.set(builder_.wgmma_fence(panel.get()));
+    for_each_k_tile(block, [&](const Index& k_tile, const Pipeline::State& state) {
       pipeline_.await_full(state);
       if (gathers()) builder_.emit({.opcode = Opcode::fence_proxy_async});
       builder_.emit({.opcode = Opcode::wgmma_fence});
       for (int panel = 0; panel < panels(); ++panel) {
-        const Register c = accumulators(panel);
-        const ir::SharedOperand b = b_.tile(state.stage, 0);
-        const ir::SharedOperand a = a_.tile(state.stage, (warp_ / 4 * panels() + panel) * instruction_.m);
-        set(panel, builder_.wgmma(instruction_, a, b, c));
+        const Register c = sums[panel].get();
+        const ir::WgmmaOperand b = b_.tile(state.stage, 0);
+        const ir::WgmmaOperand a = a_.tile(state.stage, (warp_ / 4 * panels() + panel) * instruction_.m);
+        sums[panel].set(builder_.wgmma(instruction_, config_.tile.k / instruction_.k, a, b, c));
       }
       builder_.emit({.opcode = Opcode::wgmma_commit});
       builder_.emit({.opcode = Opcode::wgmma_wait, .pending_groups = 1});
       builder_.when(Mask().require_nonnegative(k_tile - 1), release);
     });
     core::Vector<Register> results(panels());
-    for (int panel = 0; panel < panels(); ++panel)
-      results[panel] = builder_.pass_accumulators(Opcode::wgmma_wait, accumulators(panel));
+    for (int panel = 0; panel < panels(); ++panel) results[panel] = builder_.wgmma_wait(sums[panel].get());
     release();
     return results;
   }
 
  private:
+  /// Each tile of K takes the next stage. The last block of a split-K may have fewer.
+  void for_each_k_tile(const BlockTile& block,
+                       core::FunctionRef<void(const Index& k_tile, const Pipeline::State& state)> body) const {
+    const TileShape tile = config_.tile;
+    const Index left = builder_.size(core::ceil_div(gemm_.k(), tile.k)) - block.k / tile.k;
+    const auto take_stage = [&](const Index& k_tile) {
+      pipeline_.take_stage([&](const Pipeline::State& state) { body(k_tile, state); });
+    };
+    builder_.loop(min(builder_.size(gemm_.k_tiles(tile)), left), take_stage, Builder::Unrolling::never);
+  }
+
   void in_one_thread(Builder::Body body) const {
     builder_.when(Mask().require_within(warp_ % 4, 1), [&] { builder_.elect(body); });
   }
 
   Builder& builder_;
+  const Gemm& gemm_;
   const MatrixInstruction& instruction_;
   const WgmmaConfig config_;
   const WgmmaLoader& a_;

@@ -1,4 +1,4 @@
-// How much of a nested kernel one block takes, and with which instruction.
+// How much of a nested kernel one block takes, on `mma.sync` or in fused multiply-adds.
 #pragma once
 
 #include "smelt/schedule/gpu/nested/warp_products.hpp"
@@ -19,18 +19,6 @@ struct NestedBlock {
   int lanes() const { return tensor_cores != nullptr ? WarpShare::run : 16 / static_cast<int>(size_of(format.dtype)); }
 };
 
-/// The instruction that suits all the contractions, or null.
-inline const MatrixInstruction* common_instruction(const fuse::Kernel& kernel, const fuse::NestRoles& roles,
-                                                   const Target& target) {
-  core::Vector<fuse::TermId> operands;
-  for (const core::Vector<int>* stages : {&roles.dots, &roles.products}) {
-    for (const int stage : *stages) {
-      for (const fuse::TermId id : kernel.terms[kernel.stages[stage].value].operands) operands.push_back(id);
-    }
-  }
-  return instruction_for(kernel, operands, target, MatrixInstruction::Kind::mma_sync);
-}
-
 class NestedBlockChooser {
  public:
   NestedBlockChooser(const fuse::Kernel& kernel, const fuse::NestRoles& roles, const Target& target)
@@ -39,7 +27,8 @@ class NestedBlockChooser {
   /// The largest that fits. Twice the rows in a warp read half as much of shared memory for each product.
   NestedBlock choose() const {
     const int lanes = target_.lanes(dtype_);
-    if (const MatrixInstruction* instruction = common_instruction(kernel_, roles_, target_)) {
+    if (const MatrixInstruction* instruction =
+            common_instruction(kernel_, roles_, target_, MatrixInstruction::Kind::mma_sync)) {
       const OperandTile::Format format{instruction->operands, FragmentQuad::side};
       if (const std::optional<NestedBlock> block = largest({instruction, format})) return *block;
     }
@@ -89,14 +78,8 @@ class NestedBlockChooser {
   }
 
   bool has_registers(const NestedBlock& block) const {
-    constexpr std::int64_t usual_cost = 40;
-    core::Vector<fuse::TermId> weights;
-    for (const int fold : roles_.folds) weights.push_back(weight_of(kernel_, kernel_.stages[fold]));
-    const core::Vector<fuse::TermId> needed = kernel_.needed_by(weights);
-    const bool is_plain =
-        block.tensor_cores != nullptr && kernel_.cost_of(needed) <= usual_cost && kernel_.loads_of(needed).empty();
-    const auto draws = [&](fuse::TermId id) { return kernel_.terms[id].kind == fuse::Term::Kind::random; };
-    const std::int64_t tiles = std::ssize(roles_.dots) + (is_plain ? 0 : std::ranges::any_of(needed, draws) ? 4 : 1);
+    const std::int64_t tiles =
+        std::ssize(roles_.dots) + std::max(tiles_for_weights(kernel_, roles_), block.tensor_cores != nullptr ? 0 : 1);
     const bool is_least = block.warp_rows == 16 && block.columns == 16;
     return is_least || accumulators(block.warp_rows) + tiles * words(std::int64_t{block.warp_rows} * block.columns) <=
                            most_accumulators;

@@ -1,268 +1,13 @@
-// A nested kernel on a GPU. A block has some rows, and goes through the columns that any of them can see:
-//
-//   start copying the rows' operands, and those of the first columns
-//   for each block of columns:   wait for it, and start copying the next;   dots -> maximum -> weights -> products
+// Chooses how a nested kernel runs on a GPU, and cuts it into launches.
 //
 // Folds along the two sides take a launch each, so no sum needs atomics, and results are the same in every run.
 #pragma once
 
-#include "smelt/schedule/gpu/nested/block_shape.hpp"
+#include "smelt/schedule/gpu/nested/warp_kernel.hpp"
+#include "smelt/schedule/gpu/nested/warpgroup_kernel.hpp"
 #include "smelt/schedule/gpu/schedules.hpp"
-#include "smelt/schedule/spans.hpp"
 
 namespace smelt::schedule::gpu {
-
-class NestedBlockWriter {
- public:
-  NestedBlockWriter(fuse::Kernel kernel, const Target& target)
-      : kernel_(std::move(kernel)), evaluator_(kernel_, target) {}
-
-  Launch write() {
-    start_task();
-    allocate();
-    const auto [first, count] = visible_blocks();
-    for (const int dot : roles_.dots) own_[dot].of_rows->fill(rows_, warp_.thread);
-    const auto columns_at = [&](const Index& turn) {
-      const Index block = builder_.place(first + turn, core::ceil_div(roles_.columns.extent, block_.columns));
-      return TileLines{rows_.task, block * block_.columns, turn % NestedBlock::copies};
-    };
-    const auto fetch = [&](const Index& turn) {
-      builder_.when(Mask().require_nonnegative(count - 1 - turn), [&] { fill(columns_at(turn)); });
-      if (copies_asynchronously()) builder_.cp_async_commit();
-    };
-    const auto take_turn = [&](const Index& turn) {
-      if (copies_asynchronously()) builder_.cp_async_wait(0);
-      builder_.barrier();
-      fetch(turn + 1);
-      run_tile(columns_at(turn));
-    };
-    fetch(0);
-    builder_.loop(count, take_turn, Builder::Unrolling::never);
-    if (copies_asynchronously()) builder_.cp_async_wait(0);
-    store();
-    Launch launch =
-        evaluator_.finish(core::format("{}x{} scores in registers, {} warps{}", block_.rows(), block_.columns,
-                                       block_.warps, block_.tensor_cores != nullptr ? ", tensor cores" : ""));
-    launch.function.takes_all_registers = true;
-    return launch;
-  }
-
- private:
-  struct Tiles {
-    std::optional<OperandTile> of_rows;
-    std::optional<OperandTile> of_columns;
-    ThreadTile<Local> totals;  // the threads that share a row each have a part of its sums
-  };
-
-  const fuse::Stage& stage(int position) const { return kernel_.stages[position]; }
-  bool copies_asynchronously() const { return builder_.target().has(Feature::cp_async); }
-
-  /// Under a causal mask the last rows take longest, so they start first.
-  void start_task() {
-    const Variable tile{kernel_.variable_count, core::ceil_div(roles_.rows.extent, block_.rows())};
-    Variables axes = kernel_.outer;
-    axes.push_back(tile);
-    rows_.task = task_in_tile(evaluator_, axes);
-    const Index position = *rows_.task.positions.find(tile);
-    const bool goes_back = !hidings_.empty() && roles_.rows == stage(0).tile[0];
-    rows_.first =
-        (goes_back ? builder_.place(builder_.size(tile.extent) - 1 - position, tile.extent) : position) * block_.rows();
-    warp_ = {builder_.thread(block_.warps * warp_size), block_.warp_rows, block_.columns};
-  }
-
-  void allocate() {
-    const auto of_columns = [&](int which, fuse::TermId term, Variable along) {
-      own_[which].of_columns.emplace(evaluator_, block_.format, term, roles_.columns, along, block_.columns,
-                                     NestedBlock::copies);
-    };
-    for (const int dot : roles_.dots) {
-      own_[dot].of_rows.emplace(evaluator_, block_.format, operand_along(kernel_, stage(dot), roles_.rows), roles_.rows,
-                                stage(dot).axes[0], block_.rows(), 1);
-      of_columns(dot, operand_along(kernel_, stage(dot), roles_.columns), stage(dot).axes[0]);
-    }
-    for (const int product : roles_.products)
-      of_columns(product, factor_of(kernel_, stage(product)), stage(product).tile[1]);
-    for (const int fold : roles_.folds) {
-      const std::optional<OperandTile>& factor = own_[fold].of_columns;
-      const Register start =
-          literal(builder_, {dtype_, factor ? block_.lanes() : 1}, identity_of(stage(fold).op, dtype_));
-      own_[fold].totals = locals(warp_, factor ? factor->length / WarpShare::sharers / block_.lanes() : 1, start);
-    }
-    if (block_.tensor_cores != nullptr) {
-      tensor_cores_.emplace(builder_, *block_.tensor_cores, warp_);
-    } else {
-      fmas_.emplace(builder_, dtype_, warp_);
-    }
-  }
-
-  void fill(const TileLines& columns) const {
-    for (const Tiles& own : own_) {
-      if (own.of_columns) own.of_columns->fill(columns, warp_.thread);
-    }
-  }
-
-  /// The first block of columns that is not hidden, and how many lead up to the last. A warp's lanes share the search.
-  std::pair<Index, Index> visible_blocks() {
-    const std::int64_t blocks = core::ceil_div(roles_.columns.extent, block_.columns);
-    const Index all = builder_.size(blocks);
-    if (hidings_.empty()) return {0, all};
-    const Local first = builder_.local(builder_.value_of(all, DType::i32));
-    const Local end = builder_.local(zero(builder_, {DType::i32}));
-    builder_.loop((all + (warp_size - 1)) / warp_size, [&](const Index& turn) {
-      const Index block = turn * warp_size + warp_.lane_id();
-      builder_.when(Mask().require_nonnegative(all - 1 - block), [&] {
-        const Register is_seen = !is_hidden(
-            stretch_from(builder_, roles_.columns, builder_.place(block, blocks) * block_.columns, block_.columns));
-        const Register number = builder_.value_of(block, DType::i32);
-        first.set(select(is_seen, apply(MapOp::minimum, first.get(), number), first.get()));
-        end.set(select(is_seen, number + 1, end.get()));
-      });
-    });
-    const Register from = fold_threads(MapOp::minimum, first.get(), warp_size);
-    const Register count = apply(MapOp::maximum, fold_threads(MapOp::maximum, end.get(), warp_size) - from, 0);
-    return {builder_.place(from, blocks + 1), builder_.place(count, blocks + 1)};
-  }
-
-  /// A mask of data is searched only if it is the same along one side, as one of lengths is.
-  Register is_hidden(const Stretch& columns) {
-    const Stretch rows = stretch_from(builder_, roles_.rows, rows_.first, block_.rows());
-    Register found = !builder_.holds({});
-    for (const Hiding& hiding : hidings_) {
-      if (hiding.is_half_plane) {
-        found = found | holds_in_corners(evaluator_, hiding.condition, rows_.task, rows, columns);
-        continue;
-      }
-      const bool is_by_row = varies_along(kernel_, hiding.condition, rows.axis);
-      if (is_by_row && varies_along(kernel_, hiding.condition, columns.axis)) continue;
-      const Stretch& side = is_by_row ? rows : columns;
-      const Local all = builder_.local(builder_.holds({}));
-      builder_.loop(side.count, [&](const Index& step) {
-        const Point point = rows_.task.at(side.axis, builder_.place(side.first + step, side.axis.extent), 0);
-        all.set(all.get() & evaluator_.value(hiding.condition, point));
-      });
-      found = found | all.get();
-    }
-    return found;
-  }
-
-  static Register fold_threads(MapOp op, Register x, int threads) {
-    for (int step = 1; step < threads; step *= 2) x = apply(op, x, shuffle_xor(x, step));
-    return x;
-  }
-
-  Point at_row(int row) const { return rows_.task.at(roles_.rows, rows_.first + warp_.row(row)); }
-
-  void run_tile(const TileLines& columns) {
-    ThreadTile<Point> points(warp_.thread_rows());
-    for (int row = 0; row < warp_.thread_rows(); ++row) {
-      for (int pair = 0; pair < block_.columns / (WarpShare::sharers * WarpShare::run); ++pair) {
-        const Index column = columns.first + warp_.start(pair, WarpShare::run) + lane(WarpShare::run);
-        points[row].push_back(at_row(row).at(roles_.columns, column));
-      }
-    }
-    for (const int dot : roles_.dots) {
-      const Lines left{*own_[dot].of_rows, rows_};
-      const Lines right{*own_[dot].of_columns, columns};
-      const ThreadTile<Register> sums = tensor_cores_ ? tensor_cores_->dot(left, right) : fmas_->dot(left, right);
-      for (std::size_t row = 0; row < points.size(); ++row) {
-        for (std::size_t pair = 0; pair < points[row].size(); ++pair) {
-          points[row][pair] = with_result(points[row][pair], dot, sums[row][pair]);
-        }
-      }
-    }
-    for (int row = 0; row < warp_.thread_rows(); ++row) {
-      if (roles_.maximum >= 0) raise_maximum(row, points[row]);
-      for (const int sum : roles_.sums) {
-        const Local& total = own_[sum].totals[row][0];
-        total.set(apply(stage(sum).op, total.get(), fold_row(sum, points[row])));
-      }
-    }
-    for (const int product : roles_.products) add_product(product, points, columns);
-  }
-
-  /// A fold's weights, which change nothing past the last column. Tensor cores round them as they take them.
-  Register weight_at(int fold, const Point& point) {
-    fuse::TermId term = weight_of(kernel_, stage(fold));
-    if (tensor_cores_ && stage(fold).tile.size() > 1) term = before_rounding(kernel_, term, block_.format.dtype);
-    const double idle = identity_of(stage(fold).op, dtype_).real;
-    return broadcast(or_else(point.within({roles_.columns}), evaluator_.value(term, point), idle), WarpShare::run);
-  }
-
-  Register fold_row(int fold, const core::Vector<Point>& points) {
-    Register folded = weight_at(fold, points[0]);
-    for (std::size_t pair = 1; pair < points.size(); ++pair)
-      folded = apply(stage(fold).op, folded, weight_at(fold, points[pair]));
-    return fold_lanes(stage(fold).op, folded);
-  }
-
-  void raise_maximum(int row, core::Vector<Point>& points) {
-    const Local& maximum = own_[roles_.maximum].totals[row][0];
-    const Register before = maximum.get();
-    const Register highest = fold_threads(MapOp::maximum, fold_row(roles_.maximum, points), WarpShare::sharers);
-    const Register after = apply(MapOp::maximum, before, highest);
-    maximum.set(after);
-    for (Point& point : points) point = with_result(point, roles_.maximum, after);
-    // After the first few blocks a maximum seldom grows.
-    builder_.when(not_equal(after, before), [&] {
-      const Register factor = rescaling(before, after);
-      for (const int fold : roles_.folds) {
-        if (stage(fold).op != MapOp::add) continue;
-        for (const Local& total : own_[fold].totals[row]) total.set(total.get() * factor);
-      }
-    });
-  }
-
-  void add_product(int product, const ThreadTile<Point>& points, const TileLines& columns) {
-    const ThreadTile<Local>& totals = own_[product].totals;
-    ThreadTile<Register> weights(points.size());
-    ThreadTile<Register> sums = values_of(totals);
-    for (std::size_t row = 0; row < points.size(); ++row) {
-      for (const Point& point : points[row]) weights[row].push_back(weight_at(product, point));
-    }
-    const Lines factor{*own_[product].of_columns, columns};
-    tensor_cores_ ? tensor_cores_->add_product(weights, factor, sums) : fmas_->add_product(weights, factor, sums);
-    assign(totals, sums);
-  }
-
-  void store() {
-    for (int row = 0; row < warp_.thread_rows(); ++row) {
-      Point point = at_row(row);
-      core::Vector<int> statistics = roles_.sums;
-      for (const int sum : roles_.sums) {
-        point =
-            with_result(point, sum, fold_threads(stage(sum).op, own_[sum].totals[row][0].get(), WarpShare::sharers));
-      }
-      if (roles_.maximum >= 0) {
-        point = with_result(point, roles_.maximum, own_[roles_.maximum].totals[row][0].get());
-        statistics.push_back(roles_.maximum);
-      }
-      builder_.when(Mask().require_within(warp_.thread % WarpShare::sharers, 1), [&] {
-        for (const int fold : statistics) store_results(evaluator_, fold, point);
-      });
-      for (const int product : roles_.products) {
-        const core::Vector<Local>& totals = own_[product].totals[row];
-        for (int which = 0; which < std::ssize(totals); ++which) {
-          const Point place =
-              point.at(stage(product).tile[1], warp_.start(which, block_.lanes()) + lane(block_.lanes()));
-          store_results(evaluator_, product, with_result(place, product, totals[which].get()));
-        }
-      }
-    }
-  }
-
-  fuse::Kernel kernel_;
-  const fuse::NestRoles roles_{kernel_};
-  const core::Vector<Hiding> hidings_ = HidingFinder(kernel_, roles_).run();
-  Evaluator evaluator_;
-  Builder& builder_ = evaluator_.builder;
-  const DType dtype_ = computed_as(kernel_, kernel_.stages[0].value);
-  const NestedBlock block_ = NestedBlockChooser(kernel_, roles_, builder_.target()).choose();
-  core::Vector<Tiles> own_ = core::Vector<Tiles>(kernel_.stages.size());
-  TileLines rows_;
-  WarpShare warp_;
-  std::optional<TensorCoreProducts> tensor_cores_;
-  std::optional<FmaProducts> fmas_;
-};
 
 /// Gives each task a slice of a product that is too wide for the registers. The first stores the rows' statistics.
 inline void slice_product(fuse::Kernel& kernel, int product, std::int64_t slices) {
@@ -279,26 +24,73 @@ inline void slice_product(fuse::Kernel& kernel, int product, std::int64_t slices
   }
 }
 
-/// What would not fit in the registers together takes launches or tasks of its own, which compute the scores again.
-SMELT_INLINE core::Vector<Launch> schedule_nested(const fuse::Kernel& kernel, const Target& target) {
+/// Gives each product a kernel of its own, which computes the scores again.
+inline core::Vector<fuse::Kernel> split_by_product(const fuse::Kernel& kernel) {
+  const core::Vector<int> products = fuse::NestRoles(kernel).products;
+  if (products.empty()) return {kernel};
+  return split_stores(kernel, [&](int fold) { return std::ranges::count(products, fold) > 0 ? fold : products[0]; });
+}
+
+/// What would not fit in the registers together takes launches or tasks of its own.
+inline core::Vector<fuse::Kernel> parts_for_warps(const fuse::Kernel& side, const Target& target) {
   const auto slices_of = [&](const fuse::Kernel& part) {
     const fuse::NestRoles roles(part);
     const NestedBlockChooser chooser(part, roles, target);
     return core::ceil_div(chooser.accumulators(FragmentQuad::side), chooser.most_totals());
   };
+  if (slices_of(side) <= 1) return {side};
+  core::Vector<fuse::Kernel> parts = split_by_product(side);
+  for (fuse::Kernel& part : parts) {
+    if (const std::int64_t slices = slices_of(part); slices > 1)
+      slice_product(part, fuse::NestRoles(part).products[0], slices);
+  }
+  return parts;
+}
+
+/// The same on `wgmma`. Empty if some part has no block within the config.
+inline core::Vector<fuse::Kernel> parts_for_warpgroups(const fuse::Kernel& side, const Target& target,
+                                                       const NestedConfig& config) {
+  const auto fits = [&](const fuse::Kernel& part) {
+    return WarpgroupPlan(part, fuse::NestRoles(part), target).block_within(config).has_value();
+  };
+  if (fits(side)) return {side};
+  core::Vector<fuse::Kernel> parts = split_by_product(side);
+  if (!std::ranges::all_of(parts, fits)) parts.clear();
+  return parts;
+}
+
+SMELT_INLINE core::Vector<Launch> schedule_nested(const fuse::Kernel& kernel, const Target& target,
+                                                  const Config& config) {
+  const auto* const given = std::get_if<NestedConfig>(&config);
+  const NestedConfig own = given != nullptr ? *given : std::get<NestedConfig>(nested_configs(kernel, target)[0]);
   core::Vector<Launch> launches;
   for (const fuse::Kernel& side : split_by_side(kernel)) {
-    const core::Vector<int> crowded = slices_of(side) > 1 ? fuse::NestRoles(side).products : core::Vector<int>();
-    const auto part_of = [&](int fold) {
-      return crowded.empty() ? 0 : std::ranges::count(crowded, fold) > 0 ? fold : crowded[0];
-    };
-    for (fuse::Kernel& part : split_stores(side, part_of)) {
-      if (const std::int64_t slices = slices_of(part); slices > 1)
-        slice_product(part, fuse::NestRoles(part).products[0], slices);
-      launches.push_back(NestedBlockWriter(std::move(part), target).write());
-    }
+    core::Vector<fuse::Kernel> parts = parts_for_warpgroups(side, target, own);
+    for (fuse::Kernel& part : parts) launches.push_back(NestedWarpgroupKernel(std::move(part), target, own).write());
+    if (!parts.empty()) continue;
+    for (fuse::Kernel& part : parts_for_warps(side, target))
+      launches.push_back(NestedWarpKernel(std::move(part), target).write());
   }
   return launches;
+}
+
+/// A block on `wgmma` has a multiprocessor to itself. So short sides, and columns that its producer would have to
+/// compute, suit `mma.sync` better.
+SMELT_INLINE core::Vector<Config> nested_configs(const fuse::Kernel& kernel, const Target& target) {
+  constexpr NestedConfig on_warps;
+  const fuse::Kernel side = split_by_side(kernel)[0];
+  if (parts_for_warpgroups(side, target, {1, 32}).empty()) return {on_warps};
+  const fuse::NestRoles roles(side);
+  const WarpgroupPlan plan(side, roles, target);
+  const int rows = plan.instruction->m;
+  core::Vector<Config> configs{NestedConfig{2, 128}, NestedConfig{1, 128}, NestedConfig{3, 128}, NestedConfig{2, 64},
+                               on_warps};
+  const bool leaves_processors_idle = volume(side.outer) * core::ceil_div(roles.rows.extent, rows) <= target.processors;
+  if (leaves_processors_idle && !target.is_dynamic) std::swap(configs[0], configs[1]);
+  if (std::min(roles.rows.extent, roles.columns.extent) <= rows || !plan.copies_all(plan.of_columns))
+    std::rotate(configs.begin(), configs.end() - 1, configs.end());
+  if (!target.takes_unproven) put_unproven_last(configs);
+  return configs;
 }
 
 SMELT_INLINE const MatrixInstruction* nested_instruction(const fuse::Kernel& kernel, const Target& target) {

@@ -3,17 +3,9 @@
 
 #include "smelt/schedule/gpu/gemm/gemm.hpp"
 #include "smelt/schedule/gpu/gemm/swizzled_tile.hpp"
-#include "smelt/schedule/gpu/operands.hpp"
-#include "smelt/schedule/nested.hpp"
+#include "smelt/schedule/gpu/nested/nest_operand.hpp"
 
 namespace smelt::schedule::gpu {
-
-/// Where a tile's lines start on their side, and which of its copies has them.
-struct TileLines {
-  Point task;
-  Index first;
-  Index copy = 0;
-};
 
 class OperandTile {
  public:
@@ -31,16 +23,14 @@ class OperandTile {
     }
   };
 
-  OperandTile(Evaluator& evaluator, const Format& format, fuse::TermId term, Variable side, Variable along,
-              std::int64_t lines, int copies)
-      : length(core::round_up(along.extent, format.multiple)),
+  OperandTile(Evaluator& evaluator, const Format& format, const NestOperand& operand, std::int64_t lines, int copies)
+      : length(core::round_up(operand.along.extent, format.multiple)),
         evaluator_(&evaluator),
-        term_(term),
-        side_(side),
-        along_(along),
+        operand_(operand),
         dtype_(format.dtype),
         chunk_(evaluator.builder.target().lanes(format.dtype)) {
-    if (format.is_staged) shared.emplace(evaluator.builder, dtype_, lines, format.pitch(along.extent), 1, copies);
+    if (format.is_staged)
+      shared.emplace(evaluator.builder, dtype_, lines, format.pitch(operand.along.extent), 1, copies);
   }
 
   /// Fills a copy, or starts the asynchronous copies that will.
@@ -48,9 +38,9 @@ class OperandTile {
     if (!shared) return;
     Builder& builder = evaluator_->builder;
     const fuse::Kernel& kernel = evaluator_->kernel;
-    const std::optional<fuse::Term> load = plain_load(kernel, term_, dtype_);
+    const std::optional<fuse::Term> load = plain_load(kernel, operand_.term, dtype_);
     const bool copies =
-        load && builder.target().has(Feature::cp_async) && reads_vectors(kernel, *load, along_, chunk_, true);
+        load && builder.target().has(Feature::cp_async) && reads_vectors(kernel, *load, operand_.along, chunk_, true);
     const std::int64_t chunks_a_line = length / chunk_;
     const std::int64_t chunks = shared->lines() * chunks_a_line;
     const auto fill_chunk = [&](const Index& which) {
@@ -59,9 +49,9 @@ class OperandTile {
       const Index place = shared->offset(line, element, lines.copy);
       builder.when(Mask().require_within(which, chunks), [&] {
         if (!copies) return builder.store(shared->memory, place + lane(chunk_), compute(lines, line, element));
-        const Point point = point_at(lines, line, element);
+        const Point point = operand_.point_at(lines, line, element, chunk_);
         Request source = evaluator_->locate(*load, point);
-        source.mask.require(point.within({side_, along_}));
+        source.mask.require(point.within({operand_.side, operand_.along}));
         builder.cp_async(shared->memory, place, evaluator_->memory_of(load->parameter), source.offset, source.mask);
       });
     };
@@ -84,19 +74,12 @@ class OperandTile {
   std::optional<SwizzledTile> shared;
 
  private:
-  Point point_at(const TileLines& lines, const Index& line, const Index& element) const {
-    return lines.task.at(side_, lines.first + line).at(along_, element + lane(chunk_));
-  }
-
   Register compute(const TileLines& lines, const Index& line, const Index& element) const {
-    const Point point = point_at(lines, line, element);
-    return broadcast(or_else(point.within({side_, along_}), evaluator_->value(term_, point), 0), chunk_);
+    return operand_.compute(*evaluator_, operand_.point_at(lines, line, element, chunk_), chunk_);
   }
 
   Evaluator* evaluator_;
-  fuse::TermId term_;
-  Variable side_;
-  Variable along_;
+  NestOperand operand_;
   DType dtype_;
   int chunk_;
 };

@@ -1,7 +1,4 @@
 // A warp's share of the contractions of a nested kernel, on tensor cores or in fused multiply-adds.
-//
-// Scores lie as the accumulators of `mma.sync` do: four neighbouring threads share every eighth row, and each has two
-// columns in eight. So a tensor core takes them as its next operand without their leaving the thread.
 #pragma once
 
 #include "smelt/schedule/accumulator_tile.hpp"
@@ -9,50 +6,6 @@
 #include "smelt/schedule/gpu/nested/operand_tile.hpp"
 
 namespace smelt::schedule::gpu {
-
-/// A thread's part of a tile: for each of its rows, a vector in every four.
-template <class Value>
-using ThreadTile = core::Vector<core::Vector<Value>>;
-
-struct WarpShare {
-  static constexpr int sharers = 4;  // of a row
-  static constexpr int row_step = warp_size / sharers;
-  static constexpr int run = 2;  // of scores
-
-  Index thread;
-  int rows = 0;
-  int columns = 0;
-
-  Index lane_id() const { return thread % warp_size; }
-  Index first_row() const { return thread / warp_size * rows; }
-  int thread_rows() const { return rows / row_step; }
-  /// Within the block's tile.
-  Index row(int which) const { return first_row() + lane_id() / sharers + which * row_step; }
-  /// Where one of the thread's vectors of so many lanes starts in its row.
-  Index start(const Index& which, int lanes) const { return (which * sharers + thread % sharers) * lanes; }
-};
-
-inline ThreadTile<Local> locals(const WarpShare& warp, std::int64_t vectors, Register start) {
-  ThreadTile<Local> tile(warp.thread_rows(), core::Vector<Local>(vectors));
-  for (core::Vector<Local>& row : tile) {
-    for (Local& each : row) each = start.builder->local(start);
-  }
-  return tile;
-}
-
-inline ThreadTile<Register> values_of(const ThreadTile<Local>& tile) {
-  ThreadTile<Register> values(tile.size());
-  for (std::size_t row = 0; row < tile.size(); ++row) {
-    for (const Local& each : tile[row]) values[row].push_back(each.get());
-  }
-  return values;
-}
-
-inline void assign(const ThreadTile<Local>& tile, const ThreadTile<Register>& values) {
-  for (std::size_t row = 0; row < tile.size(); ++row) {
-    for (std::size_t which = 0; which < tile[row].size(); ++which) tile[row][which].set(values[row][which]);
-  }
-}
 
 /// A tile with the lines that it holds now.
 struct Lines {
@@ -128,8 +81,7 @@ class TensorCoreProducts {
     const auto word = [&](int which) {
       const core::Vector<Register>& row = which % 2 == 0 ? upper : lower;
       if (is_tf32()) return bitcast(extract(row[first], which / 2), DType::i32);
-      const Register pair = cast(row[first + which / 2], instruction_.operands);
-      return builder_.emit({.opcode = Opcode::bitcast, .type = {DType::i32}, .operands = {pair.id}});
+      return packed(row[first + which / 2], instruction_.operands);
     };
     return is_tf32() ? rounded_to_tf32(map_lanes(4, word)) : map_lanes(4, word);
   }
@@ -164,7 +116,7 @@ class FmaProducts {
         weights_(builder, dtype, warp_.thread.range().size() / warp_size * warp_.rows, warp_.columns, 2) {}
 
   ThreadTile<Register> dot(const Lines& rows, const Lines& columns) const {
-    const int pairs = warp_.columns / (WarpShare::sharers * WarpShare::run);
+    const int pairs = warp_.runs();
     const AccumulatorTile sums(builder_, {chunk_.dtype, WarpShare::run}, warp_.thread_rows(), pairs);
     const auto add_chunk = [&](const Index& step) {
       const Index k = step * chunk_.lanes;

@@ -1,7 +1,7 @@
 // A ring of stages in shared memory between a producer and its consumers. Each stage has a full and an empty mbarrier.
 #pragma once
 
-#include "smelt/schedule/gpu/gemm/block_tile.hpp"
+#include "smelt/schedule/language.hpp"
 
 namespace smelt::schedule::gpu {
 
@@ -13,8 +13,7 @@ class Pipeline {
     Index parity;
   };
 
-  Pipeline(Builder& builder, const Gemm& gemm, TileShape tile, int stages)
-      : builder_(builder), gemm_(gemm), tile_(tile), stages_(stages) {}
+  Pipeline(Builder& builder, int stages) : builder_(builder), stages_(stages) {}
 
   /// One thread does this. A stage is full, or empty, after so many arrivals.
   void initialize(int producers, int consumers) const {
@@ -31,20 +30,20 @@ class Pipeline {
     parity_ = builder_.local(zero(builder_, {DType::i32}));
   }
 
-  /// Each tile of K takes the next stage. The last block of a split-K may have fewer.
-  void for_each_k_tile(const BlockTile& block,
-                       core::FunctionRef<void(const Index& k_tile, const State& state)> body) const {
-    const Index left = builder_.size(core::ceil_div(gemm_.k(), tile_.k)) - block.k / tile_.k;
-    const auto take_stage = [&](const Index& k_tile) {
-      const Register stage = stage_.get();
-      const Register parity = parity_.get();
-      const Index named_parity = builder_.name(parity, 2);
-      body(k_tile, {builder_.name(stage, stages_), named_parity});
-      const Register wraps = equal(stage, stages_ - 1);
-      stage_.set(select(wraps, 0, stage + 1));
-      parity_.set(select(wraps, parity ^ 1, parity));
-    };
-    builder_.loop(min(builder_.size(gemm_.k_tiles(tile_)), left), take_stage, Builder::Unrolling::never);
+  /// Runs `body` at the thread's place, and then moves on to the next stage.
+  void take_stage(core::FunctionRef<void(const State& state)> body) const {
+    const Register stage = stage_.get();
+    const Register parity = parity_.get();
+    const Index named_parity = builder_.name(parity, 2);
+    body({builder_.name(stage, stages_), named_parity});
+    const Register wraps = equal(stage, stages_ - 1);
+    stage_.set(select(wraps, 0, stage + 1));
+    parity_.set(select(wraps, parity ^ 1, parity));
+  }
+
+  Index previous_stage() const {
+    const Register stage = stage_.get();
+    return builder_.name(select(equal(stage, 0), stages_ - 1, stage - 1), stages_);
   }
 
   /// An mbarrier starts as if a phase of parity 1 had just ended, so the first trip does not wait.
@@ -58,16 +57,13 @@ class Pipeline {
 
   /// Arrives once for the warp.
   void release_previous_stage(const Index& lane_id) const {
-    const Register stage = stage_.get();
-    const Index previous = builder_.name(select(equal(stage, 0), stages_ - 1, stage - 1), stages_);
+    const Index previous = previous_stage();
     builder_.when(Mask().require_within(lane_id, 1),
                   [&] { builder_.on_mbarrier({.opcode = Opcode::mbarrier_arrive}, empty_, previous); });
   }
 
  private:
   Builder& builder_;
-  const Gemm& gemm_;
-  const TileShape tile_;
   const int stages_;
 
  public:
