@@ -264,7 +264,12 @@ SMELT_INLINE void Evaluator::evaluate_each(std::span<const fuse::TermId> terms, 
       case Kind::scalar: values[id] = scalars_[id]; break;
       case Kind::literal: values[id] = literal(builder, {core::arithmetic_type(term.dtype)}, term.number); break;
       case Kind::test: values[id] = builder.holds(mask_at(term.mask, point)); break;
-      case Kind::map: values[id] = evaluate_map(id, values); break;
+      case Kind::map: {
+        // A GPU compares in 32 bits, where the positions' ranges allow.
+        const std::optional<Mask> order = builder.target().is_gpu ? order_of_positions(kernel, term) : std::nullopt;
+        values[id] = order ? builder.holds(mask_at(*order, point)) : evaluate_map(id, values);
+        break;
+      }
       case Kind::stage: values[id] = result_at(kernel, term, point); break;
       case Kind::random:
         values[id] = random_uniform(values[term.operands[0]], term.index.substitute(point.positions), term.stream);

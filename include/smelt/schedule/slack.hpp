@@ -71,8 +71,8 @@ inline core::Vector<Slack> find_tolerances(const fuse::Kernel& kernel) {
     const std::optional<fuse::TermId> raised = added_to_literal(kernel, term, 1);
     const bool outweighs =
         raised && (is_map(kernel.terms[*raised], MapOp::exp) || is_map(kernel.terms[*raised], MapOp::erf));
-    const bool keeps_error =
-        is_raised_exponential(kernel, term, 0) || is_map(term, MapOp::multiply) || is_map(term, MapOp::divide);
+    const bool keeps_error = is_raised_exponential(kernel, term, 0) || is_map(term, MapOp::multiply) ||
+                             is_map(term, MapOp::divide) || is_map(term, MapOp::select);
     const bool rounds = is_map(term, MapOp::cast) && core::is_narrow_float(term.dtype);
     const Slack passed = has_slack && outweighs                 ? Slack::absolute
                          : rounds || (has_slack && keeps_error) ? Slack::relative

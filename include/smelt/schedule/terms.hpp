@@ -39,6 +39,16 @@ inline bool is_count(const fuse::Kernel& kernel, fuse::TermId id) {
                      [&](fuse::TermId each) { return is_count(kernel, each); });
 }
 
+/// Where a term holds, if it says that one position is before another.
+inline std::optional<graph::Mask> order_of_positions(const fuse::Kernel& kernel, const fuse::Term& term) {
+  const bool is_strict = is_map(term, graph::MapOp::less);
+  if (!is_strict && !is_map(term, graph::MapOp::less_equal)) return std::nullopt;
+  const fuse::Term& low = kernel.terms[term.operands[0]];
+  const fuse::Term& high = kernel.terms[term.operands[1]];
+  if (low.kind != fuse::Term::Kind::index || high.kind != fuse::Term::Kind::index) return std::nullopt;
+  return graph::Mask().require_nonnegative(high.index - low.index - (is_strict ? 1 : 0));
+}
+
 /// Whether a term of a row kernel loads one element for each row, such as the first.
 inline bool is_row_sample(const fuse::Kernel& kernel, const fuse::Term& term) {
   const auto moves_in = [&](const fuse::Stage& stage) {

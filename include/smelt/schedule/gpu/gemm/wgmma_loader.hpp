@@ -25,10 +25,15 @@ class WgmmaLoader {
     if (access_) builder_.emit({.opcode = Opcode::prefetch_tensor_map, .tensor_map = map_});
   }
 
-  /// Has TMA fill a stage with a tile of K, and count its bytes on that stage's mbarrier. One thread does this.
-  void copy(const BlockTile& block, const Index& k_tile, const Index& stage, int mbarriers) const {
+  /// The many small boxes of gathered rows would take one thread too long, and too many registers.
+  int copiers() const { return access_ && operand_.is_a() && operand_.gemm.row_run > 0 && boxes() % 4 == 0 ? 4 : 1; }
+
+  /// Has TMA fill a stage with a tile of K, and count its bytes on that stage's mbarrier. Each copier does its share.
+  void copy(const BlockTile& block, const Index& k_tile, const Index& stage, int mbarriers,
+            const Index& copier = 0) const {
     if (!access_) return;
-    for (std::int64_t position = 0; position < operand_.extent; position += access_->map.box[1]) {
+    for (std::int64_t box = 0; box < boxes(); box += copiers()) {
+      const Index position = (copier + box) * access_->map.box[1];
       Bindings start = block.batch.positions;
       start.bind(TensorAccess::side, operand_.on_side(builder_, block, position))
           .bind(TensorAccess::k, block.k + k_tile * operand_.tile_k);
@@ -59,6 +64,8 @@ class WgmmaLoader {
   }
 
  private:
+  std::int64_t boxes() const { return operand_.extent / access_->map.box[1]; }
+
   Index address(const Index& stage, const Index& position) const {
     return builder_.shared_address(memory_, stage * elements_ + position * operand_.tile_k);
   }

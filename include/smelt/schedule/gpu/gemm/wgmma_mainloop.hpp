@@ -26,7 +26,7 @@ class WgmmaMainloop {
         thread_(std::move(thread)),
         warp_(std::move(warp)) {}
 
-  /// Whether the whole producer warpgroup copies, and not just one thread through TMA.
+  /// Whether the whole producer warpgroup copies, and not just a few threads through TMA.
   bool gathers() const { return a_.gathers() || b_.gathers(); }
   int consumer_warps() const { return config_.consumers * warpgroup_size / warp_size; }
   /// A consumer has so many panels of an instruction's rows.
@@ -66,7 +66,7 @@ class WgmmaMainloop {
 
   /// Runs `body`, which calls `load`, in as many of the producer's threads as that needs.
   void as_producer(Builder::Body body) const {
-    if (!gathers()) return in_one_thread(body);
+    if (!gathers()) return in_copiers(body);
     body();
     builder_.cp_async_commit();
     builder_.cp_async_wait(0);
@@ -76,13 +76,17 @@ class WgmmaMainloop {
     for_each_k_tile(block, [&](const Index& k_tile, const Pipeline::State& state) {
       pipeline_.await_empty(state);
       const auto copy = [&] {
-        builder_.on_mbarrier({.opcode = Opcode::mbarrier_arrive, .expected_bytes = copied_bytes_}, pipeline_.full,
-                             state.stage);
-        a_.copy(block, k_tile, state.stage, pipeline_.full);
-        b_.copy(block, k_tile, state.stage, pipeline_.full);
+        const Index copier = a_.copiers() > 1 ? warp_ % 4 : 0;
+        const Mask is_first = Mask().require_within(copier, 1);
+        builder_.when(is_first, [&] {
+          builder_.on_mbarrier({.opcode = Opcode::mbarrier_arrive, .expected_bytes = copied_bytes_}, pipeline_.full,
+                               state.stage);
+        });
+        a_.copy(block, k_tile, state.stage, pipeline_.full, copier);
+        builder_.when(is_first, [&] { b_.copy(block, k_tile, state.stage, pipeline_.full); });
       };
       if (!gathers()) return copy();
-      if (copied_bytes_ > 0) in_one_thread(copy);
+      if (copied_bytes_ > 0) in_copiers(copy);
       a_.gather(block, k_tile, state.stage, thread_ % warpgroup_size);
       b_.gather(block, k_tile, state.stage, thread_ % warpgroup_size);
       builder_.on_mbarrier({.opcode = Opcode::mbarrier_arrive_after_copies}, pipeline_.full, state.stage);
@@ -129,8 +133,9 @@ class WgmmaMainloop {
     builder_.loop(min(builder_.size(gemm_.k_tiles(tile)), left), take_stage, Builder::Unrolling::never);
   }
 
-  void in_one_thread(Builder::Body body) const {
-    builder_.when(Mask().require_within(warp_ % 4, 1), [&] { builder_.elect(body); });
+  /// One thread of each of the first warps.
+  void in_copiers(Builder::Body body) const {
+    builder_.when(Mask().require_within(warp_ % 4, a_.copiers()), [&] { builder_.elect(body); });
   }
 
   Builder& builder_;

@@ -30,25 +30,10 @@ class Visibility {
 
   Index first_column(const Index& block) const { return builder_.place(block, blocks_) * columns_; }
 
-  /// From the first that is not hidden to the last. A warp's lanes share the search.
+  /// From the first that is not hidden to the last.
   Blocks visible_blocks(const TileLines& rows, const Index& lane_id) const {
-    const Index all = builder_.size(blocks_);
-    if (!may_hide()) return {0, all};
-    const Local first = builder_.local(builder_.value_of(all, DType::i32));
-    const Local end = builder_.local(zero(builder_, {DType::i32}));
-    const auto search = [&](const Index& turn) {
-      const Index block = turn * warp_size + lane_id;
-      builder_.when(Mask().require_nonnegative(all - 1 - block), [&] {
-        const Register is_seen = !is_hidden(rows, columns_from(first_column(block)));
-        const Register number = builder_.value_of(block, DType::i32);
-        first.set(select(is_seen, apply(MapOp::minimum, first.get(), number), first.get()));
-        end.set(select(is_seen, number + 1, end.get()));
-      });
-    };
-    builder_.loop((all + (warp_size - 1)) / warp_size, search, Builder::Unrolling::never);
-    const Register from = fold_threads(MapOp::minimum, first.get(), warp_size);
-    const Register count = apply(MapOp::maximum, fold_threads(MapOp::maximum, end.get(), warp_size) - from, 0);
-    return {builder_.place(from, blocks_ + 1), builder_.place(count, blocks_ + 1)};
+    if (!may_hide()) return {0, builder_.size(blocks_)};
+    return search(lane_id, [&](const Index& first) { return !is_hidden(rows, columns_from(first)); });
   }
 
   /// Whether some tiles need tests for each score that others do not.
@@ -57,19 +42,24 @@ class Visibility {
            std::ranges::any_of(hidings_, &Hiding::is_half_plane);
   }
 
-  /// Whether a tile has all its columns, and no comparison of positions hides any of its scores.
-  Register is_interior(const TileLines& rows, const Index& first_column) const {
-    Register all =
-        builder_.holds(Mask().require_nonnegative(builder_.size(roles_.columns.extent) - columns_ - first_column));
-    for (const Hiding& hiding : hidings_) {
-      if (!hiding.is_half_plane) continue;
-      for (const Point& corner : corners_of(builder_, rows.task, rows_from(rows.first), columns_from(first_column)))
-        all = all & !evaluator_.value(comparison_in(hiding), corner);
-    }
-    return all;
+  /// Those that have all their columns, and in which no comparison of positions hides any score. They are consecutive,
+  /// since each comparison cuts the plane in two.
+  Blocks interior_blocks(const TileLines& rows, const Index& lane_id) const {
+    const std::int64_t whole = roles_.columns.extent / columns_;
+    if (std::ranges::none_of(hidings_, &Hiding::is_half_plane)) return {0, builder_.size(whole)};
+    return search(lane_id, [&](const Index& first) {
+      Register all =
+          builder_.holds(Mask().require_nonnegative(builder_.size(roles_.columns.extent) - columns_ - first));
+      for (const Hiding& hiding : hidings_) {
+        if (!hiding.is_half_plane) continue;
+        for (const Point& corner : corners_of(builder_, rows.task, rows_from(rows.first), columns_from(first)))
+          all = all & !evaluator_.value(comparison_in(hiding), corner);
+      }
+      return all;
+    });
   }
 
-  /// The point with what is known within such a tile.
+  /// The point with what is known within those.
   Point in_interior(Point point) const {
     core::erase_if(point.guards, [&](const Point::Guard& guard) { return guard.axis == roles_.columns; });
     for (const Hiding& hiding : hidings_) {
@@ -86,6 +76,26 @@ class Visibility {
   }
 
  private:
+  /// From the first block that passes a test of its first column to the last. A warp's lanes share the search.
+  Blocks search(const Index& lane_id, core::FunctionRef<Register(const Index& first_column)> test) const {
+    const Index all = builder_.size(blocks_);
+    const Local first = builder_.local(builder_.value_of(all, DType::i32));
+    const Local end = builder_.local(zero(builder_, {DType::i32}));
+    const auto take_turn = [&](const Index& turn) {
+      const Index block = turn * warp_size + lane_id;
+      builder_.when(Mask().require_nonnegative(all - 1 - block), [&] {
+        const Register passes = test(first_column(block));
+        const Register number = builder_.value_of(block, DType::i32);
+        first.set(select(passes, apply(MapOp::minimum, first.get(), number), first.get()));
+        end.set(select(passes, number + 1, end.get()));
+      });
+    };
+    builder_.loop((all + (warp_size - 1)) / warp_size, take_turn, Builder::Unrolling::never);
+    const Register from = fold_threads(MapOp::minimum, first.get(), warp_size);
+    const Register count = apply(MapOp::maximum, fold_threads(MapOp::maximum, end.get(), warp_size) - from, 0);
+    return {builder_.uniform(builder_.place(from, blocks_ + 1)), builder_.uniform(builder_.place(count, blocks_ + 1))};
+  }
+
   Stretch rows_from(const Index& first) const { return stretch_from(builder_, roles_.rows, first, rows_); }
   Stretch columns_from(const Index& first) const { return stretch_from(builder_, roles_.columns, first, columns_); }
 

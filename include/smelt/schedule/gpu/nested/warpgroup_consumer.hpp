@@ -50,7 +50,7 @@ class WarpgroupConsumer {
     if (shared_.block.overlaps) {
       builder_.when(sees_any, [&] { run_overlapped(); });
     } else {
-      builder_.loop(blocks_.count, [&](const Index& turn) { run_tile(turn); }, Builder::Unrolling::never);
+      for_each_tile(0, [&](const Tile& tile) { run_tile(tile); });
     }
     shared_.row_ring.release_previous_stage(warp_.lane_id());
     if (shared_.block.overlaps) builder_.when(sees_any, [&] { finish_previous_tile(); });
@@ -59,6 +59,42 @@ class WarpgroupConsumer {
 
  private:
   using Scores = core::Vector<ThreadTile<Register>>;  // of each dot
+
+  struct Tile {
+    Index turn;  // among the visible ones
+    bool is_interior = false;
+  };
+
+  /// Only the tiles at a mask's edges, and at the end, test each score. So there is a loop for those and one for the
+  /// interior, and a second round for those that follow it.
+  void for_each_tile(std::int64_t from, core::FunctionRef<void(const Tile&)> body) const {
+    const std::int64_t bound = blocks_.count.range().high + 1;
+    const auto run_between = [&](Register first, Register end, bool is_interior) {
+      const Index start = builder_.name(first, bound);
+      builder_.loop(
+          builder_.name(end - first, bound), [&](const Index& step) { body({start + step, is_interior}); },
+          Builder::Unrolling::never);
+    };
+    const Register start = literal(builder_, {DType::i32}, {0, from});
+    const Register end = builder_.value_of(blocks_.count, DType::i32);
+    if (!shared_.visibility.has_edges()) {
+      return builder_.loop(
+          blocks_.count - from, [&](const Index& step) { body({step + from}); }, Builder::Unrolling::never);
+    }
+    const auto turn_of = [&](const Index& block, Register least) {
+      return apply(MapOp::minimum, apply(MapOp::maximum, builder_.value_of(block - blocks_.first, DType::i32), least),
+                   end);
+    };
+    const Visibility::Blocks interior = shared_.visibility.interior_blocks(rows_, warp_.lane_id());
+    const Register enters = turn_of(interior.first, start);
+    const Register leaves = turn_of(interior.first + interior.count, enters);
+    const auto take_round = [&](const Index& round) {
+      const Register is_first = builder_.holds(Mask().require_within(round, 1));
+      run_between(select(is_first, start, leaves), select(is_first, enters, end), false);
+      run_between(enters, select(is_first, leaves, enters), true);
+    };
+    builder_.loop(2, take_round, Builder::Unrolling::never);
+  }
 
   void take_tile(core::FunctionRef<void(const Index& stage)> body) const {
     ring_.pipeline.take_stage([&](const Pipeline::State& state) {
@@ -72,30 +108,33 @@ class WarpgroupConsumer {
     return products_.await_dots(products_.start_dots(stage), false);
   }
 
-  void run_tile(const Index& turn) const {
-    take_tile([&](const Index& stage) { weigh(dots_alone(stage), stage, turn); });
+  void run_tile(const Tile& tile) const {
+    take_tile([&](const Index& stage) { weigh(dots_alone(stage), stage, tile); });
     take_weights();
     finish_previous_tile();
   }
 
   void run_overlapped() const {
-    take_tile([&](const Index& stage) { weigh_at(dots_alone(stage), stage, first_column(0), false); });
+    take_tile([&](const Index& stage) { weigh(dots_alone(stage), stage, {0}); });
     products_.take_weights();
-    const auto take_turn = [&](const Index& before) {
-      take_tile([&](const Index& stage) {
+    for_each_tile(1, [&](const Tile& tile) {
+      ring_.pipeline.take_stage([&](const Pipeline::State& state) {
+        ring_.pipeline.await_full(state);
         core::Vector<Register> dots;
         shared_.turns.take(warpgroup_, warp_.lane_id(), [&] {
           products_.fence_products();
-          dots = products_.start_dots(stage);
+          dots = products_.start_dots(state.stage);
           products_.start_products(ring_.pipeline.previous_stage());
         });
-        weigh(products_.await_dots(dots, true), stage, before + 1);
+        weigh(products_.await_dots(dots, true), state.stage, tile);
+        // This wait has ended before. But it is a branch, past which ptxas does not move the next one up into the
+        // weights.
+        ring_.pipeline.await_full(state);
         products_.await_products();
         ring_.release_previous_stage(warp_.lane_id());
         take_weights();
       });
-    };
-    builder_.loop(blocks_.count - 1, take_turn, Builder::Unrolling::never);
+    });
   }
 
   void finish_previous_tile() const {
@@ -112,28 +151,15 @@ class WarpgroupConsumer {
     products_.take_weights();
   }
 
-  Index first_column(const Index& turn) const { return shared_.visibility.first_column(blocks_.first + turn); }
-
-  /// Only the tiles at a mask's edge, or at the end, test each score.
-  void weigh(const Scores& scores, const Index& stage, const Index& turn) const {
-    const Index first = first_column(turn);
-    if (!shared_.visibility.has_edges()) return weigh_at(scores, stage, first, false);
-    const Index is_interior =
-        builder_.uniform(builder_.name(cast(shared_.visibility.is_interior(rows_, first), DType::i32), 2));
-    builder_.when(
-        Mask().require_nonnegative(is_interior - 1), [&] { weigh_at(scores, stage, first, true); },
-        [&] { weigh_at(scores, stage, first, false); });
-  }
-
-  void weigh_at(const Scores& scores, const Index& stage, const Index& first, bool is_interior) const {
-    ThreadTile<Point> points = folds_.points_from(first);
+  void weigh(const Scores& scores, const Index& stage, const Tile& tile) const {
+    ThreadTile<Point> points = folds_.points_from(shared_.visibility.first_column(blocks_.first + tile.turn));
     for (std::size_t which = 0; which < scores.size(); ++which)
       RowFolds::add_scores(points, roles_.dots[which], scores[which]);
     for (int row = 0; row < warp_.thread_rows(); ++row) {
       for (int run = 0; run < warp_.runs(); ++run) {
         Point& point = points[row][run];
         point = ring_.with_terms(point, stage, warp_.start(run, WarpShare::run) + lane(WarpShare::run));
-        if (is_interior) point = shared_.visibility.in_interior(point);
+        if (tile.is_interior) point = shared_.visibility.in_interior(point);
       }
       if (roles_.maximum >= 0) {
         // The sums and the products get the same factor, so its error is that of a weight.

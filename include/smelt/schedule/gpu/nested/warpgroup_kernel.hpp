@@ -59,9 +59,7 @@ class NestedWarpgroupKernel {
       const auto [group, turn] = builder_.divide(number / together, tile_.extent);
       const TileLines rows{{digits_of(builder_, kernel_.outer, group * together + number % together)},
                            shared_.visibility.first_row(builder_.place(turn, tile_.extent))};
-      Visibility::Blocks blocks = shared_.visibility.visible_blocks(rows, shared_.thread % warp_size);
-      if (!hidings_.empty()) blocks = {builder_.uniform(blocks.first), builder_.uniform(blocks.count)};
-      body(rows, blocks);
+      body(rows, shared_.visibility.visible_blocks(rows, shared_.thread % warp_size));
     });
   }
 

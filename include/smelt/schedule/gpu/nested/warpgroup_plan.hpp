@@ -124,7 +124,8 @@ class WarpgroupPlan {
   /// Overlapping holds a stage for a turn longer, and the weights of one tile beside the scores of the next.
   std::optional<WarpgroupBlock> fit(int consumers, int columns) const {
     constexpr int most_registers = 240;
-    constexpr int for_the_rest = 40;
+    // Beside addresses, the values of two rows and of some columns that are read ahead.
+    const std::int64_t for_the_rest = 32 + 2 * std::ssize(by_row) + std::ssize(by_column) * columns / 32;
     const bool computes = !copies_all(of_rows) || !copies_all(of_columns);
     WarpgroupBlock block{consumers, columns, stages_for(consumers, columns)};
     if (consumers > 1) block.registers = share_registers(consumers, 1, computes ? 72 : consumers > 2 ? 32 : 40);
