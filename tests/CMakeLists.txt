@@ -152,6 +152,10 @@ if(SMELT_TEST_DRIVER MATCHES "ptxsim")
   smelt_add_llvm19_test(clusters_llvm19 PTXSIM_ARCH=sm_90 $<TARGET_FILE:schedule_clusters_test>
     "a cluster folds*,a block loads*")
   smelt_add_llvm19_test(tensor_cores_sm90 PTXSIM_ARCH=sm_90 $<TARGET_FILE:schedule_tensor_cores_test>)
+  set(named_hopper PTXSIM_ARCH=sm_90 SMELT_GPU=sm_90a SMELT_TUNE=off)
+  smelt_add_test(schedule_nested_sm90a ${CMAKE_COMMAND} -E env ${named_hopper} $<TARGET_FILE:schedule_nested_test>)
+  smelt_add_llvm19_test(nested_llvm19 ${named_hopper} $<TARGET_FILE:schedule_nested_test> "each of a GPU*BFloat16")
+  smelt_add_llvm19_test(block_chains_llvm19 ${named_hopper} $<TARGET_FILE:schedule_block_chains_test> "convolutions and*,a stem*")
 endif()
 smelt_add_llvm19_test(tensor_cores_llvm19 $<TARGET_FILE:schedule_tensor_cores_test> "contractions drawn*")
 

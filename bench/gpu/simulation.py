@@ -61,6 +61,8 @@ class Outcome:
 def pose_as(architecture: str, folder: Path) -> None:
     simulator = str(folder.resolve() / "libsmelt_ptxsim.so")
     os.environ.update(PTXSIM_ARCH=architecture, SMELT_CUDA_DRIVER=simulator, SMELT_TUNE="off")
+    if architecture == "sm_90":
+        os.environ.setdefault("SMELT_GPU", "sm_90a")
 
 
 @functools.cache

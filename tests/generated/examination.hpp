@@ -22,6 +22,7 @@ struct Way {
 struct RareSchedule {
   const char* words;  // of its summary
   bool is_gpu = false;
+  bool needs_hopper = false;
 };
 inline constexpr RareSchedule rare_schedules[] = {{"past the caches"},
                                                   {"along M"},
@@ -39,9 +40,13 @@ inline constexpr RareSchedule rare_schedules[] = {{"past the caches"},
                                                   {"position of"},
                                                   {"keeping terms"},
                                                   {"scores in scratch"},
-                                                  {"scores in registers", true}};
+                                                  {"scores in registers", true},
+                                                  {"TF32 by wgmma", true, true},
+                                                  {"cores by wgmma", true, true},
+                                                  {"blocks; then", true, true}};
 
-inline bool is_offered(const RareSchedule& schedule) {
+inline bool is_offered(const RareSchedule& schedule, bool has_met_hopper) {
+  if (schedule.needs_hopper) return has_met_hopper;
   if (schedule.is_gpu) return test_devices().size() > 1;
   return &schedule != rare_schedules || !sm::runtime::target_of(sm::Device::cpu()).is_arm();
 }
@@ -60,6 +65,7 @@ struct Progress {
   std::int64_t kernels_compiled = 0;
   std::int64_t elements = 0;
   std::int64_t unspecified = 0;
+  bool has_met_hopper = false;
   Sightings rare[std::size(rare_schedules)] = {};
 
   void describe(const std::string& text) { *fmt::format_to_n(description, sizeof description - 1, "{}", text).out = 0; }
@@ -89,6 +95,7 @@ class Examination {
   Verdict run_on(std::size_t position) {
     const sm::Device device = test_devices()[position];
     const sm::target::Target target = target_for(recipe_.machine, device);
+    progress_.has_met_hopper |= target.has(sm::target::Feature::wgmma);
     Specimens specimens;
     specimens.push_back(std::make_unique<Specimen>(recipe_, device, sm::backend::Guard::upper));
     if (device.is_cpu()) specimens.push_back(std::make_unique<Specimen>(recipe_, device, sm::backend::Guard::lower));
@@ -149,6 +156,7 @@ class Examination {
     sm::target::Target smallest = target;
     smallest.processors = 1;
     smallest.is_dynamic = false;
+    smallest.takes_unproven = true;
     static constexpr sm::target::GpuCosts costly_launches{.launch = 1e9};
     if (target.is_gpu) smallest.gpu_costs = &costly_launches;
     const auto chains = smelt::schedule::lower_chains(

@@ -29,7 +29,7 @@ TEST_CASE("generated programs agree with the interpreter, fused and not, under e
     if (!is_quick)
       fmt::print("{}: {} runs, the last for seed {}\n", rare_schedules[i].words, seen.runs, seen.last_seed);
     INFO(rare_schedules[i].words);
-    CHECK((!is_quick || seen.runs > 0 || !is_offered(rare_schedules[i])));
+    CHECK((!is_quick || seen.runs > 0 || !is_offered(rare_schedules[i], progress.has_met_hopper)));
   }
 }
 

@@ -77,6 +77,17 @@ TEST_CASE("full tuning improves on a quick result, and quick tuning takes a full
   CHECK_THAT(full_first.run("", "large"), mentions("tuned 0."));
 }
 
+TEST_CASE("kernels that no GPU has run are used only by full tuning and for a named architecture") {
+  const auto on_hopper = [](const std::string& variables) { return on_simulator("PTXSIM_ARCH=sm_90 " + variables); };
+  const auto unproven = mentions("tensor cores by wgmma");
+  const Sandbox sandbox;
+  CHECK_THAT(sandbox.run(on_hopper("SMELT_TUNE=quick"), "attention"), !unproven && mentions("tuned 0."));
+  CHECK_THAT(sandbox.run(on_hopper("SMELT_TUNE=off SMELT_GPU=sm_90a"), "attention"), unproven);
+  CHECK_THAT(sandbox.run(on_hopper("SMELT_TUNE=off SMELT_GPU=sm_90"), "attention"), !unproven);
+  CHECK_THAT(sandbox.run(on_hopper("SMELT_TUNE=full SMELT_LOG=info"), "attention"),
+             mentions("tuned 1.") && unproven && !mentions("rejected"));
+}
+
 TEST_CASE("what is missing or misconfigured is named") {
   const auto [variables, message] = GENERATE(table<std::string, std::string>({
       {no_llvm, "cannot open the LLVM that SMELT_LLVM names: /nowhere/libLLVM.so"},
@@ -92,6 +103,8 @@ TEST_CASE("what is missing or misconfigured is named") {
       {"SMELT_TUNE=fast", "SMELT_TUNE is 'fast'"},
       {"SMELT_TUNE_ANCHORING=3", "SMELT_TUNE_ANCHORING is '3'"},
       {"SMELT_LOG=loud", "SMELT_LOG is 'loud'"},
+      {on_simulator("SMELT_GPU=z80"), "SMELT_GPU: 'z80' is not a GPU architecture"},
+      {on_simulator("PTXSIM_ARCH=sm_89 SMELT_GPU=sm_90a"), "SMELT_GPU is 'sm_90a', but this GPU is sm_89"},
       {"SMELT_CPU=z80", "SMELT_CPU is 'z80'"},
   }));
   CHECK_THAT(Sandbox().run(variables), mentions("error: ") && mentions(message));
@@ -172,6 +185,17 @@ TEST_CASE("child: the PTX of an expression without tensors", "[.][emit]") {
 
 TEST_CASE("child: a contraction worth tuning", "[.][large]") {
   report([] { return multiply(250, 240); });
+}
+
+TEST_CASE("child: narrow attention, with its schedule and the candidates that were timed", "[.][attention]") {
+  const auto x = sm::ones<sm::Float16>({1, 256, 32});
+  const auto y = sm::scaled_dot_product_attention(x, x, x);
+  report([&] { return same(y, x); });
+  const sm::KernelInfo kernel = sm::explain(y).kernels.at(0);
+  fmt::print("{}\n", kernel.schedule);
+  for (const sm::TuningCandidate& candidate : kernel.tuning.value().candidates) {
+    if (candidate.seconds > 0 && candidate.schedule != "warps") fmt::print("timed on tensor cores by wgmma\n");
+  }
 }
 
 TEST_CASE("child: another with the same autotune key", "[.][similar]") {

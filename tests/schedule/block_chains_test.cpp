@@ -18,6 +18,7 @@ template <class T>
 Scheduled<T> on_one_processor(const sm::Lazy<T>& expression) {
   Scheduled<T> scheduled(expression, sm::Device::cuda());
   scheduled.target.processors = 1;
+  scheduled.target.takes_unproven = true;
   return scheduled;
 }
 

@@ -292,6 +292,54 @@ TEST_CASE("dynamic shapes and TF32 give the same attention") {
   CHECK(scheduled.summary.find("tensor cores") != std::string::npos);
 }
 
+TEMPLATE_TEST_CASE("each of a GPU's candidates gives attention and its gradients", "", Float16, BFloat16) {
+  using T = TestType;
+  // Heads share keys, sides and features are ragged, and 20 features are too few bytes for TMA.
+  const auto [sizes, is_causal, window] =
+      GENERATE(table<Sizes, bool, std::int64_t>({{{2, 1, 200, 330, 72, 72}, true, 0},
+                                                 {{3, 3, 70, 400, 20, 16}, false, 0},
+                                                 {{1, 1, 530, 530, 16, 16}, true, 390},
+                                                 {{1, 1, 70, 140, 256, 136}, false, 0}}));
+  if (std::is_same_v<T, BFloat16> && sizes.features != 72) return;
+  const Problem<T> problem(sm::Device::cuda(), sizes);
+  const auto is_seen = [&, farthest = window](const Point& p) { return farthest == 0 || p[1] - p[2] < farthest; };
+  const Values bias =
+      tabulate({1, sizes.queries, sizes.keys}, [&](const Point& p) { return is_seen(p) ? 0 : -infinity; });
+  const PlainAttention expected(problem.q, problem.k, problem.v, is_causal ? problem.causal(bias) : bias, problem.dy);
+  const sm::AttentionOptions options{.is_causal = is_causal, .enable_gqa = true};
+  const auto is_near = sm::unsqueeze(positions(sizes.queries), 1) - positions(sizes.keys) < window;
+  const sm::Lazy<T> y =
+      window > 0 ? sm::Lazy<T>(sm::scaled_dot_product_attention(problem.q, problem.k, problem.v, is_near, options))
+                 : sm::Lazy<T>(sm::scaled_dot_product_attention(problem.q, problem.k, problem.v, options));
+  const auto [dq, dk, dv] = sm::vjp(y, problem.dy, problem.q, problem.k, problem.v);
+  Scheduled<T> scheduled(sm::concat<T>({sm::flatten(y), sm::flatten(dq), sm::flatten(dk), sm::flatten(dv)}, 0),
+                         sm::Device::cuda());
+  if (!scheduled.target.has(sm::target::Feature::wgmma)) return skip("the GPU is no Hopper");
+  // A block then takes several tasks.
+  scheduled.target.processors = 2;
+  scheduled.target.takes_unproven = false;
+  const double readers =
+      std::sqrt(static_cast<double>(sizes.queries * sizes.heads) / static_cast<double>(sizes.shared_heads));
+  for (std::size_t candidate = 1; candidate < 5; ++candidate) {
+    scheduled.target.is_dynamic = candidate == 4;
+    const Values found = scheduled.run_with([&](const sm::fuse::Kernel& kernel) {
+      const auto configs = sm::schedule::candidates(kernel, scheduled.target);
+      return configs[kernel.family == sm::fuse::Family::nested ? candidate : 0];
+    });
+    INFO(scheduled.summary);
+    CHECK_THAT(scheduled.summary, mentions("by wgmma") && !mentions(" warps"));
+    auto next = found.elements.begin();
+    const auto check = [&](const Values& part, double size) {
+      const auto first = std::exchange(next, next + std::ssize(part.elements));
+      CHECK(near(Values(part.shape, {first, next}), part, problem.tolerance(size)));
+    };
+    check(expected.y, 1);
+    check(expected.dq, 2);
+    check(expected.dk, readers);
+    check(expected.dv, readers);
+  }
+}
+
 TEST_CASE("narrow attention is one launch on tensor cores, which skips what a mask hides") {
   if (!sm::runtime::target_of(sm::Device::cuda()).has(sm::target::Feature::mma_sync)) skip("it has no tensor cores");
   constexpr std::int64_t length = 512;
@@ -312,12 +360,15 @@ TEST_CASE("narrow attention is one launch on tensor cores, which skips what a ma
   const auto own = counted(sm::matmul(sm::softmax(sm::where(ahead > 0, Float16(-HUGE_VALF), scores), -1), problem.v));
   const auto padded = under(problem.inputs.from<bool>(tabulate({length}, [](const Point& p) { return p[0] < 100; })));
   if (!all || !causal || !windowed || !own || !padded) return;
-  // An instruction multiplies 16 by 8 by 16, and there are 8 by 8 tiles.
-  constexpr std::int64_t tile = 2 * 64 * 64 * 64 / (16 * 8 * 16);
-  CHECK(all->matrix_instructions == 64 * tile);
-  CHECK(causal->matrix_instructions == 36 * tile);
-  CHECK(own->matrix_instructions == 36 * tile);
-  CHECK(windowed->matrix_instructions == 15 * tile);
-  CHECK(padded->matrix_instructions == 16 * tile);
+  // There are 8 by 8 tiles of 64 rows and columns. Each of wgmma's has twice the columns, and counts in four warps.
+  const bool by_wgmma = sm::explain(sm::scaled_dot_product_attention(problem.q, problem.k, problem.v))
+                            .kernels[0]
+                            .schedule.find("wgmma") != std::string::npos;
+  const std::int64_t tile = by_wgmma ? 4 * (64 + 128) / 16 : 2 * 64 * 64 * 64 / (16 * 8 * 16);
+  CHECK(all->matrix_instructions == (by_wgmma ? 32 : 64) * tile);
+  CHECK(causal->matrix_instructions == (by_wgmma ? 20 : 36) * tile);
+  CHECK(own->matrix_instructions == causal->matrix_instructions);
+  CHECK(windowed->matrix_instructions == (by_wgmma ? 11 : 15) * tile);
+  CHECK(padded->matrix_instructions == (by_wgmma ? 8 : 16) * tile);
   CHECK(all->bank_conflicts == 0);
 }

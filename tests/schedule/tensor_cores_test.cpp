@@ -128,7 +128,8 @@ TEMPLATE_TEST_CASE("every config is exact and free of bank conflicts, whichever 
   for (std::size_t config = is_transposed ? 1 : 0; config < scheduled.configs(); config += 2) {
     const auto counts = count([&] { CHECK(same(scheduled.run(config), expected)); });
     INFO(scheduled.summary);
-    CHECK_THAT(scheduled.summary, mentions("on tensor cores") && !mentions("pack"));
+    // wgmma cannot transpose TF32.
+    CHECK_THAT(scheduled.summary, mentions("on tensor cores") && (!mentions("pack") || mentions("TF32 by wgmma")));
     if (counts) CHECK((counts->bank_conflicts == 0 && counts->matrix_instructions > 0));
   }
 }

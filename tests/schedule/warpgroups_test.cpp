@@ -169,6 +169,48 @@ TEST_CASE("a warpgroup gathers the operands that TMA cannot express") {
   check_loaders(sm::matmul(sm::transpose(gapped, 0, 1), make.integers<Float16>({100, 16}, -2, 2)), "cp.async and TMA");
 }
 
+TEST_CASE("TMA rounds to TF32 what wgmma multiplies, which would otherwise truncate it") {
+  if (!is_hopper()) return;
+  Inputs make(gpu);
+  // Each is three quarters of TF32's last place above a whole number.
+  const auto whole = make.integers<float>({2, 9, 9, 32}, 1, 1).permute({0, 3, 1, 2});
+  const auto x = sm::eval(sm::permute(whole + 0x1.8p-11F, {0, 2, 3, 1})).permute({0, 3, 1, 2});
+  const auto convolved = [&,
+                          w = sm::constant(make.integers<float>({8, 32, 3, 3}, -1, 1))](const sm::Lazy<float>& input) {
+    return sm::Lazy<float>(sm::conv2d(input, w, {.padding = 1}));
+  };
+  Scheduled<float> scheduled(convolved(x), gpu);
+  scheduled.target.allows.tf32 = true;
+  const Values expected = interpreted(convolved(whole + 0x1p-10F));
+  const std::size_t count = by_warpgroups(scheduled.kernel(), scheduled.target).size();
+  REQUIRE(count >= 8);
+  for (std::size_t config = 1; config < count; config += 3) {
+    CHECK(same(run(scheduled, config), expected));
+    CHECK_THAT(scheduled.summary, mentions("TF32 by wgmma") && mentions("TMA im2col"));
+  }
+}
+
+TEST_CASE("a convolution on warpgroups passes its results to a pooling in shared memory") {
+  if (!is_hopper()) return;
+  Inputs make(gpu);
+  const auto check = [&](const Point& input, std::int64_t filters, const sm::MaxPoolOptions& window,
+                         const char* loader) {
+    const auto y = sm::conv2d(image(make, input), filter(make, {filters, input[1], 3, 3}), {.padding = 1});
+    const sm::Lazy<Float16> pooled =
+        sm::permute(sm::max_pool2d(sm::relu(y + make.integers<Float16>({filters, 1, 1})), window), {0, 2, 3, 1});
+    static constexpr sm::target::GpuCosts costly_launches{.launch = 1e9};
+    Scheduled<Float16> scheduled(pooled, gpu);
+    scheduled.target.processors = 2;
+    scheduled.target.gpu_costs = &costly_launches;
+    scheduled.target.takes_unproven = true;
+    CHECK(same(scheduled.run(), rounded<Float16>(interpreted(pooled))));
+    CHECK_THAT(scheduled.summary, mentions("by wgmma") && mentions(loader) && mentions("windows from shared memory"));
+  };
+  check({2, 64, 16, 32}, 72, {.kernel = 2}, "by TMA im2col");
+  check({3, 64, 13, 16}, 40, {.kernel = 2, .ceil_mode = true}, "by TMA im2col");
+  check({1, 64, 30, 30}, 40, {.kernel = 3, .stride = 2, .padding = 1}, "by cp.async");
+}
+
 TEST_CASE("only code for sm_90a has Hopper's own instructions, and code for sm_90 and it starts early") {
   const auto a = sm::empty<Float16>({2048, 2048});
   const auto ptx = [&](const char* architecture) { return sm::emit_ptx(sm::matmul(a, a), architecture).at(0); };

@@ -33,7 +33,8 @@ inline const std::string no_llvm = " SMELT_LLVM=/nowhere/libLLVM.so";
 
 /// For a child that needs a GPU or a driver of some kind, whichever the machine has.
 inline std::string on_simulator(const std::string& variables) {
-  return fmt::format("SMELT_DEVICE=cuda SMELT_CUDA_DRIVER='{}' {}", in_build("lib/libsmelt_ptxsim.so"), variables);
+  return fmt::format("SMELT_DEVICE=cuda SMELT_GPU= SMELT_CUDA_DRIVER='{}' {}", in_build("lib/libsmelt_ptxsim.so"),
+                     variables);
 }
 
 /// Prints, in a child, how its work went.

@@ -81,9 +81,9 @@ TEST_CASE("each fragment layout holds every element of its matrix once") {
   const MatrixInstruction& record = each_record();
   INFO(name_of(record));
   CHECK(covers_once(record.c, record.m, record.n));
-  if (record.kind == Kind::wgmma) return;
-  CHECK(covers_once(record.a, record.m, record.k));
-  CHECK(covers_once(record.b, record.n, record.k));
+  const bool is_wgmma = record.kind == Kind::wgmma;
+  if (!is_wgmma || record.operands != sm::DType::f32) CHECK(covers_once(record.a, record.m, record.k));
+  if (!is_wgmma) CHECK(covers_once(record.b, record.n, record.k));
 }
 
 TEST_CASE("each register of an operand of mma.sync is a matrix that ldmatrix can load") {
