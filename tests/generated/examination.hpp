@@ -157,7 +157,8 @@ class Examination {
     smallest.processors = 1;
     smallest.is_dynamic = false;
     smallest.takes_unproven = true;
-    static constexpr sm::target::GpuCosts costly_launches{.launch = 1e9};
+    // On Hopper they take wgmma, since the other GPUs try mma.sync.
+    static constexpr sm::target::GpuCosts costly_launches{.launch = 1e9, .wgmma = {1e9, 1e9, 1e9, 0}};
     if (target.is_gpu) smallest.gpu_costs = &costly_launches;
     const auto chains = smelt::schedule::lower_chains(
         fused.kernels, fused.block_chains, sm::core::Vector<sm::target::Target>(fused.kernels.size(), smallest));
