@@ -64,7 +64,7 @@ void check_norms(sm::Device device) {
   CHECK(check(sm::var(sm::cast<float>(narrow), {0, 2, 3})) > 0);
 }
 
-/// Each column of the product is one series, since its other factor picks that.
+/// The product is zero, so each column of the result is the series that is added to it.
 void check_special_values(sm::Device device) {
   constexpr std::int64_t rows = 600;
   const auto offsets = sm::zeros<float>({rows, 16}, {sm::Device::cpu()});

@@ -174,6 +174,8 @@ struct Kernel {
   TermId add(Term term);
   /// The same, unless there is an equal one.
   TermId find_or_add(Term term);
+  /// A comparison gives a boolean, and any other operation `dtype`.
+  TermId add_map(MapOp op, DType dtype, core::Vector<TermId> operands);
   TermId add_result(int stage, int member);
   Variable new_variable(std::int64_t extent) { return {variable_count++, extent}; }
   /// `value` where `mask` holds, and `fill` elsewhere.

@@ -26,6 +26,13 @@ SMELT_INLINE int Kernel::members_before(int stage) const {
   return count;
 }
 
+SMELT_INLINE TermId Kernel::add_map(MapOp op, DType dtype, core::Vector<TermId> operands) {
+  return add({.kind = Term::Kind::map,
+              .dtype = graph::is_comparison(op) ? DType::boolean : dtype,
+              .op = op,
+              .operands = std::move(operands)});
+}
+
 SMELT_INLINE TermId Kernel::add_result(int stage, int member) {
   const DType dtype = terms[stages[stage].members()[member].value].dtype;
   return add({.kind = Term::Kind::stage, .dtype = dtype, .stage = stage, .member = member});

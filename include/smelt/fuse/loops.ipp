@@ -69,7 +69,7 @@ class PartWriter {
     for (const Destination& destination : part.destinations) buffers.push_back(destination.buffer);
 
     Program program = make_program(request);
-    while (buffers.size() < program.buffers.size()) buffers.push_back(assembly_.buffer_count++);
+    while (buffers.size() < program.buffers.size()) buffers.push_back(assembly_.program.buffer_count++);
     const auto adopt = [&](Kernel& kernel) {
       for (Parameter& parameter : kernel.parameters) {
         if (parameter.buffer >= 0) parameter.buffer = buffers[parameter.buffer];
@@ -114,14 +114,14 @@ class PartWriter {
     placement.alignment =
         1 << std::countr_zero(static_cast<std::uint64_t>(placement.alignment | start * bytes | size * bytes));
     const Parameter base = parameter_of(partition_.source_of(whole), graph_[whole]);
-    loop.moving.push_back({assembly_.buffer_count++, base, base, start * bytes, size * bytes});
+    loop.moving.push_back({assembly_.program.buffer_count++, base, base, start * bytes, size * bytes});
     return {loop.moving.back().buffer, {placement}};
   }
 
   /// The buffer that is `first` in the first step taken, `second` in the next one, and so on.
   Source alternate(Repetition& loop, const graph::Node& node, const Source& first, const Source& second) {
     const bool starts_odd = loop.is_reversed && loop.steps % 2 == 0;
-    loop.moving.push_back({assembly_.buffer_count++, parameter_of(starts_odd ? second : first, node),
+    loop.moving.push_back({assembly_.program.buffer_count++, parameter_of(starts_odd ? second : first, node),
                            parameter_of(starts_odd ? first : second, node)});
     return {loop.moving.back().buffer, first.input};
   }
@@ -192,10 +192,9 @@ inline LoopedProgram fuse_parts(const Request& request) {
   core::Vector<Destination> destinations;
   inputs.reserve(request.inputs.size());
   destinations.reserve(request.outputs.size());
-  for (const Input& input : request.inputs) inputs.push_back({assembly.buffer_count++, input});
-  for (const Output& output : request.outputs) destinations.push_back({assembly.buffer_count++, output});
+  for (const Input& input : request.inputs) inputs.push_back({assembly.program.buffer_count++, input});
+  for (const Output& output : request.outputs) destinations.push_back({assembly.program.buffer_count++, output});
   PartWriter(assembly, request.graph, inputs, destinations).write();
-  assembly.program.buffer_count = assembly.buffer_count;
   return std::move(assembly.program);
 }
 

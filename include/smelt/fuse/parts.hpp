@@ -24,7 +24,6 @@ struct Destination {
 /// The program so far.
 struct Assembly {
   LoopedProgram program = {};
-  int buffer_count = 0;
   int scalar_count = 0;
   const target::FusionCosts* costs = nullptr;
   bool fuses = true;
@@ -32,7 +31,7 @@ struct Assembly {
   Price price = nullptr;
 
   Source new_buffer(const Shape& shape, bool is_constant = false) {
-    return {buffer_count++, {{core::contiguous_strides(shape), core::buffer_alignment}, is_constant}};
+    return {program.buffer_count++, {{core::contiguous_strides(shape), core::buffer_alignment}, is_constant}};
   }
 };
 

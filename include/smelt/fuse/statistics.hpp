@@ -18,8 +18,8 @@ struct Statistics {
   int result = 0;    // the buffer whose statistics they are: a dense matrix
   int position = 0;  // of the kernel that reads it for them
   Kernel reader = {};
-  Variable rows =
-      {};  // that the reader folds. They are neighbours in the matrix, and it may have several such segments
+  /// Those that the reader folds. They are neighbours in the matrix, which may have several such segments.
+  Variable rows = {};
   TermId load = 0;
   int buffer = 0;  // a spare one, for the runs' statistics
 

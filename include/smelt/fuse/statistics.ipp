@@ -124,10 +124,7 @@ class RunReaderWriter {
                                 .index = offset + static_cast<int>(which) * each_});
   }
 
-  TermId map(MapOp op, core::Vector<TermId> operands) {
-    const DType dtype = graph::is_comparison(op) ? DType::boolean : dtype_;
-    return kernel_.add({.kind = Term::Kind::map, .dtype = dtype, .op = op, .operands = std::move(operands)});
-  }
+  TermId map(MapOp op, core::Vector<TermId> operands) { return kernel_.add_map(op, dtype_, std::move(operands)); }
 
   /// Distances from a pivot come from those from the centre, so that a large mean cancels nothing.
   TermId sum_of_run(TermId term) {

@@ -246,10 +246,7 @@ class TupleWriter {
     return kernel_.add({.kind = Term::Kind::literal, .dtype = dtype_, .number = core::Number::of(dtype_, number)});
   }
 
-  TermId map(MapOp op, core::Vector<TermId> operands) {
-    const DType dtype = graph::is_comparison(op) ? DType::boolean : dtype_;
-    return kernel_.add({.kind = Term::Kind::map, .dtype = dtype, .op = op, .operands = std::move(operands)});
-  }
+  TermId map(MapOp op, core::Vector<TermId> operands) { return kernel_.add_map(op, dtype_, std::move(operands)); }
 
   Kernel& kernel_;
   DType dtype_;  // of the result
