@@ -10,7 +10,7 @@ TEST_CASE("generated programs agree with the interpreter, fused and not, under e
   const bool is_quick = !sm::core::environment("SMELT_TEST_SEEDS");
   std::vector<int> seeds = test_seeds(100);
   // These reach the rare schedules, but for 399, whose products overflow. A longer run names others that do.
-  if (is_quick) seeds.insert(seeds.end(), {156, 345, 399, 850, 875, 944, 989, 998, 1120});
+  if (is_quick) seeds.insert(seeds.end(), {147, 156, 345, 399, 649, 850, 875, 944, 989, 998, 1120});
   Campaign campaign;
   campaign.run(seeds, [](const std::string& failure) {
     fmt::print(stderr, "{}\n", failure);  // at once, and with its lines whole

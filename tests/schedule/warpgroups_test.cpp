@@ -3,6 +3,7 @@
 #include "support/interpret.hpp"
 #include "support/reference.hpp"
 #include "support/scheduled.hpp"
+#include "support/seeds.hpp"
 
 namespace sm = smelt;
 using sm::BFloat16, sm::Float16;
@@ -47,6 +48,19 @@ void check_loaders(const sm::Lazy<Float16>& expression, const std::string& loade
     CHECK(same(result, expected));
     CHECK_THAT(scheduled.summary, mentions("by wgmma") && mentions(loader));
   }
+}
+
+/// Under these costs every chain pays, and most of all on warpgroups. Gives the summary.
+std::string run_as_chain(const sm::Lazy<Float16>& expression) {
+  static constexpr sm::target::GpuCosts costs{.launch = 1e9, .mma_bytes_a_cycle = 100};
+  Scheduled<Float16> scheduled(expression, gpu);
+  scheduled.target.processors = 2;
+  scheduled.target.gpu_costs = &costs;
+  scheduled.target.takes_unproven = true;
+  const Values result = scheduled.run();
+  INFO(scheduled.summary);
+  CHECK(same(result, rounded<Float16>(interpreted(expression))));
+  return scheduled.summary;
 }
 
 /// Of any rank, with the channels last in memory.
@@ -196,19 +210,36 @@ TEST_CASE("a convolution on warpgroups passes its results to a pooling in shared
   const auto check = [&](const Point& input, std::int64_t filters, const sm::MaxPoolOptions& window,
                          const char* loader) {
     const auto y = sm::conv2d(image(make, input), filter(make, {filters, input[1], 3, 3}), {.padding = 1});
-    const sm::Lazy<Float16> pooled =
-        sm::permute(sm::max_pool2d(sm::relu(y + make.integers<Float16>({filters, 1, 1})), window), {0, 2, 3, 1});
-    static constexpr sm::target::GpuCosts costly_launches{.launch = 1e9};
-    Scheduled<Float16> scheduled(pooled, gpu);
-    scheduled.target.processors = 2;
-    scheduled.target.gpu_costs = &costly_launches;
-    scheduled.target.takes_unproven = true;
-    CHECK(same(scheduled.run(), rounded<Float16>(interpreted(pooled))));
-    CHECK_THAT(scheduled.summary, mentions("by wgmma") && mentions(loader) && mentions("windows from shared memory"));
+    const auto pooled = sm::max_pool2d(sm::relu(y + make.integers<Float16>({filters, 1, 1})), window);
+    CHECK_THAT(run_as_chain(sm::permute(pooled, {0, 2, 3, 1})),
+               mentions("by wgmma") && mentions(loader) && mentions("windows from shared memory"));
   };
   check({2, 64, 16, 32}, 72, {.kernel = 2}, "by TMA im2col");
   check({3, 64, 13, 16}, 40, {.kernel = 2, .ceil_mode = true}, "by TMA im2col");
   check({1, 64, 30, 30}, 40, {.kernel = 3, .stride = 2, .padding = 1}, "by cp.async");
+}
+
+TEST_CASE("such chains drawn at random agree with the interpreter") {
+  if (!is_hopper()) return;
+  int chained = 0;
+  const std::vector<int> seeds = test_seeds(6);
+  for (const int seed : seeds) {
+    INFO("seed " << seed);
+    Draws draws(seed);
+    Inputs make(gpu);
+    const std::int64_t channels = draws.pick({24, 64, 64});
+    const std::int64_t stride = draws.pick({1, 1, 2});
+    const std::int64_t taps = draws.between(1, 3);
+    const auto x = image(
+        make, {draws.between(1, 3), channels, stride * draws.between(12, 20), stride * draws.pick({16, 17, 24, 33})});
+    sm::Lazy<Float16> y = sm::conv2d(x, filter(make, {draws.pick({24, 40, 136}), channels, taps, taps}),
+                                     {.stride = stride, .padding = draws.between(0, taps - 1)});
+    if (draws.coin()) y = y + image(make, y.shape().extents());
+    y = sm::max_pool2d(y, {draws.pick({2, 2, 3, 4}), draws.pick({2, 2, 4}), draws.pick({0, 0, 1}), 1, draws.coin()});
+    const std::string summary = run_as_chain(draws.coin() ? y : sm::Lazy<Float16>(sm::permute(y, {0, 2, 3, 1})));
+    chained += summary.find("blocks; then") != std::string::npos ? 1 : 0;
+  }
+  CHECK(2 * chained > std::ssize(seeds));
 }
 
 TEST_CASE("only code for sm_90a has Hopper's own instructions, and code for sm_90 and it starts early") {
