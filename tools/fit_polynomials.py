@@ -31,13 +31,18 @@ class Fit:
     target: Function
     weight: Function
     low: float
-    high: tuple[float, float]  # for f32 and f64
-    degree: tuple[int, int]
+    high: tuple[float, ...]  # for f32, and for f64 if it has a polynomial too
+    degree: tuple[int, ...]
 
 
 def scaled_normal_tail(u: Real) -> Real:
     s = 3 * u / (1 - u)
     return mp.ncdf(-s) * mp.exp(s * s / 2) * (s + 3)
+
+
+def mills_factor(t: Real) -> Real:
+    s = 1 / t - 4
+    return mp.ncdf(-s) * mp.exp(s * s / 2)
 
 
 # The intervals allow for a reduction that rounds its quotient the wrong way.
@@ -78,6 +83,26 @@ FITS = (
         low=0,
         high=(0.816, 0.9263),
         degree=(7, 23),
+    ),
+    Fit(
+        name="quick_tail",
+        comment="Roughly, the normal tail past s is exp(-s^2 / 2) t P(t) for t = 1 / (s + 4).",
+        target=lambda t: mills_factor(t) / t,
+        # Far out, rounding the exponent uses up most of the error that is allowed.
+        weight=lambda t: t / mills_factor(t) * max(1, (1 / t - 4) ** 2 / 50),
+        low=0.0578,
+        high=(0.25,),
+        degree=(6,),
+    ),
+    Fit(
+        name="f16_tail",
+        comment="It is also 2^(s P(s) - 1), as far as s times it shows in an f16. Beyond, that exponent keeps falling.",
+        target=lambda s: (mp.log(mp.ncdf(-s), 2) + 1) / s,
+        # Below 2^-14 an f16 is subnormal, so its error is absolute.
+        weight=lambda s: s * mp.ln2 * min(1, max(s, 1) * mp.ncdf(-s) * 2**14),
+        low=0,
+        high=(6,),
+        degree=(6,),
     ),
     Fit(
         name="log",
@@ -172,12 +197,12 @@ def main() -> None:
     print("struct Constants {\nstd::initializer_list<double> f32;\nstd::initializer_list<double> f64;\n};\n")
 
     for fit in FITS:
-        polynomials = []
-        for bits, high, degree in zip(PRECISIONS, fit.high, fit.degree, strict=True):
+        polynomials: dict[int, list[Real]] = {bits: [] for bits in PRECISIONS}
+        for bits, high, degree in zip(PRECISIONS, fit.high, fit.degree, strict=False):
             coefficients, error = remez(fit, high, degree)
             print(f"{fit.name}, {bits} bits: within {float(error * 2**bits):.2g} ULP", file=sys.stderr)
-            polynomials.append(coefficients)
-        declare(f"{fit.name}_polynomial", fit.comment, *polynomials)
+            polynomials[bits] = coefficients
+        declare(f"{fit.name}_polynomial", fit.comment, *polynomials.values())
 
     for name, comment, value, single, double in (
         ("ln2", "The first piece is short, so that its product with an exponent is exact.", mp.ln2, [16, 24], [42, 53]),

@@ -123,6 +123,24 @@ TEST_CASE("a partial window of an average pooling divides its gradient by what i
   CHECK(near(dx, {{1, 4}, {1.0 / 3, 1.0 / 3, 5.0 / 6, 0.5}}, {1e-7}));
 }
 
+TEMPLATE_TEST_CASE("an average pooling's gradient rounds only its sum of shares", "", sm::Float16, sm::BFloat16) {
+  Inputs make(GENERATE(from_range(test_devices())));
+  const auto dy = make.integers<TestType>({1, 6, 8, 8}, 1, 200).permute({0, 3, 1, 2});
+  const auto x = make.reals<TestType>(dy.shape());
+  const Values cotangent = dy;
+  const Values expected = tabulate(dy.shape(), [&](const Point& at) {
+    double total = 0;
+    for (std::int64_t row = std::max<std::int64_t>(at[2] - 1, 0); row < std::min<std::int64_t>(at[2] + 2, 6); ++row) {
+      for (std::int64_t column = at[3] - 1; column <= at[3] + 1; ++column)
+        total += column >= 0 && column < 8 ? cotangent.elements[(at[1] * 6 + row) * 8 + column] : 0;
+    }
+    return static_cast<float>(static_cast<TestType>(total / 9));
+  });
+  const auto [dx] = sm::vjp(sm::avg_pool2d(x, {.kernel = 3, .stride = 1, .padding = 1}), dy, x);
+  // No ninth of these sums is near a tie.
+  CHECK(same(dx, expected));
+}
+
 TEST_CASE("a backward kernel draws the same mask as dropout did") {
   const auto x = sm::ones<float>({8, 9}, {GENERATE(from_range(test_devices()))});
   const auto y = sm::dropout(x, 0.5);

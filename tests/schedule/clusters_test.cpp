@@ -69,6 +69,28 @@ TEST_CASE("a cluster reads a row once, into registers or shared memory") {
   if (counts) CHECK(counts->requested <= 1.2 * sizeof(float) * 16 * static_cast<double>(length));
 }
 
+TEMPLATE_TEST_CASE("a cluster takes interleaved rows together, so that they share their sectors", "", float, Float16) {
+  if (!has_clusters()) return;
+  const std::int64_t groups = GENERATE(6, 8);
+  Inputs make(gpu);
+  const auto norm = group_norm_silu<TestType>(make, {2, groups * 6, 17, 19}, groups, true);
+  const Values expected = interpreted(norm);
+  Scheduled<TestType> scheduled(norm, gpu);
+  const auto traffic_on = [&](int processors) {
+    scheduled.target.processors = processors;
+    return count([&] {
+      const Values result = scheduled.run_with(
+          [](const sm::fuse::Kernel&) { return sm::schedule::gpu::ReduceConfig{.width = -2, .blocks = 4}; });
+      CHECK(near(result, expected,
+                 {.absolute = 2e-5 + 2 * roundoff<TestType>, .relative = 2e-5 + 4 * roundoff<TestType>}));
+    });
+  };
+  // With multiprocessors to spare, each row keeps a cluster of its own.
+  const auto apart = traffic_on(128);
+  const auto together = traffic_on(1);
+  if (apart && together) CHECK(together->distinct < 0.85 * apart->distinct);
+}
+
 TEST_CASE("few long rows get clusters untuned, and may be written in place") {
   if (!has_clusters()) return;
   const auto x = Inputs(gpu).reals({16, 36001});

@@ -1,4 +1,5 @@
 // What the tests of operators do not reach: the configs that only the tuner picks, and the form of the code.
+#include <array>
 #include <numbers>
 #include <random>
 
@@ -23,6 +24,16 @@ void check_every_config(const sm::Lazy<float>& expression, sm::Device device, in
     CHECK(near(result, expected, {.absolute = 1e-4, .relative = 1e-5}));
   }
 }
+
+/// How often an instruction occurs in an expression's first kernel.
+int count_in_ptx(const auto& expression, const std::string& instruction) {
+  const std::string ptx = sm::emit_ptx(expression, "sm_80").at(0);
+  int count = 0;
+  for (auto at = ptx.find(instruction); at != std::string::npos; at = ptx.find(instruction, at + 1)) ++count;
+  return count;
+}
+
+double gelu_of(double x) { return x * (std::erfc(-x / std::numbers::sqrt2) / 2); }
 
 }  // namespace
 
@@ -93,9 +104,91 @@ TEST_CASE("a GPU's GELU of a narrow float is right to its rounding, and zero far
   for (int step = -1000; step < 1000; ++step) arguments.push_back(step / 128.0);
   const Values x({2002}, arguments);
   Values expected = x;
-  for (double& each : expected.elements) each *= std::erfc(-each / std::numbers::sqrt2) / 2;
+  for (double& each : expected.elements) each = gelu_of(each);
   CHECK(near(sm::gelu(Inputs(sm::Device::cuda()).from<sm::Float16>(x)), expected,
              {.absolute = 3e-7, .relative = 0x1.1p-11}));
+}
+
+TEST_CASE("a GPU's GELU of every f16 is within 1e-5 before its rounding, and needs no reciprocal", "[gpu]") {
+  const Values x = tabulate({1 << 16}, [](const Point& at) {
+    return static_cast<float>(std::bit_cast<sm::Float16>(static_cast<std::uint16_t>(at[0])));
+  });
+  const auto gelu = sm::gelu(Inputs(sm::Device::cuda()).from<sm::Float16>(x));
+  CHECK(count_in_ptx(gelu, "rcp.") == 0);
+  const Values result = gelu;
+  int wrong = 0;
+  for (std::size_t at = 0; at < x.elements.size(); ++at) {
+    const double expected = gelu_of(x.elements[at]);
+    const double actual = result.elements[at];
+    const double size = std::max(std::abs(expected), 0x1p-14);
+    const bool is_near =
+        actual == expected || std::abs(actual - expected) <= std::exp2(std::logb(size) - 11) + 1e-5 * size;
+    wrong +=
+        (std::isnan(expected) ? std::isnan(actual) : is_near && std::signbit(actual) == std::signbit(expected)) ? 0 : 1;
+  }
+  CHECK(wrong == 0);
+}
+
+TEST_CASE("a GPU's GELU keeps its tail for a bf16, and for a factor that comes before the rounding", "[gpu]") {
+  Inputs make(sm::Device::cuda());
+  const Values x = tabulate({400}, [](const Point& at) { return static_cast<double>(at[0] - 206) / 16; });
+  CHECK(near(sm::gelu(make.from<sm::BFloat16>(x)),
+             tabulate({400}, [&](const Point& at) { return gelu_of(x.elements[at[0]]); }),
+             {.relative = 0x1p-8 + 1e-5}));
+  CHECK(near(sm::gelu(make.list<sm::BFloat16>({-0x1p127, -20, 0x1p127, INFINITY, NAN})),
+             {{5}, {0, 0, 0x1p127, INFINITY, NAN}}, {}));
+  CHECK(near(sm::cast<sm::Float16>(sm::gelu(make.list({-8})) * 0x1p50), {{1}, {gelu_of(-8) * 0x1p50}},
+             {.relative = 0x1p-11 + 1e-5}));
+}
+
+TEST_CASE("an exponential after the maximum is subtracted is as exact as any, and shorter on a GPU") {
+  Inputs make(GENERATE(from_range(test_devices())));
+  const auto shifted = [](const auto& x, const auto& others) {
+    return sm::exp(x - sm::max(others, 1, {.keepdim = true}));
+  };
+  Values steps = tabulate({2, 2048}, [](const Point& at) { return static_cast<float>(-at[1]) / 17; });
+  steps.elements[1] = -INFINITY;
+  steps.elements[2] = -0x1p127;
+  steps.elements.back() = NAN;
+  const auto x = make.from(steps);
+  const Values expected =
+      tabulate(steps.shape, [&](const Point& at) { return at[0] == 0 ? std::exp(steps.elements[at[1]]) : NAN; });
+  CHECK(near(shifted(x, x), expected, {.absolute = 0x1p-149, .relative = 0x1.8p-23}));
+  CHECK(same(sm::slice(sm::eval(shifted(x, x)), 0, {.stop = 1}), sm::slice(sm::exp(x), 0, {.stop = 1})));
+  CHECK(count_in_ptx(sm::softmax(x, 1), "min.NaN") == 0);
+
+  // The maximum of other elements is no bound.
+  const auto square = make.from({{2, 2}, {0, -1, 80, 200}});
+  CHECK(near(shifted(square.permute({1, 0}), square), {{2, 2}, {1, std::exp(80), 0, 1}}, {.relative = 0x1.8p-23}));
+}
+
+TEMPLATE_TEST_CASE("a quotient by a count that becomes a narrow float is rounded as a division is", "", sm::Float16,
+                   sm::BFloat16) {
+  Inputs make(GENERATE(from_range(test_devices())));
+  // Each row has the multiples of its divisor that lie half way between two narrow floats.
+  const auto dividend = [](const Point& at) {
+    const std::array edges{0.0, -0.0, double{INFINITY}, double{-INFINITY}, double{NAN}, 1.0};
+    const double tie = 1 + static_cast<double>(2 * at[1] + 1) * roundoff<TestType>;
+    return at[1] < std::ssize(edges) ? edges.at(at[1]) : tie * static_cast<double>(at[0]);
+  };
+  const auto x = make.from(tabulate({64, 128}, dividend));
+  const auto quotients = sm::compute({64, 128}, [&](sm::Index i, sm::Index j) { return x(i, j) / sm::cast<float>(i); });
+  CHECK(same(sm::cast<TestType>(quotients), tabulate({64, 128}, [&](const Point& at) {
+               return static_cast<float>(static_cast<TestType>(dividend(at) / static_cast<double>(at[0])));
+             })));
+}
+
+TEST_CASE("a GPU's overlapping windows share the sums of their lines, and their gradient fills in no zeros") {
+  const auto x = sm::empty<sm::Float16>({16, 32, 32, 128}).permute({0, 3, 1, 2});
+  const auto y = sm::avg_pool2d(x, {.kernel = 3, .stride = 1, .padding = 1});
+  for (const sm::Lazy<sm::Float16>& image : {sm::Lazy(y), sm::Lazy(std::get<0>(sm::vjp(y, x, x)))}) {
+    const auto stored = sm::permute(image, {0, 2, 3, 1});
+    // A thread rounds its results in pairs, and nothing else.
+    const int results = 2 * count_in_ptx(stored, "cvt.rn.f16x2.f32") + count_in_ptx(stored, "cvt.rn.f16.f32");
+    CHECK(results == 4 * count_in_ptx(stored, "st.global"));
+    CHECK(count_in_ptx(stored, "add.rn.f32") <= 6 * results);
+    CHECK(count_in_ptx(stored, "selp.f32") == 0);
+  }
 }
 
 TEST_CASE("lanes that share a whole divisor get the correctly rounded quotients") {

@@ -27,7 +27,8 @@ SMELT_INLINE Register transcendental(MapOp op, Register x, Register y) {
 SMELT_INLINE Register exp_plus(Register x, Register addend) { return math::exp_plus(x, addend); }
 
 SMELT_INLINE Register approximate(MapOp op, Slack slack, Register x, Register y) {
-  if (slack == Slack::weight) return math::exp_of_negative(x);
+  if (slack == Slack::weight || slack == Slack::shifted) return math::exp_of_negative(x, slack == Slack::weight);
+  if (slack == Slack::in_f16) return math::normal_cdf_for_f16(x);
   if (op == MapOp::erf) return math::quick_erf(x);
   if (op == MapOp::normal_cdf) return math::quick_normal_cdf(x);
   if (op == MapOp::exp) return math::quick_exp(x, slack == Slack::absolute);
@@ -40,6 +41,14 @@ SMELT_INLINE Register divide_by_count(Register x, Register count) {
   const Register quotient = x * reciprocal;
   const Register remainder = fma(quotient, -count, x);
   return select(math::magnitude(remainder) > 0, fma(remainder, reciprocal, quotient), quotient);
+}
+
+// The reciprocal is in two pieces. The first is a little short, so that both have one sign and an infinity stays one.
+SMELT_INLINE Register quick_divide_by_count(Register x, Register count) {
+  const Register reciprocal = 1 / count;
+  const Register high = reciprocal * (1 - 0x1p-23);
+  const Register shortfall = fma(high, -count, 1);
+  return fma(x, high, x * select(shortfall > 0, shortfall * reciprocal, reciprocal));
 }
 
 }  // namespace smelt::ir

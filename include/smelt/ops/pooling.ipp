@@ -75,7 +75,10 @@ class Patches {
     if (!core::is_narrow_float(x_.dtype())) return graph::cast(total / divisor, x_.dtype());
     // Each tap repeats this, so it is a product. Rounding to a narrow float hides the difference.
     const auto share = [&](Value dy) { return graph::Values{dy * (1 / divisor)}; };
-    return graph::cast(with_gradient(total / divisor, {total}, share), x_.dtype());
+    // The taps of a widened input have cotangents in f32, which are summed without being rounded one by one.
+    const Value taps = taps_of(widen(x_), {});
+    const Value wide_total = without_taps(reduce(MapOp::add, taps, axes_from(taps, x_.rank())));
+    return graph::cast(with_gradient(total / divisor, {wide_total}, share), x_.dtype());
   }
 
  private:

@@ -159,12 +159,16 @@ SMELT_INLINE Register Evaluator::evaluate_map(fuse::TermId id, const core::Vecto
   const Register last = values[term.operands.back()];
   // A cast to a narrow float rounds, and goes on in f32.
   if (term.op == MapOp::cast) return cast(cast(first, term.dtype), core::arithmetic_type(term.dtype));
-  if (term.op == MapOp::select) return select(first, values[term.operands[1]], last);
+  const bool is_gpu = builder.target().is_gpu;
+  if (term.op == MapOp::select) {
+    const Register chosen = values[term.operands[1]];
+    return is_gpu && fills_in_vain(kernel, term) ? chosen : select(first, chosen, last);
+  }
+  if (is_gpu && term.op == MapOp::divide && first.type.dtype == DType::f32 && is_count(kernel, term.operands[1])) {
+    if (first.type.lanes <= last.type.lanes) return first / last;
+    return slack_[id] == Slack::none ? divide_by_count(first, last) : quick_divide_by_count(first, last);
+  }
   if (slack_[id] != Slack::none) return approximate(term.op, slack_[id], first, last);
-  const bool shares_divisor =
-      builder.target().is_gpu && first.type == Type{DType::f32, first.type.lanes} && first.type.lanes > last.type.lanes;
-  if (term.op == MapOp::divide && shares_divisor && is_count(kernel, term.operands[1]))
-    return divide_by_count(first, last);
   if (is_transcendental(term.op)) return transcendental(term.op, first, last);
   if (const auto raised = lone_raised_exponential(kernel, term); raised && slack_[*raised] == Slack::none) {
     return ir::exp_plus(values[kernel.terms[*raised].operands[0]], *raised == term.operands[0] ? last : first);

@@ -50,6 +50,18 @@ inline constexpr Constants normal_tail_polynomial{
      -0.26018836399002926,  0.2071168580130471,  1.0690389527777768,   -2.0904805236129085},
 };
 
+/// Roughly, the normal tail past s is exp(-s^2 / 2) t P(t) for t = 1 / (s + 4).
+inline constexpr Constants quick_tail_polynomial{
+    {-1222.33618F, 1135.95422F, -173.317459F, 52.4995079F, 3.62152171F, 1.68797386F, 0.397476077F},
+    {},
+};
+
+/// It is also 2^(s P(s) - 1), as far as s times it shows in an f16. Beyond, that exponent keeps falling.
+inline constexpr Constants f16_tail_polynomial{
+    {-1.03755849e-06F, 4.92397667e-05F, -0.000855748774F, 0.00828490779F, -0.0536198691F, -0.458713353F, -1.15117931F},
+    {},
+};
+
 /// log(1 + f) = f + f^2 P(f) for 1 + f in [sqrt(1/2), sqrt(2)].
 inline constexpr Constants log_polynomial{
     {0.0873258486F, -0.143069088F, 0.149184212F, -0.165706038F, 0.199620441F, -0.250017524F, 0.333339512F,

@@ -24,10 +24,15 @@ inline Pair subtract_ln2s(Register x, Register n) {
   return {fma(n, -piece(ln2_pieces, 0, x), x), n * -piece(ln2_pieces, 1, x)};
 }
 
+/// The same in one number.
+inline Register less_ln2s(Register x, Register n) {
+  return fma(-n, piece(ln2_pieces, 1, x), fma(-n, piece(ln2_pieces, 0, x), x));
+}
+
 inline Register exp(Register x) {
   x = at_most(at_least(x, -exp_limit(x)), exp_limit(x));
   const Rounded n = round_product(x, 1 / ln2, 2 * exponent_bias(x));
-  const Register r = fma(-n.value, piece(ln2_pieces, 1, x), fma(-n.value, piece(ln2_pieces, 0, x), x));
+  const Register r = less_ln2s(x, n.value);
   return scale(fma(fma(polynomial(exp_polynomial, r), r, 1), r, 1), n.low_bits);
 }
 
@@ -60,7 +65,7 @@ inline Register expm1(Register x) {
 inline Register exp_plus(Register x, Register addend) {
   x = at_most(at_least(x, -40), is_single(x) ? 89 : 710);
   const Rounded n = round_product(x, 1 / ln2, exponent_bias(x) - 1);
-  const Register r = fma(-n.value, piece(ln2_pieces, 1, x), fma(-n.value, piece(ln2_pieces, 0, x), x));
+  const Register r = less_ln2s(x, n.value);
   return fma(fma(fma(polynomial(exp_polynomial, r, 2), r, 2), r, 2), power_of_two(n.low_bits), addend);
 }
 
@@ -77,13 +82,13 @@ inline Exponential rough_exp(Register x) {
   return {power_of_two(n.low_bits), fma(r * r, polynomial(exp_polynomial, r), r)};
 }
 
-/// exp(x) for an f32 that is not positive, within 4e-7. A polynomial that is 2^32 too small leaves a normal power of
-/// two for the least results too, so one factor is enough.
-inline Register exp_of_negative(Register x) {
+/// exp(x) for an f32 that is not positive. It has the bits that `exp` gives, or is within 4e-7 if it `is_rough`. A
+/// polynomial that is 2^32 too small leaves a normal power of two for the least results too, so one factor is enough.
+inline Register exp_of_negative(Register x, bool is_rough) {
   constexpr int lift = 32;
   x = at_least(x, -(exponent_bias(x) + lift) * ln2);
   const Rounded n = round_product(x, 1 / ln2, exponent_bias(x) + lift);
-  const Register r = fma(n.value, -ln2, x);
+  const Register r = is_rough ? fma(n.value, -ln2, x) : less_ln2s(x, n.value);
   const double small = std::ldexp(1, -lift);
   return fma(fma(polynomial(exp_polynomial, r, small), r, small), r, small) * power_of_two(n.low_bits);
 }
@@ -103,25 +108,20 @@ inline Register erf(Register x) {
   return flip_sign(fma(-power, excess, 1 - power), sign_bit(x));
 }
 
-/// |x|, but no more than where exp(-x^2 / 2) has the exponent of zero.
-inline Register normal_distance(Register x) { return at_most(magnitude(x), std::sqrt(exp_limit(x))); }
-
-/// The normal distribution function of x, given its distance s, 1 / (s + 3) and exp(-s^2 / 2). It goes by the smaller
-/// tail, which 1 + erf would lose.
-inline Register normal_cdf_from(Register x, Register s, Register reciprocal, Register gaussian) {
-  const Register u = s * reciprocal;
-  const Register tail = fma(u, polynomial(normal_tail_polynomial, u), 1.5) * (reciprocal * gaussian);
-  return select(to_bits(x) < 0, tail, 1 - tail);
-}
+/// The normal distribution function of x, given its smaller tail, which 1 + erf would lose.
+inline Register normal_cdf_from(Register x, Register tail) { return select(to_bits(x) < 0, tail, 1 - tail); }
 
 inline Register normal_cdf(Register x) {
-  const Register s = normal_distance(x);
+  // There exp(-s^2 / 2) has the exponent of zero.
+  const Register s = at_most(magnitude(x), std::sqrt(exp_limit(x)));
   // s^2 = r - 2 n log(2), where the square is not rounded: the exponential would magnify that.
   const Rounded n = round_product(s * s, -0.5 / ln2, exponent_bias(x));
   const Register high = residual(n.value * (-2 * piece(ln2_pieces, 0, x)), s, s);
   const Register r = fma(n.value, 2 * piece(ln2_pieces, 1, x), -high);
   const Register gaussian = fma(polynomial(gaussian_polynomial, r), r, 1) * power_of_two(n.low_bits);
-  return normal_cdf_from(x, s, 1 / (s + 3), gaussian);
+  const Register reciprocal = 1 / (s + 3);
+  const Register u = s * reciprocal;
+  return normal_cdf_from(x, fma(u, polynomial(normal_tail_polynomial, u), 1.5) * (reciprocal * gaussian));
 }
 
 }  // namespace smelt::ir::math

@@ -59,7 +59,9 @@ inline bool fits_a_thread(const fuse::Kernel& kernel, const Variables& tile, int
   for (const fuse::Stage& stage : kernel.stages) {
     const Variables axes = unrolled_axes(kernel, stage, static_cast<int>(tile.back().extent));
     bytes = std::max(bytes, bytes_loaded(kernel, stage, tile, axes, in_elements));
-    instructions += volume(tile) * volume(axes) * cost_of(kernel, stage);
+    // What is the same at all taps is computed once.
+    instructions +=
+        volume(tile) * (cost_of(kernel, stage) + (volume(axes) - 1) * kernel.cost_of(kernel.varying_in(stage)));
   }
   // Each point keeps the totals of its reductions as well.
   bytes += volume(tile) * kernel.reductions() * size_of(DType::f32);

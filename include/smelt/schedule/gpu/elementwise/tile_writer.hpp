@@ -89,10 +89,21 @@ class TileWriter {
       for (const Point& result : results) points.push_back(result.with(looped, taps));
       for (const Variable axis : unrolled) points = repeat_along(points, axis, 0, axis.extent);
       preload(stage, points);
-      for (std::size_t i = 0; i < points.size(); ++i) {
-        evaluator_.accumulate(stage, points[i], totals[i / volume(unrolled)]);
+      // Products join a sum for nothing, and a maximum's lines would cost registers.
+      const bool sums_lines = stage.op == MapOp::add && !kernel_.sums_products(stage) && !unrolled.empty();
+      const std::size_t line = sums_lines ? unrolled.back().extent : 1;
+      for (std::size_t i = 0; i < points.size(); i += line) {
+        fold_line(stage, {&points[i], line}, totals[i / volume(unrolled)]);
       }
     });
+  }
+
+  /// A line of taps is summed by itself, so that the windows which overlap there share that sum.
+  void fold_line(const fuse::Stage& stage, std::span<const Point> taps, const Local& total) {
+    if (taps.size() == 1) return evaluator_.accumulate(stage, taps[0], total);
+    Register line = evaluator_.value(stage.value, taps[0]);
+    for (const Point& tap : taps.subspan(1)) line = line + evaluator_.value(stage.value, tap);
+    total.set(total.get() + line);
   }
 
   void preload(const fuse::Stage& stage, const core::Vector<Point>& points) {

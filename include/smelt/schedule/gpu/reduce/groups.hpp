@@ -4,6 +4,7 @@
 #include "smelt/schedule/gpu/reduce/row_copies.hpp"
 #include "smelt/schedule/gpu/threads.hpp"
 #include "smelt/schedule/gpu/traffic.hpp"
+#include "smelt/schedule/pass_cutter.hpp"
 #include "smelt/schedule/passes.hpp"
 
 namespace smelt::schedule::gpu {
@@ -13,8 +14,8 @@ inline constexpr std::int64_t most_held = 32;
 inline constexpr int largest_block = 512;
 
 /// A reduction group folds the reductions of one vector of outer points. Neighbouring threads belong to `across`
-/// neighbouring groups, which makes the loads of columns coalesce; for rows that is one, and the lanes run along the
-/// row instead.
+/// neighbouring groups, which makes the loads of columns coalesce. For rows the lanes run along the row instead, and
+/// that is one unless the rows are interleaved.
 struct ReductionGroups {
   int outer_lanes = 1;
   int row_lanes = 1;  // at most
@@ -129,6 +130,22 @@ inline void choose_copies(ReductionGroups& groups, const fuse::Kernel& kernel, c
   }
 }
 
+/// Rows that take turns in memory, as the groups of a channels-last image do, fill sectors only together. A warp takes
+/// several of them, while the block holds them all in registers and most multiprocessors still have a block.
+inline void join_interleaved_rows(ReductionGroups& groups, const fuse::Kernel& kernel, const Target& target) {
+  const fuse::Stage& first = kernel.stages[0];
+  const std::optional<Variable> continuation = continuation_of(kernel, first);
+  if (target.is_dynamic || !continuation || *continuation != kernel.outer.back()) return;
+  // Turns of whole vectors, which these rows do not fill, would leave the cluster's last block idle.
+  groups.row_lanes = lanes_dividing(first.axes, groups.row_lanes);
+  const std::int64_t line_bytes = first.axes.back().extent * size_of(source_of(kernel, first)->dtype);
+  while (groups.across * line_bytes < target.gpu_costs->cache_line_bytes && 2 * groups.across < warp_size &&
+         continuation->extent % (2 * groups.across) == 0 && 2 * groups.threads() <= largest_block &&
+         groups.blocks(kernel) > target.processors) {
+    groups.across *= 2;
+  }
+}
+
 /// A cluster takes one row, with as many threads as hold it in registers, if that can be.
 inline ReductionGroups cluster_groups(const fuse::Kernel& kernel, const Target& target, const ReduceConfig& config) {
   ReductionGroups groups{.row_lanes = widest_lanes(kernel, target), .cluster = cluster_of(target, config)};
@@ -136,6 +153,7 @@ inline ReductionGroups cluster_groups(const fuse::Kernel& kernel, const Target& 
   const std::int64_t wanted = std::min<std::int64_t>(scaled(usual_block, config.width), share / groups.row_lanes);
   groups.size =
       power_of_two_within(wanted, std::max<std::int64_t>(core::ceil_div(share, most_held), warp_size), largest_block);
+  join_interleaved_rows(groups, kernel, target);
   choose_copies(groups, kernel, target);
   return groups;
 }
