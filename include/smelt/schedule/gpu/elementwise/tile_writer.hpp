@@ -89,8 +89,8 @@ class TileWriter {
       for (const Point& result : results) points.push_back(result.with(looped, taps));
       for (const Variable axis : unrolled) points = repeat_along(points, axis, 0, axis.extent);
       preload(stage, points);
-      // Products join a sum for nothing, and a maximum's lines would cost registers.
-      const bool sums_lines = stage.op == MapOp::add && !kernel_.sums_products(stage) && !unrolled.empty();
+      // Products join a sum for nothing, a maximum's lines would cost registers, and a loop's turns share no lines.
+      const bool sums_lines = stage.op == MapOp::add && !kernel_.sums_products(stage) && unrolled.size() > 1;
       const std::size_t line = sums_lines ? unrolled.back().extent : 1;
       for (std::size_t i = 0; i < points.size(); i += line) {
         fold_line(stage, {&points[i], line}, totals[i / volume(unrolled)]);
