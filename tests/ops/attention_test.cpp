@@ -7,6 +7,7 @@
 #include "support/interpret.hpp"
 #include "support/kernels.hpp"
 #include "support/reference.hpp"
+#include "support/tune_mode_scope.hpp"
 
 namespace sm = smelt;
 
@@ -67,6 +68,8 @@ TEST_CASE("attention gives Paddle's values") {
 }
 
 TEST_CASE("attention takes memory in proportion to the length, and small scores take no loop") {
+  // A tuner could split the sums of one length and not of the other.
+  const TuneModeScope untuned(sm::TuneMode::off);
   const auto device = GENERATE(from_range(test_devices()));
   const auto plan_for = [&](std::int64_t length) {
     const auto near_by = sm::compute({length, length}, [](sm::Index i, sm::Index j) { return i - j < 100; });

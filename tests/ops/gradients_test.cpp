@@ -6,6 +6,7 @@
 #include "support/devices.hpp"
 #include "support/kernels.hpp"
 #include "support/reference.hpp"
+#include "support/tune_mode_scope.hpp"
 
 namespace sm = smelt;
 
@@ -195,6 +196,8 @@ TEST_CASE("attention's backward pass drops what its forward pass dropped, in blo
 }
 
 TEST_CASE("attention's backward pass takes memory in proportion to the length") {
+  // A tuner could split the sums of one length and not of the other.
+  const TuneModeScope untuned(sm::TuneMode::off);
   const auto device = GENERATE(from_range(test_devices()));
   const std::int64_t features = GENERATE(1, 2);  // which take a loop, and stay on chip
   const auto bytes_for = [&](std::int64_t length) {

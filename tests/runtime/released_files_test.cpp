@@ -11,6 +11,7 @@
 #include "support/folders.hpp"
 #include "support/own_cache.hpp"
 #include "support/scratch.hpp"
+#include "support/tune_mode_scope.hpp"
 
 namespace {
 
@@ -105,17 +106,6 @@ std::pair<std::string, sm::Tuning> refile(const fs::path& root, const std::strin
 }
 
 /// Chooses a mode for the length of a test.
-class TuneModeScope {
- public:
-  explicit TuneModeScope(sm::TuneMode mode) { sm::set_tune_mode(mode); }
-  TuneModeScope(const TuneModeScope&) = delete;
-  TuneModeScope& operator=(const TuneModeScope&) = delete;
-  ~TuneModeScope() { sm::set_tune_mode(usual_); }
-
- private:
-  sm::TuneMode usual_ = sm::tune_mode();
-};
-
 }  // namespace
 
 TEST_CASE("a released checkpoint restores all of a run, which goes on as it would have") {

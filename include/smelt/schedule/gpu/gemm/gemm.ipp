@@ -36,6 +36,16 @@ SMELT_INLINE GemmSchedule schedule_gemm(fuse::Kernel kernel, const Target& targe
   return schedule;
 }
 
+/// A result that leaves multiprocessors idle waits on latency, of which only the model of `wgmma` was fitted to
+/// timings. So that goes first, unless its tile would be mostly empty or it packs more.
+inline bool is_left_to_wgmma(const Gemm& usual, const Gemm& on_wgmma, const Target& target) {
+  const int side = on_wgmma.instruction->m;
+  const fuse::Contraction& contraction = on_wgmma.contraction();
+  return on_wgmma.result_tiles({side, side}) < target.processors &&
+         2 * std::min(volume(contraction.m), volume(contraction.n)) > side &&
+         cycles_to_pack(on_wgmma, target) <= cycles_to_pack(usual, target);
+}
+
 SMELT_INLINE core::Vector<Config> gemm_configs(const fuse::Kernel& kernel, const Target& target) {
   core::Vector<RankedConfig> ranked;
   const auto add_all = [&](const Gemm& gemm) {
@@ -43,8 +53,10 @@ SMELT_INLINE core::Vector<Config> gemm_configs(const fuse::Kernel& kernel, const
     for (const Config& config : configs_for(gemm, target))
       ranked.push_back({config, estimate(gemm, config, target).cycles + packing});
   };
-  add_all(as_gemm(kernel, target));
-  if (const std::optional<Gemm> on_wgmma = for_tensor_cores(kernel, target, MatrixInstruction::Kind::wgmma)) {
+  const Gemm usual = as_gemm(kernel, target);
+  const std::optional<Gemm> on_wgmma = for_tensor_cores(kernel, target, MatrixInstruction::Kind::wgmma);
+  add_all(usual);
+  if (on_wgmma) {
     // Beside wgmma, mma.sync wins only with a prologue, or where its smaller tiles suit a narrow result. In TF32 it
     // also wins by packing no operand.
     if (on_wgmma->dtype() != DType::f32) {
@@ -55,6 +67,10 @@ SMELT_INLINE core::Vector<Config> gemm_configs(const fuse::Kernel& kernel, const
     add_all(*on_wgmma);
   }
   core::Vector<Config> configs = fastest_first(std::move(ranked));
+  auto* const best =
+      std::ranges::find_if(configs, [](const Config& each) { return std::holds_alternative<WgmmaConfig>(each); });
+  if (on_wgmma && best != configs.end() && is_left_to_wgmma(usual, *on_wgmma, target))
+    std::rotate(configs.begin(), best, best + 1);
   if (!target.takes_unproven) put_unproven_last(configs);
   return configs;
 }
