@@ -9,6 +9,8 @@
 
 #include "support/catch.hpp"
 #include "support/checks.hpp"
+#include "support/own_cache.hpp"
+#include "support/reference.hpp"
 #include "support/sandbox.hpp"
 
 namespace sm = smelt;
@@ -18,6 +20,18 @@ namespace {
 Verdict multiply(std::int64_t rows, std::int64_t columns) {
   const auto product = sm::matmul(sm::ones<float>({rows, 300}), sm::constant(sm::ones<float>({300, columns})));
   return same(product, sm::full<float>({rows, columns}, 300));
+}
+
+/// For a child whose results are all one number.
+void report_schedule(const auto& expression, double each) {
+  report([&] { return same(expression, mapped(Values(expression), [&](double) { return each; })); });
+  const sm::KernelInfo kernel = sm::explain(expression).kernels.at(0);
+  fmt::print("{}\n", kernel.schedule);
+  if (!kernel.tuning) return;
+  for (const sm::TuningCandidate& candidate : kernel.tuning->candidates) {
+    if (candidate.seconds > 0 && candidate.schedule.find("consumers") != std::string::npos)
+      fmt::print("timed an unproven candidate\n");
+  }
 }
 
 /// Holds one of each thing that owns memory or code, and uses them all in its destructor.
@@ -79,13 +93,29 @@ TEST_CASE("full tuning improves on a quick result, and quick tuning takes a full
 
 TEST_CASE("kernels that no GPU has run are used only by full tuning and for a named architecture") {
   const auto on_hopper = [](const std::string& variables) { return on_simulator("PTXSIM_ARCH=sm_90 " + variables); };
-  const auto unproven = mentions("tensor cores by wgmma");
+  const auto [child, unproven] =
+      GENERATE(table<std::string, std::string>({{"attention", "cores by wgmma"}, {"tf32", "TF32 by wgmma"}}));
+  const auto timed = mentions("timed an unproven candidate");
   const Sandbox sandbox;
-  CHECK_THAT(sandbox.run(on_hopper("SMELT_TUNE=quick"), "attention"), !unproven && mentions("tuned 0."));
-  CHECK_THAT(sandbox.run(on_hopper("SMELT_TUNE=off SMELT_GPU=sm_90a"), "attention"), unproven);
-  CHECK_THAT(sandbox.run(on_hopper("SMELT_TUNE=off SMELT_GPU=sm_90"), "attention"), !unproven);
-  CHECK_THAT(sandbox.run(on_hopper("SMELT_TUNE=full SMELT_LOG=info"), "attention"),
-             mentions("tuned 1.") && unproven && !mentions("rejected"));
+  CHECK_THAT(sandbox.run(on_hopper("SMELT_TUNE=quick SMELT_GPU=sm_90a"), child), timed);
+  CHECK_THAT(sandbox.run(on_hopper("SMELT_TUNE=quick"), child), !mentions(unproven) && !timed);
+  CHECK_THAT(sandbox.run(on_hopper("SMELT_TUNE=off SMELT_GPU=sm_90a"), child), mentions(unproven));
+  if (child != "attention") return;
+  CHECK_THAT(sandbox.run(on_hopper("SMELT_TUNE=off SMELT_GPU=sm_90"), child), !mentions(unproven));
+  CHECK_THAT(sandbox.run(on_hopper("SMELT_TUNE=full SMELT_LOG=info"), child), timed && !mentions("rejected"));
+}
+
+TEST_CASE("a chain on wgmma is unproven too, and runs from an export of the run that asked for it") {
+  const std::string hopper = on_simulator("PTXSIM_ARCH=sm_90 SMELT_TUNE=off ");
+  const auto unproven = mentions("blocks; then");
+  CHECK_THAT(Sandbox().run(hopper, "chain"), !unproven);
+  const Sandbox sandbox;
+  CHECK_THAT(sandbox.run(hopper + "SMELT_TUNE=full", "chain"), unproven);
+  const OwnCache own;
+  sm::set_cache_folder(sandbox.cache());
+  sm::export_cache(own.exported);
+  CHECK_THAT(sandbox.run(hopper + no_llvm + " SMELT_CACHE_DIR=" + own.exported, "chain"),
+             mentions("compiled 0, tuned 0."));
 }
 
 TEST_CASE("what is missing or misconfigured is named") {
@@ -187,15 +217,20 @@ TEST_CASE("child: a contraction worth tuning", "[.][large]") {
   report([] { return multiply(250, 240); });
 }
 
-TEST_CASE("child: narrow attention, with its schedule and the candidates that were timed", "[.][attention]") {
-  const auto x = sm::ones<sm::Float16>({1, 256, 32});
-  const auto y = sm::scaled_dot_product_attention(x, x, x);
-  report([&] { return same(y, x); });
-  const sm::KernelInfo kernel = sm::explain(y).kernels.at(0);
-  fmt::print("{}\n", kernel.schedule);
-  for (const sm::TuningCandidate& candidate : kernel.tuning.value().candidates) {
-    if (candidate.seconds > 0 && candidate.schedule != "warps") fmt::print("timed on tensor cores by wgmma\n");
-  }
+TEST_CASE("child: narrow attention that is worth tuning", "[.][attention]") {
+  const auto x = sm::ones<sm::Float16>({1, 256, 128});
+  report_schedule(sm::scaled_dot_product_attention(x, x, x), 1);
+}
+
+TEST_CASE("child: the same for a product in TF32", "[.][tf32]") {
+  const sm::PrecisionScope scope(sm::Precision::fast);
+  report_schedule(sm::linear(sm::ones<float>({256, 128}), sm::ones<float>({256, 128})), 128);
+}
+
+TEST_CASE("child: a convolution and its pooling", "[.][chain]") {
+  const auto x = sm::ones<sm::Float16>({1, 82, 82, 64}).permute({0, 3, 1, 2});
+  const auto y = sm::conv2d(x, sm::constant(sm::ones<sm::Float16>({64, 64, 3, 3})));
+  report_schedule(sm::permute(sm::max_pool2d(y, {.kernel = 2}), {0, 2, 3, 1}), 576);
 }
 
 TEST_CASE("child: another with the same autotune key", "[.][similar]") {

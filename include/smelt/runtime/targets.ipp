@@ -125,7 +125,9 @@ SMELT_INLINE core::Vector<target::Target> exported_targets(const std::string& ro
   // size.
   core::sort_by(usable, [&](const target::Target& target) {
     const int kinship = target.model == own.model ? 2 : target.model.empty() ? 0 : 1;
-    return std::abs(target.processors - own.processors) - (std::int64_t{3 * level(target) + kinship} << 32);
+    const int distance =
+        2 * std::abs(target.processors - own.processors) + (target.takes_unproven != own.takes_unproven ? 1 : 0);
+    return distance - (std::int64_t{3 * level(target) + kinship} << 32);
   });
   return usable;
 }

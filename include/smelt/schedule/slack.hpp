@@ -195,9 +195,22 @@ inline bool fills_in_vain(const fuse::Kernel& kernel, const fuse::Term& selectio
          vanishes_outside(kernel, selection.operands[1], test.mask);
 }
 
+/// Scores that become narrow weights are often divided by a number, and an exact division branches.
+inline void hasten_divisions_of_scores(const fuse::Kernel& kernel, core::Vector<Slack>& slack) {
+  const fuse::NestRoles roles(kernel);
+  for (const fuse::TermId id : kernel.needed_by(weights_of(kernel, roles))) {
+    const fuse::Term& term = kernel.terms[id];
+    if (!is_map(term, graph::MapOp::divide) || term.dtype != DType::f32 || slack[id] != Slack::none) continue;
+    const fuse::TermId divisor = term.operands[1];
+    const bool is_uniform = !varies_along(kernel, divisor, roles.rows) && !varies_along(kernel, divisor, roles.columns);
+    if (is_uniform && !stages_read_by(kernel, {term.operands[0]}).empty()) slack[id] = Slack::relative;
+  }
+}
+
 /// For each term, the approximation that it takes.
 inline core::Vector<Slack> find_slack(const fuse::Kernel& kernel, const target::Target& target) {
   core::Vector<Slack> slack = target.is_gpu ? find_gpu_slack(kernel) : core::Vector<Slack>(kernel.terms.size());
+  if (target.is_gpu && rounds_its_weights(kernel)) hasten_divisions_of_scores(kernel, slack);
   for (fuse::TermId id = 0; id < std::ssize(slack) && kernel.family == fuse::Family::nested; ++id) {
     const bool is_exact = slack[id] == Slack::none && kernel.terms[id].dtype == DType::f32;
     if (is_exact && is_shifted_exponential(kernel, id)) slack[id] = Slack::weight;

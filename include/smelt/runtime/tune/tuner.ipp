@@ -43,6 +43,9 @@ class Choice {
 
   Tuning untried() const {
     Tuning tuning{autotune_key(kernel_, target_)};
+    // Such a result has another default, and must not reach a run that did not ask for those kernels.
+    if (target_.takes_unproven && std::ranges::any_of(configs_, schedule::is_unproven))
+      tuning.key.traits.emplace_back("unproven");
     for (const schedule::Config& config : configs_) tuning.candidates.push_back({schedule::to_string(config)});
     return tuning;
   }

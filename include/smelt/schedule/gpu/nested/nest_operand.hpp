@@ -44,7 +44,13 @@ inline int tiles_for_weights(const fuse::Kernel& kernel, const fuse::NestRoles& 
   core::erase_if(needed, [&](fuse::TermId id) { return std::ranges::count(given, id) > 0; });
   const auto draws = [&](fuse::TermId id) { return kernel.terms[id].kind == fuse::Term::Kind::random; };
   if (std::ranges::any_of(needed, draws)) return 4;
-  return kernel.cost_of(needed) <= usual_cost && kernel.loads_of(needed).empty() ? 0 : 1;
+  // ptxas computes a tile of what does not depend on the scores while it waits for them.
+  const auto comes_early = [&](fuse::TermId id) {
+    const fuse::Term& term = kernel.terms[id];
+    return term.kind == fuse::Term::Kind::load || (core::is_float(term.dtype) && stages_read_by(kernel, {id}).empty() &&
+                                                   varies_along(kernel, id, roles.columns));
+  };
+  return kernel.cost_of(needed) <= usual_cost && std::ranges::none_of(needed, comes_early) ? 0 : 1;
 }
 
 }  // namespace smelt::schedule::gpu

@@ -78,7 +78,8 @@ SMELT_INLINE core::Vector<Launch> schedule_nested(const fuse::Kernel& kernel, co
 /// compute, suit `mma.sync` better.
 SMELT_INLINE core::Vector<Config> nested_configs(const fuse::Kernel& kernel, const Target& target) {
   constexpr NestedConfig on_warps;
-  const fuse::Kernel side = split_by_side(kernel)[0];
+  const core::Vector<fuse::Kernel> sides = split_by_side(kernel);
+  const fuse::Kernel& side = sides[0];
   if (parts_for_warpgroups(side, target, {1, 32}).empty()) return {on_warps};
   const fuse::NestRoles roles(side);
   const WarpgroupPlan plan(side, roles, target);
@@ -87,7 +88,9 @@ SMELT_INLINE core::Vector<Config> nested_configs(const fuse::Kernel& kernel, con
                                on_warps};
   const bool leaves_processors_idle = volume(side.outer) * core::ceil_div(roles.rows.extent, rows) <= target.processors;
   if (leaves_processors_idle && !target.is_dynamic) std::swap(configs[0], configs[1]);
-  if (std::min(roles.rows.extent, roles.columns.extent) <= rows || !plan.copies_all(plan.of_columns))
+  const bool computes_columns =
+      !plan.copies_all(plan.of_columns) || (sides.size() > 1 && !plan.copies_all(plan.of_rows));
+  if (std::min(roles.rows.extent, roles.columns.extent) <= rows || computes_columns)
     std::rotate(configs.begin(), configs.end() - 1, configs.end());
   if (!target.takes_unproven) put_unproven_last(configs);
   return configs;

@@ -121,7 +121,17 @@ class WarpgroupPlan {
     return static_cast<int>(std::min(room / (columns * column_bytes), most));
   }
 
-  /// Overlapping holds a stage for a turn longer, and the weights of one tile beside the scores of the next.
+  /// Whether some tiles have a condition for each score.
+  bool tests_scores(int columns) const {
+    const auto is_test = [&](fuse::TermId id) {
+      return kernel_.terms[id].dtype == DType::boolean && varies_along(kernel_, id, roles_.columns);
+    };
+    return target_.is_dynamic || roles_.columns.extent % columns != 0 ||
+           std::ranges::any_of(kernel_.needed_by(weights_of(kernel_, roles_), given()), is_test);
+  }
+
+  /// Overlapping holds a stage for a turn longer, and the weights of one tile beside the scores of the next and their
+  /// conditions.
   std::optional<WarpgroupBlock> fit(int consumers, int columns) const {
     constexpr int most_registers = 240;
     // Beside addresses, the values of two rows and of some columns that are read ahead.
@@ -136,7 +146,8 @@ class WarpgroupPlan {
         tile * (std::max(std::ssize(roles_.dots), products) + tiles_for_weights(kernel_, roles_, given()));
     for (const int product : roles_.products)
       spare -= instruction->m * length(of_columns[uses[product].columns]) / warpgroup_size;
-    block.overlaps = products > 0 && block.stages > 2 && spare >= products * tile / 2;
+    block.overlaps =
+        products > 0 && block.stages > 2 && spare >= (products + (tests_scores(columns) ? 1 : 0)) * tile / 2;
     return block.stages >= 2 && spare >= 0 ? std::optional(block) : std::nullopt;
   }
 
