@@ -33,8 +33,9 @@ Calls calls_of(const Work& work) {
 
 /// Those that are not known to return at once and to allocate nothing.
 Calls slow(Calls calls) {
-  for (const char* quick : {"cuCtxGetCurrent", "cuLaunchKernel", "cuGraphLaunch", "cuGraphExecKernelNodeSetParams_v2",
-                            "cuMemcpyDtoDAsync_v2", "cuStreamIsCapturing", "cuStreamWaitEvent", "cuEventRecord"}) {
+  for (const char* quick :
+       {"cuCtxGetCurrent", "cuLaunchKernel", "cuLaunchKernelEx", "cuGraphLaunch", "cuGraphExecKernelNodeSetParams_v2",
+        "cuMemcpyDtoDAsync_v2", "cuStreamIsCapturing", "cuStreamWaitEvent", "cuEventRecord"}) {
     calls.erase(quick);
   }
   return calls;
@@ -179,7 +180,7 @@ TEST_CASE_METHOD(Application, "warm work neither allocates nor waits") {
   for (int run = 0; run < 3; ++run) work();
   const Calls calls = calls_of(work);
   CHECK(slow(calls).empty());
-  CHECK(calls.contains("cuLaunchKernel") == is_simulated());
+  CHECK((calls.contains("cuLaunchKernel") || calls.contains("cuLaunchKernelEx")) == is_simulated());
   CHECK(calls.contains("cuEventRecord") == (is_simulated() && sm::StreamScope::current(gpu) != nullptr));
   CHECK(same(y, all(64 * 64 + 1)));
 }

@@ -211,10 +211,11 @@ TEST_CASE("attention's backward pass takes memory in proportion to the length") 
     const auto x = [&] { return sm::empty<float>({length, features}, {device}); };
     return sm::compile(backward, x(), x(), x(), sm::empty<bool>({length}, {device})).workspace_bytes();
   };
-  // In a loop, both lengths take over 256 blocks of queries, whose shares are summed in f64.
-  constexpr std::int64_t length = 9 << 12;
+  // In a loop, both lengths take over 256 blocks of queries, whose shares are summed in f64. Both are too long for a
+  // cluster, which would need no partial sums.
+  constexpr std::int64_t length = 27 << 12;
   const std::int64_t bytes = bytes_for(length);
-  CHECK(bytes < length * length / 8);
+  CHECK(bytes < length * length / 24);
   CHECK(bytes_for(3 * length) <= 3 * bytes);
 }
 

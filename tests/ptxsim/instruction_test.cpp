@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "forms.hpp"
+#include "tensor_maps.hpp"
 
 namespace ptxsim::test {
 namespace {
@@ -28,7 +29,7 @@ struct Example {
 };
 
 /// Each example leaves its result in whichever of p, h, r and d it writes. All four start as zero.
-void check(std::initializer_list<Example> examples) {
+void check(std::initializer_list<Example> examples, std::string_view target = "sm_80") {
   for (const auto& [pattern, expected] : examples) {
     for (const std::string& code : expand(pattern)) {
       INFO(code);
@@ -41,10 +42,31 @@ void check(std::initializer_list<Example> examples) {
         st.global.b64 [%rd0], d;)",
                                            code);
       const FormRecorder recorder;
-      const Words words = run({.body = body, .words = 2});
+      const Words words = run({.body = body, .target = target, .version = "8.0", .words = 2});
       CHECK(fmt::format("{:#x}", std::uint64_t{words[1]} << 32 | words[0]) == fmt::format("{:#x}", expected));
     }
   }
+}
+
+TEST_CASE("ptxsim: Hopper has pairs of integers, a rectifying maximum, and conversions of integers to bf16") {
+  const ScopedHopper hopper;
+  const std::string pairs = "mov.b32 %r1, 0x0002ffff; mov.b32 %r2, 0x80000003; ";
+  check(
+      {
+          {pairs + "add.(s|u)16x2 r, %r1, %r2", 0x8002'0002},
+          {pairs + "max.u16x2 r, %r1, %r2", 0x8000'ffff},
+          {pairs + "min.u16x2 r, %r1, %r2", 0x0002'0003},
+          {pairs + "max.s16x2 r, %r1, %r2", 0x0002'0003},
+          {pairs + "min.s16x2 r, %r1, %r2", 0x8000'ffff},
+          {"max.relu.s32 r, -5, -3", 0},
+          {"max.relu.s32 r, -5, 3", 3},
+          {"min.relu.s32 r, -5, 3", 0},
+          {"min.relu.s32 r, 5, 3", 3},
+          {"cvt.rn.bf16.(s16|s32) h, -259", 0xc382},
+          {"cvt.rn.bf16.u16 h, 0xffff", 0x4780},
+          {"cvt.rn.bf16.u32 h, -1", 0x4f80},
+      },
+      "sm_90");
 }
 
 TEST_CASE("ptxsim: integer arithmetic wraps, widens and saturates") {

@@ -6,6 +6,7 @@
 #include "support/interpret.hpp"
 #include "support/kernels.hpp"
 #include "support/scheduled.hpp"
+#include "support/tune_mode_scope.hpp"
 
 namespace sm = smelt;
 using sm::BFloat16, sm::Float16;
@@ -342,6 +343,7 @@ TEMPLATE_TEST_CASE("each of a GPU's candidates gives attention and its gradients
 
 TEST_CASE("narrow attention is one launch on tensor cores, which skips what a mask hides") {
   if (!sm::runtime::target_of(sm::Device::cuda()).has(sm::target::Feature::mma_sync)) skip("it has no tensor cores");
+  const TuneModeScope untuned(sm::TuneMode::off);
   constexpr std::int64_t length = 512;
   const Problem<Float16> problem(sm::Device::cuda(), {1, 1, length, length, 64, 64});
   const auto counted = [&](const sm::Lazy<Float16>& expression) {
