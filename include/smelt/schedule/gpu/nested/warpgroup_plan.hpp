@@ -131,7 +131,7 @@ class WarpgroupPlan {
   }
 
   /// Overlapping holds a stage for a turn longer, and the weights of one tile beside the scores of the next and their
-  /// conditions.
+  /// conditions. A producer that computes needs those registers.
   std::optional<WarpgroupBlock> fit(int consumers, int columns) const {
     constexpr int most_registers = 240;
     // Beside addresses, the values of two rows and of some columns that are read ahead.
@@ -146,8 +146,8 @@ class WarpgroupPlan {
         tile * (std::max(std::ssize(roles_.dots), products) + tiles_for_weights(kernel_, roles_, given()));
     for (const int product : roles_.products)
       spare -= instruction->m * length(of_columns[uses[product].columns]) / warpgroup_size;
-    block.overlaps =
-        products > 0 && block.stages > 2 && spare >= (products + (tests_scores(columns) ? 1 : 0)) * tile / 2;
+    block.overlaps = !computes && products > 0 && block.stages > 2 &&
+                     spare >= (products + (tests_scores(columns) ? 1 : 0)) * tile / 2;
     return block.stages >= 2 && spare >= 0 ? std::optional(block) : std::nullopt;
   }
 
