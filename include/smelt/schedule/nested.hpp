@@ -17,9 +17,9 @@ inline Register shift_of(Register maximum) {
 }
 
 /// What the sums so far are scaled by when a row's maximum grows.
-inline Register rescaling(Register before, Register after) {
+inline Register rescaling(Register before, Register after, Slack slack = Slack::none) {
   const Register gap = shift_of(before) - shift_of(after);
-  return transcendental(MapOp::exp, gap, gap);
+  return slack == Slack::none ? transcendental(MapOp::exp, gap, gap) : approximate(MapOp::exp, slack, gap, gap);
 }
 
 /// Shares a kernel's stores out among copies of it, by a number for the fold of each.

@@ -56,10 +56,10 @@ class Planner {
 
   /// Chains have no candidates, so `full` tuning takes the unproven ones as a named architecture does.
   void take_block_chains() {
-    core::Vector<target::Target> targets = targets_;
-    const bool is_full = selection_ != Selection::exported && tune_mode() == TuneMode::full;
-    for (target::Target& target : targets) target.takes_unproven |= is_full;
-    lowered_ = schedule::lower_chains(kernels_, block_chains_, targets);
+    core::Vector<target::Target> widened;
+    if (selection_ != Selection::exported && tune_mode() == TuneMode::full) widened = targets_;
+    for (target::Target& target : widened) target.takes_unproven = true;
+    lowered_ = schedule::lower_chains(kernels_, block_chains_, widened.empty() ? targets_ : widened);
   }
 
   /// An empty config stands for the first candidate.

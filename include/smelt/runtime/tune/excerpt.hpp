@@ -18,9 +18,14 @@ inline double terms_of(const fuse::Kernel& kernel) {
   return static_cast<double>(volume(kernel.tiles) * volume(kernel.outer)) * static_cast<double>(longest);
 }
 
+/// Whether those terms are the multiply-adds of tiles, which are far cheaper than other terms.
+inline bool multiplies_tiles(const fuse::Kernel& kernel) {
+  return kernel.family == fuse::Family::contraction || kernel.family == fuse::Family::nested;
+}
+
 /// Whether a run takes a few milliseconds at most, and so does filling and comparing its memory.
 inline bool is_brief(const fuse::Kernel& kernel, const target::Target& target) {
-  const bool is_contraction = kernel.family == fuse::Family::contraction || kernel.family == fuse::Family::nested;
+  const bool is_contraction = multiplies_tiles(kernel);
   const double terms_a_processor = target.is_gpu ? 1 << 28 : (is_contraction ? 1 << 21 : 1 << 17) * target.vector_bytes;
   const std::int64_t most_bytes = target.is_gpu ? 256 << 20 : 32 << 20;
   std::int64_t bytes = 0;

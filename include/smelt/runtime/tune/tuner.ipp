@@ -94,7 +94,7 @@ class Choice {
   }
 
   bool is_worth_tuning(TuneMode mode) const {
-    const bool is_contraction = kernel_.family == fuse::Family::contraction || kernel_.family == fuse::Family::nested;
+    const bool is_contraction = multiplies_tiles(kernel_);
     const double fewest_terms = mode == TuneMode::full ? 1 << 16
                                 : is_contraction       ? 1 << (target_.is_gpu ? 23 : 24)
                                                        : 1 << 22;

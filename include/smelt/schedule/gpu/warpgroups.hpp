@@ -1,9 +1,31 @@
 // What the persistent, warp-specialised kernels have in common, beside their pipeline.
 #pragma once
 
+#include <optional>
+
 #include "smelt/schedule/language.hpp"
 
 namespace smelt::schedule::gpu {
+
+/// For each thread.
+struct RegisterShares {
+  int producer = 0;
+  int consumer = 0;
+};
+
+/// Has each warpgroup take its role, and its share of the registers unless all have the same.
+inline void specialize_warps(Builder& builder, const Mask& is_consumer, const std::optional<RegisterShares>& registers,
+                             Builder::Body consume, Builder::Body produce) {
+  const auto as_consumer = [&] {
+    if (registers) builder.emit({.opcode = Opcode::grow_registers, .registers = registers->consumer});
+    consume();
+  };
+  const auto as_producer = [&] {
+    if (registers) builder.emit({.opcode = Opcode::shrink_registers, .registers = registers->producer});
+    produce();
+  };
+  builder.when(is_consumer, as_consumer, as_producer);
+}
 
 /// Deals tasks to fewer blocks, in turn.
 class TileScheduler {

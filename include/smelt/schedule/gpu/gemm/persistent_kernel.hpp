@@ -26,11 +26,8 @@ class PersistentKernel {
     builder_.when(Mask().require_within(thread, 1), [&] { mainloop.set_up(); });
     builder_.barrier();
     scheduler_.emplace(builder_, tiles_, blocks_);
-    const auto as_consumer = [&] {
-      if (registers_) builder_.emit({.opcode = Opcode::grow_registers, .registers = registers_->consumer});
-      consume();
-    };
-    builder_.when(Mask().require_within(warp_ / 4, config_.consumers), as_consumer, [&] { produce(locate); });
+    specialize_warps(builder_, Mask().require_within(warp_ / 4, config_.consumers),
+                     share_registers(config_, mainloop.gathers()), consume, [&] { produce(locate); });
   }
 
   void for_each_tile(Locator locate, TileBody body) {
@@ -49,7 +46,6 @@ class PersistentKernel {
 
  private:
   void produce(Locator locate) {
-    if (registers_) builder_.emit({.opcode = Opcode::shrink_registers, .registers = registers_->producer});
     mainloop.as_producer(
         [&] { for_each_tile(locate, [&](const Index&, const BlockTile& block) { mainloop.load(block); }); });
   }
@@ -72,13 +68,10 @@ class PersistentKernel {
   const WgmmaLoader a_{evaluator_, gemm_, tile_, fuse::Operand::a, stages_};
   const WgmmaLoader b_{evaluator_, gemm_, tile_, fuse::Operand::b, stages_};
   Pipeline pipeline_{builder_, stages_};
+  std::optional<TileScheduler> scheduler_;
 
  public:
   const WgmmaMainloop mainloop{builder_, gemm_, config_, a_, b_, pipeline_, thread, warp_};
-
- private:
-  const std::optional<RegisterShares> registers_ = share_registers(config_, mainloop.gathers());
-  std::optional<TileScheduler> scheduler_;
 };
 
 }  // namespace smelt::schedule::gpu

@@ -5,6 +5,7 @@
 
 #include "smelt/schedule/accumulators.hpp"
 #include "smelt/schedule/gpu/gemm/staged_epilogue.hpp"
+#include "smelt/schedule/gpu/warpgroups.hpp"
 
 namespace smelt::schedule::gpu {
 
@@ -27,12 +28,6 @@ inline int mma_stages(const Gemm& gemm, const MmaConfig& config) {
   const std::int64_t budget = target::portable_shared_bytes * (config.warps() > 4 ? 4 : 3) / 4;
   return static_cast<int>(std::min({budget / stage_bytes(gemm, config.tile), most, gemm.k_tiles(config.tile)}));
 }
-
-/// For each thread.
-struct RegisterShares {
-  int producer = 0;
-  int consumer = 0;
-};
 
 /// Gives the consumers of a block, of which a multiprocessor has so many `residents`, all that its producer can spare.
 inline RegisterShares share_registers(int consumers, int residents, int least_producer) {

@@ -2,7 +2,7 @@
 // where it can. Otherwise a warpgroup gathers it, 16 bytes at a time.
 #pragma once
 
-#include "smelt/schedule/gpu/gemm/tensor_access.hpp"
+#include "smelt/schedule/gpu/gemm/tensor_source.hpp"
 
 namespace smelt::schedule::gpu {
 
@@ -12,43 +12,41 @@ class WgmmaLoader {
   WgmmaLoader(Evaluator& evaluator, const Gemm& gemm, TileShape tile, fuse::Operand operand, int stages)
       : evaluator_(evaluator),
         operand_(gemm, tile, operand),
-        memory_(builder_.scratch(gemm.dtype(), stages * elements_)),
-        map_(access_ ? builder_.tensor_map(evaluator.memory_of(operand_.route.load->parameter), access_->map) : -1) {}
+        memory_(builder_.scratch(gemm.dtype(), stages * elements_)) {
+    if (std::optional<TensorAccess> access = tensor_access(operand_))
+      source_.emplace(evaluator, operand_.route.load->parameter, std::move(*access));
+  }
 
-  bool gathers() const { return !access_; }
-  const char* name() const { return gathers() ? "cp.async" : access_->map.is_im2col() ? "TMA im2col" : "TMA"; }
+  bool gathers() const { return !source_; }
+  const char* name() const { return gathers() ? "cp.async" : source_->map().is_im2col() ? "TMA im2col" : "TMA"; }
 
   /// What TMA brings for each tile.
   int copied_bytes() const { return gathers() ? 0 : static_cast<int>(operand_.extent * target::swizzled_line_bytes); }
 
   void prefetch_map() const {
-    if (access_) builder_.emit({.opcode = Opcode::prefetch_tensor_map, .tensor_map = map_});
+    if (source_) source_->prefetch_map();
   }
 
   /// The many small boxes of gathered rows would take one thread too long, and too many registers.
-  int copiers() const { return access_ && operand_.is_a() && operand_.gemm.row_run > 0 && boxes() % 4 == 0 ? 4 : 1; }
+  int copiers() const { return source_ && operand_.is_a() && operand_.gemm.row_run > 0 && boxes() % 4 == 0 ? 4 : 1; }
 
   /// Has TMA fill a stage with a tile of K, and count its bytes on that stage's mbarrier. Each copier does its share.
   void copy(const BlockTile& block, const Index& k_tile, const Index& stage, int mbarriers,
             const Index& copier = 0) const {
-    if (!access_) return;
+    if (!source_) return;
     for (std::int64_t box = 0; box < boxes(); box += copiers()) {
-      const Index position = (copier + box) * access_->map.box[1];
-      Bindings start = block.batch.positions;
-      start.bind(TensorAccess::side, operand_.on_side(builder_, block, position))
-          .bind(TensorAccess::k, block.k + k_tile * operand_.tile_k);
-      graph::Indices operands = substituted(access_->coordinates, start);
-      operands.insert(operands.begin(), address(stage, position));
-      builder_.on_mbarrier({.opcode = Opcode::tma_load, .tensor_map = map_}, mbarriers, stage, operands);
+      const Index position = (copier + box) * source_->map().box[1];
+      source_->copy(block.batch.positions, operand_.on_side(builder_, block, position),
+                    block.k + k_tile * operand_.tile_k, address(stage, position), mbarriers, stage);
     }
   }
 
   /// The same by asynchronous copies, in each thread of a warpgroup.
   void gather(const BlockTile& block, const Index& k_tile, const Index& stage, const Index& thread) const {
-    if (access_) return;
+    if (source_) return;
     constexpr int chunks_a_line = 8;
     const Index chunk = thread % chunks_a_line;
-    const Index swizzled = builder_.name(builder_.value_of(chunk) ^ builder_.value_of(thread / chunks_a_line % 8), 8);
+    const Index swizzled = swizzled_chunk(builder_, chunk, thread / chunks_a_line);
     for (std::int64_t first = 0; first < operand_.extent; first += warpgroup_size / chunks_a_line) {
       const std::int64_t panel = operand_.route.is_k_major ? 0 : first / operand_.tile_k * operand_.tile_k;
       const Index line = thread / chunks_a_line + first;
@@ -64,7 +62,7 @@ class WgmmaLoader {
   }
 
  private:
-  std::int64_t boxes() const { return operand_.extent / access_->map.box[1]; }
+  std::int64_t boxes() const { return operand_.extent / source_->map().box[1]; }
 
   Index address(const Index& stage, const Index& position) const {
     return builder_.shared_address(memory_, stage * elements_ + position * operand_.tile_k);
@@ -73,10 +71,9 @@ class WgmmaLoader {
   Evaluator& evaluator_;
   Builder& builder_ = evaluator_.builder;
   const GemmOperand operand_;
-  const std::optional<TensorAccess> access_ = tensor_access(operand_);
   const std::int64_t elements_ = operand_.extent * operand_.tile_k;  // in a stage
   const int memory_;
-  const int map_;
+  std::optional<TensorSource> source_;
 };
 
 }  // namespace smelt::schedule::gpu

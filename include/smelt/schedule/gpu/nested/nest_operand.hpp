@@ -9,6 +9,15 @@
 namespace smelt::schedule::gpu {
 
 struct NestOperand {
+  static NestOperand of_dot(const fuse::Kernel& kernel, int dot, Variable side) {
+    return {operand_along(kernel, kernel.stages[dot], side), side, kernel.stages[dot].axes[0]};
+  }
+
+  static NestOperand of_product(const fuse::Kernel& kernel, int product) {
+    const fuse::Stage& stage = kernel.stages[product];
+    return {factor_of(kernel, stage), stage.axes[0], stage.tile[1]};
+  }
+
   fuse::TermId term = -1;
   Variable side = {};
   Variable along = {};

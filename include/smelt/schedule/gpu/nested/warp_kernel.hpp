@@ -54,7 +54,6 @@ class NestedWarpKernel {
     ThreadTile<Local> totals;  // of a product
   };
 
-  const fuse::Stage& stage(int position) const { return kernel_.stages[position]; }
   bool copies_asynchronously() const { return builder_.target().has(Feature::cp_async); }
 
   void start_task() {
@@ -67,17 +66,16 @@ class NestedWarpKernel {
   }
 
   void allocate() {
-    const auto of_columns = [&](int which, fuse::TermId term, Variable along) {
-      own_[which].of_columns.emplace(evaluator_, block_.format, NestOperand{term, roles_.columns, along},
-                                     block_.columns, NestedBlock::copies);
+    const auto of_columns = [&](int which, const NestOperand& operand) {
+      own_[which].of_columns.emplace(evaluator_, block_.format, operand, block_.columns, NestedBlock::copies);
     };
     for (const int dot : roles_.dots) {
-      const NestOperand operand{operand_along(kernel_, stage(dot), roles_.rows), roles_.rows, stage(dot).axes[0]};
-      own_[dot].of_rows.emplace(evaluator_, block_.format, operand, block_.rows(), 1);
-      of_columns(dot, operand_along(kernel_, stage(dot), roles_.columns), stage(dot).axes[0]);
+      own_[dot].of_rows.emplace(evaluator_, block_.format, NestOperand::of_dot(kernel_, dot, roles_.rows),
+                                block_.rows(), 1);
+      of_columns(dot, NestOperand::of_dot(kernel_, dot, roles_.columns));
     }
     for (const int product : roles_.products) {
-      of_columns(product, factor_of(kernel_, stage(product)), stage(product).tile[1]);
+      of_columns(product, NestOperand::of_product(kernel_, product));
       const std::int64_t vectors = own_[product].of_columns->length / WarpShare::sharers / block_.lanes();
       own_[product].totals = locals(warp_, vectors, zero(builder_, {dtype_, block_.lanes()}));
     }

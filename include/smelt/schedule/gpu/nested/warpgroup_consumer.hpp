@@ -9,7 +9,6 @@
 // Otherwise each tile takes dots, weights and products in turn, and only another consumer fills the gaps.
 #pragma once
 
-#include "smelt/ir/math.hpp"
 #include "smelt/schedule/gpu/nested/row_folds.hpp"
 #include "smelt/schedule/gpu/nested/visibility.hpp"
 #include "smelt/schedule/gpu/nested/warpgroup_products.hpp"
@@ -65,6 +64,11 @@ class WarpgroupConsumer {
     bool is_interior = false;
   };
 
+  struct Weights {
+    core::Vector<Register> factors;  // by which each row's products so far are rescaled, if there is a maximum
+    core::Vector<ThreadTile<Register>> of_products;
+  };
+
   /// Only the tiles at a mask's edges, and at the end, test each score. So there is a loop for those and one for the
   /// interior, and a second round for those that follow it.
   void for_each_tile(std::int64_t from, core::FunctionRef<void(const Tile&)> body) const {
@@ -96,27 +100,24 @@ class WarpgroupConsumer {
     builder_.loop(2, take_round, Builder::Unrolling::never);
   }
 
-  void take_tile(core::FunctionRef<void(const Index& stage)> body) const {
+  /// Takes the next stage, while no products run.
+  Weights weigh_alone(const Tile& tile) const {
+    Weights weights;
     ring_.pipeline.take_stage([&](const Pipeline::State& state) {
       ring_.pipeline.await_full(state);
-      body(state.stage);
+      products_.fence();
+      weights = weigh(products_.await_dots(products_.start_dots(state.stage), false), state.stage, tile);
     });
-  }
-
-  Scores dots_alone(const Index& stage) const {
-    products_.fence();
-    return products_.await_dots(products_.start_dots(stage), false);
+    return weights;
   }
 
   void run_tile(const Tile& tile) const {
-    take_tile([&](const Index& stage) { weigh(dots_alone(stage), stage, tile); });
-    take_weights();
+    take_weights(weigh_alone(tile));
     finish_previous_tile();
   }
 
   void run_overlapped() const {
-    take_tile([&](const Index& stage) { weigh(dots_alone(stage), stage, {0}); });
-    products_.take_weights();
+    products_.take_weights(weigh_alone({0}).of_products);
     for_each_tile(1, [&](const Tile& tile) {
       ring_.pipeline.take_stage([&](const Pipeline::State& state) {
         ring_.pipeline.await_full(state);
@@ -126,13 +127,13 @@ class WarpgroupConsumer {
           dots = products_.start_dots(state.stage);
           products_.start_products(ring_.pipeline.previous_stage());
         });
-        weigh(products_.await_dots(dots, true), state.stage, tile);
+        const Weights weights = weigh(products_.await_dots(dots, true), state.stage, tile);
         // This wait has ended before. But it is a branch, past which ptxas does not move the next one up into the
         // weights.
         ring_.pipeline.await_full(state);
         products_.await_products();
         ring_.release_previous_stage(warp_.lane_id());
-        take_weights();
+        take_weights(weights);
       });
     });
   }
@@ -146,12 +147,13 @@ class WarpgroupConsumer {
     ring_.release_previous_stage(warp_.lane_id());
   }
 
-  void take_weights() const {
-    if (roles_.maximum >= 0) products_.rescale(factors_);
-    products_.take_weights();
+  void take_weights(const Weights& weights) const {
+    if (roles_.maximum >= 0) products_.rescale(weights.factors);
+    products_.take_weights(weights.of_products);
   }
 
-  void weigh(const Scores& scores, const Index& stage, const Tile& tile) const {
+  Weights weigh(const Scores& scores, const Index& stage, const Tile& tile) const {
+    Weights weights;
     ThreadTile<Point> points = folds_.points_from(shared_.visibility.first_column(blocks_.first + tile.turn));
     for (std::size_t which = 0; which < scores.size(); ++which)
       RowFolds::add_scores(points, roles_.dots[which], scores[which]);
@@ -164,15 +166,13 @@ class WarpgroupConsumer {
       if (roles_.maximum >= 0) {
         // The sums and the products get the same factor, so its error is that of a weight.
         const auto [before, after] = folds_.raise_maximum(row, points[row]);
-        const Register gap = shift_of(before) - shift_of(after);
-        factors_[row].set(roles_.products.empty() ? rescaling(before, after)
-                                                  : ir::approximate(MapOp::exp, Slack::absolute, gap, gap));
-        folds_.rescale_sums(row, factors_[row].get());
+        weights.factors.push_back(rescaling(before, after, roles_.products.empty() ? Slack::none : Slack::absolute));
+        folds_.rescale_sums(row, weights.factors.back());
       }
       folds_.add_to_sums(row, points[row]);
     }
-    for (std::size_t which = 0; which < roles_.products.size(); ++which)
-      products_.keep_weights(which, folds_.weights(roles_.products[which], points));
+    for (const int product : roles_.products) weights.of_products.push_back(folds_.weights(product, points));
+    return weights;
   }
 
   const WarpgroupShared& shared_;
@@ -193,7 +193,6 @@ class WarpgroupConsumer {
                                     shared_.column_tiles,
                                     warpgroup_* warpgroup_rows_,
                                     shared_.block.columns};
-  const core::Vector<Local> factors_ = builder_.zeroed_locals(warp_.thread_rows(), {DType::f32});
 };
 
 }  // namespace smelt::schedule::gpu

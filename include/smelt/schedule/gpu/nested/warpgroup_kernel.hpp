@@ -25,13 +25,13 @@ class NestedWarpgroupKernel {
     const std::int64_t tasks = volume(kernel_.outer) * tile_.extent;
     const std::int64_t most_blocks = hidings_.empty() ? builder_.target().processors : tasks;
     const TileScheduler scheduler(builder_, tasks, std::min(tasks, most_blocks));
-    builder_.when(
-        Mask().require_within(shared_.warp, consumer_warps), [&] { consume(scheduler); }, [&] { produce(scheduler); });
+    specialize_warps(
+        builder_, Mask().require_within(shared_.warp, consumer_warps), block_.registers, [&] { consume(scheduler); },
+        [&] { produce(scheduler); });
 
-    const bool copies = plan_.copies_all(plan_.of_rows) && plan_.copies_all(plan_.of_columns);
     Launch launch = evaluator_.finish(core::format(
         "{}x{} scores in registers, tensor cores by wgmma, {} stages{}, {} consumers{}", shared_.rows, block_.columns,
-        block_.stages, copies ? " by TMA" : "", block_.consumers, block_.overlaps ? ", overlapped" : ""));
+        block_.stages, plan_.copies_all() ? " by TMA" : "", block_.consumers, block_.overlaps ? ", overlapped" : ""));
     launch.function.takes_all_registers = true;
     return launch;
   }
@@ -64,7 +64,6 @@ class NestedWarpgroupKernel {
   }
 
   void produce(const TileScheduler& scheduler) {
-    if (block_.registers) builder_.emit({.opcode = Opcode::shrink_registers, .registers = block_.registers->producer});
     const Index warp = shared_.warp % 4;
     const Index thread = shared_.thread % warpgroup_size;
     const bool computes = shared_.row_ring.computes() || shared_.column_ring.computes();
@@ -80,7 +79,6 @@ class NestedWarpgroupKernel {
   }
 
   void consume(const TileScheduler& scheduler) {
-    if (block_.registers) builder_.emit({.opcode = Opcode::grow_registers, .registers = block_.registers->consumer});
     shared_.turns.start(shared_.warp / 4);
     for_each_task(scheduler, [&](const TileLines& rows, const Visibility::Blocks& blocks) {
       WarpgroupConsumer(shared_, rows, blocks).run();

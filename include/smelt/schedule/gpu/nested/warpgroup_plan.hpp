@@ -31,14 +31,11 @@ class WarpgroupPlan {
     if (instruction != nullptr && !core::is_narrow_float(instruction->operands)) instruction = nullptr;
     if (instruction == nullptr) return;
     for (const int dot : roles.dots) {
-      const fuse::Stage& stage = kernel.stages[dot];
-      uses[dot] = {add(of_rows, {operand_along(kernel, stage, roles.rows), roles.rows, stage.axes[0]}),
-                   add(of_columns, {operand_along(kernel, stage, roles.columns), roles.columns, stage.axes[0]})};
+      uses[dot] = {add(of_rows, NestOperand::of_dot(kernel, dot, roles.rows)),
+                   add(of_columns, NestOperand::of_dot(kernel, dot, roles.columns))};
     }
-    for (const int product : roles.products) {
-      const fuse::Stage& stage = kernel.stages[product];
-      uses[product].columns = add(of_columns, {factor_of(kernel, stage), roles.columns, stage.tile[1]});
-    }
+    for (const int product : roles.products)
+      uses[product].columns = add(of_columns, NestOperand::of_product(kernel, product));
     find_one_sided_terms();
   }
 
@@ -56,6 +53,8 @@ class WarpgroupPlan {
   bool copies_all(const core::Vector<NestOperand>& operands) const {
     return std::ranges::all_of(operands, [&](const NestOperand& operand) { return access(operand, 1).has_value(); });
   }
+
+  bool copies_all() const { return copies_all(of_rows) && copies_all(of_columns); }
 
   /// The largest within a config that fits, if any does.
   std::optional<WarpgroupBlock> block_within(const NestedConfig& config) const {
@@ -136,7 +135,7 @@ class WarpgroupPlan {
     constexpr int most_registers = 240;
     // Beside addresses, the values of two rows and of some columns that are read ahead.
     const std::int64_t for_the_rest = 32 + 2 * std::ssize(by_row) + std::ssize(by_column) * columns / 32;
-    const bool computes = !copies_all(of_rows) || !copies_all(of_columns);
+    const bool computes = !copies_all();
     WarpgroupBlock block{consumers, columns, stages_for(consumers, columns)};
     if (consumers > 1) block.registers = share_registers(consumers, 1, computes ? 72 : consumers > 2 ? 32 : 40);
     const std::int64_t tile = instruction->m * columns / warpgroup_size;

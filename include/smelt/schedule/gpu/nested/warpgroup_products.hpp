@@ -20,10 +20,8 @@ class WarpgroupProducts {
         columns_(columns) {
     for (const int product : roles.products) {
       const PanelTile& factor = of_columns[plan.uses[product].columns];
-      products_.push_back({&factor,
-                           {builder, {DType::f32, words(factor.length)}},
-                           {builder, {DType::f32, words(columns)}},
-                           {builder, {DType::i32, words(columns) / 2}}});
+      products_.push_back(
+          {&factor, {builder, {DType::f32, words(factor.length)}}, {builder, {DType::i32, words(columns) / 2}}});
     }
   }
 
@@ -65,19 +63,12 @@ class WarpgroupProducts {
     return scores;
   }
 
-  /// Keeps a product's weights until `take_weights`, since the product before may still be reading its fragments.
-  void keep_weights(std::size_t which, const ThreadTile<Register>& weights) const {
-    products_[which].weights.set(map_lanes(words(columns_), [&](int word) {
-      return extract(weights[word / WarpShare::run % 2][word / 4], word % WarpShare::run);
-    }));
-  }
-
-  /// A's fragments lie as the accumulators do, with each run in one register.
-  void take_weights() const {
-    for (const Product& product : products_) {
-      const Register weights = product.weights.get();
-      product.fragments.set(map_lanes(weights.type.lanes / WarpShare::run, [&](int run) {
-        return packed(slice_lanes(weights, run * WarpShare::run, WarpShare::run), instruction_.operands);
+  /// For each product, once the one before has read its fragments. Those lie as the accumulators do, with each run in
+  /// one register.
+  void take_weights(const core::Vector<ThreadTile<Register>>& weights) const {
+    for (std::size_t which = 0; which < products_.size(); ++which) {
+      products_[which].fragments.set(map_lanes(words(columns_) / WarpShare::run, [&](int run) {
+        return packed(weights[which][run % 2][run / 2], instruction_.operands);
       }));
     }
   }
@@ -95,12 +86,11 @@ class WarpgroupProducts {
   }
 
   /// By a factor for each of the thread's rows.
-  void rescale(const core::Vector<Local>& factors) const {
+  void rescale(const core::Vector<Register>& factors) const {
     for (const Product& product : products_) {
       const Register totals = product.totals.get();
-      product.totals.set(map_lanes(totals.type.lanes, [&](int word) {
-        return extract(totals, word) * factors[word / WarpShare::run % 2].get();
-      }));
+      product.totals.set(map_lanes(
+          totals.type.lanes, [&](int word) { return extract(totals, word) * factors[word / WarpShare::run % 2]; }));
     }
   }
 
@@ -112,7 +102,6 @@ class WarpgroupProducts {
   struct Product {
     const PanelTile* factor;
     WgmmaRegisters totals;
-    WgmmaRegisters weights;
     WgmmaRegisters fragments;
   };
 

@@ -2,6 +2,7 @@
 // and the producer warpgroup computes the others.
 #pragma once
 
+#include "smelt/schedule/gpu/gemm/tensor_source.hpp"
 #include "smelt/schedule/gpu/nested/warpgroup_plan.hpp"
 #include "smelt/schedule/gpu/pipeline.hpp"
 #include "smelt/schedule/gpu/warpgroups.hpp"
@@ -13,37 +14,29 @@ class PanelTile {
  public:
   PanelTile(Evaluator& evaluator, const WarpgroupPlan& plan, const NestOperand& operand, int lines, int stages)
       : length(plan.length(operand)),
-        access(plan.access(operand, lines)),
         evaluator_(&evaluator),
         operand_(operand),
         lines_(lines),
         memory_(evaluator.builder.scratch(plan.instruction->operands, stages * elements())) {
-    if (!access) return;
-    const int parameter = plain_load(evaluator.kernel, operand.term, access->map.dtype)->parameter;
-    map_ = evaluator.builder.tensor_map(evaluator.memory_of(parameter), access->map);
+    if (std::optional<TensorAccess> access = plan.access(operand, lines)) {
+      const int parameter = plain_load(evaluator.kernel, operand.term, access->map.dtype)->parameter;
+      source.emplace(evaluator, parameter, std::move(*access));
+    }
   }
 
-  int copied_bytes() const { return access ? static_cast<int>(elements() * size_of(access->map.dtype)) : 0; }
-
-  void prefetch_map() const {
-    if (access) evaluator_->builder.emit({.opcode = Opcode::prefetch_tensor_map, .tensor_map = map_});
-  }
+  int copied_bytes() const { return source ? static_cast<int>(elements() * size_of(source->map().dtype)) : 0; }
 
   /// One thread does this.
   void copy(const TileLines& lines, int mbarriers) const {
-    for (std::int64_t feature = 0; access && feature < length; feature += panel_features) {
-      Bindings start = lines.task.positions;
-      start.bind(TensorAccess::side, lines.first).bind(TensorAccess::k, feature);
-      graph::Indices operands = substituted(access->coordinates, start);
-      operands.insert(operands.begin(), evaluator_->builder.shared_address(memory_, offset(lines.copy, 0, feature)));
-      evaluator_->builder.on_mbarrier({.opcode = Opcode::tma_load, .tensor_map = map_}, mbarriers, lines.copy,
-                                      operands);
+    for (std::int64_t feature = 0; source && feature < length; feature += panel_features) {
+      const Index address = evaluator_->builder.shared_address(memory_, offset(lines.copy, 0, feature));
+      source->copy(lines.task.positions, lines.first, feature, address, mbarriers, lines.copy);
     }
   }
 
   /// Each thread of a warpgroup does this.
   void compute(const TileLines& lines, const Index& thread) const {
-    if (access) return;
+    if (source) return;
     constexpr int chunk = 8;
     Builder& builder = evaluator_->builder;
     const std::int64_t chunks_a_line = length / chunk;
@@ -52,8 +45,7 @@ class PanelTile {
       builder.when(Mask().require_within(which, lines_ * chunks_a_line), [&] {
         const Index line = builder.let(which / chunks_a_line, lines_);
         const Index own = which % chunks_a_line;
-        const Index swizzled =
-            builder.name(builder.value_of(own) ^ builder.value_of(line % 8), core::round_up(chunks_a_line, 8));
+        const Index swizzled = swizzled_chunk(builder, own, line);
         builder.store(memory_, offset(lines.copy, line, swizzled * chunk) + lane(chunk),
                       operand_.compute(*evaluator_, operand_.point_at(lines, line, own * chunk, chunk), chunk));
       });
@@ -71,7 +63,7 @@ class PanelTile {
   ir::WgmmaOperand for_product(const Index& stage) const { return {for_dot(stage, 0, 0).value, true}; }
 
   std::int64_t length;
-  std::optional<TensorAccess> access;
+  std::optional<TensorSource> source;  // empty if the producer computes it
 
  private:
   static constexpr int panel_features = WarpgroupPlan::panel_features;
@@ -86,7 +78,6 @@ class PanelTile {
   NestOperand operand_;
   int lines_;
   int memory_;
-  int map_ = -1;
 };
 
 class OperandRing {
@@ -114,7 +105,9 @@ class OperandRing {
   /// One thread does this.
   void set_up(int consumer_warps) const {
     pipeline.initialize((copied_bytes_ > 0 ? 1 : 0) + (computes() ? warpgroup_size : 0), consumer_warps);
-    for (const PanelTile& tile : tiles_) tile.prefetch_map();
+    for (const PanelTile& tile : tiles_) {
+      if (tile.source) tile.source->prefetch_map();
+    }
   }
 
   /// Fills the next stage. `warp` and `thread` count within the producer.
@@ -145,7 +138,7 @@ class OperandRing {
 
  private:
   bool computes_tiles() const {
-    return std::ranges::any_of(tiles_, [](const PanelTile& tile) { return !tile.access; });
+    return std::ranges::any_of(tiles_, [](const PanelTile& tile) { return !tile.source; });
   }
 
   void copy(const TileLines& lines) const {
