@@ -11,6 +11,7 @@
 #include "support/checks.hpp"
 #include "support/devices.hpp"
 #include "support/own_cache.hpp"
+#include "support/tune_mode_scope.hpp"
 
 namespace sm = smelt;
 
@@ -56,10 +57,7 @@ class Shortage {
 };
 
 struct Memory : OwnCache {
-  Memory() { sm::set_tune_mode(sm::TuneMode::off); }
-  ~Memory() { sm::set_tune_mode(usual_mode); }
-
-  sm::TuneMode usual_mode = sm::tune_mode();
+  const TuneModeScope untuned{sm::TuneMode::off};
 };
 
 /// The simulator keeps its device's memory on the heap too.

@@ -11,6 +11,7 @@
 #include "support/checks.hpp"
 #include "support/devices.hpp"
 #include "support/scratch.hpp"
+#include "support/tune_mode_scope.hpp"
 
 namespace sm = smelt;
 
@@ -175,8 +176,7 @@ TEST_CASE("kernels over 2^33 elements fit in a GPU's grid", "[gpu]") {
   const auto compiles = [&](const sm::Shape& shape, const auto& function) {
     sm::compile(function, sm::wrap(weight.data(), shape, {.device = weight.device()}));
   };
-  const sm::TuneMode usual = sm::tune_mode();
-  sm::set_tune_mode(sm::TuneMode::off);
+  const TuneModeScope untuned(sm::TuneMode::off);
   CHECK_NOTHROW(compiles({4 * two_to_31}, [](X x) { return x + 1; }));
   CHECK_NOTHROW(compiles({4 * two_to_31}, [](X x) { return sm::sum(x); }));
   CHECK_NOTHROW(compiles({2 * two_to_31, 2}, [](X x) { return sm::softmax(x, 1); }));
@@ -186,5 +186,4 @@ TEST_CASE("kernels over 2^33 elements fit in a GPU's grid", "[gpu]") {
   CHECK_NOTHROW(compiles({1 << 17, 64, 32, 32}, [](X x) { return sm::max_pool2d(x, {.kernel = 2}); }));
   CHECK_NOTHROW(compiles({1 << 17, 64, 32, 32}, [&](X x) { return sm::conv2d(x, weight); }));
   CHECK(refused([&] { compiles({1LL << 50}, [](X x) { return x + 1; }); }, "more than CUDA can launch"));
-  sm::set_tune_mode(usual);
 }

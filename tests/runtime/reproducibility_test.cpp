@@ -9,6 +9,7 @@
 #include "support/own_cache.hpp"
 #include "support/reference.hpp"
 #include "support/sandbox.hpp"
+#include "support/tune_mode_scope.hpp"
 
 namespace sm = smelt;
 
@@ -21,10 +22,7 @@ using sm::runtime::TuningStore;
 const auto tuning_shelf = sm::runtime::DiskCache::shelf(sm::runtime::tuning_shelf);
 
 struct QuickTuning : OwnCache {
-  QuickTuning() { sm::set_tune_mode(TuneMode::quick); }
-  ~QuickTuning() { sm::set_tune_mode(usual_mode); }
-
-  const TuneMode usual_mode = sm::tune_mode();
+  const TuneModeScope quick{TuneMode::quick};
 };
 
 sm::Tuning tuning_of(const sm::Lazy<float>& expression) { return sm::explain(expression).kernels.at(0).tuning.value(); }

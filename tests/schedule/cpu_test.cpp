@@ -8,6 +8,7 @@
 #include "support/reference.hpp"
 #include "support/scheduled.hpp"
 #include "support/seeds.hpp"
+#include "support/tune_mode_scope.hpp"
 
 namespace sm = smelt;
 
@@ -112,8 +113,7 @@ TEST_CASE("Winograd's algorithm spreads a NaN no further than its patches, and i
 
 TEST_CASE("the tuner accepts Winograd's rounding") {
   const sm::PrecisionScope scope(sm::Precision::fast);
-  const sm::TuneMode before = sm::tune_mode();
-  sm::set_tune_mode(sm::TuneMode::full);
+  const TuneModeScope full(sm::TuneMode::full);
   const auto weight = sm::constant(sm::randn<float>({16, 48, 3, 3}, {.device = cpu}));
   const Expression y = sm::relu(sm::conv2d(sm::randn<float>({1, 48, 16, 16}, {.device = cpu}), weight, {.padding = 1}));
   sm::eval(y);
@@ -121,7 +121,6 @@ TEST_CASE("the tuner accepts Winograd's rounding") {
   const sm::Tuning tuning = sm::explain(y).kernels.at(0).tuning.value();
   CHECK(tuning.candidates.at(1).seconds > 0);
   CHECK(sm::stats().candidates_rejected == 0);
-  sm::set_tune_mode(before);
 }
 
 TEST_CASE("windows that are folded together, with idle taps skipped, agree with the interpreter") {
