@@ -48,7 +48,7 @@ void warm_model(const ModelOptions& model, const std::vector<std::string>& archi
     warm_cache({.architecture = architecture, .processors = processors}, outputs);
     // Only an export serves a machine with another number of threads, and this one may well run from the cache itself.
     const target::Target own = runtime::target_of(Device::cpu());
-    if (processors == 0 && own.architecture == architecture) {
+    if (processors == 0 && (own.architecture == architecture || own.name() == architecture)) {
       warm_cache({.architecture = architecture, .processors = own.processors}, outputs);
     }
     say("Warmed '{}' for {}: {} compiled.", cache_folder(), architecture,

@@ -26,7 +26,7 @@ bool report(std::string_view subject, core::FunctionRef<std::string()> examine) 
 
 std::string describe_device(Device device) {
   const target::Target target = runtime::target_of(device);
-  return core::format("{}: {}, {}", target.model, target.architecture,
+  return core::format("{}: {}, {}", target.model, target.name(),
                       count_of(target.processors, device.is_cpu() ? "thread" : "multiprocessor"));
 }
 

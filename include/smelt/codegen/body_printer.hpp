@@ -29,6 +29,7 @@ struct PrintedBody {
   std::string locals;  // belongs in the entry block
   std::string instructions;
   std::string declarations;
+  target::Features needs;  // of a CPU's extensions
 };
 
 PrintedBody print_body(const ir::Function& function, const target::Target& target,

@@ -165,6 +165,7 @@ class BodyPrinter {
       case Opcode::address: define("ptrtoint ptr {} to i64", memories_[instruction.memory].name); break;
       case Opcode::map: print_map(instruction); break;
       case Opcode::fma: call_lanewise(instruction, "fmuladd"); break;
+      case Opcode::mma: target_.is_gpu ? print_assembly(instruction) : print_dot(instruction); break;
       case Opcode::shift_left: binary(instruction, "shl"); break;
       case Opcode::shift_right: binary(instruction, "lshr"); break;
       case Opcode::divide_unsigned: binary(instruction, "udiv"); break;
@@ -201,6 +202,49 @@ class BodyPrinter {
       case Opcode::otherwise:
       case Opcode::end_branch: print_control(instruction); break;
       default: print_assembly(instruction);
+    }
+  }
+
+  void print_dot(const Instruction& instruction) {
+    const target::MatrixInstruction& dot = *instruction.matrix;
+    printed_.needs = printed_.needs | dot.needs;
+    if (dot.intrinsic == nullptr) return print_dot_in_halves(instruction);
+    const int lanes = instruction.type.lanes;
+    const char* element = dot.operands == DType::bf16 ? "bfloat" : target_.is_arm() ? "i8" : nullptr;
+    core::Vector<Typed> arguments{operand(instruction, 2), operand(instruction, 0), operand(instruction, 1)};
+    for (int side = 1; side <= 2 && element != nullptr; ++side) {
+      const std::string type = core::format("<{} x {}>", dot.k * lanes, element);
+      arguments[side] = {type, define("bitcast {} to {}", text(instruction, side - 1), type)};
+    }
+    call(arguments[0].type, fmt::format(fmt::runtime(dot.intrinsic), 32 * lanes), arguments);
+  }
+
+  /// The even bytes and then the odd ones are multiplied in 16 bits, where nothing saturates.
+  void print_dot_in_halves(const Instruction& instruction) {
+    const target::MatrixInstruction& dot = *instruction.matrix;
+    const int lanes = instruction.type.lanes;
+    const std::string halves = core::format("<{} x i16>", 2 * lanes);
+    Typed sum = operand(instruction, 2);
+    for (const bool is_odd : {false, true}) {
+      core::Vector<Typed> factors;
+      for (const DType dtype : {dot.operands, dot.b_operands()}) {
+        std::string bits = define("bitcast {} to {}", text(instruction, static_cast<int>(factors.size())), halves);
+        if (!is_odd) bits = define("shl {} {}, splat (i16 8)", halves, bits);
+        factors.push_back(
+            {halves, define("{} {} {}, splat (i16 8)", dtype == DType::i8 ? "ashr" : "lshr", halves, bits)});
+      }
+      if (target_.is_arm()) {
+        const Typed products{halves, define("mul {} {}, {}", halves, factors[0].value, factors[1].value)};
+        const bool is_signed = dot.mixes_signs || dot.operands == DType::i8;
+        call(sum.type, core::format("aarch64.neon.{}addlp.v4i32.v8i16", is_signed ? "s" : "u"), {products});
+      } else {
+        call(sum.type,
+             lanes == 4   ? "x86.sse2.pmadd.wd"
+             : lanes == 8 ? "x86.avx2.pmadd.wd"
+                          : "x86.avx512.pmaddw.d.512",
+             factors);
+      }
+      sum.value = define("add {} {}, {}", sum.type, sum.value, names_[current_]);
     }
   }
 
@@ -314,7 +358,10 @@ class BodyPrinter {
       define("bitcast {} {} to {}", words, bits, type_name(instruction.type));
       return;
     }
-    if (target_.has(target::Feature::bf16_conversions)) {
+    // x86's instruction flushes subnormals, so it is not for the precision `exact`.
+    const bool may_flush = target_.allows.bf16 && target_.has(target::Feature::avx512_bf16) && word.lanes >= 8;
+    if (may_flush) printed_.needs = printed_.needs | target::Features{target::Feature::avx512_bf16};
+    if (may_flush || target_.has(target::Feature::bf16_conversions)) {
       const Typed rounded = print_rounding(instruction, "bfloat");
       define("bitcast {} {} to {}", rounded.type, rounded.value, type_name(instruction.type));
       return;

@@ -17,6 +17,9 @@ std::string emit_module(const ir::Function& function, const target::Target& targ
 /// LLVM's triple for the target.
 std::string triple_of(const target::Target& target);
 
+/// LLVM's features for it. A CPU's extensions are not among them: a module names those that it uses.
+std::string features_of(const target::Target& target);
+
 }  // namespace smelt::codegen
 
 #ifndef SMELT_COMPILED

@@ -125,9 +125,17 @@ define void @{0}(ptr %arguments, i64 %first, i64 %end, ptr %scratch) #0 {{
   ret void
 }}
 
-attributes #0 = {{ noinline nounwind "no-builtins" {5} }})",
+attributes #0 = {{ noinline nounwind "no-builtins" {5}{6} }})",
                         function_.name, fmt::join(parameters_, ", "), body_.locals, body_.instructions, unpacking_,
-                        cpu_preferences());
+                        cpu_preferences(), cpu_extensions());
+  }
+
+  std::string cpu_extensions() const {
+    std::string used;
+    for (const target::Extension& extension : target::extensions) {
+      if (body_.needs.contains({extension.feature})) used.append(",+").append(extension.name);
+    }
+    return used.empty() ? "" : core::format(R"( "target-features"="{}{}")", features_of(target_), used);
   }
 
   std::string cpu_preferences() const {
@@ -151,6 +159,23 @@ SMELT_INLINE std::string triple_of(const target::Target& target) {
   return target.is_gpu     ? "nvptx64-nvidia-cuda"
          : target.is_arm() ? "aarch64-unknown-linux-gnu"
                            : "x86_64-unknown-linux-gnu";
+}
+
+SMELT_INLINE std::string features_of(const target::Target& target) {
+  using target::Feature;
+  if (target.is_gpu) return core::format("+ptx{}", target.ptx_version);
+  constexpr std::pair<Feature, const char*> names[] = {
+      {Feature::sse4_2, "+sse4.2"},
+      {Feature::avx2, "+avx2"},
+      {Feature::fma, "+fma"},
+      {Feature::f16c, "+f16c"},
+      {Feature::avx512, "+avx512f,+avx512bw,+avx512cd,+avx512dq,+avx512vl"},
+      {Feature::neon, "+neon,+fix-cortex-a53-835769"}};
+  core::Vector<std::string> present;
+  for (const auto& [feature, name] : names) {
+    if (target.has(feature)) present.push_back(name);
+  }
+  return core::format("{}", fmt::join(present, ","));
 }
 
 SMELT_INLINE std::string emit_module(const ir::Function& function, const target::Target& target) {

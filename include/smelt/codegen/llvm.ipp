@@ -20,23 +20,6 @@ inline std::string processor_of(const target::Target& target) {
   return target.is_arm() ? "generic" : target.architecture;
 }
 
-inline std::string features_of(const target::Target& target) {
-  using target::Feature;
-  if (target.is_gpu) return core::format("+ptx{}", target.ptx_version);
-  constexpr std::pair<Feature, const char*> names[] = {
-      {Feature::sse4_2, "+sse4.2"},
-      {Feature::avx2, "+avx2"},
-      {Feature::fma, "+fma"},
-      {Feature::f16c, "+f16c"},
-      {Feature::avx512, "+avx512f,+avx512bw,+avx512cd,+avx512dq,+avx512vl"},
-      {Feature::neon, "+neon,+fix-cortex-a53-835769"}};
-  core::Vector<std::string> present;
-  for (const auto& [feature, name] : names) {
-    if (target.has(feature)) present.push_back(name);
-  }
-  return core::format("{}", fmt::join(present, ","));
-}
-
 SMELT_INLINE std::string compile_options(const target::Target& target) {
   return core::format("{} {} {} O{} {}{}", triple_of(target), target.architecture, features_of(target),
                       LlvmApi::level_default, pass_pipeline, target.is_gpu ? " no-inferred-flags" : "");

@@ -19,6 +19,7 @@ concept OneOf = (std::is_same_v<T, Options> || ...);
 
 constexpr bool is_narrow_float(DType type) { return type == DType::f16 || type == DType::bf16; }
 constexpr bool is_float(DType type) { return type == DType::f32 || type == DType::f64 || is_narrow_float(type); }
+constexpr bool is_byte(DType type) { return type == DType::i8 || type == DType::u8; }
 constexpr bool is_signed_integer(DType type) { return type == DType::i8 || type == DType::i32 || type == DType::i64; }
 
 /// The type in which arithmetic on `type` is done.

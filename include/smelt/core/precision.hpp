@@ -12,6 +12,7 @@ namespace smelt {
 enum class Precision : std::uint8_t {
   exact,  ///< Each result is a sum of its own terms, in some order.
   fast,   ///< Also Winograd's algorithm on a CPU, and TF32 on a GPU.
+  bf16,   ///< Also f32 contractions with operands rounded to bf16, where the device has instructions for those.
 };
 
 namespace core {
@@ -20,6 +21,7 @@ namespace core {
 struct Shortcuts {
   bool tf32 = false;
   bool winograd = false;
+  bool bf16 = false;
 };
 
 Shortcuts shortcuts_of(Precision precision);
@@ -29,7 +31,7 @@ Shortcuts allowed_shortcuts();
 
 }  // namespace core
 
-/// Reads "exact" or "fast".
+/// Reads "exact", "fast" or "bf16".
 Precision parse_precision(std::string_view name);
 
 /// Holds for all threads, for expressions that are evaluated and plans that are compiled from then on. It starts as

@@ -37,6 +37,7 @@ SMELT_INLINE void evaluate(Recording& recording, std::span<core::ArrayHandle> re
   const Device device = runtime::device_of(arguments);
   runtime::encode_preconditions(arguments, recording.key);
   recording.key.push_back((device.is_cuda() ? recording.allows.tf32 : recording.allows.winograd) ? 1 : 0);
+  recording.key.back() += recording.allows.bf16 ? 2 : 0;
   recording.key.push_back(std::int64_t{anchoring()} << 8 | static_cast<int>(tune_mode()));
   const auto plan = find_or_build(recording, arguments);
   if (draws(recording, plan->possible_seeds)) {

@@ -26,6 +26,9 @@ AxisRoles roles_of(const graph::Graph& graph, graph::NodeId sum);
 /// Whether a reduction sums products in which each operand serves several results.
 bool is_contraction(const graph::Graph& graph, graph::NodeId reduction);
 
+/// The bytes or narrow floats that an operand widens, if it is nothing but those and padding with zeros.
+std::optional<TermId> narrow_operand(const Kernel& kernel, TermId operand);
+
 /// Empty if the kernel is no contraction, or has too little reuse for tiles to pay.
 std::optional<Contraction> find_contraction(const Kernel& kernel);
 

@@ -73,12 +73,27 @@ struct Multiplicand {
   bool is_window = false;
 };
 
+SMELT_INLINE std::optional<TermId> narrow_operand(const Kernel& kernel, TermId operand) {
+  const Term& term = kernel.terms[operand];
+  if (term.kind != Term::Kind::map) return std::nullopt;
+  const Term& first = kernel.terms[term.operands[0]];
+  if (term.op == MapOp::select) {
+    const Term& fill = kernel.terms[term.operands[2]];
+    const bool pads = first.kind == Term::Kind::test && fill.kind == Term::Kind::literal && fill.number.bits() == 0;
+    return pads ? narrow_operand(kernel, term.operands[1]) : std::nullopt;
+  }
+  const bool widens = term.dtype == DType::i32 ? core::is_byte(first.dtype)
+                                               : term.dtype == DType::f32 && core::is_narrow_float(first.dtype);
+  return term.op == MapOp::cast && widens ? std::optional(term.operands[0]) : std::nullopt;
+}
+
 SMELT_INLINE std::optional<Contraction> find_contraction(const Kernel& kernel) {
   constexpr std::int64_t least_n = 3;
   if (kernel.reductions() != 1 || !kernel.stages[1].axes.empty()) return std::nullopt;
   const Stage& sum = kernel.stages[0];
   const Term& product = kernel.terms[sum.value];
-  if (!kernel.sums_products(sum) || !core::is_float(product.dtype)) return std::nullopt;
+  if (!kernel.sums_products(sum) || (!core::is_float(product.dtype) && product.dtype != DType::i32))
+    return std::nullopt;
 
   Multiplicand a(kernel, product.operands[0]);
   Multiplicand b(kernel, product.operands[1]);

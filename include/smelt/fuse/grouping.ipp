@@ -263,8 +263,8 @@ class Grouper {
       if (!has_room(use) || (traits.is_foldable && !group_of(use).is_constant)) return false;
     }
     if (graph_[id].primitive == Primitive::reindex || graph_[id].lineage.is_expanded) return true;
-    // Stored wider, a narrow float would take twice the traffic.
-    if (widens_narrow_float(graph_[id])) return true;
+    // Stored wider, a narrow float would take twice the traffic, and a byte four times.
+    if (widens_narrow_float(graph_[id]) || traits.dequantizing_steps > 0) return true;
     if (traits.reduction < 0) return is_cheap_to_repeat(id);
     return uses_[id].size() == 1 &&
            can_stage(id, result_.instances[uses_[id][0]].group, result_.instances[uses_[id][0]].index);

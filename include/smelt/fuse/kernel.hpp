@@ -19,6 +19,10 @@
 #include "smelt/graph/operations.hpp"
 #include "smelt/target/costs.hpp"
 
+namespace smelt::target {
+struct MatrixInstruction;
+}
+
 namespace smelt::fuse {
 
 using graph::Bindings;
@@ -129,6 +133,17 @@ enum class Family : std::uint8_t {
 
 enum class Operand : std::uint8_t { a, b };
 
+/// How a CPU's schedule has joined neighbours along K into words, for an instruction that multiplies those. The
+/// contraction's operands are then the words.
+struct Interleaving {
+  const target::MatrixInstruction* instruction = nullptr;
+  bool swaps_operands = false;  // the instruction takes B first
+  Variable words = {};          // the axis of K that counts them
+  Variable within = {};         // a position in a word
+  TermId elements = 0;          // A at both of those
+  Mask counts = {};             // A is padding, and zero, where this fails
+};
+
 /// A kernel seen as a GEMM: result[batch, m, n] = sum over k of a[batch, m, k] * b[batch, n, k], where each of those is
 /// a list of axes. Only A may be a sliding window; B is the operand that is better to pack.
 struct Contraction {
@@ -139,6 +154,7 @@ struct Contraction {
   Variables n = {};
   Variables k = {};
   bool b_is_constant = false;
+  std::optional<Interleaving> interleaving = {};
 
   TermId term(Operand operand) const { return operand == Operand::a ? a : b; }
   /// The axes of the result on which only this operand depends.

@@ -36,8 +36,14 @@ class PartWriter {
 
   void write_kernels(const Part& part) {
     graph::Graph graph;
-    Request request{
-        graph, {}, {}, part.is_constant ? 0 : assembly_.cache_bytes, assembly_.costs, assembly_.fuses, assembly_.price};
+    Request request{graph,
+                    {},
+                    {},
+                    part.is_constant ? 0 : assembly_.cache_bytes,
+                    assembly_.costs,
+                    assembly_.fuses,
+                    assembly_.price,
+                    assembly_.products};
     core::Vector<int> buffers;                   // the program's number for each of the request's
     std::unordered_map<int, int> input_numbers;  // and the other way round, for its inputs
     const auto input_for = [&](const Source& source) {
@@ -173,8 +179,11 @@ class PartWriter {
 };
 
 inline LoopedProgram fuse_parts(const Request& request) {
-  Assembly assembly{
-      .costs = request.costs, .fuses = request.fuses, .cache_bytes = request.cache_bytes, .price = request.price};
+  Assembly assembly{.costs = request.costs,
+                    .fuses = request.fuses,
+                    .cache_bytes = request.cache_bytes,
+                    .price = request.price,
+                    .products = request.products};
   bool is_plain = true;
   for (graph::NodeId id = 0; id < request.graph.size(); ++id) {
     const graph::Node& node = request.graph[id];

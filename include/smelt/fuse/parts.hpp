@@ -29,6 +29,7 @@ struct Assembly {
   bool fuses = true;
   std::int64_t cache_bytes = 0;
   Price price = nullptr;
+  Products products = {};
 
   Source new_buffer(const Shape& shape, bool is_constant = false) {
     return {program.buffer_count++, {{core::contiguous_strides(shape), core::buffer_alignment}, is_constant}};

@@ -30,14 +30,24 @@ struct Output {
 /// cache.
 using Price = double (*)(const Kernel& kernel, const core::Vector<int>& cached);
 
+/// Which two types of bytes a machine multiplies fastest.
+enum class ByteSigns : std::uint8_t { any, mixed, equal };
+
+/// What the operands of products should become; see narrow_products.hpp.
+struct Products {
+  ByteSigns signs = ByteSigns::any;
+  bool rounds_to_bf16 = false;
+};
+
 struct Request {
   const graph::Graph& graph;
   core::Vector<Input> inputs;
   core::Vector<Output> outputs;
   std::int64_t cache_bytes = 0;  // for the tiles of a CPU's chain; 0 makes none
   const target::FusionCosts* costs = &target::typical_cpu.fusion;
-  bool fuses = true;                        // or else every operator stores its result
-  Price price = nullptr;                    // without it, no fusion is priced; see pricing.hpp
+  bool fuses = true;      // or else every operator stores its result
+  Price price = nullptr;  // without it, no fusion is priced; see pricing.hpp
+  Products products = {};
   core::Vector<graph::NodeId> checks = {};  // made before any output that must survive is written; see checks.hpp
   core::Vector<Kernel> nests = {};          // for the graph's nodes of that name; see nests/nesting.hpp
 
@@ -50,7 +60,7 @@ struct Request {
 
   /// The same request for a copy of the graph.
   Request on(const graph::Graph& copy, core::FunctionRef<graph::NodeId(graph::NodeId)> copy_of) const {
-    Request moved{copy, inputs, outputs, cache_bytes, costs, fuses, price, checks, nests};
+    Request moved{copy, inputs, outputs, cache_bytes, costs, fuses, price, products, checks, nests};
     for (Output& output : moved.outputs) output.node = copy_of(output.node);
     for (graph::NodeId& check : moved.checks) check = copy_of(check);
     return moved;

@@ -10,6 +10,7 @@
 #include "smelt/fuse/checks.hpp"
 #include "smelt/fuse/grouping.hpp"
 #include "smelt/fuse/layout.hpp"
+#include "smelt/fuse/narrow_products.hpp"
 #include "smelt/fuse/nests/nesting.hpp"
 #include "smelt/fuse/ordering.hpp"
 #include "smelt/fuse/padding.hpp"
@@ -234,7 +235,8 @@ class ProgramWriter {
 
 SMELT_INLINE Program make_program(const Request& request) {
   // Each pass may leave a new graph, on which the next works.
-  constexpr std::array passes{with_products_joined, with_checks_apart, with_nests};
+  constexpr std::array passes{with_integer_products, with_products_joined, with_bf16_products, with_checks_apart,
+                              with_nests};
   std::array<graph::Graph, passes.size()> graphs;
   std::optional<Request> current = request;
   for (std::size_t pass = 0; pass < passes.size(); ++pass) {

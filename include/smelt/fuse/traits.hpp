@@ -19,6 +19,8 @@ struct Traits {
   graph::NodeId latest_contraction = -1;
   /// Whether it is made from the results of a stored reduction, with no more elements than those.
   bool follows_stored = false;
+  /// The instructions in which it is widened from bytes, and shifted or scaled by far smaller values; or 0.
+  int dequantizing_steps = 0;
   /// Whether it is the same in every run.
   bool is_constant = false;
   /// Whether it is also worth computing once and keeping.

@@ -20,6 +20,17 @@ inline bool is_long_sum(const graph::Graph& graph, graph::NodeId reduction) {
   return terms.numel() / results.numel() > (has_many_rows ? long_row : longest_chain);
 }
 
+inline int dequantizing_steps(const graph::Graph& graph, const graph::Node& node, const core::Vector<Traits>& all) {
+  constexpr int most = 4;
+  if (node.primitive != graph::Primitive::map) return 0;
+  const graph::NodeId first = node.operands[0];
+  if (node.op == graph::MapOp::cast) return core::is_byte(graph[first].dtype) && size_of(node.dtype) > 1 ? 1 : 0;
+  const int steps = all[first].dequantizing_steps;
+  const bool goes_on = (node.op == graph::MapOp::subtract || node.op == graph::MapOp::multiply) && steps > 0 &&
+                       steps < most && 4 * graph[node.operands[1]].shape.numel() <= graph[first].shape.numel();
+  return goes_on ? steps + 1 : 0;
+}
+
 SMELT_INLINE core::Vector<Traits> find_traits(const graph::Graph& graph, const core::Vector<graph::NodeId>& outputs,
                                               const core::Vector<int>& constant_inputs,
                                               const core::Vector<int>& stored) {
@@ -39,6 +50,7 @@ SMELT_INLINE core::Vector<Traits> find_traits(const graph::Graph& graph, const c
     const std::int64_t bytes = elements * size_of(node.dtype);
     Traits& traits = all[id];
     if (node.primitive == Primitive::map) traits.cost = cost_of(node.op);
+    traits.dequantizing_steps = dequantizing_steps(graph, node, all);
     if (node.primitive == Primitive::gather) traits.cost = target::instructions::indexed_load;
     if (node.primitive == Primitive::random) {
       // Lanes with seeds of their own cannot share the four numbers of a call.

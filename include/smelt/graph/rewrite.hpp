@@ -35,6 +35,9 @@ void rewrite_graph(Graph& graph, Values& roots, Rewrite rewrite);
 /// A loop with its body rewritten.
 std::shared_ptr<const Loop> rewritten(const Loop& original, Rewrite rewrite);
 
+/// A `Rewrite` that changes nothing, but leaves out the markers.
+core::Vector<NodeId> copy_needed(const Graph& graph, const core::Vector<NodeId>& roots, Graph& plain);
+
 /// If `graph` has markers, leaves in it only its inputs and what `roots` need without them, and points `roots` there.
 void remove_markers(Graph& graph, Values& roots);
 

@@ -57,12 +57,7 @@ inline bool has_markers(const Graph& graph) {
   return false;
 }
 
-struct MarkerRemover {
-  core::Vector<NodeId> operator()(const Graph& graph, const core::Vector<NodeId>& roots, Graph& plain) const;
-};
-
-inline core::Vector<NodeId> MarkerRemover::operator()(const Graph& graph, const core::Vector<NodeId>& roots,
-                                                      Graph& plain) const {
+SMELT_INLINE core::Vector<NodeId> copy_needed(const Graph& graph, const core::Vector<NodeId>& roots, Graph& plain) {
   core::Vector<int> is_needed(graph.size(), 0);
   for (const NodeId root : roots) is_needed[root] = 1;
   for (NodeId id = graph.size() - 1; id >= 0; --id) {
@@ -86,7 +81,7 @@ inline core::Vector<NodeId> MarkerRemover::operator()(const Graph& graph, const 
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (is_needed[id] == 0) continue;
     Node node = graph[id];
-    if (node.loop != nullptr) node.loop = rewritten(*node.loop, *this);
+    if (node.loop != nullptr) node.loop = rewritten(*node.loop, &copy_needed);
     // Calls that only their markers told apart must not become one.
     if (node.primitive == Primitive::host_call) node.identity = id;
     const bool is_marker = node.primitive == Primitive::custom_gradient || node.primitive == Primitive::dependent;
@@ -122,7 +117,7 @@ SMELT_INLINE void rewrite_graph(Graph& graph, Values& roots, Rewrite rewrite) {
 }
 
 SMELT_INLINE void remove_markers(Graph& graph, Values& roots) {
-  if (has_markers(graph) || graph.calls_host()) rewrite_graph(graph, roots, MarkerRemover());
+  if (has_markers(graph) || graph.calls_host()) rewrite_graph(graph, roots, &copy_needed);
 }
 
 }  // namespace smelt::graph

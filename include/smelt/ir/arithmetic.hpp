@@ -33,7 +33,7 @@ Register fma(const Operand& a, const Operand& b, const Operand& c);
 Register cast(Register x, DType dtype);
 /// The same, for a float that is known to fit; any other gives an arbitrary integer.
 Register cast_in_range(Register x, DType dtype);
-/// Reinterprets the bits as a type of the same size.
+/// Reinterprets the bits, in as many lanes as they fill.
 Register bitcast(Register x, DType dtype);
 /// An instruction that takes two operands of one type and returns that type.
 Register binary(Opcode opcode, const Operand& a, const Operand& b);

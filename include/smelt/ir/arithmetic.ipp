@@ -116,14 +116,35 @@ inline Register without_rounding(Register x, DType dtype) {
   return narrow.opcode == Opcode::map && narrow.op == MapOp::cast ? x.builder->result_of(narrow.operands[0]) : x;
 }
 
+/// What `x` was cast from, if that has this type.
+inline std::optional<Register> source_of_cast(Register x, DType dtype) {
+  const Instruction& definition = x.builder->definition(x);
+  if (definition.opcode != Opcode::map || definition.op != MapOp::cast) return std::nullopt;
+  const Register source = x.builder->result_of(definition.operands[0]);
+  return source.type.dtype == dtype ? std::optional(source) : std::nullopt;
+}
+
+/// On a CPU, two clamps in floats are far fewer instructions than selections among bytes.
+inline Register saturate_to_byte(Register x, DType dtype) {
+  const auto lowest = static_cast<double>(core::Number::lowest(dtype).integer);
+  const auto highest = static_cast<double>(core::Number::highest(dtype).integer);
+  if (dtype == DType::i8) x = select(equal(x, x), x, 0);
+  x = select(x > lowest, x, lowest);
+  return cast_in_range(cast_in_range(select(x < highest, x, highest), DType::i32), dtype);
+}
+
 SMELT_INLINE Register cast(Register x, DType dtype) {
   const DType from = x.type.dtype;
   if (from == dtype) return x;
-  if (from == DType::f32 && core::is_narrow_float(dtype)) x = without_rounding(x, dtype);
+  if (from == DType::f32 && core::is_narrow_float(dtype)) {
+    x = without_rounding(x, dtype);
+    if (const std::optional<Register> narrow = source_of_cast(x, dtype)) return *narrow;
+  }
   if (from != DType::f32 && dtype != DType::f32 && (core::is_narrow_float(from) || core::is_narrow_float(dtype))) {
     return cast(cast(x, DType::f32), dtype);
   }
   if (dtype == DType::boolean) return not_equal(x, 0);
+  if (core::is_float(from) && core::is_byte(dtype) && !x.builder->target().is_gpu) return saturate_to_byte(x, dtype);
   const Register converted = cast_in_range(x, dtype);
   if (!core::is_float(from) || core::is_float(dtype)) return converted;
   const std::int64_t lowest = core::Number::lowest(dtype).integer;
@@ -132,7 +153,9 @@ SMELT_INLINE Register cast(Register x, DType dtype) {
 }
 
 SMELT_INLINE Register bitcast(Register x, DType dtype) {
-  return x.type.dtype == dtype ? x : lanewise(Opcode::bitcast, {}, dtype, {x});
+  if (x.type.dtype == dtype) return x;
+  const Type type{dtype, static_cast<int>(x.type.lanes * size_of(x.type.dtype) / size_of(dtype))};
+  return x.builder->emit({.opcode = Opcode::bitcast, .type = type, .operands = {x.id}});
 }
 
 inline Register insert(Register vector, int position, Register scalar) {

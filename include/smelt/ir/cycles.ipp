@@ -274,6 +274,7 @@ class CycleCounter {
     if (instruction.opcode == Opcode::divide_unsigned || instruction.opcode == Opcode::remainder_unsigned) {
       return registers * costs_.division_by_constant * costs_.on_integers;
     }
+    if (instruction.opcode == Opcode::mma) return registers * costs_.on_floats;
     const bool divides = instruction.op == MapOp::divide || instruction.op == MapOp::sqrt;
     const bool is_quick = instruction.op != MapOp::multiply && !core::is_float(instruction.type.dtype) &&
                           instruction.type.dtype != DType::boolean;

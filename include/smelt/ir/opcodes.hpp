@@ -49,7 +49,7 @@ enum class Opcode : std::uint8_t {
   cp_async_commit,  ///< Closes a group of this thread's copies.
   cp_async_wait,    ///< Waits until at most `pending_groups` are unfinished.
   ldmatrix,         ///< Four 8x8 matrices of 16 bits. Each thread gives one row's address.
-  mma,              ///< The warp's a * b + c, by the instruction `matrix`.
+  mma,              ///< a * b + c, of a warp or of a CPU's lanes, by the instruction `matrix`.
 
   // The first operand of these is the address of an mbarrier.
   mbarrier_init,    ///< A phase will end after so many `arrivals`.

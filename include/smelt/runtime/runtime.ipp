@@ -87,8 +87,7 @@ inline ExecutionPlan plan_to_run(const Computation& computation, const Arguments
   ExecutionPlan plan =
       make_plan(computation, arguments, target_of(device), is_exported ? Selection::exported : Selection::tuned);
   if (!is_exported) {
-    for (const target::Target& other : targets_to_warm())
-      warm(computation, arguments, other.architecture, other.processors);
+    for (const target::Target& other : targets_to_warm()) warm(computation, arguments, other.name(), other.processors);
   }
   ++counters.plans_built;
   return plan;

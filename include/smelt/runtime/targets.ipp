@@ -62,7 +62,7 @@ SMELT_INLINE core::Vector<target::Target> targets_to_warm() {
 }
 
 SMELT_INLINE std::string describe_target(const target::Target& target) {
-  return core::format("{} {} {} {}", target.architecture, target.processors, target.shared_bytes, target.model);
+  return core::format("{} {} {} {}", target.name(), target.processors, target.shared_bytes, target.model);
 }
 
 inline core::Vector<target::Target> read_manifest(const std::string& root) {
@@ -91,6 +91,13 @@ inline core::Vector<target::Target> read_manifest(const std::string& root) {
     target.processors = processors;
     target.shared_bytes = shared_bytes;
     target.model = line;
+    // Code that uses no extension also serves a CPU that has none.
+    if (target.name() != target.architecture) {
+      target::Target plain = target;
+      plain.features = target::named_target(target.architecture).features;
+      targets.push_back(std::move(plain));
+      continue;
+    }
     // A GPU that was present may have been run either way.
     if (target.model.empty() || !target.has(target::Feature::wgmma)) continue;
     target::Target tuned = target;
@@ -121,13 +128,14 @@ SMELT_INLINE core::Vector<target::Target> exported_targets(const std::string& ro
     core::fail("the export {} has no code that runs on {}, which is {}: it is for {}", root, device, own.architecture,
                fmt::join(all, ", "));
   }
-  // The newest architecture; then this very model; then one that was present, and so may be tuned; then the nearest
-  // size.
+  // The newest architecture; then the most extensions; then this very model; then one that was present, and so may be
+  // tuned; then the nearest size.
   core::sort_by(usable, [&](const target::Target& target) {
     const int kinship = target.model == own.model ? 2 : target.model.empty() ? 0 : 1;
     const int distance =
         2 * std::abs(target.processors - own.processors) + (target.takes_unproven != own.takes_unproven ? 1 : 0);
-    return distance - (std::int64_t{3 * level(target) + kinship} << 32);
+    const auto extensions = std::ranges::count(target.name(), '+');
+    return distance - (std::int64_t{3 * (3 * level(target) + extensions) + kinship} << 32);
   });
   return usable;
 }

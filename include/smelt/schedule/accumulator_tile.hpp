@@ -1,4 +1,4 @@
-// The innermost part of a GEMM in fused multiply-adds: accumulators += broadcast elements * vectors.
+// The innermost part of a GEMM in multiply-adds or dot products: accumulators += broadcast elements * vectors.
 #pragma once
 
 #include "smelt/schedule/language.hpp"
@@ -9,8 +9,15 @@ namespace smelt::schedule {
 class AccumulatorTile {
  public:
   AccumulatorTile(Builder& builder, Type vector, std::int64_t mr, std::int64_t vectors_a_row)
+      : AccumulatorTile(builder, *builder.target().matrix_instruction(MatrixInstruction::Kind::fma, vector.dtype),
+                        false, vector, mr, vectors_a_row) {}
+
+  /// The instruction takes the broadcast element first, unless it `swaps_operands`.
+  AccumulatorTile(Builder& builder, const MatrixInstruction& instruction, bool swaps_operands, Type vector,
+                  std::int64_t mr, std::int64_t vectors_a_row)
       : builder_(builder),
-        instruction_(*builder.target().matrix_instruction(MatrixInstruction::Kind::fma, vector.dtype)),
+        instruction_(instruction),
+        swaps_operands_(swaps_operands),
         vectors_(vectors_a_row),
         accumulators_(builder.zeroed_locals(mr * vectors_a_row, vector)) {}
 
@@ -20,7 +27,9 @@ class AccumulatorTile {
     Register broadcasted;
     for_each([&](std::int64_t row, std::int64_t vector, const Local& accumulator) {
       if (vector == 0) broadcasted = broadcast(element(row), vectors[0].type.lanes);
-      accumulator.set(builder_.multiply_accumulate(instruction_, broadcasted, vectors[vector], accumulator.get()));
+      const Register first = swaps_operands_ ? vectors[vector] : broadcasted;
+      const Register second = swaps_operands_ ? broadcasted : vectors[vector];
+      accumulator.set(builder_.multiply_accumulate(instruction_, first, second, accumulator.get()));
     });
   }
 
@@ -61,6 +70,7 @@ class AccumulatorTile {
 
   Builder& builder_;
   const MatrixInstruction& instruction_;
+  bool swaps_operands_;
   std::int64_t vectors_;
   core::Vector<Local> accumulators_;
 };

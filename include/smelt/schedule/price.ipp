@@ -27,7 +27,7 @@ inline double price_of_traffic(const fuse::Kernel& kernel, const Lowered& lowere
 }
 
 SMELT_INLINE double price_of(const fuse::Kernel& kernel, const core::Vector<int>& cached) {
-  Target target = target::named_target("x86-64-v4");
+  Target target = target::named_target("x86-64-v4+avx512vnni+avx512bf16");
   target.processors = 2;
   const target::CpuCosts& costs = *target.cpu_costs;
   const Lowered lowered = lower(kernel, target, {});

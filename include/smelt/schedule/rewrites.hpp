@@ -11,6 +11,9 @@ struct KernelPair {
   fuse::Kernel second;
 };
 
+/// Makes a contraction sum the products of other terms.
+void set_operands(fuse::Kernel& kernel, fuse::TermId a, fuse::TermId b);
+
 /// Has a stage fold its terms only where `mask` holds.
 void guard_members(fuse::Kernel& kernel, fuse::Stage& stage, const graph::Mask& mask);
 

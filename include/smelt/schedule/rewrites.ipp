@@ -40,8 +40,7 @@ inline void pass_partials(KernelPair& pair, const graph::Variables& runs) {
   fuse::arrange_axes(pair.second);
 }
 
-/// Makes the kernel sum the products of other terms.
-inline void set_operands(fuse::Kernel& kernel, fuse::TermId a, fuse::TermId b) {
+SMELT_INLINE void set_operands(fuse::Kernel& kernel, fuse::TermId a, fuse::TermId b) {
   fuse::Term product = kernel.terms[kernel.stages[0].value];
   product.operands = {kernel.contraction->a = a, kernel.contraction->b = b};
   kernel.stages[0].value = kernel.add(std::move(product));
@@ -112,6 +111,7 @@ SMELT_INLINE KernelPair split_k(const fuse::Kernel& kernel, std::int64_t splits)
 }
 
 SMELT_INLINE std::optional<fuse::TermId> compressed_source(const fuse::Kernel& kernel, fuse::TermId operand) {
+  if (!core::is_float(kernel.terms[operand].dtype)) return std::nullopt;
   const core::Vector<fuse::TermId> needed = kernel.needed_by({operand});
   const fuse::Term* source = kernel.largest_load(needed);
   if (source == nullptr || source->kind != fuse::Term::Kind::load) return std::nullopt;

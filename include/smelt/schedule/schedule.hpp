@@ -17,6 +17,9 @@ inline bool uses_tensor_cores(const fuse::Kernel& kernel, const Target& target) 
   return tensor_core_instruction(kernel, target) != nullptr;
 }
 
+/// Null unless a CPU's contraction takes its operands in words, whose configs are others.
+const MatrixInstruction* dot_instruction(const fuse::Kernel& kernel, const Target& target);
+
 struct Launch {
   Function function;
   core::Vector<int> parameters;      // for each of the function's buffers

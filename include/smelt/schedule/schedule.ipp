@@ -1,6 +1,7 @@
 #pragma once
 
 #include "smelt/fuse/statistics.hpp"
+#include "smelt/schedule/cpu/gemm/interleaving.hpp"
 #include "smelt/schedule/cpu/schedules.hpp"
 #include "smelt/schedule/gate.hpp"
 #include "smelt/schedule/gpu/gemm/operand_routes.hpp"
@@ -49,6 +50,10 @@ SMELT_INLINE const MatrixInstruction* tensor_core_instruction(const fuse::Kernel
   if (kernel.family == fuse::Family::nested) return target.is_gpu ? gpu::nested_instruction(kernel, target) : nullptr;
   const std::optional<gpu::Gemm> gemm = gpu::for_tensor_cores(kernel, target, MatrixInstruction::Kind::mma_sync);
   return gemm ? gemm->instruction : nullptr;
+}
+
+SMELT_INLINE const MatrixInstruction* dot_instruction(const fuse::Kernel& kernel, const Target& target) {
+  return cpu::instruction_for_words(kernel, target);
 }
 
 /// Adds a kernel's launches, with those of the kernels into which it is rewritten.

@@ -8,8 +8,9 @@
 
 namespace smelt::target {
 
-/// A typical CPU or GPU of an architecture. Throws for one that Smelt does not compile for.
-Target named_target(const std::string& architecture);
+/// A typical CPU or GPU of an architecture, with any extensions in its name. Throws for one that Smelt does not compile
+/// for.
+Target named_target(const std::string& name);
 
 /// The same, where it must be a GPU's.
 Target gpu_target(const std::string& architecture);

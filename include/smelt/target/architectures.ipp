@@ -1,7 +1,10 @@
 #pragma once
 
+#include <algorithm>
+
 #include "smelt/core/error.hpp"
 #include "smelt/core/join.hpp"
+#include "smelt/core/text.hpp"
 #include "smelt/core/vector.hpp"
 #include "smelt/target/architectures.hpp"
 
@@ -65,15 +68,37 @@ SMELT_INLINE Target gpu_target(const std::string& architecture) {
       architecture, fmt::join(portable, ", "));
 }
 
-SMELT_INLINE Target named_target(const std::string& architecture) {
+/// The features of a CPU's level, with those of the extensions in `names`, which have a `+` between them.
+inline Features extended(const CpuArchitecture& cpu, std::string_view names) {
+  Features features = cpu.features;
+  while (!names.empty()) {
+    const std::string_view name = core::take_until(names, "+");
+    core::Vector<std::string> offered;
+    for (const Extension& extension : extensions) {
+      // AVX-VNNI's vectors are too short for AVX-512.
+      const bool is_outgrown = extension.extends == Feature::avx2 && cpu.features.contains({Feature::avx512});
+      if (!cpu.features.contains({extension.extends}) || is_outgrown) continue;
+      offered.push_back(extension.name);
+      if (name == extension.name) features = features | Features{extension.feature};
+    }
+    if (std::ranges::count(offered, name) > 0) continue;
+    core::fail("'{}' is not an extension of {}, which has {}", name, cpu.name,
+               offered.empty() ? "none" : core::format("{}", fmt::join(offered, " and ")));
+  }
+  return features;
+}
+
+SMELT_INLINE Target named_target(const std::string& name) {
   constexpr int typical_threads = 16;
-  if (architecture.starts_with("sm_")) return gpu_target(architecture);
+  if (name.starts_with("sm_")) return gpu_target(name);
+  std::string_view rest = name;
+  const std::string architecture(core::take_until(rest, "+"));
   std::string known;
   for (const CpuArchitecture& cpu : cpu_architectures) {
     known += core::format("{}, ", cpu.name);
     if (architecture != cpu.name) continue;
     return {.architecture = architecture,
-            .features = cpu.features,
+            .features = extended(cpu, rest),
             .vector_bytes = cpu.vector_bytes,
             .vector_registers = cpu.vector_registers,
             .processors = typical_threads,

@@ -13,8 +13,13 @@ enum class Feature : std::uint8_t {
   fma,
   f16c,
   avx512,  ///< F, BW, CD, DQ and VL, which mask accesses of every type.
+  avx_vnni,
+  avx512_vnni,
+  avx512_bf16,
   // Arm.
   neon,
+  neon_dot_product,
+  neon_bf16,
   // NVIDIA.
   cp_async,
   mma_sync,  ///< Ampere's shapes, and `ldmatrix`.
@@ -43,5 +48,18 @@ class Features {
  private:
   std::uint32_t bits_ = 0;
 };
+
+/// What a CPU may have beyond its architecture's level. Only the code that uses one needs it.
+struct Extension {
+  const char* name;  ///< LLVM's, and what follows a `+` in a target's name.
+  Feature feature;
+  Feature extends;
+};
+
+inline constexpr Extension extensions[] = {{"avxvnni", Feature::avx_vnni, Feature::avx2},
+                                           {"avx512vnni", Feature::avx512_vnni, Feature::avx512},
+                                           {"avx512bf16", Feature::avx512_bf16, Feature::avx512},
+                                           {"dotprod", Feature::neon_dot_product, Feature::neon},
+                                           {"bf16", Feature::neon_bf16, Feature::neon}};
 
 }  // namespace smelt::target

@@ -10,6 +10,7 @@ namespace smelt::target {
 struct MatrixInstruction {
   enum class Kind : std::uint8_t {
     fma,       ///< Each lane of a vector for itself.
+    dot,       ///< Each lane of a vector for itself, from the elements in a word of each operand.
     mma_sync,  ///< A warp, from fragments in its registers.
     wgmma,     ///< A warpgroup, in the background, from swizzled tiles in shared memory. A may be fragments.
   };
@@ -25,14 +26,22 @@ struct MatrixInstruction {
   FragmentLayout a = {};
   FragmentLayout b = {};
   FragmentLayout c = {};
+  bool mixes_signs = false;  ///< A is u8 and B is i8, or the other way round, as `operands` says of A.
+  /// LLVM's name for a CPU's, with `{}` for the bits of a vector. Without one, it is made of 16-bit products.
+  const char* intrinsic = nullptr;
+
+  constexpr DType b_operands() const { return !mixes_signs ? operands : operands == DType::u8 ? DType::i8 : DType::u8; }
 
   /// How many neighbours along K share a register, or a lane of one, and so must be neighbours in memory.
   constexpr int k_interleave() const { return a.run(); }
 };
 
-// The layouts of the PTX ISA, in which four threads share a row.
 namespace layouts {
 
+inline constexpr FragmentLayout pair{{}, {across(2, 1)}};
+inline constexpr FragmentLayout quad{{}, {across(4, 1)}};
+
+// The layouts of the PTX ISA, in which four threads share a row.
 inline constexpr FragmentLayout a_16x16{{across(4, 2), down(8, 1)}, {across(2, 1), down(2, 8), across(2, 8)}};
 inline constexpr FragmentLayout b_8x16{{across(4, 2), down(8, 1)}, {across(2, 1), across(2, 8)}};
 inline constexpr FragmentLayout a_16x8_words{{across(4, 1), down(8, 1)}, {down(2, 8), across(2, 4)}};
@@ -52,6 +61,16 @@ inline constexpr auto matrix_instructions = [] {
   return std::to_array<MatrixInstruction>({
       {fma, {}, 1, 1, 1, f32, f32},
       {fma, {}, 1, 1, 1, f64, f64},
+      {fma, {}, 1, 1, 1, i32, i32},
+      {dot, {Feature::avx512_vnni}, 1, 1, 4, u8, i32, quad, quad, {}, true, "x86.avx512.vpdpbusd.{}"},
+      {dot, {Feature::avx_vnni}, 1, 1, 4, u8, i32, quad, quad, {}, true, "x86.avx512.vpdpbusd.{}"},
+      {dot, {Feature::avx512_bf16}, 1, 1, 2, bf16, f32, pair, pair, {}, false, "x86.avx512bf16.dpbf16ps.{}"},
+      {dot, {Feature::neon_dot_product}, 1, 1, 4, i8, i32, quad, quad, {}, false, "aarch64.neon.sdot.v4i32.v16i8"},
+      {dot, {Feature::neon_dot_product}, 1, 1, 4, u8, i32, quad, quad, {}, false, "aarch64.neon.udot.v4i32.v16i8"},
+      {dot, {Feature::neon_bf16}, 1, 1, 2, bf16, f32, pair, pair, {}, false, "aarch64.neon.bfdot.v4f32.v8bf16"},
+      {dot, {}, 1, 1, 4, u8, i32, quad, quad, {}, true},
+      {dot, {}, 1, 1, 4, i8, i32, quad, quad},
+      {dot, {}, 1, 1, 4, u8, i32, quad, quad},
       {mma_sync, {Feature::mma_sync}, 16, 8, 16, f16, f32, a_16x16, b_8x16, c_16x8},
       {mma_sync, {Feature::mma_sync}, 16, 8, 16, bf16, f32, a_16x16, b_8x16, c_16x8},
       {mma_sync, {Feature::mma_sync}, 16, 8, 8, f32, f32, a_16x8_words, b_8x8_words, c_16x8},

@@ -42,12 +42,26 @@ struct Target {
   /// Without them, a vector that is partly masked is loaded or stored a lane at a time.
   bool has_masked_accesses() const { return has(Feature::avx2); }
 
+  /// The architecture with its extensions, as in x86-64-v3+avxvnni.
+  std::string name() const {
+    std::string whole = architecture;
+    for (const Extension& extension : extensions) {
+      if (has(extension.feature)) whole.append("+").append(extension.name);
+    }
+    return whole;
+  }
+
   /// Null if it has none.
-  const MatrixInstruction* matrix_instruction(MatrixInstruction::Kind kind, DType operands) const {
+  const MatrixInstruction* matrix_instruction(MatrixInstruction::Kind kind, DType a, DType b) const {
+    if (is_gpu && kind == MatrixInstruction::Kind::dot) return nullptr;
     for (const MatrixInstruction& each : matrix_instructions) {
-      if (each.kind == kind && each.operands == operands && features.contains(each.needs)) return &each;
+      if (each.kind == kind && each.operands == a && each.b_operands() == b && features.contains(each.needs))
+        return &each;
     }
     return nullptr;
+  }
+  const MatrixInstruction* matrix_instruction(MatrixInstruction::Kind kind, DType operands) const {
+    return matrix_instruction(kind, operands, operands);
   }
 };
 

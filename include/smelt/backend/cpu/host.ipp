@@ -9,10 +9,13 @@
 #include "smelt/backend/cpu/quota.hpp"
 #include "smelt/core/files.hpp"
 #include "smelt/core/join.hpp"
+#include "smelt/core/text.hpp"
 #include "smelt/core/vector.hpp"
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#else
+#include <sys/auxv.h>
 #endif
 
 namespace smelt::backend::cpu {
@@ -22,7 +25,7 @@ namespace smelt::backend::cpu {
 struct CpuId {
   unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
 
-  explicit CpuId(unsigned leaf) { __get_cpuid_count(leaf, 0, &eax, &ebx, &ecx, &edx); }
+  explicit CpuId(unsigned leaf, unsigned subleaf = 0) { __get_cpuid_count(leaf, subleaf, &eax, &ebx, &ecx, &edx); }
 };
 
 /// The level of the x86-64 psABI. The builtins also check that the operating system saves the wider registers.
@@ -40,12 +43,14 @@ inline int host_level() {
   return has_avx512 ? 4 : 3;
 }
 
-/// Those whose code the processor runs, the best last.
+/// Those whose code the processor runs, the best last, each with all the extensions that it has there.
 inline core::Vector<std::string> host_architectures() {
-  core::Vector<std::string> names;
-  for (int level = 2, highest = host_level(); level <= highest; ++level) {
-    names.push_back(core::format("x86-64-v{}", level));
-  }
+  const auto named = [](unsigned bit, const char* name) { return std::string(bit != 0 ? name : ""); };
+  const unsigned later = CpuId(7).eax >= 1 ? CpuId(7, 1).eax : 0;
+  core::Vector<std::string> names{
+      "x86-64-v2", "x86-64-v3" + named(later & bit_AVXVNNI, "+avxvnni"),
+      "x86-64-v4" + named(CpuId(7).ecx & bit_AVX512VNNI, "+avx512vnni") + named(later & bit_AVX512BF16, "+avx512bf16")};
+  names.resize(host_level() - 1);
   return names;
 }
 
@@ -62,7 +67,10 @@ inline std::string host_model() {
 #elif defined(__AARCH64EL__)
 
 // Linux's ABI requires NEON, with its fused multiply-add and its conversions of halves.
-inline core::Vector<std::string> host_architectures() { return {"aarch64"}; }
+inline core::Vector<std::string> host_architectures() {
+  return {core::format("aarch64{}{}", (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0 ? "+dotprod" : "",
+                       (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0 ? "+bf16" : "")};
+}
 
 /// The first core's maker, part and revision. Asking the core that runs would give several answers where cores differ.
 inline std::string host_model() {
@@ -77,11 +85,19 @@ inline std::string host_model() { return "unknown"; }
 
 #endif
 
+/// Whether two names have one level, and the first has all the extensions of the second.
+inline bool covers(std::string_view own, std::string_view wanted) {
+  const std::string all = core::format("{}+", own);
+  bool has_all = core::take_until(own, "+") == core::take_until(wanted, "+");
+  while (!wanted.empty()) has_all &= all.find(core::format("+{}+", core::take_until(wanted, "+"))) != std::string::npos;
+  return has_all;
+}
+
 inline std::string chosen_architecture() {
   const core::Vector<std::string> found = host_architectures();
   if (found.empty()) return "";
   std::string wanted = core::environment("SMELT_CPU").value_or(found.back());
-  if (std::ranges::find(found, wanted) == found.end()) {
+  if (std::ranges::none_of(found, [&](const std::string& own) { return covers(own, wanted); })) {
     core::fail("SMELT_CPU is '{}', but this processor is only {}", wanted, fmt::join(found, " or "));
   }
   return wanted;

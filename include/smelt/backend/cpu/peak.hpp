@@ -19,11 +19,11 @@ namespace smelt::backend::cpu {
 
 inline std::int64_t multiply_and_add(const std::string& architecture, std::int64_t turns) {
   std::int64_t left = turns;
-  if (architecture == "x86-64-v4") {
+  if (architecture.starts_with("x86-64-v4")) {
     SMELT_REPEAT_ON_REGISTERS("vzeroall", "vfmadd231ps %%zmm15, %%zmm14, %%zmm\\r", "vzeroupper");
     return turns * 12 * 32;
   }
-  if (architecture == "x86-64-v3") {
+  if (architecture.starts_with("x86-64-v3")) {
     SMELT_REPEAT_ON_REGISTERS("vzeroall", "vfmadd231ps %%ymm15, %%ymm14, %%ymm\\r", "vzeroupper");
     return turns * 12 * 16;
   }

@@ -14,6 +14,8 @@ class Planner {
   Planner(const Computation& computation, const Arguments& arguments, target::Target target, Selection selection)
       : computation_(computation), arguments_(arguments), selection_(selection) {
     plan_.target = std::move(target);
+    // Whether operands are rounded to bf16 depends on the features of the target that the code is for.
+    if (selection == Selection::exported) plan_.target.features = likeliest_target(device()).features;
     plan_.target.allows = computation.allows;
   }
 

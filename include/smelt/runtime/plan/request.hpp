@@ -21,11 +21,24 @@ inline fuse::Output describe_output(const Computation& computation, const Argume
              Shape(array->strides));
 }
 
+/// The signs go by the kind of machine and not by its extensions, so that one export serves CPUs with and without
+/// those.
+inline fuse::Products products_for(const target::Target& target) {
+  using enum target::MatrixInstruction::Kind;
+  using enum fuse::ByteSigns;
+  return {.signs = target.is_gpu     ? any
+                   : target.is_arm() ? equal
+                                     : mixed,
+          .rounds_to_bf16 =
+              target.allows.bf16 && target.matrix_instruction(target.is_gpu ? mma_sync : dot, DType::bf16) != nullptr};
+}
+
 inline fuse::Request request_for(const Computation& computation, const Arguments& arguments,
                                  const target::Target& target) {
   const bool is_gpu = target.is_gpu;
   fuse::Request request{computation.graph, {}, {}, is_gpu ? 0 : target.cpu_costs->cache_bytes, &target.fusion_costs()};
   request.price = schedule::price_of;
+  request.products = products_for(target);
   for (const core::Array* input : arguments.inputs) {
     request.inputs.push_back(
         {{input->strides, alignment_of(input->data, input->dtype, is_gpu)}, input->constant_id != 0});

@@ -71,6 +71,8 @@ inline void add_traits(AutotuneKey& key, const fuse::Kernel& kernel, const targe
   if (kernel.family != fuse::Family::contraction) return;
   const fuse::Contraction& contraction = kernel.contraction.value();
   if (schedule::uses_tensor_cores(kernel, target)) add("tensor cores");
+  const target::MatrixInstruction* dot = schedule::dot_instruction(kernel, target);
+  if (dot != nullptr) add(dot->intrinsic != nullptr ? "dot products" : "16-bit products");
   if (!target.is_gpu && !target.allows.winograd) add("no winograd");
   if (contraction.b_is_constant) add("constant weight");
   if (kernel.stages.back().stores[0].offset.stride(contraction.n.back()) != 1) add("stored by rows");

@@ -23,7 +23,7 @@ inline std::pair<PlanarConfig, double> best_planar(const fuse::Kernel& kernel, c
   const std::int64_t length = core::ceil_div(contraction.m.back().extent, lanes);
   std::pair<PlanarConfig, double> best{{}, __builtin_inf()};
   for (int vectors = 1; vectors <= target.vector_registers / 8 + 1; ++vectors) {
-    const PlanarConfig config{tallest_block(target, vectors)};
+    const PlanarConfig config{tallest_block(target, vectors, registers_an_operand(kernel))};
     const MicroTile micro = fit_planar_micro_tile(kernel, target, config.registers);
     const std::int64_t tiles = core::ceil_div(length, micro.mr / lanes);
     const double height = static_cast<double>(length) / static_cast<double>(tiles);
@@ -60,7 +60,7 @@ inline core::Vector<RegisterBlock> rank_register_blocks(fuse::Kernel kernel, con
   core::Vector<RegisterBlock> blocks;
   const int most_vectors = target.vector_registers / 8 + (target.vector_registers <= 16 ? 1 : 0);
   for (int vectors = 1; vectors <= most_vectors; ++vectors) {
-    const RegisterBlock block = tallest_block(target, vectors);
+    const RegisterBlock block = tallest_block(target, vectors, registers_an_operand(kernel));
     if (fit_panel(kernel, target, block).vectors >= vectors) blocks.push_back(block);
   }
   core::sort_by(blocks, [&](RegisterBlock block) {
@@ -74,7 +74,8 @@ SMELT_INLINE core::Vector<Config> gemm_configs(const fuse::Kernel& given, const 
   constexpr int usual_n = 1024;
   constexpr int short_k = 128;
   constexpr int long_k = 1024;
-  const fuse::Kernel kernel = oriented(given);
+  const fuse::Kernel plain = oriented(given);
+  const fuse::Kernel kernel = interleaved(plain, target);
   const core::Vector<RegisterBlock> blocks = rank_register_blocks(kernel, target);
   const auto k = static_cast<int>(std::min<std::int64_t>(volume(kernel.contraction->k), 2 * long_k));
 
@@ -98,7 +99,7 @@ SMELT_INLINE core::Vector<Config> gemm_configs(const fuse::Kernel& given, const 
   if (!target.allows.winograd) return configs;
 
   // The default is always a plain sum, against which the tuner checks the others.
-  const core::Vector<Config> winograd = winograd_configs(kernel, blocks, target);
+  const core::Vector<Config> winograd = winograd_configs(plain, blocks, target);
   configs.insert(configs.begin() + 1, winograd.begin(), winograd.end());
   return configs;
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "smelt/fuse/family.hpp"
+#include "smelt/schedule/cpu/gemm/interleaving.hpp"
 #include "smelt/schedule/evaluator.hpp"
 #include "smelt/schedule/sliding.hpp"
 
@@ -46,6 +47,7 @@ class Footprint {
   void stage_from(std::size_t axis, Evaluator& evaluator, int scratch, const Point& point, const Index& offset) const;
 
   fuse::TermId a_;
+  std::optional<fuse::Interleaving> words_;
   int lanes_;
   bool is_dynamic_;
   const target::CpuCosts* costs_;

@@ -9,6 +9,7 @@ namespace smelt::schedule::cpu {
 
 SMELT_INLINE Footprint::Footprint(const fuse::Kernel& kernel, const Target& target)
     : a_(kernel.contraction->a),
+      words_(kernel.contraction->interleaving),
       lanes_(target.lanes(computed_as(kernel, a_))),
       is_dynamic_(target.is_dynamic),
       costs_(target.cpu_costs),
@@ -18,6 +19,8 @@ SMELT_INLINE Footprint::Footprint(const fuse::Kernel& kernel, const Target& targ
   const fuse::Term* source = source_of(kernel, a_);
   if (source == nullptr) return;
   source_ = source->index;
+  // Words that lie whole in the source are as cheap to read as single elements.
+  if (words_ && has_whole_words(kernel)) source_ = source_ - words_->words * (words_->within.extent - 1);
   if (source->kind != fuse::Term::Kind::gather) return;
   // Along these axes a gather's position changes, so its elements may lie anywhere.
   for (const Variables* axes : {&m_, &k_}) {
@@ -95,7 +98,8 @@ SMELT_INLINE void Footprint::stage(Evaluator& evaluator, int scratch, Point corn
 
 SMELT_INLINE void Footprint::stage_from(std::size_t position, Evaluator& evaluator, int scratch, const Point& point,
                                         const Index& offset) const {
-  if (position == axes_.size()) return evaluator.builder.store(scratch, offset, evaluator.value(a_, point));
+  if (position == axes_.size())
+    return evaluator.builder.store(scratch, offset, words_ ? words_of_a(evaluator, point) : evaluator.value(a_, point));
   const Axis& axis = axes_[position];
   Builder& builder = evaluator.builder;
   const Index first_row = Index(axis.row).substitute(point.positions);

@@ -11,8 +11,11 @@
 namespace smelt::schedule::cpu {
 
 inline std::string describe_task(const Task& task) {
-  return core::format("{}x{} accumulators, {}x{} a task", task.micro.mr, task.micro.nr(), volume(task.tile.m),
-                      task.tile.panels * task.micro.nr());
+  const std::optional<fuse::Interleaving>& words = task.contraction.interleaving;
+  const std::string products =
+      words ? core::format(" of {} dot products", words->instruction->operands == DType::bf16 ? "bf16" : "int8") : "";
+  return core::format("{}x{} accumulators{}, {}x{} a task", task.micro.mr, task.micro.nr(), products,
+                      volume(task.tile.m), task.tile.panels * task.micro.nr());
 }
 
 /// A lone panel uses each block of K just once. So the block can be staged when it is needed, which leaves room for
@@ -114,10 +117,10 @@ inline std::optional<GemmSchedule> schedule_winograd(fuse::Kernel kernel, const 
 
 SMELT_INLINE GemmSchedule schedule_gemm(fuse::Kernel kernel, const Target& target, const Config& config) {
   if (const auto* blocked = std::get_if<GemmConfig>(&config))
-    return schedule_blocked(oriented(std::move(kernel)), target, *blocked);
+    return schedule_blocked(interleaved(oriented(std::move(kernel)), target), target, *blocked);
   std::optional<GemmSchedule> schedule;
   const auto* const planar = std::get_if<PlanarConfig>(&config);
-  if (planar != nullptr) schedule = schedule_planar(oriented(kernel), target, *planar);
+  if (planar != nullptr) schedule = schedule_planar(interleaved(oriented(kernel), target), target, *planar);
   if (const auto* own = std::get_if<WinogradConfig>(&config))
     schedule = schedule_winograd(oriented(kernel), target, *own);
   if (schedule) return std::move(*schedule);

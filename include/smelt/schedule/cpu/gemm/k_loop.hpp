@@ -24,7 +24,7 @@ class KLoop {
   std::int64_t steps() const { return volume(steps_); }
 
   /// Whether a block is too long for one chain of additions.
-  bool is_deep() const { return steps() > contraction_block; }
+  bool is_deep() const { return steps() > chain_; }
 
   /// A loop over a few taps costs a small micro-tile much. Unrolled, they share their broadcasts, which need registers.
   void unroll_taps_if_they_fit() {
@@ -43,7 +43,7 @@ class KLoop {
     const auto walk = [&](std::size_t level, const Bindings& k, Builder::LoopBody take) {
       const std::int64_t extent = steps_[level].extent;
       const auto loop = [&](const Index& count, Builder::LoopBody body) {
-        loop_in_blocks(builder_, {count, extent, volume_after(steps_, level)}, contraction_block, body, end_chain);
+        loop_in_blocks(builder_, {count, extent, volume_after(steps_, level)}, chain_, body, end_chain);
       };
       const Mask counts =
           line != nullptr ? decided_at(level).substitute(k).substitute(task_.point_at(*line).positions) : Mask();
@@ -102,7 +102,9 @@ class KLoop {
 
   const Task& task_;
   Builder& builder_ = task_.builder;
-  const Mask counts_ = fuse::where_not(task_.kernel, task_.contraction.a, {});
+  const Mask counts_ = task_.contraction.interleaving ? task_.contraction.interleaving->counts
+                                                      : fuse::where_not(task_.kernel, task_.contraction.a, {});
+  const std::int64_t chain_ = core::is_float(task_.dtype) ? contraction_block : INT32_MAX;  // integers do not round
   Variables blocks_;
   Variables steps_;
   Variable cut_;

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 
-#include "smelt/schedule/accumulator_tile.hpp"
 #include "smelt/schedule/cpu/gemm/cut_line.hpp"
 #include "smelt/schedule/cpu/gemm/epilogue.hpp"
 #include "smelt/schedule/cpu/gemm/tile_loaders.hpp"
@@ -68,7 +67,7 @@ class Mainloop {
     std::rotate(in_turn.begin() + micro_.axis, in_turn.begin() + micro_.axis + 1, in_turn.end());
     const Index rows_done = ordinal(in_turn, row_at(0));
 
-    const AccumulatorTile accumulators(builder_, {task_.dtype, micro_.lanes}, height, micro_.vectors);
+    const AccumulatorTile accumulators = task_.accumulators(fuse::Operand::a, micro_.lanes, height, micro_.vectors);
     const auto place = [&](std::int64_t row, std::int64_t vector) {
       return epilogue_.place_of(kept_as(line, first_m, row), vector);
     };
@@ -118,7 +117,7 @@ class PlanarMainloop {
  private:
   void multiply(const Index& first_n, const Bindings& line, const Index& first_vector, std::int64_t vectors) const {
     const Bindings row = Bindings(line).bind(along_, first_vector * lanes_);
-    const AccumulatorTile accumulators(builder_, {task_.dtype, lanes_}, task_.micro.nr(), vectors);
+    const AccumulatorTile accumulators = task_.accumulators(fuse::Operand::b, lanes_, task_.micro.nr(), vectors);
     const auto place = [&](std::int64_t column, std::int64_t vector) { return epilogue_.place_of(column, vector); };
     const auto end_chain = [&] { accumulators.move_to(epilogue_.memory, place); };
     if (k_loop_.is_deep()) accumulators.store(epilogue_.memory, place);

@@ -1,6 +1,7 @@
 // Shares a contraction's result out to tasks. Each takes a tile of M by some panels of N.
 #pragma once
 
+#include "smelt/schedule/accumulator_tile.hpp"
 #include "smelt/schedule/cpu/gemm/tile_sizes.hpp"
 #include "smelt/schedule/nests.hpp"
 #include "smelt/schedule/spans.hpp"
@@ -56,6 +57,14 @@ class Task {
       if (within != nullptr) point.positions.bind(tile.m[axis], spans[axis].first + *within);
     }
     return point;
+  }
+
+  /// For broadcast elements of one operand, and vectors of the other.
+  AccumulatorTile accumulators(fuse::Operand broadcast, int lanes, std::int64_t rows, std::int64_t vectors) const {
+    const std::optional<fuse::Interleaving>& words = contraction.interleaving;
+    if (!words) return {builder, {dtype, lanes}, rows, vectors};
+    const bool swaps = words->swaps_operands == (broadcast == fuse::Operand::a);
+    return {builder, *words->instruction, swaps, {dtype, lanes}, rows, vectors};
   }
 
   /// The axis of M along which a micro-tile lies, with its extent in the task's tile.

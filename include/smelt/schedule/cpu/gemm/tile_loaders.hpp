@@ -37,7 +37,10 @@ class ALoader {
   /// A main loop that `reads_vectors` may read one past the end of a line.
   ALoader(const Task& task, const Footprint& footprint, bool reads_vectors)
       : task_(task), footprint_(footprint), is_in_place_(!reads_vectors && can_read_in_place()) {
-    if (!is_in_place_) staged_ = builder_.scratch(task.dtype, footprint.elements() + (reads_vectors ? lanes_ : 0));
+    if (!is_in_place_) {
+      staged_ = builder_.scratch(computed_as(task.kernel, task.contraction.a),
+                                 footprint.elements() + (reads_vectors ? lanes_ : 0));
+    }
   }
 
   /// One of these two stages the footprint, as it is whole or cut into blocks of K.
@@ -51,8 +54,11 @@ class ALoader {
 
   Register element(const Index& block, const Bindings& k, const Bindings& row) const {
     if (!is_in_place_) return builder_.load(staged_, offset_of(k, row) - footprint_.start_of(block));
-    return builder_.load(task_.evaluator.memory_of(term_.parameter),
-                         term_.index.substitute(k).substitute(task_.point_at(row).positions));
+    const int memory = task_.evaluator.memory_of(term_.parameter);
+    const Index offset = term_.index.substitute(k).substitute(task_.point_at(row).positions);
+    if (!words_) return builder_.load(memory, offset);
+    const Index elements = offset.substitute({words_->within, lane(words_->instruction->k)});
+    return as_words(builder_.load(memory, elements), term_.dtype);
   }
 
   /// Along M, from `row` on.
@@ -68,16 +74,19 @@ class ALoader {
   bool can_read_in_place() const {
     constexpr std::int64_t most_n = 256;
 
-    if (term_.kind != fuse::Term::Kind::load || term_.dtype != task_.dtype || !term_.mask.always()) return false;
+    if (term_.kind != fuse::Term::Kind::load || !term_.mask.always()) return false;
+    if (words_ ? term_.index.stride(words_->within) != 1 : term_.dtype != task_.dtype) return false;
+    const std::int64_t in_word = words_ ? words_->instruction->k : 1;
     const std::optional<std::int64_t> pitch = term_.index.stride(task_.contraction.m[task_.micro.axis]);
     const bool is_few = builder_.target().is_dynamic || task_.tile.panels * task_.micro.nr() <= most_n;
-    return term_.index.stride(task_.contraction.k.back()) == 1 && pitch &&
-           (*pitch % builder_.target().cpu_costs->aliased_pitch != 0 || task_.micro.mr <= 6) && is_few;
+    return term_.index.stride(task_.contraction.k.back()) == in_word && pitch &&
+           (*pitch / in_word % builder_.target().cpu_costs->aliased_pitch != 0 || task_.micro.mr <= 6) && is_few;
   }
 
   const Task& task_;
   Builder& builder_ = task_.builder;
-  const fuse::Term& term_ = task_.kernel.terms[task_.contraction.a];
+  const std::optional<fuse::Interleaving>& words_ = task_.contraction.interleaving;
+  const fuse::Term& term_ = task_.kernel.terms[words_ ? words_->elements : task_.contraction.a];
   const int lanes_ = builder_.target().lanes(task_.dtype);
   const Footprint& footprint_;
   const bool is_in_place_;

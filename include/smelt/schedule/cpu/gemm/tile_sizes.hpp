@@ -39,11 +39,11 @@ inline double cycles_of_step(double broadcasts, double vectors, const Target& ta
   return broadcasts == 0 ? 0 : busiest + loads * costs.load_issue;
 }
 
-/// The most accumulators with so many vectors in a row. A step also needs a register for each of those vectors, and
-/// one to broadcast into.
-inline RegisterBlock tallest_block(const Target& target, int vectors) {
+/// The most accumulators with so many vectors in a row. A step also needs registers for those vectors and for one
+/// broadcast, so many for `each`.
+inline RegisterBlock tallest_block(const Target& target, int vectors, int each = 1) {
   constexpr int most = 14;  // more would save few loads, and lengthen the code
-  return {std::min((target.vector_registers - vectors - 1) / vectors, most), vectors};
+  return {std::min(std::max((target.vector_registers - each * (vectors + 2) + 1) / vectors, 1), most), vectors};
 }
 
 inline std::int64_t count_panels(const fuse::Contraction& contraction, const MicroTile& micro) {

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <algorithm>
+
+#include "smelt/core/host_elements.hpp"
+#include "smelt/fuse/contraction.hpp"
+#include "smelt/fuse/narrow_products.hpp"
+#include "smelt/fuse/rewriter.hpp"
+
+namespace smelt::fuse {
+
+/// The narrow float that a node widens, or -1.
+inline graph::NodeId widened_by(const graph::Graph& graph, graph::NodeId id) {
+  const graph::Node& node = graph[id];
+  const bool is_cast = node.primitive == graph::Primitive::map && node.op == MapOp::cast;
+  return is_cast && core::is_narrow_float(graph[node.operands[0]].dtype) ? node.operands[0] : -1;
+}
+
+inline bool gains_from_bf16(const graph::Graph& graph, graph::NodeId id) {
+  constexpr std::int64_t least_k = 16;
+  const graph::Node& sum = graph[id];
+  if (sum.primitive != graph::Primitive::reduce || sum.dtype != DType::f32 || !is_contraction(graph, id)) return false;
+  const graph::Node& product = graph[sum.operands[0]];
+  return product.shape.numel() >= least_k * sum.shape.numel() &&
+         std::ranges::any_of(product.operands, [&](graph::NodeId operand) { return widened_by(graph, operand) < 0; });
+}
+
+inline graph::Value rounded_to_bf16(const graph::Graph& graph, Rewriter& copies, graph::NodeId id) {
+  core::Vector<graph::NodeId> views;
+  for (; graph[id].primitive == graph::Primitive::reindex; id = graph[id].operands[0]) views.push_back(id);
+  const graph::NodeId narrow = widened_by(graph, id);
+  graph::Value value =
+      narrow >= 0 && graph[narrow].dtype == DType::bf16 ? copies[narrow] : cast(copies[id], DType::bf16);
+  for (; !views.empty(); views.pop_back()) {
+    graph::Node view = graph[views.back()];
+    view.number = core::rounded_to(DType::bf16, view.number);
+    value = copies.on(std::move(view), value);
+  }
+  return widen(value);
+}
+
+SMELT_INLINE std::optional<Request> with_bf16_products(const Request& request, graph::Graph& result) {
+  if (!request.products.rounds_to_bf16) return std::nullopt;
+  const graph::Graph& graph = request.graph;
+  Rewriter copies(request);
+  return copies.run(result, [&](graph::NodeId id) -> std::optional<graph::Value> {
+    if (!gains_from_bf16(graph, id)) return std::nullopt;
+    const core::Vector<graph::NodeId>& operands = graph[graph[id].operands[0]].operands;
+    const graph::Value a = rounded_to_bf16(graph, copies, operands[0]);
+    return copies.on(graph[id], a * rounded_to_bf16(graph, copies, operands[1]));
+  });
+}
+
+}  // namespace smelt::fuse
