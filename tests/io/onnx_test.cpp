@@ -452,6 +452,22 @@ TEST_CASE("random operators have their distributions, and draw anew in each call
   CHECK((draw("Bernoulli", {.attributes = {{"seed", 1}}}) == draw("Bernoulli", {.attributes = {{"seed", 1}}})));
 }
 
+TEST_CASE("a zero point of zeros is left out, though its shape is checked") {
+  const auto x = sm::tensor<std::uint8_t>({3}, {5, 6, 7});
+  const auto dequantized = [&](const std::string& zeros) {
+    return first(load(
+        model(node("DequantizeLinear", {"x", "scale", zeros.empty() ? "" : "zero"}, {"y"}, attribute("axis", {0})) +
+              floats("scale", {3}, {1, 2, 3}) + initializer("zero", u8, {std::ssize(zeros)}, field(9, zeros)) +
+              input("x", u8) + output("y")))(x));
+  };
+  const auto bytes = [&](const std::string& zeros) { return sm::explain(dequantized(zeros)).kernels.at(0).bytes; };
+  CHECK(bytes(hex("000000")) == bytes(""));
+  CHECK(bytes(hex("000001")) > bytes(""));
+  CHECK(same(dequantized(hex("000000")), {{3}, {5, 12, 21}}));
+  CHECK(same(dequantized(hex("000001")), {{3}, {5, 12, 18}}));
+  CHECK(refused([&] { return dequantized(hex("0000")); }, "scale or zero point"));
+}
+
 TEST_CASE("the manual lists each operator as imported or refused") {
   const std::string manual = sm::core::read_file(in_repository("docs/onnx.md")).value();
   const std::size_t refusals = manual.find("## What is refused");

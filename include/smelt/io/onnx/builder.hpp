@@ -130,6 +130,12 @@ class Builder {
     return numbers ? std::optional(numbers->front()) : std::nullopt;
   }
 
+  /// Whether all its elements are known to be zero.
+  bool is_zero(Value value) {
+    const std::optional<Numbers> numbers = known(value);
+    return numbers && std::ranges::all_of(*numbers, [](const core::Number& number) { return number.bits() == 0; });
+  }
+
   /// `value`, as a literal if it is one known number.
   Value folded(Value value) {
     const std::optional<core::Number> number = known_number(value);

@@ -19,26 +19,36 @@ inline Value spread_over(const Call& call, int input) {
   return slice(ops::RepeatInterleave{block, axis}.lower(given), axis, 0, extent);
 }
 
+/// The zero point in an input, as `laid_out` gives it, unless it is absent or a constant of zeros. The compiler does
+/// not see the values of constants, and would pay for those zeros with a sum over the other operand of a product.
+inline std::optional<Value> zero_point_in(const Call& call, int input, core::FunctionRef<Value()> laid_out) {
+  if (!call.has(input)) return std::nullopt;
+  const Value zero_point = laid_out();
+  return call.builder.is_zero(call[input]) ? std::nullopt : std::optional(zero_point);
+}
+
 /// The cast saturates.
-inline Value rounded_to(DType dtype, Value steps, Value zero_point) {
+inline Value rounded_to(DType dtype, Value steps, std::optional<Value> zero_point) {
   if (dtype != DType::i8 && dtype != DType::u8) core::fail("quantising to {} is not supported", dtype);
-  return cast(map(MapOp::round, steps) + cast(zero_point, steps.dtype()), dtype);
+  const Value whole = map(MapOp::round, steps);
+  return cast(zero_point ? whole + cast(*zero_point, steps.dtype()) : whole, dtype);
 }
 
 inline Value quantize_linear(const Call& call) {
   const Value scale = spread_over(call, 1);
-  const Value zero_point = call.has(2) ? spread_over(call, 2) : literal(scale.graph(), DType::u8, {});
+  const auto zero_point = zero_point_in(call, 2, [&] { return spread_over(call, 2); });
   const DType stated = call.type("precision", scale.dtype());
   const DType precision = core::is_float(stated) ? stated : DType::f64;
   const Value steps = cast(widen(cast(call[0], precision)) / widen(cast(scale, precision)), precision);
-  return rounded_to(call.type("output_dtype", zero_point.dtype()), widen(steps), zero_point);
+  return rounded_to(call.type("output_dtype", call.has(2) ? call[2].dtype() : DType::u8), widen(steps), zero_point);
 }
 
 inline Value dequantize_linear(const Call& call) {
   const Value scale = spread_over(call, 1);
   if (!core::is_float(scale.dtype())) core::fail("the scale is of {}, but must be a float", scale.dtype());
   const DType wide = core::arithmetic_type(scale.dtype());
-  const Value steps = call.has(2) ? cast(call[0], wide) - cast(spread_over(call, 2), wide) : cast(call[0], wide);
+  const auto zero_point = zero_point_in(call, 2, [&] { return spread_over(call, 2); });
+  const Value steps = zero_point ? cast(call[0], wide) - cast(*zero_point, wide) : cast(call[0], wide);
   return cast(steps * widen(scale), call.type("output_dtype", scale.dtype()));
 }
 
@@ -47,7 +57,7 @@ inline Data dynamic_quantize_linear(const Call& call) {
   const Value low = minimum(reshape(reduce(MapOp::minimum, x, axes_from(x, 0)), {}), 0);
   const Value high = maximum(reshape(reduce(MapOp::maximum, x, axes_from(x, 0)), {}), 0);
   const Value scale = where(equal(high, low), 1, (high - low) / 255);
-  const Value zero_point = rounded_to(DType::u8, -low / scale, x.literal(0));
+  const Value zero_point = rounded_to(DType::u8, -low / scale, std::nullopt);
   return {rounded_to(DType::u8, x / scale, zero_point), scale, zero_point};
 }
 
@@ -65,7 +75,8 @@ inline Value centred(const Call& call, int input, int zero_point, int axis) {
   if (size_of(call[input].dtype()) != 1)
     core::fail("input {} is of {}, but must be of i8 or u8", input, call[input].dtype());
   const Value x = cast(call[input], DType::i32);
-  return call.has(zero_point) ? x - cast(aligned_with(x, call[zero_point], axis), DType::i32) : x;
+  const auto centre = zero_point_in(call, zero_point, [&] { return aligned_with(x, call[zero_point], axis); });
+  return centre ? x - cast(*centre, DType::i32) : x;
 }
 
 inline Value matmul_integer(const Call& call) {
@@ -79,7 +90,8 @@ inline Value conv_integer(const Call& call) {
 inline Value requantized(const Call& call, Value sums, int first_axis, int second_axis) {
   const auto scale = [&](int input, int axis) { return cast(aligned_with(sums, call[input], axis), DType::f32); };
   const Value factor = scale(1, first_axis) * scale(4, second_axis) / scale(6, first_axis);
-  return rounded_to(call[7].dtype(), cast(sums, DType::f32) * factor, aligned_with(sums, call[7], first_axis));
+  const auto zero_point = zero_point_in(call, 7, [&] { return aligned_with(sums, call[7], first_axis); });
+  return rounded_to(call[7].dtype(), cast(sums, DType::f32) * factor, zero_point);
 }
 
 inline Value qlinear_matmul(const Call& call) {
