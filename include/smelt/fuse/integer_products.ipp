@@ -4,6 +4,7 @@
 
 #include "smelt/fuse/dequantized.hpp"
 #include "smelt/fuse/narrow_products.hpp"
+#include "smelt/fuse/requantizing.hpp"
 #include "smelt/fuse/traits.hpp"
 
 namespace smelt::fuse {
@@ -19,9 +20,16 @@ class IntegerProducts {
   std::optional<Request> run(graph::Graph& result) {
     if (sums_.empty()) return std::nullopt;
     choose_signs();
+    Requantizer requantizer(request_, copies_);
     const Sum* next = sums_.begin();
     return copies_.run(result, [&](NodeId id) {
-      return next != sums_.end() && next->node == id ? factored(*next++) : read_with_other_sign(id);
+      if (next == sums_.end() || next->node != id) {
+        const std::optional<Value> steps = requantizer.visit(id);
+        return steps ? steps : read_with_other_sign(id);
+      }
+      const std::optional<Value> total = factored(*next++);
+      if (total && graph_[id].dtype == DType::f32) requantizer.note_factored(id);
+      return total;
     });
   }
 

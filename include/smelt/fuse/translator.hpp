@@ -217,6 +217,9 @@ class Translator {
   /// Whether an instance is work of its operator's.
   bool is_work(const Instance& instance) const {
     const graph::Node& node = graph_[instance.node];
+    // Work on literals alone is one node for all the operators that ask for it.
+    const auto is_literal = [&](graph::NodeId id) { return graph_[id].primitive == Primitive::literal; };
+    if (node.shape.rank() == 0 && std::ranges::all_of(node.operands, is_literal)) return false;
     return instance.is_inlined && !node.operands.empty() && shown_as_[node.operands[0]] != instance.node &&
            node.primitive != Primitive::materialize && node.primitive < Primitive::nest;
   }

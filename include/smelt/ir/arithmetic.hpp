@@ -3,6 +3,7 @@
 #pragma once
 
 #include <concepts>
+#include <optional>
 
 namespace smelt::ir {
 
@@ -31,7 +32,9 @@ Register select(Register condition, const Operand& a, const Operand& b);
 Register fma(const Operand& a, const Operand& b, const Operand& c);
 /// Converts the value. Floats saturate when they become integers, and NaN becomes zero.
 Register cast(Register x, DType dtype);
-/// The same, for a float that is known to fit; any other gives an arbitrary integer.
+/// What `x` was cast from, if that has this type.
+std::optional<Register> source_of_cast(Register x, DType dtype);
+/// `cast`, for a float that is known to fit; any other gives an arbitrary integer.
 Register cast_in_range(Register x, DType dtype);
 /// Reinterprets the bits, in as many lanes as they fill.
 Register bitcast(Register x, DType dtype);

@@ -116,8 +116,7 @@ inline Register without_rounding(Register x, DType dtype) {
   return narrow.opcode == Opcode::map && narrow.op == MapOp::cast ? x.builder->result_of(narrow.operands[0]) : x;
 }
 
-/// What `x` was cast from, if that has this type.
-inline std::optional<Register> source_of_cast(Register x, DType dtype) {
+SMELT_INLINE std::optional<Register> source_of_cast(Register x, DType dtype) {
   const Instruction& definition = x.builder->definition(x);
   if (definition.opcode != Opcode::map || definition.op != MapOp::cast) return std::nullopt;
   const Register source = x.builder->result_of(definition.operands[0]);

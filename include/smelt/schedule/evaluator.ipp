@@ -11,6 +11,7 @@
 #include "smelt/schedule/evaluator.hpp"
 #include "smelt/schedule/folding.hpp"
 #include "smelt/schedule/nests.hpp"
+#include "smelt/schedule/quantizing.hpp"
 
 namespace smelt::schedule {
 
@@ -157,9 +158,12 @@ SMELT_INLINE Register Evaluator::evaluate_map(fuse::TermId id, const core::Vecto
   const fuse::Term& term = kernel.terms[id];
   const Register first = values[term.operands.front()];
   const Register last = values[term.operands.back()];
-  // A cast to a narrow float rounds, and goes on in f32.
-  if (term.op == MapOp::cast) return cast(cast(first, term.dtype), core::arithmetic_type(term.dtype));
   const bool is_gpu = builder.target().is_gpu;
+  if (term.op == MapOp::cast) {
+    const std::optional<Register> quantized = is_gpu ? std::nullopt : evaluate_quantizing(kernel, term, values);
+    // A cast to a narrow float rounds, and goes on in f32.
+    return quantized ? *quantized : cast(cast(first, term.dtype), core::arithmetic_type(term.dtype));
+  }
   if (term.op == MapOp::select) {
     const Register chosen = values[term.operands[1]];
     return is_gpu && fills_in_vain(kernel, term) ? chosen : select(first, chosen, last);

@@ -64,7 +64,9 @@ class Nest {
   void add_epilogues() {
     for (std::size_t which = 0; which < results.size(); ++which) {
       if (is_statistic(results[which].element.node)) continue;
-      for (Nest longer = *this; longer.extend(which);) *this = longer;
+      for (Nest longer = *this; longer.extend(which);) {
+        if (!longer.widens(longer.results[which].value)) *this = longer;
+      }
     }
   }
 
@@ -214,6 +216,13 @@ class Nest {
       return is_plain;
     });
     return is_plain;
+  }
+
+  /// A narrow float is stored as it is.
+  bool widens(TermId id) const {
+    const Term& term = body.terms[id];
+    return term.kind == Term::Kind::map && term.op == MapOp::cast && term.dtype == DType::f32 &&
+           core::is_narrow_float(body.terms[term.operands[0]].dtype);
   }
 
   bool extend(std::size_t which) {

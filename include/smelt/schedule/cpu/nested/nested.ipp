@@ -8,6 +8,7 @@
 // the same weights. One task then takes all the rows, so that no two add to one element.
 #pragma once
 
+#include "smelt/fuse/contraction.hpp"
 #include "smelt/schedule/cpu/nested/staged_terms.hpp"
 #include "smelt/schedule/cpu/schedules.hpp"
 
@@ -32,7 +33,8 @@ class NestedWriter {
       const Stretch columns{roles_.columns, 0, builder_.size(roles_.columns.extent)};
       for (const int stage : roles_.crossing) store_lines(stage, columns, own_[stage].totals, nullptr);
     }
-    return evaluator_.finish(core::format("{}x{} scores in scratch, {} panels", height_, length_, panels_));
+    return evaluator_.finish(core::format("{}x{} scores in scratch, {} panels{}", height_, length_, panels_,
+                                          std::ranges::any_of(own_, &Tiles::is_in_words) ? ", bf16 dot products" : ""));
   }
 
  private:
@@ -44,6 +46,12 @@ class NestedWriter {
     ScratchTile of_rows;     // a dot's [depth, row], or a crossing product's [row, across]
     ScratchTile of_columns;  // [column, depth or across]
     ScratchTile totals;      // [row], [across, row], or a crossing product's [column, across]
+    // Those that are multiplied in words of bf16, paired along the sum.
+    ScratchTile weight_words = {};
+    ScratchTile row_words = {};
+    ScratchTile column_words = {};
+
+    bool is_in_words() const { return column_words.holds_words; }
   };
 
   const fuse::Stage& stage(int position) const { return kernel_.stages[position]; }
@@ -81,10 +89,22 @@ class NestedWriter {
 
   ScratchTile allocate_scores() { return tiles_.allocate(length_, height_); }
 
+  bool takes_words(int position) const {
+    const auto is_bf16 = [&](fuse::TermId operand) {
+      const std::optional<fuse::TermId> narrow = fuse::narrow_operand(kernel_, operand);
+      return narrow && kernel_.terms[*narrow].dtype == DType::bf16;
+    };
+    return builder_.target().matrix_instruction(MatrixInstruction::Kind::dot, DType::bf16) != nullptr &&
+           std::ranges::all_of(kernel_.terms[stage(position).value].operands, is_bf16);
+  }
+
   void allocate() {
     for (const int dot : roles_.dots) {
       const std::int64_t depth = stage(dot).axes[0].extent;
       own_[dot] = {allocate_scores(), tiles_.allocate(depth, height_, panels_), tiles_.allocate(length_, depth), {}};
+      if (!takes_words(dot) || depth % 2 != 0) continue;
+      own_[dot].row_words = tiles_.allocate_words(depth / 2, height_, panels_);
+      own_[dot].column_words = tiles_.allocate_words(own_[dot].of_columns.lines, core::round_up(depth, lanes()) / 2);
     }
     for (const int each : terms_.transposed) own_[each].scores = allocate_scores();
     core::Vector<fuse::TermId> weights;
@@ -118,6 +138,9 @@ class NestedWriter {
       // At the end it holds a panel's results, with a line for each row.
       own.of_columns = tiles_.allocate(std::max(length_, height_), across);
       own.totals = tiles_.allocate(across, height_, panels_);
+      if (!takes_words(product)) return;
+      own.weight_words = tiles_.allocate_words(core::ceil_div(length_, 2), height_);
+      own.column_words = tiles_.allocate_words(core::ceil_div(length_, 2), across);
     }
   }
 
@@ -156,6 +179,8 @@ class NestedWriter {
       if (is_dynamic_)
         builder_.when(Mask().require_nonnegative(height_ - lanes() - rows.count), [&] { tiles_.fill(tile, {}); });
       tiles_.stage(operand_along(kernel_, stage(dot), rows.axis), task_, whole(stage(dot).axes[0]), rows, tile);
+      if (own_[dot].is_in_words())
+        tiles_.pair_lines(tile, stage(dot).axes[0].extent, height_, own_[dot].row_words.part(panel));
     }
     for (const int fold : roles_.folds) {
       if (stage(fold).axes[0] == roles_.columns) {
@@ -175,10 +200,15 @@ class NestedWriter {
                       [&] { tiles_.fill(own_[dot].of_columns, {}); });
       tiles_.stage(operand_along(kernel_, stage(dot), columns.axis), task_, columns, whole(stage(dot).axes[0]),
                    own_[dot].of_columns);
+      if (own_[dot].is_in_words())
+        tiles_.pair_positions(own_[dot].of_columns, length_, stage(dot).axes[0].extent, own_[dot].column_words);
     }
     for (const int product : roles_.products) {
       tiles_.stage(factor_of(kernel_, stage(product)), task_, columns, whole(stage(product).tile[1]),
                    own_[product].of_columns);
+      const Tiles& own = own_[product];
+      if (own.is_in_words())
+        tiles_.pair_lines(own.of_columns, columns.count, stage(product).tile[1].extent, own.column_words);
     }
   }
 
@@ -217,10 +247,12 @@ class NestedWriter {
     });
     for (const int product : roles_.products) {
       const Tiles& own = own_[product];
+      const ScratchTile& factors = own.is_in_words() ? own.column_words : own.of_columns;
+      const ScratchTile& weights = own.is_in_words() ? own.weight_words : own.scores;
       tiles_.multiply(
-          whole(stage(product).tile[1]), rows, columns.count,
-          [&](const Index& line, const Index& column) { return tiles_.load(own.of_columns, column, line); },
-          [&](const Index& row, const Index& column) { return tiles_.load(own.scores, column, row); },
+          whole(stage(product).tile[1]), rows, columns.count, own.is_in_words(),
+          [&](const Index& line, const Index& column) { return tiles_.load(factors, column, line); },
+          [&](const Index& row, const Index& column) { return tiles_.load(weights, column, row); },
           [&](const Index& line, const Index& row, const Sums& sums) {
             add_to(own.totals.part(panel), line, row, sums);
           });
@@ -228,7 +260,7 @@ class NestedWriter {
     for (const int product : roles_.crossing) {
       const Tiles& own = own_[product];
       tiles_.multiply(
-          columns, whole(stage(product).tile[1]), rows.count,
+          columns, whole(stage(product).tile[1]), rows.count, false,
           [&](const Index& column, const Index& row) { return tiles_.load(own.scores, column, row); },
           [&](const Index& across, const Index& row) { return tiles_.load(own.of_rows.part(panel), row, across); },
           [&](const Index& column, const Index& across, const Sums& sums) {
@@ -249,10 +281,12 @@ class NestedWriter {
       builder_.when(Mask().require_nonnegative(rows.count - 1 - (row - lane(lanes()))),
                     [&] { find_scores(tiles_.at(task_, rows, row), row, columns, first, sums); });
     };
+    const ScratchTile& of_columns = own.is_in_words() ? own.column_words : own.of_columns;
+    const ScratchTile of_rows = (own.is_in_words() ? own.row_words : own.of_rows).part(panel);
     tiles_.multiply(
-        columns, rows, stage(dot).axes[0].extent,
-        [&](const Index& column, const Index& step) { return tiles_.load(own.of_columns, column, step); },
-        [&](const Index& row, const Index& step) { return tiles_.load(own.of_rows.part(panel), step, row); }, finish);
+        columns, rows, stage(dot).axes[0].extent, own.is_in_words(),
+        [&](const Index& column, const Index& step) { return tiles_.load(of_columns, column, step); },
+        [&](const Index& row, const Index& step) { return tiles_.load(of_rows, step, row); }, finish);
   }
 
   /// Leaves in `factors_` the highest of the tile's scores so far.
@@ -297,21 +331,47 @@ class NestedWriter {
     return with_result(point, roles_.maximum, after);
   }
 
+  /// Whether any product takes these weights in fused multiply-adds.
+  bool needs_floats(int product) const {
+    return std::ranges::any_of(roles_.folds, [&](int fold) {
+      return stage(fold).tile.size() > 1 && weight(fold) == weight(product) && !own_[fold].is_in_words();
+    });
+  }
+
   void find_weights(const Point& on_rows, const Index& panel, const Index& row, const Stretch& columns) {
     core::Vector<Local> sums;
     for (const int sum : roles_.sums) {
       sums.push_back(builder_.local(literal(builder_, {dtype_, lanes()}, identity_of(stage(sum).op, dtype_))));
     }
-    builder_.loop(columns.count, [&](const Index& column) {
+    core::Vector<int> in_words = roles_.products;
+    core::erase_if(in_words, [&](int product) { return !own_[product].is_in_words(); });
+    // It gives the weights of the products in words.
+    const auto weigh = [&](const Index& column) {
       const Point point = at_score(on_rows, row, columns, column);
       for (std::size_t which = 0; which < sums.size(); ++which) {
         const int sum = roles_.sums[which];
         sums[which].set(apply(stage(sum).op, sums[which].get(), evaluator_.value(weight(sum), point)));
       }
+      Sums narrow;
+      for (const int product : in_words) narrow.push_back(evaluator_.value(weight(product), point));
       for (const int product : weighted_) {
-        tiles_.store(own_[product].scores, column, row, evaluator_.value(weight(product), point));
+        if (needs_floats(product))
+          tiles_.store(own_[product].scores, column, row, evaluator_.value(weight(product), point));
       }
-    });
+      return narrow;
+    };
+    const auto weigh_pair = [&](const Index& pair, bool has_both) {
+      const Sums low = weigh(pair * 2);
+      const Sums high = has_both ? weigh(pair * 2 + 1) : Sums(low.size(), zero(builder_, {dtype_, lanes()}));
+      for (std::size_t which = 0; which < low.size(); ++which)
+        tiles_.store_pair(own_[in_words[which]].weight_words, pair, row, low[which], high[which]);
+    };
+    if (in_words.empty()) {
+      builder_.loop(columns.count, [&](const Index& column) { weigh(column); });
+    } else {
+      builder_.loop(columns.count / 2, [&](const Index& pair) { weigh_pair(pair, true); });
+      builder_.when(Mask().require_nonnegative(columns.count % 2 - 1), [&] { weigh_pair(columns.count / 2, false); });
+    }
     for (std::size_t which = 0; which < sums.size(); ++which) {
       const ScratchTile totals = own_[roles_.sums[which]].totals.part(panel);
       if (stage(roles_.sums[which]).op == MapOp::add) {

@@ -15,10 +15,11 @@ struct ScratchTile {
   std::int64_t lines = 1;
   std::int64_t pitch = 0;
   Index origin = 0;
+  bool holds_words = false;  // each of two bf16s that are neighbours along a sum
 
   Index at(const Index& line, const Index& position) const { return origin + line * pitch + position; }
   /// One of several that follow each other.
-  ScratchTile part(const Index& which) const { return {memory, lines, pitch, which * (lines * pitch)}; }
+  ScratchTile part(const Index& which) const { return {memory, lines, pitch, which * (lines * pitch), holds_words}; }
 };
 
 /// Whether the lanes had better run along `axis` than along `other` when they compute a term.
@@ -49,6 +50,41 @@ class TileWriter {
     const std::int64_t pitch = uncrowded(core::round_up(width, lanes()), lanes(), *builder_.target().cpu_costs);
     lines = core::round_up(lines, lanes());
     return {builder_.scratch(vector_.dtype, copies * lines * pitch), lines, pitch};
+  }
+
+  /// For the `pair_lines` or the `pair_positions` of another tile.
+  ScratchTile allocate_words(std::int64_t lines, std::int64_t width, std::int64_t copies = 1) {
+    const std::int64_t pitch = core::round_up(width, lanes());
+    return {builder_.scratch(DType::i32, copies * lines * pitch), lines, pitch, 0, true};
+  }
+
+  /// Makes a line of words from each two lines of bf16 values. An odd line out is paired with zeros.
+  void pair_lines(const ScratchTile& from, const Index& lines, const Index& width, const ScratchTile& words) {
+    builder_.loop((lines + 1) / 2, [&](const Index& pair) {
+      for_each_vector(width, [&](const Index& position) {
+        const Register low = load(from, pair * 2, position);
+        const Register high = load(from, pair * 2 + 1, position);
+        const Mask has_both = Mask().require_nonnegative(lines - pair * 2 - 2);
+        store_pair(words, pair, position, low, has_both.always() ? high : select(builder_.holds(has_both), high, 0));
+      });
+    });
+  }
+
+  void store_pair(const ScratchTile& words, const Index& pair, const Index& position, Register low, Register high) {
+    builder_.store(words.memory, words.at(pair, position), words_of(broadcast(low, lanes()), broadcast(high, lanes())));
+  }
+
+  /// Makes a word from each two neighbours in a line of bf16 values, whose width is even.
+  void pair_positions(const ScratchTile& from, const Index& lines, std::int64_t width, const ScratchTile& words) {
+    core::Vector<int> high_halves;
+    for (int each = 0; each < lanes(); ++each) high_halves.push_back(2 * each + 1);
+    builder_.loop(lines, [&](const Index& line) {
+      builder_.loop(core::ceil_div(width, lanes()), [&](const Index& vector) {
+        const Register halves = bitcast(load(from, line, vector * lanes() + lane(lanes())), DType::bf16);
+        builder_.store(words.memory, words.at(line, vector * (lanes() / 2) + lane(lanes() / 2)),
+                       bitcast(pick_lanes(halves, halves, high_halves), DType::i32));
+      });
+    });
   }
 
   ScratchTile allocate_line(std::int64_t width, std::int64_t copies = 1) {
@@ -114,14 +150,18 @@ class TileWriter {
     });
   }
 
-  /// Gives `finish` each sum over the `depth` of broadcast elements times vectors, for some lines of a width.
-  void multiply(const Stretch& lines, const Stretch& width, const Index& depth, Element element, Element vector,
-                Finisher finish) {
+  /// Gives `finish` each sum over the `depth` of broadcast elements times vectors, for some lines of a width. Those
+  /// may be `in_words`, each of which serves for two of the depth.
+  void multiply(const Stretch& lines, const Stretch& width, const Index& depth, bool in_words, Element element,
+                Element vector, Finisher finish) {
+    const MatrixInstruction& instruction = *builder_.target().matrix_instruction(
+        in_words ? MatrixInstruction::Kind::dot : MatrixInstruction::Kind::fma, in_words ? DType::bf16 : vector_.dtype);
+    const Index steps = (depth + (instruction.k - 1)) / instruction.k;
     const auto multiply_vectors = [&](std::int64_t vectors) {
       const int most = builder_.target().vector_registers / 8;
       for_each_piece(vectors, vectors == most + 1 ? vectors : balanced(vectors, most), vectors,
                      [&](const Index& first, std::int64_t across) {
-                       multiply_panel(lines, first * lanes(), across, depth, element, vector, finish);
+                       multiply_panel(instruction, lines, first * lanes(), across, steps, element, vector, finish);
                      });
     };
     // The last piece of a side has code of its own.
@@ -136,13 +176,23 @@ class TileWriter {
   int lanes() const { return vector_.lanes; }
 
  private:
-  void multiply_panel(const Stretch& lines, const Index& first, std::int64_t across, const Index& depth,
-                      Element element, Element vector, Finisher finish) {
+  /// Values that have only just been widened are interleaved as they were.
+  Register words_of(Register low, Register high) const {
+    const std::optional<Register> first = source_of_cast(low, DType::bf16);
+    const std::optional<Register> second = source_of_cast(high, DType::bf16);
+    if (!first || !second) return (bitcast(low, DType::i32) >> 16) | (bitcast(high, DType::i32) & -0x10000);
+    core::Vector<int> zip;
+    for (int each = 0; each < 2 * lanes(); ++each) zip.push_back(each / 2 + each % 2 * lanes());
+    return bitcast(pick_lanes(*first, *second, zip), DType::i32);
+  }
+
+  void multiply_panel(const MatrixInstruction& instruction, const Stretch& lines, const Index& first,
+                      std::int64_t across, const Index& depth, Element element, Element vector, Finisher finish) {
     const std::int64_t tallest = tallest_block(builder_.target(), static_cast<int>(across)).broadcasts;
     const auto position = [&](std::int64_t which) { return first + which * lanes() + lane(lanes()); };
     for_each_piece(lines.most, balanced(lines.most, tallest), lines.count,
                    [&](const Index& first_line, std::int64_t down) {
-                     const AccumulatorTile sums(builder_, vector_, down, across);
+                     const AccumulatorTile sums(builder_, instruction, false, vector_, down, across);
                      builder_.loop(depth, [&](const Index& step) {
                        core::Vector<Register> row;
                        for (std::int64_t which = 0; which < across; ++which)
