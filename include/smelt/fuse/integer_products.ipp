@@ -5,7 +5,6 @@
 #include "smelt/fuse/dequantized.hpp"
 #include "smelt/fuse/narrow_products.hpp"
 #include "smelt/fuse/requantizing.hpp"
-#include "smelt/fuse/traits.hpp"
 
 namespace smelt::fuse {
 
@@ -55,9 +54,7 @@ class IntegerProducts {
   /// Another sign moves the zero point, which costs nothing if the other operand is a constant. Unsigned weights are
   /// the exception: theirs is near 128.
   void choose_signs() {
-    core::Vector<int> constant_inputs;
-    for (const Input& input : request_.inputs) constant_inputs.push_back(input.is_constant ? 1 : 0);
-    const core::Vector<Traits> traits = find_traits(graph_, {}, constant_inputs, core::Vector<int>(graph_.size(), 0));
+    const core::Vector<Traits> traits = traits_of(request_);
     for (Sum& sum : sums_) {
       const NodeId first = sum.ways[0].back();
       const NodeId second = sum.ways[1].back();

@@ -58,6 +58,13 @@ struct Request {
     return all;
   }
 
+  /// For each input, 1 if it is a constant.
+  core::Vector<int> constant_inputs() const {
+    core::Vector<int> flags;
+    for (const Input& input : inputs) flags.push_back(input.is_constant ? 1 : 0);
+    return flags;
+  }
+
   /// The same request for a copy of the graph.
   Request on(const graph::Graph& copy, core::FunctionRef<graph::NodeId(graph::NodeId)> copy_of) const {
     Request moved{copy, inputs, outputs, cache_bytes, costs, fuses, price, products, checks, nests};

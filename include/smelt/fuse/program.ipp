@@ -22,9 +22,7 @@
 namespace smelt::fuse {
 
 inline Grouping group_nodes(const Request& request, const core::Vector<graph::NodeId>& cuts) {
-  core::Vector<int> constant_inputs;
-  for (const Input& input : request.inputs) constant_inputs.push_back(input.is_constant ? 1 : 0);
-  return group_nodes(request.graph, request.roots(), constant_inputs, *request.costs, request.fuses, cuts);
+  return group_nodes(request.graph, request.roots(), request.constant_inputs(), *request.costs, request.fuses, cuts);
 }
 
 class ProgramWriter {

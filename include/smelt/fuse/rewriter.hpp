@@ -2,9 +2,15 @@
 #pragma once
 
 #include "smelt/fuse/program.hpp"
+#include "smelt/fuse/traits.hpp"
 #include "smelt/graph/rewrite.hpp"
 
 namespace smelt::fuse {
+
+/// Before anything is known to be stored.
+inline core::Vector<Traits> traits_of(const Request& request) {
+  return find_traits(request.graph, {}, request.constant_inputs(), core::Vector<int>(request.graph.size(), 0));
+}
 
 class Rewriter {
  public:
@@ -18,6 +24,21 @@ class Rewriter {
     node.dtype = operand.dtype();
     node.operands = {operand.id()};
     return {work_, work_.add(std::move(node))};
+  }
+
+  /// A cast of an earlier node, as part of that node's operator.
+  graph::Value cast_in_place(graph::NodeId id, DType dtype) {
+    const graph::Node& node = request_.graph[id];
+    const graph::Node cast{.primitive = graph::Primitive::map,
+                           .dtype = dtype,
+                           .shape = node.shape,
+                           .operands = {id},
+                           .origin = node.origin,
+                           .provenance = node.provenance};
+    const graph::Provenance reader = work_.exchange_provenance({});
+    const graph::NodeId added = add_copy(work_, cast, [&](graph::NodeId operand) { return copies_[operand]; });
+    work_.exchange_provenance(reader);
+    return {work_, added};
   }
 
   /// Asks what takes the place of each node in turn, and leaves in `result` what is then needed. New nodes are taken to
