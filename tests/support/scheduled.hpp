@@ -5,6 +5,7 @@
 #include <smelt/fuse/loops.hpp>
 #include <smelt/runtime/cache/kernel_cache.hpp>
 #include <smelt/runtime/plan/executable.hpp>
+#include <smelt/runtime/plan/request.hpp>
 #include <smelt/schedule/patterns.hpp>
 
 #include "support/checks.hpp"
@@ -27,6 +28,9 @@ class Scheduled {
     smelt::graph::Graph graph;
     smelt::fuse::Request request{graph, {}, {{recording.lower(graph)[0].id(), {result_.strides(), 16}}}, cache_bytes};
     request.costs = costs != nullptr ? costs : &target.fusion_costs();
+    smelt::target::Target allowing = target;
+    allowing.allows = recording.allows;
+    request.products = smelt::runtime::products_for(allowing);
     for (const smelt::core::Array* input : recording.tensors) {
       const int alignment = 1 << std::countr_zero(reinterpret_cast<std::uintptr_t>(input->data) | 16);
       request.inputs.push_back({{input->strides, alignment}, input->constant_id != 0});
@@ -113,7 +117,7 @@ class Scheduled {
         if (target.is_dynamic) smelt::schedule::Patterns().generalize(launch);
       }
     }
-    result_.assign(T(NAN));
+    result_.assign(T(smelt::FloatElement<T> ? NAN : 77));
     smelt::runtime::Executable(result_.device(), target, kernels, buffers_).run(buffers_, scalars_);
     return result_;
   }

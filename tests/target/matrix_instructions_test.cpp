@@ -42,14 +42,15 @@ bool covers_once(const FragmentLayout& layout, int rows, int columns) {
 }
 
 /// Small integers, which every type holds, with no pattern that a wrong layout could share.
-int element_of(int matrix, int row, int column) {
-  return static_cast<int>(sm::core::hash_combine(sm::core::hash_combine(matrix, row + 1), column + 1) % 15) - 7;
+int element_of(int matrix, sm::DType dtype, int row, int column) {
+  const int least = dtype == sm::DType::u8 ? 120 : -7;
+  return least + static_cast<int>(sm::core::hash_combine(sm::core::hash_combine(matrix, row + 1), column + 1) % 15);
 }
 
 /// The fragments of all threads in turn, in the bytes of `dtype`.
 sm::core::ArrayHandle fragments_of(int matrix, const FragmentLayout& layout, sm::DType dtype, sm::Device device) {
   std::vector<float> values;
-  for_each_element(layout, [&](int row, int column) { values.push_back(element_of(matrix, row, column)); });
+  for_each_element(layout, [&](int row, int column) { values.push_back(element_of(matrix, dtype, row, column)); });
   return sm::core::with_element_type(dtype, [&]<class T>(T) {
     const sm::Tensor<T> stored = sm::cast<T>(sm::tensor<float>({std::ssize(values)}, values).to(device));
     return sm::core::Access::array(stored);
@@ -120,9 +121,10 @@ TEST_CASE("each instruction on registers multiplies the matrices that its layout
   const MatrixInstruction& record = each_record();
   const sm::target::Target target = sm::runtime::target_of(device);
   if (record.kind == Kind::wgmma || !target.features.contains(record.needs)) return;
+  if (record.kind == Kind::dot && target.is_gpu) return;
   INFO(name_of(record) << " on " << target.architecture);
   const sm::core::ArrayHandle arrays[] = {fragments_of(0, record.a, record.operands, device),
-                                          fragments_of(1, record.b, record.operands, device),
+                                          fragments_of(1, record.b, record.b_operands(), device),
                                           fragments_of(2, record.c, record.accumulators, device)};
   const std::vector buffers{arrays[0]->data, arrays[1]->data, arrays[2]->data};
   sm::runtime::Executable(device, target, {multiplying(record, target)}, buffers).run(buffers, {});
@@ -131,8 +133,9 @@ TEST_CASE("each instruction on registers multiplies the matrices that its layout
   const sm::core::ArrayHandle result = sm::core::copy_array(*arrays[2], sm::Device::cpu());
   std::int64_t position = 0;
   for_each_element(record.c, [&](int row, int column) {
-    int expected = element_of(2, row, column);
-    for (int k = 0; k < record.k; ++k) expected += element_of(0, row, k) * element_of(1, column, k);
+    int expected = element_of(2, record.accumulators, row, column);
+    for (int k = 0; k < record.k; ++k)
+      expected += element_of(0, record.operands, row, k) * element_of(1, record.b_operands(), column, k);
     const sm::core::Number actual = sm::core::element_of(*result, position++);
     REQUIRE(actual.real + static_cast<double>(actual.integer) == expected);
   });

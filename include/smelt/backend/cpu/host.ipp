@@ -93,11 +93,15 @@ inline bool covers(std::string_view own, std::string_view wanted) {
   return has_all;
 }
 
+SMELT_INLINE bool host_runs(std::string_view name) {
+  return std::ranges::any_of(host_architectures(), [&](const std::string& own) { return covers(own, name); });
+}
+
 inline std::string chosen_architecture() {
   const core::Vector<std::string> found = host_architectures();
   if (found.empty()) return "";
   std::string wanted = core::environment("SMELT_CPU").value_or(found.back());
-  if (std::ranges::none_of(found, [&](const std::string& own) { return covers(own, wanted); })) {
+  if (!host_runs(wanted)) {
     core::fail("SMELT_CPU is '{}', but this processor is only {}", wanted, fmt::join(found, " or "));
   }
   return wanted;
