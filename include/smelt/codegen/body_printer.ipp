@@ -219,6 +219,22 @@ class BodyPrinter {
     call(arguments[0].type, fmt::format(fmt::runtime(dot.intrinsic), 32 * lanes), arguments);
   }
 
+  /// An operand's even bytes or its odd ones, in 16 bits.
+  std::string print_half(const Instruction& instruction, int position, DType dtype, bool is_odd) {
+    const int lanes = instruction.type.lanes;
+    const std::string halves = core::format("<{} x i16>", 2 * lanes);
+    if (body_[instruction.operands[position]].type.lanes > lanes) {
+      core::Vector<int> half(lanes);
+      std::iota(half.begin(), half.end(), is_odd ? lanes : 0);
+      const std::string words = define("shufflevector {0}, {0}, <{1} x i32> {2}", text(instruction, position), lanes,
+                                       sequence(DType::i32, half));
+      return define("bitcast {} {} to {}", type_name(instruction.type), words, halves);
+    }
+    std::string bits = define("bitcast {} to {}", text(instruction, position), halves);
+    if (!is_odd) bits = define("shl {} {}, splat (i16 8)", halves, bits);
+    return define("{} {} {}, splat (i16 8)", dtype == DType::i8 ? "ashr" : "lshr", halves, bits);
+  }
+
   /// The even bytes and then the odd ones are multiplied in 16 bits, where nothing saturates.
   void print_dot_in_halves(const Instruction& instruction) {
     const target::MatrixInstruction& dot = *instruction.matrix;
@@ -228,10 +244,7 @@ class BodyPrinter {
     for (const bool is_odd : {false, true}) {
       core::Vector<Typed> factors;
       for (const DType dtype : {dot.operands, dot.b_operands()}) {
-        std::string bits = define("bitcast {} to {}", text(instruction, static_cast<int>(factors.size())), halves);
-        if (!is_odd) bits = define("shl {} {}, splat (i16 8)", halves, bits);
-        factors.push_back(
-            {halves, define("{} {} {}, splat (i16 8)", dtype == DType::i8 ? "ashr" : "lshr", halves, bits)});
+        factors.push_back({halves, print_half(instruction, static_cast<int>(factors.size()), dtype, is_odd)});
       }
       if (target_.is_arm()) {
         const Typed products{halves, define("mul {} {}, {}", halves, factors[0].value, factors[1].value)};

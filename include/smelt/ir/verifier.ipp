@@ -172,6 +172,14 @@ class Verifier {
               "A is a descriptor, or the fragments of each step");
       return require_operands(product, {DType::i64}, adds ? 2 : 1);
     }
+    if (matrix.kind == target::MatrixInstruction::Kind::dot) {
+      for (const std::size_t side : {0, 1}) {
+        const Type words = type_of(product, side);
+        const bool is_split = matrix.intrinsic == nullptr && words.lanes == 2 * product.type.lanes;
+        require(words.dtype == DType::i32 && (words.lanes == product.type.lanes || is_split), "the operands are words");
+      }
+      return;
+    }
     const int tiles = product.type.lanes / matrix.c.value_count();
     require(bytes(type_of(product, 0)) == bytes({matrix.operands, tiles * matrix.a.value_count()}) &&
                 bytes(type_of(product, 1)) == bytes({matrix.operands, tiles * matrix.b.value_count()}),

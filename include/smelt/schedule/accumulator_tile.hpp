@@ -26,7 +26,8 @@ class AccumulatorTile {
                     const core::Vector<Register>& vectors) const {
     Register broadcasted;
     for_each([&](std::int64_t row, std::int64_t vector, const Local& accumulator) {
-      if (vector == 0) broadcasted = broadcast(element(row), vectors[0].type.lanes);
+      if (vector == 0) broadcasted = element(row);
+      if (broadcasted.type.lanes == 1) broadcasted = broadcast(broadcasted, vectors[0].type.lanes);
       const Register first = swaps_operands_ ? vectors[vector] : broadcasted;
       const Register second = swaps_operands_ ? broadcasted : vectors[vector];
       accumulator.set(builder_.multiply_accumulate(instruction_, first, second, accumulator.get()));

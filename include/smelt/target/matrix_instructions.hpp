@@ -27,7 +27,8 @@ struct MatrixInstruction {
   FragmentLayout b = {};
   FragmentLayout c = {};
   bool mixes_signs = false;  ///< A is u8 and B is i8, or the other way round, as `operands` says of A.
-  /// LLVM's name for a CPU's, with `{}` for the bits of a vector. Without one, it is made of 16-bit products.
+  /// LLVM's name for a CPU's, with `{}` for the bits of a vector. Without one, it is made of 16-bit products, and
+  /// an operand may come already split: as a vector of its even bytes in 16 bits, joined to one of its odd bytes.
   const char* intrinsic = nullptr;
 
   constexpr DType b_operands() const { return !mixes_signs ? operands : operands == DType::u8 ? DType::i8 : DType::u8; }

@@ -23,7 +23,7 @@ inline std::pair<PlanarConfig, double> best_planar(const fuse::Kernel& kernel, c
   const std::int64_t length = core::ceil_div(contraction.m.back().extent, lanes);
   std::pair<PlanarConfig, double> best{{}, __builtin_inf()};
   for (int vectors = 1; vectors <= target.vector_registers / 8 + 1; ++vectors) {
-    const PlanarConfig config{tallest_block(target, vectors, registers_an_operand(kernel))};
+    const PlanarConfig config{tallest_block(target, vectors, splits_bytes(kernel))};
     const MicroTile micro = fit_planar_micro_tile(kernel, target, config.registers);
     const std::int64_t tiles = core::ceil_div(length, micro.mr / lanes);
     const double height = static_cast<double>(length) / static_cast<double>(tiles);
@@ -60,7 +60,7 @@ inline core::Vector<RegisterBlock> rank_register_blocks(fuse::Kernel kernel, con
   core::Vector<RegisterBlock> blocks;
   const int most_vectors = target.vector_registers / 8 + (target.vector_registers <= 16 ? 1 : 0);
   for (int vectors = 1; vectors <= most_vectors; ++vectors) {
-    const RegisterBlock block = tallest_block(target, vectors, registers_an_operand(kernel));
+    const RegisterBlock block = tallest_block(target, vectors, splits_bytes(kernel));
     if (fit_panel(kernel, target, block).vectors >= vectors) blocks.push_back(block);
   }
   core::sort_by(blocks, [&](RegisterBlock block) {

@@ -28,8 +28,11 @@ class Footprint {
   /// The offset in the footprint of the element at the axes of K and M, counted from the tile's corner.
   const Index& offset() const { return offset_; }
 
-  /// Fills the footprint for the tile whose corner is at `corner`, with one of its blocks.
-  void stage(Evaluator& evaluator, int scratch, Point corner, const Index& block = 0) const;
+  /// Takes a vector of the footprint.
+  using Keeper = core::FunctionRef<void(const Index& offset, Register value)>;
+
+  /// Computes the footprint for the tile whose corner is at `corner`, with one of its blocks.
+  void stage(Evaluator& evaluator, Keeper keep, Point corner, const Index& block = 0) const;
   /// What to take from `offset` while that block is in the footprint.
   Index start_of(const Index& block) const { return block * (block_ * offset_.stride(blocked_).value_or(0)); }
 
@@ -44,7 +47,7 @@ class Footprint {
   void order_axes();
   /// The extent by which an axis is judged. Along the rows it is a typical one, so that all sizes sum in one order.
   static std::int64_t nominal_extent(const Axis& axis) { return axis.stride != 0 ? 64 : axis.extent; }
-  void stage_from(std::size_t axis, Evaluator& evaluator, int scratch, const Point& point, const Index& offset) const;
+  void stage_from(std::size_t axis, Evaluator& evaluator, Keeper keep, const Point& point, const Index& offset) const;
 
   fuse::TermId a_;
   std::optional<fuse::Interleaving> words_;

@@ -91,15 +91,14 @@ SMELT_INLINE void Footprint::fit(const Variables& tile) {
   }
 }
 
-SMELT_INLINE void Footprint::stage(Evaluator& evaluator, int scratch, Point corner, const Index& block) const {
+SMELT_INLINE void Footprint::stage(Evaluator& evaluator, Keeper keep, Point corner, const Index& block) const {
   corner.positions.bind(blocked_, block * block_);
-  stage_from(0, evaluator, scratch, corner, 0);
+  stage_from(0, evaluator, keep, corner, 0);
 }
 
-SMELT_INLINE void Footprint::stage_from(std::size_t position, Evaluator& evaluator, int scratch, const Point& point,
+SMELT_INLINE void Footprint::stage_from(std::size_t position, Evaluator& evaluator, Keeper keep, const Point& point,
                                         const Index& offset) const {
-  if (position == axes_.size())
-    return evaluator.builder.store(scratch, offset, words_ ? words_of_a(evaluator, point) : evaluator.value(a_, point));
+  if (position == axes_.size()) return keep(offset, words_ ? words_of_a(evaluator, point) : evaluator.value(a_, point));
   const Axis& axis = axes_[position];
   Builder& builder = evaluator.builder;
   const Index first_row = Index(axis.row).substitute(point.positions);
@@ -110,7 +109,7 @@ SMELT_INLINE void Footprint::stage_from(std::size_t position, Evaluator& evaluat
     moved.positions.bind(axis.row, first_row + (step - axis.origin()) * axis.rows_a_step);
     moved.positions.bind(axis.tap, first_tap + (step - axis.origin()) * axis.taps_a_step);
     moved.guards.push_back({axis.stride != 0 ? axis.row : axis.tap, room});
-    stage_from(position + 1, evaluator, scratch, moved, offset + step * axis.pitch);
+    stage_from(position + 1, evaluator, keep, moved, offset + step * axis.pitch);
   };
   Index count = graph::min(axis.extent, axis.tap.extent - first_tap);
   if (axis.stride != 0) {

@@ -24,10 +24,16 @@ Register words_of_a(Evaluator& evaluator, const Point& point);
 /// The words that elements of `dtype` fill.
 inline Register as_words(Register elements, DType dtype) { return bitcast(cast(elements, dtype), DType::i32); }
 
-/// Without an instruction for bytes, an operand is held as its even ones and its odd ones.
-inline int registers_an_operand(const fuse::Kernel& kernel) {
+/// Without an instruction for bytes, the even ones and the odd ones are multiplied apart, in 16 bits.
+inline bool splits_bytes(const fuse::Kernel& kernel) {
   const std::optional<fuse::Interleaving>& words = kernel.contraction->interleaving;
-  return words && words->instruction->intrinsic == nullptr ? 2 : 1;
+  return words && words->instruction->intrinsic == nullptr;
+}
+
+/// Bytes 0 and 2 of each word, as integers of 16 bits.
+inline Register even_bytes(Register words, DType dtype) {
+  const Register low = words & 0x00FF00FF;
+  return dtype == DType::u8 ? low : low | ((low & 0x00800080) * 0x1FE);
 }
 
 }  // namespace smelt::schedule::cpu

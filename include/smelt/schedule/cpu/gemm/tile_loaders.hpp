@@ -37,23 +37,23 @@ class ALoader {
   /// A main loop that `reads_vectors` may read one past the end of a line.
   ALoader(const Task& task, const Footprint& footprint, bool reads_vectors)
       : task_(task), footprint_(footprint), is_in_place_(!reads_vectors && can_read_in_place()) {
-    if (!is_in_place_) {
-      staged_ = builder_.scratch(computed_as(task.kernel, task.contraction.a),
-                                 footprint.elements() + (reads_vectors ? lanes_ : 0));
-    }
+    if (is_in_place_) return;
+    const DType dtype = computed_as(task.kernel, task.contraction.a);
+    staged_ = builder_.scratch(dtype, footprint.elements() + (reads_vectors ? lanes_ : 0));
+    if (!reads_vectors && splits_bytes(task.kernel)) odd_bytes_ = builder_.scratch(dtype, footprint.elements());
   }
 
   /// One of these two stages the footprint, as it is whole or cut into blocks of K.
   void start_task() const {
-    if (!is_in_place_ && footprint_.blocks() == 1) footprint_.stage(task_.evaluator, staged_, task_.corner);
+    if (!is_in_place_ && footprint_.blocks() == 1) stage(0);
   }
 
   void start_block(const Index& block) const {
-    if (!is_in_place_ && footprint_.blocks() > 1) footprint_.stage(task_.evaluator, staged_, task_.corner, block);
+    if (!is_in_place_ && footprint_.blocks() > 1) stage(block);
   }
 
   Register element(const Index& block, const Bindings& k, const Bindings& row) const {
-    if (!is_in_place_) return builder_.load(staged_, offset_of(k, row) - footprint_.start_of(block));
+    if (!is_in_place_) return staged_element(offset_of(k, row) - footprint_.start_of(block));
     const int memory = task_.evaluator.memory_of(term_.parameter);
     const Index offset = term_.index.substitute(k).substitute(task_.point_at(row).positions);
     if (!words_) return builder_.load(memory, offset);
@@ -71,8 +71,24 @@ class ALoader {
     return footprint_.offset().substitute(k).substitute(row);
   }
 
+  void stage(const Index& block) const {
+    const auto keep = [&](const Index& offset, Register value) {
+      if (odd_bytes_ < 0) return builder_.store(staged_, offset, value);
+      builder_.store(staged_, offset, even_bytes(value, term_.dtype));
+      builder_.store(odd_bytes_, offset, even_bytes(value >> 8, term_.dtype));
+    };
+    footprint_.stage(task_.evaluator, keep, task_.corner, block);
+  }
+
+  Register staged_element(const Index& offset) const {
+    if (odd_bytes_ < 0) return builder_.load(staged_, offset);
+    const Register even = broadcast(builder_.load(staged_, offset), task_.micro.lanes);
+    return join_lanes(even, broadcast(builder_.load(odd_bytes_, offset), task_.micro.lanes));
+  }
+
   bool can_read_in_place() const {
     constexpr std::int64_t most_n = 256;
+    if (splits_bytes(task_.kernel)) return false;
 
     if (term_.kind != fuse::Term::Kind::load || !term_.mask.always()) return false;
     if (words_ ? term_.index.stride(words_->within) != 1 : term_.dtype != task_.dtype) return false;
@@ -91,6 +107,7 @@ class ALoader {
   const Footprint& footprint_;
   const bool is_in_place_;
   int staged_ = 0;
+  int odd_bytes_ = -1;  // if there are any, `staged_` has the even ones
 };
 
 /// Reads B's packed panels. Of a compressed B, it first expands each block into scratch memory.

@@ -39,11 +39,12 @@ inline double cycles_of_step(double broadcasts, double vectors, const Target& ta
   return broadcasts == 0 ? 0 : busiest + loads * costs.load_issue;
 }
 
-/// The most accumulators with so many vectors in a row. A step also needs registers for those vectors and for one
-/// broadcast, so many for `each`.
-inline RegisterBlock tallest_block(const Target& target, int vectors, int each = 1) {
+/// The most accumulators with so many vectors in a row. A step also needs a register for each of those vectors, and
+/// one to broadcast into. Bytes that are split take twice as many.
+inline RegisterBlock tallest_block(const Target& target, int vectors, bool splits_bytes = false) {
   constexpr int most = 14;  // more would save few loads, and lengthen the code
-  return {std::min(std::max((target.vector_registers - each * (vectors + 2) + 1) / vectors, 1), most), vectors};
+  const int spare = target.vector_registers - (splits_bytes ? 2 : 1) * (vectors + 1);
+  return {std::min(spare / vectors, most), vectors};
 }
 
 inline std::int64_t count_panels(const fuse::Contraction& contraction, const MicroTile& micro) {

@@ -17,7 +17,8 @@ SMELT_INLINE fuse::Kernel oriented(fuse::Kernel kernel) {
 
 SMELT_INLINE MicroTile fit_panel(const fuse::Kernel& kernel, const Target& target, RegisterBlock registers) {
   const std::int64_t n = kernel.contraction->n[0].extent;
-  const int lanes = lanes_for(n, lanes_of(kernel, target));
+  // The instructions for words take four or more.
+  const int lanes = std::max(lanes_for(n, lanes_of(kernel, target)), kernel.contraction->interleaving ? 4 : 1);
   return {.vectors = static_cast<int>(balanced(core::ceil_div(n, lanes), registers.vectors)), .lanes = lanes};
 }
 
