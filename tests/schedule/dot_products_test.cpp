@@ -172,6 +172,8 @@ TEST_CASE("packed weights take as many bytes as they came in") {
   };
   CHECK(kept_bytes(sm::linear(real(bytes<uint8_t>({40, 256})), real(sm::constant(bytes<int8_t>({192, 256}))))) ==
         192 * 256);
+  const auto halves = sm::constant(sm::zeros<sm::Float16>({192, 256}, {cpu}));
+  CHECK(kept_bytes(sm::linear(sm::zeros<float>({40, 256}, {cpu}), real(halves))) == 2 * 192 * 256);
 }
 
 TEMPLATE_TEST_CASE("quantising rounds ties to even, saturates, and takes NaN to 0", "", int8_t, uint8_t) {

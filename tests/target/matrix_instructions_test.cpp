@@ -71,7 +71,11 @@ sm::schedule::Lowered multiplying(const MatrixInstruction& record, const sm::tar
   const sm::ir::Register b = load_operand(record.b);
   const int c = builder.argument(record.accumulators, 16, true);
   const sm::graph::Index own = place(record.c.value_count());
-  builder.store(c, own, builder.multiply_accumulate(record, a, b, builder.load(c, own)));
+  // A CPU's shortest vector has four words.
+  const auto widened = [&](sm::ir::Register x) { return record.kind == Kind::dot ? broadcast(x, 4) : x; };
+  const sm::ir::Register sums =
+      builder.multiply_accumulate(record, widened(a), widened(b), widened(builder.load(c, own)));
+  builder.store(c, own, record.kind == Kind::dot ? extract(sums, 3) : sums);
   return {{{.buffer = 0}, {.buffer = 1}, {.buffer = 2}},
           {{.function = builder.finish(), .parameters = {0, 1, 2}, .scalars = {}, .sizes = {}, .summary = ""}}};
 }

@@ -53,11 +53,6 @@ SMELT_INLINE Register Builder::ldmatrix(int memory, const Index& row_offset, boo
 SMELT_INLINE Register Builder::multiply_accumulate(const MatrixInstruction& matrix, Register a, Register b,
                                                    Register c) {
   if (matrix.kind == MatrixInstruction::Kind::fma) return fma(a, b, c);
-  // A CPU's shortest vector has four words.
-  if (matrix.kind == MatrixInstruction::Kind::dot && c.type.lanes < 4) {
-    const auto twice = [](Register x) { return x.type.lanes == 1 ? broadcast(x, 2) : join_lanes(x, x); };
-    return half_of(multiply_accumulate(matrix, twice(a), twice(b), twice(c)), 0);
-  }
   return emit({.opcode = Opcode::mma, .type = c.type, .operands = {a.id, b.id, c.id}, .matrix = &matrix});
 }
 

@@ -34,12 +34,15 @@ KernelPair split_k(const fuse::Kernel& kernel, std::int64_t splits);
 /// The load of bytes from which an operand is expanded, as a quantised weight is.
 std::optional<fuse::TermId> compressed_source(const fuse::Kernel& kernel, fuse::TermId operand);
 
+/// The same, or else the constant narrow floats that an operand only widens.
+std::optional<fuse::TermId> narrow_source(const fuse::Kernel& kernel, fuse::TermId operand);
+
 /// Evaluates a contraction's B into panels of `width` columns, in the order in which a tile reads them. The last panel
-/// is padded, so it may be read past the end of N. Of a compressed operand only the bytes are packed, and the second
-/// kernel still has to expand them.
+/// is padded, so it may be read past the end of N. Given the `narrow` load that it is made from, only that is packed,
+/// and the second kernel still has to expand it.
 ///
 ///   sum over k of a(m, k) * b(k, n)   =>      p[n / width, k, n % width] = b(k, n);   sum over k of a(m, k) * p[...]
-KernelPair pack_b(const fuse::Kernel& kernel, std::int64_t width);
+KernelPair pack_b(const fuse::Kernel& kernel, std::int64_t width, std::optional<fuse::TermId> narrow = {});
 
 /// Evaluates either operand as `dtype`, with the last axis of K contiguous and each line of it starting on a multiple
 /// of `alignment` elements. A window's positions are stored once, not once for each tap.

@@ -4,6 +4,7 @@
 
 #include "smelt/core/buffer.hpp"
 #include "smelt/fuse/axes.hpp"
+#include "smelt/fuse/contraction.hpp"
 #include "smelt/schedule/extents.hpp"
 #include "smelt/schedule/rewrites.hpp"
 #include "smelt/schedule/terms.hpp"
@@ -125,12 +126,19 @@ SMELT_INLINE std::optional<fuse::TermId> compressed_source(const fuse::Kernel& k
   return id_of(kernel, *source);
 }
 
-SMELT_INLINE KernelPair pack_b(const fuse::Kernel& kernel, std::int64_t width) {
+SMELT_INLINE std::optional<fuse::TermId> narrow_source(const fuse::Kernel& kernel, fuse::TermId operand) {
+  const std::optional<fuse::TermId> narrow = fuse::narrow_operand(kernel, operand);
+  const bool is_weight =
+      narrow && kernel.terms[*narrow].kind == fuse::Term::Kind::load && kernel.is_constant({*narrow});
+  return is_weight ? narrow : compressed_source(kernel, operand);
+}
+
+SMELT_INLINE KernelPair pack_b(const fuse::Kernel& kernel, std::int64_t width, std::optional<fuse::TermId> narrow) {
   const fuse::Contraction& contraction = *kernel.contraction;
   KernelPair pair{kernel, kernel};
   fuse::Kernel& packing = pair.first;
   const graph::Variable column = contraction.n.back();
-  const fuse::TermId bytes = compressed_source(kernel, contraction.b).value_or(-1);
+  const fuse::TermId bytes = narrow.value_or(-1);
   const bool packs_bytes = bytes >= 0 && kernel.depends_on({bytes}, column);
   const core::Vector<fuse::TermId> needed = kernel.needed_by({packs_bytes ? bytes : contraction.b});
   const graph::Variable panel = packing.new_variable(core::ceil_div(column.extent, width));

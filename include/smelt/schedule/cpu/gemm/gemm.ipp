@@ -38,7 +38,7 @@ inline GemmSchedule schedule_blocked(fuse::Kernel kernel, const Target& target, 
   if (stages_by_block(contraction, micro, config.tile_k, footprint)) {
     tile = fit_task(contraction, micro, target, 2 * config.tile_m, config.tile_n, footprint);
   }
-  KernelPair kernels = pack_b(kernel, micro.nr());
+  KernelPair kernels = pack_b(kernel, micro.nr(), narrow_source(kernel, contraction.b));
 
   Evaluator evaluator(kernels.second, target);
   const Task task(evaluator, micro, tile);

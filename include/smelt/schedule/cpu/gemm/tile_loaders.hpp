@@ -1,6 +1,7 @@
 // How a CPU's main loops get their operands.
 #pragma once
 
+#include "smelt/fuse/contraction.hpp"
 #include "smelt/schedule/cpu/gemm/k_loop.hpp"
 
 namespace smelt::schedule::cpu {
@@ -138,6 +139,16 @@ class BLoader {
   }
 
  private:
+  /// Narrow floats that serve only a few rows are widened as they are loaded.
+  fuse::TermId loaded_term() const {
+    constexpr std::int64_t few_rows = 32;
+    const fuse::TermId b = task_.contraction.b;
+    const bool is_few = volume(task_.tile.m) <= few_rows && !builder_.target().is_dynamic;
+    const std::optional<fuse::TermId> narrow = is_few ? fuse::narrow_operand(task_.kernel, b) : std::nullopt;
+    const bool is_plain = narrow && is_map(task_.kernel.terms[b], MapOp::cast) && task_.dtype == DType::f32;
+    return is_plain ? *narrow : b;
+  }
+
   Index offset_of(const Index& first_n, const Bindings& k) const {
     return term_.index.substitute({task_.n, first_n}).substitute(k).substitute(task_.corner.positions);
   }
@@ -159,7 +170,7 @@ class BLoader {
   Builder& builder_ = task_.builder;
   const MicroTile& micro_ = task_.micro;
   const KLoop& k_loop_;
-  const fuse::Term& term_ = task_.kernel.terms[task_.contraction.b];
+  const fuse::Term& term_ = task_.kernel.terms[loaded_term()];
   const bool is_compressed_ = term_.kind != fuse::Term::Kind::load;
   int expanded_ = 0;
 };
