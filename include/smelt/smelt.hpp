@@ -30,6 +30,7 @@
 #include "smelt/ops/indexing.hpp"
 #include "smelt/ops/interpolation.hpp"
 #include "smelt/ops/linear.hpp"
+#include "smelt/ops/linear_quantization.hpp"
 #include "smelt/ops/losses.hpp"
 #include "smelt/ops/margin_losses.hpp"
 #include "smelt/ops/normalization.hpp"

@@ -177,6 +177,9 @@ TEST_CASE("bad input to a product, a reduction or a norm is refused in its name"
   CHECK_SPOILED(weight_only_linear, s.floats({2, 8}), s.bytes({3, 8}), s.floats({4, 6}), {4, s.whole(2)});
   CHECK_SPOILED(llm_int8_linear, s.floats({2, 8}), s.bytes({3, 8}), s.floats({3}), {s.real(6)});
   CHECK_SPOILED_PART(weight_quantize, weight, s.floats({3, 8}), {4, s.whole(2)});
+  CHECK_SPOILED(quantize, s.floats({2, 8}), s.floats({2, 2}), s.bytes({2, 2}), {s.whole(1), s.whole(4)});
+  CHECK_SPOILED(dequantize, s.bytes({2, 3}), s.floats({3}), s.bytes({3}), {s.whole(1)});
+  CHECK_SPOILED_PART(quantization_parameters, scale, s.floats({2, 3}), {s.whole(1)});
   CHECK_SPOILED(var, s.floats({2, 3}), s.whole(1), {s.real(1)});
   CHECK_SPOILED(logsumexp, s.floats({2, 3}), s.whole(1));
   CHECK_SPOILED(cumsum, s.floats({2, 3}), s.whole(1));
