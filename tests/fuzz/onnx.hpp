@@ -107,6 +107,7 @@ inline Strings larger_seeds() {
       model_of(node("Constant", {}, {"t"}, field(5, field(1, "value") + field(5, field(2, f16) + field(5, 15360))))),
       weight(f32, 2, field(9, bytes_of<float>({1, 2}))),
       weight(f32, 2, field(4, bytes_of<float>({1, 2}))),
+      weight(int4, 3, field(9, "ab")),
       weight(boolean, 2, field(5, "\2\1")),
       weight(i32, 2, external("data", "4") + field(13, field(1, "length") + field(2, "8"))),
       weight(f32, 1 << 14, external("./data"))};

@@ -55,6 +55,6 @@ TEST_CASE("each ONNX operator has a seed") {
   for (const std::string& seed : fuzz::onnx::seeds()) all += seed;
   for (const std::string& name : smelt::onnx_operators()) {
     INFO(name << " needs a line in tests/fuzz/onnx_samples.hpp");
-    CHECK(all.find(onnx_writer::field(4, name)) != std::string::npos);
+    CHECK(all.find(onnx_writer::field(4, name.substr(name.rfind('.') + 1))) != std::string::npos);
   }
 }

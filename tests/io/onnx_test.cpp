@@ -4,10 +4,12 @@
 #include <smelt/io/npy.hpp>
 #include <smelt/io/onnx.hpp>
 #include <smelt/io/onnx/wire.hpp>
+#include <smelt/io/safetensors.hpp>
 
 #include "support/checks.hpp"
 #include "support/devices.hpp"
 #include "support/folders.hpp"
+#include "support/interpret.hpp"
 #include "support/onnx_writer.hpp"
 #include "support/scratch.hpp"
 
@@ -54,6 +56,21 @@ std::string loop_of(const std::string& nodes) {
   return model(node("Loop", {"count", "start", "x"}, {"last", "items"}, subgraph("body", body)) +
                initializer("start", boolean, {}, field(5, 1)) + input("x") + input("count", i64, {}) + output("last") +
                output("items"));
+}
+
+sm::Lazy<double> as_doubles(const sm::AnyExpression& x) {
+  sm::Lazy<double> result;
+  sm::core::with_element_type(x.dtype(), [&]<class T>(T) { result = sm::cast<double>(x.as<T>()); });
+  return result;
+}
+
+/// The tensors whose names are `prefix` and then 0, 1, ...
+std::vector<sm::AnyExpression> numbered(const sm::TensorDict& file, const std::string& prefix, sm::Device device) {
+  std::vector<sm::AnyExpression> all;
+  for (std::string name; file.contains(name = prefix + std::to_string(all.size()));) {
+    sm::core::with_element_type(file.dtype(name), [&]<class T>(T) { all.emplace_back(file.get<T>(name).to(device)); });
+  }
+  return all;
 }
 
 }  // namespace
@@ -468,11 +485,70 @@ TEST_CASE("a zero point of zeros is left out, though its shape is checked") {
   CHECK(refused([&] { return dequantized(hex("0000")); }, "scale or zero point"));
 }
 
+TEST_CASE("ONNX Runtime's operators and packed integers give what it gives") {
+  const auto device = GENERATE(from_range(test_devices()));
+  const sm::TensorDict file = sm::load_safetensors(in_repository("tests/io/onnx_runtime.safetensors"));
+  int cases = 0;
+  for (const std::string& entry : file.names()) {
+    if (!entry.ends_with("/model")) continue;
+    const std::string name = entry.substr(0, entry.find('/'));
+    INFO(name);
+    const sm::OnnxModel network = load(bytes_of(file.get<std::uint8_t>(entry).to_vector()), device);
+    const auto results = sm::eval(network(numbered(file, name + "/input ", device)));
+    const auto expected = numbered(file, name + "/output ", sm::Device::cpu());
+    REQUIRE(results.size() == expected.size());
+    for (std::size_t output = 0; output < results.size(); ++output) {
+      INFO("output " << output);
+      const double error = results[output].dtype() == sm::DType::f16 ? 0x1p-10 : 1e-5;
+      CHECK(near(interpreted(as_doubles(results[output].to(sm::Device::cpu()))),
+                 interpreted(as_doubles(expected[output])), {error, error}));
+    }
+    ++cases;
+  }
+  CHECK(cases > 70);
+}
+
+TEST_CASE("integers of 4 bits are read from a list too, and stay packed") {
+  const auto table = [](const std::string& elements, const Integers& shape) {
+    return model(node("Gather", {"w", "x"}, {"rows"}) + node("Cast", {"rows"}, {"y"}, attribute("to", {f32})) +
+                 initializer("w", int4, shape, elements) + input("x", i64) + output("y"));
+  };
+  CHECK(same(first(load(table(fields(5, Integers{0x87, 0x0F}), {3}))(whole({3}, {2, 1, 0}))), {{3}, {-1, -8, 7}}));
+  check_refused(table(field(9, "abc"), {3}), "needs 2 bytes, but has 3");
+  check_refused(model(input("x", int4) + output("x", int4)), "the type int4 in 'x'");
+
+  const auto rows = first(load(table(field(9, std::string(1 << 19, 'a')), {1024, 1024}))(whole({2}, {5, 7})));
+  CHECK((sm::explain(rows).kernels.size() == 1 && sm::explain(rows).setup_launches == 0));
+}
+
+TEST_CASE("GroupQueryAttention refuses lengths that its cache does not have") {
+  const auto attend = [](std::int32_t last, std::int32_t total) {
+    const auto x = sm::zeros<float>({1, 1, 2});
+    const auto past = sm::zeros<float>({1, 1, 2, 2});
+    return first(
+        sm::apply_onnx("com.microsoft.GroupQueryAttention",
+                       {x, x, x, past, past, sm::full<std::int32_t>({1}, last), sm::full<std::int32_t>({}, total)},
+                       {.attributes = {{"num_heads", 1}, {"kv_num_heads", 1}}}));
+  };
+  CHECK(same(attend(2, 3), {{1, 1, 2}, {0, 0}}));
+  for (const auto& [last, total] : {std::pair{3, 3}, {-1, 3}, {3, 4}})
+    CHECK(refused(attend(last, total), "seqlens_k does not fit"));
+}
+
+TEST_CASE("a model's own function comes before ONNX Runtime's operator of that name") {
+  const std::string own = field(25, field(1, "Gelu") + field(4, "x") + field(5, "y") +
+                                        node("Neg", {"x"}, {"y"}, "", 7) + field(10, "com.microsoft"));
+  CHECK(
+      same(first(load(model(node("com.microsoft.Gelu", {"x"}, {"y"}) + input("x") + output("y")) + own)(list({1, 2}))),
+           {{2}, {-1, -2}}));
+}
+
 TEST_CASE("the manual lists each operator as imported or refused") {
   const std::string manual = sm::core::read_file(in_repository("docs/onnx.md")).value();
   const std::size_t refusals = manual.find("## What is refused");
   const std::string refused_part = manual.substr(refusals, manual.find("\n\n", manual.find('|', refusals)) - refusals);
-  for (const std::string& name : sm::onnx_operators()) {
+  for (const std::string& whole_name : sm::onnx_operators()) {
+    const std::string name = whole_name.substr(whole_name.rfind('.') + 1);
     INFO(name);
     CHECK(manual.find('`' + name + '`') < refusals);
     CHECK(refused_part.find('`' + name + '`') == std::string::npos);

@@ -11,7 +11,7 @@ namespace onnx_writer {
 using Names = std::vector<std::string>;
 using Integers = std::vector<std::int64_t>;
 
-enum Type { f32 = 1, u8, u16 = 4, i32 = 6, i64, string, boolean, f16, f64 };
+enum Type { f32 = 1, u8, u16 = 4, i32 = 6, i64, string, boolean, f16, f64, int4 = 22 };
 
 inline std::string field(int number, const std::string& bytes) {
   std::string encoded;

@@ -98,12 +98,12 @@ struct OnnxOperatorOptions {
   std::optional<int> opset = std::nullopt;
 };
 
-/// Applies one `ai.onnx` operator, such as "Conv". An undefined input stands for an optional one that is left out.
-/// Each call imports anew, so keep the expressions to evaluate them again.
+/// Applies one operator, such as "Conv" or "com.microsoft.QGemm". An undefined input stands for an optional one that is
+/// left out. Each call imports anew, so keep the expressions to evaluate them again.
 std::vector<AnyExpression> apply_onnx(const std::string& name, const std::vector<AnyExpression>& inputs,
                                       const OnnxOperatorOptions& options = {});
 
-/// The names of the `ai.onnx` operators that Smelt imports, in order.
+/// The names of the operators that Smelt imports, in order. Those outside `ai.onnx` start with their domain.
 std::vector<std::string> onnx_operators();
 
 /// Does nothing. If the importer's definitions are missing, the linker prints this name among its errors.

@@ -132,6 +132,14 @@ class Builder {
 
   /// Whether all its elements are known to be zero.
   bool is_zero(Value value) {
+    if ((*graph_)[value.id()].primitive == graph::Primitive::input && is_fixed(value)) {
+      const core::ArrayHandle host = contiguous_on(Device::cpu(), source_of(value.id()).constant);
+      const core::Pin pin(host->paged);
+      const std::string_view bytes = bytes_of(*host);
+      const std::size_t zeros = std::min(bytes.find_first_not_of('\0'), bytes.size());
+      allowance.spend_numbers(static_cast<std::int64_t>(zeros));
+      return zeros == bytes.size();
+    }
     const std::optional<Numbers> numbers = known(value);
     return numbers && std::ranges::all_of(*numbers, [](const core::Number& number) { return number.bits() == 0; });
   }

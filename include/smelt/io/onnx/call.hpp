@@ -4,6 +4,7 @@
 #include "smelt/graph/bits.hpp"
 #include "smelt/graph/indexing.hpp"
 #include "smelt/io/onnx/builder.hpp"
+#include "smelt/io/onnx/packed_integers.hpp"
 
 namespace smelt::io::onnx {
 
@@ -23,8 +24,28 @@ struct Datum {
 
   std::optional<Value> tensor;
   std::shared_ptr<const Values> sequence;
+  /// The width of the tensor's integers in the model, if that is less than a byte.
+  int bits = 0;
+  /// The bytes that the tensor is unpacked from, if they have its rows.
+  std::optional<Value> packed;
 };
 using Data = core::Vector<Datum>;
+
+inline Datum with_bits(Value levels, int bits) {
+  Datum datum(levels);
+  datum.bits = bits;
+  return datum;
+}
+
+inline Datum datum_of(Builder& builder, const Weight& weight) {
+  const Value stored = builder.constant(weight.array);
+  if (weight.bits == 0) return stored;
+  const bool has_rows = has_whole_rows(weight.shape, weight.bits);
+  const Value levels = unpacked(stored, weight.bits, has_rows ? weight.shape[-1] : weight.shape.numel());
+  Datum datum = with_bits(builder.folded(reshape(levels, weight.shape)), weight.bits);
+  if (has_rows) datum.packed = stored;
+  return datum;
+}
 
 class Call;
 
@@ -48,6 +69,9 @@ class Call {
 
   Builder& builder;
   const std::int64_t opset;
+
+  /// The same node on other inputs, for an operator that is another one with steps around it.
+  Call with_inputs(Data others) const { return {node_, scope_, std::move(others)}; }
 
   int inputs() const { return static_cast<int>(inputs_.size()); }
   int outputs() const { return static_cast<int>(node_.outputs.size()); }
@@ -157,9 +181,9 @@ class Call {
     return find_type(code).value_or(otherwise);
   }
 
-  Value tensor(std::string_view name) const {
+  Datum tensor(std::string_view name) const {
     if (attribute(name).tensor == nullptr) reject(name, "a tensor");
-    return builder.constant(attribute(name).tensor->array);
+    return datum_of(builder, *attribute(name).tensor);
   }
 
   int axis(Value of, std::int64_t otherwise) const {

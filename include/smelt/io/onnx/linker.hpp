@@ -66,7 +66,9 @@ class Linker {
 
   Size link_node(Node& node) {
     Size size{1};
-    node.builtin = find_operator(node.type);
+    // A model's own definition of an operator in another domain comes first.
+    const bool is_own = node.type.find('.') != std::string::npos && model_.functions.contains(node.type);
+    node.builtin = is_own ? nullptr : find_operator(node.type);
     if (node.builtin != nullptr) {
       check_builtin(node);
     } else if (const auto found = model_.functions.find(node.type); found != model_.functions.end()) {
@@ -95,7 +97,8 @@ class Linker {
       } else if (has_word("to dtype output_dtype output_datatype output_type", name) &&
                  attribute.integers.size() == 1) {
         const std::int64_t code = attribute.integers[0];
-        if (code != 0 && !find_type(code)) refuse_type(name_of_type(code), node.type);
+        const bool may_pack = has_word("Cast QuantizeLinear", node.type) && find_packed_type(code);
+        if (code != 0 && !find_type(code) && !may_pack) refuse_type(name_of_type(code), node.type);
       }
     }
   }

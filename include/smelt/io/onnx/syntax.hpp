@@ -37,6 +37,22 @@ inline std::optional<DType> find_type(std::int64_t code) {
   }
 }
 
+/// A type of integers, of which a tensor has several in a byte. Between nodes they are held in `dtype`, i8 or u8.
+struct PackedType {
+  DType dtype = DType::u8;
+  int bits = 4;
+};
+
+inline std::optional<PackedType> find_packed_type(std::int64_t code) {
+  switch (code) {
+    case 21: return PackedType{DType::u8, 4};
+    case 22: return PackedType{DType::i8, 4};
+    case 25: return PackedType{DType::u8, 2};
+    case 26: return PackedType{DType::i8, 2};
+    default: return std::nullopt;
+  }
+}
+
 inline std::string name_of_type(std::int64_t code) {
   constexpr const char* names[] = {"undefined",      "float",    "uint8",        "int8",           "uint16",
                                    "int16",          "int32",    "int64",        "string",         "bool",
@@ -52,6 +68,9 @@ struct Weight {
   std::string name;
   std::string unsupported_type;  // empty if Smelt has the type
   StoredTensor stored;
+  // If it has several elements in a byte, what is stored is the bytes, and these describe the elements.
+  int bits = 0;
+  Shape shape;
   std::string external_path;  // empty if the elements are in the model's own file
   Bytes listing;              // the message in the file, if it lists the elements as numbers
   core::ArrayHandle array;

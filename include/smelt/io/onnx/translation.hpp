@@ -30,10 +30,15 @@ inline Data apply_builtin(const Operator& builtin, const Call& call) {
   call.builder.graph().set_current_operator(builtin.name);
   const auto [one, several] = builtin.translation;
   Data results = one != nullptr ? Data{one(call)} : several(call);
+  // These only move elements, so packed integers stay of their type.
+  if (one != nullptr && builtin.takes == Takes::anything && call.has(0) && call.datum(0).bits != 0 &&
+      results[0].as_tensor().dtype() == call[0].dtype()) {
+    results[0].bits = call.datum(0).bits;
+  }
   for (Datum& result : results) {
     if (!result.tensor) continue;
     if (result.tensor->rank() > max_rank) core::fail("its result has more than {} axes", max_rank);
-    result = call.builder.folded(*result.tensor);
+    result.tensor = call.builder.folded(*result.tensor);
   }
   return results;
 }
@@ -85,7 +90,7 @@ inline Data translate(const Body& body, Scope scope, const Data& inputs) {
   }
   scope.builder.allowance.spend_tensors(1 + std::ssize(body.initializers) + std::ssize(body.inputs) +
                                         std::ssize(body.outputs));
-  for (const auto& weight : body.initializers) scope.values[weight->name] = scope.builder.constant(weight->array);
+  for (const auto& weight : body.initializers) scope.values[weight->name] = datum_of(scope.builder, *weight);
   for (std::size_t input = 0; input < body.inputs.size(); ++input) {
     Datum& value = scope.values[body.inputs[input].info.name];
     if (input < inputs.size() && inputs[input].is_present()) value = inputs[input];

@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "smelt/core/text.hpp"
+#include "smelt/io/onnx/packed_integers.hpp"
 #include "smelt/io/onnx/wire.hpp"
 #include "smelt/io/paged_elements.hpp"
 
@@ -22,13 +23,20 @@ class WeightReader {
     const auto weight = std::make_shared<Weight>();
     const Record record = parse(message);
     weight->name = record.name;
-    if (!find_type(record.type)) {
+    const std::optional<PackedType> packed = find_packed_type(record.type);
+    if (!packed && !find_type(record.type)) {
       weight->unsupported_type = name_of_type(record.type);
       return weight;
     }
-    weight->stored = {*find_type(record.type), record.extents};
+    weight->stored = {packed ? packed->dtype : *find_type(record.type), record.extents};
     const std::string part = core::format("the tensor '{}'", record.name);
-    const std::uint64_t bytes = checked_byte_count(file_, part, weight->stored);
+    std::uint64_t bytes = checked_byte_count(file_, part, weight->stored);
+    if (packed) {
+      weight->bits = packed->bits;
+      weight->shape = weight->stored.shape;
+      weight->stored.shape = shape_of_bytes(weight->shape, packed->bits);
+      bytes = weight->stored.shape.numel();
+    }
     const auto require_count = [&](std::uint64_t held, std::uint64_t needed, const char* unit) {
       if (held == needed) return;
       file_.fail("{} of {} {} needs {} {}, but has {}", part, weight->stored.dtype, weight->stored.shape, needed, unit,

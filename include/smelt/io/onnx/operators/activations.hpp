@@ -21,7 +21,10 @@ inline Value hard_sigmoid(const Call& call) {
   return ops::Hardsigmoid{{call.real("alpha", 0.2), call.real("beta", 0.5)}}.lower(call[0]);
 }
 
-inline Value swish(const Call& call, Value x) { return x * ops::Sigmoid::lower(x * call.real("alpha", 1)); }
+inline Value leaky_relu(const Call& call) { return ops::LeakyRelu{{call.real("alpha", 0.01)}}.lower(call[0]); }
+
+inline Value scaled_swish(Value x, double alpha) { return x * ops::Sigmoid::lower(x * alpha); }
+inline Value swish(const Call& call, Value x) { return scaled_swish(x, call.real("alpha", 1)); }
 
 template <Value (*activation)(const Call&, Value)>
 Value activated(const Call& call) {
@@ -50,16 +53,22 @@ inline Value shrink(const Call& call) {
 }
 
 /// Applies `function` along the axis. Before opset 13, that took in all axes after it too.
+inline Value over_classes(Value x, int axis, std::int64_t opset, Value (*function)(Value, int)) {
+  return opset >= 13 ? function(x, axis) : reshape(function(ops::Flatten{axis}.lower(x), axis), x.shape());
+}
+
 inline Value over_classes(const Call& call, Value (*function)(Value, int)) {
-  const Value x = call[0];
-  if (call.opset >= 13) return function(x, call.axis(x, -1));
-  const int axis = call.axis(x, 1);
-  return reshape(function(ops::Flatten{axis}.lower(x), axis), x.shape());
+  return over_classes(call[0], call.axis(call[0], call.opset >= 13 ? -1 : 1), call.opset, function);
+}
+
+template <bool logarithmic>
+Value softmax_along(Value x, int axis) {
+  return ops::Softmax<logarithmic>{axis}.lower(x);
 }
 
 template <bool logarithmic>
 Value softmax(const Call& call) {
-  return over_classes(call, [](Value x, int axis) { return ops::Softmax<logarithmic>{axis}.lower(x); });
+  return over_classes(call, softmax_along<logarithmic>);
 }
 
 inline Value hardmax(const Call& call) {
@@ -85,8 +94,7 @@ inline constexpr Operator activation_operators[] = {
      [](const Call& call) { return ops::Elu{{call.real("alpha", 1)}}.lower(call[0]); }},
     {"Celu", 1, Takes::floats, "alpha",
      [](const Call& call) { return ops::Celu{{call.real("alpha", 1)}}.lower(call[0]); }},
-    {"LeakyRelu", 1, Takes::floats, "alpha",
-     [](const Call& call) { return ops::LeakyRelu{{call.real("alpha", 0.01)}}.lower(call[0]); }},
+    {"LeakyRelu", 1, Takes::floats, "alpha", leaky_relu},
     {"ThresholdedRelu", 1, Takes::floats, "alpha",
      [](const Call& call) { return where(call[0] > call.real("alpha", 1), call[0], 0); }},
     {"PRelu", 2, Takes::numbers, "", prelu},

@@ -132,7 +132,20 @@ inline DType target_type(const Call& call) {
   return call.type("to", DType::f32);
 }
 
+/// To integers of fewer bits than a byte, it keeps the low bits.
+inline Data converted(Value x, DType dtype, int bits) {
+  if (bits == 0) return {cast(x, dtype)};
+  const Value byte = cast(core::is_float(x.dtype()) ? cast(x, DType::i32) : x, dtype);
+  return {with_bits(bits_at(byte, byte.literal(0), bits), bits)};
+}
+
+inline Data cast_to(const Call& call) {
+  const std::optional<PackedType> packed = find_packed_type(call.integer("to"));
+  return packed ? converted(call[0], packed->dtype, packed->bits) : converted(call[0], target_type(call), 0);
+}
+
 inline Value bit_cast(const Call& call) {
+  if (call.datum(0).bits != 0) core::fail("from integers of {} bits is not supported", call.datum(0).bits);
   const DType from = call[0].dtype();
   const DType to = target_type(call);
   if (from == to) return call[0];
@@ -184,10 +197,9 @@ inline constexpr Operator arithmetic_operators[] = {
     {"BitShift", 2, Takes::integers, "direction", shift},
     {"BitCast", 1, Takes::anything, "to", bit_cast},
     // Only 8-bit floats heed saturate and round_mode.
-    {"Cast", 1, Takes::anything, "to saturate round_mode",
-     [](const Call& call) { return cast(call[0], target_type(call)); }},
+    {"Cast", 1, Takes::anything, "to saturate round_mode", cast_to},
     {"CastLike", 2, Takes::anything, "saturate round_mode",
-     [](const Call& call) { return cast(call[0], call[1].dtype()); }},
+     [](const Call& call) { return converted(call[0], call[1].dtype(), call.datum(1).bits); }},
 };
 
 }  // namespace smelt::io::onnx

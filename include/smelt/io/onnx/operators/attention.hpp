@@ -6,12 +6,19 @@
 
 namespace smelt::io::onnx {
 
+/// From [batch, sequence, heads * features] to [batch, heads, sequence, features].
+inline Value split_heads(Value x, std::int64_t heads) {
+  return transpose(reshape(x, {x.shape()[0], x.shape()[1], heads, x.shape()[2] / heads}), 1, 2);
+}
+
+inline std::int64_t heads_in(const Call& call, const char* name) {
+  return ops::at_least(call[0], name, call.integer(name), 1);
+}
+
 /// To [batch, heads, sequence, features]. An input of three axes has its heads joined with the features.
 inline Value by_head(const Call& call, int input, const char* heads_name) {
   const Value x = call.ranked(input, 3, 4);
-  if (x.rank() == 4) return x;
-  const std::int64_t heads = ops::at_least(x, heads_name, call.integer(heads_name), 1);
-  return transpose(reshape(x, {x.shape()[0], x.shape()[1], heads, x.shape()[2] / heads}), 1, 2);
+  return x.rank() == 4 ? x : split_heads(x, heads_in(call, heads_name));
 }
 
 /// Undoes `by_head` for a result like input 0.
@@ -47,21 +54,22 @@ inline std::optional<Value> attention_bias(const Call& call, Value query, Value 
   return bias;
 }
 
-inline Data attention(const Call& call) {
-  const Value query = by_head(call, 0, "q_num_heads");
-  const auto with_past = [&](int input, int past) {
-    const Value present = by_head(call, input, "kv_num_heads");
-    return call.has(past) ? concat({call[past], present}, 2) : present;
-  };
-  const Value key = with_past(1, 4);
-  const Value value = with_past(2, 5);
-  const std::optional<Value> bias = attention_bias(call, query, key);
-  const Value scale = widen(query).literal(call.real("scale", 1 / std::sqrt(static_cast<double>(query.shape()[3]))));
-  const double cap = call.real("softcap", 0);
+/// What attention gives. The stages are the scores, those after the first and the second of cap and bias, and the
+/// weights.
+struct Attended {
+  Value y;
+  Values stages = {};
+};
+
+/// For operands [batch, heads, sequence, features]. A `cap` of 0 is none. There are stages only if asked for.
+inline Attended attend(Value query, Value key, Value value, std::optional<Value> bias, double factor, double cap,
+                       bool caps_first, bool wants_stages = false) {
+  const Value scale = widen(query).literal(factor);
   if (!core::is_float(value.dtype())) core::fail("the input V is of {}, but must be a float", value.dtype());
+  const Value seed = literal(query.graph(), DType::i64, {});
   const Value plain = ops::attention_for({.scale = 1, .enable_gqa = true})
-                          .lower(query, key, value, scale, scale.literal(0), call.builder.integer(0), bias);
-  if (cap <= 0 && !call.wants(3)) return {like_input(call, cast(plain, query.dtype())), key, value};
+                          .lower(query, key, value, scale, scale.literal(0), seed, bias);
+  if (cap <= 0 && !wants_stages) return {cast(plain, query.dtype())};
 
   // Smelt's operator has checked the shapes, but it neither caps its scores nor shows them.
   const auto shared = [&](Value x) {
@@ -70,24 +78,39 @@ inline Data attention(const Call& call) {
   Values stages{widen(ops::Matmul::lower(query, transpose(shared(key), 2, 3))) * scale};
   const auto capped = [&](Value x) { return cap > 0 ? where(equal(x, -HUGE_VAL), x, tanh(x / cap) * cap) : x; };
   const auto biased = [&](Value x) { return bias ? x + *bias : x; };
-  // The two changed places in opset 25.
-  stages.push_back(call.opset < 25 ? biased(stages[0]) : capped(stages[0]));
-  stages.push_back(call.opset < 25 ? capped(stages[1]) : biased(stages[1]));
+  stages.push_back(caps_first ? capped(stages[0]) : biased(stages[0]));
+  stages.push_back(caps_first ? biased(stages[1]) : capped(stages[1]));
   // A query with no key left has the weights 0, and the NaNs of its softmax must not reach a gradient.
   const Value has_no_key = equal(reduce(MapOp::maximum, stages[2], {3}), -HUGE_VAL);
   const Value scores = ops::differentiated_as(stages[2], where(has_no_key, 0, stages[2]));
   stages.push_back(where(equal(stages[2], -HUGE_VAL), 0, ops::Softmax<false>{}.lower(scores)));
+  return {cast(ops::Matmul::lower(cast(stages.back(), value.dtype()), shared(value)), query.dtype()), stages};
+}
+
+inline double usual_scale(Value query) { return 1 / std::sqrt(static_cast<double>(query.shape()[3])); }
+
+inline Data attention(const Call& call) {
+  const Value query = by_head(call, 0, "q_num_heads");
+  const auto with_past = [&](int input, int past) {
+    const Value present = by_head(call, input, "kv_num_heads");
+    return call.has(past) ? concat({call[past], present}, 2) : present;
+  };
+  const Value key = with_past(1, 4);
+  const Value value = with_past(2, 5);
+  // The cap and the bias changed places in opset 25.
+  const auto [y, stages] =
+      attend(query, key, value, attention_bias(call, query, key), call.real("scale", usual_scale(query)),
+             call.real("softcap", 0), call.opset >= 25, call.wants(3));
+  if (stages.empty()) return {like_input(call, y), key, value};
   const std::int64_t shown = call.integer("qk_matmul_output_mode", 0);
   if (shown < 0 || shown > 3) core::fail("the qk_matmul_output_mode {} is not supported", shown);
-  const Value y = ops::Matmul::lower(cast(stages.back(), value.dtype()), shared(value));
-  return {like_input(call, cast(y, query.dtype())), key, value, cast(stages[shown], query.dtype())};
+  return {like_input(call, y), key, value, cast(stages[shown], query.dtype())};
 }
 
 /// Each head's state is a matrix [keys, values], which a loop decays, corrects and reads at each step.
 inline Data linear_attention(const Call& call) {
   const Value first = call.ranked(0, 3, 3);
-  const auto heads_in = [&](const char* name) { return ops::at_least(first, name, call.integer(name), 1); };
-  const std::int64_t heads = heads_in(call.integer("v_num_heads", 0) != 0 ? "v_num_heads" : "kv_num_heads");
+  const std::int64_t heads = heads_in(call, call.integer("v_num_heads", 0) != 0 ? "v_num_heads" : "kv_num_heads");
   const std::int64_t batch = first.shape()[0];
   const std::int64_t steps = first.shape()[1];
   // To [steps, batch, heads, rows, features]. Fewer heads than the state has are shared, and more become rows.
@@ -98,9 +121,9 @@ inline Data linear_attention(const Call& call) {
     const Value all = ops::RepeatInterleave{std::max<std::int64_t>(heads / own_heads, 1), 2}.lower(own);
     return ops::Unflatten{2, {heads, all.shape()[2] / heads}}.lower(all);
   };
-  const Value query = by_step(0, heads_in("q_num_heads"));
-  const Value key =
-      ops::require_shape(by_step(1, heads_in("kv_num_heads")), "key by head", graph::with_extent(query.shape(), 3, 1));
+  const Value query = by_step(0, heads_in(call, "q_num_heads"));
+  const Value key = ops::require_shape(by_step(1, heads_in(call, "kv_num_heads")), "key by head",
+                                       graph::with_extent(query.shape(), 3, 1));
   const Value value = by_step(2, heads);
   const Shape shape{batch, heads, key.shape()[4], value.shape()[4]};
   const std::string_view rule = call.choice("update_rule", {"gated_delta", "gated", "delta", "linear"});
@@ -125,28 +148,36 @@ inline Data linear_attention(const Call& call) {
           cast(transpose(stacked[1], 0, 1), kept)};
 }
 
-inline Value rotary_embedding(const Call& call) {
-  const Value x = widen(by_head(call, 0, "num_heads"));
-  const std::int64_t given = call.integer("rotary_embedding_dim", 0);
-  const std::int64_t width = given == 0 ? x.shape()[3] : given;
+/// Turns pairs among the first `width` features of x [batch, heads, sequence, features], or among all if that is 0. The
+/// tables are [batch, sequence, width / 2].
+inline Value rotated(Value given, Value cosines, Value sines, std::int64_t width, bool is_interleaved) {
+  const Value x = widen(given);
+  if (width == 0) width = x.shape()[3];
   if (width < 0 || width > x.shape()[3] || width % 2 != 0) {
     core::fail("it must turn an even number of the {} features, not {}", x.shape()[3], width);
   }
-  const auto table = [&](int input) {
-    const Value rows =
-        call.has(3) ? ops::Embedding{}.lower(call.like_first(input), call.ranked(3, 2, 2)) : call.ranked(input, 3, 3);
-    return broadcast_to(unsqueeze(cast(rows, x.dtype()), 1), graph::with_extent(x.shape(), 3, width / 2));
-  };
   // The two members of a pair get an axis of their own.
-  const int member = call.flag("interleaved") ? 4 : 3;
+  const int member = is_interleaved ? 4 : 3;
+  const auto table = [&](Value rows) {
+    return unsqueeze(broadcast_to(unsqueeze(cast(rows, x.dtype()), 1), graph::with_extent(x.shape(), 3, width / 2)),
+                     member);
+  };
   const Value pairs =
       ops::Unflatten{3, member == 4 ? Shape{width / 2, 2} : Shape{2, width / 2}}.lower(slice(x, 3, 0, width));
-  const Value sine = unsqueeze(table(2), member);
-  const Value turned =
-      pairs * unsqueeze(table(1), member) + flip(pairs, member) * where(positions(pairs, member) < 1, -sine, sine);
+  const Value sine = table(sines);
+  const Value turned = pairs * table(cosines) + flip(pairs, member) * where(positions(pairs, member) < 1, -sine, sine);
   Value y = ops::Flatten{3}.lower(turned);
   if (width < x.shape()[3]) y = concat({y, slice(x, 3, width, x.shape()[3])}, 3);
-  return like_input(call, cast(y, call[0].dtype()));
+  return cast(y, given.dtype());
+}
+
+inline Value rotary_embedding(const Call& call) {
+  const auto table = [&](int input) {
+    return call.has(3) ? ops::Embedding{}.lower(call.like_first(input), call.ranked(3, 2, 2))
+                       : call.ranked(input, 3, 3);
+  };
+  return like_input(call, rotated(by_head(call, 0, "num_heads"), table(1), table(2),
+                                  call.integer("rotary_embedding_dim", 0), call.flag("interleaved")));
 }
 
 inline constexpr Operator attention_operators[] = {

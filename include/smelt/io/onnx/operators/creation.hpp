@@ -5,7 +5,7 @@
 
 namespace smelt::io::onnx {
 
-inline Value stated_constant(const Call& call) {
+inline Datum stated_datum(const Call& call) {
   Builder& builder = call.builder;
   if (call.has("value_int")) return builder.integer(call.integer("value_int"));
   if (call.has("value_ints")) return builder.integers(call.integers("value_ints"));
@@ -13,6 +13,8 @@ inline Value stated_constant(const Call& call) {
   if (call.has("value_floats")) return builder.reals(DType::f32, call.reals("value_floats"));
   return call.tensor("value");
 }
+
+inline Data stated_constant(const Call& call) { return {stated_datum(call)}; }
 
 /// A shape from an input, which has neither a negative extent nor too many elements.
 inline Shape read_shape(const Call& call, int input) {
@@ -22,10 +24,9 @@ inline Shape read_shape(const Call& call, int input) {
   return shape;
 }
 
-inline Value constant_of_shape(const Call& call) {
-  const Value fill =
-      call.has("value") ? reshape(call.tensor("value"), {}) : literal(call.builder.graph(), DType::f32, {});
-  return broadcast_to(call.builder.folded(fill), read_shape(call, 0));
+inline Data constant_of_shape(const Call& call) {
+  const Datum fill = call.has("value") ? call.tensor("value") : literal(call.builder.graph(), DType::f32, {});
+  return {with_bits(broadcast_to(call.builder.folded(reshape(fill.as_tensor(), {})), read_shape(call, 0)), fill.bits)};
 }
 
 inline Value shape_of(const Call& call) {

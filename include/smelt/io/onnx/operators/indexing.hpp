@@ -15,13 +15,26 @@ inline Value from_start(Value indices, std::int64_t extent) {
   return where(wide < 0, wide + literal(wide.graph(), DType::i64, {0, extent}), wide);
 }
 
+/// `x` at the flattened `indices` along `axis`. Packed integers are picked as bytes, and so are never stored unpacked.
+inline Value picked(const Datum& x, int axis, Value indices,
+                    graph::OutOfRange out_of_range = graph::OutOfRange::fault) {
+  const Value whole = x.as_tensor();
+  const Value positions = along(indices, axis, whole.rank());
+  if (!x.packed || axis == whole.rank() - 1) return gather(whole, axis, positions, out_of_range);
+  return unpacked(gather(*x.packed, axis, positions, out_of_range), x.bits, whole.shape()[-1]);
+}
+
+inline Shape gathered_shape(Value x, int axis, Value indices) {
+  return joined(joined(extents_of(x, 0, axis), indices.shape().extents()), extents_of(x, axis + 1));
+}
+
 inline Value gathered(const Call& call) {
   const Value x = call[0];
   const int axis = call.axis(x, 0);
   const Value indices = from_start(call[1], x.shape()[axis]);
-  const Shape shape = joined(joined(extents_of(x, 0, axis), indices.shape().extents()), extents_of(x, axis + 1));
+  const Shape shape = gathered_shape(x, axis, indices);
   const std::optional<Numbers> known = call.builder.known(indices);
-  if (!known) return reshape(gather(x, axis, along(indices, axis, x.rank())), shape);
+  if (!known) return reshape(picked(call.datum(0), axis, indices), shape);
   Integers picks;
   for (const core::Number& index : *known) {
     if (index.integer < 0 || index.integer >= x.shape()[axis]) {
@@ -65,8 +78,8 @@ inline Value gathered_slices(const Call& call) {
   const Value position = flat_positions(indices, x, first);
   const int rest = first + static_cast<int>(indices.shape()[-1]);
   const Value table = reshape(x, {volume_of(x, 0, first), volume_of(x, first, rest), volume_of(x, rest)});
-  const Value picked = gather(table, 1, reshape(position, {table.shape()[0], volume_of(position, first), 1}));
-  return reshape(picked, joined(position.shape().extents(), extents_of(x, rest)));
+  const Value slices = gather(table, 1, reshape(position, {table.shape()[0], volume_of(position, first), 1}));
+  return reshape(slices, joined(position.shape().extents(), extents_of(x, rest)));
 }
 
 inline std::optional<ScatterReduction> scatter_reduction(const Call& call) {

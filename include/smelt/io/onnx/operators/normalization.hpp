@@ -54,20 +54,23 @@ inline Value scaled_and_shifted(const Call& call, Value y) {
   return call.has(2) ? y + broadcast_to(parameter(call, 2), y.shape()) : y;
 }
 
-inline Data layer_normalization(const Call& call) {
+/// The result, the mean and the inverse of the deviation. Without `subtracts_mean` it is the RMS norm, whose mean is 0.
+inline Data normalized(const Call& call, bool subtracts_mean, double epsilon, DType dtype) {
   const Value x = widen(call[0]);
   const int axis = call.axis(x, -1);
-  const Value y = ops::LayerNorm{extents_of(x, axis), {epsilon_of(call)}}.lower(x);
-  const Value centre = ops::centre_of(x, axes_from(x, axis));
-  const Value inverse = 1 / sqrt(mean((x - centre) * (x - centre), axes_from(x, axis)) + epsilon_of(call));
+  const Value y = subtracts_mean ? ops::LayerNorm{extents_of(x, axis), {epsilon}}.lower(x)
+                                 : ops::RmsNorm{extents_of(x, axis), {epsilon}}.lower(x);
+  const Value centre = subtracts_mean ? ops::centre_of(x, axes_from(x, axis)) : x.literal(0);
+  const Value inverse = 1 / sqrt(mean((x - centre) * (x - centre), axes_from(x, axis)) + epsilon);
   const DType stash = call.type("stash_type", DType::f32);
-  return {cast(scaled_and_shifted(call, y), call[0].dtype()), cast(centre, stash), cast(inverse, stash)};
+  return {cast(scaled_and_shifted(call, y), dtype), broadcast_to(cast(centre, stash), inverse.shape()),
+          cast(inverse, stash)};
 }
 
+inline Data layer_normalization(const Call& call) { return normalized(call, true, epsilon_of(call), call[0].dtype()); }
+
 inline Value rms_normalization(const Call& call) {
-  const Value x = widen(call[0]);
-  const Value y = ops::RmsNorm{extents_of(x, call.axis(x, -1)), {epsilon_of(call)}}.lower(x);
-  return cast(scaled_and_shifted(call, y), call[1].dtype());
+  return normalized(call, false, epsilon_of(call), call[1].dtype())[0].as_tensor();
 }
 
 inline Value mean_variance_normalization(const Call& call) {

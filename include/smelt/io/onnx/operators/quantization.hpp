@@ -1,22 +1,14 @@
-// Linear quantisation to i8 and u8, and the products of what is quantised.
+// Linear quantisation to integers of 8 bits or fewer, and the products of what is quantised.
 #pragma once
 
 #include "smelt/io/onnx/operators/convolution.hpp"
+#include "smelt/ops/linear_quantization.hpp"
 
 namespace smelt::io::onnx {
 
 /// A scale or a zero point for the whole of input 0, for each position along an axis, or for each block along it.
 inline Value spread_over(const Call& call, int input) {
-  const Value x = call[0];
-  const Value given = call[input];
-  const std::int64_t block = call.integer("block_size", 0);
-  if (given.shape().numel() == 1) return reshape(given, {});
-  const int axis = call.axis(x, 1);
-  const std::int64_t extent = x.shape()[axis];
-  if (block == 0) return along(ops::require_shape(given, "scale or zero point", {extent}), axis, x.rank());
-  const std::int64_t blocks = core::ceil_div(extent, ops::at_least(x, "block_size", block, 1));
-  ops::require_shape(given, "scale or zero point", graph::with_extent(x.shape(), axis, blocks));
-  return slice(ops::RepeatInterleave{block, axis}.lower(given), axis, 0, extent);
+  return ops::spread_over(call[0], call[input], {call.integer("axis", 1), call.integer("block_size", 0)});
 }
 
 /// The zero point in an input, as `laid_out` gives it, unless it is absent or a constant of zeros. The compiler does
@@ -24,41 +16,51 @@ inline Value spread_over(const Call& call, int input) {
 inline std::optional<Value> zero_point_in(const Call& call, int input, core::FunctionRef<Value()> laid_out) {
   if (!call.has(input)) return std::nullopt;
   const Value zero_point = laid_out();
-  return call.builder.is_zero(call[input]) ? std::nullopt : std::optional(zero_point);
+  const bool is_zero = call.builder.is_zero(call.datum(input).packed.value_or(call[input]));
+  return is_zero ? std::nullopt : std::optional(zero_point);
 }
 
-/// The cast saturates.
 inline Value rounded_to(DType dtype, Value steps, std::optional<Value> zero_point) {
   if (dtype != DType::i8 && dtype != DType::u8) core::fail("quantising to {} is not supported", dtype);
-  const Value whole = map(MapOp::round, steps);
-  return cast(zero_point ? whole + cast(*zero_point, steps.dtype()) : whole, dtype);
+  return ops::quantize_steps(dtype, steps, zero_point);
 }
 
-inline Value quantize_linear(const Call& call) {
+inline PackedType quantized_type(const Call& call) {
+  const std::int64_t code = call.integer("output_dtype", 0);
+  if (const std::optional<PackedType> packed = find_packed_type(code)) return *packed;
+  if (code == 0 && call.has(2)) return {call[2].dtype(), call.datum(2).bits};
+  return {call.type("output_dtype", DType::u8), 0};
+}
+
+inline Data quantize_linear(const Call& call) {
   const Value scale = spread_over(call, 1);
   const auto zero_point = zero_point_in(call, 2, [&] { return spread_over(call, 2); });
   const DType stated = call.type("precision", scale.dtype());
   const DType precision = core::is_float(stated) ? stated : DType::f64;
   const Value steps = cast(widen(cast(call[0], precision)) / widen(cast(scale, precision)), precision);
-  return rounded_to(call.type("output_dtype", call.has(2) ? call[2].dtype() : DType::u8), widen(steps), zero_point);
+  const auto [dtype, bits] = quantized_type(call);
+  const Value levels = rounded_to(dtype, widen(steps), zero_point);
+  if (bits == 0) return {levels};
+  const int lowest = dtype == DType::i8 ? -(1 << (bits - 1)) : 0;
+  return {with_bits(clamp(levels, lowest, lowest + (1 << bits) - 1), bits)};
+}
+
+inline Value float_scale(Value scale) {
+  if (core::is_float(scale.dtype())) return scale;
+  core::fail("the scale is of {}, but must be a float", scale.dtype());
 }
 
 inline Value dequantize_linear(const Call& call) {
-  const Value scale = spread_over(call, 1);
-  if (!core::is_float(scale.dtype())) core::fail("the scale is of {}, but must be a float", scale.dtype());
-  const DType wide = core::arithmetic_type(scale.dtype());
+  const Value scale = float_scale(spread_over(call, 1));
   const auto zero_point = zero_point_in(call, 2, [&] { return spread_over(call, 2); });
-  const Value steps = zero_point ? cast(call[0], wide) - cast(*zero_point, wide) : cast(call[0], wide);
-  return cast(steps * widen(scale), call.type("output_dtype", scale.dtype()));
+  return cast(ops::dequantize_levels(call[0], scale, zero_point), call.type("output_dtype", scale.dtype()));
 }
 
 inline Data dynamic_quantize_linear(const Call& call) {
   const Value x = cast(call[0], DType::f32);
-  const Value low = minimum(reshape(reduce(MapOp::minimum, x, axes_from(x, 0)), {}), 0);
-  const Value high = maximum(reshape(reduce(MapOp::maximum, x, axes_from(x, 0)), {}), 0);
-  const Value scale = where(equal(high, low), 1, (high - low) / 255);
-  const Value zero_point = rounded_to(DType::u8, -low / scale, std::nullopt);
-  return {rounded_to(DType::u8, x / scale, zero_point), scale, zero_point};
+  const auto [scale, zero_point] = ops::calibrate(DType::u8, ops::extreme_for(MapOp::minimum, x, std::nullopt),
+                                                  ops::extreme_for(MapOp::maximum, x, std::nullopt), false);
+  return {rounded_to(DType::u8, x / scale, zero_point), scale, zero_point.value()};
 }
 
 /// A scale or a zero point that is one number, or a list along `axis` of `like`, or already broadcasts against that.
