@@ -31,6 +31,15 @@ inline std::optional<core::Number> literal_in(graph::Value value) {
 inline graph::Value with_other_sign(graph::Value bytes) {
   const bool is_signed = bytes.dtype() == DType::i8;
   const DType other = is_signed ? DType::u8 : DType::i8;
+  // Twice is no change.
+  const graph::Graph& graph = bytes.graph();
+  const graph::Node& node = graph[bytes.id()];
+  if (node.primitive == graph::Primitive::map && node.op == MapOp::cast && graph[node.operands[0]].dtype == other) {
+    const graph::Node& change = graph[node.operands[0]];
+    const auto operand = [&](int position) { return graph::Value(bytes.graph(), change.operands[position]); };
+    const bool is_xor = change.primitive == graph::Primitive::map && change.op == MapOp::logical_xor;
+    if (is_xor && std::abs(literal_in(operand(1)).value_or(core::Number()).integer) == 128) return operand(0);
+  }
   if (const auto number = literal_in(bytes))
     return literal(bytes.graph(), other, {0, number->integer + (is_signed ? 128 : -128)});
   return cast(map(MapOp::logical_xor, bytes, is_signed ? -128 : 128), other);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "smelt/fuse/dequantized.hpp"
+#include "smelt/fuse/byte_pooling.hpp"
 #include "smelt/fuse/narrow_products.hpp"
 #include "smelt/fuse/requantizing.hpp"
 
@@ -12,19 +12,22 @@ class IntegerProducts {
  public:
   explicit IntegerProducts(const Request& request) : request_(request) {
     for (NodeId id = 0; id < graph_.size(); ++id) {
+      has_bytes_ |= core::is_byte(graph_[id].dtype);
       if (graph_[id].primitive == graph::Primitive::reduce && sums_products(graph_, graph_[id])) consider(id);
     }
   }
 
   std::optional<Request> run(graph::Graph& result) {
-    if (sums_.empty()) return std::nullopt;
+    if (!has_bytes_) return std::nullopt;
     choose_signs();
     Requantizer requantizer(request_, copies_);
+    BytePooling pooling(graph_, copies_, is_stored_changed_);
     const Sum* next = sums_.begin();
     return copies_.run(result, [&](NodeId id) {
       if (next == sums_.end() || next->node != id) {
-        const std::optional<Value> steps = requantizer.visit(id);
-        return steps ? steps : read_with_other_sign(id);
+        std::optional<Value> other = requantizer.visit(id);
+        if (!other) other = pooling.visit(id);
+        return other ? other : read_with_other_sign(id);
       }
       const std::optional<Value> total = factored(*next++);
       if (total && graph_[id].dtype == DType::f32) requantizer.note_factored(id);
@@ -126,6 +129,7 @@ class IntegerProducts {
   const graph::Graph& graph_ = request_.graph;
   Rewriter copies_{request_};
   Dequantizer dequantizer_{graph_, copies_};
+  bool has_bytes_ = false;
   core::Vector<Sum> sums_;
   core::Vector<int> is_stored_changed_ = core::Vector<int>(graph_.size(), 0);
 };

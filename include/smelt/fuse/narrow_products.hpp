@@ -11,7 +11,8 @@ namespace smelt::fuse {
 ///   sb
 ///
 /// Padding becomes the zero point. The terms of a constant operand are constants, and so end up in the bias.
-/// The result is on the empty graph `result`; nothing if there is no such sum.
+/// requantizing.hpp and byte_pooling.hpp have what is done between the sums. The result is on the empty graph `result`;
+/// nothing if there are no bytes.
 std::optional<Request> with_integer_products(const Request& request, graph::Graph& result);
 
 /// Where the request allows, rounds the operands of f32 contractions to bf16. That happens beneath their views, so a

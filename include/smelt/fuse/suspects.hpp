@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "smelt/core/sort.hpp"
+#include "smelt/fuse/dequantized.hpp"
 #include "smelt/fuse/family.hpp"
 #include "smelt/fuse/grouping.hpp"
 
@@ -105,6 +106,8 @@ class CutFinder {
     const graph::Node& node = graph_[id];
     if (!readers_.contains(id) || !has_fair_size(id) || node.dtype == DType::boolean) return false;
     if (node.primitive == Primitive::materialize || node.lineage.source_elements == 1) return false;
+    // Bytes are stored as they are.
+    if (way_to_bytes(graph_, id).size() > 1) return false;
     // Neither a sum's products nor the taps that it reads.
     const auto is_summed = [&](NodeId each) {
       return readers_.contains(each) && graph_[readers_.at(each)[0]].primitive == Primitive::reduce;

@@ -114,6 +114,8 @@ class ElementwiseWriter {
     constexpr std::int64_t shortest_chain = 16;
     const bool is_long = kernel_.family == fuse::Family::column && volume(kernel_.stages[0].axes) > shortest_chain;
     int lanes = lanes_along(kernel_, target, axis_.extent, is_long && !across_ && !stencil_);
+    if (kernel_.family == fuse::Family::window && !across_)
+      lanes = lanes_of_bytes(kernel_, target, axis_.extent, lanes);
     const bool may_widen =
         !stencil_ || count_loads_by_lane(kernel_, kernel_.needed_by(kernel_.stages[0]), axis_, target) == 0;
     if (may_widen || config.width < 0) lanes = varied_lanes(lanes, axis_.extent, config.width);

@@ -29,6 +29,17 @@ inline int lanes_along(const fuse::Kernel& kernel, const Target& target, std::in
   return has_chains ? chains * lanes : lanes_for(extent, lanes);
 }
 
+/// A window over nothing but bytes fills a register with them, as far as that leaves no vector partly masked.
+inline int lanes_of_bytes(const fuse::Kernel& kernel, const Target& target, std::int64_t extent, int lanes) {
+  for (const fuse::Stage& stage : kernel.stages) {
+    for (const fuse::TermId id : kernel.needed_by(stage)) {
+      if (size_of(kernel.terms[id].dtype) > 1 || kernel.terms[id].kind == fuse::Term::Kind::gather) return lanes;
+    }
+  }
+  while (lanes < target.lanes(DType::u8) && extent % (2 * lanes) == 0) lanes *= 2;
+  return lanes;
+}
+
 /// `lanes`, or a few registers of them where that wastes little. Stages that wait for each other then overlap.
 inline int overlapping_lanes(const fuse::Kernel& kernel, const Target& target, std::int64_t extent, int lanes) {
   constexpr std::size_t most_terms = 48;
