@@ -87,6 +87,21 @@ sm::Lazy<T> quantized(const Floats& x, float scale, float zero_point) {
   return sm::cast<T>(sm::round(x / scale) + zero_point);
 }
 
+// With literals, as an imported model has them.
+struct Dequantized {
+  template <class...>
+  using Result = float;
+  static sm::graph::Value lower(sm::graph::Value q) { return (cast(q, sm::DType::f32) - -7) * 0.3; }
+};
+
+struct Quantized {
+  template <class...>
+  using Result = int8_t;
+  static sm::graph::Value lower(sm::graph::Value x) {
+    return cast(map(sm::graph::MapOp::round, x / 0.3) + -7, sm::DType::i8);
+  }
+};
+
 bool has_dot_products(const auto& expression) {
   return sm::to_string(sm::explain(expression)).find("dot products") != std::string::npos;
 }
@@ -161,6 +176,32 @@ TEST_CASE("a quantised block keeps its activations in bytes, and requantises in 
   for (const sm::fuse::Parameter& buffer : scheduled.own_buffers()) {
     if (!buffer.is_constant) CHECK(sm::core::is_byte(buffer.dtype));
   }
+}
+
+TEST_CASE("the operators of quantisation reach the dot products with plain numbers too") {
+  const Floats x = sm::dequantize(bytes<uint8_t>({1, 8, 9, 9}), 0.5F, 131);
+  const Floats w = sm::dequantize(sm::constant(bytes<int8_t>({12, 8, 3, 3})), 0x1p-9F);
+  check_bytes(sm::quantize<int8_t>(sm::conv2d(x, w, {.padding = 1}), 2.0F, -3));
+}
+
+TEST_CASE("a tensor's range for dynamic quantisation takes one pass") {
+  const auto x = sm::randn<float>({64, 400}).to(cpu);
+  CHECK(Scheduled<uint8_t>(sm::quantize(x, sm::quantization_parameters(x)), cpu).kernels() == 2);
+}
+
+TEST_CASE("a maximum over dequantised bytes is taken of the bytes") {
+  const auto x = with_channels_last(bytes<int8_t>({1, 64, 7, 9}));
+  const Floats levels = sm::expr::make_expr(Dequantized{}, x);
+  const Floats pooled = sm::max_pool2d(levels, {.kernel = 3, .stride = 2, .padding = 1});
+  CHECK(same(pooled, interpreted(pooled)));
+  const sm::Lazy<int8_t> again = sm::expr::make_expr(Quantized{}, pooled);
+  const Scheduled<int8_t> scheduled(again, cpu);
+  CHECK(same(again, interpreted(again)));
+  for (const sm::fuse::Term& term : scheduled.kernel().terms) CHECK(!sm::core::is_float(term.dtype));
+
+  // The one window's taps are all padding, so its maximum is no byte's.
+  const Floats nothing = sm::max_pool2d(sm::slice(levels, 3, {.stop = 1}), {.kernel = 2, .padding = 1, .dilation = 2});
+  CHECK(same(nothing, interpreted(nothing)));
 }
 
 TEST_CASE("packed weights take as many bytes as they came in") {

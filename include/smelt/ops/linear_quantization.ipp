@@ -51,7 +51,9 @@ SMELT_INLINE Value fake_quantize_value(DType dtype, Value x, Value scale, std::o
 SMELT_INLINE Value extreme_for(MapOp op, Value x, std::optional<std::int64_t> axis) {
   core::Vector<int> others = axes_from(x, 0);
   if (axis) core::erase(others, core::normalize_axis(x.caller(), *axis, x.rank()));
-  return without_axes(reduce(op, graph::cast(x, DType::f32), others), others);
+  const Value extreme = without_axes(reduce(op, graph::cast(x, DType::f32), others), others);
+  // Stored side by side, a whole tensor's least and greatest come from one pass over it.
+  return axis ? extreme : graph::materialize(extreme);
 }
 
 SMELT_INLINE Calibrated calibrate(DType dtype, Value low, Value high, bool symmetric) {
