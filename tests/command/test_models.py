@@ -123,7 +123,7 @@ class Models(CommandTest):
         self.assertIn("tensor cores", self.smelt("explain t.onnx --device cuda", SMELT_PRECISION="fast").stdout)
         self.smelt("ptx t.onnx --arch sm_80 --output p --precision exact", SMELT_PRECISION="fast")
         self.assertNotIn("tf32", "".join(file.read_text() for file in (self.folder / "p").iterdir()))
-        self.refused("explain t.onnx --precision quick", "must be exact or fast", status=2)
+        self.refused("explain t.onnx --precision quick", "must be exact, fast or bf16", status=2)
         self.refused("explain t.onnx", "SMELT_PRECISION is 'quick'", SMELT_PRECISION="quick")
 
     def test_a_warmed_export_runs_without_llvm(self) -> None:

@@ -397,7 +397,9 @@ TEST_CASE_METHOD(OwnCache, "tuning results travel with an export, to a machine w
   REQUIRE_THAT(tuned, mentions("tuned 1."));
   sm::set_cache_folder(sandbox.cache());
   sm::export_cache(exported);
-  CHECK_THAT(sandbox.run(from(exported) + "SMELT_THREADS=5 SMELT_TUNE=quick", "product"),
+  // Nor does f32 need the extensions of the CPU that compiled it.
+  const std::string plain = "SMELT_CPU=" + sm::runtime::target_of(sm::Device::cpu()).architecture;
+  CHECK_THAT(sandbox.run(from(exported) + plain + " SMELT_THREADS=5 SMELT_TUNE=quick", "product"),
              mentions(tuned.substr(tuned.find("schedule "), tuned.find("compiled") - tuned.find("schedule ")) +
                       "compiled 0, tuned 0."));
 }

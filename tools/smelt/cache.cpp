@@ -49,7 +49,7 @@ void warm_model(const ModelOptions& model, const std::vector<std::string>& archi
     // Only an export serves a machine with another number of threads, and this one may well run from the cache itself.
     const target::Target own = runtime::target_of(Device::cpu());
     if (processors == 0 && (own.architecture == architecture || own.name() == architecture)) {
-      warm_cache({.architecture = architecture, .processors = own.processors}, outputs);
+      warm_cache({.architecture = own.name(), .processors = own.processors}, outputs);
     }
     say("Warmed '{}' for {}: {} compiled.", cache_folder(), architecture,
         count_of(stats().kernels_compiled - before, "kernel"));

@@ -131,7 +131,9 @@ class CommandLine {
 
     CLI::App& warm = *cache.add_subcommand("warm", "Compile a model for a CPU or GPU that need not be present");
     add_described_model(warm);
-    warm.add_option("--arch", architectures_, "x86-64-v2, x86-64-v3, x86-64-v4, aarch64, or a GPU's, such as sm_80")
+    warm.add_option("--arch", architectures_,
+                    "x86-64-v2, x86-64-v3, x86-64-v4 or aarch64, with any extensions as in aarch64+dotprod; or a "
+                    "GPU's, such as sm_80")
         ->type_name("ARCH")
         ->required()
         ->check(read_by(target::named_target));
@@ -177,7 +179,8 @@ class CommandLine {
     command
         .add_option_function<std::string>(
             "--precision", [](const std::string& name) { set_precision(parse_precision(name)); },
-            "exact, or fast for Winograd's algorithm and TF32; by default SMELT_PRECISION, or exact")
+            "exact, fast for Winograd's algorithm and TF32, or bf16 for products in that type too; by default "
+            "SMELT_PRECISION, or exact")
         ->type_name("PRECISION")
         ->check(read_by(parse_precision));
   }

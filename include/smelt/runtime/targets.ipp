@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "smelt/backend/backend.hpp"
+#include "smelt/backend/cpu/host.hpp"
 #include "smelt/backend/devices.hpp"
 #include "smelt/core/files.hpp"
 #include "smelt/core/join.hpp"
@@ -91,13 +92,6 @@ inline core::Vector<target::Target> read_manifest(const std::string& root) {
     target.processors = processors;
     target.shared_bytes = shared_bytes;
     target.model = line;
-    // Code that uses no extension also serves a CPU that has none.
-    if (target.name() != target.architecture) {
-      target::Target plain = target;
-      plain.features = target::named_target(target.architecture).features;
-      targets.push_back(std::move(plain));
-      continue;
-    }
     // A GPU that was present may have been run either way.
     if (target.model.empty() || !target.has(target::Feature::wgmma)) continue;
     target::Target tuned = target;
@@ -107,6 +101,18 @@ inline core::Vector<target::Target> read_manifest(const std::string& root) {
   return targets;
 }
 
+/// An exported CPU's level, with those of its extensions that this one has. Code that uses no others still runs.
+inline target::Features features_shared_with(const target::Target& exported, const target::Target& own) {
+  target::Features shared = target::named_target(exported.architecture).features;
+  for (const target::Extension& extension : target::extensions) {
+    const bool is_here = own.architecture == exported.architecture
+                             ? own.has(extension.feature)
+                             : backend::cpu::host_runs(core::format("{}+{}", exported.architecture, extension.name));
+    if (exported.has(extension.feature) && is_here) shared = shared | target::Features{extension.feature};
+  }
+  return shared;
+}
+
 SMELT_INLINE core::Vector<target::Target> exported_targets(const std::string& root, Device device) {
   const target::Target own = target_of(device);
   const auto level = [](const target::Target& target) {
@@ -114,7 +120,8 @@ SMELT_INLINE core::Vector<target::Target> exported_targets(const std::string& ro
   };
   core::Vector<target::Target> usable;
   core::Vector<std::string> all;
-  for (const target::Target& target : read_manifest(root)) {
+  for (target::Target& target : read_manifest(root)) {
+    if (!target.is_gpu) target.features = features_shared_with(target, own);
     std::string name = target.architecture;
     if (target.shared_bytes > own.shared_bytes)
       name += core::format(" with {} bytes of shared memory", target.shared_bytes);

@@ -100,8 +100,8 @@ class Planner {
     const fuse::Kernel& missing = kernels_[most_found];
     core::fail(
         "the export {} has no code for {} with the result {} on {}, and nothing is compiled while running from an "
-        "export: warm a cache for these shapes and layouts with this release of Smelt, and export it again",
-        root, operators_text(missing, ", "), missing.shape, device());
+        "export: warm a cache for these shapes and layouts on {} with this release of Smelt, and export it again",
+        root, operators_text(missing, ", "), missing.shape, device(), target_of(device()).name());
   }
 
   /// Marks the kernels of each chain, but for its first.

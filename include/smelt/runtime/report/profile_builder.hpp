@@ -59,6 +59,8 @@ class ProfileBuilder {
     if (const target::MatrixInstruction* instruction = schedule::tensor_core_instruction(kernel, plan_.target)) {
       return peak.tensor_core_flops_per_s * 2 / static_cast<double>(size_of(instruction->operands));
     }
+    if (const target::MatrixInstruction* dot = schedule::dot_instruction(kernel, plan_.target))
+      return peak.flops_per_s * (dot->intrinsic != nullptr ? dot->k : 2);
     const fuse::Stage& stage = kernel.stages[0];
     const DType dtype = kernel.terms[stage.stores.empty() ? stage.value : stage.stores[0].value].dtype;
     return dtype == DType::f64 ? peak.f64_flops_per_s : peak.flops_per_s;
