@@ -197,8 +197,14 @@ class Grouper {
     if (2 * budget.instances >= most_instances || 2 * budget.arguments >= most_arguments) return false;
     if (first.reduction >= 0 && traits_[first.reduction].is_exclusive) return false;
     // The one that is ready first would keep all its terms in memory while it waits for the other.
-    const bool folds = reduction >= 0 || first.reduction >= 0 || sibling.sharing;
-    if (folds && first.latest_contraction != traits_[output].latest_contraction) return false;
+    bool folds = reduction >= 0 || sibling.sharing;
+    bool waits = false;
+    for (const int root : sibling.roots) {
+      const Traits& other = traits_[result_.instances[root].node];
+      folds |= other.reduction >= 0;
+      waits |= other.latest_contraction != traits_[output].latest_contraction;
+    }
+    if (folds && waits) return false;
     return reduction < 0 || (!traits_[reduction].is_exclusive && can_stage(output, group, own_axes(output)));
   }
 

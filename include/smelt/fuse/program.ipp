@@ -31,7 +31,8 @@ class ProgramWriter {
       : request_(request), grouping_(group_nodes(request, cuts)), readers_(request, grouping_, cuts) {}
 
   Draft write() {
-    Orderer(request_, readers_, grouping_).run();
+    // The second round moves an update that had to wait for a reader which the first has moved.
+    for (int round = 0; round < 2; ++round) Orderer(request_, readers_, grouping_).run();
     groups_after_checks_ = run_checks_first(request_, grouping_);
     if (request_.cache_bytes > 0) chain_groups(request_, readers_, grouping_);
     add_supplied_buffers();
