@@ -173,6 +173,7 @@ class Translator {
       case Primitive::placeholder:
       case Primitive::custom_gradient:
       case Primitive::dependent:
+      case Primitive::recomputed:
       case Primitive::bundle: core::throw_internal_error("a graph loses its markers before it is fused");
       case Primitive::nest: add_nest(nests_[node.identity], term.operands); return -1;
       case Primitive::nest_result: return -1;

@@ -6,6 +6,8 @@
 
 namespace smelt::graph {
 
+struct Node;
+
 /// `y`, whose cotangent reaches only `inputs`. `gradients` has their shares, in terms of `cotangent`, a placeholder.
 /// A share may have the shape to which its input broadcasts.
 Value with_gradient(Value y, const Values& inputs, Value cotangent, const Values& gradients);
@@ -17,6 +19,7 @@ Value stop_gradient(Value x);
 
 /// `x` as a node that equals no other and is not seen through, so that a gradient can be taken by it.
 Value watch(Value x, int identity);
+bool is_watched(const Node& node);
 
 }  // namespace smelt::graph
 

@@ -48,4 +48,8 @@ SMELT_INLINE Value watch(Value x, int identity) {
   return mark(x, {x}, cotangent, {cotangent}, identity);
 }
 
+SMELT_INLINE bool is_watched(const Node& node) {
+  return node.primitive == Primitive::custom_gradient && node.identity >= 0;
+}
+
 }  // namespace smelt::graph

@@ -26,7 +26,7 @@ enum class Primitive : std::uint8_t {
   gather,       ///< The first operand at `indices`, where `picked` is the second; zero unless that is in [0, `number`).
   scatter,      ///< The first operand, with the third folded in by `op` at the second's positions along `axis`.
   check,        ///< The first operand. Where the second is false, it raises the index fault.
-  materialize,  ///< The operand, which is stored and not fused into its readers.
+  materialize,  ///< The operand, which is stored and not fused into its readers. See also `is_barrier`.
   random,       ///< Element `indices[0]` of `stream` of the seed in the operand.
   loop,         ///< Runs `loop` on the operands. It has no value of its own.
   loop_result,  ///< The last value of the loop's carried operand `result`. Its stacks are counted after its operands.
@@ -36,6 +36,7 @@ enum class Primitive : std::uint8_t {
   placeholder,      ///< Stands for a value like its operand, until `substitute` puts that in its place.
   custom_gradient,  ///< The first operand. Then come its cotangent's placeholder, and each input with its gradient.
   dependent,        ///< The first operand. It would read the others, were no axis empty.
+  recomputed,       ///< The first operand. Gradients compute again what lies between it and the others.
   bundle,           ///< Holds its operands, for an operator with several results. It has no value of its own.
 
   // Only fusion makes these.
@@ -80,9 +81,9 @@ struct Node {
   int axis = 0;
   int stream = 0;
   int result = 0;
-  int identity = 0;         // tells apart markers, or host calls, that are otherwise equal
   bool is_carried = false;  // a cast that `carried_as` made
 
+  int identity = 0;  // tells apart nodes that are otherwise equal, such as markers, barriers and host calls
   std::int64_t workspace_limit = INT64_MAX;  // of a reduction; see `sum_within`
   core::Number number = {};
   Indices indices = {};
@@ -168,6 +169,9 @@ using Tensors = core::Vector<core::Vector<core::Number>>;
 /// Equal for nodes that mean the same.
 core::Words key_of(const Node& node);
 core::Words key_of(const Loop& loop);
+
+/// A barrier is a `materialize` that rounds nothing, and whose identity keeps its readers apart from equal ones.
+inline bool is_barrier(const Node& node) { return node.primitive == Primitive::materialize && node.identity != 0; }
 
 /// Whether a reduction adds up the elements of a product.
 bool sums_products(const Graph& graph, const Node& reduction);

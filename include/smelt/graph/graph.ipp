@@ -12,7 +12,8 @@ SMELT_INLINE core::Words key_of(const Node& node) {
   core::Words key{static_cast<int>(node.primitive),
                   static_cast<int>(node.dtype),
                   static_cast<int>(node.op),
-                  node.argument | node.axis | node.stream | node.result | node.identity | int{node.is_carried},
+                  node.argument | node.axis | node.stream | node.result | int{node.is_carried},
+                  node.identity,
                   node.number.bits(),
                   node.shape.rank(),
                   std::ssize(node.operands)};

@@ -53,7 +53,7 @@ class RoundingPlacer {
              node.op == MapOp::negate || node.op == MapOp::abs;
     }
     return node.primitive == Primitive::reindex || node.primitive == Primitive::gather ||
-           node.primitive == Primitive::check;
+           node.primitive == Primitive::check || is_barrier(node);
   }
 
   bool is_exact(const Node& node) const {

@@ -24,7 +24,7 @@ inline std::string heading_of(const Node& node) {
     case Primitive::gather: return "gather";
     case Primitive::scatter: return core::format("scatter {} axis={}", name_of(node.op), node.axis);
     case Primitive::check: return "check";
-    case Primitive::materialize: return "materialize";
+    case Primitive::materialize: return is_barrier(node) ? core::format("barrier {} of", node.identity) : "materialize";
     case Primitive::random: return core::format("random stream={}", node.stream);
     case Primitive::loop:
       return core::format("loop steps={}{}", node.loop->steps, node.loop->is_reversed ? " reversed" : "");
@@ -33,6 +33,7 @@ inline std::string heading_of(const Node& node) {
     case Primitive::placeholder: return core::format("placeholder {} like", node.identity);
     case Primitive::custom_gradient: return "custom_gradient";
     case Primitive::dependent: return "dependent";
+    case Primitive::recomputed: return "recomputed";
     case Primitive::bundle: return "bundle";
     case Primitive::nest: return "nest";
     case Primitive::nest_result: return core::format("nest_result {}", node.result);

@@ -72,7 +72,7 @@ SMELT_INLINE core::Vector<NodeId> copy_needed(const Graph& graph, const core::Ve
     }
     for (const NodeId operand : node.operands) {
       is_needed[operand] = 1;
-      if (node.primitive == Primitive::custom_gradient) break;
+      if (node.primitive == Primitive::custom_gradient || node.primitive == Primitive::recomputed) break;
     }
   }
 
@@ -84,7 +84,8 @@ SMELT_INLINE core::Vector<NodeId> copy_needed(const Graph& graph, const core::Ve
     if (node.loop != nullptr) node.loop = rewritten(*node.loop, &copy_needed);
     // Calls that only their markers told apart must not become one.
     if (node.primitive == Primitive::host_call) node.identity = id;
-    const bool is_marker = node.primitive == Primitive::custom_gradient || node.primitive == Primitive::dependent;
+    const bool is_marker = node.primitive == Primitive::custom_gradient || node.primitive == Primitive::dependent ||
+                           node.primitive == Primitive::recomputed;
     copy_of[id] = is_marker ? copy_of[node.operands[0]] : add_copy(plain, std::move(node), copied);
   }
   return copy_of;
