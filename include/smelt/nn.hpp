@@ -25,6 +25,7 @@
 #include "smelt/nn/module.hpp"
 #include "smelt/nn/normalization.hpp"
 #include "smelt/nn/quantization.hpp"
+#include "smelt/nn/recomputed.hpp"
 #include "smelt/nn/recurrent.hpp"
 #include "smelt/nn/sequencer.hpp"
 #include "smelt/nn/sequential.hpp"

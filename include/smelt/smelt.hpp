@@ -13,6 +13,7 @@
 #include "smelt/expr/plan.hpp"
 #include "smelt/expr/printing.hpp"
 #include "smelt/expr/profile.hpp"
+#include "smelt/expr/recompute.hpp"
 #include "smelt/expr/scan.hpp"
 #include "smelt/expr/updates.hpp"
 #include "smelt/ops/activation.hpp"

@@ -132,6 +132,16 @@ TEST_CASE("a rank whose share is empty makes the exchanges that lie behind a loo
              mpi::all_reduce(world, gradient_with(2 * scale)), {1e-6}));
 }
 
+TEST_CASE("a recomputed block keeps the order of the exchanges, also on a rank whose share is empty") {
+  const mpi::Communicator world = two_ranks();
+  const auto x = sm::ones<float>({world.rank(), 2});
+  const auto a = sm::full<float>({2}, 0.25);
+  const auto b = sm::full<float>({2}, 0.5);
+  const auto block = [&](const Floats& input) { return sm::square(input * mpi::all_reduce(world, b)); };
+  const auto [da, db] = sm::grad(sm::sum(x * mpi::all_reduce(world, a)) + sm::sum(sm::recompute(block, x)), a, b);
+  CHECK(same(sm::concat(std::vector{da, db}), {{4}, {1, 1, 2, 2}}));
+}
+
 TEST_CASE("compiling exchanges nothing, not even constants") {
   const mpi::Communicator world = two_ranks();
   const auto one = sm::constant(sm::ones<float>({2}));

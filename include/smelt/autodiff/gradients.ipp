@@ -5,6 +5,7 @@
 #include "smelt/autodiff/gradients.hpp"
 #include "smelt/autodiff/loop.hpp"
 #include "smelt/autodiff/pointwise.hpp"
+#include "smelt/autodiff/recomputation.hpp"
 #include "smelt/graph/host_call.hpp"
 
 namespace smelt::autodiff {
@@ -105,7 +106,8 @@ inline void propagate(Cotangents& cotangents, Value y, const Cotangent& dy) {
     case Primitive::gather:
       return cotangents.add(x, [&] { return gather_share(node, x, cotangents.operand(node, 1), dy.zeroed()); });
     case Primitive::scatter: return propagate_scatter(cotangents, node, y, dy.zeroed());
-    case Primitive::check: return cotangents.add_branch(x, [&] { return dy; });
+    case Primitive::check:
+    case Primitive::recomputed: return cotangents.add_branch(x, [&] { return dy; });
     case Primitive::materialize:
       return cotangents.add_branch(x, [&] { return Cotangent{materialize(dy.zeroed()), dy.taken, true}; });
     case Primitive::custom_gradient: return propagate_custom(cotangents, node, dy);
@@ -144,7 +146,9 @@ SMELT_INLINE Values gradients(const Values& outputs, const Values& cotangents, c
     const std::optional<Cotangent>& sum = sums.of(variable.id());
     results.push_back(sum ? sum->zeroed() : zeros_like(variable));
   }
-  return results;
+  Values seeds = outputs;
+  seeds.insert(seeds.end(), cotangents.begin(), cotangents.end());
+  return Recomputation::apply(results, graph::ids_of(seeds), end);
 }
 
 }  // namespace smelt::autodiff

@@ -43,6 +43,8 @@ class TensorTree final : public ErasedTree {
   core::ArrayHandle array_;
 };
 
+inline AnyTree tree_of(core::ArrayHandle array) { return ErasedTree::share(new TensorTree(std::move(array))); }
+
 template <class N>
 concept Number = std::is_arithmetic_v<N> || Element<N>;
 

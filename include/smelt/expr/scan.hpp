@@ -48,12 +48,6 @@ class ScanTrace {
   core::Vector<AnyTree> operands_;
 };
 
-template <class Structure, class Function>
-Structure map_trees(const Structure& structure, const Function& function) {
-  return expr::map_leaves(
-      structure, [&]<class L>(const L& leaf) { return Walker::make_lazy<L>(function(Walker::tree_of(leaf))); });
-}
-
 }  // namespace expr
 
 namespace functions {

@@ -3,33 +3,12 @@
 //   tanh(h * (2 * w) + x)      =>      loop { tanh(carry(h) * capture(2 * w) + element(x)) }
 #pragma once
 
+#include "smelt/expr/application.hpp"
 #include "smelt/expr/body_copier.hpp"
 #include "smelt/expr/scan.hpp"
 #include "smelt/expr/tracing.hpp"
 
 namespace smelt::expr {
-
-/// An operator on trees of any element types.
-template <class Op>
-class Application final : public ErasedTree {
- public:
-  Application(Op op, core::Vector<AnyTree> operands) : op_(op), operands_(std::move(operands)) {}
-
-  void record_into(Recording& recording) const override {
-    for (const AnyTree& operand : operands_) recording.erased(*operand);
-    recording.apply(operation_of<Op, 0>, &op_, static_cast<int>(operands_.size()));
-    record_option(recording, op_);
-  }
-
- private:
-  Op op_;
-  core::Vector<AnyTree> operands_;
-};
-
-template <class Op>
-AnyTree apply_to_trees(Op op, core::Vector<AnyTree> operands) {
-  return ErasedTree::share(new Application<Op>(op, std::move(operands)));
-}
 
 struct StandIn {
   static constexpr std::string_view name = "scan";

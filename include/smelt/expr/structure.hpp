@@ -39,6 +39,13 @@ Structure map_leaves(Structure structure, const Function& function) {
   return structure;
 }
 
+/// The same for a function of trees.
+template <class Structure, class Function>
+Structure map_trees(const Structure& structure, const Function& function) {
+  return expr::map_leaves(
+      structure, [&]<class L>(const L& leaf) { return Walker::make_lazy<L>(function(Walker::tree_of(leaf))); });
+}
+
 template <class Structure>
 int count_leaves(const Structure& structure) {
   int count = 0;
