@@ -69,6 +69,54 @@ TEST_CASE("a plan's assignments happen in each run") {
   CHECK(same(step(total), {{2}, {2, 4}}));
 }
 
+TEST_CASE("a plan takes and returns vectors of tensors, in which an undefined one stays so") {
+  using List = std::vector<sm::Tensor<float>>;
+  using Lazys = std::vector<sm::Lazy<float>>;
+  const auto device = GENERATE(from_range(test_devices()));
+  const auto filled = [&](std::int64_t size, float value) { return sm::full<float>({size}, value, {device}); };
+  const List examples{filled(1, 0), {}, filled(2, 0)};
+  const auto plan = sm::compile(
+      [](const Lazys& none, const Lazys& parts, const sm::Lazy<float>& gain, const sm::Lazy<float>& last) {
+        return std::tuple(sm::sum(parts[2]), Lazys{parts[2] * gain, parts[1], parts[0] + last}, none, -last);
+      },
+      List(), examples, 1.0F, filled(1, 0));
+
+  const auto outputs = plan({}, {filled(1, 3), {}, filled(2, 5)}, 2, filled(1, 7));
+  const auto& [total, list, empty, negated] = outputs;
+  REQUIRE((list.size() == 3 && !list[1].defined() && empty.empty()));
+  CHECK(same(sm::concat(Lazys{total.view({1}), list[0], list[2], negated}), {{5}, {10, 10, 10, 10, -7}}));
+  plan.run({List(), List{filled(1, 1), {}, filled(2, 2)}, 3, filled(1, 4)}, outputs);
+  CHECK(same(sm::concat(Lazys{total.view({1}), list[0], list[2], negated}), {{5}, {4, 6, 6, 5, -4}}));
+
+  const auto refuses = [&](const List& parts, const sm::Tensor<float>& last, const char* message) {
+    return refused([&] { return plan({}, parts, 1, last); }, message);
+  };
+  const auto one = filled(1, 0);
+  CHECK(refuses({one}, one, "argument 1 has 1 tensors, but the plan was compiled for 3"));
+  CHECK(refuses({one, one, one}, one, "argument 1[1] is defined, but the plan was compiled for one that is not"));
+  CHECK(refuses({one, {}, one}, one, "argument 1[2] is [1]"));
+  CHECK(refuses(examples, filled(2, 0), "argument 3 is [2]"));
+  CHECK(refused([&] { plan.run({List(), examples, 1, one}, {total, {}, {}, negated}); }, "output 1 has 0 tensors"));
+  CHECK(refused([] { return sm::compile([] { return Lazys(); }); }, "returns no expression and no assignment"));
+}
+
+TEST_CASE("a plan makes a vector of assignments, and allocates nothing for its vectors") {
+  const std::vector totals{sm::zeros<float>({1}), sm::zeros<float>({2})};
+  const std::vector ones{sm::ones<float>({1}), sm::ones<float>({2})};
+  const auto plan = sm::compile(
+      [&](const std::vector<sm::Lazy<float>>& parts) {
+        return std::vector{sm::assign(totals[0], totals[0] + parts[0]), sm::assign(totals[1], totals[1] + parts[1])};
+      },
+      ones);
+  CHECK(plan(ones).at(1).data() == totals[1].data());
+  const int before = allocations;
+  plan.run(ones, totals);
+  const int after = allocations;
+  CHECK(after == before);
+  CHECK(same(totals[1], {{2}, {2, 2}}));
+  CHECK(refused([&] { plan.run(ones, ones); }, "output 0[0] must be the destination of its assignment"));
+}
+
 TEST_CASE("a plan is right for other strides, and for an output that is its input") {
   const auto device = GENERATE(from_range(test_devices()));
   const auto x = sm::arange<float>(4, {device}).view({2, 2});

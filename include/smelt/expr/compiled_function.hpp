@@ -3,6 +3,7 @@
 
 #include "smelt/core/function_ref.hpp"
 #include "smelt/core/stream.hpp"
+#include "smelt/expr/item_layout.hpp"
 #include "smelt/expr/recording.hpp"
 #include "smelt/runtime/runtime.hpp"
 
@@ -38,6 +39,9 @@ class CompiledFunction {
   using Inspector = core::FunctionRef<void(const runtime::Computation&, const runtime::Arguments&)>;
   /// Shows what a call would hand to the runtime. New results have no memory, nor have the arguments if none are given.
   virtual void inspect(std::span<const Argument> arguments, Inspector inspector) const = 0;
+
+  virtual const ItemLayout& argument_layout() const = 0;
+  virtual const ItemLayout& result_layout() const = 0;
 };
 
 class TracedFunction;
@@ -51,6 +55,9 @@ class Trace {
   ScalarLeaf add_scalar(DType dtype);
   Recording& recording();
   void add_result(core::ArrayHandle destination);
+  /// These say that the next tensors, or results, are those of a std::vector that are defined.
+  void add_argument_list(std::vector<bool> is_defined);
+  void add_result_list(std::vector<bool> is_defined);
   std::span<const core::ArrayHandle> results() const;
   /// Compiles. `trees` owns what was recorded.
   std::shared_ptr<const CompiledFunction> finish(std::shared_ptr<const void> trees);

@@ -16,6 +16,7 @@ class TracedFunction final : public CompiledFunction {
   };
 
   void compile() {
+    if (destinations.empty()) core::fail("compile: the function returns no expression and no assignment");
     recording.finish();
     find_arguments();
     give_back_seeds();
@@ -52,10 +53,10 @@ class TracedFunction final : public CompiledFunction {
         call.scalars[argument].integer = static_cast<std::int64_t>(core::next_seed());
     }
     for (std::size_t i = 0; i < outputs.size(); ++i) {
-      require_like("output", i, *outputs[i], forms_[i]);
+      require_like(result_items, i, *outputs[i], forms_[i]);
       if (destinations[i] != nullptr &&
           (outputs[i]->data != destinations[i]->data || outputs[i]->strides != destinations[i]->strides)) {
-        core::fail("plan: result {} is an assignment, so output {} must be its destination", i, i);
+        core::fail("plan: {} must be the destination of its assignment", result_items.name_of(i));
       }
       call.outputs[i] = outputs[i];
     }
@@ -83,10 +84,15 @@ class TracedFunction final : public CompiledFunction {
     inspector(lowering_->computation(), call.arguments());
   }
 
+  const ItemLayout& argument_layout() const override { return argument_items; }
+  const ItemLayout& result_layout() const override { return result_items; }
+
   Recording recording;
   std::shared_ptr<const void> trees;
   core::Vector<Parameter> parameters;
   core::Vector<core::ArrayHandle> destinations;
+  ItemLayout argument_items{"argument"};
+  ItemLayout result_items{"output"};
   std::optional<Device> home;
   std::uint64_t first_seed = core::coming_seed;
 
@@ -128,7 +134,7 @@ class TracedFunction final : public CompiledFunction {
   void bind(std::span<const Argument> arguments, Call& call) const {
     for (std::size_t i = 0; i < arguments.size(); ++i) {
       const auto& [example, scalar_id, argument] = parameters[i];
-      if (example != nullptr) require_like("argument", i, *arguments[i].tensor, *example);
+      if (example != nullptr) require_like(argument_items, i, *arguments[i].tensor, *example);
       if (argument >= 0 && example != nullptr) call.inputs[argument] = arguments[i].tensor;
       if (argument >= 0 && example == nullptr) call.scalars[argument] = arguments[i].number;
     }
@@ -140,13 +146,13 @@ class TracedFunction final : public CompiledFunction {
     }
   }
 
-  static void require_like(const char* role, std::size_t position, const core::Array& given,
+  static void require_like(const ItemLayout& layout, std::size_t item, const core::Array& given,
                            const core::Array& example) {
     if (given.shape == example.shape && given.device == example.device) return;
     core::fail(
-        "plan: {} {} is {} on {}, but the plan was compiled for {} on {}; compile another plan, or use eval, which "
+        "plan: {} is {} on {}, but the plan was compiled for {} on {}; compile another plan, or use eval, which "
         "takes any shape",
-        role, position, given.shape, given.device, example.shape, example.device);
+        layout.name_of(item), given.shape, given.device, example.shape, example.device);
   }
 
   static std::byte* checked(std::span<std::uint8_t> workspace, const runtime::Executable& executable) {
@@ -188,6 +194,7 @@ SMELT_INLINE Trace::Trace() : function_(std::make_shared<TracedFunction>()) {}
 
 SMELT_INLINE core::ArrayHandle Trace::add_tensor(const core::Array& example) {
   function_->home = example.device;
+  function_->argument_items.add_item();
   function_->parameters.push_back({std::make_shared<const core::Array>(
       core::Array{nullptr, nullptr, example.dtype, example.device, example.shape, example.strides})});
   return function_->parameters.back().tensor;
@@ -196,6 +203,7 @@ SMELT_INLINE core::ArrayHandle Trace::add_tensor(const core::Array& example) {
 SMELT_INLINE ScalarLeaf Trace::add_scalar(DType dtype) {
   ScalarLeaf leaf = make_scalar(dtype, {});
   leaf.is_placeholder = true;
+  function_->argument_items.add_item();
   function_->parameters.push_back({nullptr, leaf.id});
   return leaf;
 }
@@ -205,6 +213,15 @@ SMELT_INLINE Recording& Trace::recording() { return function_->recording; }
 SMELT_INLINE void Trace::add_result(core::ArrayHandle destination) {
   if (destination != nullptr) function_->home = destination->device;
   function_->destinations.push_back(std::move(destination));
+  function_->result_items.add_item();
+}
+
+SMELT_INLINE void Trace::add_argument_list(std::vector<bool> is_defined) {
+  function_->argument_items.add_list(std::move(is_defined));
+}
+
+SMELT_INLINE void Trace::add_result_list(std::vector<bool> is_defined) {
+  function_->result_items.add_list(std::move(is_defined));
 }
 
 SMELT_INLINE std::span<const core::ArrayHandle> Trace::results() const { return function_->destinations; }

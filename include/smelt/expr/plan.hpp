@@ -1,7 +1,7 @@
 #pragma once
 
-#include "smelt/expr/compiled_function.hpp"
 #include "smelt/expr/eval.hpp"
+#include "smelt/expr/plan_items.hpp"
 #include "smelt/expr/tracing.hpp"
 
 namespace smelt {
@@ -12,47 +12,42 @@ class Plan;
 namespace expr {
 
 template <class A>
-inline constexpr bool is_tensor = false;
-template <class T>
-inline constexpr bool is_tensor<Tensor<T>> = true;
+concept PlanArgument = is_tensor<A> || is_tensor_list<A> || Element<A>;
 
-template <class A>
-concept PlanArgument = is_tensor<A> || Element<A>;
-
+/// How `run` takes an argument. A list is not copied, since that would allocate.
 template <PlanArgument A>
-Argument argument_of(const A& value) {
-  if constexpr (is_tensor<A>) {
-    return {core::Access::array(value).get()};
-  } else {
-    return {nullptr, number_as<A>(value)};
-  }
+using RunArgument = std::conditional_t<is_tensor_list<A>, const A&, A>;
+
+template <class E>
+bool is_defined(const E& item) {
+  if constexpr (requires { item.defined(); }) return item.defined();
+  return true;
+}
+
+template <class E>
+std::vector<bool> which_are_defined(const std::vector<E>& list) {
+  std::vector<bool> flags;
+  flags.reserve(list.size());
+  for (const E& item : list) flags.push_back(expr::is_defined(item));
+  return flags;
 }
 
 /// What the function sees in place of an argument.
 template <PlanArgument A>
 auto stand_in(Trace& trace, const A& example) {
-  if constexpr (is_tensor<A>) {
+  if constexpr (is_tensor_list<A>) {
+    trace.add_argument_list(expr::which_are_defined(example));
+    std::vector<Lazy<typename A::value_type::value_type>> list(example.size());
+    for (std::size_t i = 0; i < list.size(); ++i) {
+      if (example[i].defined()) list[i] = expr::stand_in(trace, example[i]);
+    }
+    return list;
+  } else if constexpr (is_tensor<A>) {
     return Lazy(core::Access::make<A>(trace.add_tensor(*core::Access::array(example))));
   } else {
     return Lazy<A>(Scalar<A>{trace.add_scalar(dtype_of<A>)});
   }
 }
-
-template <class Result>
-struct Results {
-  static constexpr std::size_t count = 1;
-  static Result make(std::span<core::ArrayHandle> arrays) { return core::Access::make<Result>(std::move(arrays[0])); }
-  static std::array<const core::Array*, 1> arrays(const Result& result) { return {core::Access::array(result).get()}; }
-};
-
-template <class... Tensors>
-struct Results<std::tuple<Tensors...>> {
-  static constexpr std::size_t count = sizeof...(Tensors);
-  static std::tuple<Tensors...> make(std::span<core::ArrayHandle> arrays) { return as_tensors<Tensors...>(arrays); }
-  static std::array<const core::Array*, count> arrays(const std::tuple<Tensors...>& results) {
-    return std::apply([](const auto&... each) { return std::array{core::Access::array(each).get()...}; }, results);
-  }
-};
 
 /// Records what the function returned. The result only carries the type that the plan returns.
 template <Root R>
@@ -62,10 +57,22 @@ TensorFor<R> record_result(Trace& trace, const R& root) {
   return {};
 }
 
-template <Root... Roots>
-std::tuple<TensorFor<Roots>...> record_result(Trace& trace, const std::tuple<Roots...>& roots) {
-  return std::apply([&](const auto&... each) { return std::tuple<TensorFor<Roots>...>{record_result(trace, each)...}; },
-                    roots);
+template <Root R>
+std::vector<TensorFor<R>> record_result(Trace& trace, const std::vector<R>& roots) {
+  trace.add_result_list(expr::which_are_defined(roots));
+  for (const R& root : roots) {
+    if (expr::is_defined(root)) record_result(trace, root);
+  }
+  return {};
+}
+
+template <class Part>
+using ResultFor = decltype(record_result(std::declval<Trace&>(), std::declval<const Part&>()));
+
+template <class... Parts>
+std::tuple<ResultFor<Parts>...> record_result(Trace& trace, const std::tuple<Parts...>& parts) {
+  return std::apply([&](const auto&... each) { return std::tuple<ResultFor<Parts>...>{record_result(trace, each)...}; },
+                    parts);
 }
 
 template <PlanArgument A>
@@ -80,7 +87,7 @@ concept Traceable = requires(Trace& trace, std::invoke_result_t<Function&, const
 /// What the function returns for stand-ins of the examples.
 template <class Function, PlanArgument... Examples>
 auto call_traced(Trace& trace, Function& function, const Examples&... examples) {
-  const std::tuple stand_ins{expr::stand_in(trace, examples)...};
+  const std::tuple<StandInFor<Examples>...> stand_ins{expr::stand_in(trace, examples)...};
   const PlanScope scope;
   return std::apply(function, stand_ins);
 }
@@ -93,8 +100,8 @@ struct PlanAccess {
 
 /// A function that `compile` has made ready to run, such as `Plan<Tensor<float>(Tensor<float>, float)>`.
 ///
-/// Its tensor arguments must have the shapes and the device of the examples. Other strides are compiled for when they
-/// are first met. Copies share their code, and threads may run a plan at once.
+/// Its tensor arguments must have the shapes and the device of the examples, and its vectors their lengths. Other
+/// strides are compiled for when they are first met. Copies share their code, and threads may run a plan at once.
 template <class Result, class... Arguments>
 class Plan<Result(Arguments...)> {
  public:
@@ -104,20 +111,22 @@ class Plan<Result(Arguments...)> {
 
   /// Returns new tensors, or for an assignment its destination.
   Result operator()(const Arguments&... arguments) const {
-    const std::array<expr::Argument, sizeof...(Arguments)> erased{expr::argument_of(arguments)...};
-    std::array<core::ArrayHandle, expr::Results<Result>::count> results;
-    function().call(erased, results);
-    return expr::Results<Result>::make(results);
+    const expr::CompiledFunction& compiled = function();
+    expr::Items<expr::Argument> items(compiled.argument_layout(), arguments...);
+    expr::ResultReader results(compiled.result_layout());
+    compiled.call(items.span(), results.span());
+    Result result;
+    results.read(result);
+    return result;
   }
 
   /// Writes into `outputs`, which may share memory with the inputs. Once warm, it allocates nothing.
-  void run(const std::tuple<Arguments...>& inputs, const Result& outputs, const RunOptions& options = {}) const {
-    const auto erased = std::apply(
-        [](const auto&... each) {
-          return std::array<expr::Argument, sizeof...(Arguments)>{expr::argument_of(each)...};
-        },
-        inputs);
-    function().run(erased, expr::Results<Result>::arrays(outputs), options);
+  void run(const std::tuple<expr::RunArgument<Arguments>...>& inputs, const Result& outputs,
+           const RunOptions& options = {}) const {
+    const expr::CompiledFunction& compiled = function();
+    expr::Items<expr::Argument> items(compiled.argument_layout(), inputs);
+    expr::Items<const core::Array*> arrays(compiled.result_layout(), outputs);
+    compiled.run(items.span(), arrays.span(), options);
   }
 
   /// The workspace that a run on tensors like the examples needs, if its outputs are apart from its inputs.
@@ -142,8 +151,9 @@ Explanation explain(const Plan<Signature>& plan) {
   return plan.function().explain();
 }
 
-/// Calls `function` once, with a `Lazy` in place of each example (a tensor or a number), and compiles what it returns:
-/// an expression, an assignment, or a tuple of them. Tensors that it captures are read anew in each run.
+/// Calls `function` once, with a `Lazy` in place of each example (a tensor or a number) and a std::vector of them for
+/// a std::vector of tensors. It compiles what that returns: an expression, an assignment, a std::vector of either, or a
+/// tuple of those. Tensors that it captures are read anew in each run.
 template <class Function, expr::PlanArgument... Examples>
   requires expr::Traceable<Function, Examples...>
 auto compile(Function&& function, const Examples&... examples) {
@@ -163,8 +173,8 @@ auto compile(Setting precision, Function&& function, const Examples&... examples
   return smelt::compile(std::forward<Function>(function), examples...);
 }
 SMELT_MISUSE(compile,
-             "each example must be a Tensor or a number, and the function must take a Lazy for each and return an "
-             "expression, an assignment or a tuple of them",
+             "each example must be a Tensor, a vector of them or a number, and the function must take a Lazy for each "
+             "and return expressions or assignments, alone or in vectors and tuples",
              expr::AnyArgument, ...);
 
 }  // namespace smelt

@@ -38,8 +38,9 @@ Profile profile(const ProfileOptions& options, const std::vector<R>& roots) {
 template <class Result, class... Arguments>
 Profile profile(const ProfileOptions& options, const Plan<Result(Arguments...)>& plan,
                 const std::type_identity_t<Arguments>&... arguments) {
-  const std::array<expr::Argument, sizeof...(Arguments)> erased{expr::argument_of(arguments)...};
-  return expr::profile_function(expr::PlanAccess::function(plan), erased, options);
+  const expr::CompiledFunction& function = expr::PlanAccess::function(plan);
+  expr::Items<expr::Argument> items(function.argument_layout(), arguments...);
+  return expr::profile_function(function, items.span(), options);
 }
 
 /// The same with zeros for all its arguments.
