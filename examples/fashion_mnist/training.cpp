@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 #include <smelt/io/checkpoint.hpp>
 
 #include "cnn.hpp"
@@ -20,9 +19,9 @@ using Labels = sm::Lazy<std::int64_t>;
 sm::Lazy<float> standardized(const Images& images) { return (sm::cast<float>(images) / 255 - 0.286) / 0.353; }
 
 /// It rises over the first twentieth of the steps, and falls along a cosine.
-float rate_at(std::int64_t step, std::int64_t steps, double peak) {
-  const double progress = (static_cast<double>(step) + 0.5) / static_cast<double>(steps);
-  return static_cast<float>(peak * std::min(20 * progress, (1 + std::cos(std::numbers::pi * progress)) / 2));
+nn::LRScheduler schedule_for(std::int64_t steps, double peak) {
+  const std::int64_t warmup = steps / 20;
+  return nn::LinearWarmup(nn::CosineAnnealingLR(peak, steps - warmup), warmup);
 }
 
 double accuracy(const Cnn& model, const Dataset& data, std::int64_t batch, sm::Device device) {
@@ -74,6 +73,7 @@ void train(const Options& options) {
   const Cnn model;
   model.to(device);
   const nn::AdamW optimizer(model.parameters());
+  const nn::LRScheduler schedule = schedule_for(steps, options.rate);
   std::int64_t step = options.resume ? resume(options, model, optimizer) : 0;
   if (!options.resume && access(options.checkpoint.c_str(), F_OK) == 0) {
     fmt::print(stderr, "The first save will replace '{}'; --resume goes on from it instead\n", options.checkpoint);
@@ -96,7 +96,7 @@ void train(const Options& options) {
     while (step < std::min(first + epoch_steps, last)) {
       const auto [images, labels] =
           training.batch(std::span(order).subspan((step - first) * options.batch, options.batch), device);
-      const float loss = take_step(images, labels, rate_at(step, steps, options.rate)).item();
+      const float loss = take_step(images, labels, static_cast<float>(schedule.rate_at(step))).item();
       if (!std::isfinite(loss)) throw sm::Error(fmt::format("the loss is {}: try a lower --rate", loss));
       bar.show(++step - first, loss);
       if (step % options.save_every == 0 || step == last) save(options, model, optimizer, step);

@@ -22,6 +22,7 @@
 #include "smelt/nn/init.hpp"
 #include "smelt/nn/linear.hpp"
 #include "smelt/nn/losses.hpp"
+#include "smelt/nn/lr_scheduler.hpp"
 #include "smelt/nn/module.hpp"
 #include "smelt/nn/normalization.hpp"
 #include "smelt/nn/quantization.hpp"

@@ -75,6 +75,44 @@ TEST_CASE("gradients of all types are clipped together") {
   CHECK(refused([&] { return nn::SGD<Narrow>(model.parameters()).gradients(model.loss()); }, "make it a SGD<float>"));
 }
 
+TEST_CASE("gradients of all types are accumulated in at least f32, with or without loss scaling") {
+  const Mixed model(GENERATE(from_range(test_devices())));
+  const nn::SGD optimizer(model.parameters());
+  if (GENERATE(false, true)) optimizer.enable_loss_scaling({.init_scale = 1024});
+  // Neither f16 nor bf16 could hold the sums.
+  for (const double gain : {1.0, 0x1p-14}) sm::eval(optimizer.accumulate(model.loss() * gain));
+  const double mean = (1 + 0x1p-14) / 2;
+  CHECK(same(sm::concat(optimizer.take_accumulated().gradients), {{4}, {2 * mean, 4 * mean, 4 * mean, 8 * mean}}));
+}
+
+TEST_CASE("loss scaling keeps gradients that f16 would round to zero") {
+  using Half = sm::Float16;
+  const auto device = GENERATE(from_range(test_devices()));
+  const bool is_scaled = GENERATE(false, true);
+  const nn::Parameter weight(sm::zeros<Half>({1, 1}, {device}));
+  const nn::SGD optimizer({weight}, {.lr = 0x1p30});
+  if (is_scaled) optimizer.enable_loss_scaling();
+  sm::eval(optimizer.step(sm::sum(sm::matmul(sm::ones<Half>({1, 1}, {device}), weight)) * 0x1p-30));
+  CHECK(weight.to_vector()[0] == (is_scaled ? -1 : 0));
+}
+
+TEST_CASE("an overflow in one parameter's gradient skips the step of all, even if clipping would hide it") {
+  const Mixed model(GENERATE(from_range(test_devices())));
+  const nn::SGD optimizer(model.parameters(), {.lr = 0.125, .momentum = 0.5});
+  // The f16 gradient of 4 overflows at any scale from 16,384.
+  optimizer.enable_loss_scaling({.init_scale = 32768});
+  const auto take_step = sm::compile(
+      [&] { return optimizer.step(model.loss(), nn::clip_grad_by_value(optimizer.gradients(model.loss()), 4)); });
+  for (const double scale : {16384, 8192}) {
+    CHECK(take_step().item() == 18);
+    CHECK(optimizer.loss_scale() == scale);
+    CHECK(same(model.weights(), all(1)));
+  }
+  take_step();
+  CHECK(optimizer.loss_scale() == 8192);
+  CHECK(same(model.weights(), {{4}, {0.75, 0.5, 0.5, 0.5}}));
+}
+
 TEST_CASE("a module lists all its parameters as floats, which may be read and written") {
   const Mixed model(GENERATE(from_range(test_devices())));
   const std::vector<nn::Parameter<float>> parameters = model.parameters();

@@ -99,7 +99,7 @@ TEST_CASE("each further recomputed block takes only the memory of its input") {
     // An input that is not rounded is stored in f32.
     const double input = static_cast<double>(x.numel()) * sizeof(float);
     const auto inputs_per_block = [&](bool recomputes) {
-      return static_cast<double>(workspace(4, recomputes) - workspace(2, recomputes)) / 2 / input;
+      return static_cast<double>(workspace(5, recomputes) - workspace(3, recomputes)) / 2 / input;
     };
     CHECK(inputs_per_block(false) > 4);
     CHECK(inputs_per_block(true) < 1.5);

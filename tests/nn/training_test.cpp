@@ -126,6 +126,128 @@ TEST_CASE("steps after the first compile nothing, and a plan takes the same ones
   CHECK(optimizer.state_dict().get<std::int64_t>("1.step").item() == 4);
 }
 
+TEST_CASE("the schedulers give PyTorch's rates") {
+  const auto follows = [](const nn::LRScheduler& scheduler, const Values& expected) {
+    Values given{expected.shape, {}};
+    for (; scheduler.steps() < expected.shape[0]; scheduler.step()) given.elements.push_back(scheduler.rate());
+    return near(given, expected, {1e-16, 1e-13});
+  };
+  const double lr = 0.5;
+  const auto inverse_root = [](std::int64_t step) { return 1 / std::sqrt(step + 1); };
+  CHECK(follows(nn::LambdaLR(lr, inverse_root), STORED_RESULT("torch/LambdaLR")));
+  CHECK(follows(nn::StepLR(lr, 6), STORED_RESULT("torch/StepLR")));
+  CHECK(follows(nn::MultiStepLR(lr, {11, 3, 11}, {.gamma = 0.5}), STORED_RESULT("torch/MultiStepLR")));
+  CHECK(follows(nn::ExponentialLR(lr, 0.9), STORED_RESULT("torch/ExponentialLR")));
+  CHECK(follows(nn::LinearLR(lr), STORED_RESULT("torch/LinearLR")));
+  CHECK(follows(nn::PolynomialLR(lr, {.total_iters = 15, .power = 2}), STORED_RESULT("torch/PolynomialLR")));
+  CHECK(follows(nn::CosineAnnealingLR(lr, 14, {.eta_min = 0.01}), STORED_RESULT("torch/CosineAnnealingLR")));
+  CHECK(follows(nn::CosineAnnealingWarmRestarts(lr, 6), STORED_RESULT("torch/CosineAnnealingWarmRestarts")));
+  CHECK(follows(nn::CosineAnnealingWarmRestarts(lr, 3, {.t_mult = 2, .eta_min = 0.01}),
+                STORED_RESULT("torch/CosineAnnealingWarmRestarts growing")));
+  CHECK(follows(nn::OneCycleLR(lr, 20), STORED_RESULT("torch/OneCycleLR")));
+  CHECK(follows(nn::OneCycleLR(lr, 20, {0.33, nn::AnnealStrategy::linear, 10, 50, true}),
+                STORED_RESULT("torch/OneCycleLR three phases")));
+  const nn::CosineAnnealingLR cosine(lr, 16);
+  const Values warmed = STORED_RESULT("torch/SequentialLR");
+  CHECK(follows(nn::SequentialLR({nn::LinearLR(lr, {0.125, 1, 4}), cosine}, {4}), warmed));
+  CHECK(follows(nn::LinearWarmup(cosine, 4, {.start_factor = 0.125}), warmed));
+
+  CHECK(nn::LinearWarmup(cosine, 0).rate() == lr);
+  CHECK(nn::OneCycleLR(lr, 10, {.pct_start = 0.1}).rate() == lr);
+  CHECK(nn::OneCycleLR(lr, 20).rate_at(99) == lr / 25 / 1e4);
+}
+
+TEST_CASE("schedulers refuse what makes no sense") {
+  const nn::LRScheduler falling([](std::int64_t step) { return 1.0 - static_cast<double>(step); });
+  CHECK(refused([&] { return falling.rate_at(2); }, "the rate at step 2 is -1"));
+  CHECK(refused([&] { falling.set_steps(-1); }, "the count is -1"));
+  CHECK(refused([] { return nn::LRScheduler(nullptr); }, "the function is empty"));
+  CHECK(refused([] { return nn::ExponentialLR(-1, 0.5); }, "ExponentialLR: lr is -1"));
+  CHECK(refused([] { return nn::StepLR(1, 0); }, "StepLR: step_size is 0"));
+  CHECK(refused([] { return nn::CosineAnnealingLR(1, 0); }, "t_max is 0"));
+  CHECK(refused([] { return nn::CosineAnnealingWarmRestarts(1, 1, {.t_mult = 0}); }, "t_mult is 0"));
+  CHECK(refused([] { return nn::OneCycleLR(1, 9, {.pct_start = 30}); }, "pct_start is 30"));
+  CHECK(refused([&] { return nn::SequentialLR({falling}, {1}); }, "1 milestones for 1 schedulers"));
+  CHECK(refused([&] { return nn::SequentialLR({falling, falling, falling}, {2, 1}); }, "must rise"));
+}
+
+TEST_CASE("loss scaling skips, backs off and grows as PyTorch's GradScaler does, within one plan") {
+  const auto device = GENERATE(from_range(test_devices()));
+  const nn::Parameter weight(sm::tensor<float>({2}, {0.5, -2}, {device}));
+  const nn::AdamW optimizer({weight}, {.lr = 0.125});
+  optimizer.enable_loss_scaling({.init_scale = 1024, .growth_factor = 4, .growth_interval = 2});
+  const auto take_step =
+      sm::compile([&](const Floats& gain) { return optimizer.step(sm::sum(sm::square(weight - 1)) * gain); }, 0.0F);
+  const std::int64_t before = compilations();
+  CHECK(take_step(1).item() == 9.25);
+  Values rows{{11, 3}, {}};
+  const auto note_row = [&] {
+    rows.elements.insert(rows.elements.end(), {optimizer.loss_scale(), weight.to_vector()[0], weight.to_vector()[1]});
+  };
+  note_row();
+  for (const float gain : {1.0F, 1.0F, INFINITY, 1.0F, NAN, INFINITY, 1.0F, 1.0F, 1.0F, 1.0F}) {
+    take_step(gain);
+    note_row();
+  }
+  CHECK(near(rows, STORED_RESULT("torch/GradScaler"), {1e-6}));
+  CHECK(compilations() == before);
+}
+
+TEST_CASE("accumulated micro-batches take the steps of one large batch") {
+  const auto device = GENERATE(from_range(test_devices()));
+  const auto x = sm::randn<float>({6, 3}, {1, device});
+  // The last two are ignored, so their mean is NaN.
+  const auto labels = sm::tensor<std::int64_t>({6}, {0, 1, -100, 1, -100, -100}, {device});
+  const nn::Linear whole(3, 2);
+  const nn::Linear model(3, 2);
+  model.load_state_dict(whole.state_dict());
+  whole.to(device);
+  model.to(device);
+  const nn::SGD whole_optimizer(whole.parameters(), {.lr = 0.5, .momentum = 0.5});
+  const nn::SGD optimizer(model.parameters(), {.lr = 0.5, .momentum = 0.5});
+  const auto add_batch = sm::compile(
+      [&](const Floats& part, const sm::Lazy<std::int64_t>& y) {
+        return optimizer.accumulate(sm::cross_entropy(model(part), y), sm::sum(sm::cast<std::int64_t>(y >= 0)));
+      },
+      x.slice(0, {0, 2}), labels.slice(0, {0, 2}));
+  const auto take_step = sm::compile([&] {
+    const auto [loss, gradients] = optimizer.take_accumulated();
+    return optimizer.step(loss, gradients);
+  });
+  for (int step = 0; step < 3; ++step) {
+    for (const int first : {0, 2, 4}) add_batch(x.slice(0, {first, first + 2}), labels.slice(0, {first, first + 2}));
+    CHECK(near(take_step(), whole_optimizer.step(sm::cross_entropy(whole(x), labels)), {1e-6}));
+    CHECK(near(model.weight, whole.weight, {1e-6}));
+  }
+}
+
+TEST_CASE("accumulation loses no micro-batch and no parameter in silence") {
+  const Pair model;
+  const Values a = model.a;
+  const nn::SGD optimizer(model.parameters());
+  const auto step = [&] {
+    const auto [loss, gradients] = optimizer.take_accumulated();
+    return optimizer.step(loss, gradients);
+  };
+  CHECK(refused(step, "call accumulate before take_accumulated"));
+  const Floats first = optimizer.accumulate(sm::sum(model.a));
+  CHECK(!optimizer.take_accumulated().gradients[1].defined());
+  const auto plan = sm::compile(step);
+  CHECK(std::isnan(plan().item()));
+  CHECK(same(model.a, a));
+  CHECK(refused(first + step(), "Evaluate accumulate first"));
+  CHECK(refused(step() + first, "Evaluate accumulate first"));
+
+  sm::eval(first, optimizer.accumulate(3 * sm::sum(model.a + model.b)));
+  CHECK(refused(plan, "more parameters have accumulated gradients"));
+  CHECK(same(sm::concat(optimizer.take_accumulated().gradients),
+             sm::concat(Gradients{sm::full<float>({7}, 2), sm::full<float>({7}, 1.5)})));
+  CHECK(refused([&] { return optimizer.accumulate(model.loss(), -1); }, "the weight is -1"));
+  CHECK(refused(optimizer.accumulate(model.loss(), model.a), "the weight must be one number"));
+  model.a.tie_to(model.b);
+  CHECK(refused(first, "has been moved, tied or replaced"));
+}
+
 TEST_CASE("a step leaves unused and frozen parameters, and their state, alone") {
   const Pair model;
   const Values a = model.a;
@@ -215,6 +337,12 @@ TEST_CASE("optimisers refuse what makes no sense") {
   CHECK(refused([&] { return optimizer.step(loss, {loss}); }, "1 gradients for 2 parameters"));
   CHECK(refused(optimizer.step(loss, {model.a, loss}), "has the shape [], but must have [7]"));
   CHECK(refused([&] { optimizer.load_state_dict(nn::Adam(both).state_dict()); }, "missing: 0.momentum_buffer"));
+  CHECK(refused([&] { optimizer.enable_loss_scaling({.init_scale = 0}); }, "init_scale is 0"));
+  CHECK(refused([&] { optimizer.enable_loss_scaling({.growth_factor = 0.5}); }, "growth_factor is 0.5"));
+  CHECK(refused([&] { optimizer.enable_loss_scaling({.backoff_factor = 2}); }, "backoff_factor is 2"));
+  CHECK(refused([&] { optimizer.enable_loss_scaling({.growth_interval = 0}); }, "growth_interval is 0"));
+  optimizer.enable_loss_scaling();
+  CHECK(refused([&] { optimizer.enable_loss_scaling(); }, "already enabled"));
 }
 
 TEST_CASE("the example's CNN follows PyTorch's losses") {
@@ -275,6 +403,51 @@ TEST_CASE("a run that is resumed goes on exactly as the unbroken one") {
   for (int time = 0; time < 3; ++time) new_step();
   CHECK(same(resumed.a, unbroken.a));
   CHECK(same(resumed.b, unbroken.b));
+}
+
+TEST_CASE("a checkpoint holds the schedule, the loss scale and the micro-batches so far") {
+  struct Run {
+    explicit Run(sm::Device device) : model(device) { optimizer.enable_loss_scaling({.growth_interval = 2}); }
+
+    void add_batch() const { sm::eval(optimizer.accumulate(model.loss(), 1 + scheduler.steps())); }
+    void take_step() const {
+      const auto [loss, gradients] = optimizer.take_accumulated();
+      sm::eval(optimizer.step(loss, gradients, scheduler.rate()));
+      scheduler.step();
+    }
+
+    Pair<float> model;
+    nn::SGD<float> optimizer{model.parameters(), {.momentum = 0.5}};
+    nn::ExponentialLR scheduler{0.25, 0.5};
+  };
+  const auto device = GENERATE(from_range(test_devices()));
+  const ScratchFile file;
+  const Run unbroken(device);
+  for (int step = 0; step < 4; ++step) {
+    unbroken.add_batch();
+    if (step == 3) sm::save_checkpoint(file.path(), unbroken.model, {unbroken.optimizer, unbroken.scheduler});
+    unbroken.take_step();
+  }
+  const Run resumed(device);
+  sm::load_checkpoint(file.path(), resumed.model, {resumed.optimizer, resumed.scheduler});
+  resumed.take_step();
+  CHECK(same(resumed.model.a, unbroken.model.a));
+  CHECK(resumed.optimizer.loss_scale() == 4 * 65536);
+  check_error(file.path(), "extra: schedulers.0.step",
+              [&] { sm::load_checkpoint(file.path(), resumed.model, resumed.optimizer); });
+
+  // In one that was saved without them, the scale and the sums start anew.
+  const Pair saved;
+  const nn::SGD plain(saved.parameters(), {.momentum = 0.5});
+  sm::eval(plain.step(sm::sum(saved.a)));
+  sm::save_checkpoint(file.path(), saved, plain);
+  resumed.add_batch();
+  sm::load_checkpoint(file.path(), resumed.model, resumed.optimizer);
+  const sm::TensorDict state = resumed.optimizer.state_dict();
+  CHECK(resumed.optimizer.loss_scale() == 65536);
+  CHECK(same(state.get<float>("0.momentum_buffer"), sm::ones<float>({7})));
+  CHECK(same(state.get<float>("0.gradient_sum"), sm::zeros<float>({7})));
+  CHECK(state.get<double>("accumulator.weight").item() == 0);
 }
 
 TEST_CASE("a checkpoint has a fixed format, and one that does not fit changes nothing") {

@@ -10,13 +10,20 @@
 namespace smelt {
 namespace nn::internal {
 
-/// One optimiser, or any number in braces.
+template <FloatElement T>
+void takes_optimizer_or_scheduler(const Optimizer<T>&);
+void takes_optimizer_or_scheduler(const LRScheduler&);
+
+/// One optimiser, or any number of optimisers and learning-rate schedulers in braces.
 class Optimizers {
  public:
-  template <FloatElement... Types>
-  Optimizers(const Optimizer<Types>&... optimizers) : trainers_{optimizers.trainer_...} {}
+  template <class... Parts>
+    requires requires(const Parts&... parts) { (internal::takes_optimizer_or_scheduler(parts), ...); }
+  Optimizers(const Parts&... parts) {
+    (add(parts), ...);
+  }
 
-  bool empty() const { return trainers_.empty(); }
+  bool empty() const { return trainers_.empty() && schedulers_.empty(); }
 
   /// A module whose state dict is the checkpoint's tensors, or that loads `saved`.
   template <class Model>
@@ -29,11 +36,20 @@ class Optimizers {
       list.add(std::to_string(i),
                saved != nullptr ? trainer.state_for(*saved, fmt::format("optimizers.{}.", i)) : trainer.state());
     }
+    const Module counts = whole.add("schedulers", Module());
+    for (std::size_t i = 0; i < schedulers_.size(); ++i) counts.add(std::to_string(i), schedulers_[i]);
     return whole;
   }
 
  private:
+  template <FloatElement T>
+  void add(const Optimizer<T>& optimizer) {
+    trainers_.push_back(optimizer.trainer_);
+  }
+  void add(const LRScheduler& scheduler) { schedulers_.push_back(scheduler.state_); }
+
   std::vector<std::shared_ptr<Trainer>> trainers_;
+  std::vector<Module> schedulers_;
 };
 
 }  // namespace nn::internal
@@ -73,8 +89,8 @@ void save_checkpoint(const std::string& path, const Model& model, const nn::inte
   save_safetensors(path, tensors);
 }
 
-/// Restores the model, the optimisers and the default seeds, or throws and changes none, and gives the metadata.
-/// Without optimisers it restores the model alone.
+/// Restores the model, the optimisers, the schedulers and the default seeds, or throws and changes none, and gives the
+/// metadata. Without optimisers and schedulers it restores the model alone.
 template <std::derived_from<nn::Module> Model>
 std::map<std::string, std::string> load_checkpoint(const std::string& path, const Model& model,
                                                    const nn::internal::Optimizers& optimizers = {}) {

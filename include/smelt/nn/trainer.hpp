@@ -1,7 +1,8 @@
 // An optimiser without its static type: parameters of any float types, their state, and the step that writes them.
 #pragma once
 
-#include "smelt/nn/update_rule.hpp"
+#include "smelt/nn/accumulator.hpp"
+#include "smelt/nn/loss_scaler.hpp"
 
 namespace smelt::nn {
 
@@ -43,12 +44,6 @@ struct Rate {
   DType dtype = DType::f32;
 };
 
-/// Null for a parameter that has none.
-struct Gradient {
-  expr::AnyTree tree;
-  DType dtype = DType::f32;
-};
-
 class Trainer {
  public:
   /// The state of the parameters of the type `own` is numbered first.
@@ -57,11 +52,17 @@ class Trainer {
   void add(const Group& group, const ParamGroupOptions& options);
   std::vector<std::shared_ptr<Slot>> parameters() const;
 
-  /// Each has its parameter's type.
+  /// Each has its parameter's type, or under loss scaling at least f32.
   std::vector<Gradient> gradients(const expr::AnyTree& loss) const;
   /// Throws if `own` would lose much of one.
-  std::vector<expr::AnyTree> gradients_in_own_type(const expr::AnyTree& loss) const;
+  std::vector<expr::AnyTree> in_own_type(const std::vector<Gradient>& gradients) const;
   expr::AnyTree step(const expr::AnyTree& loss, const std::vector<Gradient>& gradients, const Rate& rate);
+
+  void enable_loss_scaling(const LossScalingOptions& options);
+  double loss_scale() const { return scaler_ ? scaler_->scale().tensor().item() : 1; }
+
+  expr::AnyTree accumulate(const expr::AnyTree& loss, const Lazy<double>& weight);
+  Accumulator::Means take_accumulated();
 
   /// A module whose state dict is the optimiser's.
   Module state();
@@ -78,6 +79,7 @@ class Trainer {
     double weight_decay = 0;
     std::shared_ptr<const void> claim = nullptr;  // on the slot, if the parameter was given in its own type
     std::optional<Module> state = std::nullopt;
+    std::shared_ptr<Slot> gradient_sum = nullptr;  // in the state, once a gradient has been accumulated
   };
 
   struct Writes;
@@ -88,7 +90,14 @@ class Trainer {
   core::Vector<std::size_t> trained() const;
   /// The same in the order in which their state is numbered.
   core::Vector<std::size_t> numbered() const;
+  /// Whether a step changes it. Throws if it should, but cannot.
+  bool is_stepped(const Member& member, const Gradient& gradient) const;
+  Device device() const { return form_of(resolve(members_[0].slot)).device; }
   const Module& state_of(Member& member) const;
+  /// These follow the parameters' moves too.
+  const LossScaler& scaler() const;
+  const Accumulator& accumulator();
+  const core::ArrayHandle& gradient_sum_of(Member& member);
   template <FloatElement Real>
   void add_writes(Writes& writes, Member& member, const Gradient& gradient, const Lazy<Real>& rate) const;
 
@@ -96,6 +105,8 @@ class Trainer {
   DType own_;
   std::vector<Member> members_;
   bool has_claims_ = false;
+  std::optional<LossScaler> scaler_;
+  std::optional<Accumulator> accumulator_;
 };
 
 }  // namespace internal

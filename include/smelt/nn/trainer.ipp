@@ -63,6 +63,31 @@ Lazy<Real> scalar_rate(const UpdateRule& rule, const Rate& rate) {
   return reshape(value, Shape{});
 }
 
+/// Adds a buffer for a parameter, in the type of its arithmetic.
+inline std::shared_ptr<Slot> add_zeros_like(const Module& state, const std::string& name,
+                                            const core::Array& parameter) {
+  if (parameter.dtype == DType::f64) {
+    state.add(name, Buffer(zeros<double>(parameter.shape, {parameter.device})));
+  } else {
+    state.add(name, Buffer(zeros<float>(parameter.shape, {parameter.device})));
+  }
+  return Access::state(state)->entries.back().slot;
+}
+
+inline bool has_entries_under(const TensorDict& saved, const std::string& prefix) {
+  const auto& arrays = core::DictAccess::arrays(saved);
+  const auto first = arrays.lower_bound(prefix);
+  return first != arrays.end() && first->first.starts_with(prefix);
+}
+
+/// Puts the entries of `start` under `prefix` in `saved`, unless that has any there.
+inline void start_anew(TensorDict& saved, const std::string& prefix, const TensorDict& start) {
+  if (has_entries_under(saved, prefix)) return;
+  for (const auto& [name, array] : core::DictAccess::arrays(start)) {
+    core::DictAccess::arrays(saved).emplace(prefix + name, array);
+  }
+}
+
 SMELT_INLINE Trainer::Trainer(UpdateRule rule, DType own, const Group& group) : rule_(std::move(rule)), own_(own) {
   if (group.items.empty()) core::fail("{}: there are no parameters of the type {}", rule_.name, own);
   ops::not_negative(rule_.name, "lr", rule_.lr);
@@ -129,19 +154,21 @@ SMELT_INLINE std::vector<Gradient> Trainer::gradients(const expr::AnyTree& loss)
     variables.push_back({member.array(), nullptr});
     places.push_back(&all[i]);
   }
-  const core::Vector<expr::AnyTree> found = expr::gradient_trees(loss, nullptr, variables, true);
+  const core::Vector<expr::AnyTree> found =
+      expr::gradient_trees(scaler_ ? scaler().scaled(loss) : loss, nullptr, variables, true);
   bool has_any = false;
   for (std::size_t i = 0; i < found.size(); ++i) {
     *places[i] = {found[i], variables[i].tensor->dtype};
+    if (scaler_) *places[i] = scaler_->unscaled(*places[i]);
     has_any |= found[i] != nullptr;
   }
   if (!has_any) core::fail("{}: the loss reads no parameter, other than frozen ones", rule_.name);
   return all;
 }
 
-SMELT_INLINE std::vector<expr::AnyTree> Trainer::gradients_in_own_type(const expr::AnyTree& loss) const {
+SMELT_INLINE std::vector<expr::AnyTree> Trainer::in_own_type(const std::vector<Gradient>& gradients) const {
   std::vector<expr::AnyTree> trees;
-  for (const auto& [tree, dtype] : gradients(loss)) {
+  for (const auto& [tree, dtype] : gradients) {
     if (tree != nullptr && dtype != own_ && core::is_narrow_float(own_)) {
       core::fail("{0}: a gradient in {1} does not fit {2}, the optimiser's type: make it a {0}<float>", rule_.name,
                  dtype, own_);
@@ -157,15 +184,8 @@ SMELT_INLINE const Module& Trainer::state_of(Member& member) const {
   const TensorOptions where{parameter.device};
   if (!member.state) {
     const Module state;
-    const auto add_buffer = [&](const std::string& name) {
-      if (parameter.dtype == DType::f64) {
-        state.add(name, Buffer(zeros<double>(parameter.shape, where)));
-      } else {
-        state.add(name, Buffer(zeros<float>(parameter.shape, where)));
-      }
-    };
-    for (const std::string& name : rule_.buffers) add_buffer(name);
-    if (core::is_narrow_float(parameter.dtype)) add_buffer("master_weight");
+    for (const std::string& name : rule_.buffers) add_zeros_like(state, name, parameter);
+    if (core::is_narrow_float(parameter.dtype)) add_zeros_like(state, "master_weight", parameter);
     if (rule_.counts_steps) state.add("step", Buffer(zeros<std::int64_t>({}, where)));
     // In a profile, the update goes by the parameter's module and not by its position here.
     for (const Entry& entry : Access::state(state)->entries) entry.slot->module = member.slot->module;
@@ -173,6 +193,27 @@ SMELT_INLINE const Module& Trainer::state_of(Member& member) const {
   }
   member.state->to(where.device);
   return *member.state;
+}
+
+SMELT_INLINE const LossScaler& Trainer::scaler() const {
+  scaler_->state().to(device());
+  return *scaler_;
+}
+
+SMELT_INLINE const Accumulator& Trainer::accumulator() {
+  if (!accumulator_) accumulator_.emplace(device());
+  accumulator_->state().to(device());
+  return *accumulator_;
+}
+
+SMELT_INLINE const core::ArrayHandle& Trainer::gradient_sum_of(Member& member) {
+  const Module& kept = state_of(member);
+  if (member.gradient_sum == nullptr) {
+    member.gradient_sum = add_zeros_like(kept, "gradient_sum", *member.array());
+    member.gradient_sum->module = member.slot->module;
+    accumulator().note_new_sum();
+  }
+  return member.gradient_sum->array;
 }
 
 SMELT_INLINE Module Trainer::state() {
@@ -183,17 +224,17 @@ SMELT_INLINE Module Trainer::state() {
     if (!member.state && member.claim == nullptr && !member.is_frozen()) state_of(member);
     if (member.state) all.add(std::to_string(number), *member.state);
   }
+  if (scaler_) all.add("loss_scaler", scaler_->state());
+  if (accumulator_) all.add("accumulator", accumulator_->state());
   return all;
 }
 
 SMELT_INLINE Module Trainer::state_for(TensorDict& saved, const std::string& prefix) {
-  auto& arrays = core::DictAccess::arrays(saved);
   const core::Vector<std::size_t> positions = numbered();
   const auto start_of = [&](std::size_t number) { return core::format("{}{}.", prefix, number); };
   bool has_other_types = false;
   for (std::size_t number = 0; number < positions.size(); ++number) {
-    const auto first = arrays.lower_bound(start_of(number));
-    if (first == arrays.end() || !first->first.starts_with(start_of(number))) continue;
+    if (!has_entries_under(saved, start_of(number))) continue;
     has_other_types |= members_[positions[number]].array()->dtype != own_;
     state_of(members_[positions[number]]);
   }
@@ -202,16 +243,26 @@ SMELT_INLINE Module Trainer::state_for(TensorDict& saved, const std::string& pre
     const Member& member = members_[positions[number]];
     if (member.claim != nullptr || (member.is_frozen() && !member.state)) continue;
     Member untrained{member.slot};
-    const TensorDict start = state_of(untrained).state_dict();
-    for (const auto& [name, array] : core::DictAccess::arrays(start)) arrays.emplace(start_of(number) + name, array);
+    start_anew(saved, start_of(number), state_of(untrained).state_dict());
   }
+  // Gradient sums are made when they are first needed, on either side.
+  for (std::size_t number = 0; number < positions.size(); ++number) {
+    Member& member = members_[positions[number]];
+    if (has_entries_under(saved, start_of(number) + "gradient_sum")) {
+      gradient_sum_of(member);
+    } else if (member.gradient_sum != nullptr) {
+      saved.set(start_of(number) + "gradient_sum", zeros<float>(member.array()->shape, {Device::cpu()}));
+    }
+  }
+  if (accumulator_) start_anew(saved, prefix + "accumulator.", Accumulator(Device::cpu()).state().state_dict());
+  if (scaler_) start_anew(saved, prefix + "loss_scaler.", scaler_->initial_state());
   return state();
 }
 
 template <FloatElement Real>
 void Trainer::add_writes(Writes& writes, Member& member, const Gradient& gradient, const Lazy<Real>& rate) const {
   const core::ArrayHandle& array = member.array();
-  const Lazy<Real> weight = expr::converted<Real>(expr::ErasedTree::share(new expr::TensorTree(array)), array->dtype);
+  const Lazy<Real> weight = expr::converted<Real>(expr::tree_of(array), array->dtype);
   const auto stored = [&](const Lazy<Real>& value) {
     return expr::converted(expr::erase(value), dtype_of<Real>, array->dtype);
   };
@@ -236,6 +287,14 @@ void Trainer::add_writes(Writes& writes, Member& member, const Gradient& gradien
   }
 }
 
+SMELT_INLINE bool Trainer::is_stepped(const Member& member, const Gradient& gradient) const {
+  if (member.slot->is_retired && !member.is_frozen()) {
+    core::fail("{}: a weight's norm has been removed, so the weight would not be trained: make the optimiser again",
+               rule_.name);
+  }
+  return gradient.tree != nullptr && !member.is_frozen();
+}
+
 SMELT_INLINE expr::AnyTree Trainer::step(const expr::AnyTree& loss, const std::vector<Gradient>& gradients,
                                          const Rate& rate) {
   const core::Vector<std::size_t> positions = trained();
@@ -246,33 +305,60 @@ SMELT_INLINE expr::AnyTree Trainer::step(const expr::AnyTree& loss, const std::v
   const Lazy<double> double_rate = scalar_rate<double>(rule_, rate);
   Writes writes;
   GuardedStep::Written written;
+  core::Vector<expr::AnyTree> used;
   std::unordered_set<std::uint64_t> stepped;
   for (std::size_t i = 0; i < positions.size(); ++i) {
     Member& member = members_[positions[i]];
-    if (member.slot->is_retired && !member.is_frozen()) {
-      core::fail("{}: a weight's norm has been removed, so the weight would not be trained: make the optimiser again",
-                 rule_.name);
-    }
-    if (gradients[i].tree == nullptr || member.is_frozen()) continue;
+    if (!is_stepped(member, gradients[i])) continue;
     // Two may have been tied since they were added.
     if (!stepped.insert(reinterpret_cast<std::uintptr_t>(&resolve(member.slot))).second) continue;
     written.emplace_back(member.slot, member.array());
+    used.push_back(gradients[i].tree);
     if (member.array()->dtype == DType::f64) {
       add_writes(writes, member, gradients[i], double_rate);
     } else {
       add_writes(writes, member, gradients[i], single_rate);
     }
   }
-  auto* const tree = new expr::UpdatingTree(loss);
-  const expr::AnyTree result = expr::ErasedTree::share(tree);
-  for (const std::vector<Write>* list : {&writes.state, &writes.weights, &writes.counts}) {
-    for (const auto& [destination, source] : *list) tree->add(destination, source);
-  }
+  std::vector<Write> all = std::move(writes.state);
+  for (const std::vector<Write>* list : {&writes.weights, &writes.counts})
+    all.insert(all.end(), list->begin(), list->end());
+  if (scaler_) scaler().guard(all, used);
   core::Vector<core::ArrayHandle> left;
   for (const Member& member : members_) {
     if (is_left_to_another(member) && !member.is_frozen()) left.push_back(member.array());
   }
-  return expr::ErasedTree::share(new GuardedStep(result, std::move(written), std::move(left)));
+  return expr::ErasedTree::share(new GuardedStep(with_writes(loss, all), std::move(written), std::move(left)));
+}
+
+SMELT_INLINE void Trainer::enable_loss_scaling(const LossScalingOptions& options) {
+  if (scaler_) core::fail("{}: loss scaling is already enabled", rule_.name);
+  scaler_.emplace(options, device());
+}
+
+SMELT_INLINE expr::AnyTree Trainer::accumulate(const expr::AnyTree& loss, const Lazy<double>& weight) {
+  const core::Vector<std::size_t> positions = trained();
+  const std::vector<Gradient> all = gradients(loss);
+  std::vector<Accumulator::Share> shares;
+  GuardedStep::Written written;
+  for (std::size_t i = 0; i < positions.size(); ++i) {
+    Member& member = members_[positions[i]];
+    if (!is_stepped(member, all[i])) continue;
+    written.emplace_back(member.slot, member.array());
+    shares.push_back({gradient_sum_of(member), all[i]});
+  }
+  return expr::ErasedTree::share(new GuardedStep(accumulator().add(loss, weight, shares), std::move(written), {}));
+}
+
+SMELT_INLINE Accumulator::Means Trainer::take_accumulated() {
+  if (!accumulator_)
+    core::fail("{}: no gradient has been accumulated: call accumulate before take_accumulated", rule_.name);
+  std::vector<core::ArrayHandle> sums;
+  for (const std::size_t position : trained()) {
+    Member& member = members_[position];
+    sums.push_back(member.gradient_sum != nullptr ? gradient_sum_of(member) : nullptr);
+  }
+  return accumulator().take(sums);
 }
 
 }  // namespace smelt::nn::internal

@@ -14,6 +14,20 @@ struct Write {
   expr::AnyTree source;
 };
 
+/// `value`, whose evaluation also makes the writes.
+inline expr::AnyTree with_writes(const expr::AnyTree& value, const std::vector<Write>& writes) {
+  auto* const tree = new expr::UpdatingTree(value);
+  expr::AnyTree result = expr::ErasedTree::share(tree);
+  for (const auto& [destination, source] : writes) tree->add(destination, source);
+  return result;
+}
+
+/// Null for a parameter that has none.
+struct Gradient {
+  expr::AnyTree tree;
+  DType dtype = DType::f32;
+};
+
 /// A gradient, which must not broadcast to its parameter.
 struct GradientOf {
   static constexpr std::string_view name = "step";
