@@ -184,6 +184,14 @@ TEST_CASE("the operators of quantisation reach the dot products with plain numbe
   check_bytes(sm::quantize<int8_t>(sm::conv2d(x, w, {.padding = 1}), 2.0F, -3));
 }
 
+TEST_CASE("the sums that zero points need leave the epilogue with its product") {
+  const Floats x = sm::dequantize(bytes<uint8_t>({1, 8, 20, 20}), 0.5F, 131);
+  const Floats w = sm::dequantize(bytes<int8_t>({32, 8, 3, 3}), 0x1p-9F, 5);
+  const sm::Lazy<uint8_t> y = sm::quantize(sm::conv2d(x, w), 2.0F);
+  check_bytes(y);
+  CHECK(Scheduled<uint8_t>(y, cpu).kernel().family == sm::fuse::Family::contraction);
+}
+
 TEST_CASE("a tensor's range for dynamic quantisation takes one pass") {
   const auto x = sm::randn<float>({64, 400}).to(cpu);
   CHECK(Scheduled<uint8_t>(sm::quantize(x, sm::quantization_parameters(x)), cpu).kernels() == 2);

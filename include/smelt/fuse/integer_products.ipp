@@ -98,7 +98,7 @@ class IntegerProducts {
     if (!factors(a) || !factors(b)) return std::nullopt;
 
     const auto wide = [](Value bytes) { return cast(bytes, DType::i32); };
-    // The sum of one operand alone.
+    // The sum of one operand alone. It is stored, or else the epilogue might join its kernel and not the product's.
     const auto sum_of = [&](Value bytes) {
       std::vector<std::int64_t> extents(terms.rank() - bytes.rank(), 1);
       extents.insert(extents.end(), bytes.shape().begin(), bytes.shape().end());
@@ -108,17 +108,17 @@ class IntegerProducts {
         axes.push_back(axis);
         extents[axis] = terms[axis];
       }
-      return graph::sum(wide(broadcast_to(bytes, extents)), axes);
+      return graph::materialize(graph::sum(wide(broadcast_to(bytes, extents)), axes));
     };
-    Value total = copies_.on(node, wide(a->bytes) * wide(b->bytes));
     std::optional<Value> excess;
     if (a->has_zero()) excess = wide(a->zero) * sum_of(b->bytes);
     if (b->has_zero()) {
       const Value count =
-          literal(total.graph(), DType::i32, {0, static_cast<std::int32_t>(terms.numel() / node.shape.numel())});
+          literal(a->bytes.graph(), DType::i32, {0, static_cast<std::int32_t>(terms.numel() / node.shape.numel())});
       const Value share = wide(b->zero) * (sum_of(a->bytes) - wide(a->zero) * count);
       excess = excess ? *excess + share : share;
     }
+    Value total = copies_.on(node, wide(a->bytes) * wide(b->bytes));
     if (excess) total = total - *excess;
     total = cast(total, node.dtype);
     if (a->scale && b->scale) return total * (*a->scale * *b->scale);
