@@ -6,30 +6,36 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
+from numpy.typing import NDArray
 from real_models import EXPORTERS, MODELS, Feeds, export
 
 TOLERANCE = 1e-3
 
 
-def check(command: list[str], model: Path, feeds: Feeds) -> tuple[bool, str]:
-    """Whether the two agree, and the rest of the model's row."""
-    [expected] = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"]).run(None, feeds)
+def run_smelt(command: list[str], model: Path, feeds: Feeds) -> tuple[NDArray[Any], int] | None:
+    """The first output and the number of kernels, unless the command fails."""
     with tempfile.TemporaryDirectory() as folder:
         for name, array in feeds.items():
             np.save(f"{folder}/{name}.npy", array)
         inputs = [f"--input={name}={folder}/{name}.npy" for name in feeds]
         flags = [*inputs, "--output", folder, "--repeat", "1", "--json"]
         run = subprocess.run([*command, str(model), *flags], stdout=subprocess.PIPE)
-        if run.returncode != 0:
-            return False, "failed | | |"
-        found = np.load(f"{folder}/0.npy")
+        return (np.load(f"{folder}/0.npy"), json.loads(run.stdout)["kernels"]) if run.returncode == 0 else None
+
+
+def check(command: list[str], model: Path, feeds: Feeds) -> tuple[bool, str]:
+    """Whether the two agree, and the rest of the model's row."""
+    [expected] = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"]).run(None, feeds)
+    if not (outcome := run_smelt(command, model, feeds)):
+        return False, "failed | | |"
+    found, kernels = outcome
     if (found.shape, found.dtype) != (expected.shape, expected.dtype):
         return False, f"{found.dtype} {found.shape}, not {expected.dtype} {expected.shape} | | |"
     difference = float(np.abs(found - expected).max())
-    kernels = json.loads(run.stdout)["kernels"]
     return difference <= TOLERANCE, f"{difference:.1e} | {np.abs(expected).max():.3g} | {kernels} |"
 
 

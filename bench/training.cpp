@@ -57,10 +57,11 @@ struct ResNet18 : nn::Module {
   nn::Linear<float> fc = add("fc", nn::Linear<float>(512, 1000));
 };
 
-std::function<float(float)> take_step;
+std::vector<std::function<float(float)>> steps;
 
 template <class Model>
-void prepare(const Model& model, const sm::Shape& input, std::int64_t classes, const std::string& path) {
+void prepare(const Model& model, const sm::Shape& input, std::int64_t classes, sm::Precision precision,
+             const std::string& path) {
   const auto images = sm::randn<float>(input);
   const auto labels = sm::empty<std::int64_t>({input[0]});
   for (std::int64_t i = 0; i < input[0]; ++i) labels.data()[i] = 37 * i % classes;
@@ -72,32 +73,41 @@ void prepare(const Model& model, const sm::Shape& input, std::int64_t classes, c
   }
 
   const nn::SGD optimizer(model.parameters(), {.momentum = 0.9});
-  const auto plan =
-      sm::compile([&](const Activations& x, const sm::Lazy<std::int64_t>& y,
-                      const sm::Lazy<float>& rate) { return optimizer.step(sm::cross_entropy(model(x), y), rate); },
-                  images, labels, 0.0F);
+  const auto plan = sm::compile(
+      precision,
+      [&](const Activations& x, const sm::Lazy<std::int64_t>& y, const sm::Lazy<float>& rate) {
+        return optimizer.step(sm::cross_entropy(model(x), y), rate);
+      },
+      images, labels, 0.0F);
   if (std::getenv("SMELT_BENCH_EXPLAIN") != nullptr) {
     fmt::print(stderr, "{}\n{} bytes of workspace\n", sm::explain(plan), plan.workspace_bytes());
   }
-  take_step = [=](float rate) { return plan(images, labels, rate).item(); };
+  steps.push_back([=](float rate) { return plan(images, labels, rate).item(); });
 }
 
 }  // namespace training
 
 extern "C" {
 
-/// Compiles a step for an input of four extents. Unless `path` is empty, it gets the weights, "x" and "labels".
-const char* prepare_training(const char* name, const std::int64_t* extents, int classes, const char* path) {
+/// Compiles a step for an input of four extents, from the same weights and data each time, and gives its number. Unless
+/// `path` is empty, it gets the weights, "x" and "labels".
+const char* prepare_training(const char* name, const std::int64_t* extents, int classes, const char* precision_name,
+                             const char* path, int* step) {
   return guarded([&] {
     const smelt::Shape input = std::vector(extents, extents + 4);
-    if (std::string_view(name) == "cnn") return training::prepare(fashion::Cnn(), input, classes, path);
-    if (std::string_view(name) == "resnet18") return training::prepare(training::ResNet18(), input, classes, path);
+    const smelt::Precision precision = smelt::parse_precision(precision_name);
+    smelt::manual_seed(0);
+    *step = static_cast<int>(training::steps.size());
+    if (std::string_view(name) == "cnn") return training::prepare(fashion::Cnn(), input, classes, precision, path);
+    if (std::string_view(name) == "resnet18") {
+      return training::prepare(training::ResNet18(), input, classes, precision, path);
+    }
     throw smelt::Error(fmt::format("there is no model {}", name));
   });
 }
 
-const char* train(float rate, float* loss) {
-  return guarded([&] { *loss = training::take_step(rate); });
+const char* train(int step, float rate, float* loss) {
+  return guarded([&] { *loss = training::steps.at(static_cast<std::size_t>(step))(rate); });
 }
 
 const char* count_compilations(std::int64_t* plans, std::int64_t* kernels) {

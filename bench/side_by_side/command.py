@@ -6,16 +6,17 @@ import os
 import re
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from . import report, scaling
+from . import low_precision, report, scaling
 from .compare import compare, describe_machine, note, prepare_peers
 from .problem import Problem
 from .results import PEER_NAMES, side_of
 from .sides import PEERS, Setup
 from .sweep import sweep
-from .workloads import ATTENTION, NETWORKS, PRECISIONS, TABLE, Workload
+from .workloads import ATTENTION, BF16, INT8, NETWORKS, PRECISIONS, TABLE, Workload
 
 Row = TypeVar("Row")
 
@@ -23,6 +24,8 @@ PARTS = """\
 parts:
   table      fused operators and networks, beside every peer (the default)
   networks   nine published architectures, at the default precision
+  int8       four of them as ONNX Runtime's tool quantises them, beside it and OpenVINO
+  bf16       four of them at the precision bf16, beside OpenVINO at bf16
   attention  attention, its backward pass, and a Transformer's training step
   sweep      60 other workloads, drawn from --seed
   batch      the table's workloads with ten times the batch
@@ -34,7 +37,8 @@ SCALING = {
     "threads": (scaling.THREADS_HEADER, scaling.threads_row),
     "memory": (scaling.MEMORY_HEADER, scaling.memory_row),
 }
-PART_NAMES = ["table", "networks", "attention", "sweep", *SCALING]
+LOW_PRECISION = {"int8": INT8, "bf16": BF16}
+PART_NAMES = ["table", "networks", *LOW_PRECISION, "attention", "sweep", *SCALING]
 
 
 def positive(text: str) -> int:
@@ -102,12 +106,13 @@ class Benchmark:
         self.forms = [form for form in PEERS if side_of(form) in peers]
 
     def require_libraries(self) -> None:
-        for name in ["plan", "limits", *({"onednn", "eigen"} & set(map(side_of, self.forms)))]:
+        sides = set() if set(self.arguments.parts) <= set(LOW_PRECISION) else set(map(side_of, self.forms))
+        for name in ["plan", "limits", *({"onednn", "eigen"} & sides)]:
             if not self.setup.path(name).exists():
                 raise SystemExit(f"There is no {self.setup.path(name)}: build the target side_by_side.")
 
     def workloads(self, part: str) -> list[Workload]:
-        own = {"networks": NETWORKS, "attention": ATTENTION, "sweep": sweep(self.arguments.seed)}
+        own = {"networks": NETWORKS, "attention": ATTENTION, "sweep": sweep(self.arguments.seed), **LOW_PRECISION}
         return [
             workload
             for workload in own.get(part, TABLE)
@@ -128,9 +133,25 @@ class Benchmark:
         return rows
 
     def prepare(self, part: str, workload: Workload) -> None:
+        if part in LOW_PRECISION:
+            note(f"{workload.name}: exported to {low_precision.narrow_problem(workload, self.setup.cache).model}")
+            return
         problem = Problem(workload.with_batch_times(10) if part == "batch" else workload, self.setup.cache)
         peers = prepare_peers(problem, self.setup, [] if part in SCALING else self.forms, self.arguments.explain)
         note(f"{problem.workload.name}: {', '.join(['exported', *peers])}")
+
+    def conditions(self, arithmetic: str, sides: list[str]) -> str:
+        versions = dict.fromkeys(map(self.setup.version, sides))
+        tuning = f"tuning {os.environ.get('SMELT_TUNE', 'quick')}"
+        return f"{', '.join([arithmetic, f'{self.setup.threads} threads', tuning, *versions])}."
+
+    def compare_low_precision(self, part: str) -> str:
+        offered = ["openvino"] if part == "bf16" else ["ort", "openvino"]
+        sides = [side for side in offered if side in self.forms]
+        options = {"turns": self.arguments.turns or 11, "explains": self.arguments.explain}
+        results = self.for_each(part, partial(low_precision.compare, setup=self.setup, sides=sides, **options))
+        table, summary = report.low_precision_table(results, part), report.summary(results, "narrow", part)
+        return "\n\n".join([self.conditions(part, sides), table, summary])
 
     def compare(self, part: str) -> str:
         arguments, turns = self.arguments, self.arguments.turns or (5 if part == "sweep" else 11)
@@ -141,9 +162,7 @@ class Benchmark:
             "explains": arguments.explain,
         }
         results = self.for_each(part, lambda workload: compare(workload, self.setup, self.forms, turns, **options))
-        versions = dict.fromkeys(self.setup.version(side_of(form)) for form in self.forms)
-        facts = ["f32", f"{self.setup.threads} threads", f"tuning {os.environ.get('SMELT_TUNE', 'quick')}", *versions]
-        sections = [f"{', '.join(facts)}.", report.table(results)]
+        sections = [self.conditions("f32", list(map(side_of, self.forms))), report.table(results)]
         if part == "sweep":
             sections.append(
                 " ".join([f"Seed {arguments.seed}.", *(report.summary(results, each) for each in PRECISIONS)])
@@ -172,7 +191,8 @@ class Benchmark:
             self.for_each(part, lambda workload: self.prepare(part, workload))
             return
         self.output.mkdir(parents=True, exist_ok=True)
-        text = self.scale(part) if part in SCALING else self.compare(part)
+        measure = self.compare_low_precision if part in LOW_PRECISION else self.compare
+        text = self.scale(part) if part in SCALING else measure(part)
         if not self.arguments.only.pattern:
             (self.output / f"{part}.md").write_text(f"{text}\n")
         print(f"\n{text}\n", flush=True)

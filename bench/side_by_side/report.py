@@ -2,9 +2,9 @@
 
 import math
 import statistics
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from .results import TITLES, Result
+from .results import PEER_NAMES, TITLES, LowPrecisionResult, Result
 from .workloads import PRECISIONS
 
 
@@ -44,7 +44,26 @@ def table(results: list[Result]) -> str:
     return f"Milliseconds. The speed-up is over the time in bold.\n\n{markdown(header, map(row, results))}"
 
 
-def summary(results: list[Result], precision: str) -> str:
+def low_precision_table(results: list[LowPrecisionResult], name: str) -> str:
+    peers = [side for side in PEER_NAMES if any(side in result.seconds for result in results)]
+    titles = {"narrow": f"Smelt {name}", **{side: TITLES[side] for side in peers}}
+
+    def row(result: LowPrecisionResult) -> list[str]:
+        times = {side: milliseconds(seconds) for side, seconds in result.seconds.items()}
+        cells = [f"**{times[side]}**" if side == result.rival else times[side] for side in ("exact", *titles)]
+        errors = [f"{result.errors[side]:.1e}" for side in titles]
+        outcome = [f"{result.speedups['narrow']:.2f}x", verdict(result.is_met)] if result.rival else ["", ""]
+        return [result.workload.title, str(list(result.workload.shape)), *cells, *errors, *outcome]
+
+    header = ["Work", "Input", "Smelt f32", *titles.values(), *(f"Error, {title}" for title in titles.values())]
+    reference = "the result without rounding" if name == "bf16" else "ONNX Runtime's unoptimised result"
+    return (
+        f"Milliseconds. The speed-up is over the time in bold. An error is the distance from {reference}, over that "
+        f"result's norm.\n\n{markdown([*header, 'Speed-up', 'Met'], map(row, results))}"
+    )
+
+
+def summary(results: Sequence[Result], precision: str, name: str = "") -> str:
     speedups = [(result.speedups[precision], result.workload) for result in results if result.rival]
     if not speedups:
         return "No peer offers this work."
@@ -52,6 +71,6 @@ def summary(results: list[Result], precision: str) -> str:
     mean = statistics.geometric_mean(speedup for speedup, _ in speedups)
     missed = sum(speedup < workload.target for speedup, workload in speedups)
     return (
-        f"At {precision}, over the fastest peer, in {len(speedups)} workloads: {mean:.2f}x in geometric mean, and "
-        f"{least:.2f}x at least ({worst.name}). Under their target: {missed}."
+        f"At {name or precision}, over the fastest peer, in {len(speedups)} workloads: {mean:.2f}x in geometric mean, "
+        f"and {least:.2f}x at least ({worst.name}). Under their target: {missed}."
     )

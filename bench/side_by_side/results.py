@@ -1,6 +1,6 @@
 """The times of one workload, and what follows from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .workloads import PRECISIONS, Workload
 
@@ -47,3 +47,16 @@ class Result:
         """By precision; none without a rival."""
         rival = self.rival
         return {name: self.seconds[rival] / self.seconds[name] for name in self.workload.precisions} if rival else {}
+
+
+@dataclass
+class LowPrecisionResult(Result):
+    """Smelt's sides are "narrow", and "exact" for the same network in f32."""
+
+    errors: dict[str, float] = field(default_factory=dict)  # by side
+
+    @property
+    def is_met(self) -> bool:
+        """At bf16, speed counts only with an error no larger than the rival's."""
+        is_accurate = self.workload.narrowing != "bf16" or self.errors["narrow"] <= self.errors[self.rival or "narrow"]
+        return is_accurate and self.speedups["narrow"] >= self.workload.target

@@ -99,13 +99,13 @@ def onnx_runtime(problem: Problem, setup: Setup) -> Runner:
     return partial(session.run_with_iobinding, binding)
 
 
-def openvino(problem: Problem, setup: Setup) -> Runner:
+def openvino(problem: Problem, setup: Setup, hint: str = "f32") -> Runner:
     """Left to itself, it would compute in bf16 on a CPU that has such instructions."""
     from openvino import Core, Tensor
 
     require_onnx(problem)
     options = {
-        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_PRECISION_HINT": hint,
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": setup.threads,
         # It would leave the calling thread pinned, and the other sides share that thread.
@@ -165,7 +165,7 @@ def check(name: str, run: Runner, problem: Problem) -> float:
     returned = run()
     error = problem.error_of(problem.output if returned is None else np.asarray(returned))
     if not error <= problem.tolerance:
-        raise RuntimeError(f"{name} is wrong, by {error:.1e} of the largest element")
+        raise RuntimeError(f"{name} is wrong, by {error:.1e} of the result, where {problem.tolerance:.1e} is allowed")
     return error
 
 

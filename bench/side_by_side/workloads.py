@@ -34,6 +34,7 @@ class Workload:
     is_network: bool = False
     task: str = "forward"  # or "backward", which also gives the inputs' gradients, or "train", for an optimiser's step
     precisions: tuple[str, ...] = PRECISIONS  # the target is for the last
+    narrowing: str = ""  # "static" or "dynamic" quantisation to int8, or "bf16"
 
     def with_batch_times(self, factor: int) -> "Workload":
         return replace(self, name=f"{self.name}-x{factor}", shape=(factor * self.shape[0], *self.shape[1:]))
@@ -143,6 +144,21 @@ NETWORKS = [
     published("bert", "BERT-base", module("bert"), (1, 384)),
     published("minilm-16", "MiniLM", module("minilm"), (1, 16)),
 ]
+
+
+def narrowed(name: str, narrowing: str) -> Workload:
+    [original] = [each for each in NETWORKS if each.name == name]
+    title = original.title if narrowing == "bf16" else f"{original.title}, {narrowing}"
+    return replace(original, title=title, target=1, precisions=("narrow",), narrowing=narrowing)
+
+
+INT8 = [
+    narrowed("timm-resnet50", "static"),
+    narrowed("mobilenet_v3", "static"),
+    narrowed("bert", "dynamic"),
+    narrowed("minilm-16", "dynamic"),
+]
+BF16 = [narrowed(name, "bf16") for name in ("timm-resnet50", "convnext", "whisper", "bert")]
 
 LANGUAGE_MODEL = module("language_model", vocabulary=2048, width=256, heads=4, layers=4)
 

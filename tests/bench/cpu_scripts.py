@@ -6,9 +6,9 @@ from functools import partial
 
 from harness import take_turns
 from side_by_side import report
-from side_by_side.results import Result, fastest_forms
+from side_by_side.results import LowPrecisionResult, Result, fastest_forms
 from side_by_side.sweep import sweep
-from side_by_side.workloads import Workload
+from side_by_side.workloads import BF16, INT8, Workload
 
 
 def result(name: str, target: float, rival: str = "peer", **seconds: float) -> Result:
@@ -46,6 +46,13 @@ class Sweep(unittest.TestCase):
 
 
 class Conclusions(unittest.TestCase):
+    def test_bf16_must_be_as_accurate_as_its_rival_and_int8_need_not(self) -> None:
+        seconds = {"exact": 0.004, "narrow": 0.001, "openvino": 0.002}
+        for workload, error, outcome in ((BF16[0], 0.1, "yes"), (BF16[0], 0.3, "**no**"), (INT8[0], 0.3, "yes")):
+            found = LowPrecisionResult(workload, seconds, errors={"narrow": error, "openvino": 0.2})
+            row = report.low_precision_table([found], workload.narrowing).splitlines()[-1]
+            self.assertTrue(row.endswith(f"4.00 | 1.00 | **2.00** | {error:.1e} | 2.0e-01 | 2.00x | {outcome} |"), row)
+
     def test_a_side_is_as_fast_as_its_fastest_form(self) -> None:
         self.assertEqual(fastest_forms({"ort": 3, "onednn:plain": 4, "onednn:blocked": 2}), {"ort": 3, "onednn": 2})
 
