@@ -7,13 +7,14 @@ target_include_directories(smelt_bench PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 target_link_libraries(smelt_bench PRIVATE smelt::compiled nlohmann_json::nlohmann_json)
 
 # Programs that docs/ quotes. They are built on request, and linted always.
-foreach(name first_call fused_pairs long_chains tuning varying_sizes)
+foreach(name first_call fused_pairs long_chains narrow_weights tuning varying_sizes)
   add_executable(${name}_bench EXCLUDE_FROM_ALL ${name}.cpp)
   target_compile_options(${name}_bench PRIVATE ${unoptimized})
   target_include_directories(${name}_bench PRIVATE ${PROJECT_SOURCE_DIR}/examples)
   target_link_libraries(${name}_bench PRIVATE smelt::compiled)
 endforeach()
 target_link_libraries(fused_pairs_bench PRIVATE CLI11::CLI11)
+target_include_directories(narrow_weights_bench PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 
 # The scripts in gpu/ load this. Its own code only describes the work, so it is not worth optimising.
 add_library(smelt_gpu_suite MODULE gpu/library.cpp gpu/transfers.cpp)

@@ -58,7 +58,7 @@ TEMPLATE_TEST_CASE("a quantised weight is never stored expanded, in the workspac
 TEST_CASE("a constant quantised weight is right in each config, past whole panels and blocks of depth") {
   const auto device = GENERATE(from_range(test_devices()));
   const int bits = GENERATE(8, 4);
-  const std::int64_t rows = 3, out = 150, in = 512, group = 128;
+  const std::int64_t rows = 35, out = 150, in = 512, group = 128;
   std::vector<std::int8_t> bytes(out * bits / 8 * in);
   std::vector<float> inputs(rows * in), scales(in / group * out);
   for (std::size_t i = 0; i < bytes.size(); ++i) bytes[i] = static_cast<std::int8_t>(i * i / 7 + i);

@@ -48,12 +48,12 @@ inline Value levels_in(Value weight, Value scale, DType dtype, const Quantizatio
                weight.caller(), weight.shape(), scale.shape(), options.bits, options.group_size);
   }
   if (options.bits == 8) return graph::cast(weight, dtype);
-  // Multiplying an i8 by 16 wraps its low four bits to the top, from where dividing brings them down with their sign.
+  // One shift takes a row's four bits to the top of a word, from where another brings them down with their sign.
   const Shape shape{out, weight.shape()[1]};
   const graph::Variables axes = graph::axes_of(shape);
-  const Value shift = graph::cast(graph::iota(weight.graph(), shape, 16 - axes[0] % 2 * 15), DType::i8);
-  const Value on_top = graph::reindex(weight, shape, {axes[0] / 2, axes[1]}) * shift;
-  return map(MapOp::floor, graph::cast(on_top, dtype) * (1.0 / 16));
+  const Value shift = graph::cast(graph::iota(weight.graph(), shape, 28 - axes[0] % 2 * 4), DType::i32);
+  const Value bytes = graph::cast(graph::reindex(weight, shape, {axes[0] / 2, axes[1]}), DType::i32);
+  return graph::cast(bytes << shift >> 28, dtype);
 }
 
 SMELT_INLINE Value QuantizationScale::lower(Value weight) const {
@@ -91,10 +91,12 @@ inline Value multiply_quantized(Value x, Value weight, Value scale, std::optiona
     core::fail("{}: the input {} must end with the {} columns of the weight {}", x.caller(), x.shape(),
                factor.shape()[1], weight.shape());
   }
-  // A row's one scale waits for the sum. Either way the factor has the input's type, which tensor cores need.
+  // A row's one scale waits for the sum. The factor is rounded to the input's type for the sake of tensor cores, which
+  // a single row does not reach.
   const bool by_row = options.group_size == -1;
   if (!by_row) factor = factor * scale_by_element(scale, x.shape()[-1], options);
-  Value y = Linear::lower(widen(graph::rounded(x)), widen(graph::cast(factor, x.dtype())));
+  if (x.shape().numel() > x.shape()[-1]) factor = widen(graph::cast(factor, x.dtype()));
+  Value y = Linear::lower(widen(graph::rounded(x)), factor);
   if (by_row) y = y * widen(scale);
   return bias ? y + widen(per_channel(*bias, "bias", factor.shape()[0], 0)) : y;
 }

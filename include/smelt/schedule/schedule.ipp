@@ -41,6 +41,7 @@ inline Target as_seen_by(const fuse::Kernel& kernel, Target target) {
 SMELT_INLINE core::Vector<Config> candidates(const fuse::Kernel& kernel, const Target& target) {
   if (kernel.family == fuse::Family::nested)
     return target.is_gpu ? gpu::nested_configs(kernel, target) : core::Vector<Config>(1);
+  if (!target.is_gpu && cpu::is_gemv(kernel, target)) return core::Vector<Config>(1);
   const Schedules schedules = schedules_for(target);
   return kernel.contraction ? schedules.gemm_configs(kernel, as_seen_by(kernel, target))
                             : schedules.other_configs(kernel, target);
@@ -66,6 +67,8 @@ class LaunchWriter {
     kernel.parameters = lowered_.parameters;
     if (kernel.family == fuse::Family::scatter) return launches_.push_back(ScatterWriter(kernel, target_).write());
     if (kernel.family == fuse::Family::nested) return add_nested(std::move(kernel), config);
+    if (auto gemv = target_.is_gpu ? std::nullopt : cpu::schedule_gemv(kernel, target_))
+      return add_gemm(std::move(*gemv));
     if (target_.is_gpu ? add_shared_by_blocks(kernel, config) : add_by_passes(kernel, config)) return;
     if (add_split(kernel, config) || add_repacked(kernel, config)) return;
 

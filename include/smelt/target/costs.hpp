@@ -120,7 +120,8 @@ struct CpuCosts {
   std::int64_t prefetched_row_elements = 64 << 10;
   std::int64_t kept_elements = 64 << 10;  ///< Of a term that a later stage would compute again.
 
-  std::int64_t reread_bytes = 16 << 10;  ///< What stays in the first-level cache while lines stream through it.
+  std::int64_t reread_bytes = 16 << 10;     ///< What stays in the first-level cache while lines stream through it.
+  std::int64_t prefetched_bytes = 8 << 10;  ///< How far ahead a stream from memory is fetched.
   std::int64_t cache_line_bytes = 64;
   // Rows whose pitch is a multiple of so many elements fall into a few sets of the first-level cache, or into two.
   std::int64_t crowded_pitch = 128;

@@ -25,6 +25,10 @@ core::Vector<fuse::Kernel> cut_by_passes(const fuse::Kernel& kernel, const Targe
 
 GemmSchedule schedule_gemm(fuse::Kernel kernel, const Target& target, const Config& config);
 
+/// Whether a kernel of any family multiplies a few rows by narrow weights. It has one schedule, and nothing to tune.
+bool is_gemv(const fuse::Kernel& kernel, const Target& target);
+std::optional<GemmSchedule> schedule_gemv(const fuse::Kernel& kernel, const Target& target);
+
 /// Nested kernels. Folds along both sides of the scores may take a launch each.
 core::Vector<Launch> schedule_nested(const fuse::Kernel& kernel, const Target& target);
 
@@ -40,6 +44,7 @@ core::Vector<Config> other_configs(const fuse::Kernel& kernel, const Target& tar
 #include "smelt/schedule/cpu/elementwise/repacking.ipp"
 #include "smelt/schedule/cpu/gemm/candidates.ipp"
 #include "smelt/schedule/cpu/gemm/gemm.ipp"
+#include "smelt/schedule/cpu/gemv/gemv.ipp"
 #include "smelt/schedule/cpu/nested/nested.ipp"
 #include "smelt/schedule/cpu/reduce/rows.ipp"
 #include "smelt/schedule/cpu/reduce/splitting.ipp"
