@@ -39,9 +39,21 @@ Value qlinear_unary(const Call& call) {
   return quantized(call, translation(call.with_inputs({dequantized(call, 0)})), 3, call[0].dtype());
 }
 
-template <MapOp op>
-Value qlinear_binary(const Call& call) {
-  return quantized(call, map(op, dequantized(call, 0), dequantized(call, 3)), 6, call[0].dtype());
+inline Value qlinear_mul(const Call& call) {
+  return quantized(call, dequantized(call, 0) * dequantized(call, 3), 6, call[0].dtype());
+}
+
+/// The roundings are in ONNX Runtime's order, so that a result near a tie takes the same level.
+inline Value qlinear_add(const Call& call) {
+  const auto scale = [&](int input) { return cast(float_scale(call.scalar(input)), DType::f32); };
+  const auto zero = [&](int input) {
+    return cast(one_zero_point(call, input).value_or(call[0].literal(0)), DType::f32);
+  };
+  const Value first = scale(1) / scale(6);
+  const Value second = scale(4) / scale(6);
+  const Value offset = zero(7) - (first * zero(2) + second * zero(5));
+  const Value steps = cast(call[0], DType::f32) * first + (cast(call[3], DType::f32) * second + offset);
+  return rounded_to(call[0].dtype(), steps, std::nullopt);
 }
 
 inline Value softmax_of_stated_opset(const Call& call) {
@@ -101,8 +113,8 @@ inline Value nhwc_max_pool(const Call& call) {
 inline constexpr Operator qlinear_operators[] = {
     {"com.microsoft.QuantizeLinear", 3, Takes::floats, "axis", quantize_linear},
     {"com.microsoft.DequantizeLinear", 3, Takes::integers, "axis", dequantize_linear},
-    {"com.microsoft.QLinearAdd", 8, Takes::integers, "", qlinear_binary<MapOp::add>},
-    {"com.microsoft.QLinearMul", 8, Takes::integers, "", qlinear_binary<MapOp::multiply>},
+    {"com.microsoft.QLinearAdd", 8, Takes::integers, "", qlinear_add},
+    {"com.microsoft.QLinearMul", 8, Takes::integers, "", qlinear_mul},
     {"com.microsoft.QLinearSigmoid", 5, Takes::integers, "", qlinear_unary<lowered<ops::Sigmoid>>},
     {"com.microsoft.QLinearLeakyRelu", 5, Takes::integers, "alpha", qlinear_unary<leaky_relu>},
     {"com.microsoft.QLinearSoftmax", 5, Takes::integers, "axis opset", qlinear_unary<softmax_of_stated_opset>},
