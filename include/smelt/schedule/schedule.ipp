@@ -54,7 +54,7 @@ SMELT_INLINE const MatrixInstruction* tensor_core_instruction(const fuse::Kernel
 }
 
 SMELT_INLINE const MatrixInstruction* dot_instruction(const fuse::Kernel& kernel, const Target& target) {
-  return kernel.contraction ? cpu::instruction_for_words(kernel, target) : nullptr;
+  return cpu::instruction_for_words(kernel, target);
 }
 
 /// Adds a kernel's launches, with those of the kernels into which it is rewritten.

@@ -9,8 +9,13 @@
 
 namespace smelt::schedule::cpu {
 
-/// The instruction that takes a contraction's operands in words, in either order; or null.
+/// The instruction that takes a contraction's operands in words, in either order, or those of a nested kernel's first
+/// dot; or null.
 const MatrixInstruction* instruction_for_words(const fuse::Kernel& kernel, const Target& target);
+
+/// The same for one stage that sums products.
+const MatrixInstruction* instruction_for_words(const fuse::Kernel& kernel, const fuse::Stage& stage,
+                                               const Target& target);
 
 /// The kernel with its operands in words, or as it is if there is no such instruction.
 fuse::Kernel interleaved(fuse::Kernel kernel, const Target& target);

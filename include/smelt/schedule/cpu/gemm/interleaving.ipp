@@ -9,16 +9,24 @@
 
 namespace smelt::schedule::cpu {
 
-SMELT_INLINE const MatrixInstruction* instruction_for_words(const fuse::Kernel& kernel, const Target& target) {
-  const std::optional<fuse::TermId> a = fuse::narrow_operand(kernel, kernel.contraction->a);
-  const std::optional<fuse::TermId> b = fuse::narrow_operand(kernel, kernel.contraction->b);
-  if (!a || !b || compressed_source(kernel, kernel.contraction->b)) return nullptr;
+SMELT_INLINE const MatrixInstruction* instruction_for_words(const fuse::Kernel& kernel, const fuse::Stage& stage,
+                                                            const Target& target) {
+  const core::Vector<fuse::TermId>& operands = kernel.terms[stage.value].operands;
+  const std::optional<fuse::TermId> a = fuse::narrow_operand(kernel, operands.front());
+  const std::optional<fuse::TermId> b = fuse::narrow_operand(kernel, operands.back());
+  if (!a || !b) return nullptr;
   const auto find = [&](fuse::TermId first, fuse::TermId second) {
     return target.matrix_instruction(MatrixInstruction::Kind::dot, kernel.terms[first].dtype,
                                      kernel.terms[second].dtype);
   };
   const MatrixInstruction* in_order = find(*a, *b);
   return in_order != nullptr ? in_order : find(*b, *a);
+}
+
+SMELT_INLINE const MatrixInstruction* instruction_for_words(const fuse::Kernel& kernel, const Target& target) {
+  const bool stays_compressed = kernel.contraction && compressed_source(kernel, kernel.contraction->b);
+  const bool multiplies = kernel.contraction || kernel.family == fuse::Family::nested;
+  return multiplies && !stays_compressed ? instruction_for_words(kernel, kernel.stages[0], target) : nullptr;
 }
 
 /// The axis of K that is padded least. Along a window's taps, words would be staged once for each tap.

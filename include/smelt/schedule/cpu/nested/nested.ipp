@@ -8,7 +8,7 @@
 // the same weights. One task then takes all the rows, so that no two add to one element.
 #pragma once
 
-#include "smelt/fuse/contraction.hpp"
+#include "smelt/schedule/cpu/gemm/interleaving.hpp"
 #include "smelt/schedule/cpu/nested/staged_terms.hpp"
 #include "smelt/schedule/cpu/schedules.hpp"
 
@@ -90,12 +90,7 @@ class NestedWriter {
   ScratchTile allocate_scores() { return tiles_.allocate(length_, height_); }
 
   bool takes_words(int position) const {
-    const auto is_bf16 = [&](fuse::TermId operand) {
-      const std::optional<fuse::TermId> narrow = fuse::narrow_operand(kernel_, operand);
-      return narrow && kernel_.terms[*narrow].dtype == DType::bf16;
-    };
-    return builder_.target().matrix_instruction(MatrixInstruction::Kind::dot, DType::bf16) != nullptr &&
-           std::ranges::all_of(kernel_.terms[stage(position).value].operands, is_bf16);
+    return instruction_for_words(kernel_, stage(position), builder_.target()) != nullptr;
   }
 
   void allocate() {
