@@ -160,3 +160,13 @@ TEST_CASE("only products of an activation with a weight are layers") {
   const auto by_rank = [&](const Floats& a) { return a.rank() == 2 ? Floats(layer(a)) : Floats(layer(layer(a))); };
   CHECK(refused(nn::quantize_dynamic(by_rank, x)(before), "has 2 layers for these inputs, but had 1"));
 }
+
+TEST_CASE("a layer's range is that of the slice that it is given, and its batch may be empty") {
+  const auto weight = sm::ones<float>({2, 2});
+  const auto model = [=](const sm::Lazy<float>& x) { return sm::linear(sm::slice(x, 1, {.stop = 2}), weight); };
+  const auto x = sm::tensor<float>({2, 3}, {1, 2, 1e4, 0.5, 2.55, 0});
+  const auto quantized = nn::quantize_static(model, std::vector{x});
+  CHECK(near(quantized(x), {{2, 2}, {3, 3, 3.05, 3.05}}, {.absolute = 1e-4}));
+  CHECK(sm::eval(quantized(sm::zeros<float>({0, 3}))).shape() == sm::Shape{0, 2});
+  CHECK(refused([&] { return sm::quantize(x, 1.0F, 300); }, "the zero point 300 does not fit in u8"));
+}

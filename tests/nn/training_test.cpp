@@ -341,7 +341,9 @@ TEST_CASE("optimisers refuse what makes no sense") {
   CHECK(refused([&] { optimizer.enable_loss_scaling({.growth_factor = 0.5}); }, "growth_factor is 0.5"));
   CHECK(refused([&] { optimizer.enable_loss_scaling({.backoff_factor = 2}); }, "backoff_factor is 2"));
   CHECK(refused([&] { optimizer.enable_loss_scaling({.growth_interval = 0}); }, "growth_interval is 0"));
+  const auto unscaled = optimizer.step(loss);
   optimizer.enable_loss_scaling();
+  CHECK(refused(unscaled, "made before enable_loss_scaling"));
   CHECK(refused([&] { optimizer.enable_loss_scaling(); }, "already enabled"));
 }
 

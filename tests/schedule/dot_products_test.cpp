@@ -102,6 +102,15 @@ struct Quantized {
   }
 };
 
+struct LessThree {
+  template <class...>
+  using Result = float;
+  static sm::graph::Value lower(sm::graph::Value q) {
+    const sm::graph::Value steps = cast(q, sm::DType::f32);
+    return steps - broadcast_to(steps.literal(3), {2, 6, 16});
+  }
+};
+
 bool has_dot_products(const auto& expression) {
   return sm::to_string(sm::explain(expression)).find("dot products") != std::string::npos;
 }
@@ -190,6 +199,15 @@ TEST_CASE("the sums that zero points need leave the epilogue with its product") 
   const sm::Lazy<uint8_t> y = sm::quantize(sm::conv2d(x, w), 2.0F);
   check_bytes(y);
   CHECK(Scheduled<uint8_t>(y, cpu).kernel().family == sm::fuse::Family::contraction);
+}
+
+TEST_CASE("bytes whose sign changes for a product keep their value and their broadcast for other readers") {
+  const sm::Lazy<int8_t> q = sm::quantize<int8_t>(real(bytes<int8_t>({6, 16})), 2.0F);
+  const Integers product = sm::matmul(wide(q), wide(bytes<int8_t>({16, 8}, 1)));
+  const Floats other = sm::expr::make_expr(LessThree{}, q);
+  const auto [sums, shifted] = sm::eval(product, other);
+  CHECK(same(sums, interpreted(product)));
+  CHECK(same(shifted, interpreted(other)));
 }
 
 TEST_CASE("a tensor's range for dynamic quantisation takes one pass") {

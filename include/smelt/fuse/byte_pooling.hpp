@@ -118,7 +118,7 @@ class BytePooling {
     const std::optional<double> zero = is_shifted ? number_in(whole.operands[1]) : 0;
     const bool is_same = number_in(steps.operands[1]) == literal_in(*form->scale)->real &&
                          zero == static_cast<double>(literal_in(form->zero)->integer);
-    return is_same ? std::optional(broadcast_to(form->bytes, node.shape)) : std::nullopt;
+    return is_same ? std::optional(form->bytes) : std::nullopt;
   }
 
   const graph::Graph& graph_;

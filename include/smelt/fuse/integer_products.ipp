@@ -82,7 +82,7 @@ class IntegerProducts {
     const std::optional<Dequantized> centred = dequantizer_.run({id, node.operands[0], widening.operands[0]}, true);
     if (!centred) return std::nullopt;
     const Value steps = cast(changed, DType::f32);
-    return centred->has_zero() ? steps - cast(centred->zero, DType::f32) : broadcast_to(steps, node.shape);
+    return centred->has_zero() ? steps - cast(centred->zero, DType::f32) : steps;
   }
 
   /// Nothing if a scale or a zero point changes along the sum.

@@ -37,6 +37,8 @@ enum class ByteSigns : std::uint8_t { any, mixed, equal };
 struct Products {
   ByteSigns signs = ByteSigns::any;
   bool rounds_to_bf16 = false;
+
+  bool operator==(const Products&) const = default;
 };
 
 struct Request {

@@ -41,8 +41,8 @@ class Rewriter {
     return {work_, added};
   }
 
-  /// Asks what takes the place of each node in turn, and leaves in `result` what is then needed. New nodes are taken to
-  /// come from the operator of the one that they replace.
+  /// Asks what takes the place of each node in turn, which is broadcast to its shape. It leaves in `result` what is
+  /// then needed. New nodes are taken to come from the operator of the one that they replace.
   Request run(graph::Graph& result, core::FunctionRef<std::optional<graph::Value>(graph::NodeId)> replace) {
     const auto copy_of = [&](graph::NodeId id) { return copies_[id]; };
     for (graph::NodeId id = 0; id < request_.graph.size(); ++id) {
@@ -50,7 +50,8 @@ class Rewriter {
       work_.set_current_operator(node.origin);
       work_.exchange_provenance(node.provenance);
       const std::optional<graph::Value> other = replace(id);
-      copies_.push_back(other ? other->id() : add_copy(work_, node, copy_of));
+      core::ensure(!other || other->dtype() == node.dtype, "what replaces a node has its type");
+      copies_.push_back(other ? broadcast_to(*other, node.shape).id() : add_copy(work_, node, copy_of));
     }
     const Request whole = request_.on(work_, copy_of);
     const core::Vector<graph::NodeId> kept = graph::copy_needed(work_, whole.roots(), result);

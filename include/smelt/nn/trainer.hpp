@@ -106,6 +106,7 @@ class Trainer {
   std::vector<Member> members_;
   bool has_claims_ = false;
   std::optional<LossScaler> scaler_;
+  std::shared_ptr<bool> steps_lack_scaling_ = std::make_shared<bool>(false);  // shared with the steps made so far
   std::optional<Accumulator> accumulator_;
 };
 

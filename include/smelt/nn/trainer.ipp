@@ -22,8 +22,12 @@ class GuardedStep final : public expr::ErasedTree, public expr::Guard {
   using Written = std::vector<std::pair<std::shared_ptr<Slot>, core::ArrayHandle>>;
 
   /// The parameters that are `left` are for another optimiser's step in the same evaluation.
-  GuardedStep(expr::AnyTree step, Written written, core::Vector<core::ArrayHandle> left)
-      : step_(std::move(step)), written_(std::move(written)), left_(std::move(left)) {}
+  GuardedStep(expr::AnyTree step, Written written, core::Vector<core::ArrayHandle> left,
+              std::shared_ptr<const bool> lacks_scaling)
+      : step_(std::move(step)),
+        written_(std::move(written)),
+        left_(std::move(left)),
+        lacks_scaling_(std::move(lacks_scaling)) {}
 
   void record_into(expr::Recording& recording) const override {
     recording.erased(*step_);
@@ -38,6 +42,11 @@ class GuardedStep final : public expr::ErasedTree, public expr::Guard {
   }
 
   void check() const override {
+    if (*lacks_scaling_) {
+      core::fail(
+          "step: it was made before enable_loss_scaling, so it would not scale its loss. Call step again, and compile "
+          "again if this is a plan");
+    }
     for (const auto& [slot, memory] : written_) {
       if (resolve(slot).array == memory && !slot->is_retired) continue;
       core::fail(
@@ -51,6 +60,7 @@ class GuardedStep final : public expr::ErasedTree, public expr::Guard {
   expr::AnyTree step_;
   Written written_;
   core::Vector<core::ArrayHandle> left_;
+  std::shared_ptr<const bool> lacks_scaling_;
 };
 
 template <FloatElement Real>
@@ -328,12 +338,14 @@ SMELT_INLINE expr::AnyTree Trainer::step(const expr::AnyTree& loss, const std::v
   for (const Member& member : members_) {
     if (is_left_to_another(member) && !member.is_frozen()) left.push_back(member.array());
   }
-  return expr::ErasedTree::share(new GuardedStep(with_writes(loss, all), std::move(written), std::move(left)));
+  return expr::ErasedTree::share(
+      new GuardedStep(with_writes(loss, all), std::move(written), std::move(left), steps_lack_scaling_));
 }
 
 SMELT_INLINE void Trainer::enable_loss_scaling(const LossScalingOptions& options) {
   if (scaler_) core::fail("{}: loss scaling is already enabled", rule_.name);
   scaler_.emplace(options, device());
+  *std::exchange(steps_lack_scaling_, std::make_shared<bool>(false)) = true;
 }
 
 SMELT_INLINE expr::AnyTree Trainer::accumulate(const expr::AnyTree& loss, const Lazy<double>& weight) {
@@ -347,7 +359,8 @@ SMELT_INLINE expr::AnyTree Trainer::accumulate(const expr::AnyTree& loss, const 
     written.emplace_back(member.slot, member.array());
     shares.push_back({gradient_sum_of(member), all[i]});
   }
-  return expr::ErasedTree::share(new GuardedStep(accumulator().add(loss, weight, shares), std::move(written), {}));
+  return expr::ErasedTree::share(
+      new GuardedStep(accumulator().add(loss, weight, shares), std::move(written), {}, steps_lack_scaling_));
 }
 
 SMELT_INLINE Accumulator::Means Trainer::take_accumulated() {

@@ -144,6 +144,8 @@ template <Element Q, class Z>
 Lazy<Q> as_zero_point(Z zero_point) {
   if constexpr (!Operand<Z>) {
     if (zero_point == 0) return {};
+    if (!std::in_range<Q>(+zero_point))
+      core::fail("the zero point {} does not fit in {}, the quantised type", zero_point, dtype_of<Q>);
   }
   return expr::as_operand<Q>(std::move(zero_point));
 }

@@ -9,6 +9,7 @@ namespace smelt::ops {
 
 SMELT_INLINE Value spread_over(Value x, Value parameter, const QuantizeOptions& options) {
   constexpr const char* role = "scale or zero point";
+  at_least(x, "block_size", options.block_size, 0);
   if (parameter.shape().numel() == 1) return graph::reshape(parameter, {});
   if (!options.axis) {
     core::fail("{}: the {} {} is not one number, so the option axis must say what it lies along", x.caller(), role,
@@ -17,7 +18,7 @@ SMELT_INLINE Value spread_over(Value x, Value parameter, const QuantizeOptions& 
   const int axis = core::normalize_axis(x.caller(), *options.axis, x.rank());
   const std::int64_t extent = x.shape()[axis];
   if (options.block_size == 0) return per_channel(parameter, role, extent, x.rank() - 1 - axis);
-  const std::int64_t blocks = core::ceil_div(extent, at_least(x, "block_size", options.block_size, 1));
+  const std::int64_t blocks = core::ceil_div(extent, options.block_size);
   require_shape(parameter, role, graph::with_extent(x.shape(), axis, blocks));
   graph::Indices indices = graph::own_axes(x.shape());
   indices[axis] = indices[axis] / options.block_size;

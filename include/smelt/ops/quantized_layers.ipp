@@ -91,11 +91,16 @@ class LayerFinder {
       terms *= weight.shape()[axis];
     }
     if (terms == 1 || terms == weight.shape().numel()) return;
-    layers_.push_back({{graph_, node.operands[0]}, weight, activation, source_of(activation.id()), summed});
+    layers_.push_back(
+        {{graph_, node.operands[0]}, weight, activation, source_of(activation.id(), node.origin), summed});
   }
 
-  Value source_of(graph::NodeId id) const {
-    while (graph_[id].primitive == graph::Primitive::reindex && !roles_[id].is_input) id = graph_[id].operands[0];
+  /// A slice that the layer is given has a range of its own. The layer's own windows may skip elements too.
+  Value source_of(graph::NodeId id, std::string_view layer) const {
+    for (; graph_[id].primitive == graph::Primitive::reindex && !roles_[id].is_input; id = graph_[id].operands[0]) {
+      const graph::Node& view = graph_[id];
+      if (view.origin != layer && view.shape.numel() < graph_[view.operands[0]].shape.numel()) break;
+    }
     return {graph_, id};
   }
 
@@ -167,7 +172,9 @@ struct WithQuantizedLayers {
     const std::span<const Value> weights = operands.last(2 * scales.size());
     const Value output = operands[0];
     const LayerFinder finder(operands.first(operands.size() - weights.size()));
-    if (finder.is_partial()) return output;
+    const bool is_empty =
+        finder.layers().empty() && std::ranges::any_of(operands, [](Value each) { return each.shape().numel() == 0; });
+    if (finder.is_partial() || is_empty) return output;
     const core::Vector<FloatLayer>& layers = counted_layers(finder, output, std::ssize(scales));
 
     graph::Graph& graph = output.graph();

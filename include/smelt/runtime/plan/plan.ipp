@@ -14,30 +14,23 @@ class Planner {
   Planner(const Computation& computation, const Arguments& arguments, target::Target target, Selection selection)
       : computation_(computation), arguments_(arguments), selection_(selection) {
     plan_.target = std::move(target);
-    // Whether operands are rounded to bf16 depends on the features of the target that the code is for.
-    if (selection == Selection::exported) plan_.target.features = likeliest_target(device()).features;
     plan_.target.allows = computation.allows;
   }
 
   ExecutionPlan run() {
-    const Dump dump;
-    dump.show(computation_.graph, computation_.outputs);
-    fuse::LoopedProgram program = fuse::make_looped_program(request_for(computation_, arguments_, plan_.target));
-    plan_.kernels = std::move(program.kernels);
-    block_chains_ = std::move(program.block_chains);
-    dump.show(kernels_);
-
+    dump_.show(computation_.graph, computation_.outputs);
     if (selection_ == Selection::exported) {
       find_in_export();
     } else {
+      fuse_graph();
       choose_targets();
       take_block_chains();
       lower_kernels(select_configs());
     }
     for (std::optional<schedule::Lowered>& kernel : lowered_) plan_.lowered.push_back(std::move(*kernel));
-    dump.show(plan_.lowered, plan_.target);
+    dump_.show(plan_.lowered, plan_.target);
 
-    plan_.commands = make_commands(plan_.lowered, std::move(program.loops), std::move(program.host_calls),
+    plan_.commands = make_commands(plan_.lowered, std::move(program_.loops), std::move(program_.host_calls),
                                    static_cast<int>(arguments_.size()), machine());
     find_units();
     return std::move(plan_);
@@ -48,6 +41,12 @@ class Planner {
 
   /// An export's target may have other processors than the device that runs it.
   target::Target machine() const { return selection_ == Selection::defaults ? plan_.target : target_of(device()); }
+
+  void fuse_graph() {
+    program_ = fuse::make_looped_program(request_for(computation_, arguments_, plan_.target));
+    plan_.kernels = std::move(program_.kernels);
+    dump_.show(kernels_);
+  }
 
   /// Decides which kernels have dynamic shapes.
   void choose_targets() {
@@ -61,7 +60,7 @@ class Planner {
     core::Vector<target::Target> widened;
     if (selection_ != Selection::exported && tune_mode() == TuneMode::full) widened = targets_;
     for (target::Target& target : widened) target.takes_unproven = true;
-    lowered_ = schedule::lower_chains(kernels_, block_chains_, widened.empty() ? targets_ : widened);
+    lowered_ = schedule::lower_chains(kernels_, program_.block_chains, widened.empty() ? targets_ : widened);
   }
 
   /// An empty config stands for the first candidate.
@@ -87,21 +86,26 @@ class Planner {
   void find_in_export() {
     const std::string root = cache_folder();
     std::size_t most_found = 0;
+    std::string missing;
+    std::optional<fuse::Products> fused_for;
     for (target::Target& exported : exported_targets(root, device())) {
       plan_.target = std::move(exported);
       plan_.target.allows = computation_.allows;
+      // Targets are fused alike, unless only some have instructions for bf16.
+      if (std::exchange(fused_for, products_for(plan_.target)) != products_for(plan_.target)) fuse_graph();
       choose_targets();
       take_block_chains();
       core::Vector<fuse::Kernel> kernels = kernels_;
       const std::size_t found = find_exported(kernels, plan_.target, lowered_);
       if (found == kernels.size()) return plan_.kernels.swap(kernels);
-      most_found = std::max(most_found, found);
+      if (!missing.empty() && found <= most_found) continue;
+      most_found = found;
+      missing = core::format("{} with the result {}", operators_text(kernels_[found], ", "), kernels_[found].shape);
     }
-    const fuse::Kernel& missing = kernels_[most_found];
     core::fail(
-        "the export {} has no code for {} with the result {} on {}, and nothing is compiled while running from an "
+        "the export {} has no code for {} on {}, and nothing is compiled while running from an "
         "export: warm a cache for these shapes and layouts on {} with this release of Smelt, and export it again",
-        root, operators_text(missing, ", "), missing.shape, device(), target_of(device()).name());
+        root, missing, device(), target_of(device()).name());
   }
 
   /// Marks the kernels of each chain, but for its first.
@@ -130,7 +134,8 @@ class Planner {
 
   ExecutionPlan plan_;
   const core::Vector<fuse::Kernel>& kernels_ = plan_.kernels;
-  core::Vector<fuse::BlockChain> block_chains_;
+  fuse::LoopedProgram program_;  // but for its kernels
+  const Dump dump_;
   std::shared_ptr<DynamicShapes> shapes_;
   // For each kernel.
   core::Vector<target::Target> targets_;
