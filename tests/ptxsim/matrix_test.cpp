@@ -1,4 +1,5 @@
 // mma, ldmatrix, stmatrix and cp.async, against the coordinates that the PTX ISA manual gives for each element.
+#include <algorithm>
 #include <bit>
 
 #include "forms.hpp"
@@ -33,6 +34,19 @@ std::string registers(int first, int count) {
   return text;
 }
 
+/// A lane has twelve words: four each for A from %r1, B from %r5 and C from %r9. It gives the last four afterwards.
+Words run_mma(std::string_view instruction, const Words& fragments) {
+  const std::string body = fmt::format(R"(
+      mov.u64 %rd2, input; mad.wide.u32 %rd2, %r0, 48, %rd2; mad.wide.u32 %rd3, %r0, 16, %rd0;
+      ld.global.v4.b32 {{%r1, %r2, %r3, %r4}}, [%rd2];
+      ld.global.v4.b32 {{%r5, %r6, %r7, %r8}}, [%rd2+16];
+      ld.global.v4.b32 {{%r9, %r10, %r11, %r12}}, [%rd2+32];
+      mma.sync.aligned.{};
+      st.global.v4.b32 [%rd3], {{%r9, %r10, %r11, %r12}};)",
+                                       instruction);
+  return run({.body = body, .globals = declare_input(fragments), .threads = 32, .words = 128});
+}
+
 TEST_CASE("ptxsim: mma takes and leaves each element where the manual says") {
   const FormRecorder recorder;
   const auto [input, sum, depth] = GENERATE(table<std::string_view, std::string_view, int>({{"f16", "f32", 16},
@@ -48,7 +62,6 @@ TEST_CASE("ptxsim: mma takes and leaves each element where the manual says") {
   const auto c = [](int row, int column) { return row * 8 + column; };
   const bool is_wide = input == "tf32";
 
-  // A lane has twelve words: four each for A, B and C.
   Words fragments(32 * 12);
   Words expected(32 * 4);
   const auto put = [](std::uint32_t* words, std::string_view type, int index, int value) {
@@ -77,17 +90,50 @@ TEST_CASE("ptxsim: mma takes and leaves each element where the manual says") {
     }
   }
   const int tiles = depth / (is_wide ? 4 : 8);
-  const std::string body =
-      fmt::format(R"(
-      mov.u64 %rd2, input; mad.wide.u32 %rd2, %r0, 48, %rd2; mad.wide.u32 %rd3, %r0, 16, %rd0;
-      ld.global.v4.b32 {{%r1, %r2, %r3, %r4}}, [%rd2];
-      ld.global.v4.b32 {{%r5, %r6, %r7, %r8}}, [%rd2+16];
-      ld.global.v4.b32 {{%r9, %r10, %r11, %r12}}, [%rd2+32];
-      mma.sync.aligned.m16n8k{0}.row.col.{1}.{2}.{2}.{1} {3}, {4}, {5}, {3};
-      st.global.v4.b32 [%rd3], {{%r9, %r10, %r11, %r12}};)",
-                  depth, sum, input, registers(9, sum == "f32" ? 4 : 2), registers(1, 2 * tiles), registers(5, tiles));
-  INFO(body);
-  CHECK(run({.body = body, .globals = declare_input(fragments), .threads = 32, .words = 128}) == expected);
+  const std::string instruction =
+      fmt::format("m16n8k{0}.row.col.{1}.{2}.{2}.{1} {3}, {4}, {5}, {3}", depth, sum, input,
+                  registers(9, sum == "f32" ? 4 : 2), registers(1, 2 * tiles), registers(5, tiles));
+  INFO(instruction);
+  CHECK(run_mma(instruction, fragments) == expected);
+}
+
+TEST_CASE("ptxsim: mma of bytes takes each as the manual says, and its sums wrap or saturate") {
+  const FormRecorder recorder;
+  const bool is_a_signed = GENERATE(false, true);
+  const bool is_b_signed = GENERATE(false, true);
+  const bool saturates = GENERATE(false, true);
+  const auto byte = [](int bits, bool is_signed) { return bits % 256 - (is_signed ? 128 : 0); };
+  const auto a = [&](int row, int k) { return byte(row == 3 ? 255 : row * k * k * 37 + row * 11, is_a_signed); };
+  const auto b = [&](int k, int column) { return byte(column == 5 ? 255 : (k * 53 + 7) * column, is_b_signed); };
+  const auto c = [](int row, int column) { return row % 3 == 0 ? INT32_MAX - column : row % 3 == 1 ? INT32_MIN : row; };
+
+  Words fragments(32 * 12);
+  Words expected(32 * 4);
+  for (int lane = 0; lane < 32; ++lane) {
+    const int group = lane >> 2;
+    const int member = lane % 4;
+    const auto put = [&](int index, int value) {
+      fragments[lane * 12 + index / 4] |= (value & 0xffU) << index % 4 * 8;
+    };
+    for (int i = 0; i < 16; ++i) {
+      const int row = i < 4 || (i >= 8 && i < 12) ? group : group + 8;
+      put(i, a(row, member * 4 + (i & 3) + (i >= 8 ? 16 : 0)));
+    }
+    for (int i = 0; i < 8; ++i) put(16 + i, b(member * 4 + (i & 3) + (i >= 4 ? 16 : 0), group));
+    for (int i = 0; i < 4; ++i) {
+      const int row = group + (i >= 2 ? 8 : 0);
+      const int column = member * 2 + (i & 1);
+      std::int64_t total = c(row, column);
+      fragments[lane * 12 + 8 + i] = total;
+      for (int k = 0; k < 32; ++k) total += a(row, k) * b(k, column);
+      expected[lane * 4 + i] = saturates ? std::clamp<std::int64_t>(total, INT32_MIN, INT32_MAX) : total;
+    }
+  }
+  const std::string instruction = fmt::format(
+      "m16n8k32.row.col{0}.s32.{1}.{2}.s32 {3}, {4}, {5}, {3}", saturates ? ".satfinite" : "",
+      is_a_signed ? "s8" : "u8", is_b_signed ? "s8" : "u8", registers(9, 4), registers(1, 4), registers(5, 2));
+  INFO(instruction);
+  CHECK(run_mma(instruction, fragments) == expected);
 }
 
 TEST_CASE("ptxsim: ldmatrix gives each lane two neighbours of a row, or of a column with .trans") {
@@ -180,6 +226,7 @@ TEST_CASE("ptxsim: matrix instructions and cp.async are refused where the target
       {"mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 %r1;", "sm_75", "7.0", "sm_80"},
       {"mma.sync.aligned.m16n8k8.row.col.f32.bf16.bf16.f32 %r1;", "sm_75", "7.0", "sm_80"},
       {"mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 %r1;", "sm_75", "7.0", "sm_80"},
+      {"mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32 %r1;", "sm_75", "7.0", "sm_80"},
       {"mma.sync.aligned.m16n8k8.col.row.f32.f16.f16.f32 %r1;", "sm_80", "7.0", "expected .row.col"},
       {"ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%r1}, [0];", "sm_75", "6.3", ".version 6.5"},
       {"stmatrix.sync.aligned.m8n8.x1.shared.b16 [0], {%r1};", "sm_80", "7.8", "sm_90"},

@@ -231,9 +231,10 @@ TEST_CASE("ptxsim runs Triton's layer norm, from f16 to bf16") {
 template <class T>
 void check_matmul(std::string_view module, unsigned tile, Int64 limit) {
   constexpr int rows = 75, columns = 88, depth = 136;  // Ragged for every tile, and deeper than the pipeline.
-  auto a = random_values<T>(rows * depth, limit, 0.125);
-  auto b = random_values<T>(depth * columns, 50, 0.5);
-  std::vector<float> out(rows * columns);
+  constexpr bool is_integer = std::is_integral_v<T>;
+  auto a = random_values<T>(rows * depth, limit, is_integer ? 1 : 0.125);
+  auto b = random_values<T>(depth * columns, 50, is_integer ? 1 : 0.5);
+  std::vector<std::conditional_t<is_integer, std::int32_t, float>> out(rows * columns);
   launch_triton(module, "matmul", {rows / tile + 1, columns / tile + 1}, a, b, out, int{rows}, int{columns},
                 int{depth});
   const std::vector<double> left(a.begin(), a.end()), right(b.begin(), b.end());
@@ -249,6 +250,7 @@ TEST_CASE("ptxsim runs Triton's pipelined tensor-core matmul") {
   SECTION("f16 in small tiles") { check_matmul<F16>("matmul_f16_small", 16, 2047); }
   SECTION("bf16") { check_matmul<BF16>("matmul_bf16", 64, 255); }
   SECTION("tf32") { check_matmul<float>("matmul_tf32", 64, 2047); }
+  SECTION("s8") { check_matmul<std::int8_t>("matmul_s8", 32, 128); }
 }
 
 /// a b^T, or a^T b if the operands are not K-major.

@@ -1,4 +1,5 @@
 // wgmma, against the ISA's canonical layouts and its coordinates for each element of a fragment.
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "forms.hpp"
@@ -54,19 +55,17 @@ constexpr int b_start = 10 * 1024;
 constexpr int image_bytes = 44 * 1024;
 
 /// Copies an image to shared memory and loads each thread's registers of A and D, multiplies, and stores D.
-std::string product_kernel(const Product& product, std::string_view type) {
+/// `form` is the instruction's from its K on, and `options` are its operands after scale-d.
+std::string product_kernel(const Product& product, std::string_view form, std::string_view options) {
   std::string loads, stores, registers;
   for (int index = 0; index < product.n / 2; ++index) {
-    loads += fmt::format("ld.global.f32 %d{}, [%rd3+{}];", index, 512 * index);
-    stores += fmt::format("st.global.f32 [%rd3+{}], %d{};", 512 * index, index);
+    loads += fmt::format("ld.global.b32 %d{}, [%rd3+{}];", index, 512 * index);
+    stores += fmt::format("st.global.b32 [%rd3+{}], %d{};", 512 * index, index);
     registers += fmt::format("{}%d{}", index == 0 ? "" : ", ", index);
   }
-  std::string transposes;
-  if (type != "tf32" && !product.has_a_in_registers) transposes += fmt::format(", {:d}", product.a.is_mn_major);
-  if (type != "tf32") transposes += fmt::format(", {:d}", product.b.is_mn_major);
-  return fmt::format(R"(.version 8.0 .target sm_90a .address_size 64
+  return fmt::format(R"(.version 8.4 .target sm_90a .address_size 64
       .entry k(.param .u64 image, .param .u64 a, .param .u64 d) {{
-      .reg .pred %p; .reg .b32 %r<6>; .reg .f32 %d<128>; .reg .b64 %rd<6>; .shared .align 1024 .b8 tiles[{0}];
+      .reg .pred %p; .reg .b32 %r<6>; .reg .b32 %d<128>; .reg .b64 %rd<6>; .shared .align 1024 .b8 tiles[{0}];
       ld.param.u64 %rd0, [image]; ld.param.u64 %rd1, [a]; ld.param.u64 %rd2, [d];
       mov.u32 %r0, %tid.x; mul.lo.u32 %r1, %r0, 16;
       again: mad.wide.u32 %rd3, %r1, 1, %rd0; cp.async.cg.shared.global [%r1], [%rd3], 16;
@@ -76,27 +75,25 @@ std::string product_kernel(const Product& product, std::string_view type) {
       mad.wide.u32 %rd3, %r0, 4, %rd2; {1}
       mov.b64 %rd4, {2}; mov.b64 %rd5, {3}; mov.pred %p, {4:d};
       wgmma.fence.sync.aligned;
-      wgmma.mma_async.sync.aligned.m64n{5}k{6}.f32.{7}.{7} {{{8}}}, {9}, %rd5, %p, {10}, {11}{12};
+      wgmma.mma_async.sync.aligned.m64n{5}{6} {{{7}}}, {8}, %rd5, %p{9};
       wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;
-      {13} }})",
+      {10} }})",
                      image_bytes, loads, product.a.descriptor(), product.b.descriptor(), product.keeps_d, product.n,
-                     type == "tf32" ? 8 : 16, type, registers,
-                     product.has_a_in_registers ? "{%r2, %r3, %r4, %r5}" : "%rd4", product.scale_a, product.scale_b,
-                     transposes, stores);
+                     form, registers, product.has_a_in_registers ? "{%r2, %r3, %r4, %r5}" : "%rd4", options, stores);
 }
 
-/// Every partial sum is exact, so the order of the sums cannot matter.
-template <class T>
-void check_product(Product product, std::string_view type) {
-  INFO(type << ", N = " << product.n << ", swizzles " << product.a.swizzle << " and " << product.b.swizzle);
+/// Runs the instruction on `d`, and gives what that should then hold before any wrapping.
+template <class T, class B, class Sum>
+std::vector<double> multiply(Product product, std::string_view form, std::string_view options, const std::vector<T>& a,
+                             const std::vector<B>& b, std::vector<Sum>& d) {
   constexpr int bytes = sizeof(T), per_word = 4 / bytes, depth = 32 / bytes;
   product.b.start += b_start;
-  const auto a = random_values<T>(64 * depth, 255, 0.125), b = random_values<T>(product.n * depth, 255, 0.5);
   std::vector<T> image(image_bytes / bytes), a_registers;
   for (int i = 0; i < 64 * depth && !product.has_a_in_registers; ++i) {
     image.at(product.a.address(i / depth, i % depth, bytes) / bytes) = a[i];
   }
-  for (int i = 0; i < product.n * depth; ++i) image.at(product.b.address(i / depth, i % depth, bytes) / bytes) = b[i];
+  for (int i = 0; i < product.n * depth; ++i)
+    image.at(product.b.address(i / depth, i % depth, bytes) / bytes) = static_cast<T>(b[i]);
   const auto row_of = [](int thread, int half) { return thread / 32 * 16 + thread % 32 / 4 + 8 * half; };
   for (int thread = 0; thread < 128; ++thread) {
     for (int i = 0; i < 4 * per_word; ++i) {
@@ -106,7 +103,6 @@ void check_product(Product product, std::string_view type) {
   }
 
   const std::vector<double> left(a.begin(), a.end()), right(b.begin(), b.end());
-  auto d = product.keeps_d ? random_values<float>(64 * product.n, 1000) : std::vector<float>(64 * product.n, NAN);
   std::vector<double> expected(d.size());
   for (int i = 0; i < 64 * product.n; ++i) {
     const int thread = i % 128, index = i / 128;
@@ -114,7 +110,39 @@ void check_product(Product product, std::string_view type) {
     for (int k = 0; k < depth; ++k) expected[i] += left[row * depth + k] * right[column * depth + k];
     expected[i] = expected[i] * product.scale_a * product.scale_b + (product.keeps_d ? d[i] : 0);
   }
-  CheckedModule(product_kernel(product, type)).launch("k", {1, 1}, {128, 1}, 0, image, a_registers, d);
+  CheckedModule(product_kernel(product, form, options)).launch("k", {1, 1}, {128, 1}, 0, image, a_registers, d);
+  return expected;
+}
+
+/// Every partial sum is exact, so the order of the sums cannot matter.
+template <class T>
+void check_product(const Product& product, std::string_view type) {
+  INFO(type << ", N = " << product.n << ", swizzles " << product.a.swizzle << " and " << product.b.swizzle);
+  constexpr int depth = 32 / sizeof(T);
+  std::string options = fmt::format(", {}, {}", product.scale_a, product.scale_b);
+  if (type != "tf32" && !product.has_a_in_registers) options += fmt::format(", {:d}", product.a.is_mn_major);
+  if (type != "tf32") options += fmt::format(", {:d}", product.b.is_mn_major);
+  const auto a = random_values<T>(64 * depth, 255, 0.125), b = random_values<T>(product.n * depth, 255, 0.5);
+  auto d = product.keeps_d ? random_values<float>(64 * product.n, 1000) : std::vector<float>(64 * product.n, NAN);
+  const std::vector<double> expected =
+      multiply(product, fmt::format("k{0}.f32.{1}.{1}", depth, type), options, a, b, d);
+  require_near(d, expected);
+}
+
+/// The bytes take all their values, and the accumulators start near both ends of their range.
+template <class A, class B>
+void check_bytes(const Product& product, bool saturates) {
+  const std::string form = fmt::format("k32{}.s32.{}.{}", saturates ? ".satfinite" : "",
+                                       std::is_signed_v<A> ? "s8" : "u8", std::is_signed_v<B> ? "s8" : "u8");
+  INFO(form << ", N = " << product.n);
+  auto d = random_values<std::int32_t>(64 * product.n, 100'000);
+  for (std::int32_t& sum : d) sum ^= INT32_MIN;
+  std::vector<double> expected =
+      multiply(product, form, "", random_values<A>(64 * 32, 128), random_values<B>(product.n * 32, 128), d);
+  for (double& sum : expected) {
+    sum =
+        saturates ? std::clamp<double>(sum, INT32_MIN, INT32_MAX) : static_cast<std::int32_t>(static_cast<Int64>(sum));
+  }
   require_near(d, expected);
 }
 
@@ -151,6 +179,19 @@ TEST_CASE("ptxsim: wgmma takes A from registers, negates its operands, and drops
   check_each_type({.keeps_d = false, .scale_a = -1});
   check_each_type({.scale_b = -1});
   check_each_type({.scale_a = -1, .scale_b = -1});
+}
+
+TEST_CASE("ptxsim: wgmma multiplies bytes of either sign, and its sums wrap or saturate") {
+  const ScopedHopper hopper;
+  for (const Product& product : {Product{.n = 24, .has_a_in_registers = true}, Product{.n = 48, .keeps_d = false},
+                                 Product{.n = 64}, Product{.n = 128}, Product{.n = 256}}) {
+    for (const bool saturates : {false, true}) {
+      check_bytes<std::int8_t, std::int8_t>(product, saturates);
+      check_bytes<std::int8_t, std::uint8_t>(product, saturates);
+      check_bytes<std::uint8_t, std::int8_t>(product, saturates);
+      check_bytes<std::uint8_t, std::uint8_t>(product, saturates);
+    }
+  }
 }
 
 TEST_CASE("ptxsim: wgmma drops the low 13 bits of a tf32, and counts as a matrix instruction in each warp") {

@@ -66,6 +66,8 @@ def main() -> None:
     ]:
         types = [f"*{element}:16", f"*{element}:16", "*fp32:16", "i32", f"i32:{multiple}", f"i32:{multiple}"]
         compile_triton(f"matmul_{name}", triton_kernels.matmul, types, {"tile": tile, "tile_depth": tile_depth}, warps)
+    types = ["*i8:16", "*i8:16", "*i32:16", "i32", "i32:8", "i32:8"]
+    compile_triton("matmul_s8", triton_kernels.matmul, types, {"tile": 32, "tile_depth": 32}, warps=4)
     # The swizzle is as wide as a tile's rows, up to 128 bytes.
     for name, element, k_major, tile, tile_depth in [
         ("f16_k", "fp16", True, 32, 64),

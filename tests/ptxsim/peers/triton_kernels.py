@@ -40,14 +40,14 @@ def matmul(
 ) -> None:
     row = tl.program_id(0) * tile + tl.arange(0, tile)[:, None]
     column = tl.program_id(1) * tile + tl.arange(0, tile)[None, :]
-    total = tl.zeros((tile, tile), tl.float32)
+    total = tl.zeros((tile, tile), out.dtype.element_ty)
     for start in range(0, depth, tile_depth):
         step = start + tl.arange(0, tile_depth)
         left = tl.load(a + row * depth + step[None, :], mask=(row < rows) & (step[None, :] < depth), other=0.0)
         right = tl.load(
             b + step[:, None] * columns + column, mask=(step[:, None] < depth) & (column < columns), other=0.0
         )
-        total = tl.dot(left, right, total, input_precision="tf32")
+        total = tl.dot(left, right, total, input_precision="tf32", out_dtype=total.dtype)
     tl.store(out + row * columns + column, total, mask=(row < rows) & (column < columns))
 
 

@@ -58,6 +58,20 @@ struct HalfAccumulators {
   }
 };
 
+/// An f64 holds their sums exactly.
+template <bool Saturates>
+struct IntegerAccumulators {
+  static constexpr int registers = 4;
+  static void read(const Warp& warp, const Row* rows, Sums& sums) {
+    for (int index = 0; index < 2 * warp_size; ++index) sums[index] = read_lane<S32>(&warp[rows[index % 2]], index / 2);
+  }
+  static void write(const Warp& warp, const Row* rows, const Sums& sums) {
+    for (int index = 0; index < 2 * warp_size; ++index) {
+      warp[rows[index % 2]][index / 2] = integer_sum(static_cast<S64>(sums[index]), Saturates);
+    }
+  }
+};
+
 template <class Input>
 std::array<double, warp_size> elements_of(const Lanes& tile, int index) {
   std::array<double, warp_size> values;
@@ -67,11 +81,11 @@ std::array<double, warp_size> elements_of(const Lanes& tile, int index) {
 }
 
 /// Adds the products of a tile of A and a tile of B, whose rows are B's columns.
-template <class Input>
+template <class A, class B>
 void add_products(const Lanes& a_tile, const Lanes& b_tile, Sums& sums) {
-  for (int index = 0; index < Input::per_word; ++index) {
-    const auto a = elements_of<Input>(a_tile, index);
-    const auto b = elements_of<Input>(b_tile, index);
+  for (int index = 0; index < A::per_word; ++index) {
+    const auto a = elements_of<A>(a_tile, index);
+    const auto b = elements_of<B>(b_tile, index);
     std::array<std::array<double, tile_rows>, words_per_row> b_rows;
     for (int lane = 0; lane < warp_size; ++lane) b_rows[lane % words_per_row][lane / words_per_row] = b[lane];
     for (int row = 0; row < tile_rows; ++row) {
@@ -87,7 +101,7 @@ void add_products(const Lanes& a_tile, const Lanes& b_tile, Sums& sums) {
 
 /// Operands: the registers of d, a, b and c. A has `Depth` pairs of an upper and a lower tile, and B `Depth` tiles.
 /// The ISA leaves the order and rounding of the sum open. Here it is taken in f64.
-template <class Input, class Accumulators, int Depth>
+template <class A, class B, class Accumulators, int Depth>
 void multiply_fragments(Warp& warp, const Step& step, Mask /*active*/) {
   constexpr int per_half = Accumulators::registers / 2;
   const Row* const d = step.operands.data();
@@ -97,15 +111,15 @@ void multiply_fragments(Warp& warp, const Step& step, Mask /*active*/) {
   std::array<Sums, 2> sums;
   for (int half = 0; half < 2; ++half) {
     Accumulators::read(warp, c + half * per_half, sums[half]);
-    for (int tile = 0; tile < Depth; ++tile) add_products<Input>(warp[a[2 * tile + half]], warp[b[tile]], sums[half]);
+    for (int tile = 0; tile < Depth; ++tile) add_products<A, B>(warp[a[2 * tile + half]], warp[b[tile]], sums[half]);
   }
   for (int half = 0; half < 2; ++half) Accumulators::write(warp, d + half * per_half, sums[half]);
 }
 
 template <class Input, class Accumulators = SingleAccumulators>
 Handler multiply_handler(std::size_t depth) {
-  return depth == 1 ? fastest<multiply_fragments<Input, Accumulators, 1>>()
-                    : fastest<multiply_fragments<Input, Accumulators, 2>>();
+  return depth == 1 ? fastest<multiply_fragments<Input, Input, Accumulators, 1>>()
+                    : fastest<multiply_fragments<Input, Input, Accumulators, 2>>();
 }
 
 struct Multiplication {
@@ -113,7 +127,19 @@ struct Multiplication {
   std::size_t depth;
 };
 
+Multiplication integer_multiplication(Decoder& decoder) {
+  decoder.require_target(80);
+  decoder.expect("m16n8k32");
+  const bool saturates = decoder.accept("satfinite");
+  const auto handler = [&]<class A, class B>(A, B) {
+    return saturates ? fastest<multiply_fragments<A, B, IntegerAccumulators<true>, 2>>()
+                     : fastest<multiply_fragments<A, B, IntegerAccumulators<false>, 2>>();
+  };
+  return {with_byte_types(decoder, handler), 2};
+}
+
 Multiplication multiplication(Decoder& decoder, Type accumulator) {
+  if (accumulator == s32) return integer_multiplication(decoder);
   if (accumulator == f32 && decoder.accept("tf32")) {
     decoder.expect("tf32");
     decoder.require_target(80);
@@ -134,13 +160,13 @@ void multiply_matrices(Decoder& decoder) {
   if (decoder.spelling().find(".row.col") == std::string_view::npos) decoder.refuse("expected .row.col");
   decoder.expect("row");
   decoder.expect("col");
-  const Type accumulator = decoder.type({f16, f32});
+  const Type accumulator = decoder.type({f16, f32, s32});
   const auto [handler, depth] = multiplication(decoder, accumulator);
   decoder.type({accumulator});
   decoder.require_version(65);
 
-  const std::size_t sums = accumulator == f32 ? 4 : 2;
-  const Type sum_type = accumulator == f32 ? f32 : b32;
+  const std::size_t sums = accumulator == f16 ? 2 : 4;
+  const Type sum_type = accumulator == f16 ? b32 : accumulator;
   std::vector<Row> rows;
   for (const auto& element : decoder.elements(0, sums)) rows.push_back(decoder.destination(element, sum_type));
   for (const auto& element : decoder.elements(1, 2 * depth)) rows.push_back(decoder.source(element, b32));

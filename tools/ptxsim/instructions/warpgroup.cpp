@@ -83,8 +83,10 @@ void unpack_tile(const Lanes& tile, bool is_transposed, int k_tile, Panel<Input>
   std::array<float, tile_rows * width> values;
 #pragma omp simd
   for (int word = 0; word < warp_size; ++word) {
-    values[word * Input::per_word] = Input::element(tile[word], 0);
-    if constexpr (Input::per_word == 2) values[word * 2 + 1] = Input::element(tile[word], 1);
+#pragma GCC unroll 4
+    for (int index = 0; index < Input::per_word; ++index) {
+      values[word * Input::per_word + index] = Input::element(tile[word], index);
+    }
   }
   if (is_transposed) {
     std::memcpy(&panel[k_tile * width], values.data(), sizeof(values));
@@ -106,9 +108,19 @@ void load_panel(const std::byte* shared, const U32*& rows, bool is_transposed, P
   }
 }
 
+U32 add_single(U32 accumulator, float sum) {
+  return std::bit_cast<U32>(canonical(std::bit_cast<float>(accumulator) + sum));
+}
+
+/// An f32 holds the sum of 32 products of bytes exactly.
+template <bool Saturates>
+U32 add_integer(U32 accumulator, float sum) {
+  return integer_sum(S64{static_cast<S32>(accumulator)} + static_cast<S32>(sum), Saturates);
+}
+
 /// Adds an 8x8 product to two registers, in which a lane has neighbours. The ISA leaves the order and rounding of the
 /// sum open. Here the products, which are exact, are summed in f32 and then added to the accumulator.
-template <class Input>
+template <class Input, auto Add>
 void accumulate_panels(const Panel<Input>& a, const Panel<Input>& b, const Lanes& keeps, Lanes& even, Lanes& odd) {
   using EightFloats = float __attribute__((vector_size(32)));
   EightFloats rows[tile_rows] = {};
@@ -123,13 +135,13 @@ void accumulate_panels(const Panel<Input>& a, const Panel<Input>& b, const Lanes
 #pragma omp simd
   for (int lane = 0; lane < warp_size; ++lane) {
     const U32 kept = -(keeps[lane] & 1);
-    even[lane] = std::bit_cast<U32>(canonical(std::bit_cast<float>(even[lane] & kept) + sums[2 * lane]));
-    odd[lane] = std::bit_cast<U32>(canonical(std::bit_cast<float>(odd[lane] & kept) + sums[2 * lane + 1]));
+    even[lane] = Add(even[lane] & kept, sums[2 * lane]);
+    odd[lane] = Add(odd[lane] & kept, sums[2 * lane + 1]);
   }
 }
 
 /// The step's immediate numbers its `Wgmma` in the kernel.
-template <class Input>
+template <class A, class B = A, auto Add = add_single>
 void multiply_panels(Warp& warp, const Step& step, Mask /*active*/) {
   require_whole_warpgroup(warp, step);
   const Wgmma& wgmma = warp.block().kernel().wgmmas[step.immediate];
@@ -146,23 +158,22 @@ void multiply_panels(Warp& warp, const Step& step, Mask /*active*/) {
       locate_chunks({warp, step, 0, Access::load, Engine::wgmmas_of(warp.index()), {chunks.data(), end}});
 
   const U32* rows = chunks.data();
-  std::array<Panel<Input>, 2> a;
+  std::array<Panel<A>, 2> a;
   for (int half = 0; half < 2; ++half) {
     if (wgmma.a_registers.empty()) {
-      load_panel<Input>(shared, rows, wgmma.transposes_a, a[half]);
+      load_panel<A>(shared, rows, wgmma.transposes_a, a[half]);
     } else {
-      for (int k = 0; k < tiles_along_k; ++k)
-        unpack_tile<Input>(warp[wgmma.a_registers[2 * k + half]], false, k, a[half]);
+      for (int k = 0; k < tiles_along_k; ++k) unpack_tile<A>(warp[wgmma.a_registers[2 * k + half]], false, k, a[half]);
     }
     if (!wgmma.negates) continue;
     for (auto& column : a[half]) std::ranges::transform(column, column.begin(), std::negate{});
   }
   for (U32 panel = 0; panel < b_panels; ++panel) {
-    Panel<Input> b;
-    load_panel<Input>(shared, rows, wgmma.transposes_b, b);
+    Panel<B> b;
+    load_panel<B>(shared, rows, wgmma.transposes_b, b);
     for (int half = 0; half < 2; ++half) {
       const Row* const d = &wgmma.accumulators[4 * panel + 2 * half];
-      accumulate_panels<Input>(a[half], b, warp[wgmma.scale_d], warp[d[0]], warp[d[1]]);
+      accumulate_panels<A, Add>(a[half], b, warp[wgmma.scale_d], warp[d[0]], warp[d[1]]);
     }
   }
 }
@@ -181,21 +192,39 @@ std::size_t columns_of_shape(Decoder& decoder, int depth) {
   decoder.refuse(fmt::format("expected .m64nNk{}, with N a multiple of 8 up to 256", depth));
 }
 
-void multiply_asynchronously(Decoder& decoder) {
-  decoder.type({f32});
-  const bool is_tf32 = decoder.accept("tf32");
-  Handler handler = fastest<multiply_panels<TensorFloats>>();
-  if (is_tf32) {
+struct PanelProduct {
+  Handler handler;
+  int depth;
+};
+
+PanelProduct float_product(Decoder& decoder) {
+  if (decoder.accept("tf32")) {
     decoder.expect("tf32");
-  } else if (decoder.type({decoder.type({f16, bf16})}) == f16) {
-    handler = fastest<multiply_panels<Halves<Float16>>>();
-  } else {
-    handler = fastest<multiply_panels<Halves<BFloat16>>>();
+    return {fastest<multiply_panels<TensorFloats>>(), 8};
   }
+  if (decoder.type({decoder.type({f16, bf16})}) == f16) return {fastest<multiply_panels<Halves<Float16>>>(), 16};
+  return {fastest<multiply_panels<Halves<BFloat16>>>(), 16};
+}
+
+PanelProduct integer_product(Decoder& decoder) {
+  const bool saturates = decoder.accept("satfinite");
+  const auto handler = [&]<class A, class B>(A, B) {
+    if (!std::is_same_v<A, B>) decoder.require_version(84);
+    return saturates ? fastest<multiply_panels<A, B, add_integer<true>>>()
+                     : fastest<multiply_panels<A, B, add_integer<false>>>();
+  };
+  return {with_byte_types(decoder, handler), 32};
+}
+
+void multiply_asynchronously(Decoder& decoder) {
+  const Type accumulator = decoder.type({f32, s32});
+  const auto [handler, depth] = accumulator == f32 ? float_product(decoder) : integer_product(decoder);
+  const std::size_t columns = columns_of_shape(decoder, depth);
+  if (accumulator == s32 && columns > 32 && columns % 16 != 0) decoder.refuse("N over 32 must be a multiple of 16");
 
   Wgmma wgmma;
-  for (const auto& element : decoder.elements(0, columns_of_shape(decoder, is_tf32 ? 8 : 16) / 2)) {
-    wgmma.accumulators.push_back(decoder.destination(element, f32));
+  for (const auto& element : decoder.elements(0, columns / 2)) {
+    wgmma.accumulators.push_back(decoder.destination(element, accumulator));
   }
   if (decoder.operand(1).kind == Decoder::Operand::Kind::vector) {
     for (const auto& element : decoder.elements(1, 4)) wgmma.a_registers.push_back(decoder.source(element, b32));
@@ -204,8 +233,9 @@ void multiply_asynchronously(Decoder& decoder) {
   }
   wgmma.b_descriptor = decoder.source(2, b64);
   wgmma.scale_d = decoder.source(3, pred);
-  wgmma.negates = is_literal(decoder, 4, -1, 1) != is_literal(decoder, 5, -1, 1);
-  if (!is_tf32) {
+  wgmma.negates = accumulator == f32 && is_literal(decoder, 4, -1, 1) != is_literal(decoder, 5, -1, 1);
+  // Only 16-bit tiles can be transposed.
+  if (depth == 16) {
     wgmma.transposes_a = wgmma.a_registers.empty() && is_literal(decoder, 6, 1, 0);
     wgmma.transposes_b = is_literal(decoder, wgmma.a_registers.empty() ? 7 : 6, 1, 0);
   }
