@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import joined_tests
 import llvm_library
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -71,7 +72,13 @@ def compress(build: Path, name: str, members: dict[str, Path], preset: int) -> P
         lzma.open(draft, "wb", filters=filters) as stream,
         tarfile.open(fileobj=stream, mode="w|") as tar,
     ):
+        first_members: dict[Path, str] = {}
         for member, path in members.items():
+            if first_members.setdefault(path, member) != member:
+                link = tar.gettarinfo(path, member)
+                link.type, link.linkname, link.size = tarfile.LNKTYPE, first_members[path], 0
+                tar.addfile(link)
+                continue
             output_of("strip", "-o", Path(folder, "stripped"), path)
             if bytes(build) in Path(folder, "stripped").read_bytes():
                 raise SystemExit(f"{member} names {build}, which another machine will not have")
@@ -92,7 +99,7 @@ def pack(build: Path, with_tests: bool) -> None:
 
     compiler = built(*(f"lib/lib{name}.so" for name in COMPILER))
     others = built(*(f"lib/lib{name}.so" for name in libraries), *(f"bin/{name}" for name in programs))
-    others |= built(*(f"tests/{name}" for name in tests))
+    others |= {f"tests/{name}": path for name, path in joined_tests.join(build, tests, build / "joined").items()}
     system = {}
     for name, path in dependencies([llvm, *compiler.values(), *others.values()]).items():
         if not path.is_relative_to(build):
