@@ -108,6 +108,7 @@ TEST_CASE("the table of the driver's functions matches cuda.h") {
   CHECK(Api::launch_programmatic_serialization == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
   CHECK(Api::port_programmatic == CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC);
   CHECK(Api::dependency_programmatic == CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC);
+  CHECK(Api::tensor_map_u8 == CU_TENSOR_MAP_DATA_TYPE_UINT8);
   CHECK(Api::tensor_map_f16 == CU_TENSOR_MAP_DATA_TYPE_FLOAT16);
   CHECK(Api::tensor_map_bf16 == CU_TENSOR_MAP_DATA_TYPE_BFLOAT16);
   CHECK(Api::tensor_map_tf32 == CU_TENSOR_MAP_DATA_TYPE_TFLOAT32);

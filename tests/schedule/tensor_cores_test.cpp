@@ -1,5 +1,7 @@
 // Contractions on a GPU's tensor cores. Inputs are small whole numbers, so every sum is exact in any order.
 // SMELT_TEST_SEEDS="first count" draws other cases.
+#include <smelt/schedule/gpu/gemm/operand_routes.hpp>
+
 #include "support/catch.hpp"
 #include "support/counts.hpp"
 #include "support/interpret.hpp"
@@ -98,6 +100,29 @@ class Generator : Draws {
   Inputs make_{gpu};
 };
 
+/// Any value, and often one of the two ends of the range.
+template <class Q>
+sm::Tensor<Q> bytes(Inputs& make, const sm::Shape& shape) {
+  constexpr double low = std::numeric_limits<Q>::min();
+  return make.from<Q>(
+      mapped(make.reals(shape, -64, 320), [](double x) { return low + std::floor(std::clamp(x, 0.0, 255.0)); }));
+}
+
+sm::Lazy<std::int32_t> integer_product(const auto& a, const auto& b) {
+  return sm::matmul(sm::cast<std::int32_t>(a), sm::cast<std::int32_t>(b));
+}
+
+/// By the definition, in sums that wrap.
+Values integer_product_of(const Values& a, const Values& b) {
+  const std::int64_t depth = a.shape[1], columns = b.shape[1];
+  return tabulate({a.shape[0], columns}, [&](const Point& place) {
+    double sum = 0;
+    for (std::int64_t k = 0; k < depth; ++k)
+      sum += a.elements[place[0] * depth + k] * b.elements[k * columns + place[1]];
+    return static_cast<std::int32_t>(static_cast<std::int64_t>(sum));
+  });
+}
+
 }  // namespace
 
 TEMPLATE_TEST_CASE("contractions drawn at random agree with the interpreter", "", Float16, BFloat16, float) {
@@ -147,6 +172,7 @@ TEST_CASE("only an operand that cannot be read in vectors is repacked") {
   const auto planes = make.integers<Float16>({2, 16, 8, 8});
   CHECK(launches(sm::conv2d(pixels, weight, {.padding = 1})) == 1);
   CHECK(launches(sm::conv2d(sm::pad(pixels, {1, 2, 0, 1}), weight)) == 1);
+  CHECK(launches(sm::conv2d(sm::pad(pixels, {1, 2, 0, 1}, {.value = 3}), weight)) == 1);
   CHECK(launches(sm::conv2d(sm::relu(pixels), weight)) == 1);
   CHECK(launches(sm::conv2d(planes, make.integers<Float16>({32, 16, 1, 1}))) == 1);
   CHECK(launches(sm::conv2d(planes, weight, {.padding = 1})) == 2);
@@ -215,6 +241,97 @@ TEST_CASE("TF32 is opt-in, rounds, and a plan keeps the choice that it was compi
   const sm::PrecisionScope scope(sm::Precision::fast);
   CHECK(same(multiply(a), filled(1 + 0x1p-10)));
   CHECK(same(sm::compile(sm::Precision::exact, multiply, a)(a), filled(fine)));
+}
+
+TEMPLATE_TEST_CASE_SIG("every config multiplies bytes exactly, whatever their signs", "",
+                       ((class A, class B, int turn), A, B, turn), (std::int8_t, std::int8_t, 0),
+                       (std::uint8_t, std::int8_t, 1), (std::int8_t, std::uint8_t, 2),
+                       (std::uint8_t, std::uint8_t, 3)) {
+  if (!has_tensor_cores()) return;
+  Inputs make(gpu);
+  const auto a = bytes<A>(make, {70, 592});
+  const auto b = bytes<B>(make, {43, 592}).transpose(0, 1);
+  const Values expected = integer_product_of(a, b);
+  Scheduled<std::int32_t> scheduled(integer_product(a, b), gpu);
+  scheduled.target.processors = 1;
+  for (std::size_t config = turn; config < scheduled.configs(); config += 4) {
+    const auto counts = count([&] { CHECK(same(scheduled.run(config), expected)); });
+    INFO(scheduled.summary);
+    CHECK_THAT(scheduled.summary, mentions("on tensor cores") && !mentions("pack"));
+    if (counts) CHECK((counts->bank_conflicts == 0 && counts->matrix_instructions > 0));
+  }
+  // A result that is stored the other way round swaps the operands, and so their signs.
+  CHECK(same(sm::transpose(integer_product(a, b), 0, 1), integer_product_of(b.transpose(0, 1), a.transpose(0, 1))));
+}
+
+TEST_CASE("bytes that are not K-major are packed, a constant once, and any size is exact") {
+  Inputs make(gpu);
+  const auto [rows, depth, columns] = GENERATE(table<int, int, int>({{33, 64, 48}, {17, 67, 5}, {40, 9, 24}}));
+  const auto a = bytes<std::uint8_t>(make, {rows, depth});
+  const auto b = bytes<std::int8_t>(make, {depth, columns});
+  const Values expected = integer_product_of(a, b);
+  CHECK(same(integer_product(a, b), expected));
+  Scheduled<std::int32_t> scheduled(integer_product(a, sm::constant(b)), gpu);
+  scheduled.target.is_dynamic = true;
+  CHECK(same(scheduled.run(), expected));
+  for (const sm::fuse::Parameter& buffer : scheduled.own_buffers()) CHECK(size_of(buffer.dtype) == 1);
+  scheduled.target = sm::target::named_target("sm_75");
+  CHECK(same(scheduled.run(), expected));
+  CHECK_THAT(scheduled.summary, mentions("accumulators a thread"));
+  if (depth != 64 || !has_tensor_cores()) return;
+  CHECK(sm::explain(integer_product(a, b)).kernels.at(0).launches == 2);
+  CHECK(sm::explain(integer_product(a, sm::constant(b))).kernels.at(0).launches == 1);
+}
+
+TEST_CASE("a sum of bytes wraps, in one block and across split-K") {
+  constexpr std::int64_t depth = 33'056;  // of which 255 * 255 each pass 2^31
+  const auto ends = sm::full<std::uint8_t>({4, depth}, 255, {gpu});
+  const Values expected({4, 4}, std::vector<double>(16, 255.0 * 255 * depth - 0x1p32));
+  Scheduled<std::int32_t> scheduled(integer_product(ends, ends.clone().transpose(0, 1)), gpu);
+  CHECK(same(scheduled.run(), expected));
+  CHECK_THAT(scheduled.summary, mentions("reduce the split-K"));
+  scheduled.target.processors = 1;
+  CHECK(same(scheduled.run(), expected));
+}
+
+TEST_CASE("a quantised convolution pads with its zero point, and runs on integer tensor cores") {
+  if (!has_tensor_cores()) return;
+  struct Case {
+    std::int64_t channels;
+    sm::ConvOptions options;
+    bool is_channels_last;
+    bool packs;
+  };
+  const Case cases[] = {{32, {.padding = 1}, true, false},
+                        {32, {.stride = 2, .padding = {2, 1}, .dilation = {2, 1}, .groups = 2}, true, false},
+                        {3, {.stride = 2, .padding = 1}, false, true},
+                        {20, {.padding = 1}, true, true}};
+  const Case& own = cases[GENERATE(range(0, 4))];
+  Inputs make(gpu);
+  const auto x = own.is_channels_last ? bytes<std::uint8_t>(make, {2, 7, 9, own.channels}).permute({0, 3, 1, 2})
+                                      : bytes<std::uint8_t>(make, {2, own.channels, 7, 9});
+  const auto w = sm::constant(bytes<std::int8_t>(make, {24, own.channels / own.options.groups, 3, 3}));
+  // Under these scales the sums are exact in floats too.
+  const auto y = sm::conv2d(sm::dequantize(x, 0.25, 121), sm::dequantize(w, 0.125), own.options);
+  Scheduled<float> sums(y, gpu);
+  CHECK(same(sums.run(), interpreted(y)));
+  CHECK_THAT(sums.summary, mentions("on tensor cores") && mentions("u8") && mentions("i8"));
+  CHECK((sums.summary.find("pack") != std::string::npos) == own.packs);
+  CHECK(copies_both_operands(sm::schedule::gpu::as_gemm(sums.kernel(), sums.target)));
+  const auto levels = sm::permute(sm::quantize<std::int8_t>(y, 64, -3), {0, 2, 3, 1});
+  CHECK(same(levels, interpreted(levels)));
+}
+
+TEST_CASE("an operand of a narrow product is quantised on its way to shared memory") {
+  if (!has_tensor_cores()) return;
+  Inputs make(gpu);
+  const auto a = sm::quantize<std::uint8_t>(make.reals({40, 208}, -5, 5), 0.03125, 100);
+  const auto b = bytes<std::int8_t>(make, {24, 208}).transpose(0, 1);
+  Scheduled<std::int32_t> scheduled(integer_product(a, b), gpu);
+  for (std::size_t config = 0; config < scheduled.configs(); config += 3) {
+    CHECK(same(scheduled.run(config), integer_product_of(a, b)));
+    CHECK_THAT(scheduled.summary, mentions("on tensor cores") && !mentions("pack"));
+  }
 }
 
 TEST_CASE("sm_75 multiplies f16 without tensor cores") {

@@ -204,6 +204,32 @@ TEST_CASE("TMA rounds to TF32 what wgmma multiplies, which would otherwise trunc
   }
 }
 
+TEST_CASE("wgmma multiplies bytes of one sign, by default only for a named architecture") {
+  if (!is_hopper()) return;
+  Inputs make(gpu);
+  const auto check = [&](const sm::Lazy<float>& expression, std::size_t config, const char* loader) {
+    Scheduled<float> scheduled(expression, gpu);
+    scheduled.target.processors = 2;
+    CHECK(same(run(scheduled, config), interpreted(expression)));
+    CHECK_THAT(scheduled.summary, mentions("8 by wgmma") && mentions(loader));
+    scheduled.target.takes_unproven = false;
+    const auto usual = sm::schedule::candidates(scheduled.kernel(), scheduled.target)[0];
+    CHECK(std::holds_alternative<sm::schedule::gpu::MmaConfig>(usual));
+  };
+  const auto signed_bytes = [&](const sm::Shape& shape) { return make.integers<std::int8_t>(shape, -128, 127); };
+  const auto convolved = [&](std::int64_t channels, int zero_point) {
+    return sm::conv2d(sm::dequantize(signed_bytes({2, 6, 7, channels}).permute({0, 3, 1, 2}), 1, zero_point),
+                      sm::dequantize(sm::constant(signed_bytes({24, channels, 3, 3})), 1), {.padding = 1});
+  };
+  check(convolved(128, 0), 0, "TMA im2col");
+  check(convolved(48, 0), 2, "cp.async");
+  check(convolved(128, -7), 5, "pack");
+  const auto rows = [&](std::int64_t count) {
+    return sm::dequantize(make.integers<std::uint8_t>({count, 208}, 0, 255), 1);
+  };
+  check(sm::linear(rows(136), rows(72)), 1, "by TMA and TMA");
+}
+
 TEST_CASE("a convolution on warpgroups passes its results to a pooling in shared memory") {
   if (!is_hopper()) return;
   Inputs make(gpu);

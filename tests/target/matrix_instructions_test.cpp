@@ -87,7 +87,7 @@ TEST_CASE("each fragment layout holds every element of its matrix once") {
   INFO(name_of(record));
   CHECK(covers_once(record.c, record.m, record.n));
   const bool is_wgmma = record.kind == Kind::wgmma;
-  if (!is_wgmma || record.operands != sm::DType::f32) CHECK(covers_once(record.a, record.m, record.k));
+  if (!is_wgmma || sm::core::is_narrow_float(record.operands)) CHECK(covers_once(record.a, record.m, record.k));
   if (!is_wgmma) CHECK(covers_once(record.b, record.n, record.k));
 }
 

@@ -330,6 +330,7 @@ class BodyPrinter {
       print_rounding(instruction, "half");
       return;
     }
+    if (from == DType::f32 && core::is_byte(to) && target_.is_gpu) return print_saturation(instruction);
     const bool widens = from == DType::boolean || size_of(to) > size_of(from);
     const bool from_signed = core::is_signed_integer(from);
     const char* mnemonic = widens ? (from_signed ? "sext" : "zext") : size_of(to) < size_of(from) ? "trunc" : "bitcast";
@@ -342,6 +343,22 @@ class BodyPrinter {
     define("{} {} to {}", mnemonic, text(instruction, 0), type);
     // Out of range, LLVM's result is poison, which would spread to whatever uses it.
     if (may_overflow) define("freeze {} {}", type, names_[current_]);
+  }
+
+  void print_saturation(const Instruction& instruction) {
+    const int lanes = instruction.type.lanes;
+    const Typed source = operand(instruction, 0);
+    std::string bytes = "poison";
+    for (int lane = 0; lane < lanes; ++lane) {
+      const std::string single =
+          lanes == 1 ? source.value : define("extractelement {}, i32 {}", text(instruction, 0), lane);
+      const std::string word =
+          define(R"(call i32 asm "cvt.rzi.{}.f32 $0, $1;", "=r,f"(float {}) memory(none) nounwind willreturn)",
+                 ptx_operand_type(instruction.type.dtype), single);
+      const std::string byte = define("trunc i32 {} to i8", word);
+      if (lanes > 1)
+        bytes = define("insertelement {} {}, i8 {}, i32 {}", type_name(instruction.type), bytes, byte, lane);
+    }
   }
 
   /// Rounds f32s to LLVM's type `element`. A GPU's pair goes a lane at a time: where it is stored, LLVM 21 would drop

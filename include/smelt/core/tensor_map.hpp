@@ -12,7 +12,7 @@ namespace smelt::core {
 struct TensorMap {
   int argument = 0;          // which of the kernel's pointers
   std::int64_t offset = 0;   // from that, in bytes
-  DType dtype = DType::f16;  // f16, bf16, or f32, which is encoded as TFLOAT32 so that the copy rounds
+  DType dtype = DType::f16;  // f16, bf16, a byte, or f32, which is encoded as TFLOAT32 so that the copy rounds
   Vector<std::int64_t> extents = {};
   Vector<std::int64_t> strides = {};  // in bytes, for all axes but the first
   Vector<std::int64_t> box = {};      // for im2col: the channels, then the pixels

@@ -146,6 +146,8 @@ SMELT_INLINE Register cast(Register x, DType dtype) {
   if (core::is_float(from) && core::is_byte(dtype) && !x.builder->target().is_gpu) return saturate_to_byte(x, dtype);
   const Register converted = cast_in_range(x, dtype);
   if (!core::is_float(from) || core::is_float(dtype)) return converted;
+  // A GPU's instruction for these saturates, and makes zero of NaN.
+  if (from == DType::f32 && core::is_byte(dtype)) return converted;
   const std::int64_t lowest = core::Number::lowest(dtype).integer;
   const std::int64_t highest = core::Number::highest(dtype).integer;
   return select(x >= highest, highest, select(x <= lowest, lowest, select(equal(x, x), converted, 0)));

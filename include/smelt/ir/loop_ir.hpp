@@ -122,7 +122,8 @@ inline void encode_form(const Instruction& instruction, core::Words& words) {
                   static_cast<int>(instruction.type.dtype) << 16 | std::int64_t{instruction.type.lanes} << 32);
   // Not its position in the table, since a new record would then change the forms in users' exports.
   if (const target::MatrixInstruction* matrix = instruction.matrix)
-    words.push_back(static_cast<int>(matrix->operands) | matrix->m << 8 | matrix->n << 16 | matrix->k << 24);
+    words.push_back(static_cast<int>(matrix->operands) | static_cast<int>(matrix->b_operands()) << 4 | matrix->m << 8 |
+                    matrix->n << 16 | matrix->k << 24);
   std::int64_t position = 0;
   for_each_attribute(instruction, [&](const char*, int value) {
     ++position;

@@ -19,6 +19,7 @@ inline std::string attribute_text(const Instruction& instruction) {
   std::string text;
   if (const target::MatrixInstruction* matrix = instruction.matrix) {
     text += core::format(" m{}n{}k{}.{}", matrix->m, matrix->n, matrix->k, matrix->operands);
+    if (matrix->mixes_signs) text += core::format(".{}", matrix->b_operands());
   }
   if (!instruction.lanes.empty())
     text += core::format(" lanes={}", fmt::join(core::Words(instruction.lanes.begin(), instruction.lanes.end()), ","));

@@ -69,8 +69,8 @@ struct ConfigPrinter {
 SMELT_INLINE std::string to_string(const Config& config) { return std::visit(ConfigPrinter(), config); }
 
 SMELT_INLINE bool is_unproven(const Config& config) {
-  constexpr int k_of_tf32 = 32;
-  if (const auto* own = std::get_if<gpu::WgmmaConfig>(&config)) return own->tile.k == k_of_tf32;
+  constexpr int k_of_narrow_floats = 64;
+  if (const auto* own = std::get_if<gpu::WgmmaConfig>(&config)) return own->tile.k != k_of_narrow_floats;
   const auto* const nested = std::get_if<gpu::NestedConfig>(&config);
   return nested != nullptr && nested->consumers > 0;
 }

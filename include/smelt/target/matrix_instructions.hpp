@@ -45,6 +45,8 @@ inline constexpr FragmentLayout quad{{}, {across(4, 1)}};
 // The layouts of the PTX ISA, in which four threads share a row.
 inline constexpr FragmentLayout a_16x16{{across(4, 2), down(8, 1)}, {across(2, 1), down(2, 8), across(2, 8)}};
 inline constexpr FragmentLayout b_8x16{{across(4, 2), down(8, 1)}, {across(2, 1), across(2, 8)}};
+inline constexpr FragmentLayout a_16x32{{across(4, 4), down(8, 1)}, {across(4, 1), down(2, 8), across(2, 16)}};
+inline constexpr FragmentLayout b_8x32{{across(4, 4), down(8, 1)}, {across(4, 1), across(2, 16)}};
 inline constexpr FragmentLayout a_16x8_words{{across(4, 1), down(8, 1)}, {down(2, 8), across(2, 4)}};
 inline constexpr FragmentLayout b_8x8_words{{across(4, 1), down(8, 1)}, {across(2, 4)}};
 inline constexpr FragmentLayout c_16x8{{across(4, 2), down(8, 1)}, {across(2, 1), down(2, 8)}};
@@ -75,9 +77,16 @@ inline constexpr auto matrix_instructions = [] {
       {mma_sync, {Feature::mma_sync}, 16, 8, 16, f16, f32, a_16x16, b_8x16, c_16x8},
       {mma_sync, {Feature::mma_sync}, 16, 8, 16, bf16, f32, a_16x16, b_8x16, c_16x8},
       {mma_sync, {Feature::mma_sync}, 16, 8, 8, f32, f32, a_16x8_words, b_8x8_words, c_16x8},
+      {mma_sync, {Feature::mma_sync}, 16, 8, 32, i8, i32, a_16x32, b_8x32, c_16x8},
+      {mma_sync, {Feature::mma_sync}, 16, 8, 32, u8, i32, a_16x32, b_8x32, c_16x8},
+      {mma_sync, {Feature::mma_sync}, 16, 8, 32, i8, i32, a_16x32, b_8x32, c_16x8, true},
+      {mma_sync, {Feature::mma_sync}, 16, 8, 32, u8, i32, a_16x32, b_8x32, c_16x8, true},
       {wgmma, {Feature::wgmma}, 64, 8, 16, f16, f32, a_64x16, {}, c_64x8},
       {wgmma, {Feature::wgmma}, 64, 8, 16, bf16, f32, a_64x16, {}, c_64x8},
       {wgmma, {Feature::wgmma}, 64, 8, 8, f32, f32, {}, {}, c_64x8},
+      // Mixed signs would need PTX 8.4, which Hopper's first drivers lack.
+      {wgmma, {Feature::wgmma}, 64, 8, 32, i8, i32, {}, {}, c_64x8},
+      {wgmma, {Feature::wgmma}, 64, 8, 32, u8, i32, {}, {}, c_64x8},
   });
 }();
 

@@ -117,6 +117,7 @@ struct Driver {
   static constexpr int launch_programmatic_serialization = 6;
   static constexpr unsigned char port_programmatic = 1;
   static constexpr unsigned char dependency_programmatic = 1;
+  static constexpr int tensor_map_u8 = 0;
   static constexpr int tensor_map_f16 = 6;
   static constexpr int tensor_map_bf16 = 9;
   static constexpr int tensor_map_tf32 = 11;

@@ -25,7 +25,8 @@ inline void check_tensor_maps(const Driver& api, const core::Vector<core::Tensor
                      map.box.size() == (map.is_im2col() ? 2 : rank) && map.steps.size() == spatial &&
                      map.lower_corner.size() == spatial && map.upper_corner.size() == spatial,
                  "a tensor map's lists agree with its rank");
-    core::ensure(core::is_narrow_float(map.dtype) || map.dtype == DType::f32, "a tensor map is of f16, bf16 or f32");
+    core::ensure(core::is_byte(map.dtype) || core::is_narrow_float(map.dtype) || map.dtype == DType::f32,
+                 "a tensor map is of bytes, f16, bf16 or f32");
   }
 }
 
@@ -34,6 +35,7 @@ inline void encode_tensor_map(const Driver& api, const core::TensorMap& map, std
   const auto rank = static_cast<std::uint32_t>(map.extents.size());
   const int type = map.dtype == DType::f16    ? Driver::tensor_map_f16
                    : map.dtype == DType::bf16 ? Driver::tensor_map_bf16
+                   : core::is_byte(map.dtype) ? Driver::tensor_map_u8
                                               : Driver::tensor_map_tf32;
   void* const start = reinterpret_cast<void*>(pointer + map.offset);
   std::uint64_t extents[most_tensor_map_axes] = {};

@@ -21,7 +21,12 @@ struct Gemm {
   bool is(MatrixInstruction::Kind kind) const { return instruction->kind == kind; }
   /// That in which shared memory holds the operands.
   DType dtype() const { return instruction->operands; }
-  std::string dtype_name() const { return dtype() == DType::f32 ? "TF32" : std::string(to_string(dtype())); }
+  /// Bytes may differ in their signs.
+  DType dtype(fuse::Operand operand) const { return operand == fuse::Operand::a ? dtype() : instruction->b_operands(); }
+  std::string dtype_name() const {
+    if (instruction->mixes_signs) return core::format("{} and {}", dtype(), instruction->b_operands());
+    return dtype() == DType::f32 ? "TF32" : std::string(to_string(dtype()));
+  }
   /// The elements in 16 bytes, which tensor cores' tile loaders move at once.
   int chunk() const { return 16 / static_cast<int>(size_of(dtype())); }
 
@@ -55,11 +60,12 @@ struct Gemm {
   }
 
   /// Makes N the side along which the result is contiguous.
-  void face_result() {
+  void face_result(const Target& target) {
     fuse::Contraction& own = *kernel.contraction;
     if (!contains(own.m, kernel.outer.back())) return;
     std::swap(own.a, own.b);
     own.m.swap(own.n);
+    instruction = target.matrix_instruction(instruction->kind, instruction->b_operands(), dtype());
   }
 };
 

@@ -57,9 +57,9 @@ SMELT_INLINE core::Vector<Config> gemm_configs(const fuse::Kernel& kernel, const
   const std::optional<Gemm> on_wgmma = for_tensor_cores(kernel, target, MatrixInstruction::Kind::wgmma);
   add_all(usual);
   if (on_wgmma) {
-    // Beside wgmma, mma.sync wins only with a prologue, or where its smaller tiles suit a narrow result. In TF32 it
-    // also wins by packing no operand.
-    if (on_wgmma->dtype() != DType::f32) {
+    // Beside wgmma, mma.sync wins only with a prologue, or where its smaller tiles suit a narrow result. In TF32 and
+    // on bytes, wgmma is unproven and packs more.
+    if (core::is_narrow_float(on_wgmma->dtype())) {
       core::erase_if(ranked, [](const RankedConfig& each) { return has_largest_warp_tile(each.config); });
       sort_by_cycles(ranked);
       ranked.resize(3);

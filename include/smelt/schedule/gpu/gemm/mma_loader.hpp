@@ -70,7 +70,7 @@ class MmaLoader {
         evaluator_(evaluator),
         block_(block),
         operand_(gemm, tile, operand),
-        tile_(builder_, gemm.dtype(), route_.is_k_major ? operand_.extent : operand_.tile_k,
+        tile_(builder_, operand_.dtype, route_.is_k_major ? operand_.extent : operand_.tile_k,
               route_.is_k_major ? operand_.tile_k : operand_.extent, reads_words() ? 2 : 1, stages) {}
 
   /// Starts to compute a tile of K in registers, if the operand is not copied. The result is for `fill`.
@@ -78,7 +78,7 @@ class MmaLoader {
     core::Vector<Register> vectors;
     if (route_.load) return vectors;
     for_each_chunk(k_tile, 0, thread, [&](const Point& point, const Index&, const Mask&) {
-      vectors.push_back(cast(operand_at(evaluator_, operand_.term, point), operand_.gemm.dtype()));
+      vectors.push_back(cast(operand_at(evaluator_, operand_.term, point), operand_.dtype));
     });
     return vectors;
   }

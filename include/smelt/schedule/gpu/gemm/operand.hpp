@@ -29,10 +29,18 @@ struct GemmOperand {
   /// Starts to copy such a chunk to shared memory.
   void copy_chunk(Evaluator& evaluator, const Point& point, int memory, const Index& place) const {
     const fuse::Term& load = route.load.value();
-    Request source = evaluator.locate(load, point);
-    source.mask.require(point.within(gemm.contraction().k));
-    evaluator.builder.cp_async(memory, place, evaluator.memory_of(load.parameter), source.offset, source.mask,
-                               has_short_lines());
+    Builder& builder = evaluator.builder;
+    const Mask within_k = point.within(gemm.contraction().k);
+    const auto copy = [&] {
+      Request source = evaluator.locate(load, point);
+      builder.cp_async(memory, place, evaluator.memory_of(load.parameter), source.offset, source.mask.require(within_k),
+                       has_short_lines());
+    };
+    if (!route.fill) return copy();
+    const auto at_start = [&](const Mask& mask) { return mask.substitute(point.positions).substitute({lane(1), 0}); };
+    const Mask counts = at_start(route.fill->counts).require(within_k.substitute({lane(1), 0}));
+    const Register fill = or_else(counts, evaluator.value(route.fill->value, point), 0);
+    builder.when(at_start(route.fill->inside), copy, [&] { builder.store(memory, place + lane(chunk), fill); });
   }
 
   /// Whether a cache line holds chunks of several taps, as in a stem or a narrow group. L1 then serves the later ones.
@@ -48,6 +56,7 @@ struct GemmOperand {
   const fuse::TermId term = gemm.contraction().term(which);
   const Variables& axes = gemm.contraction().side(which);
   const Route route = route_of(gemm, which).value();
+  const DType dtype = gemm.dtype(which);
   const int chunk = gemm.chunk();
 };
 

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "smelt/schedule/gpu/gemm/gemm.hpp"
+#include "smelt/schedule/gpu/operands.hpp"
 
 namespace smelt::schedule::gpu {
 
@@ -11,6 +12,7 @@ namespace smelt::schedule::gpu {
 struct Route {
   bool is_k_major = true;          // its vectors run along K, and not along its own side
   std::optional<fuse::Term> load;  // if it is copied as it is; if not, it is computed in registers
+  std::optional<Fill> fill = {};   // a copy pads only with zeros, so this is stored in its place
 };
 
 /// Empty if the operand must be packed.

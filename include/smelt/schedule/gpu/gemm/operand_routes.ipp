@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "smelt/schedule/gpu/gemm/operand_routes.hpp"
-#include "smelt/schedule/gpu/operands.hpp"
 #include "smelt/schedule/rewrites.hpp"
 
 namespace smelt::schedule::gpu {
@@ -28,12 +27,27 @@ inline bool is_costly_to_repeat(const Gemm& gemm, fuse::TermId operand) {
   return repeats * static_cast<double>(gemm.kernel.cost_of(needed)) > costs.in_instructions(costs.memory_round_trip);
 }
 
+/// For a load with a fill, which must take whole chunks along K. Only the threads of `mma.sync` can store one.
+inline std::optional<Route> filled_route(const Gemm& gemm, fuse::Operand which) {
+  const fuse::Kernel& kernel = gemm.kernel;
+  const Variable k = gemm.contraction().k.back();
+  std::optional<Fill> fill = fill_of(kernel, gemm.contraction().term(which));
+  if (!fill || !gemm.is(MatrixInstruction::Kind::mma_sync) || kernel.depends_on(kernel.needed_by({fill->value}), k))
+    return std::nullopt;
+  std::optional<fuse::Term> load = plain_load(kernel, fill->padded, gemm.dtype(which));
+  if (!load || kernel.parameters[load->parameter].is_tile) return std::nullopt;
+  load->mask.require(fill->inside).require(fill->counts);
+  if (!reads_vectors(kernel, *load, k, gemm.chunk(), false)) return std::nullopt;
+  return Route{.load = std::move(load), .fill = std::move(fill)};
+}
+
 SMELT_INLINE std::optional<Route> route_of(const Gemm& gemm, fuse::Operand which) {
+  if (std::optional<Route> route = filled_route(gemm, which)) return route;
   const fuse::TermId operand = gemm.contraction().term(which);
   const Variables& side = gemm.contraction().side(which);
   const fuse::Kernel& kernel = gemm.kernel;
   const int lanes = gemm.chunk();
-  const std::optional<fuse::Term> load = plain_load(kernel, operand, gemm.dtype());
+  const std::optional<fuse::Term> load = plain_load(kernel, operand, gemm.dtype(which));
   const bool is_copy = load.has_value();
   const fuse::Term* source = is_copy ? &*load : source_of(kernel, operand);
   const auto is_shared = [&](const fuse::Term* each) { return kernel.parameters[each->parameter].is_tile; };
@@ -43,7 +57,9 @@ SMELT_INLINE std::optional<Route> route_of(const Gemm& gemm, fuse::Operand which
   Route route{.load = load};
   route.is_k_major = reads_vectors(kernel, *source, gemm.contraction().k.back(), lanes, is_copy);
   const bool ends_with_side = side.size() == 1 || side.back().extent % lanes == 0;
-  const bool can_transpose = !gemm.is(MatrixInstruction::Kind::wgmma) || core::is_narrow_float(gemm.dtype());
+  // Hardware transposes only 16-bit elements. Beside `mma.sync`, a thread can also read single words.
+  const bool can_transpose =
+      core::is_narrow_float(gemm.dtype()) || (gemm.dtype() == DType::f32 && !gemm.is(MatrixInstruction::Kind::wgmma));
   if (route.is_k_major ||
       (can_transpose && ends_with_side && reads_vectors(kernel, *source, side.back(), lanes, is_copy)))
     return route;
@@ -63,7 +79,7 @@ inline core::Vector<Sliding> windows_of(const Gemm& gemm) {
 }
 
 inline void pack(Gemm& gemm, fuse::Operand operand, const core::Vector<Sliding>& windows) {
-  gemm.add_packing(pack_k_major(gemm.kernel, operand, gemm.dtype(), gemm.chunk(), windows));
+  gemm.add_packing(pack_k_major(gemm.kernel, operand, gemm.dtype(operand), gemm.chunk(), windows));
 }
 
 /// Stores A with its channels last, padded to whole vectors. Where that would be mostly padding, a
@@ -123,7 +139,7 @@ SMELT_INLINE std::optional<Gemm> for_tensor_cores(const fuse::Kernel& kernel, co
     if (volume(packing.outer) > std::max(most_growth * sources, negligible_elements)) return std::nullopt;
   }
   if (workspace_of(gemm.kernel.parameters) > kernel.workspace_limit) return std::nullopt;
-  gemm.face_result();
+  gemm.face_result(target);
 
   // Only a chunk that runs along K must not cross the end of a line.
   const Route a = route_of(gemm, Operand::a).value();
@@ -141,11 +157,13 @@ SMELT_INLINE Gemm as_gemm(const fuse::Kernel& kernel, const Target& target) {
   const fuse::Contraction& contraction = *kernel.contraction;
   Gemm gemm{kernel, target.matrix_instruction(Kind::fma, computed_as(kernel, contraction.a))};
   gemm.follow_source_of_a();
-  if (contraction.b_is_constant && !compressed_source(kernel, contraction.b)) {
+  const bool is_compressed = compressed_source(kernel, contraction.b) ||
+                             (gemm.dtype() == DType::i32 && fuse::narrow_operand(kernel, contraction.b));
+  if (contraction.b_is_constant && !is_compressed) {
     gemm.add_packing(
         pack_b(gemm.kernel, std::min(core::round_up(contraction.n.back().extent, SimtConfig::quad), widest_panel)));
   }
-  gemm.face_result();
+  gemm.face_result(target);
   return gemm;
 }
 

@@ -6,13 +6,13 @@
 
 namespace smelt::schedule::gpu {
 
-/// A tile is a run of panels, each 64 rows or columns by 64 of K, whichever of those its lines run along.
+/// A tile is a run of panels, each 64 rows or columns by 128 bytes of K, whichever of those its lines run along.
 class WgmmaLoader {
  public:
   WgmmaLoader(Evaluator& evaluator, const Gemm& gemm, TileShape tile, fuse::Operand operand, int stages)
       : evaluator_(evaluator),
         operand_(gemm, tile, operand),
-        memory_(builder_.scratch(gemm.dtype(), stages * elements_)) {
+        memory_(builder_.scratch(operand_.dtype, stages * elements_)) {
     if (std::optional<TensorAccess> access = tensor_access(operand_))
       source_.emplace(evaluator, operand_.route.load->parameter, std::move(*access));
   }
