@@ -8,15 +8,16 @@ import zlib
 from dataclasses import dataclass, field
 from typing import Literal
 
-DType = Literal["f32", "f16", "bf16"]
+DType = Literal["f32", "f16", "bf16", "i8", "u8"]
 Kind = Literal["pointwise", "row", "window", "contraction", "attention", "network"]
-Group = Literal["memory", "fusion", "convolution", "gemm", "attention", "resnet50", "vae", "training", "other"]
+Group = Literal["memory", "fusion", "convolution", "gemm", "int8", "attention", "resnet50", "vae", "training", "other"]
 Shape = tuple[int, ...]
 
 # Values repeat after this many. It is prime, so a wrong index meets a different value.
 PERIOD = 16381
 # The spread that gives a variance of 1.
 UNIT_SPREAD = math.sqrt(3)
+BYTE_RANGES = {"i8": (-128, 127), "u8": (0, 255)}
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Operand:
 
     @property
     def size(self) -> int:
-        return self.count * (4 if self.dtype == "f32" else 2)
+        return self.count * (4 if self.dtype == "f32" else 1 if self.dtype in BYTE_RANGES else 2)
 
     @property
     def strides(self) -> Shape:
@@ -64,6 +65,9 @@ def row_major(shape: Shape) -> Shape:
 def draw(name: str, dtype: DType, count: int, mean: float, deviation: float, least: float) -> bytes:
     gauss = random.Random(zlib.crc32(name.encode())).gauss
     values = [value if (value := gauss(mean, deviation)) > least else least for _ in range(count)]
+    if dtype in BYTE_RANGES:
+        low, high = BYTE_RANGES[dtype]
+        return bytes(min(max(round(value), low), high) % 256 for value in values)
     packed = struct.pack(f"{count}{'e' if dtype == 'f16' else 'f'}", *values)
     return memoryview(packed).cast("H")[1::2].tobytes() if dtype == "bf16" else packed
 
@@ -100,6 +104,9 @@ class Case:
         if self.group == "training":
             # Rounding flips some ReLUs, and each flip changes its gradient wholly. An unrelated gradient is off by 1.
             return 0.4
+        if self.output.dtype in BYTE_RANGES:
+            # One step, of results that reach the end of their range.
+            return 1.5 / BYTE_RANGES[self.output.dtype][1]
         rounding = 2e-3 if self.options.get("tf32") else {"f32": 2e-5, "f16": 2e-3, "bf16": 1.6e-2}[self.output.dtype]
         return {"network": 10, "attention": 4}.get(self.kind, 1) * rounding
 

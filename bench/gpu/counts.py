@@ -36,7 +36,8 @@ def counted_cases(large: bool) -> list[suite.Case]:
 
 def has_triton(case: suite.Case) -> bool:
     is_kernel_case = any(case.name == each.name for each in suite.kernel_cases(large=True))
-    return is_kernel_case or case.operator in ("matmul", "attention")
+    # Triton multiplies no unsigned bytes.
+    return is_kernel_case or case.operator in ("matmul", "attention") or case.output.dtype == "i8"
 
 
 def instructions_per_mma(launches: list[Launch]) -> float:

@@ -28,6 +28,8 @@ template <class Function>
 auto with_type(const json& operand, const Function& function) {
   if (operand.at("dtype") == "f16") return function(sm::Float16{});
   if (operand.at("dtype") == "bf16") return function(sm::BFloat16{});
+  if (operand.at("dtype") == "i8") return function(std::int8_t{});
+  if (operand.at("dtype") == "u8") return function(std::uint8_t{});
   return function(float{});
 }
 
@@ -93,7 +95,7 @@ sm::Explanation compile_case(const json& description, std::index_sequence<positi
 
 template <class T, std::size_t count = 1>
 sm::Explanation compile_case(const json& description) {
-  constexpr std::size_t most_inputs = 4;
+  constexpr std::size_t most_inputs = sm::FloatElement<T> ? 4 : 1;
   if (description.at("inputs").size() == count) return compile_case<T>(description, std::make_index_sequence<count>());
   if constexpr (count < most_inputs) return compile_case<T, count + 1>(description);
   throw sm::Error(fmt::format("a case has 1 to {} inputs", most_inputs));

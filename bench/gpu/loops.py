@@ -9,9 +9,9 @@ LABEL = re.compile(r"\s*([$.]L\w+):")
 BRANCH = re.compile(r"(@\S+\s+)?\b(?:bra|BRA)\S*\s+(\S+,\s*)?(?:`\()?([$.]L\w+)")
 END = re.compile(r"(@\S+\s+)?\b(?:ret|exit|EXIT)\s*;")
 GLOBAL_STORE = re.compile(r"\b(?:st\.global|cp\.async\.bulk\.tensor\.\dd\.global|STG|UTMASTG)\b")
-# PTX has `wgmma.mma_async.sync.aligned.m64n256k16`, and SASS has `HGMMA.64x256x16`.
-WARPGROUP_COLUMNS = re.compile(r"\b(?:wgmma\.mma_async\S*\.m64n|HGMMA\.64x)(\d+)")
-MMA = re.compile(r"\b(?:mma\.sync|HMMA)\b")
+# PTX has `wgmma.mma_async.sync.aligned.m64n256k16`, and SASS has `HGMMA.64x256x16`, or `IGMMA` for bytes.
+WARPGROUP_COLUMNS = re.compile(r"\b(?:wgmma\.mma_async\S*\.m64n|[HI]GMMA\.64x)(\d+)")
+MMA = re.compile(r"\b(?:mma\.sync|[HI]MMA)\b")
 
 
 def mma_count(instruction: str) -> int:

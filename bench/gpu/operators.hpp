@@ -17,7 +17,12 @@ struct Operator {
 
   /// A channels-last result is given as [batch, spatial..., channels], so that every result is contiguous.
   Activations operator()(const Inputs& inputs) const {
-    Activations result = name.ends_with("_backward") ? backward(inputs) : forward(inputs);
+    Activations result;
+    if constexpr (sm::FloatElement<T>) {
+      result = name.ends_with("_backward") ? backward(inputs) : forward(inputs);
+    } else {
+      result = quantized_layer(inputs.front());
+    }
     if (!channels_last) return result;
     return sm::permute(result, result.rank() == 5 ? sm::Axes{0, 2, 3, 4, 1} : sm::Axes{0, 2, 3, 1});
   }
@@ -67,6 +72,18 @@ struct Operator {
       return y + dq + dk + dv;
     }
     throw unknown();
+  }
+
+  Activations quantized_layer(const Activations& levels) const {
+    if (name != "quantized_layer") throw unknown();
+    const float scale = 1 / static_cast<float>(options.at("steps"));
+    const std::int64_t zero_point = options.at("zero_point");
+    const sm::Lazy<float> x = sm::dequantize(levels, scale, zero_point);
+    const sm::Lazy<float> weight = sm::dequantize(get<std::int8_t>("weight"), get<float>("scale"), {.axis = 0});
+    const sm::Lazy<float> y = x.rank() == 2
+                                  ? sm::Lazy(sm::linear(x, weight, get<float>("bias")))
+                                  : sm::conv2d(x, weight, get<float>("bias"), {.padding = options.at("padding")});
+    return sm::quantize<T>(sm::relu(y), scale, zero_point);
   }
 
   Activations layer_norm(const Activations& x) const {

@@ -3,17 +3,19 @@
 import math
 
 import numpy as np
+from cases import BYTE_RANGES
 from numpy.typing import NDArray
 from suite import STEM_POOLING, Case, Operand
 
 Array = NDArray[np.float64]
 EPSILON = 1e-5
+STORED_AS = {"f32": np.float32, "f16": np.float16, "bf16": np.float32, "i8": np.int8, "u8": np.uint8}
 
 
 def decode(operand: Operand, contents: bytes) -> Array:
     if operand.dtype == "bf16":
         contents = (np.frombuffer(contents, np.uint16).astype(np.uint32) << 16).tobytes()
-    flat = np.frombuffer(contents, np.float16 if operand.dtype == "f16" else np.float32).astype(np.float64)
+    flat = np.frombuffer(contents, STORED_AS[operand.dtype]).astype(np.float64)
     return np.lib.stride_tricks.as_strided(flat, operand.shape, [flat.itemsize * step for step in operand.strides])
 
 
@@ -46,6 +48,17 @@ def attention(query: Array, key: Array, value: Array, causal: bool) -> Array:
     weights = np.exp(query @ key.swapaxes(-1, -2) / math.sqrt(query.shape[-1]))
     weights = np.tril(weights) if causal else weights
     return np.asarray(weights / weights.sum(-1, keepdims=True) @ value)
+
+
+def quantized_layer(case: Case, values: dict[str, Array]) -> Array:
+    """The input's and the result's scales are the same."""
+    steps, weight = values["x"] - case.options["zero_point"], values["weight"]
+    if steps.ndim == 2:
+        y = steps @ weight.T
+    else:
+        y = np.einsum("nchwrs,ocrs->nohw", windows(steps, case.options, 0), weight, optimize=True)
+    y = y * per_channel(values["scale"], y) + per_channel(values["bias"], y) * case.options["steps"]
+    return np.asarray(np.clip(np.rint(np.maximum(y, 0)) + case.options["zero_point"], *BYTE_RANGES[case.output.dtype]))
 
 
 def evaluate(case: Case) -> Array:
@@ -83,6 +96,8 @@ def evaluate(case: Case) -> Array:
                 y = windows(y, STEM_POOLING, -math.inf).max((4, 5))
         case "matmul":
             y = x @ values["y"]
+        case "quantized_layer":
+            y = quantized_layer(case, values)
         case "attention":
             y = attention(x, values["k"], values["v"], bool(case.options["causal"]))
         case _:

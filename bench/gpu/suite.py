@@ -82,6 +82,23 @@ def matmul(name: str, dtype: DType, rows: int, columns: int, depth: int, **optio
     return Case(name, "contraction", "matmul", inputs, y, options=options, group=group, multiplies=y.count * depth)
 
 
+def quantized(name: str, x: Operand, channels: int, zero_point: int, kernel: int = 1) -> Case:
+    """A linear layer or a convolution of bytes, with a bias and ReLU. Its result is quantised as its input is."""
+    steps, weight_steps = 32, 40  # to one standard deviation
+    options = {"kernel": kernel, "stride": 1, "padding": kernel // 2, "zero_point": zero_point, "steps": steps}
+    x = replace(x, centre=zero_point, spread=steps * UNIT_SPREAD)
+    shape = (channels, x.shape[1], *[kernel] * len(x.shape[2:]))
+    depth = math.prod(shape[1:])
+    scale = math.sqrt(2 / depth) / weight_steps
+    constants = (
+        Operand("weight", shape, "i8", spread=weight_steps * UNIT_SPREAD),
+        Operand("scale", (channels,), "f32", centre=scale, spread=scale / 4),
+        Operand("bias", (channels,), "f32", spread=0.2),
+    )
+    y = slid(x, channels, options)
+    return Case(name, "contraction", "quantized_layer", (x,), y, constants, options, "int8", y.count * depth)
+
+
 def pointwise_cases(large: bool) -> list[Case]:
     cases = []
     for shape in [(4, 64, 112, 112), (1, 64, 112, 112), (4096, 768), (1, 64, 63, 63)]:
@@ -201,6 +218,15 @@ def other_contraction_cases(large: bool) -> list[Case]:
     ]
 
 
+def int8_cases(large: bool) -> list[Case]:
+    batch, shrink = (32, 1) if large else (2, 4)
+    return [
+        quantized("int8_linear", Operand("x", (4096 // shrink**2, 4096 // shrink), "i8"), 4096 // shrink**2, -5),
+        quantized("int8_conv_28_128_128_k3s1", image("i8", "nhwc", batch, 128, 28 // shrink), 128, 0, kernel=3),
+        quantized("int8_conv_56_64_64_k3s1_u8", image("u8", "nhwc", batch, 64, 56 // shrink), 64, 121, kernel=3),
+    ]
+
+
 def attention_cases(large: bool) -> list[Case]:
     """A backward case makes both passes, and its result is the sum of the output and the three gradients."""
     shape = (1, 16, 8192, 128) if large else (1, 2, 256, 128)
@@ -243,7 +269,8 @@ def kernel_cases(large: bool) -> list[Case]:
 
 def timed_cases(large: bool) -> list[Case]:
     """The many convolutions come last, so that they are what a run that is short of time leaves out."""
-    families = [kernel_cases, fusion_cases, backward_cases, other_contraction_cases, attention_cases, network_cases]
+    families = [kernel_cases, fusion_cases, backward_cases, other_contraction_cases, int8_cases]
+    families += [attention_cases, network_cases]
     return sorted(
         (case for family in families for case in family(large)), key=lambda case: case.name.startswith("conv_")
     )

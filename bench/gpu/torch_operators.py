@@ -1,6 +1,7 @@
 """The operators of suite.py in PyTorch."""
 
 import torch
+from cases import BYTE_RANGES
 from suite import Case
 from torch.nn import functional
 from torch_networks import Compiler, Function, Tensors, conv_norm, norm, resnet50, stem, training_step, vae_decoder
@@ -12,6 +13,22 @@ EPSILON = 1e-5
 def window_of(case: Case) -> tuple[list[int], list[int], list[int]]:
     kernel, stride, padding = ([case.options.get(name, 1)] * 2 for name in ("kernel", "stride", "padding"))
     return kernel, stride, padding
+
+
+def quantized_layer(case: Case, w: Tensors, x: torch.Tensor) -> torch.Tensor:
+    """On a GPU, PyTorch has a product of int8 but no convolution, so that one is in f16. The reference is in f64."""
+    zero_point, weight = case.options["zero_point"], w["weight"]
+    if x.dim() == 2 and not x.is_floating_point():
+        y = (torch._int_mm(x, weight.t()) - zero_point * weight.sum(1, dtype=torch.int32)) * w["scale"]
+    elif x.dim() == 2:
+        y = functional.linear(x - zero_point, weight) * w["scale"]
+    else:
+        dtype = x.dtype if x.is_floating_point() else torch.float16
+        filters = (weight * w["scale"].view(-1, 1, 1, 1)).to(dtype)
+        y = functional.conv2d(x.to(dtype) - zero_point, filters, padding=case.options["padding"])
+    y = y + w["bias"].view(-1, *[1] * (x.dim() - 2)) * case.options["steps"]
+    levels: torch.Tensor = (y.relu().round() + zero_point).clamp(*BYTE_RANGES[case.output.dtype])
+    return levels.to(x.dtype)
 
 
 def forward_of(case: Case) -> Function:
@@ -46,6 +63,7 @@ def forward_of(case: Case) -> Function:
         ).relu(),
         "stem": lambda w, x: stem(x, w),
         "matmul": lambda w, x, y: x @ y,
+        "quantized_layer": lambda w, x: quantized_layer(case, w, x),
         "attention": lambda w, q, k, v: functional.scaled_dot_product_attention(q, k, v, is_causal=is_causal),
         "resnet50": lambda w, x: resnet50(x, w),
         "vae_decoder": lambda w, x: vae_decoder(x, w),

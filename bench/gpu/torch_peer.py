@@ -11,7 +11,7 @@ from suite import Case, Operand
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch_networks import Function
 
-DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
+DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16, "i8": torch.int8, "u8": torch.uint8}
 # On Hopper cuDNN's is the fastest, but not every release tries it first.
 ATTENTION_KERNELS = [
     SDPBackend.CUDNN_ATTENTION,

@@ -217,3 +217,32 @@ def convolution(
         weights += tile_depth * filters
     total = tl.maximum(total * tl.load(scale + column) + tl.load(shift + column), 0)
     tl.store(result + offset_of(sample, column, pixel, filters, out_side, channels_last), total, sample < batch)
+
+
+@triton.jit
+def quantized_layer(
+    x: tl.tensor, weight: tl.tensor, scale: tl.tensor, shift: tl.tensor, result: tl.tensor,
+    batch: tl.constexpr, channels: tl.constexpr, filters: tl.constexpr, side: tl.constexpr, kernel: tl.constexpr,
+    zero_point: tl.constexpr, tile_rows: tl.constexpr, tile_columns: tl.constexpr, tile_depth: tl.constexpr,
+) -> None:  # fmt: skip
+    """A channels-last convolution that keeps its size. The weight is [filters, kernel * kernel * channels]."""
+    position = tl.program_id(0) * tile_rows + tl.arange(0, tile_rows)[:, None]
+    column = tl.program_id(1) * tile_columns + tl.arange(0, tile_columns)[None, :]
+    exists = position < batch * side * side
+    step = tl.arange(0, tile_depth)
+    weights = weight + column * (kernel * kernel * channels) + step[:, None]
+    total = tl.zeros((tile_rows, tile_columns), tl.int32)
+    for index in range(kernel * kernel * channels // tile_depth):
+        tap, channel = index // (channels // tile_depth), index % (channels // tile_depth) * tile_depth + step[None, :]
+        if kernel == 1:
+            patch = tl.load(x + position * channels + channel, exists, 0)
+        else:
+            down, right = tap // kernel - kernel // 2, tap % kernel - kernel // 2
+            row, place = position // side % side + down, position % side + right
+            inside = exists & (row >= 0) & (row < side) & (place >= 0) & (place < side)
+            patch = tl.load(x + (position + down * side + right) * channels + channel, inside, zero_point)
+        total = tl.dot(patch, tl.load(weights), total, out_dtype=tl.int32)
+        weights += tile_depth
+    steps = tl.maximum(total.to(tl.float32) * tl.load(scale + column) + tl.load(shift + column), 0)
+    levels = tl.minimum((steps + 0.5).to(tl.int32) + zero_point, 127)
+    tl.store(result + position * filters + column, levels.to(tl.int8), exists)

@@ -15,7 +15,7 @@ from triton import cdiv, next_power_of_2
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
-POINTER_TYPES = {"f32": "*fp32", "f16": "*fp16", "bf16": "*bf16"}
+POINTER_TYPES = {"f32": "*fp32", "f16": "*fp16", "bf16": "*bf16", "i8": "*i8"}
 PTX_VERSION = 87  # the simulator and ptxas are older than the one in Triton's package
 COMPUTE_CAPABILITY = (75, 76)  # the driver's attributes for its major and minor number
 
@@ -59,9 +59,7 @@ class TritonRun:
         self.driver.launch(self.driver.load(ptx, compiled.name), grid, 32 * warps, addresses, compiled.metadata.shared)
 
     def upload(self, values: reference.Array, dtype: DType) -> Pointer:
-        return Pointer(
-            self.driver.upload(values.astype({"f16": np.float16, "f32": np.float32}[dtype]).tobytes()), dtype
-        )
+        return Pointer(self.driver.upload(values.astype(reference.STORED_AS[dtype]).tobytes()), dtype)
 
     def scratch(self, count: int) -> Pointer:
         return Pointer(self.driver.allocate(4 * count), "f32")
@@ -178,6 +176,18 @@ class TritonRun:
         grid = [cdiv(positions, tile_rows), filters // tile_columns]
         sizes = [batch, self.shape[1], filters, *self.geometry(), tile_rows, tile_columns, tile_depth]
         self.launch(kernels.convolution, grid, self.x, weight, *self.folded_norm(), self.result, *sizes)
+
+    def quantized_layer(self) -> None:
+        """A linear layer is a convolution of single pixels. The zero point's share is folded into the bias."""
+        batch, filters, side = (*self.case.output.shape, 1)[:3]
+        options, scale = self.case.options, self.values["scale"]
+        taps = np.moveaxis(self.values["weight"], 1, -1).reshape(filters, -1)
+        shift = self.values["bias"] * options["steps"] - options["zero_point"] * taps.sum(1) * scale
+        constants = [self.upload(taps, "i8"), self.upload(scale, "f32"), self.upload(shift, "f32")]
+        tile = [128, min(filters, 256), 128]
+        sizes = [batch, self.shape[1], filters, side, options["kernel"], options["zero_point"], *tile]
+        grid, warps = [cdiv(batch * side * side, tile[0]), filters // tile[1]], 8 if tile[1] > 128 else 4
+        self.launch(kernels.quantized_layer, grid, self.x, *constants, self.result, *sizes, warps=warps)
 
     def stem(self) -> None:
         between = slid(self.case.inputs[0], self.case.output.shape[1], self.case.options)

@@ -10,7 +10,8 @@ namespace suite {
 
 namespace sm = smelt;
 
-using AnyTensor = std::variant<sm::Tensor<float>, sm::Tensor<sm::Float16>, sm::Tensor<sm::BFloat16>>;
+using AnyTensor = std::variant<sm::Tensor<float>, sm::Tensor<sm::Float16>, sm::Tensor<sm::BFloat16>,
+                               sm::Tensor<std::int8_t>, sm::Tensor<std::uint8_t>>;
 
 struct Weights {
   std::map<std::string, AnyTensor> tensors;
