@@ -35,6 +35,10 @@ inline constexpr RareSchedule rare_schedules[] = {{"past the caches"},
                                                   {"windows from shared memory", true},
                                                   {"then their GEMM", true},
                                                   {"reduce the split-K", true},
+                                                  {"int8 dot products"},
+                                                  {"cores in i8", true},
+                                                  {"cores in u8", true},
+                                                  {"at bf16", true},
                                                   {"moments"},
                                                   {"taking a norm's statistics"},
                                                   {"position of"},
@@ -101,7 +105,7 @@ class Examination {
     if (device.is_cpu()) specimens.push_back(std::make_unique<Specimen>(recipe_, device, sm::backend::Guard::lower));
     patterns_ = {};
     Verdict verdict;
-    for (const sm::Precision precision : {sm::Precision::exact, sm::Precision::fast}) {
+    for (const sm::Precision precision : {sm::Precision::exact, sm::Precision::fast, sm::Precision::bf16}) {
       for (const Fusion fusion : {Fusion::on, Fusion::chained, Fusion::off}) {
         const Way way{position, fusion, precision};
         if (verdict && takes(way)) verdict = run_candidates(way, target, specimens);
@@ -109,7 +113,7 @@ class Examination {
     }
     // The runtime has a target of its own. Only where that is much the same is most of the code there already.
     const sm::target::Target own = sm::runtime::target_of(device);
-    const bool is_own = target.architecture == own.architecture && target.processors > 1;
+    const bool is_own = target.name() == own.name() && target.processors > 1;
     if (verdict && is_own && takes({position, Fusion::by_runtime})) {
       progress_.way = {position, Fusion::by_runtime};
       progress_.describe(fmt::format("eval on {}", device));
@@ -125,15 +129,23 @@ class Examination {
     return !only_ || (only_->fusion == way.fusion && only_->precision == way.precision);
   }
 
+  /// The shortcuts promise nothing for infinities. Those that change every contraction are not tried unfused.
+  bool is_worth_trying(const Way& way, const sm::target::Target& target) const {
+    if (way.precision == sm::Precision::exact) return true;
+    if (!oracle_.is_finite() || (way.fusion == Fusion::off && (target.is_gpu || target.allows.bf16))) return false;
+    return !target.allows.bf16 ||
+           (oracle_.has_f32_matrix_product() && sm::runtime::products_for(target).rounds_to_bf16);
+  }
+
   Verdict run_candidates(Way way, sm::target::Target target, const Specimens& specimens) {
-    const bool is_fast = way.precision == sm::Precision::fast;
-    // The shortcuts promise nothing for infinities. TF32 is tried fused only, since it changes every contraction.
-    if (is_fast && (!oracle_.is_finite() || (target.is_gpu && way.fusion != Fusion::on))) return {};
     target.allows = sm::core::shortcuts_of(way.precision);
+    if (!is_worth_trying(way, target)) return {};
+    const bool is_fast = way.precision == sm::Precision::fast;
+    constexpr const char* precisions[] = {"", ", fast", ", at bf16"};
     constexpr const char* fusions[] = {"fused", "fused for a small cache", "not fused"};
-    const std::string heading = fmt::format("{} with {} processors{}{}, {}", target.architecture, target.processors,
-                                            target.is_dynamic ? ", varying sizes" : "", is_fast ? ", fast" : "",
-                                            fusions[static_cast<int>(way.fusion)]);
+    const std::string heading = fmt::format(
+        "{} with {} processors{}{}, {}", target.name(), target.processors, target.is_dynamic ? ", varying sizes" : "",
+        precisions[static_cast<int>(way.precision)], fusions[static_cast<int>(way.fusion)]);
     progress_.way = way;
     progress_.describe(heading);
     Recorded& recorded = specimens[0]->recorded();
@@ -176,11 +188,11 @@ class Examination {
                        : smelt::schedule::lower(current[i], target, configs[i][way.candidate % configs[i].size()]));
         smelt::schedule::hand_statistics_on(current, i, kernels.back());
       }
-      const Shortcut shortcut = is_fast ? shortcut_in(kernels, target) : Shortcut::none;
-      if (is_fast && shortcut == Shortcut::none) continue;
+      const Shortcuts taken = shortcuts_in(kernels, target);
+      if (is_fast && !taken.tf32 && !taken.winograd) continue;
       note(fmt::format("{}, candidate {}{}", heading, way.candidate, rare_chains_in(fused)), target, kernels);
       for (const auto& specimen : specimens) {
-        if (const Verdict verdict = specimen->run(target, fused, kernels, oracle_, shortcut); !verdict) return verdict;
+        if (const Verdict verdict = specimen->run(target, fused, kernels, oracle_, taken); !verdict) return verdict;
       }
     }
     return {};
@@ -205,14 +217,14 @@ class Examination {
     return words;
   }
 
-  static Shortcut shortcut_in(const sm::core::Vector<sm::schedule::Lowered>& kernels,
-                              const sm::target::Target& target) {
+  static Shortcuts shortcuts_in(const sm::core::Vector<sm::schedule::Lowered>& kernels,
+                                const sm::target::Target& target) {
+    Shortcuts taken{.tf32 = target.is_gpu && target.allows.tf32, .bf16 = target.allows.bf16};
     for (const sm::schedule::Lowered& kernel : kernels) {
-      for (const sm::schedule::Launch& launch : kernel.launches) {
-        if (launch.mixes_neighbours) return Shortcut::winograd;
-      }
+      for (const sm::schedule::Launch& launch : kernel.launches)
+        taken.winograd |= launch.mixes_neighbours && target.allows.winograd;
     }
-    return target.is_gpu ? Shortcut::tf32 : Shortcut::none;
+    return taken;
   }
 
   /// Counts a run, and has its functions share code as those of several sizes would.

@@ -5,13 +5,33 @@
 #include "generated/steps/attention.hpp"
 #include "generated/steps/blocks.hpp"
 #include "generated/steps/pointwise.hpp"
+#include "generated/steps/quantization.hpp"
 #include "generated/steps/reductions.hpp"
 #include "generated/steps/windows.hpp"
 
 namespace generated {
 
 /// What a program starts from. The rarer ones reach the schedules that small tensors never get.
-enum class Theme { small, image, long_axis, matrices, layers, filters, pooled, blocks, sequences, normalized };
+enum class Theme {
+  small,
+  image,
+  long_axis,
+  matrices,
+  layers,
+  filters,
+  pooled,
+  blocks,
+  sequences,
+  normalized,
+  quantized
+};
+
+inline Theme some_theme(Program& program) {
+  using enum Theme;
+  constexpr Theme themes[] = {small,   quantized, image,  long_axis, matrices,  layers,
+                              filters, pooled,    blocks, sequences, normalized};
+  return themes[program.weighted({560, 60, 205, 80, 20, 15, 10, 25, 25, 30, 20})];
+}
 
 inline Extents first_extents(Program& program, Theme theme) {
   const auto fill = [&](Extents extents, int rank, std::int64_t room) {
@@ -58,6 +78,10 @@ inline Extents first_extents(Program& program, Theme theme) {
     case Theme::normalized:
       return {program.pick({1, 2, 3}), program.pick({2, 4, 16, 17}), program.pick({8, 13, 16, 16}),
               program.pick({11, 16, 16, 24})};
+    case Theme::quantized:
+      if (program.one_in(3)) return {program.extent(65), program.pick({5, 16, 31, 32, 64, 67, 160, 515})};
+      return {program.pick({1, 1, 2}), program.pick({2, 3, 6, 16, 16, 17, 32}), program.between(3, 9),
+              program.between(3, 12)};
     case Theme::blocks:
       return {program.pick({1, 1, 2}), program.pick({8, 8, 16}), program.between(12, 24), program.between(12, 18)};
     default:
@@ -102,8 +126,8 @@ inline Term take_step(Program& program, Theme theme) {
   const std::int64_t back = program.one_in(8) ? program.between(1, std::ssize(program.results)) : 1;
   const bool has_opened = std::exchange(program.has_opened, true);
   if (!has_opened && theme >= Theme::matrices) {
-    constexpr decltype(step) openings[] = {product, convolution, dense_filter,          pooled_convolution,
-                                           block,   attention,   normalized_convolution};
+    constexpr decltype(step) openings[] = {product, convolution, dense_filter,           pooled_convolution,
+                                           block,   attention,   normalized_convolution, quantized_block};
     program.has_opened = program.results.size() > 1 || !program.one_in(4);
     if (program.has_opened) step = openings[static_cast<int>(theme) - static_cast<int>(Theme::matrices)];
   }
@@ -140,11 +164,14 @@ class Generator {
 
   void start(const Numbers& numbers) {
     program.read(numbers);
-    theme_ = static_cast<Theme>(program.weighted({620, 205, 80, 20, 15, 10, 25, 25, 30, 20}));
+    theme_ = some_theme(program);
     program.most_work = theme_ == Theme::small ? 100'000 : theme_ == Theme::image ? 300'000 : 1'500'000;
     program.content = static_cast<Content>(program.weighted({3, 2, 2, 2, 2, 2, 1}));
     if (program.is_smooth) program.content = Content::spread;
-    const sm::DType type = theme_ >= Theme::layers || program.is_smooth ? program.float_type() : program.any_type();
+    const bool has_bytes = theme_ == Theme::quantized && !program.is_smooth && !program.one_in(3);
+    const sm::DType type = has_bytes                                      ? byte_type(program)
+                           : theme_ >= Theme::layers || program.is_smooth ? program.float_type()
+                                                                          : program.any_type();
     program.results.push_back(program.leaf(type, first_extents(program, theme_)));
     recipe.start = program.made();
   }

@@ -56,7 +56,21 @@ TEST_CASE("the oracle allows rounding, and nothing else") {
   program.outputs.push_back({CALL((x), sm::sum(x * x)), program.storage(sm::DType::f32, {}, Content::unset)});
   double total = error;
   for (const double element : x.to_vector()) total += element * element;
-  CHECK(bool(Oracle(program).judge(0, {{total, 0}}, Shortcut::none)) == is_right);
+  CHECK(bool(Oracle(program).judge(0, {{total, 0}}, {})) == is_right);
+}
+
+TEST_CASE("at bf16 the oracle allows a product to lose only what its operands can") {
+  const auto [content, error, is_right] = GENERATE(table<Content, double, bool>(
+      {{Content::quarters, 1e-4, false}, {Content::spread, 1e-2, true}, {Content::spread, 4, false}}));
+  Program program(sm::Device::cpu());
+  program.most_work = 1000;
+  const View x = program.storage(sm::DType::f32, {4, 20}, content);
+  program.outputs.push_back({CALL((x), sm::linear(x, x)), program.storage(sm::DType::f32, {4, 4}, Content::unset)});
+  Oracle oracle(program);
+  auto results = oracle.expected()[0];
+  results[5].real += error;
+  CHECK(bool(oracle.judge(0, results, {.bf16 = true})) == is_right);
+  CHECK(!oracle.judge(0, results, {}));
 }
 
 TEST_CASE("the oracle allows all the sums that a result reads to skip their padding") {
@@ -66,7 +80,7 @@ TEST_CASE("the oracle allows all the sums that a result reads to skip their padd
   const View nan = program.storage(sm::DType::f32, {1, 2, 1, 1}, Content::unset);
   const Term top = CALL((x, nan), sm::max(sm::select(sm::conv2d(x, nan, {.padding = {1, 0}}), 2, 0)));
   program.outputs.push_back({top, program.storage(sm::DType::f32, {}, Content::unset)});
-  CHECK(bool(Oracle(program).judge(0, {{0, 0}}, Shortcut::none)));
+  CHECK(bool(Oracle(program).judge(0, {{0, 0}}, {})));
 }
 
 TEST_CASE("the oracle allows a sum to be zero only if rounding can cancel it") {
@@ -78,7 +92,7 @@ TEST_CASE("the oracle allows a sum to be zero only if rounding can cancel it") {
   program.outputs.push_back({CALL((sum), sum / sum), program.storage(sm::DType::f32, {}, Content::unset)});
   Oracle oracle(program);
   REQUIRE(oracle.expected()[0][0].real == 1);
-  CHECK(bool(oracle.judge(0, {{NAN, 0}}, Shortcut::none)) == cancels);
+  CHECK(bool(oracle.judge(0, {{NAN, 0}}, {})) == cancels);
 }
 
 TEST_CASE("the oracle lets any of the values that only rounding tells apart be the greatest") {
@@ -90,7 +104,7 @@ TEST_CASE("the oracle lets any of the values that only rounding tells apart be t
   const Term noise = CALL((scaled), sm::square(sm::sqrt(scaled)) - scaled);
   const Term third_wins = CALL((noise), sm::cast<float>(sm::argmax(noise, 0) == 2));
   program.outputs.push_back({third_wins, program.storage(sm::DType::f32, {}, Content::unset)});
-  for (const double answer : {0, 1}) CHECK(bool(Oracle(program).judge(0, {{answer, 0}}, Shortcut::none)));
+  for (const double answer : {0, 1}) CHECK(bool(Oracle(program).judge(0, {{answer, 0}}, {})));
 }
 
 TEST_CASE("a failure shrinks to a few lines") {

@@ -2,6 +2,7 @@
 // the schedules of large ones.
 #pragma once
 
+#include <smelt/backend/cpu/host.hpp>
 #include <smelt/fuse/loops.hpp>
 #include <smelt/runtime/targets.hpp>
 
@@ -11,6 +12,16 @@
 #include "generated/samples.hpp"
 
 namespace generated {
+
+/// Adds the extensions that this CPU has at the target's level.
+inline sm::target::Features with_own_extensions(const sm::target::Target& target) {
+  sm::target::Features features = target.features;
+  for (const sm::target::Extension& extension : sm::target::extensions) {
+    if (sm::backend::cpu::host_runs(fmt::format("{}+{}", target.architecture, extension.name)))
+      features = features | sm::target::Features{extension.feature};
+  }
+  return features;
+}
 
 /// The device's own architecture or an older one, and often with a single processor.
 inline sm::target::Target target_for(const Numbers& numbers, sm::Device device) {
@@ -34,7 +45,9 @@ inline sm::target::Target target_for(const Numbers& numbers, sm::Device device) 
   };
   static constexpr sm::target::CpuCosts cpu_costs = holding_nothing(sm::target::typical_cpu);
   static constexpr sm::target::GpuCosts gpu_costs = holding_nothing(sm::target::typical_gpu);
-  if (choices.coin()) return target;
+  const bool holds_nothing = !choices.coin();
+  if (!target.is_gpu && !choices.one_in(4)) target.features = with_own_extensions(target);
+  if (!holds_nothing) return target;
   if (target.is_gpu) {
     target.gpu_costs = &gpu_costs;
   } else {

@@ -49,8 +49,10 @@ class Oracle {
   /// Nothing may write the program's tensors.
   explicit Oracle(Program program) : program_(std::move(program)), recorded_(program_) {
     expected_ = interpret([&](const sm::graph::Graph& graph, sm::graph::Tensors& values) {
-      const sm::DType dtype = graph[static_cast<int>(values.size()) - 1].dtype;
+      const int id = static_cast<int>(values.size()) - 1;
+      const sm::DType dtype = graph[id].dtype;
       gaps_.push_back(Rounding::gaps_of(graph, values));
+      has_f32_matrix_product_ = has_f32_matrix_product_ || multiplies_matrix(graph, id);
       has_narrow_floats_ = has_narrow_floats_ || size_of(dtype) == 2;
       const double most = has_narrow_floats_ ? 6e4 : 1e15;
       for (const sm::core::Number number : values.back()) is_finite_ = is_finite_ && std::abs(number.real) < most;
@@ -59,22 +61,23 @@ class Oracle {
 
   /// Whether no value comes near to being infinite.
   bool is_finite() const { return is_finite_; }
+  bool has_f32_matrix_product() const { return has_f32_matrix_product_; }
   const sm::graph::Tensors& expected() const { return expected_; }
 
   /// How many elements have been compared, and how many of those could have had any value.
   std::int64_t elements = 0;
   std::int64_t unspecified = 0;
 
-  Verdict judge(std::size_t output, const sm::core::Vector<sm::core::Number>& actual, Shortcut shortcut) {
+  Verdict judge(std::size_t output, const sm::core::Vector<sm::core::Number>& actual, Shortcuts shortcuts) {
     constexpr double margin = 4;
-    Spread& spread = spreads_[static_cast<int>(shortcut)];
+    Spread& spread = spread_of(shortcuts);
     elements += std::ssize(actual);
     for (std::size_t i = 0; i < actual.size(); ++i) {
       const sm::core::Number wanted = expected_[output][i];
       const double error = distance(actual[i], wanted);
       if (error == 0) continue;
       while (spread.runs == 0 || (error > margin * spread.reach[output][i] && !spread.is_complete()))
-        widen(spread, shortcut);
+        widen(spread, shortcuts);
       unspecified += std::isinf(spread.reach[output][i]) ? 1 : 0;
       if (error <= margin * spread.reach[output][i]) continue;
       const bool is_float = program_.is_float(program_.outputs[output].value);
@@ -90,9 +93,8 @@ class Oracle {
 
   /// Whether rounding alone decides if an element is finite.
   bool is_unspecified(std::size_t output, std::size_t element) {
-    Spread& spread = spreads_[static_cast<int>(Shortcut::none)];
-    while (spread.runs == 0 || (!std::isinf(spread.reach[output][element]) && !spread.is_complete()))
-      widen(spread, Shortcut::none);
+    Spread& spread = spread_of({});
+    while (spread.runs == 0 || (!std::isinf(spread.reach[output][element]) && !spread.is_complete())) widen(spread, {});
     return std::isinf(spread.reach[output][element]);
   }
 
@@ -106,6 +108,10 @@ class Oracle {
     /// It takes longer for each of many values that tie to have won.
     bool is_complete() const { return runs >= (has_ties ? 10 : 2) * Rounding::early_runs; }
   };
+
+  Spread& spread_of(Shortcuts taken) {
+    return spreads_[taken.tf32 ? 1 : 0][taken.winograd ? 1 : 0][taken.bf16 ? 1 : 0];
+  }
 
   static double distance(sm::core::Number a, sm::core::Number b) {
     if (a.integer != b.integer || std::isnan(a.real) != std::isnan(b.real)) return INFINITY;
@@ -126,8 +132,8 @@ class Oracle {
     return outputs;
   }
 
-  void widen(Spread& spread, Shortcut shortcut) {
-    Rounding rounding(gaps_, spread.runs++, shortcut, has_narrow_floats_);
+  void widen(Spread& spread, Shortcuts shortcuts) {
+    Rounding rounding(gaps_, spread.runs++, shortcuts, has_narrow_floats_);
     const sm::graph::Tensors disturbed =
         interpret([&](const sm::graph::Graph& graph, sm::graph::Tensors& values) { rounding.disturb(graph, values); });
     spread.has_ties = spread.has_ties || rounding.has_tied();
@@ -144,8 +150,9 @@ class Oracle {
   Recorded recorded_;
   std::vector<Rounding::Gaps> gaps_;
   sm::graph::Tensors expected_;
-  Spread spreads_[3];
+  Spread spreads_[2][2][2];
   bool has_narrow_floats_ = false;
+  bool has_f32_matrix_product_ = false;
   bool is_finite_ = true;
 };
 

@@ -2,6 +2,8 @@
 // of evaluation is left alone, so most results of small integers must match to the bit.
 #pragma once
 
+#include <smelt/core/precision.hpp>
+#include <smelt/fuse/contraction.hpp>
 #include <smelt/fuse/traits.hpp>
 #include <smelt/graph/graph.hpp>
 
@@ -9,8 +11,17 @@
 
 namespace generated {
 
-/// A way to multiply matrices whose wider error the guide states.
-enum class Shortcut { none, winograd, tf32 };
+/// The ways to multiply matrices, whose wider errors the guide states, that a run has taken.
+using sm::core::Shortcuts;
+
+/// Whether a node is an f32 sum of products that uses an operand's elements for several results.
+inline bool multiplies_matrix(const sm::graph::Graph& graph, sm::graph::NodeId id) {
+  const sm::graph::Node& node = graph[id];
+  if (node.primitive != sm::graph::Primitive::reduce || node.dtype != sm::DType::f32 || !sums_products(graph, node))
+    return false;
+  const sm::fuse::AxisRoles roles = sm::fuse::roles_of(graph, id);
+  return !roles.m.empty() || !roles.n.empty();
+}
 
 class Rounding {
  public:
@@ -18,12 +29,12 @@ class Rounding {
 
   static constexpr int early_runs = 48;
 
-  Rounding(const std::vector<Gaps>& undisturbed, int run, Shortcut shortcut, bool has_narrow_floats)
+  Rounding(const std::vector<Gaps>& undisturbed, int run, Shortcuts shortcuts, bool has_narrow_floats)
       : undisturbed_(undisturbed),
         draws_(run),
         is_uniform_(run % 4 == 3),
         is_late_(run >= early_runs),
-        shortcut_(shortcut),
+        shortcuts_(shortcuts),
         has_narrow_floats_(has_narrow_floats) {}
 
   /// What may be exactly zero in the latest node: its floats if they are sums, or the differences of those that it
@@ -258,6 +269,15 @@ class Rounding {
     return sums;
   }
 
+  /// How many of a product's operands have an element that is no bf16, or whose square is no normal number.
+  int operands_beyond_bf16(const sm::graph::Node& products) const {
+    const auto fits = [](sm::core::Number x) {
+      return x.real == 0 || (std::abs(x.real) >= 0x1p-63 && std::abs(x.real) < 0x1p8 * grain_of(x.real));
+    };
+    return static_cast<int>(std::ranges::count_if(
+        products.operands, [&](sm::graph::NodeId operand) { return !std::ranges::all_of((*values_)[operand], fits); }));
+  }
+
   /// A sum moves by a share of its own terms' magnitudes. That share stops growing at the length of a few blocks.
   void disturb_sum(sm::graph::NodeId id) {
     const sm::graph::Node& node = (*graph_)[id];
@@ -281,15 +301,19 @@ class Rounding {
     const bool has_nans = std::any_of(sums.begin(), sums.end(), [](const auto& sum) { return std::isnan(sum.real); });
     const bool may_skip_padding = has_nans && has_products && pads_before(id);
     const std::vector<double> skipping = may_skip_padding ? without_zero_factors(terms, places) : std::vector<double>();
-    const Shortcut shortcut = has_products && unit_ == 0x1p-24 ? shortcut_ : Shortcut::none;
+    const Shortcuts taken = has_products && unit_ == 0x1p-24 ? shortcuts_ : Shortcuts();
     const double winograd =
-        shortcut == Shortcut::winograd ? 0x1p-18 * count * largest(terms.operands[0]) * largest(terms.operands[1]) : 0;
+        taken.winograd ? 0x1p-18 * count * largest(terms.operands[0]) * largest(terms.operands[1]) : 0;
+    // Each operand that is no bf16 may lose half of its last place. A CPU also flushes subnormal operands and products.
+    const int rounded = taken.bf16 && multiplies_matrix(*graph_, id) ? operands_beyond_bf16(terms) : 0;
+    const double flushed =
+        rounded > 0 ? 0x1p-126 * count * (1 + largest(terms.operands[0]) + largest(terms.operands[1])) : 0;
     const double most = unit_ == 0x1p-24 ? 0x1p127 : 0x1p1023;
     for (std::size_t i = 0; i < sums.size(); ++i) {
       if (may_skip_padding && std::isnan(sums[i].real) && (is_uniform_ || draws_.coin())) sums[i].real = skipping[i];
       const double relative = (magnitudes[i] * unit_ < grains[i] ? 0 : unit_ * (4 + chain / 4)) +
-                              (shortcut == Shortcut::tf32 ? 0x1p-10 : 0);
-      shake(sums[i].real, magnitudes[i] * relative + winograd);
+                              (taken.tf32 ? 0x1p-10 : 0) + rounded * 0x1p-8;
+      shake(sums[i].real, magnitudes[i] * relative + winograd + flushed);
       if (magnitudes[i] > most && draws_.coin()) sums[i].real = std::isnan(sums[i].real) ? 0 : NAN;
     }
   }
@@ -320,7 +344,7 @@ class Rounding {
   // The later runs also close some of the gaps that have moved by more than their size. That hides how far they moved.
   bool is_late_;
   bool has_tied_ = false;
-  Shortcut shortcut_;
+  Shortcuts shortcuts_;
   bool has_narrow_floats_;
   const sm::graph::Graph* graph_ = nullptr;
   sm::graph::Tensors* values_ = nullptr;

@@ -26,11 +26,11 @@ class Specimen {
     assignments.reserve(program_.outputs.size());
     for (const auto& [value, destination] : program_.outputs) assignments.push_back(sm::assign(destination, value));
     sm::eval(assignments);
-    return examine(oracle, Shortcut::none);
+    return examine(oracle, {});
   }
 
   Verdict run(const sm::target::Target& target, const sm::fuse::LoopedProgram& fused,
-              const sm::core::Vector<sm::schedule::Lowered>& kernels, Oracle& oracle, Shortcut shortcut) {
+              const sm::core::Vector<sm::schedule::Lowered>& kernels, Oracle& oracle, Shortcuts shortcuts) {
     sm::backend::set_guard(side_);
     const sm::runtime::Arguments arguments = recorded_.arguments();
     std::vector<std::byte*> addresses(arguments.size());
@@ -40,7 +40,7 @@ class Specimen {
     sm::runtime::run(
         sm::runtime::Executable(program_.device, target, kernels, std::move(commands), addresses, arguments.inputs),
         arguments);
-    return examine(oracle, shortcut);
+    return examine(oracle, shortcuts);
   }
 
   /// Whether what is finite in the first output, evaluated alone, stays so when all its parts are outputs too.
@@ -55,7 +55,7 @@ class Specimen {
       if (std::isfinite(alone[i].real) && !std::isfinite(beside[i].real) && !oracle.is_unspecified(0, i))
         return {fmt::format("element {} of output 0 is {} alone, but {}", i, alone[i].real, beside[i].real)};
     }
-    return oracle.judge(0, beside, Shortcut::none);
+    return oracle.judge(0, beside, {});
   }
 
  private:
@@ -67,7 +67,7 @@ class Specimen {
   }
 
   /// The outputs must be right, and every other byte as it was. It leaves all as it was.
-  Verdict examine(Oracle& oracle, Shortcut shortcut) const {
+  Verdict examine(Oracle& oracle, Shortcuts shortcuts) const {
     sm::synchronize(program_.device);
     for (std::size_t which = 0; which < before_.size(); ++which) {
       const sm::core::Array& storage = array_of(program_.storages[which]);
@@ -75,7 +75,7 @@ class Specimen {
       for (std::size_t output = 0; output < program_.outputs.size(); ++output) {
         const sm::core::Array& destination = array_of(program_.outputs[output].destination);
         if (destination.owner != storage.owner || destination.shape.numel() == 0) continue;
-        if (const Verdict verdict = oracle.judge(output, take(destination, which, after), shortcut); !verdict)
+        if (const Verdict verdict = oracle.judge(output, take(destination, which, after), shortcuts); !verdict)
           return verdict;
         sm::core::memory_of(storage.device).upload(storage, before_[which].data(), after.size());
       }

@@ -77,7 +77,12 @@ inline Term resizing(Program& program, const Term& operand) {
   return CALL((x, kernel, padding), sm::unfold(x, {.kernel = kernel, .padding = padding}));
 }
 
-inline Term convolve(Program& program, const Term& x, std::int64_t groups, std::int64_t outputs_in_group) {
+inline Term plain_weight(Program& program, sm::DType type, const Extents& extents) {
+  return program.leaf(type, extents);
+}
+
+inline Term convolve(Program& program, const Term& x, std::int64_t groups, std::int64_t outputs_in_group,
+                     decltype(&plain_weight) make_weight = plain_weight) {
   const int axes = spatial_axes(x);
   const Extents kernel = for_each_axis(program, axes, {1, 3, 3, 3, 2, 4, 5});
   const Extents stride = for_each_axis(program, axes, {1, 1, 1, 2, 2, 3});
@@ -87,7 +92,7 @@ inline Term convolve(Program& program, const Term& x, std::int64_t groups, std::
   Extents extents = is_transposed ? Extents{x.shape()[1], outputs_in_group}
                                   : Extents{groups * outputs_in_group, x.shape()[1] / groups};
   extents.insert(extents.end(), kernel.begin(), kernel.end());
-  const Term w = program.leaf(program.dtype(x), extents);
+  const Term w = make_weight(program, program.dtype(x), extents);
   if (is_transposed) {
     const std::int64_t extra = program.between(0, *std::min_element(stride.begin(), stride.end()) - 1);
     if (axes == 1)
