@@ -119,6 +119,12 @@ class Program : public Choices, public Script {
     return x;
   }
 
+  Term literal(sm::DType type, double value) {
+    const Term beside = terms.front();
+    return add(known<float>(beside, value, type),
+               fmt::format("known<{}>({}, {})", type_name(type), spell(beside), value));
+  }
+
   /// Integers in [0, limit).
   sm::Lazy<std::int64_t> indices(const sm::Shape& shape, std::int64_t limit) {
     Program& program = *this;

@@ -86,12 +86,31 @@ inline sm::core::ArrayHandle ranks_of(sm::DType dtype, const sm::Shape& shape, s
   return filled(dtype, shape, device, [&] { return sm::core::Number{0, draws.between(1, limit)}; });
 }
 
+/// A number that the compiler knows, as an imported model's are. Its operand only says which graph it is for.
+template <class T>
+struct Literal {
+  static constexpr std::string_view name = "literal";
+  template <class...>
+  using Result = T;
+  sm::DType dtype;
+  double value;
+
+  sm::graph::Value lower(sm::graph::Value beside) const {
+    return literal(beside.graph(), dtype, sm::core::Number::of(dtype, value));
+  }
+};
+
 // The forms in which a printed program calls them.
 
 template <class T>
 sm::Tensor<T> sample(const sm::Shape& shape, Content content, int seed) {
   return sm::core::Access::make<sm::Tensor<T>>(
       sample_of(sm::dtype_of<T>, shape, content, seed, sm::Device::by_default()));
+}
+
+template <class T, class E>
+sm::Lazy<T> known(const E& beside, double value, sm::DType dtype = sm::dtype_of<T>) {
+  return sm::ops::make_expr(Literal<T>{dtype, value}, beside);
 }
 
 template <class T>

@@ -322,6 +322,25 @@ TEST_CASE("a quantised convolution pads with its zero point, and runs on integer
   CHECK(same(levels, interpreted(levels)));
 }
 
+TEST_CASE("a quantised convolution heads a chain, and a transposed one keeps to its workspace") {
+  Inputs make(gpu);
+  const auto x = sm::dequantize(bytes<std::int8_t>(make, {1, 18, 18, 16}).permute({0, 3, 1, 2}), 0.25, -9);
+  const auto w = sm::dequantize(sm::constant(bytes<std::int8_t>(make, {16, 16, 3, 3})), 0.125);
+  const auto pooled = sm::max_pool2d(sm::relu(sm::conv2d(x, w, {.padding = 1})), {.kernel = 2});
+  static constexpr sm::target::GpuCosts costly_launches{.launch = 1e9};
+  Scheduled<float> chain(pooled, gpu);
+  chain.target.processors = 1;
+  chain.target.gpu_costs = &costly_launches;
+  CHECK(same(chain.run(), interpreted(pooled)));
+  CHECK_THAT(chain.summary, mentions("windows from shared memory"));
+
+  const auto planes = sm::dequantize(bytes<std::uint8_t>(make, {1, 16, 5, 6}), 0.25, 200);
+  const auto spread = sm::conv_transpose2d(planes, w, {.stride = 2, .workspace_limit = 0});
+  Scheduled<float> limited(spread, gpu);
+  CHECK(same(limited.run(), interpreted(spread)));
+  CHECK_THAT(limited.summary, !mentions("pack an operand"));
+}
+
 TEST_CASE("an operand of a narrow product is quantised on its way to shared memory") {
   if (!has_tensor_cores()) return;
   Inputs make(gpu);

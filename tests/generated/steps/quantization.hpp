@@ -23,9 +23,20 @@ std::int64_t some_zero_point(Program& program) {
   return std::numeric_limits<Q>::min() + program.pick({0, 128, 121, 255, 3});
 }
 
+/// As an imported model has them.
+template <class Q>
+std::pair<Term, sm::Lazy<Q>> literal_parameters(Program& program) {
+  const Term scale = program.literal(sm::DType::f32, some_scale(program));
+  return {scale, as<Q>(program.literal(sm::dtype_of<Q>, static_cast<double>(some_zero_point<Q>(program))))};
+}
+
 template <class Q>
 Term quantized_as(Program& program, const Term& x) {
   constexpr bool is_signed = std::is_signed_v<Q>;
+  if (program.one_in(3)) {
+    const auto [scale, zero_point] = literal_parameters<Q>(program);
+    return CALL((x, scale, zero_point), sm::quantize(x, scale, zero_point));
+  }
   const double scale = some_scale(program);
   if (program.one_in(3)) {
     const auto zero_point = as<Q>(quantization_parameter(program, sm::dtype_of<Q>, {}));
@@ -42,10 +53,14 @@ inline Term as_bytes(Program& program, const Term& x) {
   return program.coin() ? quantized_as<std::int8_t>(program, floats) : quantized_as<std::uint8_t>(program, floats);
 }
 
-/// Its parameters are numbers, or tensors of one element or of one for each position along `axis`.
+/// Its parameters are literals, numbers, or tensors of one element or of one for each position along `axis`.
 template <class Q>
 Term dequantized_from(Program& program, const sm::Lazy<Q>& q, std::int64_t axis, bool is_weight) {
-  const std::size_t kind = program.weighted({is_weight ? 2 : 8, 3, is_weight ? 6 : 1});
+  const std::size_t kind = program.weighted({is_weight ? 2 : 4, 3, is_weight ? 6 : 1, is_weight ? 2 : 6});
+  if (kind == 3) {
+    const auto [scale, zero_point] = literal_parameters<Q>(program);
+    return CALL((q, scale, zero_point), sm::dequantize(q, scale, zero_point));
+  }
   if (kind == 0) {
     const double scale = some_scale(program);
     const std::int64_t zero_point = some_zero_point<Q>(program);
@@ -95,6 +110,15 @@ inline Term quantized_layer(Program& program, const Term& operand) {
   return program.coin() ? as_bytes(program, y) : y;
 }
 
+/// A pooling whose result is quantised as its input is.
+template <class Q>
+Term quantized_pooling(Program& program, const sm::Lazy<Q>& q) {
+  const auto [scale, zero_point] = literal_parameters<Q>(program);
+  const Term pooled =
+      program.as_floats(pooling(program, CALL((q, scale, zero_point), sm::dequantize(q, scale, zero_point))));
+  return CALL((pooled, scale, zero_point), sm::quantize(pooled, scale, zero_point));
+}
+
 /// Its sums wrap, and must be exact.
 inline Term integer_product(Program& program, const Term& operand) {
   const auto centred = [&](const Term& bytes, const Extents& zero_points) {
@@ -115,7 +139,12 @@ inline Term quantized_block(Program& program, const Term& x) {
   if (x.shape().rank() != 2 && x.shape().rank() != 4) reject();
   if (program.one_in(x.shape().rank() == 2 ? 2 : 10)) return integer_product(program, x);
   Term y = quantized_layer(program, x);
-  if (y.shape().rank() == 4 && program.one_in(4)) y = pooling(program, y);
+  if (y.shape().rank() == 4 && program.one_in(3)) {
+    const sm::DType type = program.dtype(y);
+    y = type == sm::DType::i8   ? quantized_pooling(program, as<std::int8_t>(y))
+        : type == sm::DType::u8 ? quantized_pooling(program, as<std::uint8_t>(y))
+                                : pooling(program, y);
+  }
   return program.one_in(3) ? quantized_layer(program, y) : y;
 }
 
