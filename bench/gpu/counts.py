@@ -19,6 +19,7 @@ TRAFFIC_BOUNDS = {"pointwise": 1.1, "row": 1.1, "window": 1.3}
 WIDE_SHARE_BOUND = 0.9
 COLUMNS = ["Case", "By", "Blocks (run)", "Threads", "Traffic", "Requested", "16-byte loads, stores", "Conflicts (loop)"]
 COLUMNS += ["Instructions", "Per `mma` (loop)", "Per `HMMA`", "Registers", "Spills", "Misses"]
+HEADING = [f"| {' | '.join(COLUMNS)} |", "|" + "---|" * len(COLUMNS)]
 RESULTS = Path(__file__).parent / "results"
 # A worker holds up to 3 GB.
 MOST_WORKERS = 4
@@ -116,10 +117,34 @@ def keep(folder: Path, stem: str, kernels: list[Kernel]) -> None:
         (folder / f"{stem}.{index}.sass").write_text(kernel.assembly.sass)
 
 
-def write_report(path: Path, architecture: str, summary: str, table: list[str]) -> None:
+def summary_of(rows: dict[str, list[str]]) -> str:
+    """A case's first row has its misses."""
+    failed = {name for name, own in rows.items() if any("| FAILED: " in row for row in own)}
+    missed = {name for name, own in rows.items() if not own[0].endswith("|  |") and "| FAILED: " not in own[0]}
+    return f"These are counts, not times. Of {len(rows)} cases, {len(failed)} failed and {len(missed)} miss a bound."
+
+
+def updated_rows(path: Path, fresh: dict[str, list[str]]) -> dict[str, list[str]]:
+    """Those of a report, in the suite's order, with the fresh ones in their place."""
+    rows: dict[str, list[str]] = {}
+    name = ""
+    for line in path.read_text().partition(HEADING[1] + "\n")[2].splitlines():
+        name = line.split("|")[1].strip() or name
+        rows.setdefault(name, []).append(line)
+    rows |= fresh
+    return {case.name: rows[case.name] for case in counted_cases(large=True) if case.name in rows}
+
+
+def write_report(path: Path, architecture: str, rows: dict[str, list[str]]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
+    summary, table = summary_of(rows), [*HEADING, *(row for own in rows.values() for row in own)]
     source = "`tools/dev gpu-counts` wrote this page, and `docs/gpu-counts.md` explains its columns."
     path.write_text("\n".join([f"# GPU kernel counts for {architecture}", "", source, summary, "", *table, ""]))
+
+
+def is_standard(arguments: argparse.Namespace) -> bool:
+    """Whether it counts as the committed table was counted."""
+    return not arguments.no_triton and arguments.arch == "sm_90" and arguments.sample is None
 
 
 def count_cases(arguments: argparse.Namespace, workers: Executor) -> bool:
@@ -131,33 +156,30 @@ def count_cases(arguments: argparse.Namespace, workers: Executor) -> bool:
         workers.submit(simulation.count, case, libraries, with_triton and has_triton(case), arguments.sample)
         for case in cases
     ]
-    table = [table_row(COLUMNS), "|" + "---|" * len(COLUMNS)]
-    print(*table, sep="\n")
-    failed, missed = set(), set()
+    print(*HEADING, sep="\n")
+    table: dict[str, list[str]] = {}
+    has_failed = False
     for case, future in zip(cases, pending, strict=True):
         outcomes = future.result()
         for author, outcome in outcomes.items():
             kernels = [Kernel(launch, assembler.assemble(launch.ptx)) for launch in outcome.launches]
             remarks = [f"FAILED: {outcome.failure}"] if outcome.failure else []
             if remarks:
-                failed.add(case.name)
-            elif author == "Smelt" and (remarks := missed_bounds(case, kernels, outcomes.get("Triton"))):
-                missed.add(case.name)
+                has_failed = True
+            elif author == "Smelt":
+                remarks = missed_bounds(case, kernels, outcomes.get("Triton"))
             rows = rows_of(case, author, kernels, remarks)
             print(*rows, sep="\n", flush=True)
-            table += rows
+            table.setdefault(case.name, []).extend(rows)
             if arguments.keep:
                 keep(arguments.keep, f"{case.name}.{author.lower()}", kernels)
 
-    summary = (
-        f"These are counts, not times. Of {len(cases)} cases, {len(failed)} failed and {len(missed)} miss a bound."
-    )
-    print(f"\n{summary}")
-    is_standard = not arguments.filters and with_triton and arguments.arch == "sm_90" and arguments.sample is None
-    if path := arguments.report or (RESULTS / "counts.md" if is_standard else None):
-        write_report(path, arguments.arch, summary, table)
+    print(f"\n{summary_of(table)}")
+    writes_results = is_standard(arguments) and (arguments.update or not arguments.filters)
+    if path := arguments.report or (RESULTS / "counts.md" if writes_results else None):
+        write_report(path, arguments.arch, updated_rows(path, table) if arguments.update else table)
         print(f"The report is {path}")
-    return not failed
+    return not has_failed
 
 
 def check_triton(arguments: argparse.Namespace, workers: Executor) -> bool:
@@ -181,12 +203,15 @@ def parse_arguments() -> argparse.Namespace:
         metavar="FILE",
         help="write the table there; a run of every case as sm_90 writes bench/gpu/results/counts.md by default",
     )
+    parser.add_argument("--update", action="store_true", help="replace only these cases' rows in counts.md")
     triton = parser.add_mutually_exclusive_group()
     triton.add_argument("--no-triton", action="store_true", help="count only Smelt's kernels")
     triton.add_argument("--check-triton", action="store_true", help="only check Triton's results, at the small sizes")
     arguments = parser.parse_intermixed_args()
     if not 0 <= (arguments.sample or 0) <= 65536:
         parser.error("--sample takes a number from 0 to 65536")
+    if arguments.update and (arguments.report or not is_standard(arguments)):
+        parser.error("--update does not go with --report, --no-triton, --sample or another --arch")
     return arguments
 
 

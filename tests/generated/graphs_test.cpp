@@ -10,7 +10,7 @@ TEST_CASE("generated programs agree with the interpreter, fused and not, under e
   const bool is_quick = !sm::core::environment("SMELT_TEST_SEEDS");
   std::vector<int> seeds = test_seeds(100);
   // These reach the rare schedules, but for 399, whose products overflow. A longer run names others that do.
-  if (is_quick) seeds.insert(seeds.end(), {147, 156, 345, 399, 649, 850, 875, 944, 989, 998, 1120});
+  if (is_quick) seeds.insert(seeds.end(), {147, 156, 345, 399, 649, 850, 875, 944, 989, 998, 1120, 4063});
   Campaign campaign;
   campaign.run(seeds, [](const std::string& failure) {
     fmt::print(stderr, "{}\n", failure);  // at once, and with its lines whole
@@ -109,9 +109,10 @@ TEST_CASE("the oracle lets any of the values that only rounding tells apart be t
 
 TEST_CASE("a failure shrinks to a few lines") {
   const auto has_softmax = [](const Recipe& recipe) {
-    // Attention is one step of several lines.
+    // Attention is one step of several lines, and so is a quantised layer.
     const std::string source = program_of(recipe, sm::Device::cpu()).source();
-    return source.find("sm::softmax") != std::string::npos && source.find("sm::matmul") == std::string::npos;
+    return source.find("sm::softmax") != std::string::npos && source.find("sm::matmul") == std::string::npos &&
+           source.find("quantize") == std::string::npos;
   };
   int seed = 0;
   while (recipe_of(seed).steps.size() < 4 || !has_softmax(recipe_of(seed))) ++seed;
