@@ -184,7 +184,7 @@ class TritonRun:
         taps = np.moveaxis(self.values["weight"], 1, -1).reshape(filters, -1)
         shift = self.values["bias"] * options["steps"] - options["zero_point"] * taps.sum(1) * scale
         constants = [self.upload(taps, "i8"), self.upload(scale, "f32"), self.upload(shift, "f32")]
-        tile = [128, min(filters, 256), 128] if self.target.arch >= 90 else [128, 128, 64]
+        tile = [128, min(filters, 256), 128]
         sizes = [batch, self.shape[1], filters, side, options["kernel"], options["zero_point"], *tile]
         grid, warps = [cdiv(batch * side * side, tile[0]), filters // tile[1]], 8 if tile[1] > 128 else 4
         self.launch(kernels.quantized_layer, grid, self.x, *constants, self.result, *sizes, warps=warps)
