@@ -122,7 +122,7 @@ Term quantized_pooling(Program& program, const sm::Lazy<Q>& q) {
 /// Its sums wrap, and must be exact.
 inline Term integer_product(Program& program, const Term& operand) {
   const auto centred = [&](const Term& bytes, const Extents& zero_points) {
-    const Term wide = program.cast(bytes, sm::DType::i32);
+    Term wide = program.cast(bytes, sm::DType::i32);
     if (program.coin()) return wide;
     const Term zero_point = program.cast(program.leaf(program.dtype(bytes), zero_points), sm::DType::i32);
     return CALL((wide, zero_point), wide - zero_point);
