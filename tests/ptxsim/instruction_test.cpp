@@ -221,6 +221,8 @@ TEST_CASE("ptxsim: cvt extends, rounds and saturates") {
       {"cvt.rna.tf32.f32 r, 0f7F7FF000", 0x7f800000},
       {"cvt.rna.tf32.f32 r, 0f7FFFFFFF", 0x7fffe000},
       {"mov.b16 %h1, 0x8001; cvt.f32.f16 r, %h1", 0xb3800000},
+      {"mov.b16 %h1, 0xc100; cvt.rmi.f16.f16 h, %h1", 0xc200},
+      {"mov.b16 %h1, 0x4100; cvt.rni.f16.f16 h, %h1", 0x4000},
       {"mov.b16 %h1, 0x7c00; cvt.f64.f16 d, %h1", 0x7ff00000'00000000},
       {"mov.b16 %h1, 0xbf80; cvt.f32.bf16 r, %h1", 0xbf800000},
   });
@@ -522,10 +524,11 @@ TEST_CASE("ptxsim: setp has every comparison for every type") {
 
 using Bytes = std::vector<std::uint8_t>;
 
-/// A load or store, named as in `global.nc.v4.f32`.
+/// A load or store, named as in `global.nc.v4.f32`. A `generic` one names no space, and here reaches local memory.
 struct Access {
   explicit Access(const std::string& form)
       : space(form.substr(0, form.find('.'))),
+        modifiers(space == "generic" ? form.substr(space.size() + 1) : form),
         count(form.find(".v") == std::string::npos ? 1 : form[form.find(".v") + 2] - '0'),
         kind(form[form.rfind('.') + 1]),
         bytes(std::stoi(form.substr(form.rfind('.') + 2)) / 8) {}
@@ -533,6 +536,7 @@ struct Access {
   std::string registers() const { return count == 1 ? "x0" : count == 2 ? "{x0, x1}" : "{x0, x1, x2, x3}"; }
 
   std::string space;
+  std::string modifiers;
   int count;
   char kind;
   int bytes;
@@ -548,6 +552,9 @@ std::array<std::uint8_t, 32> counting_bytes() {
 /// Runs `code` with `memory` pointing at the counting bytes in `space`. Gives those bytes afterwards, and then the 32
 /// at `out`, which start as zero. The registers x0 to x3 have `register_bytes` each.
 Bytes after_access(const std::string& space, int register_bytes, const std::string& code) {
+  if (space == "generic") {
+    return after_access("local", register_bytes, "cvta.local.u64 memory, memory;" + code + "mov.u64 memory, in_local;");
+  }
   std::string fill, copy_back;
   for (int offset = 0; offset < 32 && space != "param"; offset += 8) {
     fill += fmt::format("ld.param.b64 word, [in_param+{1}]; st.{0}.b64 [memory+{1}], word;", space, offset);
@@ -576,14 +583,14 @@ std::vector<std::string> every_access(const std::string& spaces) {
 }
 
 TEST_CASE("ptxsim: loads of every space, type and width are little-endian, and extend to fill their registers") {
-  auto forms = every_access("(global|global.nc|shared|local|param)");
+  auto forms = every_access("(global|global.nc|shared|local|generic|param)");
   for (const auto& hinted : expand("global(.cs|.cg|.nc.L1::no_allocate|.nc.L2::128B)(|.v2|.v4).(b|u|f)32")) {
     forms.push_back(hinted);
   }
   for (const std::string& form : forms) {
     const Access access(form);
     for (int width = std::max(access.bytes, 2); width <= (access.kind == 'f' ? access.bytes : 8); width *= 2) {
-      std::string code = fmt::format("ld.{} {}, [memory+16];", form, access.registers());
+      std::string code = fmt::format("ld.{} {}, [memory+16];", access.modifiers, access.registers());
       Bytes expected(32);
       for (int index = 0; index < access.count; ++index) {
         code += fmt::format("st.global.b{} [out+{}], x{};", 8 * width, 8 * index, index);
@@ -598,7 +605,7 @@ TEST_CASE("ptxsim: loads of every space, type and width are little-endian, and e
 }
 
 TEST_CASE("ptxsim: stores of every space, type and width write their low bytes and no others") {
-  auto forms = every_access("(global|shared|local)");
+  auto forms = every_access("(global|shared|local|generic)");
   for (const auto& hinted : expand("global(.cs|.cg)(|.v2|.v4).(b|u|f)32")) forms.push_back(hinted);
   for (const std::string& form : forms) {
     const Access access(form);
@@ -611,7 +618,7 @@ TEST_CASE("ptxsim: stores of every space, type and width write their low bytes a
       code += fmt::format("mov.b{} x{}, {:#x};", 8 * width, index, value << (64 - 8 * width) >> (64 - 8 * width));
       std::iota(&expected[16 + index * access.bytes], &expected[16 + (index + 1) * access.bytes], 0x10 * index + 1);
     }
-    code += fmt::format("st.{} [memory+16], {};", form, access.registers());
+    code += fmt::format("st.{} [memory+16], {};", access.modifiers, access.registers());
     INFO(code);
     CHECK(after_access(access.space, width, code) == expected);
   }
