@@ -95,10 +95,11 @@ struct Dequantized {
 };
 
 struct Quantized {
+  double scale = 0.3;
   template <class...>
   using Result = int8_t;
-  static sm::graph::Value lower(sm::graph::Value x) {
-    return cast(map(sm::graph::MapOp::round, x / 0.3) + -7, sm::DType::i8);
+  sm::graph::Value lower(sm::graph::Value x) const {
+    return cast(map(sm::graph::MapOp::round, x / scale) + -7, sm::DType::i8);
   }
 };
 
@@ -208,6 +209,14 @@ TEST_CASE("bytes whose sign changes for a product keep their value and their bro
   const auto [sums, shifted] = sm::eval(product, other);
   CHECK(same(sums, interpreted(product)));
   CHECK(same(shifted, interpreted(other)));
+}
+
+TEST_CASE("exact ties go to the even level under any simple scale") {
+  const double scale = GENERATE(7.0, 4.0, 21.0);
+  const Floats x = sm::dequantize(bytes<uint8_t>({200, 4}) / 8, 0.5F);
+  const Floats w = sm::dequantize(sm::constant(bytes<int8_t>({4, 64}, 1) / 3), 0.5F);
+  const sm::Lazy<int8_t> y = sm::expr::make_expr(Quantized{scale}, sm::matmul(x, w));
+  CHECK(same(y, interpreted(y)));
 }
 
 TEST_CASE("a tensor's range for dynamic quantisation takes one pass") {

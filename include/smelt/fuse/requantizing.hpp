@@ -3,6 +3,8 @@
 //   (sum * s + bias) / scale      =>      sum * (s / scale) + bias / scale
 #pragma once
 
+#include <bit>
+
 #include "smelt/fuse/dequantized.hpp"
 #include "smelt/fuse/users.hpp"
 
@@ -28,7 +30,7 @@ class Requantizer {
     }
     const NodeId reader = users_.sole(id);
     if (node.op != MapOp::divide || node.dtype != DType::f32 || reader < 0 || graph_[reader].op != MapOp::round ||
-        follows_sum_[id] == 0 || graph_[node.operands[1]].shape.numel() >= node.shape.numel()) {
+        follows_sum_[id] == 0 || !may_fold(copies_[node.operands[1]])) {
       return std::nullopt;
     }
     constexpr int deepest = 6;
@@ -37,12 +39,22 @@ class Requantizer {
   }
 
  private:
+  /// A power of two rounds nothing, and a calibrated scale leaves no exact ties. One such as 7 does, and its quotients
+  /// must round as they are defined to.
+  static bool may_fold(Value scale) {
+    constexpr std::uint32_t low_bits = 0xFF;
+    constexpr std::uint32_t fraction_bits = 0x7FFFFF;
+    const auto number = static_cast<float>(literal_in(scale).value_or(core::Number()).real);
+    const auto bits = std::bit_cast<std::uint32_t>(number);
+    return number > 0x1p-60F && number < 0x1p60F && ((bits & fraction_bits) == 0 || (bits & low_bits) != 0);
+  }
+
   Value divided(NodeId id, Value scale, int depth) {
     const graph::Node& node = graph_[id];
     const Value x = copies_[id];
     if (node.shape.numel() < elements_) return x / scale;
     const bool is_own = follows_sum_[id] != 0 && users_.sole(id) >= 0 && depth > 0;
-    if (is_own && node.primitive == graph::Primitive::reindex && node.mask.always() && scale.rank() == 0)
+    if (is_own && node.primitive == graph::Primitive::reindex && node.mask.always())
       return copies_.on(node, divided(node.operands[0], scale, depth - 1));
     if (is_own && node.primitive == graph::Primitive::map && node.op == MapOp::add) {
       const Value first = divided(node.operands[0], scale, depth - 1);
