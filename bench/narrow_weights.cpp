@@ -110,6 +110,7 @@ int main(int count, char** arguments) try {
     if (format.name.find(wanted) == std::string_view::npos) continue;
     for (const bool are_constant : {true, false}) print_row(format, {width, are_constant}, plain);
   }
+  return 0;
 } catch (const std::exception& error) {
   fmt::print(stderr, "{}\n", error.what());
   return 1;

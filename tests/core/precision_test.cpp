@@ -60,7 +60,8 @@ TEST_CASE("a plan keeps its own precision") {
 
 TEST_CASE("an unknown precision is refused") {
   CHECK(sm::parse_precision("fast") == Precision::fast);
-  CHECK(refused([] { return sm::parse_precision("quick"); }, "the precision is 'quick', but must be exact or fast"));
+  CHECK(refused([] { return sm::parse_precision("quick"); },
+                "the precision is 'quick', but must be exact, fast or bf16"));
 }
 
 TEST_CASE("every default schedule of a convolution keeps zeros, signs and infinities") {

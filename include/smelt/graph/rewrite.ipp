@@ -57,6 +57,10 @@ inline bool has_markers(const Graph& graph) {
   return false;
 }
 
+inline constexpr auto copying_needed = [](const Graph& graph, const core::Vector<NodeId>& roots, Graph& plain) {
+  return copy_needed(graph, roots, plain);
+};
+
 SMELT_INLINE core::Vector<NodeId> copy_needed(const Graph& graph, const core::Vector<NodeId>& roots, Graph& plain) {
   core::Vector<int> is_needed(graph.size(), 0);
   for (const NodeId root : roots) is_needed[root] = 1;
@@ -81,7 +85,7 @@ SMELT_INLINE core::Vector<NodeId> copy_needed(const Graph& graph, const core::Ve
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (is_needed[id] == 0) continue;
     Node node = graph[id];
-    if (node.loop != nullptr) node.loop = rewritten(*node.loop, &copy_needed);
+    if (node.loop != nullptr) node.loop = rewritten(*node.loop, copying_needed);
     // Calls that only their markers told apart must not become one.
     if (node.primitive == Primitive::host_call) node.identity = id;
     const bool is_marker = node.primitive == Primitive::custom_gradient || node.primitive == Primitive::dependent ||
@@ -118,7 +122,7 @@ SMELT_INLINE void rewrite_graph(Graph& graph, Values& roots, Rewrite rewrite) {
 }
 
 SMELT_INLINE void remove_markers(Graph& graph, Values& roots) {
-  if (has_markers(graph) || graph.calls_host()) rewrite_graph(graph, roots, &copy_needed);
+  if (has_markers(graph) || graph.calls_host()) rewrite_graph(graph, roots, copying_needed);
 }
 
 }  // namespace smelt::graph
