@@ -25,7 +25,7 @@ class Requantizer {
     const graph::Node& node = graph_[id];
     if (node.primitive != graph::Primitive::map && node.primitive != graph::Primitive::reindex) return std::nullopt;
     for (const NodeId operand : node.operands) {
-      const bool is_own = users_.sole(operand) == id || core::is_byte(graph_[operand].dtype);
+      const bool is_own = users_.sole(operand) == id || !way_to_bytes(graph_, operand).empty();
       if (is_own && graph_[operand].shape.numel() == node.shape.numel()) follows_sum_[id] |= follows_sum_[operand];
     }
     const NodeId reader = users_.sole(id);
@@ -71,7 +71,8 @@ class Requantizer {
   const graph::Graph& graph_;
   const Users users_;
   Rewriter& copies_;
-  core::Vector<int> follows_sum_ = core::Vector<int>(graph_.size(), 0);  // and no float on the way has other readers
+  core::Vector<int> follows_sum_ =
+      core::Vector<int>(graph_.size(), 0);  // and only levels on the way have other readers
   std::int64_t elements_ = 0;
 };
 

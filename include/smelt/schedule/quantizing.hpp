@@ -7,6 +7,8 @@
 // Where the byte is widened again, as before a residual sum, it never leaves the floats.
 #pragma once
 
+#include <cmath>
+
 #include "smelt/ir/math/floats.hpp"
 #include "smelt/schedule/language.hpp"
 #include "smelt/schedule/terms.hpp"
@@ -35,6 +37,30 @@ inline std::optional<Quantizing> as_quantizing(const fuse::Kernel& kernel, const
   return Quantizing{byte.dtype, rounding.operands[0], is_shifted ? whole.operands[1] : -1};
 }
 
+/// A bound on a float that is made in a few steps from bytes and literals. For any other it is infinite.
+inline double largest_magnitude(const fuse::Kernel& kernel, fuse::TermId id, int steps = 12) {
+  const fuse::Term& term = kernel.terms[id];
+  if (term.kind == fuse::Term::Kind::literal)
+    return std::abs(term.number.real + static_cast<double>(term.number.integer));
+  if (core::is_byte(term.dtype)) return 255;
+  if (term.kind != fuse::Term::Kind::map || term.dtype != DType::f32 || steps == 0) return ir::math::infinity;
+  const fuse::Term& last = kernel.terms[term.operands.back()];
+  const double a = largest_magnitude(kernel, term.operands.front(), steps - 1);
+  const double b = term.operands.size() == 1 ? 0 : largest_magnitude(kernel, term.operands.back(), steps - 1);
+  double bound = ir::math::infinity;
+  switch (term.op) {
+    case MapOp::cast:
+    case MapOp::add:
+    case MapOp::subtract:
+    case MapOp::minimum:
+    case MapOp::maximum: bound = a + b; break;
+    case MapOp::multiply: bound = a * b; break;
+    case MapOp::divide: bound = last.kind == fuse::Term::Kind::literal ? a / b : bound; break;
+    default: break;
+  }
+  return bound < 0x1p100 ? bound : ir::math::infinity;
+}
+
 /// The value of a cast that quantises, or that widens what was just quantised; nothing for any other.
 inline std::optional<Register> evaluate_quantizing(const fuse::Kernel& kernel, const fuse::Term& term,
                                                    const core::Vector<Register>& values) {
@@ -50,7 +76,8 @@ inline std::optional<Register> evaluate_quantizing(const fuse::Kernel& kernel, c
   // A NaN becomes the byte 0, which for u8 is the lowest.
   Register bounded = select(x > low, x, low);
   bounded = select(bounded < high, bounded, high);
-  if (form->dtype == DType::i8) bounded = select(equal(x, x), bounded, -zero_point);
+  const bool may_be_nan = !(largest_magnitude(kernel, form->steps) < ir::math::infinity);
+  if (form->dtype == DType::i8 && may_be_nan) bounded = select(equal(x, x), bounded, -zero_point);
   const double shifter = ir::math::integer_shifter(x);
   if (widens) return bounded + shifter - (shifter - zero_point);
   return cast(ir::math::to_bits(bounded + shifter), form->dtype) +
