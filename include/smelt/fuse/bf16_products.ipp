@@ -8,13 +8,6 @@
 
 namespace smelt::fuse {
 
-/// The narrow float that a node widens, or -1.
-inline graph::NodeId widened_by(const graph::Graph& graph, graph::NodeId id) {
-  const graph::Node& node = graph[id];
-  const bool is_cast = node.primitive == graph::Primitive::map && node.op == MapOp::cast;
-  return is_cast && core::is_narrow_float(graph[node.operands[0]].dtype) ? node.operands[0] : -1;
-}
-
 /// A contraction does, and so does a product of one row with a constant matrix, whose time is that of reading it.
 inline bool gains_from_bf16(const graph::Graph& graph, const core::Vector<Traits>& traits, graph::NodeId id) {
   constexpr std::int64_t least_k = 16;
@@ -27,7 +20,7 @@ inline bool gains_from_bf16(const graph::Graph& graph, const core::Vector<Traits
     const bool is_kept = traits[operand].is_foldable || (traits[operand].is_constant && traits[operand].cost == 0);
     return is_kept && graph[operand].lineage.source_elements == terms && terms >= least_matrix;
   };
-  const auto is_wide = [&](graph::NodeId operand) { return widened_by(graph, operand) < 0; };
+  const auto is_wide = [&](graph::NodeId operand) { return !widens_narrow_float(graph, operand); };
   const bool streams_matrix = sum.shape.numel() >= least_k && std::ranges::any_of(product.operands, is_matrix);
   return (traits[id].is_contraction || streams_matrix) && terms >= least_k * sum.shape.numel() &&
          std::ranges::any_of(product.operands, is_wide);
@@ -36,9 +29,8 @@ inline bool gains_from_bf16(const graph::Graph& graph, const core::Vector<Traits
 inline graph::Value rounded_to_bf16(const graph::Graph& graph, Rewriter& copies, graph::NodeId id) {
   core::Vector<graph::NodeId> views;
   for (; graph[id].primitive == graph::Primitive::reindex; id = graph[id].operands[0]) views.push_back(id);
-  const graph::NodeId narrow = widened_by(graph, id);
-  const bool is_rounded = narrow >= 0 && graph[narrow].dtype == DType::bf16;
-  graph::Value value = is_rounded ? copies[narrow] : copies.cast_in_place(id, DType::bf16);
+  const bool is_rounded = widens_narrow_float(graph, id) && graph[graph[id].operands[0]].dtype == DType::bf16;
+  graph::Value value = is_rounded ? copies[graph[id].operands[0]] : copies.cast_in_place(id, DType::bf16);
   for (; !views.empty(); views.pop_back()) {
     graph::Node view = graph[views.back()];
     view.number = core::rounded_to(DType::bf16, view.number);

@@ -66,7 +66,7 @@ class BytePooling {
       views.push_back(source);
     }
     if (const auto pool = pools_.find(source); pool != pools_.end()) {
-      Dequantized form = pooled_[pool->second];
+      Dequantized form = pool->second;
       for (; !views.empty(); views.pop_back()) form.bytes = copies_.on(graph_[views.back()], form.bytes);
       return form;
     }
@@ -88,8 +88,7 @@ class BytePooling {
       view.number = core::Number::lowest(form->bytes.dtype());
     }
     form->bytes = copies_.on(node, copies_.on(view, form->bytes));
-    pools_[id] = static_cast<int>(pooled_.size());
-    pooled_.push_back(*form);
+    pools_.emplace(id, *form);
     return (cast(form->bytes, DType::f32) - static_cast<double>(literal_in(form->zero)->integer)) * *form->scale;
   }
 
@@ -124,8 +123,7 @@ class BytePooling {
   const graph::Graph& graph_;
   Rewriter& copies_;
   const core::Vector<int>& is_stored_changed_;
-  graph::NodeMap pools_;  // for each maximum that is now one of bytes, its place in `pooled_`
-  core::Vector<Dequantized> pooled_;
+  std::unordered_map<NodeId, Dequantized> pools_;  // each maximum that is now one of bytes
 };
 
 }  // namespace smelt::fuse

@@ -126,8 +126,9 @@ class Dequantizer {
   }
 
   bool view(graph::Node node, Dequantized& value) {
-    const std::optional<graph::Value> zero = node.indices.empty() ? value.zero : beside(node, value.zero);
-    if (!zero || std::ssize(node.indices) != value.bytes.rank()) return false;
+    if (std::ssize(node.indices) != value.bytes.rank()) return false;
+    const std::optional<graph::Value> zero = beside(node, value.zero);
+    if (!zero) return false;
     if (value.scale) {
       value.scale = beside(node, *value.scale);
       if (!value.scale) return false;

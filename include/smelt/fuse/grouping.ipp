@@ -270,15 +270,10 @@ class Grouper {
     }
     if (graph_[id].primitive == Primitive::reindex || graph_[id].lineage.is_expanded) return true;
     // Stored wider, a narrow float would take twice the traffic, and a byte four times.
-    if (widens_narrow_float(graph_[id]) || traits.dequantizing_steps > 0) return true;
+    if (widens_narrow_float(graph_, id) || traits.dequantizing_steps > 0) return true;
     if (traits.reduction < 0) return is_cheap_to_repeat(id);
     return uses_[id].size() == 1 &&
            can_stage(id, result_.instances[uses_[id][0]].group, result_.instances[uses_[id][0]].index);
-  }
-
-  bool widens_narrow_float(const graph::Node& node) const {
-    return node.primitive == Primitive::map && node.op == graph::MapOp::cast && node.dtype == DType::f32 &&
-           core::is_narrow_float(graph_[node.operands[0]].dtype);
   }
 
   /// A kernel is not cut at a window or a product, which would store far more than it saves, until it is far too big.

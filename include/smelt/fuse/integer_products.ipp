@@ -19,7 +19,7 @@ class IntegerProducts {
 
   std::optional<Request> run(graph::Graph& result) {
     if (!has_bytes_) return std::nullopt;
-    choose_signs();
+    if (!sums_.empty()) choose_signs();
     Requantizer requantizer(request_, copies_);
     BytePooling pooling(graph_, copies_, is_stored_changed_);
     const Sum* next = sums_.begin();

@@ -27,6 +27,12 @@ struct Traits {
   bool is_foldable = false;
 };
 
+inline bool widens_narrow_float(const graph::Graph& graph, graph::NodeId id) {
+  const graph::Node& node = graph[id];
+  return node.primitive == graph::Primitive::map && node.op == graph::MapOp::cast && node.dtype == DType::f32 &&
+         core::is_narrow_float(graph[node.operands[0]].dtype);
+}
+
 /// `stored` marks nodes that are known to be stored, so that what follows them is no epilogue.
 core::Vector<Traits> find_traits(const graph::Graph& graph, const core::Vector<graph::NodeId>& outputs,
                                  const core::Vector<int>& constant_inputs, const core::Vector<int>& stored);
